@@ -1,0 +1,31 @@
+//===- Compile.h - From a network to a plan ---------------------*- C++ -*-===//
+
+#ifndef TRT_COMPILER_COMPILE_H
+#define TRT_COMPILER_COMPILE_H
+
+#include "trt/Compiler/BuildOptions.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <memory>
+
+namespace trt {
+class IHostMemory;
+} // namespace trt
+
+namespace mlir::trt {
+
+/// Registers the dialects and translations that the compiler uses.
+void registerDialects(DialectRegistry &registry);
+
+/// Registers the project's passes and pipelines for use from text.
+void registerPasses();
+
+/// Compiles `network`, which it leaves unchanged, to the bytes of a plan file.
+/// Reports diagnostics through the module's context and returns null on failure.
+std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
+                                            const BuildOptions &options);
+
+} // namespace mlir::trt
+
+#endif // TRT_COMPILER_COMPILE_H
