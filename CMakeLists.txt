@@ -18,6 +18,7 @@ include_directories(include)
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
 
 include(cmake/MLIR.cmake)
+include(cmake/Ccache.cmake)
 
 add_subdirectory(include/trt)
 add_subdirectory(lib)

@@ -26,7 +26,8 @@ endforeach()
 # precompiled copy.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Upstream.cpp CONTENT "")
 add_library(TRTUpstream OBJECT ${PROJECT_BINARY_DIR}/Upstream.cpp)
-target_precompile_headers(TRTUpstream PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Upstream.h)
+target_precompile_headers(TRTUpstream PRIVATE <Upstream.h>)
+target_include_directories(TRTUpstream PRIVATE cmake)
 
 add_custom_target(TRTGeneratedHeaders)
 
