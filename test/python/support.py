@@ -1,0 +1,96 @@
+"""Compiles models and compares their results with ONNX Runtime's."""
+
+import ctypes
+import functools
+import os
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import trt
+
+# Bounds on the relative L2 error: a few roundings of 11-bit or 8-bit significands.
+BOUNDS = {"fp32": 1e-5, "tf32": 2e-3, "fp16": 3e-3, "bf16": 2e-2}
+
+
+@functools.cache
+def has_h100():
+    """Asks the driver, not the code under test, whether device 0 is an sm_90."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    major, compute_capability_major = ctypes.c_int(), 75
+    return (
+        driver.cuInit(0) == 0
+        and driver.cuDeviceGetAttribute(ctypes.byref(major), compute_capability_major, 0) == 0
+        and major.value == 9
+    )
+
+
+needs_h100 = pytest.mark.skipif(not has_h100(), reason="needs an H100")
+
+
+def skip_unless_runnable(target):
+    if target != "host" and not has_h100():
+        pytest.skip(f"compiled for {target}, but there is no H100 to run on")
+
+
+def build(model, target, **options):
+    """Compiles `model`, then skips the test if this machine cannot run the result."""
+    compiled = trt.compile(model, target=target, **options)
+    skip_unless_runnable(target)
+    return compiled
+
+
+def reference(model, inputs):
+    """ONNX Runtime's outputs, by name, for a ModelProto or a path."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    source = str(model) if isinstance(model, str | os.PathLike) else model.SerializeToString()
+    session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def assert_close(actual, expected, bound=BOUNDS["fp32"], name="output"):
+    """Integers, infinities and NaNs must be equal, and the rest within a relative L2 bound."""
+    assert actual.dtype == expected.dtype, name
+    assert actual.shape == expected.shape, name
+    if expected.dtype.kind in "biu":
+        np.testing.assert_array_equal(actual, expected, err_msg=name)
+        return
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    finite = np.isfinite(expected)
+    # A norm would let one wrong element at the edge of a tile pass, so bound each one too.
+    largest = np.abs(expected[finite]).max(initial=0)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=4 * bound * largest, err_msg=name)
+    error = np.linalg.norm(actual[finite] - expected[finite])
+    assert error <= bound * np.linalg.norm(expected[finite]), name
+
+
+def check(model, inputs, target, precision="fp32", shapes=None, bound=None):
+    """Builds `model` once and compares it with ONNX Runtime on one or a list of input sets.
+
+    `precision` is a key of `BOUNDS`; the reference always runs the model as it is written.
+    Returns the compiled model.
+    """
+    runs = [inputs] if isinstance(inputs, dict) else inputs
+    references = [reference(model, run) for run in runs]
+    compiled = build(model, target, shapes=shapes, **precision_options(precision))
+    for run, expected in zip(runs, references, strict=True):
+        actual = compiled.run(run)
+        assert actual.keys() == expected.keys()
+        for name in expected:
+            assert_close(actual[name], expected[name], bound or BOUNDS[precision], name)
+    return compiled
+
+
+def precision_options(precision):
+    """The arguments of `trt.compile` for a key of `BOUNDS`."""
+    if precision in ("fp16", "bf16"):
+        return {"precision": precision}
+    return {"tf32": precision == "tf32"}
