@@ -1,0 +1,12 @@
+//===- TRTOps.td - All ops of the trt dialect --------------*- tablegen -*-===//
+
+#ifndef TRT_OPS
+#define TRT_OPS
+
+include "trt/Dialect/TRT/ShapeOps.td"
+include "trt/Dialect/TRT/PointwiseOps.td"
+include "trt/Dialect/TRT/IndexOps.td"
+include "trt/Dialect/TRT/ReductionOps.td"
+include "trt/Dialect/TRT/ContractionOps.td"
+
+#endif // TRT_OPS

@@ -1,0 +1,1 @@
+trt_add_library(TRTSupport Dim.cpp DimFunctions.cpp LINK MLIRSupport)
