@@ -1,2 +1,3 @@
 
+add_subdirectory(Runtime)
 add_subdirectory(Support)

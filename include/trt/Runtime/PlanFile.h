@@ -1,0 +1,55 @@
+//===- PlanFile.h - The container around a plan -----------------*- C++ -*-===//
+//
+// A plan file is a header, the FlatBuffer of Plan.fbs, and the weights.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TRT_RUNTIME_PLANFILE_H
+#define TRT_RUNTIME_PLANFILE_H
+
+#include "trt/Runtime.h"
+#include "trt/Runtime/Plan_generated.h"
+
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace trt::plan {
+
+/// The version that this library writes. It reads this one and all before it.
+constexpr uint64_t kFormatVersion = 1;
+
+/// Of every weight in the file, and of all memory that the runtime allocates.
+constexpr size_t kAlignment = 256;
+
+constexpr size_t alignUp(size_t bytes) {
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+/// Serializes `plan` and `blobs`, whose places it records in `plan.blobs`.
+/// Equal arguments give equal bytes. Returns null if memory runs out.
+TRT_API std::unique_ptr<IHostMemory>
+writePlanFile(PlanT &plan,
+              std::span<const std::span<const std::byte>> blobs) noexcept;
+
+/// A plan whose checksums, structure and indices have been verified.
+class PlanFile {
+public:
+  /// Throws std::runtime_error unless `file` holds a valid plan.
+  explicit PlanFile(std::span<const std::byte> file);
+
+  const Plan &getPlan() const { return *GetPlan(table.data()); }
+
+  /// Finds a blob in `file`, the bytes that this object was made from. They are
+  /// not kept, as the weights only pass through on their way to the device.
+  std::span<const std::byte> getBlob(std::span<const std::byte> file,
+                                     uint32_t index) const;
+
+private:
+  /// A copy, since the caller's bytes may be neither aligned nor long-lived.
+  std::vector<uint8_t> table;
+};
+
+} // namespace trt::plan
+
+#endif // TRT_RUNTIME_PLANFILE_H

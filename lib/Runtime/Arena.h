@@ -1,0 +1,29 @@
+//===- Arena.h - Placement of activations by liveness -----------*- C++ -*-===//
+
+#ifndef TRT_LIB_RUNTIME_ARENA_H
+#define TRT_LIB_RUNTIME_ARENA_H
+
+#include "Interpreter.h"
+
+namespace trt::runtime {
+
+struct ArenaLayout {
+  /// For each allocation of the segment; unused for those that escape.
+  std::vector<size_t> offsets;
+  size_t size = 0;
+};
+
+enum class Sizing : uint8_t {
+  Exact,
+  /// Gives each allocation its bound, if it has one. Then every shape that
+  /// leads to the same commands has the same layout.
+  Bounded,
+};
+
+/// Places the allocations that do not escape `segment`, so that two overlap
+/// only if every command that uses one precedes all that use the other.
+ArenaLayout layOutArena(const Segment &segment, Sizing sizing);
+
+} // namespace trt::runtime
+
+#endif // TRT_LIB_RUNTIME_ARENA_H

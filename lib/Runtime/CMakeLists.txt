@@ -1,0 +1,44 @@
+find_program(TRT_FLATC flatc REQUIRED)
+find_path(TRT_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+find_path(TRT_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Only the header is needed, since the driver is loaded at run time. Without a
+# toolkit, the nvidia-cuda-runtime package has it.
+find_package(Python REQUIRED COMPONENTS Interpreter)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path, sep=';', end='')"
+  OUTPUT_VARIABLE python_path)
+list(TRANSFORM python_path APPEND /nvidia/cu13)
+find_path(TRT_CUDA_INCLUDE_DIR cuda.h
+  HINTS ENV CUDA_HOME /usr/local/cuda ${python_path}
+  PATH_SUFFIXES include REQUIRED)
+
+set(schema ${PROJECT_SOURCE_DIR}/include/trt/Runtime/Plan.fbs)
+set(generated ${PROJECT_BINARY_DIR}/include/trt/Runtime)
+add_custom_command(OUTPUT ${generated}/Plan_generated.h
+  COMMAND ${TRT_FLATC} --cpp --gen-object-api --scoped-enums -o ${generated} ${schema}
+  DEPENDS ${schema})
+add_custom_target(TRTPlanSchema DEPENDS ${generated}/Plan_generated.h)
+add_dependencies(TRTGeneratedHeaders TRTPlanSchema)
+
+add_library(trt_runtime SHARED
+  Arena.cpp
+  CudaDevice.cpp
+  CudaDriver.cpp
+  CudaModule.cpp
+  Device.cpp
+  Engine.cpp
+  ExecutionContext.cpp
+  Interpreter.cpp
+  PlanFile.cpp
+  Runtime.cpp
+  Verifier.cpp
+  Workspace.cpp)
+add_library(trt::runtime ALIAS trt_runtime)
+add_dependencies(trt_runtime TRTPlanSchema)
+target_include_directories(trt_runtime
+  INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(trt_runtime SYSTEM PRIVATE
+  ${TRT_CUDA_INCLUDE_DIR} ${TRT_FLATBUFFERS_INCLUDE_DIR} ${TRT_XXHASH_INCLUDE_DIR})
+target_link_libraries(trt_runtime PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(trt_runtime PRIVATE LINKER:--no-undefined)

@@ -1,0 +1,21 @@
+//===- CudaDevice.h - The GPU as a device -----------------------*- C++ -*-===//
+
+#ifndef TRT_LIB_RUNTIME_CUDADEVICE_H
+#define TRT_LIB_RUNTIME_CUDADEVICE_H
+
+#include "trt/Runtime/Device.h"
+
+struct CUctx_st;
+
+namespace trt::runtime {
+
+/// Opens the current CUDA context, or else the first GPU's primary one.
+std::shared_ptr<Device> openCudaDevice();
+
+/// Loads the cubins of `program` in `context`, which is that of `device`.
+std::unique_ptr<Module> loadCudaModule(Device &device, CUctx_st *context,
+                                       const plan::Program &program);
+
+} // namespace trt::runtime
+
+#endif // TRT_LIB_RUNTIME_CUDADEVICE_H

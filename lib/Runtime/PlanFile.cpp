@@ -1,0 +1,136 @@
+//===- PlanFile.cpp - The container around a plan -------------------------===//
+
+#include "trt/Runtime/PlanFile.h"
+
+#include "Verifier.h"
+#include "trt/Runtime/Support.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <bit>
+#include <cstring>
+#include <string_view>
+
+using namespace trt;
+using namespace trt::plan;
+using trt::runtime::fail;
+
+static_assert(std::endian::native == std::endian::little);
+
+namespace {
+
+constexpr std::string_view kMagic = "TRT-PLAN";
+
+/// The table's size includes the padding that aligns the weights, so that every
+/// byte after the header is under a checksum.
+struct Header {
+  char magic[kMagic.size()];
+  uint64_t version;
+  uint64_t tableSize, weightsSize;
+  uint64_t tableChecksum, weightsChecksum;
+};
+
+class HostMemory final : public IHostMemory {
+public:
+  explicit HostMemory(size_t size)
+      : bytes(new std::byte[size]()), count(size) {}
+  void *data() const noexcept override { return bytes.get(); }
+  size_t size() const noexcept override { return count; }
+
+private:
+  std::unique_ptr<std::byte[]> bytes;
+  size_t count;
+};
+
+} // namespace
+
+static uint64_t checksum(std::span<const std::byte> bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+std::unique_ptr<IHostMemory>
+plan::writePlanFile(PlanT &plan,
+                    std::span<const std::span<const std::byte>> blobs) noexcept
+    try {
+  Header header = {.version = kFormatVersion};
+  kMagic.copy(header.magic, kMagic.size());
+
+  plan.blobs.clear();
+  for (std::span<const std::byte> blob : blobs) {
+    plan.blobs.emplace_back(header.weightsSize, blob.size());
+    header.weightsSize += alignUp(blob.size());
+  }
+
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(Plan::Pack(builder, &plan));
+  size_t weightsStart = alignUp(sizeof(Header) + builder.GetSize());
+  header.tableSize = weightsStart - sizeof(Header);
+
+  auto memory = std::make_unique<HostMemory>(weightsStart + header.weightsSize);
+  std::span file(static_cast<std::byte *>(memory->data()), memory->size());
+  std::span table = file.subspan(sizeof(Header), header.tableSize);
+  std::span weights = file.subspan(weightsStart);
+  std::memcpy(table.data(), builder.GetBufferPointer(), builder.GetSize());
+  for (size_t i = 0; i < blobs.size(); ++i)
+    std::ranges::copy(blobs[i], weights.data() + plan.blobs[i].offset());
+
+  header.tableChecksum = checksum(table);
+  header.weightsChecksum = checksum(weights);
+  std::memcpy(file.data(), &header, sizeof(Header));
+  return memory;
+} catch (const std::bad_alloc &) {
+  return nullptr;
+}
+
+static Header readHeader(std::span<const std::byte> file) {
+  std::string_view start(reinterpret_cast<const char *>(file.data()),
+                         std::min(file.size(), kMagic.size()));
+  if (!kMagic.starts_with(start))
+    fail("this is not a trt plan: it does not start with \"", kMagic,
+         "\" (an engine from NVIDIA's TensorRT has to be built again)");
+  if (file.size() < sizeof(Header))
+    fail("the plan is truncated: its header takes ", sizeof(Header),
+         " bytes, got ", file.size());
+
+  Header header;
+  std::memcpy(&header, file.data(), sizeof(Header));
+  if (header.version > kFormatVersion)
+    fail("the plan has format version ", header.version,
+         ", which is newer than this runtime's ", kFormatVersion);
+
+  uint64_t size;
+  if (header.version == 0 || header.tableSize >= FLATBUFFERS_MAX_BUFFER_SIZE ||
+      __builtin_add_overflow(sizeof(Header) + header.tableSize,
+                             header.weightsSize, &size))
+    fail("the plan is damaged: its header is invalid");
+  if (file.size() != size)
+    fail("the plan is ", file.size() < size ? "truncated" : "damaged",
+         ": expected ", size, " bytes, got ", file.size());
+  return header;
+}
+
+PlanFile::PlanFile(std::span<const std::byte> file) {
+  Header header = readHeader(file);
+  std::span tableBytes = file.subspan(sizeof(Header), header.tableSize);
+  if (checksum(tableBytes) != header.tableChecksum)
+    fail("the plan is damaged: its program does not match its checksum");
+  if (checksum(file.last(header.weightsSize)) != header.weightsChecksum)
+    fail("the plan is damaged: its weights do not match their checksum");
+
+  const auto *start = reinterpret_cast<const uint8_t *>(tableBytes.data());
+  table.assign(start, start + tableBytes.size());
+  // The default limits are too tight for large networks and nested regions.
+  flatbuffers::Verifier verifier(table.data(), table.size(), /*depth=*/256,
+                                 /*tables=*/1u << 28);
+  if (!VerifyPlanBuffer(verifier))
+    fail("the plan is invalid: its FlatBuffer is malformed");
+  verifyPlan(getPlan(), header.weightsSize);
+}
+
+std::span<const std::byte> PlanFile::getBlob(std::span<const std::byte> file,
+                                             uint32_t index) const {
+  const Blob &blob = *getPlan().blobs()->Get(index);
+  return file.subspan(sizeof(Header) + table.size() + blob.offset(),
+                      blob.size());
+}

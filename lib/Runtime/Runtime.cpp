@@ -1,0 +1,144 @@
+//===- Runtime.cpp - Opening plans and choosing their program -------------===//
+
+#include "trt/Runtime.h"
+
+#include "CudaDevice.h"
+#include "Engine.h"
+
+using namespace trt;
+using namespace trt::runtime;
+
+static std::span<const std::byte> toBytes(const void *blob, size_t size) {
+  if (!blob && size)
+    fail("expected a plan, got null");
+  return {static_cast<const std::byte *>(blob), size};
+}
+
+static const plan::Program *findProgram(const plan::Plan &plan,
+                                        std::string_view target) {
+  for (const plan::Program *program : *plan.programs())
+    if (program->target()->c_str() == target)
+      return program;
+  return nullptr;
+}
+
+static std::string listTargets(const plan::Plan &plan) {
+  std::string list;
+  for (const plan::Program *program : *plan.programs())
+    list += (list.empty() ? "" : ", ") + program->target()->str();
+  return list;
+}
+
+/// Returns the target that the GPU runs, else announces and returns the host.
+static std::string chooseTarget(const plan::Plan &plan, ILogger &logger) {
+  bool hasHost = findProgram(plan, "host");
+  if (hasHost && plan.programs()->size() == 1)
+    return "host";
+
+  std::string obstacle;
+  try {
+    std::string gpu = getGpuTarget();
+    if (findProgram(plan, gpu))
+      return gpu;
+    obstacle = "the GPU is " + gpu;
+  } catch (const std::runtime_error &error) {
+    obstacle = error.what();
+  }
+  if (!hasHost || !getHostDevice())
+    fail("cannot run a plan for ", listTargets(plan), ": ", obstacle,
+         hasHost ? ", and the host target needs the compiler library" : "");
+  logger.log(ILogger::Severity::kWARNING,
+             concat("running on the host, since ", obstacle).c_str());
+  return "host";
+}
+
+static std::shared_ptr<Device> openDevice(const std::string &target) {
+  if (target == "host") {
+    if (std::shared_ptr<Device> host = getHostDevice())
+      return host;
+    fail("the host target needs the compiler library, which is not loaded");
+  }
+  if (std::string gpu = getGpuTarget(); gpu != target)
+    fail("cannot run a program for ", target, ": the GPU is ", gpu);
+  return openCudaDevice();
+}
+
+namespace {
+
+class PlanInspector final : public IPlanInspector {
+public:
+  explicit PlanInspector(std::span<const std::byte> bytes) : file(bytes) {}
+
+  int32_t getNbTargets() const noexcept override {
+    return file.getPlan().programs()->size();
+  }
+  const char *getTarget(int32_t target) const noexcept override {
+    const plan::Program *program = getProgram(target);
+    return program ? program->target()->c_str() : nullptr;
+  }
+  int32_t getNbLayers(int32_t target) const noexcept override {
+    const plan::Program *program = getProgram(target);
+    return program ? program->layers()->size() : 0;
+  }
+  const char *getLayerName(int32_t target,
+                           int32_t index) const noexcept override {
+    const plan::Layer *layer = getLayer(target, index);
+    return layer ? layer->name()->c_str() : nullptr;
+  }
+  const char *getLayerSchedule(int32_t target,
+                               int32_t index) const noexcept override {
+    const plan::Layer *layer = getLayer(target, index);
+    return layer ? layer->schedule()->c_str() : nullptr;
+  }
+
+private:
+  const plan::Program *getProgram(int32_t target) const {
+    if (target < 0 || target >= getNbTargets())
+      return nullptr;
+    return file.getPlan().programs()->Get(target);
+  }
+  const plan::Layer *getLayer(int32_t target, int32_t index) const {
+    if (index < 0 || index >= getNbLayers(target))
+      return nullptr;
+    return getProgram(target)->layers()->Get(index);
+  }
+
+  plan::PlanFile file;
+};
+
+class Runtime final : public IRuntime {
+public:
+  explicit Runtime(ILogger &logger) : logger(logger) {}
+
+  ICudaEngine *deserializeCudaEngine(const void *blob, size_t size,
+                                     const char *wanted) noexcept override {
+    return guard(logger, [&] {
+      std::span bytes = toBytes(blob, size);
+      plan::PlanFile file(bytes);
+      const plan::Plan &plan = file.getPlan();
+      std::string target =
+          wanted && *wanted ? wanted : chooseTarget(plan, logger);
+      const plan::Program *program = findProgram(plan, target);
+      if (!program)
+        fail("the plan has no program for '", target, "', only for ",
+             listTargets(plan));
+      return createEngine(std::make_shared<LoadedProgram>(
+          logger, std::move(file), bytes, *program, openDevice(target)));
+    });
+  }
+
+  IPlanInspector *createPlanInspector(const void *blob,
+                                      size_t size) noexcept override {
+    return guard(logger,
+                 [&] { return new PlanInspector(toBytes(blob, size)); });
+  }
+
+private:
+  ILogger &logger;
+};
+
+} // namespace
+
+IRuntime *trt::createInferRuntime(ILogger &logger) noexcept {
+  return guard(logger, [&] { return new Runtime(logger); });
+}

@@ -1,0 +1,227 @@
+//===- Verifier.cpp - Checks of a plan's contents -------------------------===//
+
+#include "Verifier.h"
+
+#include "trt/Runtime/Support.h"
+
+#include <set>
+
+using namespace trt;
+using namespace trt::plan;
+using flatbuffers::Offset;
+using flatbuffers::Vector;
+
+template <typename... Parts>
+static void require(bool condition, const Parts &...message) {
+  if (!condition)
+    runtime::fail("the plan is invalid: ", message...);
+}
+
+static void requireIndex(const char *what, uint32_t index, size_t count) {
+  require(index < count, "it uses ", what, " ", index, " of ", count);
+}
+
+static void requireKnown(const char *what, bool known) {
+  if (!known)
+    runtime::fail("the plan has ", what, " that this runtime does not know; ",
+                  "it needs a newer one");
+}
+
+template <typename T>
+static size_t sizeOf(const Vector<T> *list) {
+  return list ? list->size() : 0;
+}
+
+namespace {
+
+class ProgramVerifier {
+public:
+  ProgramVerifier(const Plan &plan, const Program &program)
+      : plan(plan), program(program) {}
+
+  void verify() {
+    // Far beyond any network, but a bound on what a file can have allocated.
+    constexpr uint32_t kMaxRegisters = 1 << 24;
+    require(program.scalar_count() <= kMaxRegisters &&
+                program.buffer_count() <= kMaxRegisters,
+            "it has too many registers");
+    for (uint32_t blob : *program.weights())
+      requireIndex("blob", blob, sizeOf(plan.blobs()));
+    for (const Kernel *kernel : *program.kernels())
+      require(kernel->code()->size() && kernel->threads() && kernel->cluster(),
+              "kernel '", kernel->name()->str(), "' is empty");
+    verify(program.body());
+  }
+
+private:
+  void scalars(std::initializer_list<uint32_t> registers) {
+    for (uint32_t index : registers)
+      requireIndex("scalar register", index, program.scalar_count());
+  }
+  void buffers(std::initializer_list<uint32_t> registers) {
+    for (uint32_t index : registers)
+      requireIndex("buffer register", index, program.buffer_count());
+  }
+  void scalarList(const Vector<uint32_t> *registers) {
+    for (size_t i = 0; i < sizeOf(registers); ++i)
+      scalars({registers->Get(i)});
+  }
+  void bufferList(const Vector<uint32_t> *registers) {
+    for (uint32_t index : *registers)
+      buffers({index});
+  }
+
+  template <typename Binding>
+  void verifyBinding(const char *what, const Binding &op,
+                     const Vector<Offset<Tensor>> &tensors) {
+    buffers({op.buffer()});
+    scalarList(op.sizes());
+    requireIndex(what, op.index(), tensors.size());
+    require(op.sizes()->size() == tensors[op.index()]->shape()->size(),
+            "it binds ", what, " ", op.index(), " with the wrong rank");
+  }
+
+  void verify(const TensorMapArgument &map) {
+    require(program.target()->str() != "host",
+            "a host kernel has a tensor map");
+    buffers({map.buffer()});
+    scalars({map.offset()});
+    scalarList(map.sizes());
+    scalarList(map.strides());
+    requireKnown("a type of tensor map", map.type() == ElementType::U8 ||
+                                             map.type() == ElementType::F16 ||
+                                             map.type() == ElementType::BF16 ||
+                                             map.type() == ElementType::F32);
+    uint32_t swizzle = map.swizzle_bytes();
+    requireKnown("a swizzle", swizzle == 0 || swizzle == 32 || swizzle == 64 ||
+                                  swizzle == 128);
+    size_t rank = map.sizes()->size();
+    size_t corners = sizeOf(map.lower_corner());
+    require(rank >= 1 && rank <= 5 && map.strides()->size() == rank - 1 &&
+                map.element_strides()->size() == rank &&
+                map.box()->size() == (corners ? 2 : rank) &&
+                sizeOf(map.upper_corner()) == corners &&
+                (corners == 0 || corners + 2 == rank),
+            "the lists of a tensor map do not match its rank of ", rank);
+  }
+
+  void verify(const Launch &op) {
+    requireIndex("kernel", op.kernel(), program.kernels()->size());
+    requireIndex("layer", op.layer(), program.layers()->size());
+    const Layer &layer = *program.layers()->Get(op.layer());
+    scalars({op.blocks(), layer.flops(), layer.bytes()});
+    bufferList(op.reads());
+    bufferList(op.writes());
+    for (const Argument *argument : *op.arguments()) {
+      if (const auto *pointer = argument->value_as_PointerArgument())
+        buffers({pointer->buffer()});
+      else if (const auto *scalar = argument->value_as_ScalarArgument())
+        scalars({scalar->value()});
+      else if (const auto *map = argument->value_as_TensorMapArgument())
+        verify(*map);
+      else
+        requireKnown("a kind of argument", false);
+    }
+  }
+
+  void verify(const Instruction &instruction) {
+    if (const auto *op = instruction.operation_as_Constant()) {
+      scalars({op->result()});
+    } else if (const auto *op = instruction.operation_as_Arithmetic()) {
+      requireKnown("arithmetic", op->kind() <= ArithmeticKind::MAX);
+      scalars({op->result(), op->lhs(), op->rhs()});
+    } else if (const auto *op = instruction.operation_as_Move()) {
+      scalars({op->result(), op->source()});
+    } else if (const auto *op = instruction.operation_as_Assert()) {
+      scalars({op->condition()});
+      scalarList(op->values());
+    } else if (const auto *op = instruction.operation_as_ReadBack()) {
+      buffers({op->buffer()});
+      scalarList(op->results());
+    } else if (const auto *op = instruction.operation_as_Input()) {
+      verifyBinding("input", *op, *plan.inputs());
+    } else if (const auto *op = instruction.operation_as_Output()) {
+      verifyBinding("output", *op, *plan.outputs());
+    } else if (const auto *op = instruction.operation_as_Weight()) {
+      buffers({op->buffer()});
+      requireIndex("weight slot", op->slot(), program.weights()->size());
+    } else if (const auto *op = instruction.operation_as_Allocate()) {
+      buffers({op->buffer()});
+      scalars({op->bytes()});
+    } else if (const auto *op = instruction.operation_as_Alias()) {
+      buffers({op->buffer(), op->source()});
+      scalars({op->offset()});
+    } else if (const auto *op = instruction.operation_as_Release()) {
+      buffers({op->buffer()});
+    } else if (const auto *op = instruction.operation_as_Copy()) {
+      buffers({op->target(), op->source()});
+      scalars({op->bytes()});
+    } else if (const auto *op = instruction.operation_as_Launch()) {
+      verify(*op);
+    } else if (const auto *op = instruction.operation_as_If()) {
+      scalars({op->condition()});
+      verify(op->then_body());
+      verify(op->else_body());
+    } else if (const auto *op = instruction.operation_as_While()) {
+      scalars({op->condition()});
+      verify(op->head());
+      verify(op->body());
+    } else {
+      requireKnown("an instruction", false);
+    }
+  }
+
+  void verify(const Vector<Offset<Instruction>> *body) {
+    for (size_t i = 0; i < sizeOf(body); ++i)
+      verify(*body->Get(i));
+  }
+
+  const Plan &plan;
+  const Program &program;
+};
+
+} // namespace
+
+static void verifyTensors(const Plan &plan) {
+  std::set<std::string> names;
+  for (const auto *tensors : {plan.inputs(), plan.outputs()}) {
+    for (const Tensor *tensor : *tensors) {
+      std::string name = tensor->name()->str();
+      require(names.insert(name).second, "two of its inputs and outputs are ",
+              "named '", name, "'");
+      requireKnown("an element type", tensor->type() <= ElementType::MAX);
+      require(tensor->shape()->size() <= Dims::MAX_DIMS, "'", name,
+              "' has more than ", Dims::MAX_DIMS, " dimensions");
+      for (int64_t size : *tensor->shape())
+        require(size >= -1, "'", name, "' has a size of ", size);
+    }
+  }
+}
+
+static void verifyProfile(const Plan &plan, const Profile &profile) {
+  require(profile.ranges()->size() == plan.inputs()->size(),
+          "a profile does not have one range for each input");
+  for (size_t i = 0; i < plan.inputs()->size(); ++i) {
+    const ShapeRange &range = *profile.ranges()->Get(i);
+    const Tensor &input = *plan.inputs()->Get(i);
+    for (const auto *shape : {range.min(), range.opt(), range.max()})
+      require(shape->size() == input.shape()->size(), "a profile of '",
+              input.name()->str(), "' has the wrong rank");
+  }
+}
+
+void plan::verifyPlan(const Plan &plan, uint64_t weightsSize) {
+  verifyTensors(plan);
+  require(plan.profiles()->size(), "it has no profile");
+  for (const Profile *profile : *plan.profiles())
+    verifyProfile(plan, *profile);
+  for (size_t i = 0; i < sizeOf(plan.blobs()); ++i) {
+    const Blob &blob = *plan.blobs()->Get(i);
+    require(blob.offset() <= weightsSize &&
+                blob.size() <= weightsSize - blob.offset(),
+            "blob ", i, " lies outside the weights");
+  }
+  require(plan.programs()->size(), "it has no program");
+  for (const Program *program : *plan.programs())
+    ProgramVerifier(plan, *program).verify();
+}
