@@ -1,3 +1,3 @@
-
+add_subdirectory(Dialect)
 add_subdirectory(Runtime)
 add_subdirectory(Support)

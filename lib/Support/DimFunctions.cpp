@@ -1,6 +1,7 @@
 //===- DimFunctions.cpp - Division, comparison and choice of Dims ---------===//
 //
-// Each function simplifies as far as it can prove, and makes an atom of the rest.
+// Each function simplifies as far as it can prove, and makes an atom of the
+// rest.
 //
 //===----------------------------------------------------------------------===//
 
@@ -25,7 +26,9 @@ static const Atom *getAtomOfKind(const Dim &dim, Atom::Kind kind) {
 
 /// The operands of a commutative atom, in their canonical order.
 static Dims sorted(const Dim &a, const Dim &b) {
-  auto key = [](const Dim &x) { return std::pair(x.isConstant(), x.getHash()); };
+  auto key = [](const Dim &x) {
+    return std::pair(x.isConstant(), x.getHash());
+  };
   return key(a) < key(b) ? Dims{a, b} : Dims{b, a};
 }
 
@@ -70,9 +73,8 @@ static Dim findMultiple(const Dim &a, const Dim &b) {
     leading = *llvm::max_element(b.getTerms(), [](auto &x, auto &y) {
       return x.factors.size() < y.factors.size();
     });
-  Dim quotient = b.isConstant()
-                     ? floorDiv(a.getConstantTerm(), b.getConstantTerm())
-                     : 0;
+  Dim quotient =
+      b.isConstant() ? floorDiv(a.getConstantTerm(), b.getConstantTerm()) : 0;
   for (const Term &term : a.getTerms())
     quotient += divideExactly(term, leading).value_or(0);
   // Taking out a multiple of a sum must not leave more terms than it found.
@@ -116,8 +118,8 @@ Dim operator/(const Dim &a, const Dim &b) {
 
   // (g * x + small) / (g * y) is x / y, if small is always below g.
   for (const Term &term : a.getTerms()) {
-    int64_t common = std::gcd(Dim(term.coefficient).getDivisor(),
-                              b.getDivisor());
+    int64_t common =
+        std::gcd(Dim(term.coefficient).getDivisor(), b.getDivisor());
     if (common <= 1)
       continue;
     Dim large = findMultiple(a, common);
@@ -279,8 +281,8 @@ Dim apply(Atom::Kind kind, ArrayRef<Dim> x) {
 
 StringRef getName(Atom::Kind kind) {
   static constexpr StringLiteral names[] = {
-      "symbol",    "floordiv", "min",            "max",
-      "broadcast", "is_zero",  "is_nonnegative", "select"};
+      "symbol",  "floordiv",       "min",   "max", "broadcast",
+      "is_zero", "is_nonnegative", "select"};
   return names[kind];
 }
 

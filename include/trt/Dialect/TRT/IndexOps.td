@@ -5,18 +5,6 @@
 
 include "trt/Dialect/TRT/TRTBase.td"
 
-def TRT_ViewInterface : OpInterface<"ViewOpInterface"> {
-  let cppNamespace = "::mlir::trt";
-  let description = [{
-    An index map whose every element is one of its first operand's.
-  }];
-  let methods = [
-    InterfaceMethod<"Maps an index of the result to one of the operand.",
-      "::mlir::trt::Dims", "getSourceIndex",
-      (ins "::llvm::ArrayRef<::mlir::trt::Dim>":$index)>,
-  ];
-}
-
 class TRT_ViewOp<string mnemonic> : TRT_LayerOp<mnemonic,
     [TRT_IndexMap, DeclareOpInterfaceMethods<TRT_ViewInterface>]> {
   let hasFolder = 1;

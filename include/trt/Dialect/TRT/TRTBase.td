@@ -6,8 +6,10 @@
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
+include "mlir/IR/TensorEncoding.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
+include "trt/Dialect/TRT/TRTInterfaces.td"
 
 def TRT_Dialect : Dialect {
   let name = "trt";
@@ -25,6 +27,12 @@ def TRT_Dialect : Dialect {
 
 def TRT_DimParameter : AttrParameter<"::mlir::trt::Dim", "a symbolic integer">;
 
+// The storage owns a vector, because a Dim has a destructor.
+def TRT_DimsParameter
+    : AttrParameter<"::llvm::ArrayRef<::mlir::trt::Dim>", "symbolic integers"> {
+  let cppStorageType = "::mlir::trt::Dims";
+}
+
 def TRT_DimAttr : AttrDef<TRT_Dialect, "Dim"> {
   let mnemonic = "dim";
   let summary = "A symbolic integer";
@@ -40,13 +48,11 @@ def TRT_DimAttr : AttrDef<TRT_Dialect, "Dim"> {
   let constBuilderCall = "::mlir::trt::DimAttr::get($_builder.getContext(), $0)";
 }
 
-def TRT_ShapeAttr : AttrDef<TRT_Dialect, "Shape"> {
+def TRT_ShapeAttr : AttrDef<TRT_Dialect, "Shape",
+    [DeclareAttrInterfaceMethods<VerifiableTensorEncoding>]> {
   let mnemonic = "shape";
   let summary = "A list of symbolic integers";
-  // The storage owns a vector, because a Dim has a destructor.
-  let parameters = (ins AttrParameter<"::llvm::ArrayRef<::mlir::trt::Dim>", ""> {
-    let cppStorageType = "::mlir::trt::Dims";
-  }:$dims);
+  let parameters = (ins TRT_DimsParameter:$dims);
   let hasCustomAssemblyFormat = 1;
   let returnType = "::llvm::ArrayRef<::mlir::trt::Dim>";
   let convertFromStorage = "$_self.getDims()";
@@ -63,21 +69,6 @@ def TRT_Tensor : RankedTensorOf<[AnyInteger, AnyFloat]>;
 def TRT_FloatTensor : RankedTensorOf<[AnyFloat]>;
 def TRT_BoolTensor : RankedTensorOf<[I1]>;
 def TRT_IndexTensor : RankedTensorOf<[I32, I64]>;
-
-def TRT_ShapeRuleInterface : OpInterface<"ShapeRuleOpInterface"> {
-  let cppNamespace = "::mlir::trt";
-  let description = [{
-    An op whose one shape rule verifies it, infers its result types, and gives
-    the conditions that the plan must assert at run time.
-  }];
-  let methods = [
-    InterfaceMethod<"Runs the shape rule on this op's operands.",
-      "::llvm::LogicalResult", "applyShapeRule",
-      (ins "::mlir::trt::ShapeRule &":$rule), [{
-        return ConcreteOp::inferShapes(typename ConcreteOp::Adaptor($_op), rule);
-      }]>,
-  ];
-}
 
 class TRT_Op<string mnemonic, list<Trait> traits = []>
     : Op<TRT_Dialect, mnemonic, traits>;

@@ -1,0 +1,13 @@
+trt_add_library(TRTDialect
+  Attributes.cpp
+  Checks.cpp
+  Constants.cpp
+  ContractionOps.cpp
+  Dialect.cpp
+  IndexOps.cpp
+  PointwiseOps.cpp
+  ReductionOps.cpp
+  ShapeOps.cpp
+  Shapes.cpp
+  ViewOps.cpp
+  LINK TRTSupport MLIRIR MLIRInferTypeOpInterface MLIRSideEffectInterfaces)
