@@ -1,0 +1,27 @@
+//===- Passes.h - From a network to fusions ---------------------*- C++ -*-===//
+
+#ifndef TRT_TRANSFORMS_PASSES_H
+#define TRT_TRANSFORMS_PASSES_H
+
+#include "trt/Compiler/BuildOptions.h"
+#include "trt/Dialect/Kernel/Kernel.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::trt {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "trt/Transforms/Passes.h.inc"
+
+/// The function attribute with the value of each symbol to optimize for.
+constexpr StringLiteral kOptimumAttr = "trt.optimum";
+
+/// Bounds the symbols of `network`'s inputs by `profiles`, which may be none.
+LogicalResult specializeShapes(func::FuncOp network,
+                               ArrayRef<Profile> profiles);
+
+} // namespace mlir::trt
+
+#endif // TRT_TRANSFORMS_PASSES_H

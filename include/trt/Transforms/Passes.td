@@ -1,0 +1,67 @@
+//===- Passes.td - From a network to fusions ---------------*- tablegen -*-===//
+
+#ifndef TRT_TRANSFORMS_PASSES_TD
+#define TRT_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class NetworkPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
+  let dependentDialects = ["::mlir::trt::TRTDialect",
+                           "::mlir::trt::kernel::KernelDialect"];
+}
+
+def SpecializeShapesPass : NetworkPass<"trt-specialize-shapes"> {
+  let summary = "Name every dynamic size and infer all types again";
+}
+
+def InsertAssertsPass : NetworkPass<"trt-insert-asserts"> {
+  let summary = "Assert what shape rules cannot decide before run time";
+  let description = [{
+    Later passes assume these conditions and may remove the ops that need them.
+  }];
+}
+
+def RaiseIdiomsPass : NetworkPass<"trt-raise-idioms"> {
+  let summary = "Turn spelled-out layers into ops, and fold batch norms";
+}
+
+def MergeSiblingsPass : NetworkPass<"trt-merge-siblings"> {
+  let summary = "Merge products of one input with several weight matrices";
+}
+
+def NarrowPrecisionPass : NetworkPass<"trt-narrow-precision"> {
+  let summary = "Multiply and store in a 16-bit type where that is safe";
+  let options = [
+    Option<"bf16", "bf16", "bool", "false", "Use bf16 in place of f16">,
+  ];
+}
+
+def PropagateLayoutPass : NetworkPass<"trt-propagate-layout"> {
+  let summary = "Make convolutions channels-last and sink the transposes";
+}
+
+def RaiseAttentionPass : NetworkPass<"trt-raise-attention"> {
+  let summary = "Turn softmax between two products into kernel.attention";
+}
+
+def PrepareContractionsPass : NetworkPass<"trt-prepare-contractions"> {
+  let summary = "Lay out the operands of products as their schedules read them";
+  let options = [
+    Option<"tf32", "tf32", "bool", "true", "Let f32 products round to TF32">,
+  ];
+}
+
+def SplitWeightsPass : Pass<"trt-split-weights", "::mlir::ModuleOp"> {
+  let summary = "Move work on constants into @weights, which the builder runs";
+  let dependentDialects = ["::mlir::trt::kernel::KernelDialect"];
+}
+
+def FusePass : NetworkPass<"trt-form-fusions"> {
+  let summary = "Put every op that computes into a kernel.fusion";
+}
+
+def ChooseSchedulesPass : NetworkPass<"trt-choose-schedules"> {
+  let summary = "Give each fusion the schedule that the cost model prefers";
+}
+
+#endif // TRT_TRANSFORMS_PASSES_TD
