@@ -22,3 +22,8 @@ include(cmake/Ccache.cmake)
 
 add_subdirectory(include/trt)
 add_subdirectory(lib)
+
+if(NOT SKBUILD)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,81 @@
+# Each target works alone on a fresh machine, and installs what it lacks.
+#
+#   make build   the tools in build/bin, and `import trt` in .venv
+#   make demo    compile MiniLM and rank sentences with it
+#   make test    the unit, lit and Python tests
+#   make lint    formatting, clang-tidy, ruff and mypy
+#   make format  reformat the sources
+#   make bench   time networks beside PyTorch; ARGS go to bench/run.py
+#   make wheel   dist/*.whl; with PYTHON=python3.12 it serves later versions too
+
+PYTHON ?= python3
+BIN := .venv/bin
+
+BUILD_PACKAGES := build-essential ccache clang-22 cmake flatbuffers-compiler \
+  libflatbuffers-dev libgmock-dev libgtest-dev libmlir-22-dev libprotobuf-dev \
+  libxxhash-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools \
+  ninja-build protobuf-compiler python3-dev python3-venv zlib1g-dev
+LINT_PACKAGES := clang-format-22 clang-tidy-22 git
+
+CXX_SOURCES = $(wildcard $(shell git ls-files -co --exclude-standard '*.cpp' '*.h'))
+
+# Without a CUDA toolkit, NVIDIA's Python packages supply ptxas, libdevice and
+# cuda.h, in a folder that is laid out like one.
+ifeq ($(wildcard $(or $(CUDA_HOME),/usr/local/cuda)/bin/ptxas),)
+CUDA_GROUP := .venv/cuda.group
+export CUDA_HOME := $(CURDIR)/.venv/cuda
+endif
+
+.PHONY: build demo test lint format bench wheel clean build-packages lint-packages
+.NOTPARALLEL:
+
+build: build/build.ninja $(CUDA_GROUP) .venv/build.group
+	cmake --build build
+	@echo "$(CURDIR)/build/python" > "$$(echo .venv/lib/python*/site-packages)/trt.pth"
+
+demo: build .venv/demo.group
+	$(BIN)/python examples/semantic_search.py --plan build/minilm.plan
+
+test: build .venv/test.group
+	ctest --test-dir build --output-on-failure
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+
+lint: build .venv/lint.group lint-packages
+	@clang-format-22 --dry-run --Werror $(CXX_SOURCES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python scripts/tidy.py build
+
+format: .venv/lint.group lint-packages
+	@clang-format-22 -i $(CXX_SOURCES)
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+bench: build .venv/networks.group
+	$(BIN)/python bench/run.py $(ARGS)
+
+wheel: build
+	scripts/build-wheel.sh $(PYTHON)
+
+clean:
+	rm -rf build build-wheel-* dist
+
+build-packages:
+	@scripts/install-packages.sh $(BUILD_PACKAGES)
+
+lint-packages:
+	@scripts/install-packages.sh $(LINT_PACKAGES)
+
+build/build.ninja: CMakePresets.json | build-packages .venv/build.group $(CUDA_GROUP)
+	cmake --preset default
+
+.venv/pip.installed: | build-packages
+	scripts/create-venv.sh $(PYTHON) .venv
+	@touch $@
+
+.venv/%.group: pyproject.toml .venv/pip.installed
+	@echo "Installing the '$*' dependency group of pyproject.toml into .venv."
+	$(BIN)/python -m pip install --quiet --group $*
+	@$(if $(filter cuda,$*),cd .venv && ln -sfn lib/python*/site-packages/nvidia/cu13 cuda)
+	@touch $@
