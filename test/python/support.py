@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import subprocess
 
 import numpy as np
 import onnxruntime
@@ -94,3 +95,11 @@ def precision_options(precision):
     if precision in ("fp16", "bf16"):
         return {"precision": precision}
     return {"tf32": precision == "tf32"}
+
+
+def tool(name, *arguments, fails=False):
+    """Returns what a tool prints. It must succeed or, with `fails`, exit with an error."""
+    command = [trt.tools.path(name), *arguments]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert result.returncode > 0 if fails else result.returncode == 0, result.stdout
+    return result.stdout

@@ -1,0 +1,94 @@
+"""Attention, spelled as PyTorch's exporters spell it."""
+
+import numpy as np
+import pytest
+
+from graphs import network, randn
+from support import check
+
+pytestmark = pytest.mark.kernel
+
+LOWEST = np.finfo(np.float32).min
+HEADS = 2
+
+# How the scores `s` become the probabilities `p`.
+MASKINGS = {
+    "none": "p = Softmax(s)",
+    "added": "m = Add(s, mask)  p = Softmax(m)",
+    "guarded": """bias = Where(mask, zero, minus_infinity)  m = Add(s, bias)  e = Softmax(m)
+                  nan = IsNaN(e)  p = Where(nan, zero, e)""",
+    "selected": "m = Where(mask, s, lowest)  p = Softmax(m)",
+}
+
+
+def attention(inputs, masking, dims=None):
+    """Attention over [batch, length, heads * size], with its heads split and merged."""
+    size = inputs["q"].shape[-1] // HEADS
+    body = f"""q4 = Reshape(q, split)  qh = Transpose<perm = [0, 2, 1, 3]>(q4)
+               k4 = Reshape(k, split)  kh = Transpose<perm = [0, 2, 3, 1]>(k4)
+               v4 = Reshape(v, split)  vh = Transpose<perm = [0, 2, 1, 3]>(v4)
+               qs = Mul(qh, scale)  ks = Mul(kh, scale)  s = MatMul(qs, ks)
+               {MASKINGS[masking]}
+               o = MatMul(p, vh)  t = Transpose<perm = [0, 2, 1, 3]>(o)  y = Reshape(t, merge)"""
+    constants = {"split": [0, 0, HEADS, size], "merge": [0, 0, -1], "scale": size**-0.25}
+    constants |= {"zero": 0.0, "minus_infinity": -np.inf, "lowest": LOWEST}
+    return network(body, inputs, dims=dims, **constants)
+
+
+def operands(batch, queries, keys, size):
+    lengths = {"q": queries, "k": keys, "v": keys}
+    return {name: randn(batch, length, HEADS * size) for name, length in lengths.items()}
+
+
+def padding_mask(batch, keys):
+    kept = np.arange(keys) < np.linspace(keys, 1, batch)[:, None]
+    return np.where(kept, 0, LOWEST).astype(np.float32).reshape(batch, 1, 1, keys)
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "size", "precision"),
+    [
+        (128, 128, 64, "fp16"),
+        (197, 197, 64, "fp16"),
+        (7, 7, 32, "fp16"),
+        (130, 300, 128, "fp16"),
+        (1, 77, 64, "fp16"),
+        (50, 50, 20, "fp16"),
+        (65, 65, 64, "bf16"),
+        (65, 65, 32, "tf32"),
+        (33, 33, 32, "fp32"),
+    ],
+)
+def test_sizes(target, queries, keys, size, precision):
+    inputs = operands(2, queries, keys, size)
+    check(attention(inputs, "none"), inputs, target, precision)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_padding_mask(target, precision):
+    inputs = operands(3, 150, 150, 64) | {"mask": padding_mask(3, 150)}
+    check(attention(inputs, "added"), inputs, target, precision)
+
+
+def test_bias_for_each_head(target):
+    inputs = operands(2, 70, 70, 32) | {"mask": randn(1, HEADS, 70, 70)}
+    check(attention(inputs, "added"), inputs, target, "fp16")
+
+
+@pytest.mark.parametrize("masking", ["guarded", "selected"])
+def test_masked_blocks_and_rows(target, masking):
+    """Late rows see none of the first keys, and one row sees no key at all."""
+    mask = np.triu(np.ones((1, 1, 200, 200), bool))
+    mask[..., 5, :] = False
+    inputs = operands(2, 200, 200, 64) | {"mask": mask}
+    check(attention(inputs, masking), inputs, target, "fp16")
+
+
+def test_dynamic_batch_and_length(target):
+    runs = [
+        operands(batch, length, length, 64) | {"mask": padding_mask(batch, length)}
+        for batch, length in [(1, 1), (2, 64), (3, 141)]
+    ]
+    dims = dict.fromkeys("qkv", ("B", "S", HEADS * 64)) | {"mask": ("B", 1, 1, "S")}
+    shapes = {name: tuple(run[name].shape for run in runs) for name in dims}
+    check(attention(runs[0], "added", dims), runs, target, "fp16", shapes)

@@ -1,0 +1,79 @@
+"""The contraction schedule on convolutions."""
+
+import numpy as np
+import pytest
+
+from graphs import network, randn, weights
+from support import BOUNDS, check
+
+pytestmark = pytest.mark.kernel
+
+# The input's shape, the weights' shape and the attributes.
+CONVOLUTIONS = {
+    "pointwise": ((2, 64, 14, 14), (128, 64, 1, 1), "group = 1"),
+    "pointwise_strided": ((2, 64, 15, 15), (32, 64, 1, 1), "strides = [2, 2]"),
+    "pointwise_padded": ((1, 16, 6, 6), (16, 16, 1, 1), "pads = [1, 1, 1, 1]"),
+    "one_pixel": ((3, 96, 1, 1), (4, 96, 1, 1), "group = 1"),
+    "unpadded": ((1, 32, 12, 9), (48, 32, 3, 3), "group = 1"),
+    "strided": ((3, 64, 15, 14), (64, 64, 3, 3), "strides = [2, 2], pads = [1, 1, 1, 1]"),
+    "unequal_strides": ((1, 16, 17, 19), (24, 16, 3, 2), "strides = [3, 1]"),
+    "dilated": ((1, 32, 16, 16), (32, 32, 3, 3), "dilations = [2, 3], pads = [2, 3, 2, 3]"),
+    "asymmetric_padding": ((2, 16, 9, 10), (16, 16, 3, 3), "pads = [0, 2, 1, 0]"),
+    "same_upper": ((1, 16, 10, 10), (16, 16, 3, 3), 'auto_pad = "SAME_UPPER", strides = [2, 2]'),
+    "many_small_images": ((11, 128, 3, 3), (72, 128, 3, 3), "pads = [1, 1, 1, 1]"),
+    "wide_image": ((1, 8, 3, 300), (8, 8, 3, 3), "pads = [1, 1, 1, 1]"),
+    "grouped": ((2, 64, 8, 8), (96, 16, 3, 3), "group = 4, pads = [1, 1, 1, 1]"),
+    "grouped_odd": ((1, 9, 8, 8), (15, 3, 3, 3), "group = 3"),
+    "stem": ((2, 3, 37, 40), (64, 3, 7, 7), "strides = [2, 2], pads = [3, 3, 3, 3]"),
+    "patchify": ((2, 3, 64, 80), (96, 3, 16, 16), "strides = [16, 16]"),
+    "odd_channels": ((2, 13, 7, 9), (21, 13, 3, 3), "pads = [1, 1, 1, 1]"),
+    "one_dimension": ((2, 24, 101), (40, 24, 5), "strides = [2], pads = [2, 2]"),
+}
+
+
+def check_convolution(target, input_shape, weight_shape, attributes, precision):
+    inputs = {"x": randn(*input_shape)}
+    w = weights(*weight_shape, fan_in=np.prod(weight_shape[1:]))
+    model = network(f"y = Conv<{attributes}>(x, w, b)", inputs, w=w, b=randn(len(w)))
+    check(model, inputs, target, precision)
+
+
+@pytest.mark.parametrize("case", CONVOLUTIONS)
+def test_geometry(target, case):
+    check_convolution(target, *CONVOLUTIONS[case], "fp16")
+
+
+@pytest.mark.parametrize("precision", [name for name in BOUNDS if name != "fp16"])
+@pytest.mark.parametrize("case", ["strided", "odd_channels"])
+def test_precisions(target, case, precision):
+    check_convolution(target, *CONVOLUTIONS[case], precision)
+
+
+def test_variable_weights(target):
+    inputs = {"x": randn(2, 16, 9, 9), "w": weights(24, 16, 3, 3, fan_in=144)}
+    check(network("y = Conv<pads = [1, 1, 1, 1]>(x, w)", inputs), inputs, target, "fp16")
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_residual_block_with_batch_norm(target, precision):
+    inputs = {"x": randn(2, 32, 10, 10)}
+    body = """c = Conv<pads = [1, 1, 1, 1]>(x, w)
+              n = BatchNormalization(c, scale, bias, mean, variance)  r = Relu(n)
+              d = Conv<pads = [1, 1, 1, 1]>(r, w, bias)  s = Add(d, x)  y = Relu(s)"""
+    constants = {name: randn(32) for name in ("scale", "bias", "mean")}
+    constants |= {"w": weights(32, 32, 3, 3, fan_in=288), "variance": np.abs(randn(32)) + 0.5}
+    check(network(body, inputs, **constants), inputs, target, precision)
+
+
+def test_padding_is_not_passed_through_a_prologue(target):
+    inputs = {"x": randn(1, 16, 6, 6)}
+    body = "s = Sigmoid(x)  y = Conv<pads = [1, 1, 1, 1]>(s, w)"
+    check(network(body, inputs, w=weights(16, 16, 3, 3, fan_in=144)), inputs, target, "fp16")
+
+
+def test_squeeze_and_excite(target):
+    inputs = {"x": randn(3, 48, 7, 7)}
+    body = """p = GlobalAveragePool(x)  s = Conv(p, down)  r = Relu(s)  e = Conv(r, up)
+              g = Sigmoid(e)  m = Mul(g, x)  y = Conv(m, down)"""
+    down, up = weights(10, 48, 1, 1, fan_in=48), weights(48, 10, 1, 1, fan_in=10)
+    check(network(body, inputs, down=down, up=up), inputs, target, "fp16")

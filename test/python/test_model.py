@@ -1,0 +1,76 @@
+"""trt.compile, trt.load and the Model that they return."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+import trt
+from graphs import network, parse, randn, weights
+from support import BOUNDS, assert_close, build, check, has_h100, reference, skip_unless_runnable
+
+
+@pytest.fixture
+def inputs():
+    return {"x": randn(20, 32)}
+
+
+@pytest.fixture
+def model(inputs):
+    return network("p = MatMul(x, w)  y = Softmax(p)", inputs, w=weights(32, 24, fan_in=32))
+
+
+def test_compiles_a_proto_its_bytes_or_its_file(model, inputs, tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path)
+    for source in (model, model.SerializeToString(), path, str(path)):
+        assert_close(build(source, "host").run(inputs)["y"], reference(model, inputs)["y"])
+
+
+def test_external_data(target, model, inputs, tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="weights.bin", size_threshold=0)
+    check(path, inputs, target)
+
+
+def test_one_plan_holds_two_targets(target, model, inputs, tmp_path):
+    path = tmp_path / "model.plan"
+    trt.compile(model, target="sm_90,host").save(path)
+    skip_unless_runnable(target)
+    loaded = trt.load(path, target=target)
+    assert loaded.target == target
+    assert_close(loaded.run(inputs)["y"], reference(model, inputs)["y"], BOUNDS["tf32"])
+
+
+def test_default_target_is_the_gpu_or_else_the_host(model):
+    assert trt.compile(model).target == ("sm_90" if has_h100() else "host")
+
+
+def test_builds_are_reproducible(target, model, tmp_path, monkeypatch):
+    for name in ("first", "second"):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / f"{name}-cache"))
+        trt.compile(model, target=target).save(tmp_path / name)
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+
+
+def test_strided_arrays(target, model):
+    check(model, {"x": randn(32, 40).T[::2]}, target)
+
+
+def test_results_survive_the_next_run(target, model, inputs):
+    compiled = build(model, target, tf32=False)
+    first = compiled.run(inputs)["y"]
+    compiled.run({"x": randn(20, 32)})
+    assert_close(first, reference(model, inputs)["y"])
+
+
+def test_constant_output(target):
+    model = parse("(float[2] x) => (float[2] c, float[2] y) { c = Neg(k)  y = Abs(x) }", k=[1.0, 2])
+    check(model, {"x": np.float32([-3, 4])}, target)
+
+
+def test_importing_does_not_load_pytorch():
+    script = "import sys, trt; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -1,0 +1,93 @@
+"""The reduction schedule, with softmax and normalization."""
+
+import numpy as np
+import pytest
+
+from graphs import network, randint, randn
+from support import check
+
+pytestmark = pytest.mark.kernel
+
+
+@pytest.mark.parametrize(
+    "axes", [[0], [1], [2], [-1], [0, 1], [1, 2], [2, 3], [0, 2], [0, 1, 2, 3]]
+)
+def test_axes(target, axes):
+    inputs = {"x": randn(3, 17, 5, 24) + 1}
+    body = "s = ReduceSum<keepdims = 0>(x, axes)  m = ReduceMean(x, axes)  h = ReduceMax(x, axes)"
+    check(network(body, inputs, axes=axes), inputs, target)
+
+
+def test_extremes_ignore_the_padding_of_a_row(target):
+    inputs = {"p": np.abs(randn(4, 37)) + 1}
+    body = "n = Neg(p)  h = ReduceMax(n, axes)  l = ReduceMin(p, axes)"
+    check(network(body, inputs, axes=[1]), inputs, target)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2, 100003), 1), ((5003, 9), 0), ((4, 0), 1)])
+def test_long_and_empty_sums(target, shape, axis):
+    inputs = {"x": randn(*shape) + 1}
+    check(network("y = ReduceSum(x, axes)", inputs, axes=[axis]), inputs, target, bound=1e-4)
+
+
+def test_integer_sum(target):
+    inputs = {"x": randint(-(2**40), 2**40, 3, 77)}
+    check(network("y = ReduceSum(x, axes)", inputs, axes=[1]), inputs, target)
+
+
+def test_prologue_and_epilogue(target):
+    inputs = {"x": randn(6, 50), "m": randn(50)}
+    body = "p = Mul(x, m)  q = Mul(p, p)  s = ReduceSum(q, axes)  n = Sqrt(s)  y = Div(p, n)"
+    check(network(body, inputs, axes=[1]), inputs, target)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "precision"),
+    [
+        ((5, 1), -1, "fp32"),
+        ((7, 33), -1, "fp32"),
+        ((3, 1000), -1, "fp32"),
+        ((2, 50257), -1, "fp32"),
+        ((4, 19, 6), 1, "fp32"),
+        ((9, 8), 0, "fp32"),
+        ((2, 3, 197), -1, "fp16"),
+        ((2, 3, 128), -1, "bf16"),
+    ],
+)
+def test_softmax(target, shape, axis, precision):
+    inputs = {"x": randn(*shape)}
+    check(network(f"y = Softmax<axis = {axis}>(x)", inputs), inputs, target, precision)
+
+
+def test_softmax_of_large_and_masked_scores(target):
+    inputs = {"x": randn(4, 40) + np.float32([[1000], [-1000], [0], [0]])}
+    inputs["x"][2, :35] = inputs["x"][3, 1:] = -np.inf
+    check(network("y = Softmax(x)", inputs), inputs, target, bound=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "precision"),
+    [
+        ((5, 7), -1, "fp32"),
+        ((2, 9, 768), -1, "fp32"),
+        ((2, 20001), -1, "fp32"),
+        ((3, 5, 12), -2, "fp32"),
+        ((2, 9, 768), -1, "fp16"),
+        ((3, 385), -1, "bf16"),
+    ],
+)
+def test_residual_layer_norm(target, shape, axis, precision):
+    inputs = {"x": randn(*shape), "r": randn(*shape)}
+    body = f"s = Add(x, r)  y = LayerNormalization<axis = {axis}>(s, g, b)"
+    model = network(
+        body, inputs, outputs=["s", "y"], g=randn(*shape[axis:]), b=randn(*shape[axis:])
+    )
+    check(model, inputs, target, precision)
+
+
+def test_layer_norm_of_a_large_mean(target):
+    """E[x²] - E[x]² would lose the variance of these rows."""
+    inputs = {"x": randn(3, 256) + 3000}
+    body = """m = ReduceMean(x, axes)  d = Sub(x, m)  p = Mul(d, d)  v = ReduceMean(p, axes)
+              e = Add(v, eps)  s = Sqrt(e)  y = Div(d, s)"""
+    check(network(body, inputs, axes=[-1], eps=1e-5), inputs, target, bound=3e-3)
