@@ -1,0 +1,88 @@
+"""Writes a workload's ONNX file, and computes what it should give."""
+
+import copy
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor
+
+import workloads
+from decoder import Decoder, DecoderWithCaches
+
+MODEL_FILE = "model.onnx"
+OUTPUT = "output"
+
+
+@dataclass
+class Case:
+    inputs: dict[str, Tensor]
+    # FP32 PyTorch's result, in the type of the model's output.
+    expected: Tensor
+    # Twice the error of FP16 PyTorch.
+    bound: float
+    # The other outputs, each with the input whose address it shares.
+    tied: dict[str, str] = field(default_factory=dict)
+
+
+def relative_error(actual: Tensor, expected: Tensor) -> float:
+    return float((actual.double() - expected.double()).norm() / expected.double().norm())
+
+
+def network_case(name: str, folder: Path, device: str = "cuda") -> Case:
+    """Exports the workload into `folder`, unless an earlier run has."""
+    saved = folder / "case.pt"
+    if not saved.exists():
+        partial = saved.with_suffix(".partial")
+        torch.save(vars(_export(name, folder, device)), partial)
+        partial.rename(saved)
+    return Case(**torch.load(saved, map_location=device))
+
+
+def _export(name: str, folder: Path, device: str) -> Case:
+    model, arguments = workloads.make(name)
+    exported, output_type, tied = model, torch.float32, {}
+    inputs = {f"input{i}": x for i, x in enumerate(arguments)}
+    if isinstance(model, Decoder):
+        half = copy.deepcopy(model).half()
+        exported, output_type = DecoderWithCaches(half).eval(), torch.float16
+        for i, cache in enumerate(half.caches()):
+            inputs[f"past{i}"] = cache.clone()
+            tied[f"present{i}"] = f"past{i}"
+    torch.onnx.export(
+        exported,
+        tuple(inputs.values()),
+        folder / MODEL_FILE,
+        input_names=list(inputs),
+        output_names=[OUTPUT, *tied],
+        dynamo=True,
+        verbose=False,
+    )
+
+    _forbid_tf32()
+    model, arguments = model.to(device), [x.to(device) for x in arguments]
+    expected = model(*arguments)
+    model, arguments = workloads.to_half(model, arguments)
+    bound = 2 * relative_error(model(*arguments), expected)
+    return Case(inputs, expected.to(output_type).contiguous(), bound, tied)
+
+
+def matmul_case(size: int, folder: Path, device: str = "cuda") -> Case:
+    """A product of two square FP16 inputs."""
+    matrix = f"float16[{size}, {size}]"
+    text = f"""<ir_version: 9, opset_import: ["" : 20]>
+               matmul ({matrix} a, {matrix} b) => ({matrix} {OUTPUT})
+               {{ {OUTPUT} = MatMul(a, b) }}"""
+    onnx.save(onnx.parser.parse_model(text), folder / MODEL_FILE)
+
+    _forbid_tf32()
+    torch.manual_seed(0)
+    a, b = (torch.randn(size, size, device=device).half() for _ in range(2))
+    expected = a.float() @ b.float()
+    return Case({"a": a, "b": b}, expected.half(), 2 * relative_error(a @ b, expected))
+
+
+def _forbid_tf32() -> None:
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False

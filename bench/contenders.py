@@ -1,0 +1,94 @@
+"""What is timed: trt, and PyTorch's eager mode, Inductor and cuBLAS.
+
+Each contender is a generator with two steps. The first prepares, while others do. The second
+measures, with the GPU to itself. Both yield the columns that they have filled.
+"""
+
+import copy
+import statistics
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+import cases
+import timing
+import trt
+import workloads
+from report import PLAN_FILE, Row
+
+
+class Plan:
+    """A case built by trt, with its tensors bound."""
+
+    def __init__(self, case: cases.Case, folder: Path) -> None:
+        start = time.perf_counter()
+        model = trt.compile(folder / cases.MODEL_FILE, target="sm_90", precision="fp16")
+        self.build_s = time.perf_counter() - start
+        self.kernels = len(model.layers)
+        model.save(folder / PLAN_FILE)
+
+        self.case = case
+        self.runtime = trt.Runtime(trt.Logger())
+        self.engine = self.runtime.deserialize_cuda_engine((folder / PLAN_FILE).read_bytes())
+        self.context = self.engine and self.engine.create_execution_context()
+        if not self.context:
+            raise RuntimeError("the plan did not load")
+        self.output = torch.empty_like(case.expected)
+        tied = {output: case.inputs[source] for output, source in case.tied.items()}
+        for name, tensor in (case.inputs | tied | {cases.OUTPUT: self.output}).items():
+            if not self.context.set_tensor_address(name, tensor.data_ptr()):
+                raise RuntimeError(f"could not bind {name}")
+
+    def enqueue(self) -> None:
+        if not self.context.execute_async_v3(torch.cuda.current_stream().cuda_stream):
+            raise RuntimeError("the plan did not run")
+
+    def built(self) -> Row:
+        return {"build_s": self.build_s, "kernels": self.kernels, "bound": self.case.bound}
+
+    def error(self, graph: torch.cuda.CUDAGraph) -> float:
+        """The error of the very graph that is timed. An unwritten element makes it NaN."""
+        self.output.fill_(float("nan"))
+        graph.replay()
+        return cases.relative_error(self.output, self.case.expected)
+
+
+def ours(name: str, folder: Path) -> Iterator[Row]:
+    plan = Plan(cases.network_case(name, folder), folder)
+    torch.cuda.empty_cache()
+    yield plan.built()
+    graph = timing.capture(plan.enqueue)
+    yield {"trt_ms": timing.best_of_two_ms(graph), "error": plan.error(graph)}
+
+
+def peers(name: str, folder: Path) -> Iterator[Row]:
+    from torch._inductor import config
+
+    torch.backends.cudnn.benchmark = True
+    model, inputs = workloads.make(name)
+    model, inputs = workloads.to_half(model.cuda(), [x.cuda() for x in inputs])
+    graphs = {"eager_ms": timing.capture(lambda: model(*inputs))}
+    prepared: Row = {}
+    # Inductor leaves an LSTM to cuDNN, and freezing would take the caches for constants.
+    if not name.startswith("lstm"):
+        with config.patch(freezing=not name.startswith("decode")):
+            start = time.perf_counter()
+            compiled = torch.compile(copy.deepcopy(model))
+            graphs["inductor_ms"] = timing.capture(lambda: compiled(*inputs))
+            prepared["inductor_build_s"] = time.perf_counter() - start
+    yield prepared
+    yield {column: timing.best_of_two_ms(graph) for column, graph in graphs.items()}
+
+
+def matmul(name: str, folder: Path) -> Iterator[Row]:
+    """trt and cuBLAS take turns, since the chip's clock sinks under this load."""
+    case = cases.matmul_case(int(name.removeprefix("matmul-")), folder)
+    plan = Plan(case, folder)
+    yield plan.built()
+    graph = timing.capture(plan.enqueue)
+    cublas = timing.capture(lambda: case.inputs["a"] @ case.inputs["b"])
+    rounds = [(timing.median_ms(graph), timing.median_ms(cublas)) for _ in range(9)]
+    trt_ms, cublas_ms = map(statistics.median, zip(*rounds, strict=True))
+    yield {"trt_ms": trt_ms, "cublas_ms": cublas_ms, "error": plan.error(graph)}
