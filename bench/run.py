@@ -73,7 +73,7 @@ def measure(names: list[str], work: Path, peers: bool, timeout_s: float) -> dict
 
 
 def write_profiles(names: list[str], work: Path, folder: Path) -> None:
-    from trt.tools import path
+    from trt._tools import path
 
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "profile.txt").open("w") as file:

@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 
 import trt
+from trt import _tools
 
 # Bounds on the relative L2 error: a few roundings of 11-bit or 8-bit significands.
 BOUNDS = {"fp32": 1e-5, "tf32": 2e-3, "fp16": 3e-3, "bf16": 2e-2}
@@ -99,7 +100,7 @@ def precision_options(precision):
 
 def tool(name, *arguments, fails=False):
     """Returns what a tool prints. It must succeed or, with `fails`, exit with an error."""
-    command = [trt.tools.path(name), *arguments]
+    command = [_tools.path(name), *arguments]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert result.returncode > 0 if fails else result.returncode == 0, result.stdout
     return result.stdout
