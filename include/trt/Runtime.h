@@ -96,7 +96,8 @@ public:
   }
 };
 
-/// Supplies an output's memory once its size is known.
+/// Supplies an output's memory once its size is known. From then on, the
+/// context's `getTensorShape` gives its shape.
 class TRT_API IOutputAllocator {
 public:
   virtual ~IOutputAllocator() = default;

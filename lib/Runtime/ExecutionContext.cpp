@@ -266,8 +266,8 @@ void ExecutionContext::runAfterReadBack(Run &run) {
 
     Segment segment = interpreter.advance(values);
     for (const Segment::Output &output : segment.outputs) {
-      bindOutput(output, !isStatic(bindings[output.region].shape), run);
       prepared->shapes[output.region] = output.shape;
+      bindOutput(output, !isStatic(bindings[output.region].shape), run);
     }
     runSegment(segment, workspace.layOut(segment),
                *loaded->module->prepare(segment.commands), run);
