@@ -1,0 +1,36 @@
+//===- Diagnostics.h - MLIR's diagnostics in a user's terms -----*- C++ -*-===//
+
+#ifndef TRT_COMPILER_DIAGNOSTICS_H
+#define TRT_COMPILER_DIAGNOSTICS_H
+
+#include "trt/Runtime.h"
+
+#include "mlir/IR/Diagnostics.h"
+
+#include <string>
+#include <vector>
+
+namespace mlir::trt {
+
+/// While it lives, logs each diagnostic of a context as "node: message".
+class DiagnosticLogger {
+public:
+  struct Error {
+    std::string node, message;
+  };
+
+  DiagnosticLogger(MLIRContext *context, ::trt::ILogger &logger);
+
+  ArrayRef<Error> getErrors() const { return errors; }
+
+private:
+  void handle(Diagnostic &diagnostic);
+
+  ::trt::ILogger &logger;
+  std::vector<Error> errors;
+  ScopedDiagnosticHandler handler;
+};
+
+} // namespace mlir::trt
+
+#endif // TRT_COMPILER_DIAGNOSTICS_H

@@ -1,0 +1,10 @@
+trt_add_library(TRTTools
+  BuildFlags.cpp
+  Exec.cpp
+  HostTensor.cpp
+  Opt.cpp
+  Profile.cpp
+  Session.cpp
+  Tool.cpp
+  Translate.cpp
+  LINK TRTCompiler MLIROptLib)

@@ -1,0 +1,5 @@
+foreach(tool IN ITEMS trt-exec trt-opt trt-translate)
+  add_executable(${tool} ${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE trt::compiler)
+  set_target_properties(${tool} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+endforeach()
