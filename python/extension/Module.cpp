@@ -1,0 +1,11 @@
+//===- Module.cpp - The extension module trt._trt -------------------------===//
+
+#include "Bindings.h"
+
+NB_MODULE(_trt, module) {
+  // Loggers and engines in global variables are no leak worth a warning.
+  nanobind::set_leak_warnings(false);
+  trt::python::bindRuntime(module);
+  trt::python::bindBuilder(module);
+  trt::python::bindMemory(module);
+}

@@ -1,0 +1,185 @@
+"""How one run borrows its inputs from an array library, and makes its outputs."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from ._errors import Error
+from ._trt import DataType, ICudaEngine, _Borrowed, _Buffer, _device_ordinal, _synchronize
+from ._types import NAMES, dlpack_type, nptype, volume
+
+Shape = tuple[int, ...]
+
+
+class Arrays(Protocol):
+    """The tensors of one run. It holds whatever must live until the run is enqueued."""
+
+    stream: int
+
+    def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
+        """Returns the address and the shape of an input."""
+
+    def allocate(self, name: str, shape: Shape, dtype: DataType) -> int:
+        """Returns the address of a new output."""
+
+    def result(self, name: str) -> Any:
+        """Returns an output, once the run is enqueued."""
+
+
+def _check_type(name: str, dtype: DataType, found: str) -> None:
+    if found != NAMES[dtype]:
+        raise Error(f"input '{name}' expects {NAMES[dtype]}, got {found}")
+
+
+def _check_device(name: str, ordinal: int, found: str) -> None:
+    expected = "cpu" if ordinal < 0 else f"cuda:{ordinal}"
+    if found != expected:
+        raise Error(f"input '{name}' is on {found}, but the model runs on {expected}")
+
+
+def _dense(name: str, value: Any, dtype: DataType) -> np.ndarray[Any, Any]:
+    array = np.asarray(value, order="C")
+    _check_type(name, dtype, str(array.dtype))
+    return array
+
+
+def _bytes(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """A view that has the buffer protocol, which the types of ml_dtypes lack."""
+    return array.reshape(-1).view(np.uint8)
+
+
+class NumPyOnHost:
+    """NumPy arrays, used in place."""
+
+    stream = 0
+
+    def __init__(self) -> None:
+        self._arrays: dict[str, np.ndarray[Any, Any]] = {}
+
+    def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
+        array = self._arrays[name] = _dense(name, value, dtype)
+        return array.ctypes.data, array.shape
+
+    def allocate(self, name: str, shape: Shape, dtype: DataType) -> int:
+        array = self._arrays[name] = np.empty(shape, nptype(dtype))
+        return array.ctypes.data
+
+    def result(self, name: str) -> Any:
+        return self._arrays[name]
+
+
+class NumPyOnGpu:
+    """NumPy arrays, copied through `buffers`, which later runs use again."""
+
+    stream = 0
+
+    def __init__(self, engine: ICudaEngine, buffers: dict[str, _Buffer]) -> None:
+        self._engine = engine
+        self._buffers = buffers
+        self._outputs: dict[str, np.ndarray[Any, Any]] = {}
+
+    def _buffer(self, name: str, size: int) -> _Buffer:
+        if name not in self._buffers or self._buffers[name].size < size:
+            self._buffers[name] = _Buffer(self._engine, size)
+        return self._buffers[name]
+
+    def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
+        array = _dense(name, value, dtype)
+        buffer = self._buffer(name, array.nbytes)
+        buffer.upload(_bytes(array))
+        return buffer.address, array.shape
+
+    def allocate(self, name: str, shape: Shape, dtype: DataType) -> int:
+        array = self._outputs[name] = np.empty(shape, nptype(dtype))
+        return self._buffer(name, array.nbytes).address
+
+    def result(self, name: str) -> Any:
+        self._buffers[name].download(_bytes(self._outputs[name]))
+        return self._outputs[name]
+
+
+class Torch:
+    """PyTorch tensors on its current stream. Its allocator makes the call capturable."""
+
+    def __init__(self, engine: ICudaEngine) -> None:
+        self._torch = sys.modules["torch"]
+        self._ordinal = _device_ordinal(engine)
+        self._tensors: dict[str, Any] = {}
+        self.stream = 0
+        if self._ordinal >= 0:
+            self.stream = self._torch.cuda.current_stream(self._ordinal).cuda_stream
+
+    def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
+        _check_device(name, self._ordinal, str(value.device))
+        _check_type(name, dtype, str(value.dtype).removeprefix("torch."))
+        tensor = self._tensors[name] = value.resolve_neg().contiguous()
+        return tensor.data_ptr(), tuple(tensor.shape)
+
+    def allocate(self, name: str, shape: Shape, dtype: DataType) -> int:
+        device = "cpu" if self._ordinal < 0 else self._ordinal
+        self._tensors[name] = self._torch.empty(
+            shape, dtype=getattr(self._torch, NAMES[dtype]), device=device
+        )
+        return int(self._tensors[name].data_ptr())
+
+    def result(self, name: str) -> Any:
+        return self._tensors[name]
+
+
+class DLPack:
+    """Tensors of any other library, whose stream DLPack does not reveal.
+
+    So the producer orders its work before the default stream, and the run waits for that stream.
+    """
+
+    stream = 0
+    _DEVICE_CPU, _DEVICE_CUDA = 1, 2
+    _LEGACY_DEFAULT_STREAM = 1
+
+    def __init__(self, engine: ICudaEngine, example: Any) -> None:
+        self._engine = engine
+        self._ordinal = _device_ordinal(engine)
+        self._inputs: list[_Borrowed] = []
+        self._outputs: dict[str, object] = {}
+        if hasattr(example, "__array_namespace__"):
+            library = example.__array_namespace__()
+        else:
+            library = sys.modules.get(type(example).__module__.partition(".")[0])
+        self._convert = getattr(library, "from_dlpack", lambda tensor: tensor)
+
+    def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
+        if not hasattr(value, "__dlpack__"):
+            raise Error(f"input '{name}' expects a tensor with DLPack, got {type(value).__name__}")
+        kind, index = value.__dlpack_device__()
+        devices = {self._DEVICE_CPU: "cpu", self._DEVICE_CUDA: f"cuda:{index}"}
+        _check_device(name, self._ordinal, devices.get(kind, f"DLPack device type {kind}"))
+
+        stream = None if self._ordinal < 0 else self._LEGACY_DEFAULT_STREAM
+        tensor = _Borrowed(value.__dlpack__(stream=stream))
+        if tensor.dlpack_type != dlpack_type(dtype):
+            found = getattr(value, "dtype", "another type")
+            raise Error(f"input '{name}' expects {NAMES[dtype]}, got {found}")
+        if not tensor.is_contiguous:
+            raise Error(f"input '{name}' must be contiguous")
+        self._inputs.append(tensor)
+        return tensor.address, tensor.shape or ()
+
+    def allocate(self, name: str, shape: Shape, dtype: DataType) -> int:
+        buffer = _Buffer(self._engine, volume(shape) * dtype.itemsize)
+        self._outputs[name] = buffer.share(shape, dlpack_type(dtype))
+        return buffer.address
+
+    def result(self, name: str) -> Any:
+        _synchronize(self._engine)
+        return self._convert(self._outputs[name])
+
+
+def are_numpy(values: Sequence[Any]) -> bool:
+    return all(isinstance(value, np.ndarray | np.generic) for value in values)
+
+
+def are_torch(values: Sequence[Any]) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and all(isinstance(value, torch.Tensor) for value in values)

@@ -1,0 +1,245 @@
+"""`compile`, `load` and `Model`, on top of the classes that have TensorRT's names."""
+
+import os
+import threading
+import uuid
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from numpy.typing import NDArray
+
+from . import _arrays
+from ._errors import Error, Reporter
+from ._trt import (
+    Builder,
+    BuilderFlag,
+    DataType,
+    ICudaEngine,
+    IHostMemory,
+    IOutputAllocator,
+    OnnxParser,
+    Runtime,
+    TensorIOMode,
+    _Buffer,
+)
+from ._types import NAMES, PACKED
+
+PathLike = str | os.PathLike[str]
+ShapeRange = tuple[Sequence[int], Sequence[int], Sequence[int]]
+
+
+class _ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+def _tensors(engine: ICudaEngine, mode: TensorIOMode) -> dict[str, DataType]:
+    names = map(engine.get_tensor_name, range(engine.num_io_tensors))
+    return {n: engine.get_tensor_dtype(n) for n in names if engine.get_tensor_mode(n) == mode}
+
+
+class _Runner(IOutputAllocator):
+    """An execution context that takes its tensors from an array library."""
+
+    def __init__(self, engine: ICudaEngine, reporter: Reporter) -> None:
+        super().__init__()
+        self._check = reporter.check
+        self._inputs = _tensors(engine, TensorIOMode.INPUT)
+        self._outputs = _tensors(engine, TensorIOMode.OUTPUT)
+        for name, dtype in (self._inputs | self._outputs).items():
+            if dtype in PACKED:
+                raise Error(f"'{name}' is packed {NAMES[dtype]}; bind it with IExecutionContext")
+        self._context = self._check(engine.create_execution_context())
+        self._arrays: _arrays.Arrays | None = None
+        self._failure: Exception | None = None
+
+    def run(self, inputs: Mapping[str, Any], arrays: _arrays.Arrays) -> dict[str, Any]:
+        if inputs.keys() != self._inputs.keys():
+            raise Error(f"expected the inputs {list(self._inputs)}, got {list(inputs)}")
+        for name, dtype in self._inputs.items():
+            address, shape = arrays.borrow(name, inputs[name], dtype)
+            self._check(self._context.set_input_shape(name, shape))
+            self._context.set_tensor_address(name, address)
+
+        self._arrays = arrays
+        self._set_allocator(self)
+        try:
+            self._check(self._context.execute_async_v3(arrays.stream))
+        except Error as error:
+            raise error from self._failure
+        finally:
+            # Left in place, this cycle would hold the GPU's memory until a garbage collection.
+            self._set_allocator(None)
+            self._arrays = self._failure = None
+        return {name: arrays.result(name) for name in self._outputs}
+
+    def _set_allocator(self, allocator: IOutputAllocator | None) -> None:
+        for name in self._outputs:
+            self._context.set_output_allocator(name, allocator)
+
+    def reallocate_output(self, name: str, memory: int, size: int, alignment: int) -> int:
+        shape = self._context.get_tensor_shape(name)
+        assert self._arrays is not None and shape is not None
+        try:
+            return self._arrays.allocate(name, shape, self._outputs[name])
+        except Exception as failure:
+            self._failure = failure
+            return 0
+
+
+class Model:
+    """A plan, which is loaded on its device when it is first needed. Threads may share it."""
+
+    def __init__(self, plan: bytes | IHostMemory, target: str | None = None) -> None:
+        self._plan = plan
+        self._reporter = Reporter()
+        self._runtime = Runtime(self._reporter)
+        self._inspector = self._reporter.check(self._runtime.create_plan_inspector(plan))
+        if target is not None and target not in self.targets:
+            found = ", ".join(self.targets)
+            raise Error(f"the plan has no program for '{target}', only for {found}")
+        self._target = self.targets[0] if len(self.targets) == 1 else target
+        self._lock = threading.RLock()
+        # Runs on different streams may overlap, so each stream has its own working memory.
+        self._runners: dict[int, _Runner] = {}
+        self._buffers: dict[str, _Buffer] = {}
+
+    @property
+    def targets(self) -> list[str]:
+        """The targets that the plan has programs for."""
+        return self._inspector.targets
+
+    @property
+    def target(self) -> str:
+        """Where the model runs: the GPU if the plan has a program for it, else the host."""
+        with self._lock:
+            return self._target or self._engine.target
+
+    @property
+    def layers(self) -> list[tuple[str, str]]:
+        """The name and the schedule of each launch for `target`, even if it cannot run here."""
+        return self._inspector.get_layers(self.targets.index(self.target))
+
+    @cached_property
+    def _engine(self) -> ICudaEngine:
+        return self._reporter.check(self._runtime.deserialize_cuda_engine(self._plan, self._target))
+
+    @cached_property
+    def _input_names(self) -> list[str]:
+        return list(_tensors(self._engine, TensorIOMode.INPUT))
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        """Runs on NumPy arrays, which must have the inputs' exact types, and waits."""
+        with self._lock:
+            if self.target == "host":
+                return self._run(inputs, _arrays.NumPyOnHost())
+            return self._run(inputs, _arrays.NumPyOnGpu(self._engine, self._buffers))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs on tensors that are on the model's device already, given in order or by name.
+
+        Returns a tensor of the same library, or a tuple of them if there are several outputs.
+        With PyTorch, the call is asynchronous on the current stream and can be captured in a
+        CUDA graph. Other libraries go through DLPack, and NumPy arrays through `run`.
+        """
+        with self._lock:
+            inputs = dict(zip(self._input_names, args, strict=False)) | kwargs
+            values = [*args, *kwargs.values()]
+            if len(inputs) != len(values):
+                raise Error(f"expected one tensor for each of {self._input_names}")
+            if _arrays.are_numpy(values):
+                outputs = self.run(inputs)
+            elif _arrays.are_torch(values):
+                outputs = self._run(inputs, _arrays.Torch(self._engine))
+            else:
+                outputs = self._run(inputs, _arrays.DLPack(self._engine, values[0]))
+        results = tuple(outputs.values())
+        return results[0] if len(results) == 1 else results
+
+    def _run(self, inputs: Mapping[str, Any], arrays: _arrays.Arrays) -> dict[str, Any]:
+        if arrays.stream not in self._runners:
+            self._runners[arrays.stream] = _Runner(self._engine, self._reporter)
+        try:
+            return self._runners[arrays.stream].run(inputs, arrays)
+        except Error:
+            raise
+        except RuntimeError as error:
+            # A kernel's fault shows only when its results are copied back.
+            raise Error(str(error)) from error
+
+    def save(self, path: PathLike) -> None:
+        """Writes the plan: the whole file or nothing."""
+        partial = Path(f"{os.fspath(path)}.{uuid.uuid4().hex[:8]}.partial")
+        try:
+            with partial.open("xb") as file:
+                try:
+                    file.write(self._plan)  # type: ignore[arg-type]
+                    file.close()
+                    partial.replace(path)
+                finally:
+                    partial.unlink(missing_ok=True)
+        except OSError as error:
+            raise Error(f"cannot write '{path}': {error.strerror}") from error
+
+
+def compile(
+    model: PathLike | bytes | _ModelProto,
+    target: str | Sequence[str] | None = None,
+    precision: Literal["fp16", "bf16"] | None = None,
+    tf32: bool = True,
+    shapes: Mapping[str, ShapeRange] | None = None,
+    optimization_level: int = 3,
+) -> Model:
+    """Compiles an ONNX model. This needs no GPU.
+
+    Args:
+        model: A path, the bytes of a file, or an `onnx.ModelProto`.
+        target: "sm_90", "host", or several as a sequence or joined by commas. The default is the
+            GPU present, else the host.
+        precision: The type that FP32 tensors are stored and multiplied in.
+        tf32: Whether FP32 products may round their operands to TF32.
+        shapes: The (min, opt, max) shapes of dynamic inputs. Those left out take any size.
+        optimization_level: From 0 to 5. It has no effect.
+    """
+    reporter = Reporter()
+    check = reporter.check
+    builder = Builder(reporter)
+
+    config = check(builder.create_builder_config())
+    if target is not None:
+        config.targets = target if isinstance(target, str) else ",".join(target)
+    config.builder_optimization_level = optimization_level
+    if precision is not None:
+        flags = {"fp16": BuilderFlag.FP16, "bf16": BuilderFlag.BF16}
+        if precision not in flags:
+            raise Error(f"expected the precision 'fp16', 'bf16' or None, got {precision!r}")
+        config.set_flag(flags[precision])
+    if not tf32:
+        config.clear_flag(BuilderFlag.TF32)
+    if shapes:
+        profile = check(builder.create_optimization_profile())
+        for name, bounds in shapes.items():
+            if len(bounds) != 3 or not all(hasattr(shape, "__len__") for shape in bounds):
+                raise Error(f"expected (min, opt, max) shapes for '{name}', got {bounds!r}")
+            check(profile.set_shape(name, *bounds))
+        check(config.add_optimization_profile(profile))
+
+    network = check(builder.create_network())
+    parser = OnnxParser(network, reporter)
+    if isinstance(model, str | os.PathLike):
+        check(parser.parse_from_file(model))
+    elif hasattr(model, "SerializeToString"):
+        check(parser.parse(model.SerializeToString()))
+    else:
+        check(parser.parse(model))
+    return Model(check(builder.build_serialized_network(network, config)))
+
+
+def load(path: PathLike, target: str | None = None) -> Model:
+    """Reads and verifies a plan. `target` picks one of its programs."""
+    try:
+        plan = Path(path).read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read '{path}': {error.strerror}") from error
+    return Model(plan, target)

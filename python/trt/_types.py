@@ -1,0 +1,69 @@
+"""Element types and shapes, as NumPy, PyTorch and DLPack spell them."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ._trt import DataType
+
+# NumPy, ml_dtypes and PyTorch agree on these names.
+NAMES = {
+    DataType.FLOAT: "float32",
+    DataType.HALF: "float16",
+    DataType.DOUBLE: "float64",
+    DataType.BF16: "bfloat16",
+    DataType.FP8: "float8_e4m3fn",
+    DataType.FP8E5M2: "float8_e5m2",
+    DataType.BOOL: "bool",
+    DataType.INT4: "int4",
+    DataType.INT8: "int8",
+    DataType.INT16: "int16",
+    DataType.INT32: "int32",
+    DataType.INT64: "int64",
+    DataType.UINT4: "uint4",
+    DataType.UINT8: "uint8",
+    DataType.UINT16: "uint16",
+    DataType.UINT32: "uint32",
+    DataType.UINT64: "uint64",
+}
+
+# The plan packs these two to a byte, and array libraries do not.
+PACKED = (DataType.INT4, DataType.UINT4)
+
+_DLPACK_CODES = {
+    "int": 0,
+    "uint": 1,
+    "float": 2,
+    "bfloat": 4,
+    "bool": 6,
+    "float8_e4m3fn": 10,
+    "float8_e5m2": 12,
+}
+
+
+class Dims(tuple[int, ...]):
+    """A shape. Any sequence of integers serves as one, and queries return plain tuples."""
+
+
+def volume(shape: Iterable[int]) -> int:
+    """The number of elements in a tensor of this shape."""
+    return math.prod(shape)
+
+
+def nptype(dtype: DataType) -> Any:
+    """NumPy's scalar type for `dtype`. Those that NumPy lacks come from ml_dtypes."""
+    name = NAMES[dtype]
+    if name in np.sctypeDict:
+        return np.dtype(name).type
+    import ml_dtypes
+
+    return getattr(ml_dtypes, name)
+
+
+def dlpack_type(dtype: DataType) -> tuple[int, int]:
+    """DLPack's type code and width in bits."""
+    name = NAMES[dtype]
+    kind = name if name in _DLPACK_CODES else name.rstrip("0123456789")
+    return _DLPACK_CODES[kind], 8 * dtype.itemsize
