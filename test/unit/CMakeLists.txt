@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+
+# It has the real driver's soname, so once linked it is what dlopen finds. Its
+# own folder keeps it off the search path of every other program.
+add_library(TRTFakeDriver SHARED FakeDriver.cpp)
+target_include_directories(TRTFakeDriver SYSTEM PUBLIC ${TRT_CUDA_INCLUDE_DIR})
+set_target_properties(TRTFakeDriver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(TRTRuntimeTests
+  ExecutionTest.cpp
+  Fixture.cpp
+  GraphTest.cpp
+  LoadingTest.cpp)
+target_link_libraries(TRTRuntimeTests
+  PRIVATE trt::runtime TRTFakeDriver GTest::gtest_main)
+set_target_properties(TRTRuntimeTests PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME runtime COMMAND TRTRuntimeTests)

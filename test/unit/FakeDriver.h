@@ -1,0 +1,33 @@
+//===- FakeDriver.h - A CUDA driver that runs on the host -------*- C++ -*-===//
+//
+// Its memory is host memory, and it finishes each call before it returns. Every
+// kernel is `addToEach`.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TRT_TEST_UNIT_FAKEDRIVER_H
+#define TRT_TEST_UNIT_FAKEDRIVER_H
+
+#include <cstddef>
+#include <cstdint>
+
+namespace trt::test {
+
+/// Takes (int64_t *target, const int64_t *source, int64_t addend).
+inline void addToEach(const int64_t *arguments, int64_t block) {
+  reinterpret_cast<int64_t *>(arguments[0])[block] =
+      reinterpret_cast<const int64_t *>(arguments[1])[block] + arguments[2];
+}
+
+struct DriverState {
+  int computeCapability = 90;
+  size_t allocations = 0, frees = 0, allocatedBytes = 0, synchronizations = 0;
+  size_t launches = 0, dependentLaunches = 0;
+  size_t instantiations = 0, replays = 0, patches = 0;
+};
+
+__attribute__((visibility("default"))) DriverState &getDriverState();
+
+} // namespace trt::test
+
+#endif // TRT_TEST_UNIT_FAKEDRIVER_H

@@ -1,0 +1,129 @@
+//===- LoadingTest.cpp - Verifying plans and choosing their program -------===//
+
+#include "Fixture.h"
+
+using namespace trt;
+using namespace trt::plan;
+using namespace trt::test;
+
+namespace {
+
+struct Loading : RuntimeTest {
+  Loading() { add(bindOutput(length), bindWeight({10, 20, 30}), 1, length); }
+
+  /// Moves the program to the host, and leaves an empty one for the GPU.
+  void addHostProgram() {
+    program->target = "host";
+    plan.programs.emplace_back(new ProgramT)->target = "sm_90";
+  }
+};
+
+TEST_F(Loading, WritesEqualBytesEachTime) {
+  EXPECT_EQ(serialize(), serialize());
+}
+
+TEST_F(Loading, KeepsNoReferenceToTheFileOrTheEngine) {
+  ASSERT_TRUE(load()) << messages;
+  engine.reset();
+  EXPECT_EQ(run({0, 0, 0}), (Values{11, 21, 31}));
+}
+
+TEST_F(Loading, RefusesEveryTruncation) {
+  std::string file = serialize();
+  for (size_t size = 0; size < file.size(); ++size) {
+    messages.clear();
+    ASSERT_FALSE(load(file.substr(0, size)));
+    ASSERT_TRUE(logged("the plan is truncated"));
+  }
+}
+
+TEST_F(Loading, RefusesEveryChangedByte) {
+  std::string file = serialize();
+  for (char &byte : file) {
+    byte ^= 1;
+    ASSERT_FALSE(load(file)) << "at " << &byte - file.data();
+    byte ^= 1;
+  }
+}
+
+TEST_F(Loading, RefusesAForeignFile) {
+  EXPECT_FALSE(load("ftrt"));
+  EXPECT_TRUE(logged("this is not a trt plan"));
+}
+
+TEST_F(Loading, RefusesANewerVersion) {
+  std::string file = serialize();
+  file[8] = kFormatVersion + 1;
+  EXPECT_FALSE(load(file));
+  EXPECT_TRUE(logged("newer than this runtime"));
+}
+
+TEST_F(Loading, RefusesARegisterOutOfRangeInsideABranch) {
+  IfT branch;
+  branch.else_body = collect([&] { emit(MoveT{.source = 99}); });
+  emit(std::move(branch));
+  EXPECT_FALSE(load());
+  EXPECT_TRUE(logged("it uses scalar register 99"));
+}
+
+TEST_F(Loading, RefusesAMissingKernel) {
+  program->kernels.clear();
+  EXPECT_FALSE(load());
+  EXPECT_TRUE(logged("it uses kernel 0 of 0"));
+}
+
+TEST_F(Loading, RefusesAMissingBlob) {
+  weights.clear();
+  EXPECT_FALSE(load());
+  EXPECT_TRUE(logged("it uses blob 0 of 0"));
+}
+
+TEST_F(Loading, RefusesAnUnknownInstruction) {
+  body->emplace_back(new InstructionT);
+  EXPECT_FALSE(load());
+  EXPECT_TRUE(logged("an instruction that this runtime does not know"));
+}
+
+TEST_F(Loading, RefusesAnotherGpu) {
+  driver.computeCapability = 80;
+  EXPECT_FALSE(load());
+  EXPECT_TRUE(logged("cannot run a plan for sm_90: the GPU is sm_80"));
+}
+
+TEST_F(Loading, PrefersTheGpuUnlessTold) {
+  addHostProgram();
+  registerFakeHost();
+  ASSERT_TRUE(load());
+  EXPECT_STREQ(engine->getTarget(), "sm_90");
+  ASSERT_TRUE(load(serialize(), "host"));
+  EXPECT_STREQ(engine->getTarget(), "host");
+  EXPECT_EQ(messages, "");
+}
+
+TEST_F(Loading, AnnouncesFallingBackToTheHost) {
+  addHostProgram();
+  registerFakeHost();
+  driver.computeCapability = 80;
+  ASSERT_TRUE(load());
+  EXPECT_TRUE(logged("running on the host, since the GPU is sm_80"));
+  EXPECT_EQ(run({0, 0}), (Values{11, 21}));
+}
+
+TEST_F(Loading, NeedsTheCompilerForTheHost) {
+  program->target = "host";
+  EXPECT_FALSE(load());
+  EXPECT_TRUE(logged("needs the compiler library"));
+}
+
+TEST_F(Loading, InspectsWhatItCannotRun) {
+  driver.computeCapability = 80;
+  std::string file = serialize();
+  std::unique_ptr<IRuntime> runtime(createInferRuntime(*this));
+  std::unique_ptr<IPlanInspector> inspector(
+      runtime->createPlanInspector(file.data(), file.size()));
+  EXPECT_STREQ(inspector->getTarget(0), "sm_90");
+  EXPECT_STREQ(inspector->getLayerSchedule(0, 0), "map");
+  EXPECT_EQ(inspector->getLayerName(0, 1), nullptr);
+}
+
+} // namespace
