@@ -1,3 +1,4 @@
 add_subdirectory(Dialect)
+add_subdirectory(Import)
 add_subdirectory(Runtime)
 add_subdirectory(Support)

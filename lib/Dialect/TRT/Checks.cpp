@@ -56,17 +56,10 @@ LogicalResult trt::checkCount(ShapeRule &rule, StringRef name, size_t count,
 }
 
 LogicalResult trt::checkSizes(ShapeRule &rule, ArrayRef<Dim> sizes) {
-  uint64_t count = 1;
-  for (const Dim &size : sizes) {
+  for (const Dim &size : sizes)
     if (failed(rule.require(isLessEqual(0, size),
                             "expected a size of at least 0, got {}", size)))
       return failure();
-    count = llvm::SaturatingMultiply<uint64_t>(
-        count, std::max<int64_t>(size.getConstant().value_or(1), 1));
-  }
-  if (count >> 60)
-    return rule.fail("expected fewer than 2^60 elements, got ",
-                     toString(sizes));
   return success();
 }
 

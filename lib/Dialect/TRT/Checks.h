@@ -17,8 +17,7 @@ LogicalResult checkAxis(ShapeRule &rule, int64_t axis, int64_t rank);
 /// That the list `name` has `expected` entries.
 LogicalResult checkCount(ShapeRule &rule, StringRef name, size_t count,
                          size_t expected);
-/// That no size is negative, and that the constant ones have a product that
-/// leaves room to count bytes in 64 bits.
+/// That no size is negative.
 LogicalResult checkSizes(ShapeRule &rule, ArrayRef<Dim> sizes);
 
 /// Broadcasts `sizes` with `others`, of which there are at least as many.

@@ -101,7 +101,8 @@ LogicalResult ElementwiseOp::inferShapes(Adaptor op, ShapeRule &rule) {
   ElementwiseKind kind = op.getKind();
   auto check = llvm::is_contained({logical_and, logical_or, logical_xor}, kind)
                    ? checkBool
-                   : checkNumber;
+               : kind == pow ? checkFloat
+                             : checkNumber;
   if (failed(checkSameElementType(rule, op.getOperands())) ||
       (kind != equal && failed(check(rule, op.getLhs()))))
     return failure();

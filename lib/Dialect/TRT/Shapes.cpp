@@ -96,6 +96,13 @@ LogicalResult ShapeRule::requireEqual(const Dim &actual, const Dim &expected,
 }
 
 LogicalResult ShapeRule::yield(ArrayRef<Dim> dims, Type elementType) {
+  uint64_t count = 1;
+  for (const Dim &dim : dims)
+    count = llvm::SaturatingMultiply(
+        count, std::max<uint64_t>(dim.getConstant().value_or(1), 1));
+  if (count >> 60)
+    return fail("expected sizes of at least 0 and under 2^60 elements, got ",
+                toString(dims));
   resultTypes.push_back(getTensorType(dims, elementType));
   return success();
 }

@@ -62,7 +62,7 @@ def TRT_ElementwiseOp : TRT_LayerOp<"elementwise", [TRT_Pointwise]> {
   let description = [{
     The operands have one rank and element type, and axes of size 1 broadcast,
     at run time too. Comparisons give `i1`. Integer `div` rounds toward zero and
-    gives 0 for a divisor of 0. `min` and `max` pass NaN on.
+    gives 0 for a divisor of 0. `min` and `max` pass NaN on. `pow` takes floats.
 
     ```mlir
     %2 = trt.elementwise add %0, %1 : (tensor<2x4xf32>, tensor<1x4xf32>) -> tensor<2x4xf32>

@@ -1,0 +1,311 @@
+//===- Import.cpp - From an ONNX model to a function ----------------------===//
+
+#include "Node.h"
+#include "trt/Import/ONNX.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <map>
+#include <onnx-ml.pb.h>
+
+using namespace mlir;
+using namespace mlir::trt;
+using namespace mlir::trt::importer;
+
+/// Earlier opsets broadcast by other rules.
+constexpr int64_t kOldestOpset = 7;
+/// Later ones may change what an operator means.
+constexpr int64_t kNewestOpset = 28;
+
+static bool isDefaultDomain(StringRef domain) {
+  return domain.empty() || domain == "ai.onnx";
+}
+
+static const Operator *findOperator(const onnx::NodeProto &node) {
+  static const Operators operators = [] {
+    Operators table;
+    addContractionOperators(table);
+    addIndexOperators(table);
+    addNormalizationOperators(table);
+    addPointwiseOperators(table);
+    addReductionOperators(table);
+    addShapeOperators(table);
+    addViewOperators(table);
+    return table;
+  }();
+  auto entry = operators.find(node.op_type());
+  return isDefaultDomain(node.domain()) && entry != operators.end()
+             ? &entry->second
+             : nullptr;
+}
+
+static std::string getNodeName(const onnx::NodeProto &node, size_t index) {
+  return node.name().empty() ? node.op_type() + "_" + std::to_string(index)
+                             : node.name();
+}
+
+//===----------------------------------------------------------------------===//
+// Checks of the whole model
+//===----------------------------------------------------------------------===//
+
+static LogicalResult parseModel(StringRef bytes, onnx::ModelProto &model,
+                                Location location) {
+  auto fail = [&](const Twine &reason) {
+    return emitError(location) << "expected an ONNX model, got " << reason;
+  };
+  if (bytes.empty())
+    return fail("an empty file");
+  if (bytes.starts_with(kGitLFSPrefix))
+    return fail("a Git LFS pointer; fetch the file with 'git lfs pull'");
+  if (!llvm::isInt<32>(bytes.size()))
+    return fail(
+        "a file above protobuf's 2 GB; save the weights as external data");
+  // A file that is cut between two fields still parses, but lacks the last.
+  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
+      !model.has_graph() || model.opset_import().empty())
+    return fail(Twine(bytes.size()) +
+                " bytes that are truncated or in another format");
+  return success();
+}
+
+/// Lists every unsupported operator, with some of its nodes.
+static LogicalResult checkOperators(const onnx::GraphProto &graph,
+                                    Location location) {
+  std::map<std::string, SmallVector<std::string>> unsupported;
+  for (auto [index, node] : llvm::enumerate(graph.node()))
+    if (!findOperator(node))
+      unsupported[(isDefaultDomain(node.domain()) ? "" : node.domain() + ".") +
+                  node.op_type()]
+          .push_back(getNodeName(node, index));
+  if (unsupported.empty())
+    return success();
+
+  constexpr size_t kListedNodes = 8;
+  InFlightDiagnostic error = emitError(location, "unsupported operators:");
+  for (auto &[name, nodes] : unsupported) {
+    error << "\n  " << name
+          << (nodes.size() == 1 ? " in node '" : " in nodes '")
+          << llvm::join(ArrayRef(nodes).take_front(kListedNodes), "', '")
+          << "'";
+    if (nodes.size() > kListedNodes)
+      error << " and " << nodes.size() - kListedNodes << " more";
+  }
+  return error;
+}
+
+static FailureOr<int64_t> getOpset(const onnx::ModelProto &model,
+                                   Location location) {
+  int64_t opset = kNewestOpset;
+  bool isImported = false;
+  for (const onnx::OperatorSetIdProto &set : model.opset_import())
+    if (isDefaultDomain(set.domain())) {
+      opset = set.version();
+      isImported = true;
+    }
+  if (isImported && opset >= kOldestOpset && opset <= kNewestOpset)
+    return opset;
+  return emitError(location)
+         << "expected an opset from " << kOldestOpset << " to " << kNewestOpset
+         << ", got " << (isImported ? std::to_string(opset) : "none");
+}
+
+//===----------------------------------------------------------------------===//
+// GraphImporter
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+class GraphImporter {
+public:
+  GraphImporter(const std::shared_ptr<const onnx::ModelProto> &model,
+                StringRef path, int64_t opset, func::FuncOp function)
+      : graph(model->graph()), opset(opset), function(function),
+        builder(*function.addEntryBlock(), function.getLoc()),
+        weights(builder, model, path) {}
+
+  LogicalResult run();
+
+private:
+  Location enter(StringRef kind, StringRef name, const Twine &detail = "");
+  Tensor lookup(StringRef name);
+  void define(StringRef name, Tensor value);
+  Dims getInputDims(const onnx::ValueInfoProto &input);
+  void importInput(const onnx::ValueInfoProto &input);
+  void importNode(const onnx::NodeProto &proto, size_t index);
+  void importOutputs();
+
+  const onnx::GraphProto &graph;
+  int64_t opset;
+  func::FuncOp function;
+  importer::Builder builder;
+  WeightReader weights;
+  llvm::StringMap<Tensor> values;
+  SmallVector<DictionaryAttr> inputAttributes;
+};
+
+} // namespace
+
+static DictionaryAttr makeNameAttribute(mlir::Builder &builder,
+                                        StringRef name) {
+  return builder.getDictionaryAttr(
+      builder.getNamedAttr(kNameAttr, builder.getStringAttr(name)));
+}
+
+Location GraphImporter::enter(StringRef kind, StringRef name,
+                              const Twine &detail) {
+  Location location = NameLoc::get(builder.getStringAttr(name));
+  builder.setSubject(location, kind + " '" + name + "'" + detail);
+  return location;
+}
+
+Tensor GraphImporter::lookup(StringRef name) {
+  if (Tensor value = values.lookup(name))
+    return value;
+  return builder.fail(
+      "expected '", name,
+      "' to be an input, an initializer or an earlier node's output");
+}
+
+void GraphImporter::define(StringRef name, Tensor value) {
+  if (!values.try_emplace(name, value).second)
+    builder.fail("expected a new name, got '", name, "' a second time");
+}
+
+Dims GraphImporter::getInputDims(const onnx::ValueInfoProto &input) {
+  Dims dims;
+  for (const auto &dim : input.type().tensor_type().shape().dim()) {
+    // Some exporters write -1 or "?" for any size.
+    if (dim.has_dim_value() && dim.dim_value() >= 0)
+      dims.push_back(dim.dim_value());
+    else if (!dim.dim_param().empty() && dim.dim_param() != "?")
+      dims.push_back(Dim::symbol(dim.dim_param()));
+    else
+      dims.push_back(
+          builder.makeSymbol(input.name() + "_" + Twine(dims.size())));
+  }
+  return dims;
+}
+
+void GraphImporter::importInput(const onnx::ValueInfoProto &input) {
+  Location location = enter("input", input.name());
+  if (!input.type().has_tensor_type())
+    builder.fail("expected a tensor, got a sequence, a map or another type");
+  const auto &type = input.type().tensor_type();
+  if (!type.has_shape())
+    builder.fail("expected a tensor of known rank, got one without a shape");
+  ShapeRule rule(builder.getContext(), std::nullopt);
+  if (failed(rule.yield(getInputDims(input),
+                        getElementType(builder, type.elem_type())))) {
+    builder.fail(rule.getError());
+    return;
+  }
+  define(input.name(), {builder, function.front().addArgument(
+                                     rule.getResultTypes().front(), location)});
+  inputAttributes.push_back(makeNameAttribute(builder, input.name()));
+}
+
+void GraphImporter::importNode(const onnx::NodeProto &proto, size_t index) {
+  enter("node", getNodeName(proto, index), " (" + proto.op_type() + ")");
+  SmallVector<Tensor> inputs;
+  for (const std::string &name : proto.input())
+    inputs.push_back(name.empty() ? Tensor() : lookup(name));
+
+  Node node(proto, opset, inputs, builder, weights);
+  Results results = (*findOperator(proto))(node);
+  node.checkAllRead();
+  if (builder.hasFailed())
+    return;
+  for (auto [i, name] : llvm::enumerate(proto.output())) {
+    if (name.empty())
+      continue;
+    define(name, i < results.size()
+                     ? results[i]
+                     : node.fail("output ", i, " is not supported"));
+  }
+}
+
+void GraphImporter::importOutputs() {
+  SmallVector<Value> results;
+  SmallVector<DictionaryAttr> attributes;
+  for (const onnx::ValueInfoProto &output : graph.output()) {
+    enter("output", output.name());
+    Tensor result = lookup(output.name());
+    // The declared shape is often stale, but callers allocate by the type.
+    if (int declared = output.type().tensor_type().elem_type())
+      if (Type type = getElementType(builder, declared);
+          type != result.elementType())
+        builder.fail("expected the declared element type ", type, ", got ",
+                     result.elementType());
+    results.push_back(result);
+    attributes.push_back(makeNameAttribute(builder, output.name()));
+  }
+  Block &body = function.front();
+  OpBuilder end = OpBuilder::atBlockEnd(&body);
+  func::ReturnOp::create(end, function.getLoc(), results);
+  function.setFunctionType(builder.getFunctionType(
+      body.getArgumentTypes(), ValueRange(results).getTypes()));
+  function.setAllArgAttrs(inputAttributes);
+  function.setAllResultAttrs(attributes);
+}
+
+LogicalResult GraphImporter::run() {
+  if (graph.output().empty())
+    return emitError(function.getLoc(),
+                     "expected a graph with outputs, got none");
+  if (!graph.sparse_initializer().empty())
+    return emitError(function.getLoc(),
+                     "sparse initializers are not supported");
+
+  llvm::StringSet<> initializers;
+  for (const onnx::TensorProto &tensor : graph.initializer()) {
+    enter("initializer", tensor.name());
+    define(tensor.name(), weights.read(tensor, tensor.name()));
+    initializers.insert(tensor.name());
+  }
+  for (const onnx::ValueInfoProto &input : graph.input())
+    for (const auto &dim : input.type().tensor_type().shape().dim())
+      builder.reserveSymbol(dim.dim_param());
+  // Old files list their weights as inputs too.
+  for (const onnx::ValueInfoProto &input : graph.input())
+    if (!initializers.contains(input.name()))
+      importInput(input);
+  for (auto [index, node] : llvm::enumerate(graph.node())) {
+    if (builder.hasFailed())
+      return failure();
+    importNode(node, index);
+  }
+  importOutputs();
+
+  // Shape arithmetic and folding leave many ops behind that nothing uses.
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+  return failure(builder.hasFailed());
+}
+
+OwningOpRef<ModuleOp> trt::importONNX(std::unique_ptr<llvm::MemoryBuffer> bytes,
+                                      StringRef path, MLIRContext *context) {
+  context->loadDialect<TRTDialect, func::FuncDialect>();
+  Location location =
+      NameLoc::get(StringAttr::get(context, path.empty() ? "model" : path));
+  auto model = std::make_shared<onnx::ModelProto>();
+  if (failed(parseModel(bytes->getBuffer(), *model, location)) ||
+      failed(checkOperators(model->graph(), location)))
+    return nullptr;
+  bytes.reset();
+  FailureOr<int64_t> opset = getOpset(*model, location);
+  if (failed(opset))
+    return nullptr;
+
+  OwningOpRef<ModuleOp> module = ModuleOp::create(location);
+  auto function = func::FuncOp::create(location, "main",
+                                       FunctionType::get(context, {}, {}));
+  module->push_back(function);
+  if (failed(GraphImporter(model, path, *opset, function).run()) ||
+      failed(verify(*module)))
+    return nullptr;
+  return module;
+}

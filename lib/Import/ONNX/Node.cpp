@@ -1,0 +1,147 @@
+//===- Node.cpp - One ONNX node, as its operator sees it ------------------===//
+
+#include "Node.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+#include <onnx-ml.pb.h>
+
+using onnx::AttributeProto;
+
+namespace mlir::trt::importer {
+
+size_t Node::getNumOutputs() const { return proto.output_size(); }
+
+Tensor Node::optionalInput(size_t index) {
+  readInputs.insert(index);
+  return index < inputs.size() ? inputs[index] : Tensor();
+}
+
+Tensor Node::input(size_t index) {
+  Tensor tensor = optionalInput(index);
+  return tensor ? tensor : fail("expected input ", index, ", got none");
+}
+
+bool Node::has(StringRef name) const {
+  return llvm::any_of(proto.attribute(), [&](const AttributeProto &attribute) {
+    return attribute.name() == name;
+  });
+}
+
+const AttributeProto *Node::find(StringRef name, int type, bool isRequired) {
+  readAttributes.insert(name);
+  for (const AttributeProto &attribute : proto.attribute()) {
+    if (attribute.name() != name)
+      continue;
+    if (attribute.type() == type)
+      return &attribute;
+    fail(
+        "expected attribute '", name, "' of type ",
+        AttributeProto::AttributeType_Name(AttributeProto::AttributeType(type)),
+        ", got ", AttributeProto::AttributeType_Name(attribute.type()));
+  }
+  if (isRequired)
+    fail("expected attribute '", name, "', got none");
+  return nullptr;
+}
+
+int64_t Node::getInt(StringRef name, std::optional<int64_t> fallback) {
+  const auto *attribute = find(name, AttributeProto::INT, !fallback);
+  return attribute ? attribute->i() : fallback.value_or(0);
+}
+
+float Node::getFloat(StringRef name, std::optional<float> fallback) {
+  const auto *attribute = find(name, AttributeProto::FLOAT, !fallback);
+  return attribute ? attribute->f() : fallback.value_or(0);
+}
+
+SmallVector<int64_t>
+Node::getInts(StringRef name, std::optional<SmallVector<int64_t>> fallback) {
+  if (const auto *attribute = find(name, AttributeProto::INTS, !fallback))
+    return {attribute->ints().begin(), attribute->ints().end()};
+  return fallback.value_or(SmallVector<int64_t>());
+}
+
+SmallVector<float> Node::getFloats(StringRef name) {
+  if (const auto *attribute =
+          find(name, AttributeProto::FLOATS, /*isRequired=*/true))
+    return {attribute->floats().begin(), attribute->floats().end()};
+  return {};
+}
+
+Tensor Node::getTensor(StringRef name) {
+  const auto *attribute =
+      find(name, AttributeProto::TENSOR, /*isRequired=*/true);
+  return weights.read(attribute ? attribute->t()
+                                : onnx::TensorProto::default_instance(),
+                      proto.output().empty() ? name : proto.output(0));
+}
+
+StringRef Node::getChoice(StringRef name, ArrayRef<StringRef> choices) {
+  const auto *attribute =
+      find(name, AttributeProto::STRING, /*isRequired=*/false);
+  if (attribute && llvm::is_contained(choices, attribute->s()))
+    return attribute->s();
+  if (attribute && !attribute->s().empty())
+    fail("expected '", name, "' to be '", llvm::join(choices, "' or '"),
+         "', got '", attribute->s(), "'");
+  return choices.front();
+}
+
+void Node::ignore(ArrayRef<StringRef> names) {
+  readAttributes.insert_range(names);
+}
+
+std::optional<Dims> Node::getList(StringRef name, int64_t since, size_t index) {
+  if (opset >= since) {
+    Tensor list = optionalInput(index);
+    return list ? std::optional(builder.readElements(list)) : std::nullopt;
+  }
+  if (!has(name))
+    return std::nullopt;
+  return llvm::to_vector_of<Dim, 4>(getInts(name));
+}
+
+Dim Node::readScalar(size_t index) {
+  Dims elements = builder.readElements(input(index));
+  if (elements.size() == 1)
+    return elements.front();
+  fail("expected one element in input ", index, ", got ", elements.size());
+  return 0;
+}
+
+FailureOr<int64_t> Node::resolveAxis(int64_t axis, int64_t rank) {
+  if (axis >= -rank && axis < rank)
+    return axis < 0 ? axis + rank : axis;
+  fail("expected an axis in [", -rank, ", ", rank, "), got ", axis);
+  return failure();
+}
+
+Axes Node::resolveAxes(ArrayRef<Dim> axes, int64_t rank) {
+  Axes resolved;
+  for (const Dim &given : axes) {
+    if (!given.isConstant()) {
+      fail("expected constant axes, got some that are computed at run time");
+      return {};
+    }
+    FailureOr<int64_t> axis = resolveAxis(given.getConstantTerm(), rank);
+    if (failed(axis) || llvm::is_contained(resolved, *axis)) {
+      fail("expected distinct axes, got ", toString(axes));
+      return {};
+    }
+    resolved.push_back(*axis);
+  }
+  return resolved;
+}
+
+void Node::checkAllRead() {
+  for (auto [index, input] : llvm::enumerate(inputs))
+    if (input && !readInputs.contains(index))
+      fail("input ", index, " is not supported in opset ", opset);
+  for (const AttributeProto &attribute : proto.attribute())
+    if (!readAttributes.contains(attribute.name()))
+      fail("attribute '", attribute.name(), "' is not supported in opset ",
+           opset);
+}
+
+} // namespace mlir::trt::importer

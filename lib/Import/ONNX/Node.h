@@ -1,0 +1,111 @@
+//===- Node.h - One ONNX node, as its operator sees it ----------*- C++ -*-===//
+
+#ifndef TRT_LIB_IMPORT_ONNX_NODE_H
+#define TRT_LIB_IMPORT_ONNX_NODE_H
+
+#include "Builder.h"
+#include "Weights.h"
+
+#include "llvm/ADT/StringMap.h"
+
+#include <functional>
+
+namespace onnx {
+class AttributeProto;
+class NodeProto;
+} // namespace onnx
+
+namespace mlir::trt::importer {
+
+/// Reads a node's inputs and attributes. What is missing or malformed fails the
+/// builder, and reads as a harmless value.
+class Node {
+public:
+  /// `inputs` are null where the node leaves one out.
+  Node(const onnx::NodeProto &proto, int64_t opset, ArrayRef<Tensor> inputs,
+       Builder &builder, WeightReader &weights)
+      : builder(builder), opset(opset), proto(proto), inputs(inputs),
+        weights(weights) {}
+
+  template <typename... Parts>
+  Tensor fail(const Parts &...parts) {
+    return builder.fail(parts...);
+  }
+
+  size_t getNumInputs() const { return inputs.size(); }
+  size_t getNumOutputs() const;
+  Tensor input(size_t index);
+  /// Null if the node leaves the input out.
+  Tensor optionalInput(size_t index);
+
+  bool has(StringRef name) const;
+  /// Without a fallback, the attribute is required.
+  int64_t getInt(StringRef name, std::optional<int64_t> fallback = {});
+  float getFloat(StringRef name, std::optional<float> fallback = {});
+  SmallVector<int64_t>
+  getInts(StringRef name, std::optional<SmallVector<int64_t>> fallback = {});
+  SmallVector<float> getFloats(StringRef name);
+  Tensor getTensor(StringRef name);
+  /// A string attribute that is one of `choices`, by default the first.
+  StringRef getChoice(StringRef name, ArrayRef<StringRef> choices);
+  /// Accepts attributes that cannot change the result.
+  void ignore(ArrayRef<StringRef> names);
+
+  /// Integers that opsets before `since` give as the attribute `name`, and
+  /// later ones as input `index`.
+  std::optional<Dims> getList(StringRef name, int64_t since, size_t index);
+  /// Input `index`, which holds one integer.
+  Dim readScalar(size_t index);
+
+  /// Counts `axis` from the front. Fails unless it is one of `rank` axes.
+  FailureOr<int64_t> resolveAxis(int64_t axis, int64_t rank);
+  /// The same for distinct constants. Empty on failure.
+  Axes resolveAxes(ArrayRef<Dim> axes, int64_t rank);
+
+  /// Fails if the operator did not read some input or attribute, which a later
+  /// opset may have added: leaving it out could change the result.
+  void checkAllRead();
+
+  Builder &builder;
+  const int64_t opset;
+
+private:
+  const onnx::AttributeProto *find(StringRef name, int type, bool isRequired);
+
+  const onnx::NodeProto &proto;
+  ArrayRef<Tensor> inputs;
+  WeightReader &weights;
+  llvm::SmallDenseSet<size_t> readInputs;
+  llvm::StringSet<> readAttributes;
+};
+
+/// The outputs of a node, which nothing reads if the builder has failed.
+struct Results : SmallVector<Tensor, 1> {
+  using SmallVector::SmallVector;
+  Results(Tensor only) { push_back(only); } // NOLINT(*-explicit-*)
+};
+
+using Operator = std::function<Results(Node &)>;
+using Operators = llvm::StringMap<Operator>;
+
+void addContractionOperators(Operators &operators);
+void addIndexOperators(Operators &operators);
+void addNormalizationOperators(Operators &operators);
+void addPointwiseOperators(Operators &operators);
+void addReductionOperators(Operators &operators);
+void addShapeOperators(Operators &operators);
+void addViewOperators(Operators &operators);
+
+/// An operator that applies `formula(x, node)` to its first input, with narrow
+/// floats computed in f32.
+template <typename Formula>
+Operator widened(Formula formula) {
+  return [formula](Node &node) {
+    Tensor x = node.input(0);
+    return formula(x.widen(), node).cast(x.elementType());
+  };
+}
+
+} // namespace mlir::trt::importer
+
+#endif // TRT_LIB_IMPORT_ONNX_NODE_H
