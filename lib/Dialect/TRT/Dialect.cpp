@@ -11,6 +11,21 @@ using namespace mlir::trt;
 #include "trt/Dialect/TRT/TRTEnums.cpp.inc"
 #include "trt/Dialect/TRT/TRTInterfaces.cpp.inc"
 
+/// Owns a vector, because the context's arena would not destroy the Dims.
+struct trt::detail::ShapeAttrStorage : AttributeStorage {
+  using KeyTy = ArrayRef<Dim>;
+  explicit ShapeAttrStorage(KeyTy key) : dims(key) {}
+  bool operator==(KeyTy key) const { return key == KeyTy(dims); }
+  static ShapeAttrStorage *construct(AttributeStorageAllocator &allocator,
+                                     KeyTy key) {
+    return new (allocator.allocate<ShapeAttrStorage>()) ShapeAttrStorage(key);
+  }
+
+  Dims dims;
+};
+
+ArrayRef<Dim> ShapeAttr::getDims() const { return getImpl()->dims; }
+
 #define GET_ATTRDEF_CLASSES
 #include "trt/Dialect/TRT/TRTAttributes.cpp.inc"
 

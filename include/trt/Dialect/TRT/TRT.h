@@ -15,6 +15,10 @@
 
 namespace mlir::trt {
 
+namespace detail {
+struct ShapeAttrStorage;
+} // namespace detail
+
 /// The classes of ops that decide fusion; TRTBase.td describes them.
 template <typename Op>
 class Pointwise : public OpTrait::TraitBase<Op, Pointwise> {};

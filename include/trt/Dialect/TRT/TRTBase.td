@@ -27,12 +27,6 @@ def TRT_Dialect : Dialect {
 
 def TRT_DimParameter : AttrParameter<"::mlir::trt::Dim", "a symbolic integer">;
 
-// The storage owns a vector, because a Dim has a destructor.
-def TRT_DimsParameter
-    : AttrParameter<"::llvm::ArrayRef<::mlir::trt::Dim>", "symbolic integers"> {
-  let cppStorageType = "::mlir::trt::Dims";
-}
-
 def TRT_DimAttr : AttrDef<TRT_Dialect, "Dim"> {
   let mnemonic = "dim";
   let summary = "A symbolic integer";
@@ -52,7 +46,8 @@ def TRT_ShapeAttr : AttrDef<TRT_Dialect, "Shape",
     [DeclareAttrInterfaceMethods<VerifiableTensorEncoding>]> {
   let mnemonic = "shape";
   let summary = "A list of symbolic integers";
-  let parameters = (ins TRT_DimsParameter:$dims);
+  let parameters = (ins "::llvm::ArrayRef<::mlir::trt::Dim>":$dims);
+  let genStorageClass = 0;
   let hasCustomAssemblyFormat = 1;
   let returnType = "::llvm::ArrayRef<::mlir::trt::Dim>";
   let convertFromStorage = "$_self.getDims()";
