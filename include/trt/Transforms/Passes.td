@@ -12,6 +12,10 @@ class NetworkPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
 
 def SpecializeShapesPass : NetworkPass<"trt-specialize-shapes"> {
   let summary = "Name every dynamic size and infer all types again";
+  let options = [
+    ListOption<"profiles", "profiles", "std::string",
+               "Profiles, each like 'x:1x3:2x3:8x3;y:1:2:8' (min, opt, max)">,
+  ];
 }
 
 def InsertAssertsPass : NetworkPass<"trt-insert-asserts"> {

@@ -1,0 +1,419 @@
+//===- RaiseIdioms.cpp - Spelled-out layers, and batch norms --------------===//
+
+#include "trt/Dialect/TRT/Constants.h"
+#include "trt/Dialect/TRT/TRT.h"
+#include "trt/Transforms/Passes.h"
+
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/ADT/SetVector.h"
+
+#include <array>
+#include <cmath>
+#include <map>
+#include <numbers>
+
+namespace mlir::trt {
+#define GEN_PASS_DEF_RAISEIDIOMSPASS
+#include "trt/Transforms/Passes.h.inc"
+} // namespace mlir::trt
+
+using namespace mlir;
+using namespace mlir::trt;
+using Kind = ElementwiseKind;
+
+/// The op that defines `value`, if it is an `Op` of that kind.
+template <typename Op, typename OpKind>
+static Op match(Value value, OpKind kind) {
+  auto op = value.getDefiningOp<Op>();
+  return op && op.getKind() == kind ? op : nullptr;
+}
+
+static std::array<std::pair<Value, Value>, 2> getBothOrders(ElementwiseOp op) {
+  return {{{op.getLhs(), op.getRhs()}, {op.getRhs(), op.getLhs()}}};
+}
+
+//===----------------------------------------------------------------------===//
+// GELU
+//
+// Exporters associate its products in many ways, so these patterns multiply
+// them out and compare coefficients.
+//===----------------------------------------------------------------------===//
+
+/// Coefficients by the powers of two variables.
+using Polynomial = std::map<std::pair<int, int>, double>;
+
+/// No spelling nests deeper than this, inside or around its erf or tanh.
+constexpr int kMaxDepth = 6;
+
+static Polynomial multiply(const Polynomial &a, const Polynomial &b) {
+  Polynomial result;
+  for (auto [p, x] : a)
+    for (auto [q, y] : b)
+      result[{p.first + q.first, p.second + q.second}] += x * y;
+  return result;
+}
+
+/// `value` as a polynomial in `x` and `y`.
+static std::optional<Polynomial> expand(Value value, Value x, Value y,
+                                        int depth = 0) {
+  if (value == x || value == y)
+    return Polynomial{{{value == x, value == y}, 1}};
+  if (std::optional<double> constant = getSplatValue(value))
+    return Polynomial{{{0, 0}, *constant}};
+  auto op = value.getDefiningOp<ElementwiseOp>();
+  if (!op || depth == kMaxDepth)
+    return std::nullopt;
+  std::optional<Polynomial> a = expand(op.getLhs(), x, y, depth + 1);
+  std::optional<Polynomial> b = a ? expand(op.getRhs(), x, y, depth + 1) : a;
+  if (!b)
+    return std::nullopt;
+
+  std::optional<double> constant = getSplatValue(op.getRhs());
+  if (op.getKind() == Kind::mul)
+    return multiply(*a, *b);
+  if (op.getKind() == Kind::div && constant)
+    return multiply(*a, {{{0, 0}, 1 / *constant}});
+  if (op.getKind() == Kind::pow && (constant == 2 || constant == 3))
+    return multiply(*a, constant == 2 ? *a : multiply(*a, *a));
+  if (op.getKind() != Kind::add)
+    return std::nullopt;
+  for (auto [powers, coefficient] : *b)
+    (*a)[powers] += coefficient;
+  return a;
+}
+
+/// Whether `value` is `expected`, but for the rounding of its constants.
+static bool isPolynomial(Value value, Value x, Value y,
+                         const Polynomial &expected) {
+  auto type = cast<FloatType>(getElementTypeOrSelf(x));
+  // Models write these constants with as few as six digits.
+  double tolerance =
+      std::max(type.isF64() ? 0 : 1e-5,
+               std::ldexp(4.0, -static_cast<int>(type.getFPMantissaWidth())));
+  std::optional<Polynomial> actual = expand(value, x, y);
+  return actual && llvm::equal(*actual, expected, [&](auto a, auto b) {
+           return a.first == b.first &&
+                  std::abs(a.second / b.second - 1) <= tolerance;
+         });
+}
+
+/// Finds the `x` of which `argument` is the polynomial `expected`.
+static Value findVariable(Value argument, const Polynomial &expected) {
+  Value x = argument;
+  for (int depth = 0; depth < kMaxDepth; ++depth) {
+    auto op = x.getDefiningOp<ElementwiseOp>();
+    if (!op)
+      break;
+    x = getSplatValue(op.getLhs()) ? op.getRhs() : op.getLhs();
+    if (isPolynomial(argument, x, nullptr, expected))
+      return x;
+  }
+  return nullptr;
+}
+
+/// Finds `x / 2 * (1 + gate)` among the ops that depend on `value`.
+static Operation *findGated(Value value, Value x, Value gate, int depth = 0) {
+  for (Operation *user : value.getUsers()) {
+    auto op = dyn_cast<ElementwiseOp>(user);
+    if (!op || depth == kMaxDepth)
+      continue;
+    if (op.getType() == x.getType() &&
+        isPolynomial(op, x, gate, {{{1, 0}, 0.5}, {{1, 1}, 0.5}}))
+      return op;
+    if (Operation *found = findGated(op, x, gate, depth + 1))
+      return found;
+  }
+  return nullptr;
+}
+
+static LogicalResult raiseGelu(Operation *gate, const Polynomial &argument,
+                               ActivationKind kind, PatternRewriter &rewriter) {
+  Value x = findVariable(gate->getOperand(0), argument);
+  Operation *gelu =
+      x ? findGated(gate->getResult(0), x, gate->getResult(0)) : nullptr;
+  if (!gelu)
+    return failure();
+  rewriter.setInsertionPoint(gelu);
+  rewriter.replaceOpWithNewOp<ActivationOp>(gelu, kind, x);
+  return success();
+}
+
+static LogicalResult raiseErfGelu(UnaryOp op, PatternRewriter &rewriter) {
+  if (op.getKind() != UnaryKind::erf)
+    return failure();
+  return raiseGelu(op, {{{1, 0}, 1 / std::numbers::sqrt2}},
+                   ActivationKind::gelu_erf, rewriter);
+}
+
+static LogicalResult raiseTanhGelu(ActivationOp op, PatternRewriter &rewriter) {
+  if (op.getKind() != ActivationKind::tanh)
+    return failure();
+  double slope = std::sqrt(2 / std::numbers::pi);
+  return raiseGelu(op, {{{1, 0}, slope}, {{3, 0}, slope * 0.044715}},
+                   ActivationKind::gelu_tanh, rewriter);
+}
+
+/// A multiplication is far cheaper than a power, and squares have one spelling.
+static LogicalResult expandPower(ElementwiseOp op, PatternRewriter &rewriter) {
+  Value x = op.getLhs();
+  if (op.getKind() != Kind::pow || x.getType() != op.getType())
+    return failure();
+  std::optional<double> exponent = getSplatValue(op.getRhs());
+  if (exponent != 2 && exponent != 3)
+    return failure();
+  Value rest = exponent == 2 ? x
+                             : ElementwiseOp::create(rewriter, op.getLoc(),
+                                                     Kind::mul, x, x);
+  rewriter.replaceOpWithNewOp<ElementwiseOp>(op, Kind::mul, rest, x);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Normalization and softmax
+//===----------------------------------------------------------------------===//
+
+/// The `x` of `sqrt(x)`, or null.
+static Value matchRoot(Value value) {
+  if (auto root = match<UnaryOp>(value, UnaryKind::sqrt))
+    return root.getInput();
+  auto power = match<ElementwiseOp>(value, Kind::pow);
+  return power && getSplatValue(power.getRhs()) == 0.5 ? power.getLhs()
+                                                       : nullptr;
+}
+
+/// The `x` of `1 / sqrt(x)`, or null.
+static Value matchInverseRoot(Value value) {
+  if (auto inverse = match<UnaryOp>(value, UnaryKind::recip))
+    return matchRoot(inverse.getInput());
+  if (auto inverse = match<ElementwiseOp>(value, Kind::div))
+    return getSplatValue(inverse.getLhs()) == 1 ? matchRoot(inverse.getRhs())
+                                                : nullptr;
+  auto power = match<ElementwiseOp>(value, Kind::pow);
+  return power && getSplatValue(power.getRhs()) == -0.5 ? power.getLhs()
+                                                        : nullptr;
+}
+
+/// The `x` of `x - reduce(x)`, or null.
+static Value matchShifted(Value value, ReduceKind kind,
+                          ArrayRef<int64_t> axes) {
+  auto difference = match<ElementwiseOp>(value, Kind::sub);
+  auto reduce =
+      difference ? match<ReduceOp>(difference.getRhs(), kind) : nullptr;
+  return reduce && reduce.getAxes() == axes &&
+                 reduce.getInput() == difference.getLhs()
+             ? difference.getLhs()
+             : nullptr;
+}
+
+/// Replaces `op`, which is `d / sqrt(radicand)`, if that normalizes `d`.
+static LogicalResult raiseQuotient(ElementwiseOp op, Value d, Value radicand,
+                                   PatternRewriter &rewriter) {
+  auto sum = radicand ? match<ElementwiseOp>(radicand, Kind::add) : nullptr;
+  if (!sum || d.getType() != op.getType())
+    return failure();
+  for (auto [variance, constant] : getBothOrders(sum)) {
+    std::optional<double> epsilon = getSplatValue(constant);
+    auto mean = match<ReduceOp>(variance, ReduceKind::mean);
+    auto square =
+        mean ? match<ElementwiseOp>(mean.getInput(), Kind::mul) : nullptr;
+    if (!square || square.getLhs() != square.getRhs() || !epsilon ||
+        static_cast<float>(*epsilon) != *epsilon)
+      continue;
+    // Some exports subtract the mean twice, once for each use.
+    Value x = matchShifted(d, ReduceKind::mean, mean.getAxes());
+    if (square.getLhs() != d &&
+        (!x ||
+         x != matchShifted(square.getLhs(), ReduceKind::mean, mean.getAxes())))
+      continue;
+    rewriter.replaceOpWithNewOp<NormalizeOp>(
+        op, x ? x : d, mean.getAxes(), APFloat(static_cast<float>(*epsilon)),
+        /*rms=*/!x);
+    return success();
+  }
+  return failure();
+}
+
+static LogicalResult raiseNormalize(ElementwiseOp op,
+                                    PatternRewriter &rewriter) {
+  if (op.getKind() == Kind::div)
+    return raiseQuotient(op, op.getLhs(), matchRoot(op.getRhs()), rewriter);
+  if (op.getKind() == Kind::mul)
+    for (auto [d, factor] : getBothOrders(op))
+      if (succeeded(raiseQuotient(op, d, matchInverseRoot(factor), rewriter)))
+        return success();
+  return failure();
+}
+
+static LogicalResult raiseSoftmax(ElementwiseOp op, PatternRewriter &rewriter) {
+  auto exp = match<UnaryOp>(op.getLhs(), UnaryKind::exp);
+  auto sum = match<ReduceOp>(op.getRhs(), ReduceKind::sum);
+  if (op.getKind() != Kind::div || !exp || !sum ||
+      sum.getInput() != op.getLhs() || sum.getAxes().size() != 1)
+    return failure();
+  Value x = matchShifted(exp.getInput(), ReduceKind::max, sum.getAxes());
+  rewriter.replaceOpWithNewOp<SoftmaxOp>(op, x ? x : exp.getInput(),
+                                         sum.getAxes().front());
+  return success();
+}
+
+static LogicalResult raiseGlobalPool(PoolOp op, PatternRewriter &rewriter) {
+  SmallVector<int64_t> axes;
+  for (auto [axis, size] : llvm::enumerate(getDims(op.getInput()))) {
+    if (op.getPadBefore()[axis] != 0 || op.getPadAfter()[axis] != 0)
+      return failure();
+    if (size == op.getWindow()[axis] && size != 1)
+      axes.push_back(axis);
+    else if (op.getWindow()[axis] != 1 ||
+             (op.getStrides()[axis] != 1 && size != 1))
+      return failure();
+  }
+  if (axes.empty() || llvm::any_of(axes, [&](int64_t axis) {
+        return op.getDilations()[axis] != 1;
+      }))
+    return failure();
+  rewriter.replaceOpWithNewOp<ReduceOp>(
+      op, op.getKind() == PoolKind::max ? ReduceKind::max : ReduceKind::mean,
+      op.getInput(), axes);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Batch-norm folding
+//===----------------------------------------------------------------------===//
+
+/// Whether the builder can compute `value` once and for all.
+static bool isConstantExpression(Value value) {
+  SetVector<Value> worklist;
+  worklist.insert(value);
+  for (size_t i = 0; i < worklist.size(); ++i) {
+    Operation *op = worklist[i].getDefiningOp();
+    if (!op || !cast<ShapedType>(worklist[i].getType()).hasStaticShape())
+      return false;
+    // A slice at a symbolic start has a static shape, but changing contents.
+    WalkResult symbolic = op->getAttrDictionary().walk([](ShapeAttr shape) {
+      return WalkResult(success(
+          llvm::all_of(shape.getDims(), std::mem_fn(&Dim::isConstant))));
+    });
+    if (symbolic.wasInterrupted())
+      return false;
+    worklist.insert_range(op->getOperands());
+  }
+  return true;
+}
+
+namespace {
+
+/// `product + bias`, where `product` has constant weights and `bias` is a
+/// constant or null.
+struct LinearLayer {
+  Operation *product;
+  Value bias;
+};
+
+} // namespace
+
+/// Matches only what nothing else uses. Narrow weights stay as they are, since
+/// scaling could overflow them and would round them again.
+static Operation *matchProduct(Value value) {
+  Operation *op = value.getDefiningOp();
+  Type type = getElementTypeOrSelf(value);
+  return isa_and_present<ConvolutionOp, MatMulOp>(op) && value.hasOneUse() &&
+                 (type.isF32() || type.isF64()) &&
+                 isConstantExpression(op->getOperand(1))
+             ? op
+             : nullptr;
+}
+
+static std::optional<LinearLayer> matchLinearLayer(Value value) {
+  if (Operation *product = matchProduct(value))
+    return LinearLayer{product, nullptr};
+  if (auto sum = match<ElementwiseOp>(value, Kind::add);
+      sum && value.hasOneUse())
+    for (auto [term, bias] : getBothOrders(sum))
+      if (Operation *product = matchProduct(term);
+          product && isConstantExpression(bias))
+        return LinearLayer{product, bias};
+  return std::nullopt;
+}
+
+/// The shape in which `factor` scales the weights of `product` as it would
+/// scale the result. That needs it to vary only with the output channel.
+static std::optional<Dims> getShapeForWeights(Operation *product,
+                                              Value factor) {
+  auto convolution = dyn_cast<ConvolutionOp>(product);
+  Dims shape = getDims(factor);
+  size_t channel =
+      convolution && !convolution.getChannelsLast() ? 1 : shape.size() - 1;
+  if (trt::product(shape) != shape[channel])
+    return std::nullopt;
+  if (convolution)
+    std::swap(shape.front(), shape[channel]);
+  return shape;
+}
+
+/// Moves `op`, which combines `layer` with `constant`, into the layer's
+/// constants.
+static LogicalResult absorbConstant(ElementwiseOp op, LinearLayer layer,
+                                    Value constant, PatternRewriter &rewriter) {
+  auto combine = [&](Kind kind, Value a, Value b) -> Value {
+    return ElementwiseOp::create(rewriter, op.getLoc(), kind, a, b);
+  };
+  Kind kind = op.getKind();
+  Value result = layer.product->getResult(0);
+  if (kind == Kind::mul || kind == Kind::div) {
+    std::optional<Dims> shape = getShapeForWeights(layer.product, constant);
+    if (!shape)
+      return failure();
+    Value factor = ReshapeOp::create(rewriter, op.getLoc(), constant, *shape);
+    Value weights = combine(kind, layer.product->getOperand(1), factor);
+    Operation *scaled = rewriter.clone(*layer.product);
+    rewriter.modifyOpInPlace(scaled, [&] { scaled->setOperand(1, weights); });
+    result = scaled->getResult(0);
+  } else if (!layer.bias) {
+    if (kind == Kind::add)
+      return failure();
+    Value negated =
+        UnaryOp::create(rewriter, op.getLoc(), UnaryKind::neg, constant);
+    result = combine(Kind::add, result, negated);
+  }
+  if (layer.bias)
+    result = combine(Kind::add, result, combine(kind, layer.bias, constant));
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
+static LogicalResult foldIntoLinearLayer(ElementwiseOp op,
+                                         PatternRewriter &rewriter) {
+  bool commutes = op.getKind() == Kind::add || op.getKind() == Kind::mul;
+  if (!commutes && op.getKind() != Kind::sub && op.getKind() != Kind::div)
+    return failure();
+  for (auto [value, constant] : getBothOrders(op)) {
+    std::optional<LinearLayer> layer = matchLinearLayer(value);
+    if (layer && layer->product->getResult(0).getType() == op.getType() &&
+        isConstantExpression(constant))
+      return absorbConstant(op, *layer, constant, rewriter);
+    if (!commutes)
+      break;
+  }
+  return failure();
+}
+
+namespace {
+struct RaiseIdioms : trt::impl::RaiseIdiomsPassBase<RaiseIdioms> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    patterns.add(raiseErfGelu).add(raiseTanhGelu).add(expandPower);
+    patterns.add(raiseNormalize).add(raiseSoftmax).add(raiseGlobalPool);
+    patterns.add(foldIntoLinearLayer);
+    for (RegisteredOperationName name :
+         getContext().getRegisteredOperationsByDialect(
+             TRTDialect::getDialectNamespace()))
+      name.getCanonicalizationPatterns(patterns, &getContext());
+    if (failed(applyPatternsGreedily(
+            getOperation(), std::move(patterns),
+            GreedyRewriteConfig().setUseTopDownTraversal())))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,313 @@
+//===- SpecializeShapes.cpp - Bounding sizes by profiles ------------------===//
+
+#include "trt/Dialect/TRT/TRT.h"
+#include "trt/Transforms/Passes.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <map>
+
+namespace mlir::trt {
+#define GEN_PASS_DEF_SPECIALIZESHAPESPASS
+#include "trt/Transforms/Passes.h.inc"
+} // namespace mlir::trt
+
+using namespace mlir;
+using namespace mlir::trt;
+
+namespace {
+
+/// What one profile says about one symbol, and where it says so.
+struct SymbolRange {
+  int64_t min, opt, max;
+  std::string origin;
+};
+using SymbolRanges = std::map<std::string, SymbolRange>;
+
+/// What each symbol in scope becomes.
+using Bindings = llvm::StringMap<Dim>;
+
+} // namespace
+
+static std::string getInputName(func::FuncOp network, BlockArgument input) {
+  unsigned index = input.getArgNumber();
+  auto name = network.getArgAttrOfType<StringAttr>(index, kNameAttr);
+  return name ? name.str() : "arg" + std::to_string(index);
+}
+
+static void nameUnnamedSizes(func::FuncOp network) {
+  llvm::StringSet<> taken;
+  auto reserve = [&](ArrayRef<Dim> dims) {
+    for (const Dim &dim : dims)
+      dim.walkSymbols([&](const Atom &symbol) { taken.insert(symbol.name); });
+  };
+  for (Value input : network.getArguments())
+    reserve(getDims(input));
+  network.walk([&](ReadDimsOp op) { reserve(op.getSymbols()); });
+
+  for (BlockArgument input : network.getArguments()) {
+    if (isa_and_present<ShapeAttr>(
+            cast<RankedTensorType>(input.getType()).getEncoding()))
+      continue;
+    Dims dims = getDims(input);
+    for (auto [axis, dim] : llvm::enumerate(dims)) {
+      if (dim.isConstant())
+        continue;
+      std::string name =
+          getInputName(network, input) + "_" + std::to_string(axis);
+      while (!taken.insert(name).second)
+        name += '_';
+      dim = Dim::symbol(name);
+    }
+    input.setType(getTensorType(dims, getElementTypeOrSelf(input)));
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Profiles
+//===----------------------------------------------------------------------===//
+
+static std::string describe(const SymbolRange &range) {
+  return llvm::formatv("min {0}, opt {1} and max {2} on {3}", range.min,
+                       range.opt, range.max, range.origin);
+}
+
+static LogicalResult readRange(const Dim &size, const SymbolRange &range,
+                               SymbolRanges &ranges,
+                               function_ref<InFlightDiagnostic()> emitError) {
+  if (range.min < 0 || range.min > range.opt || range.opt > range.max)
+    return emitError() << "expected 0 <= min <= opt <= max, got "
+                       << describe(range);
+  Interval allowed = size.getRange();
+  if (range.min < allowed.min || range.max > allowed.max)
+    return emitError() << "expected "
+                       << (size.isConstant()
+                               ? "the network's fixed size " + size.str()
+                               : llvm::formatv("sizes from {0} to {1}",
+                                               allowed.min, allowed.max)
+                                     .str())
+                       << ", got " << describe(range);
+
+  const Atom *symbol = size.getSymbol();
+  if (!symbol)
+    return success();
+  const SymbolRange &first =
+      ranges.try_emplace(symbol->name, range).first->second;
+  if (first.min != range.min || first.opt != range.opt ||
+      first.max != range.max)
+    return emitError() << "expected one range for the size '" << symbol->name
+                       << "', got " << describe(first) << ", but "
+                       << describe(range);
+  return success();
+}
+
+static LogicalResult readProfile(func::FuncOp network, const Profile &profile,
+                                 size_t number, SymbolRanges &ranges) {
+  auto emitError = [&] {
+    return mlir::emitError(network.getLoc()) << "profile " << number << ": ";
+  };
+  SmallVector<std::string> names;
+  for (BlockArgument input : network.getArguments())
+    names.push_back(getInputName(network, input));
+
+  for (const auto &[name, shapes] : profile) {
+    auto *found = llvm::find(names, name);
+    if (found == names.end())
+      return emitError() << "expected one of the inputs '"
+                         << llvm::join(names, "', '") << "', got '" << name
+                         << "'";
+    Dims sizes = getDims(network.getArgument(found - names.begin()));
+    for (size_t rank :
+         {shapes.min.size(), shapes.opt.size(), shapes.max.size()})
+      if (rank != sizes.size())
+        return emitError() << "expected shapes of rank " << sizes.size()
+                           << " for input '" << name << "', which is "
+                           << toString(sizes) << ", got rank " << rank;
+    for (auto [axis, size] : llvm::enumerate(sizes)) {
+      SymbolRange range{shapes.min[axis], shapes.opt[axis], shapes.max[axis],
+                        llvm::formatv("axis {0} of input '{1}'", axis, name)};
+      if (failed(readRange(size, range, ranges, emitError)))
+        return failure();
+    }
+  }
+  return success();
+}
+
+/// The smallest interval with all that `profiles` allow for `symbol`.
+static Interval getBounds(const Atom &symbol, ArrayRef<SymbolRanges> profiles) {
+  Interval bounds{Interval::kMax, Interval::kMin};
+  for (const SymbolRanges &ranges : profiles) {
+    auto range = ranges.find(symbol.name);
+    if (range == ranges.end())
+      return symbol.range;
+    bounds = {std::min(bounds.min, range->second.min),
+              std::max(bounds.max, range->second.max)};
+  }
+  return profiles.empty() ? symbol.range : bounds;
+}
+
+//===----------------------------------------------------------------------===//
+// Rewriting
+//===----------------------------------------------------------------------===//
+
+static FailureOr<Dims> substitute(ArrayRef<Dim> dims, const Bindings &bindings,
+                                  Location location) {
+  std::optional<std::string> unbound;
+  Dims result;
+  for (const Dim &dim : dims)
+    result.push_back(dim.substitute([&](const Atom &symbol) {
+      if (!bindings.contains(symbol.name))
+        unbound = symbol.name;
+      return bindings.lookup(symbol.name);
+    }));
+  if (unbound)
+    return emitError(location)
+           << "expected a symbol of an input or of an earlier "
+              "trt.read_dims, got '"
+           << *unbound << "'";
+  return result;
+}
+
+static LogicalResult specializeType(Value value, const Bindings &bindings) {
+  ShapeRule rule(value.getContext(), value.getLoc());
+  FailureOr<Dims> dims = substitute(getDims(value), bindings, value.getLoc());
+  if (failed(dims) || failed(rule.yield(*dims, getElementTypeOrSelf(value))))
+    return failure();
+  value.setType(rule.getResultTypes().front());
+  return success();
+}
+
+static LogicalResult specializeAttributes(Operation *op,
+                                          const Bindings &bindings) {
+  for (NamedAttribute attribute : op->getAttrDictionary()) {
+    auto shape = dyn_cast<ShapeAttr>(attribute.getValue());
+    auto dim = dyn_cast<DimAttr>(attribute.getValue());
+    if (!shape && !dim)
+      continue;
+    FailureOr<Dims> dims =
+        substitute(shape ? Dims(shape.getDims()) : Dims{dim.getValue()},
+                   bindings, op->getLoc());
+    if (failed(dims))
+      return failure();
+    op->setAttr(attribute.getName(),
+                shape ? Attribute(ShapeAttr::get(op->getContext(), *dims))
+                      : DimAttr::get(op->getContext(), dims->front()));
+  }
+  return success();
+}
+
+static LogicalResult specializeOp(Operation *op, Bindings &bindings) {
+  if (auto read = dyn_cast<ReadDimsOp>(op))
+    for (const Dim &symbol : read.getSymbols())
+      if (!bindings.try_emplace(symbol.getSymbol()->name, symbol).second)
+        return emitError(op->getLoc())
+               << "expected a new symbol, got " << symbol.str();
+  if (failed(specializeAttributes(op, bindings)))
+    return failure();
+  if (auto assertion = dyn_cast<AssertOp>(op);
+      assertion && assertion.getCondition() == 0)
+    return emitError(op->getLoc(), assertion.getMessage());
+
+  auto layer = dyn_cast<ShapeRuleOpInterface>(op);
+  if (!layer)
+    return success();
+  ShapeRule rule(op->getContext(), op->getLoc());
+  if (failed(layer.applyShapeRule(rule)))
+    return failure();
+  for (auto [result, type] :
+       llvm::zip_equal(op->getResults(), rule.getResultTypes()))
+    result.setType(type);
+  return success();
+}
+
+static void recordOptimum(func::FuncOp network, ArrayRef<SymbolRanges> profiles,
+                          const Bindings &bindings) {
+  if (profiles.empty() && network->hasAttr(kOptimumAttr))
+    return;
+  Builder builder(network);
+  NamedAttrList optimum;
+  if (!profiles.empty())
+    for (const auto &[name, range] : profiles.front())
+      if (!bindings.at(name).isConstant())
+        optimum.append(name, builder.getI64IntegerAttr(range.opt));
+  network->setAttr(kOptimumAttr, builder.getDictionaryAttr(optimum));
+}
+
+LogicalResult trt::specializeShapes(func::FuncOp network,
+                                    ArrayRef<Profile> profiles) {
+  if (!network.getBody().hasOneBlock() ||
+      !llvm::all_of(network.getArgumentTypes(),
+                    llvm::IsaPred<RankedTensorType>))
+    return emitError(network.getLoc(),
+                     "expected a network of one block on ranked tensors");
+  nameUnnamedSizes(network);
+
+  SmallVector<SymbolRanges> ranges(profiles.size());
+  for (auto [number, profile] : llvm::enumerate(profiles))
+    if (failed(readProfile(network, profile, number, ranges[number])))
+      return failure();
+
+  Bindings bindings;
+  for (Value input : network.getArguments()) {
+    for (const Dim &size : getDims(input))
+      size.walkSymbols([&](const Atom &symbol) {
+        bindings.try_emplace(
+            symbol.name, Dim::symbol(symbol.name, getBounds(symbol, ranges)));
+      });
+    if (failed(specializeType(input, bindings)))
+      return failure();
+  }
+  Block &body = network.front();
+  for (Operation &op : body)
+    if (failed(specializeOp(&op, bindings)))
+      return failure();
+
+  network.setFunctionType(
+      FunctionType::get(network.getContext(), body.getArgumentTypes(),
+                        body.getTerminator()->getOperandTypes()));
+  recordOptimum(network, ranges, bindings);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// The pass
+//===----------------------------------------------------------------------===//
+
+/// Adds `text`, such as "x:1x3:2x3:8x3", to `profile`.
+static LogicalResult parseShapeRange(StringRef text, Profile &profile) {
+  ShapeRange range;
+  for (std::vector<int64_t> *shape : {&range.max, &range.opt, &range.min}) {
+    auto [rest, sizes] = text.rsplit(':');
+    for (StringRef size : llvm::split(sizes, 'x'))
+      if (size.getAsInteger(10, shape->emplace_back()))
+        return failure();
+    text = rest;
+  }
+  profile[text.str()] = range;
+  return success();
+}
+
+namespace {
+struct SpecializeShapes
+    : trt::impl::SpecializeShapesPassBase<SpecializeShapes> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    std::vector<Profile> parsed;
+    for (StringRef profile : profiles) {
+      parsed.emplace_back();
+      for (StringRef range : llvm::split(profile, ';'))
+        if (failed(parseShapeRange(range, parsed.back()))) {
+          emitError(getOperation().getLoc())
+              << "expected 'name:min:opt:max', got '" << range << "'";
+          return signalPassFailure();
+        }
+    }
+    if (failed(specializeShapes(getOperation(), parsed)))
+      signalPassFailure();
+  }
+};
+} // namespace
