@@ -1,2 +1,6 @@
 
 add_subdirectory(Dialect/TRT)
+add_subdirectory(Dialect/Kernel)
+add_subdirectory(Dialect/Plan)
+add_subdirectory(Transforms)
+add_subdirectory(Conversion)

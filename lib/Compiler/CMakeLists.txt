@@ -6,7 +6,9 @@ trt_add_library(TRTCompiler
   Network.cpp
   Parser.cpp
   Pipelines.cpp
+  Weights.cpp
   LINK TRTImportONNX TRTTransforms TRTConversion TRTTarget MLIRParser
+    MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM MLIRSCFToControlFlow
     trt::runtime ${TRT_LLVM_LIBRARIES})
 
 # The one copy of LLVM, which the tools and the Python extension share. Nothing

@@ -1,1 +1,3 @@
 add_subdirectory(TRT)
+add_subdirectory(Kernel)
+add_subdirectory(Plan)

@@ -44,6 +44,12 @@ def PropagateLayoutPass : NetworkPass<"trt-propagate-layout"> {
   let summary = "Make convolutions channels-last and sink the transposes";
 }
 
+def SetTargetPass : Pass<"trt-set-target", "::mlir::ModuleOp"> {
+  let summary = "Record the target that later passes compile for";
+  let options = [Option<"target", "target", "std::string", "", "sm_90 or host">];
+  let dependentDialects = ["::mlir::trt::kernel::KernelDialect"];
+}
+
 def RaiseAttentionPass : NetworkPass<"trt-raise-attention"> {
   let summary = "Turn softmax between two products into kernel.attention";
 }

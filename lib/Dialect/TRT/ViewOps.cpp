@@ -77,9 +77,7 @@ static std::pair<size_t, size_t> findGroup(ArrayRef<Dim> a, ArrayRef<Dim> b) {
   return {a.size(), b.size()};
 }
 
-Dims ReshapeOp::getSourceIndex(ArrayRef<Dim> index) {
-  Dims sourceSizes = getDims(getInput());
-  ArrayRef<Dim> from = sourceSizes, to = getShape();
+Dims mlir::trt::getReshapeIndex(ArrayRef<Dim> index, ArrayRef<Dim> from, ArrayRef<Dim> to) {
   // Trailing axes keep their index even if no group before them can be proved.
   size_t kept = 0;
   while (!from.empty() && !to.empty() && from.back() == to.back()) {
@@ -99,6 +97,10 @@ Dims ReshapeOp::getSourceIndex(ArrayRef<Dim> index) {
   }
   llvm::append_range(source, index.take_back(kept));
   return source;
+}
+
+Dims ReshapeOp::getSourceIndex(ArrayRef<Dim> index) {
+  return getReshapeIndex(index, getDims(getInput()), getShape());
 }
 
 OpFoldResult ReshapeOp::fold(FoldAdaptor adaptor) {

@@ -55,12 +55,18 @@ def TRT_ReadDimsOp : TRT_Op<"read_dims", [MemoryEffects<[MemWrite]>]> {
 def TRT_AssertOp : TRT_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let summary = "Fails the run if a symbolic condition is 0";
   let description = [{
+    Each "{}" in the message stands for the next of `values`.
+
     ```mlir
     trt.assert <is_nonnegative(length - 1)>, "the sequence must not be empty"
     ```
   }];
-  let arguments = (ins TRT_DimAttr:$condition, StrAttr:$message);
-  let assemblyFormat = "$condition `,` $message attr-dict";
+  let arguments = (ins TRT_DimAttr:$condition, StrAttr:$message,
+                       OptionalAttr<TRT_ShapeAttr>:$values);
+  let builders = [OpBuilder<(ins "Dim":$condition, "StringRef":$message), [{
+    build($_builder, $_state, condition, message, nullptr);
+  }]>];
+  let assemblyFormat = "$condition `,` $message (`,` $values^)? attr-dict";
   let hasCanonicalizeMethod = 1;
 }
 

@@ -35,6 +35,9 @@ bool mayBeSameTypes(TypeRange a, TypeRange b);
 Dims getBroadcastIndex(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
                        ArrayRef<Dim> resultSizes);
 
+/// The index into shape `from` of the element at `index` in shape `to`.
+Dims getReshapeIndex(ArrayRef<Dim> index, ArrayRef<Dim> from, ArrayRef<Dim> to);
+
 ParseResult parseDim(AsmParser &parser, Dim &dim);
 
 /// What a shape rule says about one op.

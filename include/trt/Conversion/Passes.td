@@ -1,0 +1,42 @@
+//===- Passes.td - From fusions to machine code ------------*- tablegen -*-===//
+
+#ifndef TRT_CONVERSION_PASSES_TD
+#define TRT_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def ConvertToPlanPass : Pass<"trt-convert-to-plan", "::mlir::ModuleOp"> {
+  let summary = "Turn networks into programs over buffers, and fusions into kernels";
+  let description = [{
+    Each distinct fusion becomes a function in a module of its own, so that the
+    later passes run on kernels side by side.
+  }];
+  let dependentDialects = ["::mlir::trt::plan::PlanDialect"];
+}
+
+class KernelPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+    "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect",
+    "::mlir::trt::kernel::KernelDialect",
+  ];
+}
+
+def ConvertToLinalgPass : KernelPass<"trt-convert-to-linalg"> {
+  let summary = "Say what each layer of a kernel computes, element by element";
+}
+
+def ApplySchedulePass : KernelPass<"kernel-apply-schedule"> {
+  let summary = "Turn a kernel into the program of one thread";
+}
+
+def LowerMathPass : KernelPass<"kernel-lower-math"> {
+  let summary = "Implement functions and narrow types for the target";
+}
+
+def LowerTilesPass : KernelPass<"kernel-lower-tiles"> {
+  let summary = "Turn tile instructions into PTX";
+}
+
+#endif // TRT_CONVERSION_PASSES_TD

@@ -1,0 +1,45 @@
+//===- Hopper.h - The resources of an H100 ----------------------*- C++ -*-===//
+//
+// What both the choice of a schedule and its code must agree on.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TRT_DIALECT_KERNEL_HOPPER_H
+#define TRT_DIALECT_KERNEL_HOPPER_H
+
+#include <algorithm>
+#include <cstdint>
+
+namespace mlir::trt::hopper {
+
+/// Of the SXM card. Kernels are right with any number, and fastest with this.
+constexpr int64_t kMultiprocessors = 132;
+
+/// The shared memory that each of `resident` blocks may use for tiles. The
+/// system takes 1 KiB of a block's share, and barriers take up to as much.
+constexpr int64_t getTileMemory(int64_t resident) {
+  return (228 / resident - 2) * 1024;
+}
+
+/// The producer is one warp, unless consumers need more registers than an even
+/// share: only a whole warpgroup can give up its own.
+constexpr int64_t getThreads(int64_t warpgroups, int64_t resident) {
+  return 128 * warpgroups + (warpgroups > 1 && resident == 1 ? 128 : 32);
+}
+
+constexpr int64_t getProducerRegisters(int64_t warpgroups) {
+  return warpgroups == 2 ? 40 : 32;
+}
+
+/// Each quarter of a multiprocessor has 512 registers a lane.
+constexpr int64_t getConsumerRegisters(int64_t warpgroups, int64_t resident) {
+  int64_t threads = getThreads(warpgroups, resident);
+  int64_t share = 512 / ((threads / 32 * resident + 3) / 4) / 8 * 8;
+  if (threads % 128 == 0)
+    share += (share - getProducerRegisters(warpgroups)) / warpgroups / 8 * 8;
+  return std::min<int64_t>(share, 248);
+}
+
+} // namespace mlir::trt::hopper
+
+#endif // TRT_DIALECT_KERNEL_HOPPER_H

@@ -1,0 +1,72 @@
+//===- Kernel.h - The kernel dialect ----------------------------*- C++ -*-===//
+
+#ifndef TRT_DIALECT_KERNEL_KERNEL_H
+#define TRT_DIALECT_KERNEL_KERNEL_H
+
+#include "trt/Dialect/TRT/TRT.h"
+
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+
+#include "trt/Dialect/Kernel/KernelDialect.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "trt/Dialect/Kernel/KernelAttributes.h.inc"
+
+#define GET_OP_CLASSES
+#include "trt/Dialect/Kernel/KernelOps.h.inc"
+
+namespace mlir::trt::kernel {
+
+/// On a module or function: "sm_90" or "host", for all that it holds.
+constexpr StringLiteral kTargetAttr = "kernel.target";
+/// On a kernel's module: its schedule, and the launch that this implies.
+constexpr StringLiteral kScheduleAttr = "kernel.schedule";
+constexpr StringLiteral kLaunchAttr = "kernel.launch";
+/// On a kernel's module: the condition under which its indices do not overflow.
+constexpr StringLiteral kFitsAttr = "kernel.fits";
+/// The name of the function in every scheduled kernel.
+constexpr StringLiteral kEntryPoint = "kernel";
+/// On a kernel's argument or result that is not dense.
+constexpr StringLiteral kStridesAttr = "kernel.strides";
+/// On a kernel's argument that no kernel writes.
+constexpr StringLiteral kConstantAttr = "kernel.constant";
+/// The function that prepares weights while a plan is built.
+constexpr StringLiteral kWeightsFunction = "weights";
+
+constexpr StringLiteral kHostTarget = "host";
+constexpr StringLiteral kHopperTarget = "sm_90";
+
+/// The target that the nearest op around `op` names; the host if none does.
+StringRef getTarget(Operation *op);
+inline bool isForGPU(Operation *op) { return getTarget(op) != kHostTarget; }
+
+/// A schedule as profiles show it, such as "map<vector = 8>".
+std::string describeSchedule(Attribute schedule);
+
+/// Whether `op` decides the schedule of the fusion that holds it.
+bool isRoot(Operation *op);
+/// Whether the user reads `use` from memory, so that it cannot be computed in
+/// the user's fusion.
+bool needsMemory(OpOperand &use);
+
+/// The bytes that an element takes in memory.
+int64_t getElementBytes(Type type);
+/// The type in which elements stored as `type` are computed: `f32` for narrower
+/// floats, and no signedness.
+Type getComputeType(Type type);
+/// The strides, in elements, with which a tensor lies in memory.
+Dims getStrides(Value tensor);
+
+/// The last axis on which either of two shapes is not 1, else the first.
+size_t getInnermostAxis(ArrayRef<Dim> a, ArrayRef<Dim> b);
+
+/// The symbols $0, $1, ... as indices into `sizes`.
+Dims getLoopIndices(ArrayRef<Dim> sizes);
+/// The symbol that follows `position` others.
+Dim getLoopSymbol(size_t position, Interval range);
+/// Replaces the symbols $0, $1, ... by `values`.
+Dim substituteLoopIndices(const Dim &dim, ArrayRef<Dim> values);
+
+} // namespace mlir::trt::kernel
+
+#endif // TRT_DIALECT_KERNEL_KERNEL_H

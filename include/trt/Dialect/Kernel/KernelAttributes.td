@@ -1,0 +1,127 @@
+//===- KernelAttributes.td - Schedules and launches --------*- tablegen -*-===//
+
+#ifndef TRT_DIALECT_KERNEL_KERNELATTRIBUTES_TD
+#define TRT_DIALECT_KERNEL_KERNELATTRIBUTES_TD
+
+include "trt/Dialect/TRT/TRTBase.td"
+
+def Kernel_Dialect : Dialect {
+  let name = "kernel";
+  let cppNamespace = "::mlir::trt::kernel";
+  let summary = "Fusions, what linalg lacks, and tile instructions";
+  let description = [{ Internal: it may change in any release. }];
+  let dependentDialects = ["::mlir::trt::TRTDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class Kernel_Attr<string name, string keyword> : AttrDef<Kernel_Dialect, name> {
+  let mnemonic = keyword;
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+class Kernel_Count<string fallback = "1">
+    : DefaultValuedParameter<"int64_t", fallback>;
+def Kernel_Flag : DefaultValuedParameter<"bool", "false">;
+def Kernel_Shape : AttrParameter<"::mlir::trt::ShapeAttr", "">;
+def Kernel_Integers : AttrParameter<"::mlir::DenseI64ArrayAttr", "">;
+
+//===--- Schedules --------------------------------------------------------===//
+
+def Kernel_MapAttr : Kernel_Attr<"Map", "map"> {
+  let summary = "A thread computes `vector` neighbouring elements";
+  let parameters = (ins "int64_t":$vector);
+}
+
+def Kernel_WindowAttr : Kernel_Attr<"Window", "window"> {
+  let summary = "A thread sums, in order, for a small tile of the result";
+  let description = [{
+    The tile is `vector` elements of the last axis by `rows` of the one before,
+    which share what they load. It serves pooling, depthwise convolution and the
+    products that tensor cores do not.
+  }];
+  let parameters = (ins "int64_t":$vector, "int64_t":$rows);
+}
+
+def Kernel_ReductionAttr : Kernel_Attr<"Reduction", "reduction"> {
+  let summary = "`threads` threads share each row, and a block has `rows` rows";
+  let description = [{
+    A thread takes `vector` elements of the last axis at a time. If that axis is
+    kept, they belong to as many neighbouring rows, which count as one.
+  }];
+  let parameters = (ins "int64_t":$vector, "int64_t":$threads, "int64_t":$rows);
+}
+
+def Kernel_WgmmaAttr : Kernel_Attr<"Wgmma", "wgmma"> {
+  let summary = "A product on Hopper's tensor cores";
+  let description = [{
+    `groups` warpgroups share the rows of an `m` by `n` tile, and `teams` such
+    sets take tiles in turns, so that one's epilogue hides behind the other's
+    products. Operands pass through a ring of `stages` buffers, and `resident`
+    blocks fit on a multiprocessor. A cluster of blocks either shares the right
+    operand between `multicast` tiles, or one tile's sum between `split` blocks.
+  }];
+  let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$stages,
+                        Kernel_Count<>:$groups, Kernel_Count<>:$teams,
+                        Kernel_Count<>:$resident, Kernel_Count<>:$multicast,
+                        Kernel_Count<>:$split);
+}
+
+def Kernel_FlashAttr : Kernel_Attr<"Flash", "wgmma_attention"> {
+  let summary = "Attention on Hopper's tensor cores, with a running softmax";
+  let description = [{
+    Each of `groups` warpgroups takes 64 queries through tiles of `keys` keys.
+  }];
+  let parameters = (ins "int64_t":$groups, "int64_t":$keys, "int64_t":$stages,
+                        Kernel_Count<>:$resident);
+}
+
+def Kernel_ScatterAttr : AttrDef<Kernel_Dialect, "Scatter"> {
+  let mnemonic = "scatter";
+  let summary = "A thread writes one update, in place";
+}
+
+//===--- Operands that the copy engine reads ------------------------------===//
+
+def Kernel_ViewAttr : Kernel_Attr<"View", "view"> {
+  let summary = "A strided view of a tensor's memory, counted in elements";
+  let parameters = (ins TRT_DimParameter:$offset, Kernel_Shape:$sizes,
+                        Kernel_Shape:$strides);
+}
+
+def Kernel_TapsAttr : Kernel_Attr<"Taps", "taps"> {
+  let summary = "The window of a convolution, for each spatial axis";
+  let parameters = (ins Kernel_Integers:$sizes, Kernel_Integers:$strides,
+                        Kernel_Integers:$dilations, Kernel_Integers:$before,
+                        Kernel_Integers:$after);
+}
+
+//===--- Launches ---------------------------------------------------------===//
+
+def Kernel_PointerAttr : Kernel_Attr<"Pointer", "pointer"> {
+  let summary = "The address of a launch's operand; results follow inputs";
+  let parameters = (ins "int64_t":$buffer);
+}
+
+def Kernel_ScalarAttr : Kernel_Attr<"Scalar", "scalar"> {
+  let summary = "An integer that the host computes";
+  let parameters = (ins TRT_DimParameter:$value, Kernel_Flag:$wide);
+}
+
+def Kernel_TensorMapAttr : Kernel_Attr<"TensorMap", "tensor_map"> {
+  let summary = "The copy engine's description of a view";
+  let description = [{
+    `box` is the tile that one copy moves, outermost axis first; with `taps`, it
+    is a number of pixels and a number of channels.
+  }];
+  let parameters = (ins "int64_t":$buffer, "::mlir::Type":$type, "ViewAttr":$view,
+                        Kernel_Integers:$box, OptionalParameter<"TapsAttr">:$taps);
+}
+
+def Kernel_LaunchAttr : Kernel_Attr<"Launch", "launch"> {
+  let summary = "How to launch a scheduled kernel";
+  let parameters = (ins TRT_DimParameter:$blocks, "int64_t":$threads,
+                        Kernel_Count<"0">:$shared_bytes, Kernel_Count<>:$cluster,
+                        "::mlir::ArrayAttr":$arguments);
+}
+
+#endif // TRT_DIALECT_KERNEL_KERNELATTRIBUTES_TD

@@ -1,0 +1,199 @@
+//===- KernelOps.td - Ops of the kernel dialect ------------*- tablegen -*-===//
+
+#ifndef TRT_DIALECT_KERNEL_KERNELOPS_TD
+#define TRT_DIALECT_KERNEL_KERNELOPS_TD
+
+include "trt/Dialect/Kernel/KernelAttributes.td"
+include "trt/Dialect/TRT/TRTInterfaces.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+
+class Kernel_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Kernel_Dialect, mnemonic, traits> {
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
+//===--- Beside the trt dialect -------------------------------------------===//
+
+def Kernel_FusionOp : Kernel_Op<"fusion", [Pure, IsolatedFromAbove, SingleBlock]> {
+  let summary = "Ops that run as one kernel";
+  let description = [{
+    At most one op is a root: a reduction, a contraction or a scatter. The
+    results have equally many elements. Those of a fusion with a root are
+    computed from the root's element at the same row-major position.
+  }];
+  let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
+                       OptionalAttr<AnyAttr>:$schedule);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    ($schedule^)? `(` $inputs `)` attr-dict `:` functional-type(operands, results) $region
+  }];
+  let extraClassDeclaration = [{
+    /// Null if the fusion only maps elements.
+    Operation *getRoot();
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_YieldOp : Kernel_Op<"yield",
+    [Pure, Terminator, ReturnLike, HasParent<"FusionOp">]> {
+  let summary = "Gives a fusion's results";
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def Kernel_WeightOp : Kernel_Op<"weight", [Pure]> {
+  let summary = "A result of @weights";
+  let arguments = (ins I64Attr:$slot);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "$slot attr-dict `:` type($result)";
+}
+
+def Kernel_PackOp : Kernel_Op<"pack",
+    [Pure, TRT_Pointwise, AllTypesMatch<["input", "result"]>]> {
+  let summary = "The same tensor, in memory";
+  let description = [{
+    With `aligned`, each row along the last axis starts at a multiple of 16
+    bytes, as the copy engine needs. Only views may then read the result.
+  }];
+  let arguments = (ins AnyRankedTensor:$input, UnitAttr:$aligned);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "(`aligned` $aligned^)? $input attr-dict `:` type($input)";
+}
+
+def Kernel_RemapOp : Kernel_Op<"remap",
+    [Pure, TRT_IndexMap, DeclareOpInterfaceMethods<TRT_ViewInterface>]> {
+  let summary = "Any rearrangement that polynomials describe";
+  let description = [{
+    `result[$0, $1, ...] = input[index]`.
+  }];
+  let arguments = (ins AnyRankedTensor:$input, TRT_ShapeAttr:$index);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$input $index attr-dict `:` functional-type(operands, results)";
+}
+
+def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
+  let summary = "A product whose operands the copy engine can read";
+  let description = [{
+    `result[b, m, n] = sum over k of lhs[b, m, k] * rhs[b, n, k]`, through the
+    two views, whose batch axes broadcast.
+
+    With `taps`, the left view is a channels-last image, `m` runs over the output
+    pixels, and `k` over the taps and, within each, a group's channels, rounded
+    up to whole steps of `depth`. The right view is `[group, n, k]` and the
+    result `[m, group, n]`.
+
+    If `interleaved`, row `8j + 2q + e` of each 32 rows of the right operand
+    stands for `n = 8q + 2j + e`. A thread's accumulators are then neighbours in
+    the result, and the epilogue moves 16 bytes at a time without any exchange.
+  }];
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
+                       Kernel_ViewAttr:$lhs_view, Kernel_ViewAttr:$rhs_view,
+                       I64Attr:$depth, OptionalAttr<Kernel_TapsAttr>:$taps,
+                       UnitAttr:$interleaved);
+  let results = (outs AnyRankedTensor:$result);
+  let extraClassDeclaration = [{
+    Dim getRows();
+    Dim getColumns();
+    /// The batch sizes, or the number of groups.
+    Dims getBatch();
+    /// The number of steps of `depth` that make up the sum.
+    Dim getSteps();
+    /// Whether `n`, not `k`, is the right operand's contiguous axis.
+    bool isRhsTransposed();
+  }];
+}
+
+def Kernel_AttentionOp : Kernel_Op<"attention", [Pure, TRT_Contraction]> {
+  let summary = "Scaled dot-product attention";
+  let description = [{
+    The views are `[batch, head, position, channel]`, and the result is
+    `[batch, position, head, channel]`. Consecutive query heads share a key
+    head. Weights are proportional to `exp(scale * (q.k + bias))`, where `bias`
+    broadcasts to `[batch, head, query, key]`. If `guarded`, a query whose
+    weights are not numbers, as when all its keys are masked, gives 0.
+  }];
+  let arguments = (ins AnyRankedTensor:$query, AnyRankedTensor:$key,
+                       AnyRankedTensor:$value, Optional<AnyRankedTensor>:$bias,
+                       Kernel_ViewAttr:$query_view, Kernel_ViewAttr:$key_view,
+                       Kernel_ViewAttr:$value_view, F32Attr:$scale,
+                       UnitAttr:$guarded);
+  let results = (outs AnyRankedTensor:$result);
+}
+
+//===--- Beside linalg ----------------------------------------------------===//
+//
+// Affine maps cannot express a run-time broadcast or reshape, so the body of a
+// linalg.generic addresses tensors itself. In its Dims, the symbols $0, $1, ...
+// are the loop indices, followed by the op's `symbols` operands.
+
+def Kernel_SplatOp : Kernel_Op<"splat", [Pure]> {
+  let summary = "A tensor of one value: a loop domain or a sum's first value";
+  let arguments = (ins TypedAttrInterface:$value);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "`(` $value `)` attr-dict `:` type($result)";
+}
+
+def Kernel_IndexOp : Kernel_Op<"index", [NoMemoryEffect]> {
+  let summary = "The value of a Dim";
+  let arguments = (ins TRT_DimAttr:$value, Variadic<I64>:$symbols);
+  let results = (outs AnyTypeOf<[I1, I64]>:$result);
+  let assemblyFormat = "$value (`(` $symbols^ `)`)? attr-dict `:` type($result)";
+}
+
+def Kernel_ExtractOp : Kernel_Op<"extract", [NoMemoryEffect]> {
+  let summary = "An element of a tensor, or 0 where `mask` is 0";
+  let description = [{
+    The result has the type that the element is computed in.
+  }];
+  let arguments = (ins AnyRankedTensor:$tensor, TRT_ShapeAttr:$index,
+                       DefaultValuedAttr<TRT_DimAttr, "1">:$mask,
+                       Variadic<I64>:$symbols);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = [{
+    $tensor $index (`if` $mask^)? (`(` $symbols^ `)`)? attr-dict `:`
+    type($tensor) `->` type($result)
+  }];
+}
+
+def Kernel_UpdateOp : Kernel_Op<"update", [Pure]> {
+  let summary = "Writes `values` at row-major `positions`, except negative ones";
+  let arguments = (ins AnyRankedTensor:$data, AnyRankedTensor:$positions,
+                       AnyRankedTensor:$values);
+  let results = (outs AnyRankedTensor:$result);
+}
+
+//===--- Tile instructions ------------------------------------------------===//
+//
+// NVVM's wgmma takes neither registers as its left operand nor a run-time flag
+// to accumulate, and its fences do not hold registers in place.
+
+def Kernel_MmaOp : Kernel_Op<"mma",
+    [AttrSizedOperandSegments, MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Starts a warpgroup's product of 64 rows and 32 bytes of depth";
+  let description = [{
+    `lhs` is a shared-memory descriptor or four registers, and `rhs` a
+    descriptor. The results may be read only after a `kernel.mma_wait`.
+  }];
+  let arguments = (ins Variadic<F32>:$sums, Variadic<AnyTypeOf<[I32, I64]>>:$lhs,
+                       I64:$rhs, I1:$accumulate, TypeAttr:$element_type,
+                       UnitAttr:$rhs_transposed);
+  let results = (outs Variadic<F32>:$results);
+}
+
+class Kernel_MmaSyncOp<string mnemonic> : Kernel_Op<mnemonic,
+    [MemoryEffects<[MemRead, MemWrite]>]> {
+  let results = (outs Variadic<AnyTypeOf<[F32, I32]>>:$results);
+}
+
+def Kernel_MmaFenceOp : Kernel_MmaSyncOp<"mma_fence"> {
+  let summary = "Orders earlier writes of `registers` before the next products";
+  let arguments = (ins Variadic<AnyTypeOf<[F32, I32]>>:$registers);
+}
+
+def Kernel_MmaWaitOp : Kernel_MmaSyncOp<"mma_wait"> {
+  let summary = "Gives `registers` once at most `pending` groups still run";
+  let arguments = (ins Variadic<AnyTypeOf<[F32, I32]>>:$registers, I64Attr:$pending);
+}
+
+#endif // TRT_DIALECT_KERNEL_KERNELOPS_TD

@@ -1,0 +1,113 @@
+//===- PlanOps.td - The host program -----------------------*- tablegen -*-===//
+
+#ifndef TRT_DIALECT_PLAN_PLANOPS_TD
+#define TRT_DIALECT_PLAN_PLANOPS_TD
+
+include "trt/Dialect/TRT/TRTBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let cppNamespace = "::mlir::trt::plan";
+  let summary = "The program that a runtime follows";
+  let description = [{
+    Each op is an instruction of the plan file. Scalars are still Dims here.
+    Internal: it may change in any release.
+  }];
+  let dependentDialects = ["::mlir::trt::TRTDialect"];
+  let useDefaultTypePrinterParser = 1;
+}
+
+def Plan_BufferType : TypeDef<Plan_Dialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "A reference to device memory";
+}
+
+class Plan_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Plan_Dialect, mnemonic, traits>;
+
+class Plan_BufferOp<string mnemonic> : Plan_Op<mnemonic> {
+  let results = (outs Plan_BufferType:$buffer);
+}
+
+def Plan_ProgramOp : Plan_Op<"program",
+    [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
+  let summary = "The instructions of one network";
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
+}
+
+class Plan_BindingOp<string mnemonic> : Plan_BufferOp<mnemonic> {
+  let arguments = (ins I64Attr:$index, StrAttr:$tensor_name,
+                       TypeAttrOf<AnyRankedTensor>:$tensor_type);
+  let assemblyFormat = "$index $tensor_name attr-dict `:` $tensor_type";
+}
+
+def Plan_InputOp : Plan_BindingOp<"input"> {
+  let summary = "The caller's input, which binds the symbols of its type";
+}
+
+def Plan_OutputOp : Plan_BindingOp<"output"> {
+  let summary = "The caller's memory for an output";
+}
+
+def Plan_ConstantOp : Plan_BufferOp<"constant"> {
+  let summary = "Weights that are stored as they came";
+  let arguments = (ins ElementsAttr:$value);
+  let assemblyFormat = "attr-dict $value";
+}
+
+def Plan_WeightOp : Plan_BufferOp<"weight"> {
+  let summary = "An output of the program @weights";
+  let arguments = (ins I64Attr:$slot);
+  let assemblyFormat = "$slot attr-dict";
+}
+
+def Plan_AllocateOp : Plan_BufferOp<"allocate"> {
+  let summary = "Memory from the arena";
+  let arguments = (ins TRT_DimAttr:$bytes);
+  let assemblyFormat = "$bytes attr-dict";
+}
+
+def Plan_AliasOp : Plan_BufferOp<"alias"> {
+  let summary = "The memory of `source`, `offset` bytes further on";
+  let arguments = (ins Plan_BufferType:$source, TRT_DimAttr:$offset);
+  let assemblyFormat = "$source $offset attr-dict";
+}
+
+def Plan_ReleaseOp : Plan_Op<"release"> {
+  let summary = "Drops a reference after its last use";
+  let arguments = (ins Plan_BufferType:$buffer);
+  let assemblyFormat = "$buffer attr-dict";
+}
+
+def Plan_CopyOp : Plan_Op<"copy"> {
+  let summary = "Copies bytes, unless both buffers have one address";
+  let arguments = (ins Plan_BufferType:$source, Plan_BufferType:$target,
+                       TRT_DimAttr:$bytes);
+  let assemblyFormat = "$bytes $source `to` $target attr-dict";
+}
+
+def Plan_LaunchOp : Plan_Op<"launch",
+    [AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs the kernel in the module `kernel`";
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Plan_BufferType>:$reads,
+                       Variadic<Plan_BufferType>:$writes, StrAttr:$layer,
+                       TRT_DimAttr:$flops, TRT_DimAttr:$bytes);
+  let assemblyFormat = "$kernel `reads` `(` $reads `)` `writes` `(` $writes `)` attr-dict";
+}
+
+def Plan_AssertOp : Plan_Op<"assert"> {
+  let summary = "Fails the run if `condition` is 0";
+  let arguments = (ins TRT_DimAttr:$condition, StrAttr:$message, TRT_ShapeAttr:$values);
+  let assemblyFormat = "$condition `,` $message `,` $values attr-dict";
+}
+
+def Plan_ReadBackOp : Plan_Op<"read_back"> {
+  let summary = "Binds symbols to the 64-bit integers in a buffer";
+  let arguments = (ins Plan_BufferType:$buffer, TRT_ShapeAttr:$symbols);
+  let assemblyFormat = "$buffer `as` $symbols attr-dict";
+}
+
+#endif // TRT_DIALECT_PLAN_PLANOPS_TD

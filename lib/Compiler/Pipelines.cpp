@@ -1,0 +1,113 @@
+//===- Pipelines.cpp - The stages of a build ------------------------------===//
+
+#include "trt/Compiler/Pipelines.h"
+#include "trt/Compiler/Compile.h"
+#include "trt/Conversion/Passes.h"
+#include "trt/Transforms/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace mlir::trt {
+
+static void cleanUp(OpPassManager &pm) {
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCSEPass());
+}
+
+void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
+  OpPassManager &network = pm.nest<func::FuncOp>();
+  network.addPass(createSpecializeShapesPass());
+  network.addPass(createInsertAssertsPass());
+  cleanUp(network);
+  network.addPass(createRaiseIdiomsPass());
+  network.addPass(createMergeSiblingsPass());
+  if (precision != Precision::FP32)
+    network.addPass(createNarrowPrecisionPass({precision == Precision::BF16}));
+  network.addPass(createPropagateLayoutPass());
+  cleanUp(network);
+}
+
+void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32) {
+  pm.addPass(createSetTargetPass({target.str()}));
+  OpPassManager &network = pm.nest<func::FuncOp>();
+  network.addPass(createRaiseAttentionPass());
+  network.addPass(createPrepareContractionsPass({tf32}));
+  cleanUp(network);
+  pm.addPass(createSplitWeightsPass());
+  pm.addNestedPass<func::FuncOp>(createFusePass());
+  pm.addNestedPass<func::FuncOp>(createChooseSchedulesPass());
+}
+
+void buildLowerPipeline(OpPassManager &pm) {
+  pm.addPass(createConvertToPlanPass());
+  pm.addNestedPass<ModuleOp>(createConvertToLinalgPass());
+}
+
+void buildSchedulePipeline(OpPassManager &pm) {
+  OpPassManager &kernel = pm.nest<ModuleOp>();
+  kernel.addPass(createApplySchedulePass());
+  kernel.addPass(createLowerMathPass());
+  kernel.addPass(createLowerTilesPass());
+  kernel.addPass(createSCFToControlFlowPass());
+  kernel.addPass(createConvertMathToLLVMPass());
+  kernel.addPass(createArithToLLVMConversionPass());
+  kernel.addPass(createConvertControlFlowToLLVMPass());
+}
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<TRTDialect, kernel::KernelDialect, plan::PlanDialect,
+                  arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
+                  LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
+                  scf::SCFDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+namespace {
+struct SimplifyOptions : PassPipelineOptions<SimplifyOptions> {
+  Option<Precision> precision{
+      *this, "precision", llvm::cl::desc("The type to store and multiply in"),
+      llvm::cl::init(Precision::FP32),
+      llvm::cl::values(clEnumValN(Precision::FP32, "fp32", "As the network says"),
+                       clEnumValN(Precision::FP16, "fp16", "FP16 where safe"),
+                       clEnumValN(Precision::BF16, "bf16", "BF16 where safe"))};
+};
+
+struct FuseOptions : PassPipelineOptions<FuseOptions> {
+  Option<std::string> target{*this, "target", llvm::cl::desc("sm_90 or host"),
+                             llvm::cl::init(kernel::kHopperTarget.str())};
+  Option<bool> tf32{*this, "tf32", llvm::cl::desc("Let f32 products round to TF32"),
+                    llvm::cl::init(true)};
+};
+} // namespace
+
+void registerPasses() {
+  registerCanonicalizerPass();
+  registerCSEPass();
+  mlir::trt::registerTransformsPasses();
+  mlir::trt::registerConversionPasses();
+  PassPipelineRegistration<SimplifyOptions>(
+      "trt-simplify", "Resolve shapes, raise idioms, choose precision and layout",
+      [](OpPassManager &pm, const SimplifyOptions &options) {
+        buildSimplifyPipeline(pm, options.precision);
+      });
+  PassPipelineRegistration<FuseOptions>(
+      "trt-fuse", "Form scheduled fusions for a target, and split off weight work",
+      [](OpPassManager &pm, const FuseOptions &options) {
+        buildFusePipeline(pm, options.target, options.tf32);
+      });
+  PassPipelineRegistration<>("trt-lower", "Make a plan program, and kernels in linalg",
+                             buildLowerPipeline);
+  PassPipelineRegistration<>("trt-schedule", "Take kernels to the LLVM and NVVM dialects",
+                             buildSchedulePipeline);
+}
+
+} // namespace mlir::trt

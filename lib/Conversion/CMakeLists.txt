@@ -1,0 +1,21 @@
+trt_add_library(TRTConversion
+  LowerMath.cpp
+  LowerTiles.cpp
+  Scalar.cpp
+  Schedules/ApplySchedule.cpp
+  Schedules/Attention.cpp
+  Schedules/Emitter.cpp
+  Schedules/Map.cpp
+  Schedules/Reduction.cpp
+  Schedules/ThreadBuilder.cpp
+  Schedules/Tiles.cpp
+  Schedules/Wgmma.cpp
+  ToLinalg/ConvertToLinalg.cpp
+  ToLinalg/Element.cpp
+  ToLinalg/IndexMaps.cpp
+  ToLinalg/Pointwise.cpp
+  ToLinalg/Roots.cpp
+  ToPlan/ConvertToPlan.cpp
+  ToPlan/KernelOutliner.cpp
+  LINK TRTKernelDialect TRTPlanDialect MLIRFuncDialect MLIRLinalgDialect
+       MLIRLLVMDialect MLIRMathDialect MLIRNVVMDialect MLIRPass MLIRSCFDialect)

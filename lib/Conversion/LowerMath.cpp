@@ -1,0 +1,131 @@
+//===- LowerMath.cpp - Functions and narrow types -------------------------===//
+//
+// Upstream calls libdevice's slow paths even for approximate functions, and its
+// host BF16 needs a helper that not every C runtime has.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Scalar.h"
+#include "trt/Conversion/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numbers>
+
+namespace mlir::trt {
+#define GEN_PASS_DEF_LOWERMATHPASS
+#include "trt/Conversion/Passes.h.inc"
+
+namespace {
+
+class MathLowering {
+public:
+  explicit MathLowering(ModuleOp module)
+      : module(module), b(module.getLoc(), module.getContext()),
+        isGPU(kernel::isForGPU(module)) {}
+
+  void lower(Operation *op) {
+    b.setInsertionPoint(op);
+    Value result = isGPU ? approximate(op) : convertBF16(op);
+    if (!result)
+      result = callLibrary(op);
+    if (!result)
+      return;
+    op->getResult(0).replaceAllUsesWith(result);
+    op->erase();
+  }
+
+private:
+  Scalar instruction(StringRef name, Value x) {
+    return {b, buildPTX(b, x.getType(), (name + " $0, $1;").str(), "=f,f", x)};
+  }
+
+  /// The special function unit: two units in the last place for a power of 2 or
+  /// a reciprocal, and 2^-11 for tanh.
+  Value approximate(Operation *op) {
+    auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
+    if (!flags || !op->getResult(0).getType().isF32())
+      return {};
+    Scalar x(b, op->getOperand(0));
+    if (isa<math::Exp2Op>(op))
+      return instruction("ex2.approx.ftz.f32", x);
+    if (!flags.getFastMathFlagsAttr() ||
+        flags.getFastMathFlagsAttr().getValue() != arith::FastMathFlags::afn)
+      return {};
+    return TypeSwitch<Operation *, Value>(op)
+        .Case([&](math::ExpOp) {
+          return instruction("ex2.approx.ftz.f32", x * std::numbers::log2e);
+        })
+        .Case([&](math::TanhOp) { return instruction("tanh.approx.f32", x); })
+        .Case([&](math::RsqrtOp) { return instruction("rsqrt.approx.ftz.f32", x); })
+        .Case([&](arith::DivFOp quotient) {
+          return x * instruction("rcp.approx.ftz.f32", quotient.getRhs());
+        })
+        .Case([&](math::ErfOp) {
+          // A minimax fit of atanh(erf(x)) / x, within 4e-5 of erf. Its parabola
+          // turns at x^2 = 29, where tanh has long been 1.
+          Scalar u = (x * x).min(25);
+          return instruction("tanh.approx.f32",
+                             x * (u * (u * -0.00178648 + 0.10408119) + 1.12814338));
+        })
+        .Default(Value());
+  }
+
+  Value convertBF16(Operation *op) {
+    if (!isa<arith::ExtFOp, arith::TruncFOp>(op))
+      return {};
+    Scalar x(b, op->getOperand(0));
+    Type type = op->getResult(0).getType();
+    auto bitcast = [&](Value value, Type to) {
+      return Scalar(b, arith::BitcastOp::create(b, to, value), true);
+    };
+    if (x.getType().isBF16())
+      return bitcast(bitcast(x, b.getI16Type()).to(b.getI32Type()) * 0x10000, type);
+    if (!type.isBF16())
+      return {};
+    Scalar bits = bitcast(x, b.getI32Type());
+    auto upperHalf = [](Scalar y) {
+      return y.apply<arith::ShRUIOp>(Value(y.like(16)));
+    };
+    Scalar rounded = upperHalf(bits + 0x7fff + (upperHalf(bits) & bits.like(1)));
+    return bitcast(x.equals(x).choose(rounded, 0x7fc0).to(b.getI16Type()), type);
+  }
+
+  /// Calls libdevice or the C library for what is no instruction.
+  Value callLibrary(Operation *op) {
+    if (!isa_and_present<math::MathDialect>(op->getDialect()) ||
+        isa<math::AbsFOp, math::CeilOp, math::FloorOp, math::RoundEvenOp,
+            math::SqrtOp, math::FmaOp>(op))
+      return {};
+    if (isa<math::RsqrtOp>(op)) {
+      Scalar x(b, op->getOperand(0));
+      return x.like(1) / x.apply<math::SqrtOp>();
+    }
+    Type type = op->getResult(0).getType();
+    StringRef function =
+        isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect();
+    std::string name =
+        ((isGPU ? "__nv_" : "") + function + (type.isF32() ? "f" : "")).str();
+    FailureOr<LLVM::LLVMFuncOp> callee = LLVM::lookupOrCreateFn(
+        b, module, name, llvm::to_vector(op->getOperandTypes()), type);
+    return LLVM::CallOp::create(b, *callee, op->getOperands()).getResult();
+  }
+
+  ModuleOp module;
+  ImplicitLocOpBuilder b;
+  bool isGPU;
+};
+
+struct LowerMathPass : impl::LowerMathPassBase<LowerMathPass> {
+  void runOnOperation() override {
+    MathLowering lowering(getOperation());
+    getOperation().walk([&](Operation *op) {
+      if (op->getNumResults() == 1 && op->getNumOperands() > 0)
+        lowering.lower(op);
+    });
+  }
+};
+
+} // namespace
+} // namespace mlir::trt

@@ -1,0 +1,64 @@
+//===- ApplySchedule.cpp - From linalg to threads -------------------------===//
+
+#include "Schedules.h"
+#include "trt/Conversion/Passes.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::trt {
+#define GEN_PASS_DEF_APPLYSCHEDULEPASS
+#include "trt/Conversion/Passes.h.inc"
+
+namespace {
+
+/// Indices have 32 bits unless a tensor is known to be able to need more. Where
+/// a size has no bound, the plan is left to assert that 32 are enough.
+bool needsWideIndices(func::FuncOp source, SmallVectorImpl<Dim> &unbounded) {
+  // Room for the overhang of the last tile.
+  constexpr int64_t kLimit = (int64_t{1} << 31) - (1 << 20);
+  SmallVector<Value> tensors(source.getArguments());
+  for (Operation &op : source.front())
+    if (!isa<kernel::SplatOp>(op))
+      llvm::append_range(tensors, op.getResults());
+  for (Value tensor : tensors) {
+    Dim count = product(getDims(tensor));
+    int64_t most = count.getRange().max;
+    if (most != Interval::kMax && most > kLimit)
+      return true;
+    if (Dim fits = isLessEqual(count, kLimit);
+        fits != 1 && !llvm::is_contained(unbounded, fits))
+      unbounded.push_back(fits);
+  }
+  return false;
+}
+
+struct ApplySchedulePass : impl::ApplySchedulePassBase<ApplySchedulePass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    auto functions = module.getOps<func::FuncOp>();
+    Attribute schedule = module->getAttr(kernel::kScheduleAttr);
+    if (!schedule || !llvm::hasSingleElement(functions))
+      return;
+    func::FuncOp source = *functions.begin();
+    Dims conditions;
+    bool isWide = needsWideIndices(source, conditions);
+    if (!isWide && !conditions.empty() && kernel::isForGPU(module))
+      module->setAttr(kernel::kFitsAttr,
+                      DimAttr::get(&getContext(), product(conditions)));
+
+    ThreadBuilder builder(module, isWide);
+    Emitter emitter(builder, source);
+    TypeSwitch<Attribute>(schedule)
+        .Case<kernel::MapAttr, kernel::ScatterAttr, kernel::WindowAttr,
+              kernel::ReductionAttr, kernel::WgmmaAttr, kernel::FlashAttr>(
+            [&](auto attr) { applySchedule(attr, builder, emitter); })
+        .Default([&](Attribute) {
+          module.emitError("has no schedule called ") << schedule;
+          signalPassFailure();
+        });
+    source.erase();
+  }
+};
+
+} // namespace
+} // namespace mlir::trt

@@ -1,0 +1,234 @@
+//===- Emitter.cpp - Evaluating a kernel's tensors ------------------------===//
+
+#include "Emitter.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace mlir::trt {
+
+/// A bool takes a byte in memory.
+static Type getMemoryType(Type type) {
+  type = getElementTypeOrSelf(type);
+  return type.isInteger(1) ? IntegerType::get(type.getContext(), 8) : type;
+}
+
+/// The greatest power of two, up to `limit`, that divides `dim`.
+static int64_t getPowerOfTwoIn(const Dim &dim, int64_t limit) {
+  return std::gcd(dim.getDivisor(), limit);
+}
+
+SmallVector<linalg::GenericOp> Emitter::getReductions() {
+  return llvm::filter_to_vector(
+      source.getOps<linalg::GenericOp>(),
+      [](linalg::GenericOp op) { return op.getNumReductionLoops() > 0; });
+}
+
+Dims Emitter::getInnerSizes(linalg::GenericOp reduction) {
+  return Dims(ArrayRef<Dim>(getDims(reduction.getInputs()[0]))
+                  .take_back(reduction.getNumReductionLoops()));
+}
+
+bool Emitter::isConstant(Value input) {
+  return source.getArgAttr(cast<BlockArgument>(input).getArgNumber(),
+                           kernel::kConstantAttr) != nullptr;
+}
+
+/// What is computed while preloading stems from an undefined root, so it is
+/// remembered apart from the real thing. Loads are shared by both.
+const void *Emitter::getEpoch() const { return isPreloading ? this : nullptr; }
+
+Value Emitter::evaluate(Value tensor, ArrayRef<Dim> index, const Dim &mask) {
+  if (auto input = dyn_cast<BlockArgument>(tensor))
+    return load(input, index, mask);
+  if (Value element = defined.lookup(tensor))
+    return element;
+  ThreadBuilder::Key key{{tensor.getAsOpaquePointer(), getEpoch()}, Dims(index)};
+  key.dims.push_back(mask);
+  return b.memoize(key, [&] {
+    auto generic = cast<linalg::GenericOp>(tensor.getDefiningOp());
+    return evaluateBody(generic, index, mask,
+                        generic.getBody()->getTerminator()->getOperand(0));
+  });
+}
+
+Value Emitter::evaluateBody(linalg::GenericOp generic, ArrayRef<Dim> loops,
+                            const Dim &mask, Value wanted) {
+  IRMapping values;
+  auto getSymbols = [&](ValueRange operands) {
+    Dims symbols(loops);
+    for (Value operand : operands)
+      symbols.push_back(b.bind(values.lookup(operand), Dim::symbol("unbounded")));
+    return symbols;
+  };
+  for (Operation &op : *generic.getBody()) {
+    Value result;
+    if (auto read = dyn_cast<kernel::ExtractOp>(op)) {
+      result = extract(read, getSymbols(read.getSymbols()), mask);
+    } else if (auto index = dyn_cast<kernel::IndexOp>(op)) {
+      Dim dim = kernel::substituteLoopIndices(index.getValue(),
+                                              getSymbols(index.getSymbols()));
+      Type type = index.getType();
+      result = b.memoize({{type.getAsOpaquePointer()}, {dim}}, [&]() -> Value {
+        return type.isInteger(1) ? b.holds(dim) : b.get(dim, type);
+      });
+    } else {
+      // Lanes with equal operands share the op, and so an index that is data.
+      ThreadBuilder::Key key{{&op}, {}};
+      for (Value operand : op.getOperands())
+        key.pointers.push_back(values.lookup(operand).getAsOpaquePointer());
+      result = b.memoize(key, [&] { return b.clone(op, values)->getResult(0); });
+    }
+    if (op.getResult(0) == wanted)
+      return result;
+    values.map(op.getResult(0), result);
+  }
+  llvm_unreachable("the body computes the wanted value");
+}
+
+Value Emitter::extract(kernel::ExtractOp op, ArrayRef<Dim> symbols,
+                       const Dim &mask) {
+  Dims index;
+  for (const Dim &dim : op.getIndex())
+    index.push_back(kernel::substituteLoopIndices(dim, symbols));
+  Dim own = kernel::substituteLoopIndices(op.getMask(), symbols), both = own * mask;
+  if (both == 0)
+    return makeScalar(b, op.getType(), 0);
+  Value element = evaluate(op.getTensor(), index, both);
+  if (own == 1 || loadMasks.lookup_or(element, Dim(1)) == both)
+    return element;
+  return b.holds(own).choose(Scalar(b, element), 0);
+}
+
+Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
+  Type type = getMemoryType(input.getType());
+  int64_t bytes = kernel::getElementBytes(type);
+  Dims sizes = getDims(input), strides = kernel::getStrides(input);
+  Dim offset = dot(index, strides);
+  int64_t constant = offset.getConstantTerm();
+  Dim base = offset - constant;
+
+  // The vector around the element must be aligned, and end inside the buffer.
+  Dim extent = sizes.empty() ? 1 : sizes[0] * strides[0];
+  int64_t width = getPowerOfTwoIn(base, getVectorBytes() / bytes);
+  bool isWhole =
+      base == wholeVector.first && constant >= 0 && constant < wholeVector.second;
+  width = std::max(getPowerOfTwoIn(extent, width),
+                   isWhole ? std::min(width, wholeVector.second) : 1);
+  int64_t lane = llvm::mod(constant, width);
+
+  auto vectorType = VectorType::get(width, type);
+  const void *tag = input.getAsOpaquePointer();
+  Value vector = b.memoize(
+      {{tag, vectorType.getAsOpaquePointer()}, {offset - lane, mask}}, [&] {
+        Value start = b.getArgument(
+            b.getAttr<kernel::PointerAttr>(input.getArgNumber()), isConstant(input));
+        Value address = b.offset(start, offset - lane, type);
+        // Words survive a branch in registers, where halves would be split.
+        Type loaded = b.isGPU() && width * bytes >= 4
+                          ? VectorType::get(width * bytes / 4, b.getI32Type())
+                          : vectorType;
+        Value raw = b.valueWhen(mask, loaded, [&]() -> Value {
+          return LLVM::LoadOp::create(b, loaded, address,
+                                      b.isGPU() ? width * bytes : 1);
+        });
+        return b.createOrFold<LLVM::BitcastOp>(vectorType, raw);
+      });
+  Value element =
+      b.memoize({{vector.getAsOpaquePointer(), getEpoch()}, {lane}}, [&]() -> Value {
+        Value x = LLVM::ExtractElementOp::create(b, vector, b.getI32(lane));
+        return Scalar(b, x).to(kernel::getComputeType(input.getType()));
+      });
+  loadMasks[element] = mask;
+  return element;
+}
+
+Value Emitter::getIdentity(linalg::GenericOp reduction) {
+  return arith::ConstantOp::create(
+      b, reduction.getOutputs()[0].getDefiningOp<kernel::SplatOp>().getValue());
+}
+
+static Operation *getCombiner(linalg::GenericOp reduction) {
+  return reduction.getBody()->getTerminator()->getOperand(0).getDefiningOp();
+}
+
+Value Emitter::evaluateTerm(linalg::GenericOp reduction, ArrayRef<Dim> index,
+                            ArrayRef<Dim> inner) {
+  Dims loops(index);
+  llvm::append_range(loops, inner);
+  return evaluateBody(reduction, loops, 1, getCombiner(reduction)->getOperand(1));
+}
+
+Value Emitter::combine(linalg::GenericOp reduction, Value total, Value term) {
+  Operation *combiner = getCombiner(reduction);
+  if (auto factors = term.getDefiningOp<arith::MulFOp>();
+      factors && isa<arith::AddFOp>(combiner))
+    return LLVM::FMulAddOp::create(b, factors.getLhs(), factors.getRhs(), total);
+  Operation *copy = b.clone(*combiner);
+  copy->setOperands({total, term});
+  return copy->getResult(0);
+}
+
+void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
+                             const Dim &mask) {
+  if (mask == 0)
+    return;
+  for (auto [i, result] : llvm::enumerate(source.front().back().getOperands())) {
+    Dims at = getReshapeIndex(index, getDims(result), sizes);
+    Value element = evaluate(result, at);
+    auto strides = source.getResultAttrOfType<ShapeAttr>(i, kernel::kStridesAttr);
+    if (!isPreloading)
+      write(i, strides ? dot(at, strides.getDims()) : linearize(index, sizes),
+            element, mask);
+  }
+}
+
+void Emitter::preload(Value root, ArrayRef<Dim> index, ArrayRef<Dim> sizes) {
+  llvm::SaveAndRestore preloading(isPreloading, true);
+  define(root, LLVM::PoisonOp::create(b, kernel::getComputeType(root.getType())));
+  computeResults(index, sizes);
+}
+
+void Emitter::write(unsigned result, const Dim &offset, Value element,
+                    const Dim &mask) {
+  if (element.getType().isInteger(1))
+    element = Scalar(b, element).to(b.getI8Type());
+  writes.push_back({result, offset, mask, element});
+}
+
+void Emitter::storeVector(ArrayRef<Write> lanes) {
+  Type type = lanes[0].element.getType();
+  auto width = static_cast<int64_t>(lanes.size());
+  Value vector = LLVM::PoisonOp::create(b, VectorType::get(width, type));
+  for (auto [i, lane] : llvm::enumerate(lanes))
+    vector = LLVM::InsertElementOp::create(b, vector, lane.element,
+                                           b.getI32(static_cast<int64_t>(i)));
+  Value start = b.getArgument(
+      b.getAttr<kernel::PointerAttr>(source.getNumArguments() + lanes[0].result));
+  Value address = b.offset(start, lanes[0].offset, type);
+  b.when(lanes[0].mask, [&] {
+    LLVM::StoreOp::create(b, vector, address,
+                          b.isGPU() ? width * kernel::getElementBytes(type) : 1);
+  });
+}
+
+void Emitter::flush() {
+  llvm::stable_sort(writes, [](auto &x, auto &y) { return x.result < y.result; });
+  for (ArrayRef<Write> rest = writes; !rest.empty();) {
+    const Write &first = rest.front();
+    int64_t limit = getPowerOfTwoIn(
+        first.offset,
+        getVectorBytes() / kernel::getElementBytes(first.element.getType()));
+    int64_t width = 1;
+    while (width < std::min<int64_t>(limit, std::ssize(rest)) &&
+           rest[width].result == first.result && rest[width].mask == first.mask &&
+           rest[width].offset == first.offset + width)
+      ++width;
+    size_t count = llvm::bit_floor<uint64_t>(width);
+    storeVector(rest.take_front(count));
+    rest = rest.drop_front(count);
+  }
+  writes.clear();
+}
+
+} // namespace mlir::trt

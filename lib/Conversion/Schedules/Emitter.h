@@ -1,0 +1,94 @@
+//===- Emitter.h - Evaluating a kernel's tensors ----------------*- C++ -*-===//
+//
+// Every schedule on every target computes prologues and epilogues through this
+// one class. It asks for one element at a time and remembers each answer, and it
+// loads whole aligned vectors. So a schedule that asks for neighbouring elements
+// gets wide accesses and reuse in registers, whatever views lie in between.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TRT_LIB_CONVERSION_SCHEDULES_EMITTER_H
+#define TRT_LIB_CONVERSION_SCHEDULES_EMITTER_H
+
+#include "ThreadBuilder.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace mlir::trt {
+
+class Emitter {
+public:
+  Emitter(ThreadBuilder &builder, func::FuncOp source)
+      : b(builder), source(source) {}
+
+  func::FuncOp getSource() const { return source; }
+  /// The kernel's linalg reductions, in order.
+  SmallVector<linalg::GenericOp> getReductions();
+  /// The sizes of the loops of `reduction` that its result lacks.
+  static Dims getInnerSizes(linalg::GenericOp reduction);
+
+  /// `tensor[index]`. Where `mask` is 0 the index may be out of bounds, and the
+  /// result means nothing.
+  Value evaluate(Value tensor, ArrayRef<Dim> index, const Dim &mask = 1);
+
+  /// Makes `element` the answer for any element of `tensor` that has not been
+  /// asked for yet. Schedules hand over their root's results in this way.
+  void define(Value tensor, Value element) { defined[tensor] = element; }
+
+  /// The parts of a reduction: its first value, the term at an index of the
+  /// result and one of the inner loops, and the function that combines terms.
+  Value getIdentity(linalg::GenericOp reduction);
+  Value evaluateTerm(linalg::GenericOp reduction, ArrayRef<Dim> index,
+                     ArrayRef<Dim> inner);
+  Value combine(linalg::GenericOp reduction, Value total, Value term);
+
+  /// Computes the element of each result that has the row-major position of
+  /// `index` in `sizes`, to be written by the next `flush` where `mask` holds.
+  void computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
+                      const Dim &mask = 1);
+  /// Issues only the loads that `computeResults` will need, which lets their
+  /// latency pass while `root` is being computed.
+  void preload(Value root, ArrayRef<Dim> index, ArrayRef<Dim> sizes);
+  /// Queues a write of `element` to a result, `offset` elements from its start.
+  void write(unsigned result, const Dim &offset, Value element, const Dim &mask);
+  /// Writes what is queued, in vectors. A compiler cannot move loads above these
+  /// stores, so schedules compute as much as they can before.
+  void flush();
+
+  /// Promises that the `count` elements from `offset` on exist in each input
+  /// that has one at `offset`.
+  void assumeWholeVector(const Dim &offset, int64_t count) {
+    wholeVector = {offset, count};
+  }
+
+  bool isConstant(Value input);
+
+private:
+  struct Write {
+    unsigned result;
+    Dim offset, mask;
+    Value element;
+  };
+
+  Value evaluateBody(linalg::GenericOp generic, ArrayRef<Dim> loops,
+                     const Dim &mask, Value wanted);
+  Value extract(kernel::ExtractOp op, ArrayRef<Dim> symbols, const Dim &mask);
+  Value load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask);
+  void storeVector(ArrayRef<Write> lanes);
+  int64_t getVectorBytes() const { return b.isGPU() ? 16 : 32; }
+  const void *getEpoch() const;
+
+  ThreadBuilder &b;
+  func::FuncOp source;
+  DenseMap<Value, Value> defined;
+  /// The mask under which each loaded element was read; it is 0 elsewhere.
+  DenseMap<Value, Dim> loadMasks;
+  SmallVector<Write, 0> writes;
+  std::pair<Dim, int64_t> wholeVector{0, 1};
+  bool isPreloading = false;
+};
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_CONVERSION_SCHEDULES_EMITTER_H

@@ -1,0 +1,356 @@
+//===- ThreadBuilder.cpp - The program of one thread ----------------------===//
+
+#include "ThreadBuilder.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::trt {
+
+static constexpr StringLiteral kSharedMemory = "shared";
+static constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
+
+ThreadBuilder::ThreadBuilder(ModuleOp module, bool hasWideIndices)
+    : ImplicitLocOpBuilder(UnknownLoc::get(module.getContext()),
+                           module.getContext()),
+      module(module), gpu(kernel::isForGPU(module)),
+      indexType(getIntegerType(hasWideIndices || !gpu ? 64 : 32)),
+      entry(std::make_unique<Block>()), scopes(1) {
+  setInsertionPointToEnd(entry.get());
+  if (!gpu)
+    entry->addArguments({getType<LLVM::LLVMPointerType>(), getI64Type()},
+                        {getLoc(), getLoc()});
+}
+
+LLVM::LLVMFuncOp ThreadBuilder::finish(const Dim &blocks, int64_t threads, int64_t cluster) {
+  LLVM::ReturnOp::create(*this, ValueRange());
+  setInsertionPointToStart(module.getBody());
+  if (sharedBytes > 0)
+    LLVM::GlobalOp::create(*this, LLVM::LLVMArrayType::get(getI8Type(), 0),
+                           /*isConstant=*/false, LLVM::Linkage::External,
+                           kSharedMemory, Attribute(), /*alignment=*/1024,
+                           kSharedSpace);
+  // Every kernel has one name, so that equal ones share an entry of the cache.
+  auto function = LLVM::LLVMFuncOp::create(
+      *this, kernel::kEntryPoint,
+      LLVM::LLVMFunctionType::get(getType<LLVM::LLVMVoidType>(),
+                                  llvm::to_vector(entry->getArgumentTypes())));
+  function.getBody().push_back(entry.release());
+  if (gpu) {
+    function.setAllArgAttrs(argumentAttributes);
+    function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), getUnitAttr());
+    function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                      getDenseI32ArrayAttr({static_cast<int32_t>(threads), 1, 1}));
+  }
+  module->setAttr(kernel::kLaunchAttr,
+                  getAttr<kernel::LaunchAttr>(
+                      blocks, threads, sharedBytes, cluster,
+                      getArrayAttr(llvm::to_vector(arguments.keys()))));
+  return function;
+}
+
+Value ThreadBuilder::memoize(const Key &key, function_ref<Value()> build) {
+  for (const auto &scope : llvm::reverse(scopes))
+    if (auto known = scope.find(key); known != scope.end())
+      return known->second;
+  Value value = build();
+  return scopes.back()[key] = value;
+}
+
+//===----------------------------------------------------------------------===//
+// Integers
+//===----------------------------------------------------------------------===//
+
+Dim ThreadBuilder::bind(Value value, const Dim &count) {
+  auto [binding, isNew] = bindings.try_emplace(value);
+  if (isNew) {
+    std::string name = "$v" + std::to_string(symbols.size());
+    symbols[name] = value;
+    binding->second = Dim::symbol(name, kernel::getLoopIndices(count)[0].getRange());
+  }
+  return binding->second;
+}
+
+Dim ThreadBuilder::bind(const Dim &dim, const Dim &count) {
+  if (dim.isConstant() || dim.getSymbol())
+    return dim;
+  return bind(get(dim), count);
+}
+
+Dim ThreadBuilder::getBlock(const Dim &count) {
+  if (!gpu)
+    return bind(entry->getArgument(1), count);
+  return bind(NVVM::BlockIdXOp::create(*this, getI32Type()), count);
+}
+
+Dim ThreadBuilder::getThread(int64_t count) {
+  return bind(NVVM::ThreadIdXOp::create(*this, getI32Type()), count);
+}
+
+bool ThreadBuilder::isKnownToHost(const Dim &dim) const {
+  bool isKnown = true;
+  dim.walkSymbols([&](const Atom &x) { isKnown &= !symbols.contains(x.name); });
+  return isKnown;
+}
+
+Scalar ThreadBuilder::divide(const Dim &a, const Dim &b) {
+  // A divisor is 0 only for an empty tensor, of which nothing is then used.
+  Value divisor = get(b.getRange().min == 0 ? max(b, 1) : b);
+  if (a.getRange().min >= 0 && b.getRange().min >= 0)
+    return get(a).apply<arith::DivUIOp>(divisor);
+  Scalar quotient = get(a) / Scalar(*this, divisor);
+  Scalar remainder = get(a) - quotient * quotient.like(divisor);
+  Scalar roundedUp = !remainder.equals(0) & ((remainder ^ get(b)) < 0);
+  return quotient - roundedUp.to(indexType);
+}
+
+Scalar ThreadBuilder::compute(const Atom &atom) {
+  ArrayRef<Dim> x = atom.operands;
+  switch (atom.kind) {
+  case Atom::Symbol:
+    return Scalar(*this, symbols.at(atom.name)).to(indexType);
+  case Atom::FloorDiv:
+    return divide(x[0], x[1]);
+  case Atom::Min:
+    return get(x[0]).min(get(x[1]));
+  case Atom::Max:
+    return get(x[0]).max(get(x[1]));
+  case Atom::Broadcast:
+    return get(x[0]).equals(1).choose(get(x[1]), get(x[0]));
+  case Atom::IsZero:
+    return get(x[0]).equals(0).to(indexType);
+  case Atom::IsNonNegative:
+    return (get(x[0]) >= 0).to(indexType);
+  case Atom::Select:
+    return holds(x[0]).choose(get(x[1]), get(x[2]));
+  }
+  llvm_unreachable("every kind is handled");
+}
+
+Scalar ThreadBuilder::get(const Dim &dim) {
+  auto constant = [&](int64_t value) {
+    return Scalar(*this, arith::ConstantOp::create(
+                             *this, getIntegerAttr(indexType, value)));
+  };
+  auto build = [&]() -> Value {
+    int64_t addend = dim.getConstantTerm();
+    ArrayRef<Term> terms = dim.getTerms();
+    if (terms.empty())
+      return constant(addend);
+    if (addend != 0)
+      return get(dim - addend) + get(addend);
+    if (const Atom *atom = dim.getAtom())
+      return isKnownToHost(dim) ? getArgument(getAttr<kernel::ScalarAttr>(
+                                      dim, indexType.isInteger(64)))
+                                : Value(compute(*atom));
+    if (terms.size() > 1)
+      return get(Dim(0, SmallVector<Term>(terms.drop_back()))) +
+             get(Dim(0, {terms.back()}));
+    Scalar product = get(Dim(terms[0].factors.front()));
+    for (const AtomRef &factor : llvm::drop_begin(terms[0].factors))
+      product = product * get(Dim(factor));
+    return terms[0].coefficient == 1 ? product
+                                     : product * get(terms[0].coefficient);
+  };
+  return {*this, memoize({{}, {dim}}, build)};
+}
+
+Scalar ThreadBuilder::get(const Dim &dim, Type type) {
+  // Sizes that are used as data need not fit an index.
+  if (type.isInteger(64) && isKnownToHost(dim))
+    return {*this, dim.isConstant()
+                       ? arith::ConstantOp::create(
+                             *this, getI64IntegerAttr(dim.getConstantTerm()))
+                       : getArgument(getAttr<kernel::ScalarAttr>(dim, true))};
+  return get(dim).to(type);
+}
+
+Scalar ThreadBuilder::holds(const Dim &condition) {
+  auto build = [&]() -> Value {
+    ArrayRef<Term> terms = condition.getTerms();
+    if (terms.size() != 1 || terms[0].factors.size() == 1 ||
+        condition.getConstantTerm() != 0)
+      return !get(condition).equals(0);
+    Scalar all = holds(Dim(terms[0].factors.front()));
+    for (const AtomRef &factor : llvm::drop_begin(terms[0].factors))
+      all = all & holds(Dim(factor));
+    return all;
+  };
+  return {*this, memoize({{this}, {condition}}, build)};
+}
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+void ThreadBuilder::inScope(Block *block, function_ref<void()> build) {
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(block);
+  scopes.emplace_back();
+  build();
+  scopes.pop_back();
+}
+
+void ThreadBuilder::when(const Dim &condition, function_ref<void()> then,
+                         function_ref<void()> otherwise) {
+  if (condition.isConstant()) {
+    if (function_ref<void()> taken = condition == 0 ? otherwise : then)
+      taken();
+    return;
+  }
+  auto branch =
+      scf::IfOp::create(*this, holds(condition), static_cast<bool>(otherwise));
+  inScope(branch.thenBlock(), then);
+  if (otherwise)
+    inScope(branch.elseBlock(), otherwise);
+}
+
+Value ThreadBuilder::valueWhen(const Dim &condition, Type type,
+                               function_ref<Value()> then) {
+  auto zero = [&]() -> Value { return LLVM::ZeroOp::create(*this, type); };
+  if (condition.isConstant())
+    return condition == 0 ? zero() : then();
+  auto branch = scf::IfOp::create(*this, type, holds(condition), true);
+  inScope(branch.thenBlock(), [&] { scf::YieldOp::create(*this, then()); });
+  inScope(branch.elseBlock(), [&] { scf::YieldOp::create(*this, zero()); });
+  return branch.getResult(0);
+}
+
+ThreadBuilder::Values
+ThreadBuilder::loop(const Dim &count, ValueRange state,
+                    function_ref<Values(const Dim &, ValueRange)> body) {
+  if (count == 0 || count == 1)
+    return count == 0 ? Values(state) : body(0, state);
+  Value begin = get(0), end = get(count), step = get(1);
+  auto op = scf::ForOp::create(*this, begin, end, step, state,
+                               [](OpBuilder &, Location, Value, ValueRange) {});
+  inScope(op.getBody(), [&] {
+    scf::YieldOp::create(
+        *this, body(bind(op.getInductionVar(), count), op.getRegionIterArgs()));
+  });
+  return op.getResults();
+}
+
+void ThreadBuilder::loop(const Dim &count, function_ref<void(const Dim &)> body) {
+  loop(count, {}, [&](const Dim &index, ValueRange) {
+    body(index);
+    return Values();
+  });
+}
+
+void ThreadBuilder::forEachInGrid(const Dim &count,
+                                  function_ref<void(const Dim &)> body) {
+  if (!gpu) {
+    // Enough blocks to balance the cores, but few enough to start cheaply.
+    constexpr int64_t kBlocks = 64;
+    Dim share = max(ceilDiv(count, kBlocks), 16), blocks = ceilDiv(count, share);
+    Dim first = getBlock(blocks) * share;
+    loop(min(share, count - first),
+         [&](const Dim &i) { body(bind(first + i, count)); });
+    finish(blocks, 1);
+    return;
+  }
+  constexpr int64_t kThreads = 128;
+  Dim blocks = ceilDiv(count, kThreads);
+  Dim first = getBlock(blocks) * kThreads, index = first + getThread(kThreads);
+  releaseNextKernel();
+  awaitLastKernel();
+  when(isLess(index, count), [&] { body(bind(index, count)); });
+  finish(blocks, kThreads);
+}
+
+//===----------------------------------------------------------------------===//
+// Memory and other threads
+//===----------------------------------------------------------------------===//
+
+Value ThreadBuilder::getArgument(Attribute description, bool isConstant) {
+  if (Value known = arguments.lookup(description))
+    return known;
+  bool isPointer = isa<kernel::PointerAttr>(description);
+  Type type = getType<LLVM::LLVMPointerType>(gpu && isPointer ? kGlobalSpace : 0);
+  if (auto scalar = dyn_cast<kernel::ScalarAttr>(description))
+    type = getIntegerType(scalar.getWide() ? 64 : 32);
+
+  if (!gpu) {
+    auto top = ImplicitLocOpBuilder::atBlockBegin(getLoc(), entry.get());
+    Value list = entry->getArgument(0);
+    Value slot = LLVM::GEPOp::create(
+        top, list.getType(), getI64Type(), list,
+        ArrayRef<LLVM::GEPArg>(static_cast<int32_t>(arguments.size())));
+    return arguments[description] = LLVM::LoadOp::create(top, type, slot);
+  }
+
+  // Only weights may take the read-only path, which is free to move a load
+  // above the wait for the last kernel.
+  NamedAttrList attributes;
+  if (isConstant) {
+    attributes.set(LLVM::LLVMDialect::getNoAliasAttrName(), getUnitAttr());
+    attributes.set(LLVM::LLVMDialect::getReadonlyAttrName(), getUnitAttr());
+  }
+  if (isa<kernel::TensorMapAttr>(description)) {
+    attributes.set(LLVM::LLVMDialect::getByValAttrName(),
+                   TypeAttr::get(LLVM::LLVMArrayType::get(getI8Type(), 128)));
+    attributes.set(LLVM::LLVMDialect::getAlignAttrName(), getI64IntegerAttr(64));
+    attributes.set(NVVM::NVVMDialect::getGridConstantAttrName(), getUnitAttr());
+  }
+  argumentAttributes.push_back(attributes.getDictionary(getContext()));
+  return arguments[description] = entry->addArgument(type, getLoc());
+}
+
+Value ThreadBuilder::allocateShared(int64_t bytes, int64_t alignment) {
+  auto start = static_cast<int64_t>(llvm::alignTo(sharedBytes, alignment));
+  sharedBytes = start + bytes;
+  return offset(
+      LLVM::AddressOfOp::create(
+          *this, getType<LLVM::LLVMPointerType>(kSharedSpace), kSharedMemory),
+      start);
+}
+
+Value ThreadBuilder::offset(Value pointer, const Dim &offset, Type type) {
+  type = type ? type : getI8Type();
+  auto advance = [&](Value base, const Dim &by) -> Value {
+    if (by == 0)
+      return base;
+    return memoize({{base.getAsOpaquePointer(), type.getAsOpaquePointer()}, {by}},
+                   [&]() -> Value {
+                     return LLVM::GEPOp::create(*this, base.getType(), type, base,
+                                                ValueRange{get(by)});
+                   });
+  };
+  // Apart, the constant becomes the instruction's immediate offset.
+  int64_t constant = offset.getConstantTerm();
+  return advance(advance(pointer, offset - constant), constant);
+}
+
+void ThreadBuilder::releaseNextKernel() {
+  if (gpu)
+    buildEffectfulPTX(*this, {}, "griddepcontrol.launch_dependents;", "", {});
+}
+
+void ThreadBuilder::awaitLastKernel() {
+  if (gpu)
+    buildEffectfulPTX(*this, {}, "griddepcontrol.wait;", "~{memory}", {});
+}
+
+Value ThreadBuilder::exchange(Value value, int64_t bits) {
+  Type type = value.getType();
+  unsigned width = type.getIntOrFloatBitWidth();
+  auto shuffle = [&](Scalar x) {
+    Value word = x.to(getI32Type());
+    Value other = NVVM::ShflOp::create(*this, getI32Type(), getI32(-1), word,
+                                       getI32(bits), getI32(31),
+                                       NVVM::ShflKind::bfly, nullptr);
+    return x.like(other).to(x.getType());
+  };
+  Scalar x(*this, arith::BitcastOp::create(*this, getIntegerType(width), value),
+           /*isUnsigned=*/true);
+  Value result = shuffle(x);
+  if (width == 64) {
+    Value half = x.like(32);
+    Scalar low = x.like(result) & x.like(0xffffffff);
+    result = low | shuffle(x.apply<arith::ShRUIOp>(half)).apply<arith::ShLIOp>(half);
+  }
+  return arith::BitcastOp::create(*this, type, result);
+}
+
+} // namespace mlir::trt

@@ -1,0 +1,112 @@
+//===- ThreadBuilder.h - The program of one thread --------------*- C++ -*-===//
+
+#ifndef TRT_LIB_CONVERSION_SCHEDULES_THREADBUILDER_H
+#define TRT_LIB_CONVERSION_SCHEDULES_THREADBUILDER_H
+
+#include "../Scalar.h"
+#include "trt/Dialect/Kernel/Kernel.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+#include <unordered_map>
+
+namespace mlir::trt {
+
+/// Builds a kernel's function. Indices stay Dims until an instruction needs
+/// them, so that what they have in common can be seen; a value that the thread
+/// computes enters them as a symbol.
+class ThreadBuilder : public ImplicitLocOpBuilder {
+public:
+  ThreadBuilder(ModuleOp module, bool hasWideIndices);
+
+  bool isGPU() const { return gpu; }
+
+  /// Creates the function, and records in the module how to launch it.
+  LLVM::LLVMFuncOp finish(const Dim &blocks, int64_t threads, int64_t cluster = 1);
+
+  //===--- Integers -------------------------------------------------------===//
+
+  /// A symbol for an integer that lies in `[0, count)`.
+  Dim bind(Value value, const Dim &count);
+  /// The same, for an index whose range is known better than its terms say.
+  Dim bind(const Dim &dim, const Dim &count);
+  Dim getBlock(const Dim &count);
+  Dim getThread(int64_t count);
+
+  /// The value of `dim`, as an index, in another integer type, or as an `i1`.
+  Scalar get(const Dim &dim);
+  Scalar get(const Dim &dim, Type type);
+  Scalar getI32(const Dim &dim) { return get(dim, getI32Type()); }
+  Scalar holds(const Dim &condition);
+
+  //===--- Control flow ---------------------------------------------------===//
+
+  using Values = SmallVector<Value>;
+
+  void when(const Dim &condition, function_ref<void()> then,
+            function_ref<void()> otherwise = nullptr);
+  /// `then()` where `condition` holds, and zero elsewhere.
+  Value valueWhen(const Dim &condition, Type type, function_ref<Value()> then);
+  /// Runs `body` for each index in `[0, count)`, and passes `state` along.
+  Values loop(const Dim &count, ValueRange state,
+              function_ref<Values(const Dim &, ValueRange)> body);
+  void loop(const Dim &count, function_ref<void(const Dim &)> body);
+  /// Runs `body` once for each index in `[0, count)`, spread over the grid, and
+  /// finishes the kernel.
+  void forEachInGrid(const Dim &count, function_ref<void(const Dim &)> body);
+
+  //===--- Memory and other threads ---------------------------------------===//
+
+  /// The parameter that holds `description`, a pointer, scalar or tensor map.
+  Value getArgument(Attribute description, bool isConstant = false);
+  /// Reserves shared memory, and returns its address.
+  Value allocateShared(int64_t bytes, int64_t alignment);
+  /// `pointer + offset`, in elements of `type`, or in bytes.
+  Value offset(Value pointer, const Dim &offset, Type type = {});
+
+  /// Lets the next kernel start, and waits for the last one: before that wait,
+  /// a thread may touch nothing in global memory but weights.
+  void releaseNextKernel();
+  void awaitLastKernel();
+  /// `value` in the lane whose number differs from this one's by `bits`.
+  Value exchange(Value value, int64_t bits);
+
+  //===--- Sharing values -------------------------------------------------===//
+
+  struct Key {
+    SmallVector<const void *, 4> pointers;
+    Dims dims;
+    bool operator==(const Key &) const = default;
+  };
+
+  /// Builds a value unless one with this key is in scope.
+  Value memoize(const Key &key, function_ref<Value()> build);
+
+private:
+  struct KeyHash {
+    size_t operator()(const Key &key) const {
+      return llvm::hash_combine(llvm::hash_combine_range(key.pointers),
+                                llvm::hash_combine_range(key.dims));
+    }
+  };
+
+  void inScope(Block *block, function_ref<void()> build);
+  bool isKnownToHost(const Dim &dim) const;
+  Scalar compute(const Atom &atom);
+  Scalar divide(const Dim &a, const Dim &b);
+
+  ModuleOp module;
+  bool gpu;
+  Type indexType;
+  std::unique_ptr<Block> entry;
+  SmallVector<std::unordered_map<Key, Value, KeyHash>> scopes;
+  llvm::StringMap<Value> symbols;
+  DenseMap<Value, Dim> bindings;
+  llvm::MapVector<Attribute, Value> arguments;
+  SmallVector<DictionaryAttr> argumentAttributes;
+  int64_t sharedBytes = 0;
+};
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_CONVERSION_SCHEDULES_THREADBUILDER_H

@@ -1,0 +1,263 @@
+//===- Tiles.cpp - Hopper's copy engine and tensor cores ------------------===//
+
+#include "Tiles.h"
+#include "trt/Dialect/Kernel/Hopper.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+namespace mlir::trt {
+
+//===----------------------------------------------------------------------===//
+// Roles
+//===----------------------------------------------------------------------===//
+
+Roles::Roles(ThreadBuilder &b, int64_t warpgroups, int64_t resident,
+             int64_t cluster)
+    : b(b), warpgroups(warpgroups), resident(resident), cluster(cluster),
+      threads(hopper::getThreads(warpgroups, resident)),
+      thread(b.getThread(threads)) {
+  // The shuffle tells ptxas that the value is the same across a warp, which
+  // keeps what depends on it in uniform registers.
+  Value uniform = NVVM::ShflOp::create(b, b.getI32Type(), b.getI32(-1),
+                                       b.getI32(thread / 32), b.getI32(0),
+                                       b.getI32(31), NVVM::ShflKind::idx, nullptr);
+  Dim warpInBlock = b.bind(uniform, threads / 32);
+  warpgroup = warpInBlock / 4;
+  warp = b.bind(warpInBlock % 4, 4);
+  lane = b.bind(thread % 32, 32);
+  rank = b.bind(NVVM::ClusterId::create(b, b.getI32Type()), cluster);
+}
+
+void Roles::run(function_ref<void()> barriers, function_ref<void()> producer,
+                function_ref<void()> consumer) {
+  b.when(isEqual(thread, 0), [&] {
+    barriers();
+    NVVM::FenceMbarrierInitOp::create(b);
+  });
+  if (cluster > 1) {
+    arriveInCluster();
+    waitInCluster();
+  } else {
+    NVVM::Barrier0Op::create(b);
+  }
+  b.releaseNextKernel();
+
+  bool shiftsRegisters = threads % kWarpgroup == 0;
+  Dim isConsumer = isLess(warpgroup, warpgroups);
+  b.when(
+      isConsumer,
+      [&] {
+        if (shiftsRegisters)
+          NVVM::SetMaxRegisterOp::create(
+              b, hopper::getConsumerRegisters(warpgroups, resident),
+              NVVM::SetMaxRegisterAction::increase);
+        Dim outer = std::exchange(warpgroup, b.bind(warpgroup, warpgroups));
+        consumer();
+        warpgroup = outer;
+      },
+      [&] {
+        if (shiftsRegisters)
+          NVVM::SetMaxRegisterOp::create(b, hopper::getProducerRegisters(warpgroups),
+                                         NVVM::SetMaxRegisterAction::decrease);
+        b.when(isEqual(warp, 0), [&] {
+          b.when(b.bind(NVVM::ElectSyncOp::create(b, b.getI1Type(), Value()), 2),
+                 producer);
+        });
+      });
+}
+
+void Roles::finish(const Dim &blocks) {
+  b.finish(blocks, threads, cluster)
+      ->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                b.getI32IntegerAttr(static_cast<int32_t>(resident)));
+}
+
+void Roles::arriveInCluster() { NVVM::ClusterArriveOp::create(b, UnitAttr()); }
+void Roles::waitInCluster() { NVVM::ClusterWaitOp::create(b, UnitAttr()); }
+
+//===----------------------------------------------------------------------===//
+// Barriers and rings
+//===----------------------------------------------------------------------===//
+
+static Value getAddress(ThreadBuilder &b, Value sharedPointer) {
+  return LLVM::PtrToIntOp::create(b, b.getI32Type(), sharedPointer);
+}
+
+void Barriers::initialize(int64_t arrivals) {
+  for (int64_t i : llvm::seq(count))
+    NVVM::MBarrierInitOp::create(b, get(i), b.getI32(arrivals), Value());
+}
+
+void Barriers::wait(const Dim &index, const Dim &phase) {
+  Scalar parity = b.getI32(phase);
+  buildEffectfulPTX(b, {},
+                    "{ .reg .pred done; again: "
+                    "mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
+                    "@!done bra again; }",
+                    "r,r,~{memory}",
+                    {getAddress(b, get(index)), parity & parity.like(1)});
+}
+
+void Barriers::arrive(const Dim &index) {
+  NVVM::MBarrierArriveOp::create(b, Type(), get(index), Value());
+}
+
+void Barriers::arriveAt(const Dim &index, const Dim &rank) {
+  buildEffectfulPTX(b, {},
+                    "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1; "
+                    "mbarrier.arrive.shared::cluster.b64 _, [remote]; }",
+                    "r,r,~{memory}", {getAddress(b, get(index)), b.getI32(rank)});
+}
+
+void Barriers::arriveExpecting(const Dim &index, int64_t bytes) {
+  NVVM::MBarrierArriveExpectTxOp::create(b, Type(), get(index), b.getI32(bytes),
+                                         NVVM::MemScopeKind::CTA, false, Value());
+}
+
+Ring::Ring(ThreadBuilder &b, Roles &roles, int64_t stages, int64_t stageBytes,
+           int64_t sharers)
+    : b(b), roles(roles), stages(stages), stageBytes(stageBytes), sharers(sharers),
+      buffers(b.allocateShared(stages * stageBytes, 1024)), full(b, stages),
+      empty(b, stages) {}
+
+void Ring::initialize(int64_t warpgroups) {
+  full.initialize(1);
+  empty.initialize(4 * warpgroups * sharers);
+}
+
+std::pair<Dim, Dim> Ring::getStageAndPhase(const Dim &step) {
+  Dim count = b.bind(step, Dim::symbol("unbounded"));
+  return {b.bind(count % stages, stages), count / stages};
+}
+
+Ring::Slot Ring::acquire(const Dim &step) {
+  auto [stage, phase] = getStageAndPhase(step);
+  empty.wait(stage, phase - 1);
+  full.arriveExpecting(stage, stageBytes);
+  return {b.offset(buffers, stage * stageBytes), full.get(stage)};
+}
+
+Value Ring::wait(const Dim &step) {
+  auto [stage, phase] = getStageAndPhase(step);
+  full.wait(stage, phase);
+  return b.offset(buffers, stage * stageBytes);
+}
+
+void Ring::release(const Dim &step) {
+  Dim stage = getStageAndPhase(step).first;
+  b.when(isLess(roles.lane, sharers), [&] {
+    sharers == 1 ? empty.arrive(stage) : empty.arriveAt(stage, roles.lane);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Copies
+//===----------------------------------------------------------------------===//
+
+TileLoader::TileLoader(ThreadBuilder &b, Value input, kernel::ViewAttr view,
+                       ArrayRef<int64_t> box, kernel::TapsAttr taps)
+    : b(b), map(b.getArgument(b.getAttr<kernel::TensorMapAttr>(
+                cast<BlockArgument>(input).getArgNumber(),
+                getElementTypeOrSelf(input), view, b.getDenseI64ArrayAttr(box),
+                taps))) {}
+
+SmallVector<Value> TileLoader::getReversed(ArrayRef<Dim> dims, Type type) {
+  return llvm::map_to_vector(llvm::reverse(dims), [&](const Dim &dim) -> Value {
+    return b.get(dim, type);
+  });
+}
+
+void TileLoader::prefetchMap() {
+  NVVM::PrefetchOp::create(b, nullptr, nullptr, map, Value(), /*tensormap=*/true,
+                           false, false);
+}
+
+void TileLoader::prefetch(ArrayRef<Dim> corner) {
+  NVVM::CpAsyncBulkTensorPrefetchOp::create(
+      b, map, getReversed(corner, b.getI32Type()), ValueRange(),
+      NVVM::TMALoadMode::TILE, Value());
+}
+
+void TileLoader::load(Ring::Slot slot, const Dim &offset, ArrayRef<Dim> corner,
+                      ArrayRef<Dim> tap, int64_t sharers) {
+  Value target = b.offset(slot.buffer, offset), blocks;
+  if (sharers > 1) {
+    constexpr unsigned kClusterSpace = 7;
+    target = LLVM::AddrSpaceCastOp::create(
+        b, b.getType<LLVM::LLVMPointerType>(kClusterSpace), target);
+    blocks = b.get((1 << sharers) - 1, b.getI16Type());
+  }
+  SmallVector<Value> coordinates = getReversed(corner, b.getI32Type());
+  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+      b, target, map, coordinates, slot.barrier, getReversed(tap, b.getI16Type()),
+      blocks, Value(),
+      tap.empty() ? NVVM::TMALoadMode::TILE : NVVM::TMALoadMode::IM2COL,
+      /*isCTAOnly=*/sharers == 1, nullptr, Value());
+}
+
+void storeInCluster(ThreadBuilder &b, Value address, const Dim &rank,
+                    ArrayRef<Value> values) {
+  SmallVector<Value> operands{getAddress(b, address), b.getI32(rank)};
+  llvm::append_range(operands, values);
+  buildEffectfulPTX(b, {},
+                    "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1; "
+                    "st.shared::cluster.v4.f32 [remote], {$2, $3, $4, $5}; }",
+                    "r,r,f,f,f,f,~{memory}", operands);
+}
+
+//===----------------------------------------------------------------------===//
+// Products
+//===----------------------------------------------------------------------===//
+
+/// A descriptor counts in 16 bytes. Its low word has the address and, from bit
+/// 16, the distance between panels; its high word has the distance between
+/// groups of 8 rows and, from bit 30, the swizzle: 1, 2, 3 for 128, 64, 32 bytes.
+SharedMatrix::SharedMatrix(ThreadBuilder &b, Value start, int64_t rowBytes,
+                           int64_t panelBytes, int64_t sliceBytes)
+    : b(b), high(8 * rowBytes / 16 |
+                 int64_t{8 - llvm::Log2_64(rowBytes)} << 30),
+      sliceBytes(sliceBytes) {
+  Scalar address(b, getAddress(b, start), /*isUnsigned=*/true);
+  low = (address & address.like(0x3ffff)).apply<arith::ShRUIOp>(Value(address.like(4))) |
+        b.getI32(panelBytes / 16 << 16);
+}
+
+SharedMatrix SharedMatrix::alongDepth(ThreadBuilder &b, Value start,
+                                      int64_t rowBytes) {
+  return {b, start, rowBytes, 16, 32};
+}
+
+SharedMatrix SharedMatrix::acrossDepth(ThreadBuilder &b, Value start,
+                                       int64_t depth) {
+  return {b, start, 128, depth * 128, int64_t{16} * 128};
+}
+
+Value SharedMatrix::getDescriptor(int64_t slice, int64_t offset) const {
+  Scalar word = Scalar(b, low, /*isUnsigned=*/true) +
+                b.getI32((slice * sliceBytes + offset) / 16);
+  return word.to(b.getI64Type()) |
+         b.get(static_cast<int64_t>(static_cast<uint64_t>(high) << 32), b.getI64Type());
+}
+
+Fragment multiply(ThreadBuilder &b, ValueRange sums, ValueRange lhs,
+                  const SharedMatrix &rhs, int64_t slice, Type type,
+                  bool accumulate, int64_t rhsOffset) {
+  Value descriptor = rhs.getDescriptor(slice, rhsOffset);
+  return kernel::MmaOp::create(b, sums.getTypes(), sums, lhs, descriptor,
+                               makeScalar(b, b.getI1Type(), accumulate), type,
+                               rhs.isTransposed())
+      .getResults();
+}
+
+Fragment fenceRegisters(ThreadBuilder &b, ValueRange registers) {
+  return kernel::MmaFenceOp::create(b, registers.getTypes(), registers).getResults();
+}
+
+void commitProducts(ThreadBuilder &b) { NVVM::WgmmaGroupSyncAlignedOp::create(b); }
+
+Fragment awaitProducts(ThreadBuilder &b, ValueRange registers, int64_t pending) {
+  return kernel::MmaWaitOp::create(b, registers.getTypes(), registers, pending)
+      .getResults();
+}
+
+} // namespace mlir::trt

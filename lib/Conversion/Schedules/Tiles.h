@@ -1,0 +1,158 @@
+//===- Tiles.h - Hopper's copy engine and tensor cores ----------*- C++ -*-===//
+//
+// The schedules for tensor cores are a producer warp, which copies tiles into
+// rings of shared memory, and warpgroups that multiply them.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TRT_LIB_CONVERSION_SCHEDULES_TILES_H
+#define TRT_LIB_CONVERSION_SCHEDULES_TILES_H
+
+#include "Emitter.h"
+
+namespace mlir::trt {
+
+constexpr int64_t kWarpgroup = 128;
+
+/// The threads of a block: warpgroups that consume, and then one producer.
+class Roles {
+public:
+  /// `resident` such blocks are to fit on a multiprocessor.
+  Roles(ThreadBuilder &b, int64_t warpgroups, int64_t resident, int64_t cluster);
+
+  /// Sets up `barriers`, which one thread does, and then runs the roles.
+  void run(function_ref<void()> barriers, function_ref<void()> producer,
+           function_ref<void()> consumer);
+  void finish(const Dim &blocks);
+
+  /// The two halves of a barrier across the cluster, for threads that still run.
+  void arriveInCluster();
+  void waitInCluster();
+
+  /// Of this thread: its warpgroup, its warp in that, its lane in that, and its
+  /// block's place in the cluster.
+  Dim warpgroup, warp, lane, rank;
+
+private:
+  ThreadBuilder &b;
+  int64_t warpgroups, resident, cluster, threads;
+  Dim thread;
+};
+
+/// An array of mbarriers. A wait is for the end of a barrier's `phase`th phase;
+/// one for phase -1 passes at once.
+class Barriers {
+public:
+  Barriers(ThreadBuilder &b, int64_t count)
+      : b(b), count(count), memory(b.allocateShared(8 * count, 8)) {}
+
+  void initialize(int64_t arrivals);
+  Value get(const Dim &index) { return b.offset(memory, 8 * index); }
+  void wait(const Dim &index, const Dim &phase);
+  void arrive(const Dim &index);
+  /// Arrives on the barrier of another block of the cluster.
+  void arriveAt(const Dim &index, const Dim &rank);
+  void arriveExpecting(const Dim &index, int64_t bytes);
+
+private:
+  ThreadBuilder &b;
+  int64_t count;
+  Value memory;
+};
+
+/// A ring of buffers. Steps count up for ever; each uses the next buffer.
+class Ring {
+public:
+  /// `sharers` blocks of a cluster write into each other's rings.
+  Ring(ThreadBuilder &b, Roles &roles, int64_t stages, int64_t stageBytes,
+       int64_t sharers = 1);
+
+  /// `warpgroups` of each block read each step.
+  void initialize(int64_t warpgroups);
+
+  /// Where a step's copies go, and the barrier that they complete.
+  struct Slot {
+    Value buffer, barrier;
+  };
+  /// For the producer: waits until the step's buffer is free.
+  Slot acquire(const Dim &step);
+  /// For consumers: waits until the step's buffer is full, and frees it.
+  Value wait(const Dim &step);
+  void release(const Dim &step);
+
+private:
+  std::pair<Dim, Dim> getStageAndPhase(const Dim &step);
+
+  ThreadBuilder &b;
+  Roles &roles;
+  int64_t stages, stageBytes, sharers;
+  Value buffers;
+  Barriers full, empty;
+};
+
+/// Copies boxes of a view into swizzled shared memory, with zeros out of bounds.
+/// Axes are listed outermost first, and the last one is contiguous.
+class TileLoader {
+public:
+  TileLoader(ThreadBuilder &b, Value input, kernel::ViewAttr view,
+             ArrayRef<int64_t> box, kernel::TapsAttr taps = nullptr);
+
+  /// Starts to fetch the tensor map itself.
+  void prefetchMap();
+  /// Pulls a box into L2.
+  void prefetch(ArrayRef<Dim> corner);
+  /// `tap` is the offset of an im2col copy within the window. A copy with
+  /// `sharers` goes to that many blocks of the cluster.
+  void load(Ring::Slot slot, const Dim &offset, ArrayRef<Dim> corner,
+            ArrayRef<Dim> tap = {}, int64_t sharers = 1);
+
+private:
+  SmallVector<Value> getReversed(ArrayRef<Dim> dims, Type type);
+
+  ThreadBuilder &b;
+  Value map;
+};
+
+/// Writes four floats to `address` in the shared memory of block `rank`.
+void storeInCluster(ThreadBuilder &b, Value address, const Dim &rank,
+                    ArrayRef<Value> values);
+
+/// A matrix in shared memory, as tensor cores address it.
+class SharedMatrix {
+public:
+  /// Rows of `rowBytes` run along the sum.
+  static SharedMatrix alongDepth(ThreadBuilder &b, Value start, int64_t rowBytes);
+  /// `depth` rows of 128 bytes run across the sum, in one panel after another.
+  static SharedMatrix acrossDepth(ThreadBuilder &b, Value start, int64_t depth);
+
+  /// The descriptor of the `slice`th 32 bytes of the sum, `offset` bytes on.
+  Value getDescriptor(int64_t slice, int64_t offset = 0) const;
+  bool isTransposed() const { return sliceBytes != 32; }
+
+private:
+  SharedMatrix(ThreadBuilder &b, Value start, int64_t rowBytes, int64_t panelBytes,
+               int64_t sliceBytes);
+
+  ThreadBuilder &b;
+  Value low;
+  int64_t high, sliceBytes;
+};
+
+/// The registers of a warpgroup's 64 rows of sums. In warp `w`, register
+/// `4j + 2h + e` holds row `16w + 8h + lane / 4`, column `8j + 2 * (lane % 4) + e`.
+using Fragment = ThreadBuilder::Values;
+
+/// Starts `sums += lhs * rhs` for one slice, or `sums = lhs * rhs`.
+Fragment multiply(ThreadBuilder &b, ValueRange sums, ValueRange lhs,
+                  const SharedMatrix &rhs, int64_t slice, Type type,
+                  bool accumulate = true, int64_t rhsOffset = 0);
+/// Must come between other accesses to `registers` and products that use them.
+Fragment fenceRegisters(ThreadBuilder &b, ValueRange registers);
+/// Closes a group of products.
+void commitProducts(ThreadBuilder &b);
+/// Waits until at most `pending` groups still run.
+Fragment awaitProducts(ThreadBuilder &b, ValueRange registers, int64_t pending = 0);
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_CONVERSION_SCHEDULES_TILES_H

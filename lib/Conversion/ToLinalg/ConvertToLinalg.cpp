@@ -1,0 +1,76 @@
+//===- ConvertToLinalg.cpp - Kernels, element by element ------------------===//
+
+#include "Element.h"
+#include "trt/Conversion/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::trt {
+#define GEN_PASS_DEF_CONVERTTOLINALGPASS
+#include "trt/Conversion/Passes.h.inc"
+
+namespace {
+
+/// Signedness moves from the types into the choice of arith ops.
+Type getSignless(Type tensor) {
+  Type element = getElementTypeOrSelf(tensor);
+  return isa<IntegerType>(element)
+             ? getTensorType(getDims(tensor), kernel::getComputeType(element))
+             : tensor;
+}
+
+Value lower(TensorDefiner &definer, Operation *op) {
+  if (kernel::isRoot(op))
+    return lowerRoot(definer, op);
+  return op->hasTrait<Pointwise>() ? lowerPointwise(definer, op)
+                                   : lowerIndexMap(definer, op);
+}
+
+/// Rounds a result to the type that it is stored in.
+Value narrow(TensorDefiner &definer, Value result) {
+  Value computed = definer.lowered.lookup(result);
+  if (computed.getType() == getSignless(result.getType()))
+    return computed;
+  return definer.map(result, [&](Element &e) {
+    Value x = e.read(result, e.index);
+    return Scalar(e.builder, arith::TruncFOp::create(
+                                 e.builder, getElementTypeOrSelf(result), x));
+  });
+}
+
+LogicalResult convert(func::FuncOp function) {
+  Block *source = &function.front(), *target = function.addBlock();
+  IRMapping lowered;
+  for (BlockArgument argument : source->getArguments())
+    lowered.map(argument, target->addArgument(getSignless(argument.getType()),
+                                              argument.getLoc()));
+  auto builder = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), target);
+  TensorDefiner definer(builder, lowered);
+  for (Operation &op : source->without_terminator()) {
+    builder.setLoc(op.getLoc());
+    Value result = lower(definer, &op);
+    if (!result)
+      return op.emitOpError("cannot be part of a kernel");
+    lowered.map(op.getResult(0), result);
+  }
+  auto results = llvm::map_to_vector(
+      source->back().getOperands(), [&](Value x) { return narrow(definer, x); });
+  func::ReturnOp::create(builder, results);
+  source->erase();
+  function.setType(builder.getFunctionType(target->getArgumentTypes(),
+                                           ValueRange(results).getTypes()));
+  return success();
+}
+
+struct ConvertToLinalgPass
+    : impl::ConvertToLinalgPassBase<ConvertToLinalgPass> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (failed(convert(function)))
+        return signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace mlir::trt

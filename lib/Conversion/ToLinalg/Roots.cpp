@@ -1,0 +1,190 @@
+//===- Roots.cpp - Formulas of reductions and contractions ----------------===//
+
+#include "Element.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::trt {
+
+namespace {
+
+/// Reductions of one tensor along the same axes. Their results keep those axes
+/// with size 1, and their inner loops run over all axes, with size 1 on the
+/// others; the reduction schedule relies on both.
+class Rows {
+public:
+  Rows(TensorDefiner &definer, Value input, ArrayRef<int64_t> axes)
+      : definer(definer), kept(getDims(input)), reduced(kept.size(), 1),
+        axes(axes) {
+    for (int64_t axis : axes)
+      std::swap(kept[axis], reduced[axis]);
+  }
+
+  Value reduce(ReduceKind kind, Value tensor) {
+    return definer.reduce(kind, kept, reduced, [&](Element &e) {
+      Dims at = e.index;
+      for (int64_t axis : axes)
+        at[axis] = e.inner[axis];
+      return e.read(tensor, at);
+    });
+  }
+
+  Value mean(Value tensor) {
+    Value sum = reduce(ReduceKind::sum, tensor);
+    return definer.map(sum, [&](Element &e) {
+      Scalar total = e.read(sum, e.index);
+      return total / e.value(product(reduced)).to(total.getType());
+    });
+  }
+
+  /// The element of a reduced tensor for the row of `e`.
+  Scalar read(Element &e, Value tensor) {
+    Dims at = e.index;
+    for (int64_t axis : axes)
+      at[axis] = 0;
+    return e.read(tensor, at);
+  }
+
+private:
+  TensorDefiner &definer;
+  Dims kept, reduced;
+  SmallVector<int64_t> axes;
+};
+
+} // namespace
+
+static Value lower(TensorDefiner &definer, ReduceOp op) {
+  Rows rows(definer, op.getInput(), op.getAxes());
+  return op.getKind() == ReduceKind::mean
+             ? rows.mean(op.getInput())
+             : rows.reduce(op.getKind(), op.getInput());
+}
+
+static Value lower(TensorDefiner &definer, SoftmaxOp op) {
+  Value x = op.getInput();
+  Rows rows(definer, x, static_cast<int64_t>(op.getAxis()));
+  Value greatest = rows.reduce(ReduceKind::max, x);
+  Value weights = definer.map(x, [&](Element &e) {
+    return (e.read(x, e.index) - rows.read(e, greatest))
+        .apply<math::ExpOp>(getAccuracy(op.getType()));
+  });
+  Value total = rows.reduce(ReduceKind::sum, weights);
+  return definer.map(x, [&](Element &e) {
+    Scalar weight = e.read(weights, e.index);
+    return weight * (weight.like(1) / rows.read(e, total));
+  });
+}
+
+static Value lower(TensorDefiner &definer, NormalizeOp op) {
+  Value x = op.getInput(), centred = x;
+  Rows rows(definer, x, op.getAxes());
+  if (!op.getRms()) {
+    Value mean = rows.mean(x);
+    centred = definer.map(
+        x, [&](Element &e) { return e.read(x, e.index) - rows.read(e, mean); });
+  }
+  Value variance = rows.mean(definer.map(x, [&](Element &e) {
+    Scalar deviation = e.read(centred, e.index);
+    return deviation * deviation;
+  }));
+  return definer.map(x, [&](Element &e) {
+    return e.read(centred, e.index) *
+           (rows.read(e, variance) + op.getEpsilonAttr().getValueAsDouble())
+               .apply<math::RsqrtOp>(getAccuracy(op.getType()));
+  });
+}
+
+static Value lower(TensorDefiner &definer, MatMulOp op) {
+  Dims sizes = getDims(op), depth{getDims(op.getLhs()).back()};
+  return definer.reduce(ReduceKind::sum, sizes, depth, [&](Element &e) {
+    auto read = [&](Value matrix, const Dim &row, const Dim &column) {
+      Dims at = getBroadcastIndex(ArrayRef(e.index).drop_back(2),
+                                  ArrayRef<Dim>(getDims(matrix)).drop_back(2),
+                                  ArrayRef(sizes).drop_back(2));
+      at.append({row, column});
+      return e.read(matrix, at);
+    };
+    Scalar left = read(op.getLhs(), e.index[sizes.size() - 2], e.inner[0]);
+    return left * read(op.getRhs(), e.inner[0], e.index.back());
+  });
+}
+
+static Value lower(TensorDefiner &definer, ConvolutionOp op) {
+  Dims sizes = getDims(op);
+  Dims window(ArrayRef<Dim>(getDims(op.getFilter())).drop_front());
+  size_t channel = op.getChannelsLast() ? sizes.size() - 1 : 1;
+  size_t firstSpatial = op.getChannelsLast() ? 1 : 2;
+  auto groups = static_cast<int64_t>(op.getGroups());
+  return definer.reduce(ReduceKind::sum, sizes, window, [&](Element &e) {
+    Dims tap{e.index[channel]}, at = e.index;
+    llvm::append_range(tap, e.inner);
+    for (auto [i, stride, dilation, before] :
+         llvm::enumerate(op.getStrides(), op.getDilations(), op.getPadBefore())) {
+      size_t axis = firstSpatial + i;
+      at[axis] = e.index[axis] * stride + tap[axis] * dilation - before;
+    }
+    at[channel] = 0;
+    Dim inside = e.isInside(op.getInput(), at);
+    Dim group = groups == 1 ? 0 : e.index[channel] / (sizes[channel] / groups);
+    at[channel] = group * window[channel - 1] + tap[channel];
+    Scalar pixel = e.read(op.getInput(), at, inside);
+    return pixel * e.read(op.getFilter(), tap);
+  });
+}
+
+/// How many taps of the window at `e` count towards its average.
+static Dim countTaps(PoolOp op, Element &e) {
+  bool countsPadding = op.getKind() == PoolKind::padded_average;
+  Dim count = 1;
+  for (auto [i, size, taps, stride, dilation, before, after] : llvm::zip_equal(
+           e.index, getDims(op.getInput()), op.getWindow(), op.getStrides(),
+           op.getDilations(), op.getPadBefore(), op.getPadAfter())) {
+    if (taps == 1)
+      continue;
+    Dim start = i * stride - before;
+    Dim first = countsPadding ? 0 : max(ceilDiv(-start, dilation), 0);
+    Dim end = countsPadding ? size + after : size;
+    count *= min(ceilDiv(end - start, dilation), taps) - first;
+  }
+  return count;
+}
+
+static Value lower(TensorDefiner &definer, PoolOp op) {
+  Dims sizes = getDims(op);
+  bool isMax = op.getKind() == PoolKind::max;
+  ReduceKind kind = isMax ? ReduceKind::max : ReduceKind::sum;
+  Dims window(op.getWindow().begin(), op.getWindow().end());
+  Value total = definer.reduce(kind, sizes, window, [&](Element &e) {
+    Dims at;
+    for (auto [i, tap, stride, dilation, before] :
+         llvm::zip_equal(e.index, e.inner, op.getStrides(), op.getDilations(),
+                         op.getPadBefore()))
+      at.push_back(i * stride + tap * dilation - before);
+    Dim inside = e.isInside(op.getInput(), at);
+    Scalar x = e.read(op.getInput(), at, inside);
+    if (!isMax)
+      return x;
+    Value lowest = arith::ConstantOp::create(e.builder, getIdentity(kind, x));
+    return e.holds(inside).choose(x, lowest);
+  });
+  if (isMax)
+    return total;
+  return definer.map(sizes, [&](Element &e) {
+    Scalar sum = e.read(total, e.index);
+    return sum / e.value(countTaps(op, e)).to(sum.getType());
+  });
+}
+
+Value lowerRoot(TensorDefiner &definer, Operation *op) {
+  return TypeSwitch<Operation *, Value>(op)
+      .Case<ReduceOp, SoftmaxOp, NormalizeOp, MatMulOp, ConvolutionOp, PoolOp>(
+          [&](auto typed) { return lower(definer, typed); })
+      .Case([&](ScatterOp scatter) { return lowerScatter(definer, scatter); })
+      .Case<kernel::ProductOp, kernel::AttentionOp>([&](Operation *) {
+        return definer.builder.clone(*op, definer.lowered)->getResult(0);
+      })
+      .Default(Value());
+}
+
+} // namespace mlir::trt

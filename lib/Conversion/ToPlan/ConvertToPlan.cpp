@@ -1,0 +1,216 @@
+//===- ConvertToPlan.cpp - Tensors into buffers ---------------------------===//
+
+#include "KernelOutliner.h"
+#include "trt/Conversion/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::trt {
+#define GEN_PASS_DEF_CONVERTTOPLANPASS
+#include "trt/Conversion/Passes.h.inc"
+
+namespace {
+
+/// The tensor whose memory `tensor` is; outside a fusion a reshape is an alias.
+Value getStorage(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
+Dim getBytes(Value tensor) {
+  Dims sizes = getDims(tensor);
+  Dim elements = sizes.empty() ? 1 : sizes[0] * kernel::getStrides(tensor)[0];
+  return elements * kernel::getElementBytes(tensor.getType());
+}
+
+class ProgramBuilder {
+public:
+  ProgramBuilder(func::FuncOp network, KernelOutliner &outliner)
+      : network(network), outliner(outliner), b(network.getLoc(), network),
+        bufferType(b.getType<plan::BufferType>()) {}
+
+  LogicalResult build() {
+    auto program = plan::ProgramOp::create(b, network.getName());
+    program->setAttr(kernel::kTargetAttr,
+                     b.getStringAttr(kernel::getTarget(network)));
+    b.createBlock(&program.getRegion());
+    for (BlockArgument input : network.getArguments()) {
+      unsigned index = input.getArgNumber();
+      buffers[input] = plan::InputOp::create(
+          b, bufferType, index,
+          getName(network.getArgAttrDict(index), "input", index),
+          cast<RankedTensorType>(input.getType()));
+      noteBound(getDims(input));
+    }
+    outputs.resize(network.getNumResults());
+    for (Operation &op : network.front()) {
+      b.setLoc(op.getLoc());
+      if (!isa<AssertOp>(op))
+        bindOutputs();
+      if (failed(convert(&op)))
+        return failure();
+    }
+    releaseBuffers(*program.getBody());
+    return success();
+  }
+
+private:
+  static std::string getName(DictionaryAttr attributes, StringRef kind,
+                             unsigned index) {
+    auto name = attributes ? attributes.getAs<StringAttr>(kNameAttr) : nullptr;
+    return name ? name.str() : (kind + Twine(index)).str();
+  }
+
+  void noteBound(ArrayRef<Dim> dims) {
+    for (const Dim &dim : dims)
+      dim.walkSymbols([&](const Atom &symbol) { bound.insert(symbol.name); });
+    mayBindOutputs = true;
+  }
+
+  /// Binds each output as soon as its sizes are known, so that the caller can
+  /// ask for them before the run, and the kernel that makes it can write there.
+  void bindOutputs() {
+    if (!std::exchange(mayBindOutputs, false))
+      return;
+    for (auto [index, result, output] :
+         llvm::enumerate(network.front().back().getOperands(), outputs)) {
+      bool isKnown = !output;
+      for (const Dim &size : getDims(result))
+        size.walkSymbols(
+            [&](const Atom &symbol) { isKnown &= bound.contains(symbol.name); });
+      if (!isKnown)
+        continue;
+      output = plan::OutputOp::create(
+          b, bufferType, index,
+          getName(network.getResultAttrDict(index), "output", index),
+          cast<RankedTensorType>(result.getType()));
+      destinations.try_emplace(getStorage(result), output);
+    }
+  }
+
+  Value getBuffer(Value tensor) { return buffers.at(getStorage(tensor)); }
+
+  LogicalResult convert(Operation *op) {
+    auto define = [&](Value buffer) { buffers[op->getResult(0)] = buffer; };
+    LogicalResult result = success();
+    TypeSwitch<Operation *>(op)
+        .Case([&](kernel::FusionOp fusion) { result = launch(fusion); })
+        .Case([&](ConstantOp constant) {
+          define(plan::ConstantOp::create(b, bufferType, constant.getValue()));
+        })
+        .Case([&](kernel::WeightOp weight) {
+          define(plan::WeightOp::create(b, bufferType, weight.getSlot()));
+        })
+        .Case([&](AssertOp assertion) {
+          plan::AssertOp::create(b, assertion.getCondition(),
+                                 describe(op, assertion.getMessage()),
+                                 assertion.getValues().value_or(ArrayRef<Dim>()));
+        })
+        .Case([&](ReadDimsOp read) {
+          plan::ReadBackOp::create(b, getBuffer(read.getInput()),
+                                   read.getSymbols());
+          noteBound(read.getSymbols());
+        })
+        .Case([&](func::ReturnOp) {
+          for (auto [value, output] : llvm::zip(op->getOperands(), outputs))
+            if (!output)
+              result = op->emitError("has a size that nothing defines");
+            else if (getBuffer(value) != output)
+              plan::CopyOp::create(b, getBuffer(value), output, getBytes(value));
+        })
+        .Case([](ReshapeOp) {})
+        .Default([&](Operation *) {
+          result = op->emitOpError("is neither in a fusion nor an instruction");
+        });
+    return result;
+  }
+
+  static std::string describe(Operation *op, StringRef message) {
+    std::string names = getNodeNames(op->getLoc());
+    return names.empty() ? message.str() : (names + ": " + message).str();
+  }
+
+  /// The memory for a result. One that is tied to an input starts as a copy of
+  /// it, which is no work if the caller has bound both to one address.
+  Value allocate(Value result, Value tied) {
+    Value buffer = destinations.lookup(result);
+    if (!buffer && tied && tied.hasOneUse() &&
+        tied.getDefiningOp<kernel::FusionOp>())
+      return getBuffer(tied);
+    if (!buffer)
+      buffer = plan::AllocateOp::create(b, bufferType, getBytes(result));
+    if (tied)
+      plan::CopyOp::create(b, getBuffer(tied), buffer, getBytes(result));
+    return buffer;
+  }
+
+  LogicalResult launch(kernel::FusionOp fusion) {
+    if (!fusion.getSchedule())
+      return fusion.emitOpError("has no schedule");
+    std::optional<unsigned> tiedIndex;
+    if (auto scatter = dyn_cast_if_present<ScatterOp>(fusion.getRoot()))
+      tiedIndex = cast<BlockArgument>(scatter.getData()).getArgNumber();
+    Value tied = tiedIndex ? fusion.getOperand(*tiedIndex) : Value();
+
+    SmallVector<Value> reads, writes;
+    SmallVector<Dims> inputStrides, resultStrides;
+    for (Value input : fusion.getInputs()) {
+      reads.push_back(getBuffer(input));
+      inputStrides.push_back(kernel::getStrides(input));
+    }
+    for (Value result : fusion.getResults()) {
+      writes.push_back(buffers[result] = allocate(result, tied));
+      resultStrides.push_back(kernel::getStrides(result));
+    }
+    // A kernel that works in place reads its result's memory.
+    if (tied)
+      reads[*tiedIndex] = writes[0];
+    Dim bytes;
+    for (Value tensor : llvm::concat<Value>(fusion.getInputs(), fusion.getResults()))
+      bytes += getBytes(tensor);
+    ModuleOp kernel = outliner.outline(fusion, inputStrides, resultStrides);
+    std::string layer = getNodeNames(fusion.getLoc());
+    plan::LaunchOp::create(b, *kernel.getName(), reads, writes,
+                           layer.empty() ? *kernel.getName() : layer,
+                           countFlops(fusion), bytes);
+    return success();
+  }
+
+  void releaseBuffers(Block &block) {
+    DenseSet<Value> released;
+    for (Operation &op : llvm::reverse(block))
+      for (Value buffer : op.getOperands())
+        if (buffer.getDefiningOp<plan::AllocateOp>() &&
+            released.insert(buffer).second) {
+          b.setInsertionPointAfter(&op);
+          plan::ReleaseOp::create(b, buffer);
+        }
+  }
+
+  func::FuncOp network;
+  KernelOutliner &outliner;
+  ImplicitLocOpBuilder b;
+  Type bufferType;
+  DenseMap<Value, Value> buffers;
+  /// The output that a tensor is to be computed in.
+  DenseMap<Value, Value> destinations;
+  SmallVector<Value> outputs;
+  llvm::StringSet<> bound;
+  bool mayBindOutputs = true;
+};
+
+struct ConvertToPlanPass : impl::ConvertToPlanPassBase<ConvertToPlanPass> {
+  void runOnOperation() override {
+    KernelOutliner outliner(getOperation());
+    for (auto network : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+      if (failed(ProgramBuilder(network, outliner).build()))
+        return signalPassFailure();
+      network.erase();
+    }
+  }
+};
+
+} // namespace
+} // namespace mlir::trt

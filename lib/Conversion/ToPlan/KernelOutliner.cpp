@@ -1,0 +1,103 @@
+//===- KernelOutliner.cpp - Fusions into kernels --------------------------===//
+
+#include "KernelOutliner.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::trt {
+
+static bool isWeights(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return isa_and_present<ConstantOp, kernel::WeightOp>(tensor.getDefiningOp());
+}
+
+ModuleOp KernelOutliner::outline(kernel::FusionOp fusion,
+                                 ArrayRef<Dims> inputStrides,
+                                 ArrayRef<Dims> resultStrides) {
+  ImplicitLocOpBuilder b(fusion.getLoc(), fusion.getContext());
+  OwningOpRef<ModuleOp> kernel = ModuleOp::create(b);
+  (*kernel)->setAttr(kernel::kTargetAttr,
+                     b.getStringAttr(kernel::getTarget(fusion)));
+  (*kernel)->setAttr(kernel::kScheduleAttr, fusion.getScheduleAttr());
+
+  b.setInsertionPointToEnd(kernel->getBody());
+  Operation *root = fusion.getRoot();
+  StringRef name = root ? root->getName().stripDialect() : "map";
+  auto function = func::FuncOp::create(
+      b, name,
+      b.getFunctionType(fusion.getInputs().getTypes(), fusion.getResultTypes()));
+  IRMapping copies;
+  fusion.getRegion().cloneInto(&function.getBody(), copies);
+  Operation *yield = &function.front().back();
+  b.setInsertionPoint(yield);
+  func::ReturnOp::create(b, yield->getOperands());
+  yield->erase();
+
+  for (auto [i, input, strides] :
+       llvm::enumerate(fusion.getInputs(), inputStrides)) {
+    if (strides != getDenseStrides(getDims(input)))
+      function.setArgAttr(i, kernel::kStridesAttr,
+                          b.getAttr<ShapeAttr>(ArrayRef(strides)));
+    if (isWeights(input))
+      function.setArgAttr(i, kernel::kConstantAttr, b.getUnitAttr());
+  }
+  for (auto [i, result, strides] :
+       llvm::enumerate(fusion.getResults(), resultStrides))
+    if (strides != getDenseStrides(getDims(result)))
+      function.setResultAttr(i, kernel::kStridesAttr,
+                             b.getAttr<ShapeAttr>(ArrayRef(strides)));
+
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  kernel->print(os, OpPrintingFlags().useLocalScope().assumeVerified());
+  auto [entry, isNew] = kernels.try_emplace(text, *kernel);
+  if (isNew) {
+    kernel->setName((name + "_" + Twine(kernels.size() - 1)).str());
+    module.push_back(kernel.release());
+  }
+  return entry->second;
+}
+
+std::string getNodeNames(Location location) {
+  SetVector<StringRef> names;
+  location->walk([&](Location part) {
+    if (auto named = dyn_cast<NameLoc>(part))
+      names.insert(named.getName());
+    return WalkResult::advance();
+  });
+  return llvm::join(names, " + ");
+}
+
+static Dim getDepth(kernel::ProductOp op) {
+  Dim depth = op.getLhsView().getSizes().getDims().back();
+  if (kernel::TapsAttr taps = op.getTapsAttr())
+    return depth / op.getBatch()[0] *
+           llvm::product_of(taps.getSizes().asArrayRef());
+  return depth;
+}
+
+Dim countFlops(kernel::FusionOp fusion) {
+  Operation *root = fusion.getRoot();
+  if (!root)
+    return 0;
+  Dim termsPerElement =
+      TypeSwitch<Operation *, Dim>(root)
+          .Case([](MatMulOp op) { return getDims(op.getLhs()).back(); })
+          .Case([](ConvolutionOp op) {
+            return product(ArrayRef<Dim>(getDims(op.getFilter())).drop_front());
+          })
+          .Case([](kernel::ProductOp op) { return getDepth(op); })
+          .Case([](kernel::AttentionOp op) {
+            ArrayRef<Dim> key = op.getKeyView().getSizes().getDims();
+            Dim channels = getDims(op).back();
+            return key[2] * (key[3] + channels) / channels;
+          })
+          .Default(Dim(0));
+  return 2 * termsPerElement * product(getDims(root->getResult(0)));
+}
+
+} // namespace mlir::trt

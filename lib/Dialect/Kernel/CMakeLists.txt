@@ -1,0 +1,2 @@
+trt_add_library(TRTKernelDialect KernelOps.cpp Properties.cpp
+  LINK TRTDialect MLIRControlFlowInterfaces MLIRFunctionInterfaces)

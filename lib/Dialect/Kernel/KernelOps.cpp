@@ -1,0 +1,75 @@
+//===- KernelOps.cpp - The kernel dialect and its ops ---------------------===//
+
+#include "trt/Dialect/Kernel/Kernel.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::trt;
+using namespace mlir::trt::kernel;
+
+#include "trt/Dialect/Kernel/KernelDialect.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "trt/Dialect/Kernel/KernelAttributes.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "trt/Dialect/Kernel/KernelOps.cpp.inc"
+
+void KernelDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "trt/Dialect/Kernel/KernelAttributes.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "trt/Dialect/Kernel/KernelOps.cpp.inc"
+      >();
+}
+
+Operation *FusionOp::getRoot() {
+  for (Operation &op : *getBody())
+    if (isRoot(&op))
+      return &op;
+  return nullptr;
+}
+
+LogicalResult FusionOp::verify() {
+  Block *body = getBody();
+  if (!llvm::equal(body->getArgumentTypes(), getInputs().getTypes()))
+    return emitOpError("needs a block argument of each input's type");
+  if (body->empty() || !isa<YieldOp>(body->back()) ||
+      !llvm::equal(body->back().getOperandTypes(), getResultTypes()))
+    return emitOpError("must yield a value of each result's type");
+  if (llvm::count_if(*body, [](Operation &op) { return isRoot(&op); }) > 1)
+    return emitOpError("has more than one root");
+  return success();
+}
+
+Dims RemapOp::getSourceIndex(ArrayRef<Dim> index) {
+  Dims source;
+  for (const Dim &dim : getIndex())
+    source.push_back(substituteLoopIndices(dim, index));
+  return source;
+}
+
+Dim ProductOp::getRows() {
+  Dims sizes = getDims(getType());
+  return getTaps() ? sizes.front() : sizes[sizes.size() - 2];
+}
+
+Dim ProductOp::getColumns() { return getDims(getType()).back(); }
+
+Dims ProductOp::getBatch() {
+  Dims sizes = getDims(getType());
+  return getTaps() ? Dims{sizes[1]} : Dims(ArrayRef(sizes).drop_back(2));
+}
+
+Dim ProductOp::getSteps() {
+  return ceilDiv(getRhsView().getSizes().getDims().back(), getDepth());
+}
+
+bool ProductOp::isRhsTransposed() {
+  return getRhsView().getStrides().getDims().back() != 1;
+}

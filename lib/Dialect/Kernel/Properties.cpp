@@ -1,0 +1,96 @@
+//===- Properties.cpp - What passes ask about fusions ---------------------===//
+
+#include "trt/Dialect/Kernel/Kernel.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace mlir::trt::kernel {
+
+StringRef getTarget(Operation *op) {
+  for (; op; op = op->getParentOp())
+    if (auto target = op->getAttrOfType<StringAttr>(kTargetAttr))
+      return target;
+  return kHostTarget;
+}
+
+std::string describeSchedule(Attribute schedule) {
+  std::string text;
+  llvm::raw_string_ostream(text) << schedule;
+  return StringRef(text).split('.').second.str();
+}
+
+bool isRoot(Operation *op) {
+  return op->hasTrait<Reduction>() || op->hasTrait<Contraction>() ||
+         isa<ScatterOp>(op);
+}
+
+bool needsMemory(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (isa<AttentionOp>(user))
+    return use.getOperandNumber() < 3;
+  return isa<ProductOp>(user) ||
+         (isa<ScatterOp>(user) && use.getOperandNumber() == 0);
+}
+
+int64_t getElementBytes(Type type) {
+  return llvm::divideCeil(getElementTypeOrSelf(type).getIntOrFloatBitWidth(), 8);
+}
+
+Type getComputeType(Type type) {
+  type = getElementTypeOrSelf(type);
+  unsigned width = type.getIntOrFloatBitWidth();
+  if (isa<IntegerType>(type))
+    return IntegerType::get(type.getContext(), width);
+  return width < 32 ? Float32Type::get(type.getContext()) : type;
+}
+
+Dims getStrides(Value tensor) {
+  if (auto fusion = tensor.getDefiningOp<FusionOp>())
+    return getStrides(fusion.getBody()->back().getOperand(
+        cast<OpResult>(tensor).getResultNumber()));
+  if (auto argument = dyn_cast<BlockArgument>(tensor))
+    if (auto function =
+            dyn_cast<FunctionOpInterface>(argument.getOwner()->getParentOp()))
+      if (auto strides = function.getArgAttrOfType<ShapeAttr>(
+              argument.getArgNumber(), kStridesAttr))
+        return Dims(strides.getDims());
+  Dims sizes = getDims(tensor);
+  if (auto pack = tensor.getDefiningOp<PackOp>(); pack && pack.getAligned())
+    sizes.back() = roundUp(sizes.back(), 16 / getElementBytes(pack.getType()));
+  return getDenseStrides(sizes);
+}
+
+size_t getInnermostAxis(ArrayRef<Dim> a, ArrayRef<Dim> b) {
+  size_t axis = a.size() - 1;
+  while (axis > 0 && a[axis] == 1 && b[axis] == 1)
+    --axis;
+  return axis;
+}
+
+Dim getLoopSymbol(size_t position, Interval range) {
+  return Dim::symbol("$" + std::to_string(position), range);
+}
+
+Dims getLoopIndices(ArrayRef<Dim> sizes) {
+  Dims indices;
+  for (const Dim &size : sizes) {
+    int64_t limit = size.getRange().max;
+    if (limit != Interval::kMax)
+      limit = std::max<int64_t>(limit - 1, 0);
+    indices.push_back(getLoopSymbol(indices.size(), {0, limit}));
+  }
+  return indices;
+}
+
+Dim substituteLoopIndices(const Dim &dim, ArrayRef<Dim> values) {
+  return dim.substitute([&](const Atom &symbol) -> std::optional<Dim> {
+    StringRef name = symbol.name;
+    size_t position = 0;
+    if (!name.consume_front("$") || name.getAsInteger(10, position))
+      return std::nullopt;
+    return values[position];
+  });
+}
+
+} // namespace mlir::trt::kernel

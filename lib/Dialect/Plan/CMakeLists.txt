@@ -1,0 +1,1 @@
+trt_add_library(TRTPlanDialect PlanOps.cpp LINK TRTDialect)

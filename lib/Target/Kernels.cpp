@@ -1,0 +1,186 @@
+//===- Kernels.cpp - From LLVM dialect to machine code --------------------===//
+
+#include "trt/Target/Kernels.h"
+#include "Toolkit.h"
+#include "trt/Dialect/Kernel/Kernel.h"
+#include "trt/Target/DiskCache.h"
+
+#include "mlir/IR/Threading.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IRReader/IRReader.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+
+namespace mlir::trt {
+
+using llvm::Error;
+using llvm::Expected;
+
+/// Part of every key in the cache: change it with the options in this file.
+static constexpr StringLiteral kCodeGenerator = "1, LLVM " LLVM_VERSION_STRING;
+static constexpr StringLiteral kChip = "sm_90a";
+
+std::string getHostTriple() { return llvm::sys::getProcessTriple(); }
+
+/// A fixed level, not this machine's, so that plans are portable and reproducible.
+StringRef getHostCPU() {
+  return llvm::Triple(getHostTriple()).isX86() ? "x86-64-v3" : "generic";
+}
+
+static std::unique_ptr<llvm::TargetMachine> createMachine(bool isGPU) {
+  [[maybe_unused]] static bool isInitialized = [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    return !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
+  }();
+  llvm::Triple triple(isGPU ? "nvptx64-nvidia-cuda" : getHostTriple());
+  llvm::TargetOptions options;
+  // The host also prepares weights, which must round as the model says.
+  options.AllowFPOpFusion = isGPU ? llvm::FPOpFusion::Fast : llvm::FPOpFusion::Standard;
+  std::string error;
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(triple, isGPU ? StringRef(kChip) : getHostCPU(),
+                                isGPU ? "+ptx87" : "", options, llvm::Reloc::PIC_));
+}
+
+static Error linkLibdevice(llvm::Module &module, const Toolkit &toolkit) {
+  if (llvm::none_of(module, [](auto &f) { return f.getName().starts_with("__nv_"); }))
+    return Error::success();
+  Expected<std::string> path = toolkit.findLibdevice();
+  if (!path)
+    return path.takeError();
+  llvm::SMDiagnostic problem;
+  std::unique_ptr<llvm::Module> library =
+      llvm::getLazyIRFileModule(*path, problem, module.getContext());
+  if (!library)
+    return llvm::createStringError(*path + ": " + problem.getMessage());
+  library->setTargetTriple(module.getTargetTriple());
+  library->setDataLayout(module.getDataLayout());
+  if (llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded))
+    return llvm::createStringError("cannot link " + *path);
+  for (llvm::Function &function : module)
+    if (!function.isDeclaration() &&
+        function.getCallingConv() != llvm::CallingConv::PTX_Kernel)
+      function.setLinkage(llvm::Function::InternalLinkage);
+  return Error::success();
+}
+
+static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  // Schedules have unrolled what should be. They leave lanes as scalars, which
+  // is what the GPU wants, and what the host's vectorizer joins.
+  llvm::PipelineTuningOptions tuning;
+  tuning.LoopUnrolling = tuning.LoopVectorization = tuning.LoopInterleaving = false;
+  tuning.SLPVectorization = !machine.getTargetTriple().isNVPTX();
+  llvm::PassBuilder builder(&machine, tuning);
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager calls;
+  llvm::ModuleAnalysisManager modules;
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2).run(module, modules);
+}
+
+/// PTX, or an object for the host.
+static Expected<std::string> generateCode(llvm::Module &module, const Toolkit *toolkit) {
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(toolkit != nullptr);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  if (toolkit)
+    if (Error error = linkLibdevice(module, *toolkit))
+      return error;
+  optimize(module, *machine);
+  SmallString<0> code;
+  llvm::raw_svector_ostream os(code);
+  llvm::legacy::PassManager passes;
+  machine->addPassesToEmitFile(passes, os, nullptr,
+                               toolkit ? llvm::CodeGenFileType::AssemblyFile
+                                       : llvm::CodeGenFileType::ObjectFile);
+  passes.run(module);
+  return std::string(code);
+}
+
+/// Leaves a stage of a kernel in $TRT_DUMP_DIR, if that is set.
+static Error dump(const Twine &name, StringRef content) {
+  std::optional<std::string> folder = llvm::sys::Process::GetEnv("TRT_DUMP_DIR");
+  if (!folder)
+    return Error::success();
+  return llvm::writeToOutput((*folder + "/" + name).str(), [&](raw_ostream &os) {
+    os << content;
+    return Error::success();
+  });
+}
+
+/// `toolkit` is null for the host.
+static Expected<CompiledKernel> compileKernel(ModuleOp kernel, const Toolkit *toolkit) {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module = translateModuleToLLVMIR(kernel, context);
+  if (!module)
+    return llvm::createStringError("cannot translate a kernel to LLVM IR");
+  std::string text;
+  llvm::raw_string_ostream(text) << *module;
+  std::string key = hashParts(
+      {kCodeGenerator, toolkit ? toolkit->getVersion() : getHostTriple(), text});
+  std::string name = (kernel.getName()->rsplit('_').first + "_" + key.substr(0, 16)).str();
+
+  bool isDumping = llvm::sys::Process::GetEnv("TRT_DUMP_DIR").has_value();
+  std::string code;
+  if (std::optional<std::string> cached = readFromCache(name + key); cached && !isDumping) {
+    code = std::move(*cached);
+  } else {
+    module->getFunction(kernel::kEntryPoint)->setName(name);
+    if (Error error = generateCode(*module, toolkit).moveInto(code))
+      return error;
+    StringRef stem = *kernel.getName();
+    if (toolkit) {
+      Expected<Toolkit::Assembly> assembly = toolkit->assemble(code, kChip);
+      if (Error error = dump(stem + ".ptx", code); error || !assembly)
+        return joinErrors(std::move(error), assembly.takeError());
+      if (Error error = dump(stem + ".log", assembly->notices))
+        return error;
+      code = std::move(assembly->cubin);
+    }
+    if (Error error = dump(stem + (toolkit ? ".cubin" : ".o"), code))
+      return error;
+    writeToCache(name + key, code);
+  }
+  return CompiledKernel{name, {code.begin(), code.end()}};
+}
+
+FailureOr<CompiledKernels> compileKernels(ModuleOp module) {
+  auto kernels = llvm::to_vector(module.getOps<ModuleOp>());
+  std::optional<Toolkit> toolkit;
+  if (llvm::any_of(kernels, kernel::isForGPU))
+    if (Error error = Toolkit::find().moveInto(toolkit))
+      return emitError(UnknownLoc::get(module.getContext()), toString(std::move(error)));
+
+  CompiledKernels compiled;
+  for (ModuleOp kernel : kernels)
+    compiled[*kernel.getName()];
+  LogicalResult result =
+      failableParallelForEach(module.getContext(), kernels, [&](ModuleOp kernel) {
+        Error error = compileKernel(kernel, kernel::isForGPU(kernel) ? &*toolkit : nullptr)
+                          .moveInto(compiled.find(*kernel.getName())->second);
+        return error ? emitError(kernel.getLoc(), toString(std::move(error))) : success();
+      });
+  if (failed(result))
+    return failure();
+  return compiled;
+}
+
+} // namespace mlir::trt

@@ -1,0 +1,101 @@
+//===- PlanWriter.cpp - From the plan dialect to a plan file --------------===//
+
+#include "ProgramWriter.h"
+
+#include "llvm/ADT/StringSet.h"
+
+namespace mlir::trt {
+
+std::optional<schema::ElementType> getSchemaType(Type type) {
+  using enum schema::ElementType;
+  if (auto integer = dyn_cast<IntegerType>(type)) {
+    static constexpr std::tuple<unsigned, schema::ElementType, schema::ElementType>
+        integers[] = {{1, Bool, Bool}, {8, I8, U8}, {16, I16, U16}, {32, I32, U32}, {64, I64, U64}};
+    for (auto [width, signedType, unsignedType] : integers)
+      if (integer.getWidth() == width)
+        return integer.isUnsigned() ? unsignedType : signedType;
+  }
+  for (auto [matches, floatType] : {std::pair(type.isF32(), F32), {type.isF16(), F16},
+                                    {type.isBF16(), BF16}, {type.isF64(), F64}})
+    if (matches)
+      return floatType;
+  return std::nullopt;
+}
+
+uint32_t PlanWriter::addBlob(ArrayRef<char> bytes) {
+  auto [entry, isNew] =
+      blobsByContent.try_emplace(StringRef(bytes.data(), bytes.size()), blobs.size());
+  if (isNew)
+    blobs.push_back(std::as_bytes(std::span(bytes.data(), bytes.size())));
+  return entry->second;
+}
+
+/// The range of an input that a profile leaves out is all that its type allows.
+static std::unique_ptr<schema::ShapeRangeT> getRange(plan::InputOp input,
+                                                     const Profile &profile) {
+  auto range = std::make_unique<schema::ShapeRangeT>();
+  if (auto given = profile.find(input.getTensorName().str()); given != profile.end()) {
+    range->min = given->second.min;
+    range->opt = given->second.opt;
+    range->max = given->second.max;
+    return range;
+  }
+  for (const Dim &size : getDims(input.getTensorType())) {
+    auto [min, max] = size.getRange();
+    range->min.push_back(min);
+    range->opt.push_back(std::clamp<int64_t>(1, min, max));
+    range->max.push_back(max == Interval::kMax ? -1 : max);
+  }
+  return range;
+}
+
+LogicalResult PlanWriter::describeInterface(plan::ProgramOp program) {
+  auto describe = [&](auto op, auto &tensors) -> LogicalResult {
+    RankedTensorType type = op.getTensorType();
+    std::optional<schema::ElementType> element = getSchemaType(type.getElementType());
+    if (!element || type.getRank() > ::trt::Dims::MAX_DIMS)
+      return emitError(op.getLoc(), "'")
+             << op.getTensorName() << "' has type " << type
+             << ", but inputs and outputs need a supported element type and at most "
+             << ::trt::Dims::MAX_DIMS << " axes";
+    tensors.resize(std::max<size_t>(tensors.size(), op.getIndex() + 1));
+    auto &tensor = tensors[op.getIndex()] = std::make_unique<schema::TensorT>();
+    tensor->name = op.getTensorName();
+    tensor->type = *element;
+    for (const Dim &size : getDims(type))
+      tensor->shape.push_back(size.getConstant().value_or(-1));
+    return success();
+  };
+  for (auto input : program.getOps<plan::InputOp>())
+    if (failed(describe(input, plan.inputs)))
+      return failure();
+  for (auto output : program.getOps<plan::OutputOp>())
+    if (failed(describe(output, plan.outputs)))
+      return failure();
+
+  Profile none;
+  for (const Profile &profile : profiles.empty() ? ArrayRef(none) : profiles) {
+    plan.profiles.push_back(std::make_unique<schema::ProfileT>());
+    for (auto input : program.getOps<plan::InputOp>())
+      plan.profiles.back()->ranges.push_back(getRange(input, profile));
+  }
+  return success();
+}
+
+LogicalResult PlanWriter::addProgram(plan::ProgramOp program,
+                                     const CompiledKernels &kernels,
+                                     ArrayRef<uint32_t> weights) {
+  if (plan.programs.empty() && failed(describeInterface(program)))
+    return failure();
+  auto written = writeProgram(program, kernels, weights, *this);
+  if (failed(written))
+    return failure();
+  plan.programs.push_back(std::move(*written));
+  return success();
+}
+
+std::unique_ptr<::trt::IHostMemory> PlanWriter::write() {
+  return schema::writePlanFile(plan, blobs);
+}
+
+} // namespace mlir::trt

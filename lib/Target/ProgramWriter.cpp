@@ -1,0 +1,309 @@
+//===- ProgramWriter.cpp - Ops into instructions --------------------------===//
+
+#include "ProgramWriter.h"
+#include "trt/Dialect/Kernel/Kernel.h"
+#include "trt/Dialect/TRT/Constants.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <unordered_map>
+
+namespace mlir::trt {
+namespace {
+
+using Kind = schema::ArithmeticKind;
+
+class ProgramWriter {
+public:
+  ProgramWriter(plan::ProgramOp source, const CompiledKernels &kernels,
+                ArrayRef<uint32_t> weights, PlanWriter &plan)
+      : source(source), modules(source->getParentOp()), kernels(kernels),
+        weights(weights), plan(plan) {}
+
+  FailureOr<std::unique_ptr<schema::ProgramT>> write() {
+    program.target = kernel::getTarget(source);
+    if (!kernel::isForGPU(source)) {
+      program.triple = getHostTriple();
+      program.cpu = getHostCPU();
+    }
+    for (Operation &op : *source.getBody()) {
+      TypeSwitch<Operation *>(&op)
+          .Case<plan::InputOp, plan::OutputOp, plan::ConstantOp, plan::WeightOp,
+                plan::AllocateOp, plan::AliasOp, plan::ReleaseOp, plan::CopyOp,
+                plan::LaunchOp, plan::AssertOp, plan::ReadBackOp>(
+              [&](auto typed) { write(typed); });
+      if (!unboundSymbol.empty())
+        return emitError(op.getLoc(), "no input defines the size ") << unboundSymbol;
+    }
+    return std::make_unique<schema::ProgramT>(std::move(program));
+  }
+
+private:
+  template <typename Instruction>
+  void append(Instruction instruction) {
+    program.body.push_back(std::make_unique<schema::InstructionT>());
+    program.body.back()->operation.Set(std::move(instruction));
+  }
+
+  //===--- Registers ------------------------------------------------------===//
+
+  uint32_t getBuffer(Value buffer) {
+    auto [entry, isNew] = buffers.try_emplace(buffer, program.buffer_count);
+    program.buffer_count += isNew;
+    return entry->second;
+  }
+
+  uint32_t compute(Kind kind, uint32_t lhs, uint32_t rhs) {
+    append(schema::ArithmeticT{
+        .kind = kind, .result = program.scalar_count, .lhs = lhs, .rhs = rhs});
+    return program.scalar_count++;
+  }
+
+  uint32_t compute(const Atom &atom) {
+    ArrayRef<Dim> x = atom.operands;
+    auto binary = [&](Kind kind, const Dim &lhs, const Dim &rhs) {
+      uint32_t left = getScalar(lhs);
+      return compute(kind, left, getScalar(rhs));
+    };
+    auto choose = [&](uint32_t condition, const Dim &onTrue, const Dim &onFalse) {
+      uint32_t first = compute(Kind::Mul, condition, getScalar(onTrue));
+      uint32_t negation = compute(Kind::Equal, condition, getScalar(0));
+      return compute(Kind::Add, first, compute(Kind::Mul, negation, getScalar(onFalse)));
+    };
+    switch (atom.kind) {
+    case Atom::Symbol:
+      if (auto symbol = symbols.find(atom.name); symbol != symbols.end())
+        return symbol->second;
+      unboundSymbol = atom.name;
+      return 0;
+    case Atom::FloorDiv:
+      return binary(Kind::FloorDiv, x[0], x[1]);
+    case Atom::Min:
+      return binary(Kind::Min, x[0], x[1]);
+    case Atom::Max:
+      return binary(Kind::Max, x[0], x[1]);
+    case Atom::Broadcast:
+      return choose(binary(Kind::Equal, x[0], 1), x[1], x[0]);
+    case Atom::IsZero:
+      return binary(Kind::Equal, x[0], 0);
+    case Atom::IsNonNegative:
+      return binary(Kind::GreaterEqual, x[0], 0);
+    case Atom::Select:
+      return choose(getScalar(x[0]), x[1], x[2]);
+    }
+    llvm_unreachable("every kind is handled");
+  }
+
+  uint32_t getScalar(const Dim &dim) {
+    if (auto known = scalars.find(dim); known != scalars.end())
+      return known->second;
+    if (dim.isConstant()) {
+      append(schema::ConstantT{.result = program.scalar_count,
+                               .value = dim.getConstantTerm()});
+      return scalars[dim] = program.scalar_count++;
+    }
+    if (const Atom *atom = dim.getAtom())
+      return scalars[dim] = compute(*atom);
+    uint32_t sum = getScalar(dim.getConstantTerm());
+    for (const Term &term : dim.getTerms()) {
+      uint32_t product = getScalar(term.coefficient);
+      for (const AtomRef &factor : term.factors)
+        product = compute(Kind::Mul, product, getScalar(Dim(factor)));
+      sum = compute(Kind::Add, sum, product);
+    }
+    return scalars[dim] = sum;
+  }
+
+  template <typename Range>
+  std::vector<uint32_t> getScalars(Range &&dims) {
+    std::vector<uint32_t> registers;
+    for (const Dim &dim : dims)
+      registers.push_back(getScalar(dim));
+    return registers;
+  }
+
+  std::vector<uint32_t> addScalars(size_t count) {
+    std::vector<uint32_t> registers(count);
+    for (uint32_t &scalar : registers)
+      scalar = program.scalar_count++;
+    return registers;
+  }
+
+  //===--- Instructions ---------------------------------------------------===//
+
+  void write(plan::InputOp op) {
+    Dims sizes = getDims(op.getTensorType());
+    std::vector<uint32_t> given = addScalars(sizes.size());
+    append(schema::InputT{.buffer = getBuffer(op),
+                          .index = static_cast<uint32_t>(op.getIndex()),
+                          .sizes = given});
+    for (auto [axis, size, actual] : llvm::enumerate(sizes, given)) {
+      const Atom *symbol = size.getSymbol();
+      if (size.isConstant() || (symbol && symbols.try_emplace(symbol->name, actual).second))
+        continue;
+      uint32_t expected = getScalar(size);
+      append(schema::AssertT{
+          .condition = compute(Kind::Equal, actual, expected),
+          .message = ("axis " + Twine(axis) + " of input '" + op.getTensorName() +
+                      "' is " + size.str() + ", so it must have size {}, not {}")
+                         .str(),
+          .values = {expected, actual}});
+    }
+  }
+
+  void write(plan::OutputOp op) {
+    append(schema::OutputT{.buffer = getBuffer(op),
+                           .index = static_cast<uint32_t>(op.getIndex()),
+                           .sizes = getScalars(getDims(op.getTensorType()))});
+  }
+
+  void writeWeight(Value buffer, uint32_t blob) {
+    append(schema::WeightT{.buffer = getBuffer(buffer),
+                           .slot = static_cast<uint32_t>(program.weights.size())});
+    program.weights.push_back(blob);
+  }
+  void write(plan::WeightOp op) { writeWeight(op, weights[op.getSlot()]); }
+  void write(plan::ConstantOp op) {
+    writeWeight(op, plan.addBlob(getRawBytes(op.getValue())));
+  }
+
+  void write(plan::AllocateOp op) {
+    int64_t most = op.getBytes().getRange().max;
+    append(schema::AllocateT{.buffer = getBuffer(op),
+                             .bytes = getScalar(op.getBytes()),
+                             .max_bytes = most == Interval::kMax ? -1 : most});
+  }
+
+  void write(plan::AliasOp op) {
+    append(schema::AliasT{.buffer = getBuffer(op),
+                          .source = getBuffer(op.getSource()),
+                          .offset = getScalar(op.getOffset())});
+  }
+
+  void write(plan::ReleaseOp op) {
+    append(schema::ReleaseT{.buffer = getBuffer(op.getBuffer())});
+  }
+
+  void write(plan::CopyOp op) {
+    append(schema::CopyT{.target = getBuffer(op.getTarget()),
+                         .source = getBuffer(op.getSource()),
+                         .bytes = getScalar(op.getBytes())});
+  }
+
+  void write(plan::AssertOp op) {
+    append(schema::AssertT{.condition = getScalar(op.getCondition()),
+                           .message = op.getMessage().str(),
+                           .values = getScalars(op.getValues())});
+  }
+
+  void write(plan::ReadBackOp op) {
+    std::vector<uint32_t> results = addScalars(op.getSymbols().size());
+    append(schema::ReadBackT{.buffer = getBuffer(op.getBuffer()), .results = results});
+    for (auto [dim, result] : llvm::zip(op.getSymbols(), results))
+      if (const Atom *symbol = dim.getSymbol())
+        symbols[symbol->name] = result;
+  }
+
+  //===--- Launches -------------------------------------------------------===//
+
+  schema::TensorMapArgumentT describe(kernel::TensorMapAttr attr, uint32_t buffer) {
+    int64_t bytes = kernel::getElementBytes(attr.getType());
+    kernel::ViewAttr view = attr.getView();
+    ArrayRef<int64_t> box = attr.getBox();
+    schema::TensorMapArgumentT map;
+    map.buffer = buffer;
+    map.offset = getScalar(view.getOffset() * bytes);
+    map.type = *getSchemaType(attr.getType());
+    map.round_to_tf32 = attr.getType().isF32();
+    map.sizes = getScalars(llvm::reverse(view.getSizes().getDims()));
+    for (const Dim &stride : llvm::reverse(view.getStrides().getDims().drop_back()))
+      map.strides.push_back(getScalar(stride * bytes));
+    map.box.assign(box.rbegin(), box.rend());
+    map.swizzle_bytes = box.back() * bytes;
+    map.element_strides.assign(map.sizes.size(), 1);
+    if (kernel::TapsAttr taps = attr.getTaps())
+      for (int64_t i : llvm::reverse(llvm::seq(taps.getSizes().size()))) {
+        int64_t reach = (taps.getSizes()[i] - 1) * taps.getDilations()[i];
+        map.lower_corner.push_back(static_cast<int32_t>(-taps.getBefore()[i]));
+        map.upper_corner.push_back(static_cast<int32_t>(taps.getAfter()[i] - reach));
+        map.element_strides[map.lower_corner.size()] = taps.getStrides()[i];
+      }
+    return map;
+  }
+
+  uint32_t addKernel(ModuleOp module, kernel::LaunchAttr launch) {
+    const CompiledKernel &compiled = kernels.at(*module.getName());
+    auto [entry, isNew] = kernelIndices.try_emplace(compiled.name, program.kernels.size());
+    if (isNew)
+      program.kernels.push_back(std::make_unique<schema::KernelT>(schema::KernelT{
+          .name = compiled.name,
+          .code = compiled.code,
+          .threads = static_cast<uint32_t>(launch.getThreads()),
+          .shared_bytes = static_cast<uint32_t>(launch.getSharedBytes()),
+          .cluster = static_cast<uint32_t>(launch.getCluster())}));
+    return entry->second;
+  }
+
+  void write(plan::LaunchOp op) {
+    auto module = modules.lookup<ModuleOp>(op.getKernel());
+    auto description = module->getAttrOfType<kernel::LaunchAttr>(kernel::kLaunchAttr);
+    if (auto fits = module->getAttrOfType<DimAttr>(kernel::kFitsAttr);
+        fits && !scalars.contains(fits.getValue()))
+      append(schema::AssertT{
+          .condition = getScalar(fits.getValue()),
+          .message = (op.getLayer() + ": a tensor has about 2^31 elements or more, which "
+                                      "needs a profile that bounds its size")
+                         .str()});
+
+    schema::LaunchT launch;
+    launch.kernel = addKernel(module, description);
+    launch.blocks = getScalar(description.getBlocks());
+    for (Value buffer : op.getReads())
+      launch.reads.push_back(getBuffer(buffer));
+    for (Value buffer : op.getWrites())
+      launch.writes.push_back(getBuffer(buffer));
+    for (Attribute attr : description.getArguments()) {
+      launch.arguments.push_back(std::make_unique<schema::ArgumentT>());
+      schema::ArgumentValueUnion &value = launch.arguments.back()->value;
+      if (auto pointer = dyn_cast<kernel::PointerAttr>(attr))
+        value.Set(schema::PointerArgumentT{
+            .buffer = getBuffer(op.getOperand(pointer.getBuffer()))});
+      else if (auto scalar = dyn_cast<kernel::ScalarAttr>(attr))
+        value.Set(schema::ScalarArgumentT{.value = getScalar(scalar.getValue()),
+                                          .wide = scalar.getWide()});
+      else if (auto map = dyn_cast<kernel::TensorMapAttr>(attr))
+        value.Set(describe(map, getBuffer(op.getOperand(map.getBuffer()))));
+    }
+
+    auto layer = std::make_unique<schema::LayerT>();
+    layer->name = op.getLayer();
+    layer->schedule = kernel::describeSchedule(module->getAttr(kernel::kScheduleAttr));
+    layer->flops = getScalar(op.getFlops());
+    layer->bytes = getScalar(op.getBytes());
+    launch.layer = program.layers.size();
+    program.layers.push_back(std::move(layer));
+    append(std::move(launch));
+  }
+
+  plan::ProgramOp source;
+  SymbolTable modules;
+  const CompiledKernels &kernels;
+  ArrayRef<uint32_t> weights;
+  PlanWriter &plan;
+
+  schema::ProgramT program;
+  DenseMap<Value, uint32_t> buffers;
+  std::unordered_map<Dim, uint32_t, DimHash> scalars;
+  llvm::StringMap<uint32_t> symbols, kernelIndices;
+  std::string unboundSymbol;
+};
+
+} // namespace
+
+FailureOr<std::unique_ptr<schema::ProgramT>>
+writeProgram(plan::ProgramOp program, const CompiledKernels &kernels,
+             ArrayRef<uint32_t> weights, PlanWriter &plan) {
+  return ProgramWriter(program, kernels, weights, plan).write();
+}
+
+} // namespace mlir::trt

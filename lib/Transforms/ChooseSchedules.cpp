@@ -1,0 +1,147 @@
+//===- ChooseSchedules.cpp - Which schedules suit a fusion ----------------===//
+
+#include "TensorCoreSchedules.h"
+#include "trt/Dialect/Kernel/Hopper.h"
+#include "trt/Transforms/Passes.h"
+#include "trt/Transforms/Schedules.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::trt {
+#define GEN_PASS_DEF_CHOOSESCHEDULESPASS
+#include "trt/Transforms/Passes.h.inc"
+
+int64_t estimate(const Dim &dim, Operation *op) {
+  auto optimum = op->getParentOfType<func::FuncOp>()->getAttrOfType<DictionaryAttr>(
+      kOptimumAttr);
+  Dim value = dim.substitute([&](const Atom &symbol) -> std::optional<Dim> {
+    if (auto known = optimum ? optimum.getAs<IntegerAttr>(symbol.name) : nullptr)
+      return known.getInt();
+    // With nothing to go by, neither a single element nor a whole GPU's worth.
+    return std::clamp<int64_t>(32, symbol.range.min, symbol.range.max);
+  });
+  return std::max<int64_t>(value.getConstantTerm(), 1);
+}
+
+namespace {
+
+using Schedules = SmallVector<Attribute>;
+
+/// About as many threads as keep the GPU's memory busy.
+constexpr int64_t kEnoughThreads = hopper::kMultiprocessors * 512;
+
+class Chooser {
+public:
+  explicit Chooser(kernel::FusionOp fusion)
+      : fusion(fusion), b(fusion.getContext()), isGPU(kernel::isForGPU(fusion)) {}
+
+  Schedules list() {
+    Operation *root = fusion.getRoot();
+    if (!root)
+      return {b.getAttr<kernel::MapAttr>(getWidestVector())};
+    return TypeSwitch<Operation *, Schedules>(root)
+        .Case<kernel::ProductOp, kernel::AttentionOp>(
+            [](auto op) { return rankSchedules(op); })
+        .Case([&](ScatterOp) { return Schedules{b.getAttr<kernel::ScatterAttr>()}; })
+        .Case<ReduceOp, NormalizeOp>(
+            [&](auto op) { return listReductions(op, op.getAxes()); })
+        .Case([&](SoftmaxOp op) {
+          return listReductions(op, static_cast<int64_t>(op.getAxis()));
+        })
+        .Default([&](Operation *op) { return listWindows(op); });
+  }
+
+private:
+  /// The elements in one access to the narrowest of the large tensors.
+  int64_t getWidestVector() {
+    int64_t bytes = 8, count = estimate(product(getDims(fusion.getResult(0))), fusion);
+    for (Value tensor : llvm::concat<Value>(fusion.getInputs(), fusion.getResults()))
+      if (estimate(product(getDims(tensor)), fusion) >= count)
+        bytes = std::min(bytes, kernel::getElementBytes(tensor.getType()));
+    return isGPU ? std::min<int64_t>(16 / bytes, 8) : 8;
+  }
+
+  Schedules listWindows(Operation *root) {
+    Dims sizes = getDims(root->getResult(0));
+    if (sizes.size() < 2)
+      return {b.getAttr<kernel::WindowAttr>(1, 1)};
+    Dim height = sizes[sizes.size() - 2];
+    int64_t vector = std::gcd(sizes.back().getDivisor(), isGPU ? getWidestVector() : 16);
+    if (!isGPU)
+      return {b.getAttr<kernel::WindowAttr>(
+          vector, std::min<int64_t>(height.getRange().max, 4) > 1 ? 4 : 1)};
+
+    // More rows share more loads, as long as enough threads are left. Rows
+    // share nothing across an edge, so they should divide the height.
+    int64_t threads = estimate(product(sizes), fusion) / vector;
+    Schedules schedules, tooFew;
+    for (int64_t rows : {4, 7, 2, 1})
+      if (height.isMultipleOf(rows) || (rows == 4 && isa<MatMulOp>(root))) {
+        int64_t width = rows == 7 ? std::min<int64_t>(vector, 4) : vector;
+        auto schedule = b.getAttr<kernel::WindowAttr>(width, rows);
+        if (threads * vector / width / rows >= kEnoughThreads / 2)
+          schedules.push_back(schedule);
+        else
+          tooFew.insert(tooFew.begin(), schedule);
+      }
+    llvm::append_range(schedules, tooFew);
+    return schedules;
+  }
+
+  Schedules listReductions(Operation *root, ArrayRef<int64_t> axes) {
+    Dims kept = getDims(root->getOperand(0));
+    if (kept.empty())
+      kept = {1};
+    Dims reduced(kept.size(), 1);
+    for (int64_t axis : axes)
+      std::swap(kept[axis], reduced[axis]);
+    size_t axis = kernel::getInnermostAxis(kept, reduced);
+    bool isVectorKept = reduced[axis] == 1;
+    int64_t vector =
+        std::gcd((kept[axis] * reduced[axis]).getDivisor(), getWidestVector());
+    if (!isGPU)
+      return {b.getAttr<kernel::ReductionAttr>(vector, 1, 1)};
+
+    int64_t rows = estimate(product(kept), fusion), length = estimate(product(reduced), fusion);
+    (isVectorKept ? rows : length) /= vector;
+    auto get = [&](int64_t threads) {
+      threads = std::clamp<int64_t>(threads, 1, isVectorKept ? 256 : 1024);
+      // Across kept vectors, a pair of threads fills a sector of memory.
+      int64_t perBlock = isVectorKept ? std::max<int64_t>(256 / threads, 2)
+                                      : std::max<int64_t>(128 / threads, 1);
+      return b.getAttr<kernel::ReductionAttr>(vector, threads, perBlock);
+    };
+    // As few threads as fill the GPU and keep a row in registers, since sharing
+    // a row costs exchanges; but a row that is read along memory takes a sector.
+    int64_t threads = 1;
+    while (threads < length && (threads * rows < kEnoughThreads ||
+                                (!isVectorKept && threads * 4 < length) ||
+                                (!isVectorKept && threads < 4)))
+      threads *= 2;
+    SetVector<Attribute> schedules;
+    for (int64_t count : {threads, threads / 2, threads * 2, threads / 4})
+      schedules.insert(get(count));
+    return Schedules(schedules.getArrayRef());
+  }
+
+  kernel::FusionOp fusion;
+  Builder b;
+  bool isGPU;
+};
+
+struct ChooseSchedulesPass : impl::ChooseSchedulesPassBase<ChooseSchedulesPass> {
+  void runOnOperation() override {
+    getOperation().walk([](kernel::FusionOp fusion) {
+      if (!fusion.getSchedule())
+        fusion.setScheduleAttr(getCandidateSchedules(fusion).front());
+    });
+  }
+};
+
+} // namespace
+
+SmallVector<Attribute> getCandidateSchedules(kernel::FusionOp fusion) {
+  return Chooser(fusion).list();
+}
+
+} // namespace mlir::trt

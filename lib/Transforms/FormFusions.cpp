@@ -1,0 +1,118 @@
+//===- FormFusions.cpp - Groups of ops into fusions -----------------------===//
+
+#include "FusionGroups.h"
+#include "TensorBuilder.h"
+#include "trt/Transforms/Passes.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace mlir::trt {
+#define GEN_PASS_DEF_FUSEPASS
+#include "trt/Transforms/Passes.h.inc"
+
+namespace {
+
+/// Builds the fusion of one group beside its ops, which it leaves in place.
+class FusionBuilder {
+public:
+  FusionBuilder(const FusionGroups &groups, ArrayRef<Operation *> members)
+      : groups(groups), members(members), builder(members[0]->getContext()) {}
+
+  /// Adds each value that the fusion replaces to `replacements`.
+  void build(SmallVectorImpl<std::pair<Value, Value>> &replacements) {
+    auto body = std::make_unique<Block>();
+    builder.setInsertionPointToEnd(body.get());
+    SmallVector<Value> results;
+    for (Operation *member : members) {
+      copy(member);
+      if (llvm::any_of(member->getUsers(), [&](Operation *user) {
+            return !llvm::is_contained(members, user);
+          }))
+        results.push_back(member->getResult(0));
+    }
+    Location location = builder.getFusedLoc(locations);
+    kernel::YieldOp::create(
+        builder, location,
+        llvm::map_to_vector(results, [&](Value x) { return copies.lookup(x); }));
+
+    builder.setInsertionPoint(members.front());
+    auto fusion = kernel::FusionOp::create(
+        builder, location, ValueRange(results).getTypes(), inputs, nullptr);
+    fusion.getRegion().push_back(body.release());
+    llvm::append_range(replacements, llvm::zip(results, fusion.getResults()));
+  }
+
+private:
+  void copy(Operation *op) {
+    for (Value operand : op->getOperands()) {
+      if (copies.contains(operand))
+        continue;
+      if (groups.isInlined(operand.getDefiningOp())) {
+        copy(operand.getDefiningOp());
+        continue;
+      }
+      inputs.push_back(operand);
+      copies.map(operand, builder.getBlock()->addArgument(operand.getType(),
+                                                          operand.getLoc()));
+    }
+    builder.clone(*op, copies);
+    if (!isa<ViewOpInterface, ConstantOp>(op) || op == members.front())
+      locations.push_back(op->getLoc());
+  }
+
+  const FusionGroups &groups;
+  ArrayRef<Operation *> members;
+  OpBuilder builder;
+  IRMapping copies;
+  SmallVector<Value> inputs;
+  SmallVector<Location> locations;
+};
+
+/// A fusion stands where its root did, which may be before the producers of its
+/// epilogue's operands. Moves those up.
+void restoreOrder(Block &block) {
+  DenseSet<Operation *> placed;
+  auto place = [&](Operation *op, auto &place) -> void {
+    if (!op || op->getBlock() != &block || !placed.insert(op).second)
+      return;
+    for (Value operand : op->getOperands())
+      place(operand.getDefiningOp(), place);
+    op->moveBefore(&block, block.end());
+  };
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block)))
+    place(op, place);
+}
+
+void formFusions(Block &block) {
+  FusionGroups groups(block);
+  SmallVector<std::pair<Value, Value>> replacements;
+  SmallVector<Operation *> fused;
+  for (Operation &op : block)
+    if (groups.isInlined(&op))
+      fused.push_back(&op);
+  for (ArrayRef<Operation *> members : groups.getGroups()) {
+    FusionBuilder(groups, members).build(replacements);
+    llvm::append_range(fused, members);
+  }
+  for (auto [value, result] : replacements)
+    value.replaceAllUsesWith(result);
+  for (Operation *op : fused)
+    op->dropAllReferences();
+  for (Operation *op : fused)
+    op->erase();
+  restoreOrder(block);
+}
+
+struct FusePass : impl::FusePassBase<FusePass> {
+  void runOnOperation() override {
+    eraseDeadOps(getOperation());
+    SmallVector<Block *> blocks;
+    getOperation().walk([&](Block *block) { blocks.push_back(block); });
+    for (Block *block : blocks)
+      formFusions(*block);
+  }
+};
+
+} // namespace
+} // namespace mlir::trt

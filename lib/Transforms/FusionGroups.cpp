@@ -1,0 +1,150 @@
+//===- FusionGroups.cpp - What runs together ------------------------------===//
+
+#include "FusionGroups.h"
+#include "trt/Dialect/TRT/Constants.h"
+
+namespace mlir::trt {
+
+/// These bound the size of a kernel, and the emitter's recursion.
+static constexpr size_t kMaxEpilogue = 64;
+static constexpr int64_t kMaxDepth = 48;
+static constexpr int64_t kMaxEvaluations = 4;
+
+static Dim getCount(Value tensor) { return product(getDims(tensor)); }
+
+static bool isLiteral(Operation *op) {
+  auto constant = dyn_cast<ConstantOp>(op);
+  return constant && constant.getValue().isSplat();
+}
+
+static bool isFusible(Operation *op) {
+  return op->hasTrait<Pointwise>() || op->hasTrait<IndexMap>() || isLiteral(op);
+}
+
+static bool isWideningCast(Operation *op) {
+  return isa<CastOp>(op) &&
+         kernel::getElementBytes(op->getResult(0).getType()) >
+             kernel::getElementBytes(op->getOperand(0).getType());
+}
+
+FusionGroups::FusionGroups(Block &block) {
+  attachEpilogues(block);
+  placeProducers(block);
+}
+
+void FusionGroups::startGroup(Operation *op) {
+  owners[op] = groups.size();
+  groups.push_back({op});
+}
+
+/// An op may join only the latest group that it depends on, and only if it
+/// reaches that group directly. So groups stay ordered as their roots are, and
+/// cannot form a cycle.
+void FusionGroups::attachEpilogues(Block &block) {
+  // For each op, the number of groups that must have run before it.
+  DenseMap<Operation *, size_t> levels;
+  size_t closed = 0;
+  for (Operation &op : block) {
+    if (kernel::isRoot(&op)) {
+      startGroup(&op);
+      levels[&op] = groups.size();
+      continue;
+    }
+    // Sizes may come from such an op, so nothing moves above it.
+    if (!isPure(&op) || op.getNumRegions() > 0)
+      closed = groups.size();
+    size_t level = 0;
+    for (Value operand : op.getOperands())
+      level = std::max(level, levels.lookup(operand.getDefiningOp()));
+    levels[&op] = level;
+    if (level <= closed || !(op.hasTrait<Pointwise>() || isa<ReshapeOp>(op)))
+      continue;
+
+    SmallVector<Operation *> &group = groups[level - 1];
+    bool isDirect = llvm::all_of(op.getOperands(), [&](Value operand) {
+      Operation *producer = operand.getDefiningOp();
+      return levels.lookup(producer) < level || owners.contains(producer);
+    });
+    if (isDirect && group.size() < kMaxEpilogue &&
+        !isa<ScatterOp>(group.front()) &&
+        getCount(op.getResult(0)) == getCount(group.front()->getResult(0))) {
+      owners[&op] = level - 1;
+      group.push_back(&op);
+    }
+  }
+}
+
+static bool rereads(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (user->hasTrait<Contraction>())
+    return true;
+  if (isa<GatherOp>(user) && use.getOperandNumber() == 0)
+    return false;
+  bool mayRepeat = user->hasTrait<Pointwise>() ||
+                   isa<BroadcastOp, GatherOp, kernel::RemapOp>(user);
+  return mayRepeat && getCount(use.get()) != getCount(user->getResult(0));
+}
+
+FusionGroups::Demand FusionGroups::getDemand(Operation *op) const {
+  Demand demand;
+  demand.needsMemory = isa<kernel::PackOp>(op);
+  for (OpOperand &use : op->getUses()) {
+    Operation *user = use.getOwner();
+    Demand through;
+    if (auto entry = inlined.find(user); entry != inlined.end()) {
+      through = entry->second;
+    } else if (owners.contains(user) && !kernel::needsMemory(use)) {
+      size_t group = owners.at(user);
+      through.groups = {group};
+      through.evaluations[groups[group].front()] = 1;
+    } else {
+      demand.needsMemory = true;
+    }
+    if (user->hasTrait<IndexMap>() && !isa<ReshapeOp>(user))
+      demand.evaluations[user] =
+          llvm::sum_of(llvm::make_second_range(through.evaluations));
+    else
+      demand.evaluations.insert(through.evaluations.begin(),
+                                through.evaluations.end());
+    for (size_t group : through.groups)
+      if (!llvm::is_contained(demand.groups, group))
+        demand.groups.push_back(group);
+    demand.isReread |= through.isReread || rereads(use);
+    demand.depth = std::max(demand.depth, through.depth + 1);
+  }
+  return demand;
+}
+
+void FusionGroups::placeProducers(Block &block) {
+  for (Operation &op : llvm::reverse(block)) {
+    if (!isFusible(&op))
+      continue;
+    Demand demand = getDemand(&op);
+    if (auto owner = owners.find(&op); owner != owners.end()) {
+      // These are free for a consumer, and may cost a producer a larger store.
+      bool isBetterLater =
+          isa<ReshapeOp>(op) || (isWideningCast(&op) && !demand.needsMemory);
+      if (!isBetterLater || llvm::is_contained(demand.groups, owner->second))
+        continue;
+      llvm::erase(groups[owner->second], &op);
+      owners.erase(owner);
+    }
+
+    // A reshape of memory is the same memory, and stays outside of any kernel.
+    if (demand.needsMemory && isa<ReshapeOp>(op))
+      continue;
+    bool isFree = isa<ViewOpInterface>(op) || isWideningCast(&op) ||
+                  op.getNumOperands() == 0 || getSplatValue(op.getResult(0));
+    bool repeatsWork =
+        demand.isReread || demand.groups.size() > 1 ||
+        llvm::sum_of(llvm::make_second_range(demand.evaluations)) >
+            kMaxEvaluations;
+    if (demand.needsMemory || demand.depth > kMaxDepth ||
+        (repeatsWork && !isFree))
+      startGroup(&op);
+    else
+      inlined[&op] = std::move(demand);
+  }
+}
+
+} // namespace mlir::trt

@@ -1,0 +1,52 @@
+//===- FusionGroups.h - What runs together ----------------------*- C++ -*-===//
+
+#ifndef TRT_LIB_TRANSFORMS_FUSIONGROUPS_H
+#define TRT_LIB_TRANSFORMS_FUSIONGROUPS_H
+
+#include "trt/Dialect/Kernel/Kernel.h"
+
+namespace mlir::trt {
+
+/// Divides the ops of a block into kernels, by their classes alone.
+///
+/// Each root starts a group, and pointwise ops that follow it element by
+/// element join as its epilogue. Any other op is computed inside the groups
+/// that use it, unless that would repeat work; then it starts a group too.
+class FusionGroups {
+public:
+  explicit FusionGroups(Block &block);
+
+  /// The members of each group, in order; they belong to no other. A group
+  /// whose members were all released is empty.
+  ArrayRef<SmallVector<Operation *>> getGroups() const { return groups; }
+
+  /// Whether `op` is repeated in each group that uses it.
+  bool isInlined(Operation *op) const { return inlined.contains(op); }
+
+private:
+  /// How the groups use the result of an op.
+  struct Demand {
+    bool needsMemory = false;
+    /// Whether one of them reads an element many times.
+    bool isReread = false;
+    SmallVector<size_t, 2> groups;
+    /// How many times it is evaluated for one element of a group, by the index
+    /// map or root that it is reached through.
+    llvm::SmallDenseMap<Operation *, int64_t, 2> evaluations;
+    /// The longest chain of inlined ops that it is reached through.
+    int64_t depth = 0;
+  };
+
+  void startGroup(Operation *op);
+  void attachEpilogues(Block &block);
+  void placeProducers(Block &block);
+  Demand getDemand(Operation *op) const;
+
+  SmallVector<SmallVector<Operation *>> groups;
+  DenseMap<Operation *, size_t> owners;
+  DenseMap<Operation *, Demand> inlined;
+};
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_TRANSFORMS_FUSIONGROUPS_H

@@ -1,0 +1,160 @@
+//===- NarrowPrecision.cpp - FP16 and BF16 for FP32 networks --------------===//
+//
+// Kernels compute in FP32 whatever their types, so narrowing decides only what
+// is stored and what tensor cores multiply. Products and normalizations start
+// narrow values, and ops that keep magnitudes about the same pass them on.
+// Whatever can leave FP16's range stays FP32, with all that follows from it up
+// to the next product: squares, powers, exponentials, sums, quotients, and huge
+// or tiny constants such as masks and epsilons.
+//
+//===----------------------------------------------------------------------===//
+
+#include "TensorBuilder.h"
+#include "trt/Dialect/TRT/Constants.h"
+#include "trt/Transforms/Passes.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/Endian.h"
+
+namespace mlir::trt {
+#define GEN_PASS_DEF_NARROWPRECISIONPASS
+#include "trt/Transforms/Passes.h.inc"
+
+namespace {
+
+bool isF32(Value value) { return getElementTypeOrSelf(value).isF32(); }
+
+class Narrower {
+public:
+  explicit Narrower(Type narrowType) : narrowType(narrowType) {}
+
+  void visit(Operation *op) {
+    if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
+        !isF32(op->getResult(0)) || constants.isConstant(op->getResult(0)))
+      return;
+    if (shouldNarrow(op)) {
+      TensorBuilder b(op);
+      for (OpOperand &operand : op->getOpOperands())
+        if (isF32(operand.get()))
+          operand.set(getNarrow(operand.get(), b));
+      publish(op, /*isRetyped=*/true);
+    } else if (isa<NormalizeOp, SoftmaxOp>(op)) {
+      publish(op, /*isRetyped=*/false);
+    }
+  }
+
+private:
+  bool shouldNarrow(Operation *op) {
+    bool hasNarrow = false, hasWide = false, hasHugeConstant = false;
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isF32)) {
+      if (narrowed.contains(operand))
+        hasNarrow = true;
+      else if (!constants.isConstant(operand))
+        hasWide = true;
+      else
+        hasHugeConstant |= !fits(operand);
+    }
+    if (isa<MatMulOp, ConvolutionOp>(op))
+      return !hasHugeConstant;
+    // A table of embeddings is weights like any other.
+    return (hasNarrow || isa<GatherOp>(op)) && !hasWide && !hasHugeConstant &&
+           keepsMagnitude(op);
+  }
+
+  bool keepsMagnitude(Operation *op) {
+    return TypeSwitch<Operation *, bool>(op)
+        .Case([&](ElementwiseOp binary) {
+          if (binary.getKind() == ElementwiseKind::div)
+            return constants.isConstant(binary.getRhs());
+          if (binary.getKind() == ElementwiseKind::mul)
+            return binary.getLhs() != binary.getRhs() &&
+                   llvm::none_of(op->getUsers(), llvm::IsaPred<ReduceOp>);
+          return binary.getKind() != ElementwiseKind::pow;
+        })
+        .Case([](UnaryOp unary) {
+          return llvm::is_contained({UnaryKind::abs, UnaryKind::neg,
+                                     UnaryKind::erf, UnaryKind::sqrt},
+                                    unary.getKind());
+        })
+        .Case([](ReduceOp reduce) {
+          return reduce.getKind() != ReduceKind::sum &&
+                 reduce.getKind() != ReduceKind::prod;
+        })
+        .Case<ActivationOp, SelectOp, PoolOp, NormalizeOp, SoftmaxOp>(
+            [](auto) { return true; })
+        .Default(op->hasTrait<IndexMap>());
+  }
+
+  /// Whether the constants that make up `value` are in range. A scalar scales
+  /// or shifts a whole tensor, so it must leave room.
+  bool fits(Value value) {
+    if (std::optional<double> scalar = getSplatValue(value))
+      return *scalar == 0 ||
+             (std::abs(*scalar) >= 1e-4 && std::abs(*scalar) <= 1024);
+    return leavesFit(value);
+  }
+
+  bool leavesFit(Value value) {
+    if (!isF32(value))
+      return true;
+    if (auto entry = inRange.find(value); entry != inRange.end())
+      return entry->second;
+    bool result = llvm::all_of(value.getDefiningOp()->getOperands(),
+                               [&](Value x) { return leavesFit(x); });
+    if (auto constant = value.getDefiningOp<ConstantOp>()) {
+      ArrayRef<char> bytes = getRawBytes(constant.getValue());
+      uint32_t largest = 0;
+      for (size_t i = 0; i < bytes.size(); i += 4)
+        largest = std::max(largest,
+                           llvm::support::endian::read32le(&bytes[i]) << 1 >> 1);
+      result = llvm::bit_cast<float>(largest) <=
+               (narrowType.isF16() ? 65504.0F : 1e38F);
+    }
+    return inRange[value] = result;
+  }
+
+  Value getNarrow(Value value, TensorBuilder &b) {
+    Value narrow = narrowed.lookup(value);
+    return narrow ? narrow : b.relaxedCast(value, narrowType);
+  }
+
+  /// Lets the users of `op` find its narrow result behind a cast to FP32.
+  void publish(Operation *op, bool isRetyped) {
+    Value result = op->getResult(0);
+    auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+    TensorBuilder b(op);
+    b.setInsertionPointAfter(op);
+    if (isRetyped)
+      result.setType(getTensorType(getDims(result), narrowType));
+    else
+      result = CastOp::create(b, result, narrowType, /*relaxed=*/true);
+    Value wide = CastOp::create(b, result, b.getF32Type(), /*relaxed=*/true);
+    for (OpOperand *use : uses)
+      use->set(wide);
+    narrowed[wide] = result;
+  }
+
+  Type narrowType;
+  ConstantAnalysis constants;
+  DenseMap<Value, Value> narrowed;
+  DenseMap<Value, bool> inRange;
+};
+
+struct NarrowPrecisionPass
+    : impl::NarrowPrecisionPassBase<NarrowPrecisionPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    Builder builder(&getContext());
+    Narrower narrower(bf16 ? builder.getBF16Type() : builder.getF16Type());
+    SmallVector<Operation *> ops;
+    getOperation().walk([&](Operation *op) { ops.push_back(op); });
+    for (Operation *op : ops)
+      narrower.visit(op);
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::trt

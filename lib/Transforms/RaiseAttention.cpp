@@ -1,0 +1,222 @@
+//===- RaiseAttention.cpp - Softmax between two products ------------------===//
+
+#include "StridedView.h"
+#include "trt/Dialect/TRT/Constants.h"
+#include "trt/Transforms/Passes.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::trt {
+#define GEN_PASS_DEF_RAISEATTENTIONPASS
+#include "trt/Transforms/Passes.h.inc"
+
+namespace {
+
+/// Wider heads do not fit in a warpgroup's registers.
+constexpr int64_t kMaxHeadSize = 256;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Value skipFloatCasts(Value value) {
+  while (auto cast = value.getDefiningOp<CastOp>()) {
+    if (!isa<FloatType>(getElementTypeOrSelf(cast.getInput())))
+      break;
+    value = cast.getInput();
+  }
+  return value;
+}
+
+/// Splits `value` into a tensor and the positive scalar that it is scaled by.
+std::optional<std::pair<Value, double>> matchScaled(Value value) {
+  auto op = value.getDefiningOp<ElementwiseOp>();
+  if (!op)
+    return std::nullopt;
+  bool isMul = op.getKind() == ElementwiseKind::mul;
+  Value tensor = op.getLhs(), scalar = op.getRhs();
+  if (isMul && getSplatValue(tensor))
+    std::swap(tensor, scalar);
+  double factor = getSplatValue(scalar).value_or(0);
+  if (!(factor > 0) || tensor.getType() != value.getType() ||
+      !(isMul || op.getKind() == ElementwiseKind::div))
+    return std::nullopt;
+  return std::pair(tensor, isMul ? factor : 1 / factor);
+}
+
+/// Rebuilds the views that lead to `value` without the scalars among them, which
+/// go into `scale`.
+Value removeScales(Value value, double &scale, TensorBuilder &b) {
+  if (auto scaled = matchScaled(value)) {
+    scale *= scaled->second;
+    return removeScales(scaled->first, scale, b);
+  }
+  auto view = value.getDefiningOp<ViewOpInterface>();
+  if (!view)
+    return value;
+  Value source = removeScales(view->getOperand(0), scale, b);
+  Operation *copy = b.clone(*view);
+  copy->setOperand(0, source);
+  return copy->getResult(0);
+}
+
+/// Scores as `scale * product + bias`.
+struct Scores {
+  MatMulOp product;
+  double scale = 1;
+  /// In FP32; may be null.
+  Value bias;
+};
+
+std::optional<Scores> matchScores(Value value, TensorBuilder &b, int depth = 8);
+
+/// `condition ? scores : masked` adds `masked`, if that is so far below any
+/// score that only the absence of other keys gives it a weight.
+std::optional<Scores> matchMasked(SelectOp select, TensorBuilder &b, int depth) {
+  bool keepsOnTrue = !getSplatValue(select.getOnTrue());
+  Value kept = keepsOnTrue ? select.getOnTrue() : select.getOnFalse();
+  double masked =
+      getSplatValue(keepsOnTrue ? select.getOnFalse() : select.getOnTrue())
+          .value_or(0);
+  std::optional<Scores> scores;
+  if (!(masked < -1e20) || !(scores = matchScores(kept, b, depth - 1)))
+    return std::nullopt;
+  Value like = b.relaxedCast(kept, b.getF32Type());
+  Value open = scores->bias ? scores->bias : b.scalarLike(like, 0);
+  Value shut = b.scalarLike(like, masked);
+  scores->bias = SelectOp::create(b, select.getCondition(),
+                                  keepsOnTrue ? open : shut,
+                                  keepsOnTrue ? shut : open);
+  return scores;
+}
+
+std::optional<Scores> matchScores(Value value, TensorBuilder &b, int depth) {
+  value = skipFloatCasts(value);
+  if (auto product = value.getDefiningOp<MatMulOp>())
+    return Scores{product};
+  if (depth == 0)
+    return std::nullopt;
+  if (auto select = value.getDefiningOp<SelectOp>())
+    return matchMasked(select, b, depth);
+  if (auto scaled = matchScaled(value)) {
+    std::optional<Scores> scores = matchScores(scaled->first, b, depth - 1);
+    if (!scores || scores->bias)
+      return std::nullopt;
+    scores->scale *= scaled->second;
+    return scores;
+  }
+  auto add = value.getDefiningOp<ElementwiseOp>();
+  if (!add || add.getKind() != ElementwiseKind::add)
+    return std::nullopt;
+  for (unsigned side : {0, 1})
+    if (auto scores = matchScores(add->getOperand(side), b, depth - 1)) {
+      Value term = b.relaxedCast(add->getOperand(1 - side), b.getF32Type());
+      scores->bias =
+          scores->bias ? b.elementwise(ElementwiseKind::add, scores->bias, term)
+                       : term;
+      return scores;
+    }
+  return std::nullopt;
+}
+
+/// Looks through `isnan(x) ? 0 : x`.
+Value skipNaNGuard(Value value) {
+  auto select = value.getDefiningOp<SelectOp>();
+  auto test = select ? select.getCondition().getDefiningOp<UnaryOp>() : nullptr;
+  if (!test || test.getKind() != UnaryKind::is_nan ||
+      getSplatValue(select.getOnTrue()) != 0.0 ||
+      skipFloatCasts(test.getInput()) != skipFloatCasts(select.getOnFalse()))
+    return value;
+  return skipFloatCasts(select.getOnFalse());
+}
+
+/// The kernel's sums start from the bias, so it is divided by the scale. A finite
+/// one must stay finite, or a query whose keys are all masked by the lowest float
+/// would lose its average.
+Value unscale(Value bias, double scale, TensorBuilder &b) {
+  Value scaled = b.elementwise(
+      ElementwiseKind::mul,
+      b.elementwise(ElementwiseKind::max, bias, b.scalarLike(bias, -1e30)),
+      b.scalarLike(bias, 1 / scale));
+  Value isMasked = b.elementwise(ElementwiseKind::equal, bias,
+                                 b.scalarLike(bias, -kInfinity));
+  return SelectOp::create(b, isMasked, bias, scaled);
+}
+
+/// Gives `x` a batch and a head axis, where it has just one of them.
+Value withHeads(Value x, TensorBuilder &b) {
+  Dims sizes = getDims(x);
+  sizes.insert(sizes.end() - 2, 4 - sizes.size(), 1);
+  return b.reshape(x, sizes);
+}
+
+/// Undoes the repetition of each key head for several query heads.
+Value removeRepeatedHeads(Value x, TensorBuilder &b) {
+  Dims sizes = getDims(x);
+  int64_t heads = sizes[1].getConstant().value_or(1);
+  for (int64_t repeats = heads; repeats > 1; --repeats) {
+    if (heads % repeats != 0)
+      continue;
+    Value split =
+        b.reshape(x, {sizes[0], heads / repeats, repeats, sizes[2], sizes[3]});
+    if (StridedView::of(split).strides[2] == 0)
+      return b.reshape(b.slice(split, 2, 0, 1),
+                       {sizes[0], heads / repeats, sizes[2], sizes[3]});
+  }
+  return x;
+}
+
+bool isHeadSize(const Dim &size) {
+  return size.isConstant() && size != 0 && size.isMultipleOf(8) &&
+         size.getConstantTerm() <= kMaxHeadSize;
+}
+
+void raise(MatMulOp op) {
+  int64_t rank = op.getType().getRank();
+  Type type = op.getType().getElementType();
+  Value weights = skipFloatCasts(op.getLhs());
+  auto softmax = skipNaNGuard(weights).getDefiningOp<SoftmaxOp>();
+  if (!softmax || rank > 4 || !(type.isF16() || type.isBF16()) ||
+      softmax.getAxis() != static_cast<uint64_t>(rank - 1))
+    return;
+  TensorBuilder b(op);
+  std::optional<Scores> scores = matchScores(softmax.getInput(), b);
+  if (!scores || scores->product.getType().getElementType() != type)
+    return;
+
+  // Only keys, values and the bias may broadcast, and none along the keys.
+  Value query = scores->product.getLhs();
+  Dims result = getDims(op), querySizes = getDims(query);
+  Dims scoreSizes = getDims(scores->product);
+  if (!isHeadSize(querySizes.back()) || !isHeadSize(result.back()) ||
+      ArrayRef(querySizes).drop_back() != ArrayRef(result).drop_back() ||
+      scoreSizes != getDims(softmax) ||
+      scoreSizes.back() != getDims(op.getRhs())[rank - 2])
+    return;
+
+  double scale = scores->scale;
+  query = withHeads(removeScales(query, scale, b), b);
+  Value key = removeScales(scores->product.getRhs(), scale, b);
+  key = removeRepeatedHeads(withHeads(b.moveAxis(key, -1, -2), b), b);
+  Value value = removeRepeatedHeads(withHeads(op.getRhs(), b), b);
+  Value bias = scores->bias ? withHeads(unscale(scores->bias, scale, b), b) : Value();
+
+  StridedView q = makeCopyable(b, query, 2), k = makeCopyable(b, key, 2),
+              v = makeCopyable(b, value, 2);
+  b.setLoc(b.getFusedLoc({scores->product.getLoc(), softmax.getLoc(), op.getLoc()}));
+  Value attention = kernel::AttentionOp::create(
+      b, getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], result.back()}, type),
+      q.source, k.source, v.source, bias, q.getAttr(3), k.getAttr(3),
+      v.getAttr(3), APFloat(static_cast<float>(scale)),
+      /*guarded=*/weights != softmax.getResult());
+  op.replaceAllUsesWith(b.reshape(b.moveAxis(attention, 1, 2), result));
+}
+
+struct RaiseAttentionPass : impl::RaiseAttentionPassBase<RaiseAttentionPass> {
+  void runOnOperation() override {
+    if (!kernel::isForGPU(getOperation()))
+      return;
+    getOperation().walk(raise);
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace mlir::trt

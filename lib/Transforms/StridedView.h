@@ -1,0 +1,35 @@
+//===- StridedView.h - Views that need no kernel ----------------*- C++ -*-===//
+
+#ifndef TRT_LIB_TRANSFORMS_STRIDEDVIEW_H
+#define TRT_LIB_TRANSFORMS_STRIDEDVIEW_H
+
+#include "TensorBuilder.h"
+
+namespace mlir::trt {
+
+/// A tensor as an offset and strides into the memory of `source`. An axis that
+/// has size 1 or is broadcast has stride 0.
+struct StridedView {
+  Value source;
+  Dim offset;
+  Dims sizes, strides;
+
+  /// Looks through as many views as are strided together.
+  static StridedView of(Value tensor);
+
+  /// Whether the copy engine can read this, with `axis` contiguous. The first
+  /// `batchRank` axes may be broadcast.
+  bool isCopyable(size_t axis, size_t batchRank) const;
+
+  /// Broadcast axes get size 1, and the contiguous axis is the only one with
+  /// stride 1.
+  kernel::ViewAttr getAttr(size_t contiguousAxis) const;
+};
+
+/// A view of `tensor` that the copy engine can read along the last axis. Where
+/// there is none, it is a view of a copy.
+StridedView makeCopyable(TensorBuilder &builder, Value tensor, size_t batchRank);
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_TRANSFORMS_STRIDEDVIEW_H

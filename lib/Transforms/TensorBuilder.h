@@ -1,0 +1,50 @@
+//===- TensorBuilder.h - Shorthand for building networks --------*- C++ -*-===//
+
+#ifndef TRT_LIB_TRANSFORMS_TENSORBUILDER_H
+#define TRT_LIB_TRANSFORMS_TENSORBUILDER_H
+
+#include "trt/Dialect/Kernel/Kernel.h"
+
+#include "mlir/IR/Builders.h"
+#include "llvm/ADT/DenseSet.h"
+
+namespace mlir::trt {
+
+/// Builds folded ops in front of an op, with its location.
+class TensorBuilder : public ImplicitLocOpBuilder {
+public:
+  explicit TensorBuilder(Operation *op)
+      : ImplicitLocOpBuilder(op->getLoc(), op) {}
+
+  Value reshape(Value x, ArrayRef<Dim> sizes);
+  Value transpose(Value x, ArrayRef<int64_t> permutation);
+  /// Moves axis `from` to position `to`; negative ones count from the end.
+  Value moveAxis(Value x, int64_t from, int64_t to);
+  Value broadcastTo(Value x, ArrayRef<Dim> sizes);
+  Value slice(Value x, int64_t axis, const Dim &start, const Dim &size);
+  /// Pads with zeros.
+  Value pad(Value x, ArrayRef<Dim> before, ArrayRef<Dim> after);
+  /// Appends zeros until `axis` is a multiple of `multiple`.
+  Value padToMultiple(Value x, int64_t axis, int64_t multiple);
+  Value concat(ValueRange inputs, int64_t axis);
+  Value elementwise(ElementwiseKind kind, Value lhs, Value rhs);
+  Value relaxedCast(Value x, Type elementType);
+  /// A float with the rank and element type of `like`.
+  Value scalarLike(Value like, double value);
+};
+
+/// Knows which values are computed from constants alone.
+class ConstantAnalysis {
+public:
+  bool isConstant(Value value);
+
+private:
+  DenseMap<Value, bool> known;
+};
+
+/// Erases the ops in `root` that nothing needs.
+void eraseDeadOps(Operation *root);
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_TRANSFORMS_TENSORBUILDER_H

@@ -1,0 +1,285 @@
+//===- TensorCoreProducts.cpp - Products for tensor cores -----------------===//
+//
+// Every valid matrix product and convolution is brought into a form that the
+// copy engine can read. The usual ones already are; the others pay for a copy.
+//
+//===----------------------------------------------------------------------===//
+
+#include "TensorCoreProducts.h"
+#include "StridedView.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::trt {
+
+using kernel::getElementBytes;
+
+/// A tensor map has five axes, two of which are the matrix.
+static constexpr size_t kMaxBatchRank = 3;
+
+/// The elements of `size` to copy and multiply in one step. Long steps are the
+/// most efficient, but the last one is filled up with zeros.
+static int64_t chooseDepth(const Dim &size, Type type, bool isPerTap) {
+  int64_t element = getElementBytes(type);
+  int64_t bytes = size.getConstant().value_or(128) * element;
+  if (bytes <= 32)
+    return 32 / element;
+  bool wastesMuch = llvm::alignTo(bytes, 128) * 4 > llvm::alignTo(bytes, 64) * 5;
+  return (bytes <= 64 || (isPerTap && wastesMuch) ? 64 : 128) / element;
+}
+
+/// Packs constant `[..., n, k]` weights as kernel.product's `interleaved` says.
+static StridedView packWeights(TensorBuilder &b, Value weights) {
+  int64_t unit = 16 / getElementBytes(weights.getType());
+  Dim depth = getDims(weights).back();
+  weights = b.padToMultiple(b.padToMultiple(weights, -2, 32), -1, unit);
+  Dims sizes = getDims(weights);
+  Dim blocks = product(ArrayRef(sizes).drop_back()) / 32;
+  weights = b.reshape(weights, {blocks, 4, 4, 2, sizes.back()});
+  weights = b.reshape(b.transpose(weights, {0, 2, 1, 3, 4}), sizes);
+  StridedView view = StridedView::of(kernel::PackOp::create(b, weights, false));
+  view.sizes.back() = depth;
+  return view;
+}
+
+Value buildProduct(TensorBuilder &b, Value lhs, Value rhs) {
+  Type type = getElementTypeOrSelf(lhs);
+  Dims left = getDims(lhs), right = getDims(rhs), result;
+  Dim depth = left.back(), rows = left[left.size() - 2], columns = right.back();
+  for (size_t axis : llvm::seq(left.size() - 2))
+    result.push_back(broadcast(left[axis], right[axis]));
+  Dims batch = result;
+  result.append({rows, columns});
+
+  if (product(ArrayRef(right).drop_back(2)) == 1) {
+    // All batches meet one matrix, so they are just more rows.
+    rows *= product(batch);
+    batch.clear();
+    lhs = b.reshape(lhs, {rows, depth});
+    rhs = b.reshape(rhs, {depth, columns});
+  } else if (batch.size() > kMaxBatchRank) {
+    auto flatten = [&](Value x, const Dim &height, const Dim &width) {
+      Dims sizes = batch;
+      sizes.append({height, width});
+      return b.reshape(b.broadcastTo(x, sizes), {product(batch), height, width});
+    };
+    lhs = flatten(lhs, rows, depth);
+    rhs = flatten(rhs, depth, columns);
+    batch = {product(batch)};
+  }
+
+  size_t last = batch.size() + 1, contiguous = last;
+  StridedView leftView = makeCopyable(b, lhs, batch.size());
+  rhs = b.moveAxis(rhs, -1, -2);
+  StridedView rightView = StridedView::of(rhs);
+  bool isWeights = ConstantAnalysis().isConstant(rhs);
+  if (isWeights) {
+    rightView = packWeights(b, rhs);
+  } else if (!rightView.isCopyable(last, batch.size())) {
+    // Tensor cores transpose 16-bit operands themselves.
+    if (getElementBytes(type) == 2 && rightView.strides[last - 1] == 1) {
+      rightView = makeCopyable(b, b.moveAxis(rhs, -1, -2), batch.size());
+      std::swap(rightView.sizes[last - 1], rightView.sizes[last]);
+      std::swap(rightView.strides[last - 1], rightView.strides[last]);
+      contiguous = last - 1;
+    } else {
+      rightView = makeCopyable(b, rhs, batch.size());
+    }
+  }
+  batch.append({rows, columns});
+  Value flat = kernel::ProductOp::create(
+      b, getTensorType(batch, type), leftView.source, rightView.source,
+      leftView.getAttr(last), rightView.getAttr(contiguous),
+      chooseDepth(depth, type, false), nullptr, isWeights);
+  return b.reshape(flat, result);
+}
+
+namespace {
+
+/// A channels-last convolution while it is being rewritten.
+struct Convolution {
+  Value image, filter;
+  SmallVector<int64_t> strides, dilations;
+  Dims before, after;
+  int64_t groups;
+  Dims result;
+
+  size_t getSpatialRank() const { return strides.size(); }
+  Dim getTaps(size_t axis) const { return getDims(filter)[axis + 1]; }
+  Dim getGroupChannels() const { return getDims(filter).back(); }
+  Dim getPixels() const { return product(ArrayRef(result).drop_back()); }
+  int64_t getAlignedChannels() const {
+    return 16 / getElementBytes(image.getType());
+  }
+
+  bool isPointwise() const {
+    return groups == 1 && llvm::all_of(llvm::seq(getSpatialRank()), [&](size_t i) {
+             return getTaps(i) == 1 && strides[i] == 1 && before[i] == 0 &&
+                    after[i] == 0;
+           });
+  }
+
+  /// Whether the fields of an im2col tensor map can hold the window.
+  bool fitsTensorMap() const {
+    static constexpr int64_t cornerLimits[] = {1 << 15, 1 << 7, 1 << 4};
+    int64_t limit = cornerLimits[getSpatialRank() - 1];
+    auto fits = [&](const Dim &x) {
+      return x.isConstant() && std::abs(x.getConstantTerm()) < limit;
+    };
+    for (size_t i : llvm::seq(getSpatialRank())) {
+      Dim reach = (getTaps(i) - 1) * dilations[i];
+      if (strides[i] > 8 || !fits(reach) || !fits(before[i]) ||
+          !fits(after[i] - reach))
+        return false;
+    }
+    return getGroupChannels().isConstant();
+  }
+
+  /// Pads the image in memory, along the spatial axes from `first` on.
+  void padImage(TensorBuilder &b, size_t first) {
+    Dims low(result.size(), 0), high = low;
+    for (size_t i : llvm::seq(first, getSpatialRank())) {
+      low[i + 1] = std::exchange(before[i], 0);
+      high[i + 1] = std::exchange(after[i], 0);
+    }
+    image = b.pad(image, low, high);
+  }
+
+  /// Joins groups, with zeros between their filters, until a group's channels
+  /// are aligned and fill a fair part of a step.
+  void widenGroups(TensorBuilder &b) {
+    Dim channels = getGroupChannels();
+    int64_t joined = 1;
+    while (joined < groups &&
+           (groups % joined != 0 || (channels * joined).getRange().max < 32 ||
+            !(channels * joined).isMultipleOf(getAlignedChannels())))
+      ++joined;
+    if (joined == 1)
+      return;
+    Dims sizes = getDims(filter);
+    Dim outputs = sizes[0] / groups;
+    Dim taps = product(ArrayRef(sizes).drop_front().drop_back());
+    Value blocks =
+        b.reshape(filter, {groups / joined, joined, outputs, taps, 1, channels});
+    auto counter = [&](int64_t axis) {
+      Dims shape(6, 1);
+      shape[axis] = joined;
+      return IotaOp::create(b, ArrayRef(shape), static_cast<uint64_t>(axis));
+    };
+    Value isDiagonal =
+        b.elementwise(ElementwiseKind::equal, counter(1), counter(4));
+    sizes.back() *= joined;
+    filter = b.reshape(
+        SelectOp::create(b, isDiagonal, blocks, b.scalarLike(blocks, 0)), sizes);
+    groups /= joined;
+  }
+
+  /// An image of very few channels would fill each step with zeros. The taps
+  /// along its last axis are contiguous, so a view with overlapping rows makes
+  /// them the channels of a narrower window.
+  void foldLastAxisIntoChannels(TensorBuilder &b) {
+    size_t last = getSpatialRank() - 1;
+    int64_t unit =
+        getAlignedChannels() / std::gcd(getAlignedChannels(), strides[last]);
+    filter = b.padToMultiple(filter, -1, unit);
+    padImage(b, last);
+    image = b.padToMultiple(image, -1, unit);
+    image = b.padToMultiple(image, -2, getAlignedChannels() / unit);
+    Dims sizes = getDims(image), filterSizes = getDims(filter);
+    Dim channels = sizes.back();
+    Dims rows(ArrayRef(sizes).drop_back(2)), folded = rows;
+    rows.push_back(sizes[last + 1] * channels);
+    folded.append({result[last + 1], getTaps(last) * channels});
+
+    Dims index = kernel::getLoopIndices(folded);
+    Dim offset = index.pop_back_val();
+    index.back() = index.back() * strides[last] * channels + offset;
+    image = b.reshape(kernel::PackOp::create(b, image, false), rows);
+    image = kernel::RemapOp::create(
+        b, getTensorType(folded, getElementTypeOrSelf(image)), image, index);
+    filterSizes[last + 1] = 1;
+    filterSizes.back() = folded.back();
+    filter = b.reshape(filter, filterSizes);
+    strides[last] = 1;
+  }
+
+  /// Gathers each window into a row of a matrix. This serves any convolution,
+  /// and costs no more than a copy where windows do not overlap.
+  Value buildOnPatches(TensorBuilder &b) {
+    padImage(b, 0);
+    size_t rank = getSpatialRank();
+    Dims window(ArrayRef<Dim>(getDims(filter)).drop_front());
+    Dims sizes{groups};
+    llvm::append_range(sizes, ArrayRef(result).drop_back());
+    llvm::append_range(sizes, window);
+    Dims at = kernel::getLoopIndices(sizes), index{at[1]};
+    for (size_t i : llvm::seq(rank))
+      index.push_back(at[2 + i] * strides[i] + at[2 + rank + i] * dilations[i]);
+    index.push_back(at[0] * window.back() + at.back());
+    Value patches = kernel::RemapOp::create(
+        b, getTensorType(sizes, getElementTypeOrSelf(image)), image, index);
+    Dim depth = product(window);
+    Value weights = b.reshape(filter, {groups, result.back() / groups, depth});
+    Value flat = buildProduct(b, b.reshape(patches, {groups, getPixels(), depth}),
+                              b.moveAxis(weights, -1, -2));
+    return b.reshape(b.moveAxis(flat, 0, 1), result);
+  }
+
+  /// The copy engine gathers the windows as it loads each step.
+  Value buildImplicit(TensorBuilder &b) {
+    Type type = getElementTypeOrSelf(image);
+    auto constants = [&](ArrayRef<Dim> dims) {
+      return b.getDenseI64ArrayAttr(
+          llvm::map_to_vector(dims, std::mem_fn(&Dim::getConstantTerm)));
+    };
+    auto taps = kernel::TapsAttr::get(
+        b.getContext(),
+        constants(ArrayRef<Dim>(getDims(filter)).drop_front().drop_back()),
+        b.getDenseI64ArrayAttr(strides), b.getDenseI64ArrayAttr(dilations),
+        constants(before), constants(after));
+    int64_t depth = chooseDepth(getGroupChannels(), type, true);
+    Value weights = b.padToMultiple(filter, -1, depth);
+    Dim outputs = result.back() / groups;
+    weights = b.reshape(
+        weights, {groups, outputs,
+                  product(ArrayRef<Dim>(getDims(weights)).drop_front())});
+    bool isWeights = ConstantAnalysis().isConstant(weights);
+    StridedView left = makeCopyable(b, image, 0),
+                right = isWeights ? packWeights(b, weights)
+                                  : makeCopyable(b, weights, 1);
+    Value flat = kernel::ProductOp::create(
+        b, getTensorType({getPixels(), groups, outputs}, type), left.source,
+        right.source, left.getAttr(result.size() - 1), right.getAttr(2), depth,
+        taps, isWeights);
+    return b.reshape(flat, result);
+  }
+};
+
+} // namespace
+
+Value buildProduct(TensorBuilder &b, ConvolutionOp op) {
+  Convolution conv{op.getInput(),
+                   op.getFilter(),
+                   llvm::to_vector(op.getStrides()),
+                   llvm::to_vector(op.getDilations()),
+                   Dims(op.getPadBefore()),
+                   Dims(op.getPadAfter()),
+                   static_cast<int64_t>(op.getGroups()),
+                   getDims(op)};
+  if (conv.isPointwise()) {
+    Dim channels = conv.getGroupChannels();
+    Value weights = b.reshape(conv.filter, {conv.result.back(), channels});
+    Value rows = b.reshape(conv.image, {conv.getPixels(), channels});
+    return b.reshape(buildProduct(b, rows, b.moveAxis(weights, 0, 1)),
+                     conv.result);
+  }
+  if (!conv.fitsTensorMap())
+    return conv.buildOnPatches(b);
+  conv.widenGroups(b);
+  if (conv.groups == 1 && conv.dilations.back() == 1 &&
+      conv.getGroupChannels().getConstantTerm() < 2 * conv.getAlignedChannels())
+    conv.foldLastAxisIntoChannels(b);
+  return conv.buildImplicit(b);
+}
+
+} // namespace mlir::trt

@@ -1,0 +1,156 @@
+//===- TensorCoreSchedules.cpp - The cost model of tensor cores -----------===//
+//
+// Times are in cycles of one multiprocessor. They need only order candidates.
+//
+//===----------------------------------------------------------------------===//
+
+#include "TensorCoreSchedules.h"
+#include "trt/Dialect/Kernel/Hopper.h"
+#include "trt/Transforms/Schedules.h"
+
+namespace mlir::trt {
+namespace {
+
+using hopper::kMultiprocessors;
+
+int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+using Ranking = SmallVector<std::pair<double, Attribute>>;
+
+SmallVector<Attribute> sortByCost(Ranking ranking) {
+  llvm::stable_sort(ranking, llvm::less_first());
+  return llvm::to_vector(llvm::make_second_range(ranking));
+}
+
+/// A product at the sizes that it is optimized for.
+class ProductModel {
+public:
+  explicit ProductModel(kernel::ProductOp op)
+      : op(op), rows(estimate(op.getRows(), op)),
+        columns(estimate(op.getColumns(), op)),
+        batch(estimate(product(op.getBatch()), op)),
+        steps(estimate(op.getSteps(), op)),
+        rowBytes(static_cast<int64_t>(op.getDepth()) *
+                 kernel::getElementBytes(op.getType())) {
+    for (Operation &other : *op->getBlock())
+      if (auto activation = dyn_cast<ActivationOp>(other))
+        epilogueWork += activation.getKind() == ActivationKind::relu ? 1 : 7;
+      else if (isa<ElementwiseOp, UnaryOp, SelectOp>(other))
+        epilogueWork += 1.5;
+  }
+
+  Ranking enumerate() {
+    struct Shape {
+      int64_t m, groups, teams, resident;
+    };
+    static constexpr Shape shapes[] = {
+        {128, 2, 1, 1}, {256, 2, 1, 1}, {192, 3, 1, 1}, {128, 1, 2, 1},
+        {64, 1, 2, 1},  {64, 1, 3, 1},  {128, 2, 1, 2}, {64, 1, 1, 2},
+        {64, 1, 1, 3},  {64, 1, 1, 4}};
+    Ranking ranking;
+    for (auto [m, groups, teams, resident] : shapes)
+      for (int64_t n = 32; n <= 256; n += 32)
+        for (auto [multicast, split] :
+             {std::pair(1, 1), {2, 1}, {1, 2}, {1, 4}, {1, 8}}) {
+          auto get = [&](int64_t stages) {
+            return kernel::WgmmaAttr::get(op.getContext(), m, n, stages, groups,
+                                          teams, resident, multicast, split);
+          };
+          if (int64_t stages = countStages(get(1)); stages > 0)
+            ranking.emplace_back(getCycles(get(stages)), get(stages));
+        }
+    return ranking;
+  }
+
+private:
+  int64_t countTiles(kernel::WgmmaAttr s) const {
+    return batch * divideUp(rows, s.getM() * s.getMulticast()) * s.getMulticast() *
+           divideUp(columns, s.getN());
+  }
+
+  /// The length of the ring, or 0 if the schedule does not fit or makes no sense.
+  int64_t countStages(kernel::WgmmaAttr s) {
+    int64_t m = s.getM(), n = s.getN(), split = s.getSplit();
+    int64_t registers =
+        hopper::getConsumerRegisters(s.getGroups() * s.getTeams(), s.getResident());
+    int64_t granule = op.isRhsTransposed() ? 64 * s.getMulticast() : 32;
+    int64_t tiles = countTiles(s);
+    if (m / s.getGroups() * n / 128 + 48 > registers || n % granule != 0 ||
+        (n > granule && n - granule >= columns) || (m > 64 && m - 64 >= rows))
+      return 0;
+    if (s.getMulticast() > 1 && (s.getResident() > 1 || rows <= m || steps < 4))
+      return 0;
+    if (split > 1 && (s.getResident() != 2 || steps < 2 * split ||
+                      tiles * split > 2 * kMultiprocessors))
+      return 0;
+    if (s.getTeams() > 1 && tiles <= kMultiprocessors)
+      return 0;
+    int64_t memory =
+        hopper::getTileMemory(s.getResident()) - (split > 1 ? m * n * 4 : 0);
+    int64_t stages = std::min<int64_t>(memory / ((m + n) * rowBytes), 16);
+    if (stages < 3)
+      return 0;
+    // Memory that a block leaves free lets the next kernel start beside it.
+    int64_t tilesPerBlock = divideUp(tiles, kMultiprocessors * s.getResident());
+    return std::clamp<int64_t>(tilesPerBlock * divideUp(steps, split), 2, stages);
+  }
+
+  double getCycles(kernel::WgmmaAttr s) const {
+    auto m = static_cast<double>(s.getM()), n = static_cast<double>(s.getN());
+    int64_t blocks = countTiles(s) * s.getSplit();
+    auto rounds = static_cast<double>(divideUp(blocks, kMultiprocessors));
+    // Narrow products wait for shared memory, not for the tensor cores.
+    double multiply = m / 64 * rowBytes / 32 * std::max(n / 2, (64 + n) / 4 + 6);
+    double copy = (m + n / s.getMulticast()) * rowBytes / 44;
+    double main = divideUp(steps, s.getSplit()) * std::max({multiply, copy, 130.0});
+    double epilogue = 300 + m * n * (0.03 + epilogueWork / 100) / s.getSplit();
+    double overlap = std::min<double>(s.getTeams() * s.getResident(), rounds);
+    double tile = std::max({main, epilogue * 0.8, (main + epilogue) / overlap});
+    return rounds * tile + (overlap > 1 ? std::min(main, epilogue) : 0) +
+           (s.getSplit() > 1 ? 1200 : 0) + (s.getMulticast() > 1 ? 1200 : 0);
+  }
+
+  kernel::ProductOp op;
+  int64_t rows, columns, batch, steps, rowBytes;
+  /// Instructions for each element.
+  double epilogueWork = 1;
+};
+
+} // namespace
+
+SmallVector<Attribute> rankSchedules(kernel::ProductOp op) {
+  return sortByCost(ProductModel(op).enumerate());
+}
+
+SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
+  Dims sizes = getDims(op);
+  ArrayRef<Dim> keySizes = op.getKeyView().getSizes().getDims();
+  int64_t heads = estimate(sizes[0] * sizes[2], op), queries = estimate(sizes[1], op);
+  int64_t keyCount = estimate(keySizes[2], op);
+  int64_t depth = keySizes[3].getConstantTerm(), channels = sizes[3].getConstantTerm();
+  Ranking ranking;
+  for (auto [groups, resident] : {std::pair(3, 1), {2, 1}, {1, 1}, {1, 2}, {1, 3}, {2, 2}})
+    for (int64_t keys = 32; keys <= 208; keys += 16) {
+      int64_t steps = divideUp(keyCount, keys);
+      int64_t queryBytes = int64_t{2} * divideUp(depth, 64) * 128 * 64 * groups;
+      int64_t stageBytes = (divideUp(depth, 64) + divideUp(channels, 64)) * 128 * keys;
+      int64_t stages =
+          std::min<int64_t>((hopper::getTileMemory(resident) - queryBytes) / stageBytes, 4);
+      if (stages < 2 || (keys > 32 && keys - 16 >= keyCount) ||
+          keys * 5 / 8 + channels / 2 + 44 > hopper::getConsumerRegisters(groups, resident))
+        continue;
+      int64_t tiles = heads * divideUp(queries, int64_t{64} * groups);
+      auto rounds = static_cast<double>(divideUp(tiles, kMultiprocessors));
+      auto multiply = static_cast<double>(keys * (depth + channels)) / 32;
+      double softmax = keys * 4.0 + channels + 60;
+      double alone = steps * (multiply + softmax + 300) + 700;
+      double shared = steps * groups * std::max(multiply, softmax);
+      double overlap = std::min<double>(resident, rounds);
+      ranking.emplace_back(
+          rounds * (std::max(shared, alone / overlap) + 0.3 * alone / overlap),
+          kernel::FlashAttr::get(op.getContext(), groups, keys, stages, resident));
+    }
+  return sortByCost(ranking);
+}
+
+} // namespace mlir::trt
