@@ -22,6 +22,8 @@ include(cmake/Ccache.cmake)
 
 add_subdirectory(include/trt)
 add_subdirectory(lib)
+add_subdirectory(tools)
+add_subdirectory(python)
 
 if(SKBUILD)
   include(cmake/Wheel.cmake)

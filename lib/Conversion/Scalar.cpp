@@ -51,7 +51,8 @@ Scalar Scalar::to(Type type) const {
                    : arith::ExtSIOp::create(b, target, x);
   }
   if (isa<FloatType>(type) && type != target)
-    x = arith::ExtFOp::create(b, target, arith::TruncFOp::create(b, type, x));
+    x = arith::ExtFOp::create(b, target,
+ Value(arith::TruncFOp::create(b, type, x)));
   return {b, x, type.isUnsignedInteger()};
 }
 

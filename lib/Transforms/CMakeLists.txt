@@ -8,7 +8,9 @@ trt_add_library(TRTTransforms
   PrepareContractions.cpp
   PropagateLayout.cpp
   RaiseAttention.cpp
+  RaiseIdioms.cpp
   SetTarget.cpp
+  SpecializeShapes.cpp
   SplitWeights.cpp
   StridedView.cpp
   TensorBuilder.cpp

@@ -40,7 +40,8 @@ public:
     auto fusion = kernel::FusionOp::create(
         builder, location, ValueRange(results).getTypes(), inputs, nullptr);
     fusion.getRegion().push_back(body.release());
-    llvm::append_range(replacements, llvm::zip(results, fusion.getResults()));
+    for (auto [value, result] : llvm::zip(results, fusion.getResults()))
+      replacements.emplace_back(value, result);
   }
 
 private:

@@ -8,6 +8,8 @@
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Schedules.h"
 
+#include <map>
+
 namespace mlir::trt {
 namespace {
 
@@ -15,10 +17,9 @@ using hopper::kMultiprocessors;
 
 int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-using Ranking = SmallVector<std::pair<double, Attribute>>;
+using Ranking = std::multimap<double, Attribute>;
 
-SmallVector<Attribute> sortByCost(Ranking ranking) {
-  llvm::stable_sort(ranking, llvm::less_first());
+SmallVector<Attribute> sortByCost(const Ranking &ranking) {
   return llvm::to_vector(llvm::make_second_range(ranking));
 }
 
@@ -57,7 +58,7 @@ public:
                                           teams, resident, multicast, split);
           };
           if (int64_t stages = countStages(get(1)); stages > 0)
-            ranking.emplace_back(getCycles(get(stages)), get(stages));
+            ranking.emplace(getCycles(get(stages)), get(stages));
         }
     return ranking;
   }
@@ -146,7 +147,7 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
       double alone = steps * (multiply + softmax + 300) + 700;
       double shared = steps * groups * std::max(multiply, softmax);
       double overlap = std::min<double>(resident, rounds);
-      ranking.emplace_back(
+      ranking.emplace(
           rounds * (std::max(shared, alone / overlap) + 0.3 * alone / overlap),
           kernel::FlashAttr::get(op.getContext(), groups, keys, stages, resident));
     }

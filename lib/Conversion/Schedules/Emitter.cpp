@@ -193,7 +193,7 @@ void Emitter::write(unsigned result, const Dim &offset, Value element,
                     const Dim &mask) {
   if (element.getType().isInteger(1))
     element = Scalar(b, element).to(b.getI8Type());
-  writes.push_back({result, offset, mask, element});
+  writes[result].push_back({result, offset, mask, element});
 }
 
 void Emitter::storeVector(ArrayRef<Write> lanes) {
@@ -213,22 +213,26 @@ void Emitter::storeVector(ArrayRef<Write> lanes) {
 }
 
 void Emitter::flush() {
-  llvm::stable_sort(writes, [](auto &x, auto &y) { return x.result < y.result; });
-  for (ArrayRef<Write> rest = writes; !rest.empty();) {
+  for (auto &[result, queue] : writes)
+    store(queue);
+  writes.clear();
+}
+
+void Emitter::store(ArrayRef<Write> rest) {
+  while (!rest.empty()) {
     const Write &first = rest.front();
     int64_t limit = getPowerOfTwoIn(
         first.offset,
         getVectorBytes() / kernel::getElementBytes(first.element.getType()));
     int64_t width = 1;
     while (width < std::min<int64_t>(limit, std::ssize(rest)) &&
-           rest[width].result == first.result && rest[width].mask == first.mask &&
+           rest[width].mask == first.mask &&
            rest[width].offset == first.offset + width)
       ++width;
     size_t count = llvm::bit_floor<uint64_t>(width);
     storeVector(rest.take_front(count));
     rest = rest.drop_front(count);
   }
-  writes.clear();
 }
 
 } // namespace mlir::trt

@@ -15,6 +15,8 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
+#include <map>
+
 namespace mlir::trt {
 
 class Emitter {
@@ -75,6 +77,7 @@ private:
                      const Dim &mask, Value wanted);
   Value extract(kernel::ExtractOp op, ArrayRef<Dim> symbols, const Dim &mask);
   Value load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask);
+  void store(ArrayRef<Write> rest);
   void storeVector(ArrayRef<Write> lanes);
   int64_t getVectorBytes() const { return b.isGPU() ? 16 : 32; }
   const void *getEpoch() const;
@@ -84,7 +87,7 @@ private:
   DenseMap<Value, Value> defined;
   /// The mask under which each loaded element was read; it is 0 elsewhere.
   DenseMap<Value, Dim> loadMasks;
-  SmallVector<Write, 0> writes;
+  std::map<unsigned, SmallVector<Write, 0>> writes;
   std::pair<Dim, int64_t> wholeVector{0, 1};
   bool isPreloading = false;
 };

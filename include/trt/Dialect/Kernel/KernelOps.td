@@ -5,6 +5,7 @@
 
 include "trt/Dialect/Kernel/KernelAttributes.td"
 include "trt/Dialect/TRT/TRTInterfaces.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 
 class Kernel_Op<string mnemonic, list<Trait> traits = []>
