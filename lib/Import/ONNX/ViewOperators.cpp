@@ -158,7 +158,9 @@ static Tensor importSlice(Node &node) {
     firsts[axis] = select(descends, min(first, size - 1), first);
     Dim span =
         select(descends, firsts[axis] - max(stop, -1), min(stop, size) - first);
-    sizes[axis] = max((span - 1) / select(descends, -step, step) + 1, 0);
+    Dim distance =
+        step == Interval::kMin ? Interval::kMax : select(descends, -step, step);
+    sizes[axis] = max((span - 1) / distance + 1, 0);
     strides[axis] = sizes[axis] == 1 ? 1 : step;
   }
   return node.builder.create<SliceOp>(x, firsts, sizes, strides);
