@@ -1,6 +1,7 @@
 """Configures lit. After `make build`, `.venv/bin/lit -v test/PATH` runs one test or folder."""
 
 import os
+import sys
 from pathlib import Path
 
 import lit.formats
@@ -20,3 +21,6 @@ config.environment["PATH"] = os.pathsep.join([str(build / "bin"), llvm_bin, os.e
 for name in ("CUDA_HOME", "HOME", "TRT_PTXAS", "XDG_CACHE_HOME"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
+
+# Turns ONNX's text syntax into a model file.
+config.substitutions.append(("%onnx", f"{sys.executable} {source}/Import/Inputs/assemble.py"))

@@ -1,1 +1,2 @@
-trt_add_library(TRTSupport Dim.cpp DimFunctions.cpp LINK MLIRSupport)
+# The precompiled header puts MLIR's debugging helpers into every object.
+trt_add_library(TRTSupport Dim.cpp DimFunctions.cpp LINK MLIRIR)

@@ -18,3 +18,9 @@ target_link_libraries(TRTRuntimeTests
 set_target_properties(TRTRuntimeTests PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_test(NAME runtime COMMAND TRTRuntimeTests)
+
+add_executable(TRTSupportTests DimTest.cpp)
+target_link_libraries(TRTSupportTests PRIVATE TRTSupport GTest::gtest_main)
+set_target_properties(TRTSupportTests PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME support COMMAND TRTSupportTests)

@@ -2,9 +2,9 @@
 //
 // Sizes and indices are polynomials in a canonical form, so that two ways to
 // spell one value compare equal. Their variables ("atoms") are bounded symbols
-// and the few operations that polynomials lack. A remainder is `a - b * (a / b)`,
-// which is why splitting an index and joining it again cancels with no rule for
-// it. A condition is a Dim that is 0 or 1.
+// and the few operations that polynomials lack. A remainder is `a - b * (a /
+// b)`, which is why splitting an index and joining it again cancels with no
+// rule for it. A condition is a Dim that is 0 or 1.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,9 +12,11 @@
 #define TRT_SUPPORT_DIM_H
 
 #include "mlir/Support/LLVM.h"
-#include "llvm/ADT/DenseMapInfo.h"
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/Hashing.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/StringRef.h"
 
 #include <cstdint>
 #include <limits>
@@ -115,7 +117,8 @@ Dim operator+(const Dim &a, const Dim &b);
 Dim operator-(const Dim &a, const Dim &b);
 Dim operator-(const Dim &a);
 Dim operator*(const Dim &a, const Dim &b);
-/// Division rounds down, and gives 0 for a divisor of 0.
+/// Division rounds down. A divisor of 0 must not trap, but the result is then
+/// unspecified, since `a * b / b` simplifies to `a`.
 Dim operator/(const Dim &a, const Dim &b);
 Dim operator%(const Dim &a, const Dim &b);
 inline Dim &operator+=(Dim &a, const Dim &b) { return a = a + b; }
