@@ -69,7 +69,7 @@ public:
     (os << ... << parts);
     return emitOptionalError(location, error);
   }
-  /// Adds the next result. Always succeeds, so that a rule can end with it.
+  /// Adds the next result. Fails if it is too large to count its bytes.
   LogicalResult yield(ArrayRef<Dim> dims, Type elementType);
 
   MLIRContext *getContext() const { return context; }
