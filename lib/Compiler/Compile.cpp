@@ -9,7 +9,8 @@
 
 namespace mlir::trt {
 
-static LogicalResult run(ModuleOp module, function_ref<void(OpPassManager &)> build) {
+static LogicalResult run(ModuleOp module,
+                         function_ref<void(OpPassManager &)> build) {
   PassManager pm(module.getContext());
   build(pm);
   return pm.run(module);
@@ -19,20 +20,22 @@ static FailureOr<func::FuncOp> getNetwork(ModuleOp module) {
   auto functions = module.getOps<func::FuncOp>();
   if (!llvm::hasSingleElement(*module.getBody()) || functions.empty() ||
       !(*functions.begin()).getBody().hasOneBlock())
-    return emitError(module.getLoc(), "expected a module of one function with one block");
+    return emitError(module.getLoc(),
+                     "expected a module of one function with one block");
   func::FuncOp network = *functions.begin();
   for (Type type : llvm::concat<const Type>(network.getArgumentTypes(),
                                             network.getResultTypes()))
     if (!isa<RankedTensorType>(type))
-      return emitError(network.getLoc(), "expected ranked tensors, got ") << type;
+      return emitError(network.getLoc(), "expected ranked tensors, got ")
+             << type;
   network.setName("main");
   return network;
 }
 
 /// Adds the program for `target` to `writer`, which borrows its `weights`.
 static LogicalResult compileTarget(ModuleOp module, StringRef target,
-                                   const BuildOptions &options, PlanWriter &writer,
-                                   WeightBuffers &weights) {
+                                   const BuildOptions &options,
+                                   PlanWriter &writer, WeightBuffers &weights) {
   if (failed(run(module, [&](OpPassManager &pm) {
         buildFusePipeline(pm, target, options.tf32);
         buildLowerPipeline(pm);
@@ -44,7 +47,8 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
     return failure();
 
   SmallVector<uint32_t> blobs;
-  if (auto program = module.lookupSymbol<plan::ProgramOp>(kernel::kWeightsFunction)) {
+  if (auto program =
+          module.lookupSymbol<plan::ProgramOp>(kernel::kWeightsFunction)) {
     FailureOr<WeightBuffers> outputs = runWeightProgram(program, *kernels);
     if (failed(outputs))
       return failure();
@@ -53,7 +57,8 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
       weights.push_back(std::move(output));
     }
   }
-  return writer.addProgram(module.lookupSymbol<plan::ProgramOp>("main"), *kernels, blobs);
+  return writer.addProgram(module.lookupSymbol<plan::ProgramOp>("main"),
+                           *kernels, blobs);
 }
 
 std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
@@ -62,7 +67,8 @@ std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
     return nullptr;
   OwningOpRef<ModuleOp> simplified = network.clone();
   FailureOr<func::FuncOp> function = getNetwork(*simplified);
-  if (failed(function) || failed(specializeShapes(*function, options.profiles)) ||
+  if (failed(function) ||
+      failed(specializeShapes(*function, options.profiles)) ||
       failed(run(*simplified, [&](OpPassManager &pm) {
         buildSimplifyPipeline(pm, options.precision);
       })))

@@ -38,6 +38,7 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32) {
   pm.addPass(createSetTargetPass({target.str()}));
   OpPassManager &network = pm.nest<func::FuncOp>();
   network.addPass(createRaiseAttentionPass());
+  network.addPass(createSinkBroadcastsPass());
   network.addPass(createPrepareContractionsPass({tf32}));
   cleanUp(network);
   pm.addPass(createSplitWeightsPass());
@@ -76,15 +77,17 @@ struct SimplifyOptions : PassPipelineOptions<SimplifyOptions> {
   Option<Precision> precision{
       *this, "precision", llvm::cl::desc("The type to store and multiply in"),
       llvm::cl::init(Precision::FP32),
-      llvm::cl::values(clEnumValN(Precision::FP32, "fp32", "As the network says"),
-                       clEnumValN(Precision::FP16, "fp16", "FP16 where safe"),
-                       clEnumValN(Precision::BF16, "bf16", "BF16 where safe"))};
+      llvm::cl::values(
+          clEnumValN(Precision::FP32, "fp32", "As the network says"),
+          clEnumValN(Precision::FP16, "fp16", "FP16 where safe"),
+          clEnumValN(Precision::BF16, "bf16", "BF16 where safe"))};
 };
 
 struct FuseOptions : PassPipelineOptions<FuseOptions> {
   Option<std::string> target{*this, "target", llvm::cl::desc("sm_90 or host"),
                              llvm::cl::init(kernel::kHopperTarget.str())};
-  Option<bool> tf32{*this, "tf32", llvm::cl::desc("Let f32 products round to TF32"),
+  Option<bool> tf32{*this, "tf32",
+                    llvm::cl::desc("Let f32 products round to TF32"),
                     llvm::cl::init(true)};
 };
 } // namespace
@@ -95,18 +98,22 @@ void registerPasses() {
   mlir::trt::registerTransformsPasses();
   mlir::trt::registerConversionPasses();
   PassPipelineRegistration<SimplifyOptions>(
-      "trt-simplify", "Resolve shapes, raise idioms, choose precision and layout",
+      "trt-simplify",
+      "Resolve shapes, raise idioms, choose precision and layout",
       [](OpPassManager &pm, const SimplifyOptions &options) {
         buildSimplifyPipeline(pm, options.precision);
       });
   PassPipelineRegistration<FuseOptions>(
-      "trt-fuse", "Form scheduled fusions for a target, and split off weight work",
+      "trt-fuse",
+      "Form scheduled fusions for a target, and split off weight work",
       [](OpPassManager &pm, const FuseOptions &options) {
         buildFusePipeline(pm, options.target, options.tf32);
       });
-  PassPipelineRegistration<>("trt-lower", "Make a plan program, and kernels in linalg",
+  PassPipelineRegistration<>("trt-lower",
+                             "Make a plan program, and kernels in linalg",
                              buildLowerPipeline);
-  PassPipelineRegistration<>("trt-schedule", "Take kernels to the LLVM and NVVM dialects",
+  PassPipelineRegistration<>("trt-schedule",
+                             "Take kernels to the LLVM and NVVM dialects",
                              buildSchedulePipeline);
 }
 

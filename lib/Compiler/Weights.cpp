@@ -21,7 +21,8 @@ FailureOr<WeightBuffers> runWeightProgram(plan::ProgramOp program,
   Location location = program.getLoc();
   auto builder = OpBuilder::atBlockBegin(program.getBody());
   auto getBytesType = [&](size_t size) {
-    return RankedTensorType::get(static_cast<int64_t>(size), builder.getI8Type());
+    return RankedTensorType::get(static_cast<int64_t>(size),
+                                 builder.getI8Type());
   };
   std::vector<void *> bindings;
   for (auto constant : llvm::to_vector(program.getOps<plan::ConstantOp>())) {
@@ -29,7 +30,8 @@ FailureOr<WeightBuffers> runWeightProgram(plan::ProgramOp program,
     builder.setInsertionPoint(constant);
     constant.replaceAllUsesWith(Value(plan::InputOp::create(
         builder, location, constant.getType(), bindings.size(),
-        "input" + std::to_string(bindings.size()), getBytesType(bytes.size()))));
+        "input" + std::to_string(bindings.size()),
+        getBytesType(bytes.size()))));
     constant.erase();
     bindings.push_back(const_cast<char *>(bytes.data()));
   }

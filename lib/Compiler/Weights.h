@@ -11,8 +11,8 @@ namespace mlir::trt {
 
 using WeightBuffers = std::vector<std::unique_ptr<llvm::WritableMemoryBuffer>>;
 
-/// Runs `program` on the host, and returns its outputs. Its constants become its
-/// inputs, so that they are read where they are mapped.
+/// Runs `program` on the host, and returns its outputs. Its constants become
+/// its inputs, so that they are read where they are mapped.
 FailureOr<WeightBuffers> runWeightProgram(plan::ProgramOp program,
                                           const CompiledKernels &kernels);
 

@@ -58,16 +58,19 @@ private:
           return instruction("ex2.approx.ftz.f32", x * std::numbers::log2e);
         })
         .Case([&](math::TanhOp) { return instruction("tanh.approx.f32", x); })
-        .Case([&](math::RsqrtOp) { return instruction("rsqrt.approx.ftz.f32", x); })
+        .Case([&](math::RsqrtOp) {
+          return instruction("rsqrt.approx.ftz.f32", x);
+        })
         .Case([&](arith::DivFOp quotient) {
           return x * instruction("rcp.approx.ftz.f32", quotient.getRhs());
         })
         .Case([&](math::ErfOp) {
-          // A minimax fit of atanh(erf(x)) / x, within 4e-5 of erf. Its parabola
-          // turns at x^2 = 29, where tanh has long been 1.
+          // A minimax fit of atanh(erf(x)) / x, within 4e-5 of erf. Its
+          // parabola turns at x^2 = 29, where tanh has long been 1.
           Scalar u = (x * x).min(25);
-          return instruction("tanh.approx.f32",
-                             x * (u * (u * -0.00178648 + 0.10408119) + 1.12814338));
+          return instruction(
+              "tanh.approx.f32",
+              x * (u * (u * -0.00178648 + 0.10408119) + 1.12814338));
         })
         .Default(Value());
   }
@@ -81,15 +84,18 @@ private:
       return Scalar(b, arith::BitcastOp::create(b, to, value), true);
     };
     if (x.getType().isBF16())
-      return bitcast(bitcast(x, b.getI16Type()).to(b.getI32Type()) * 0x10000, type);
+      return bitcast(bitcast(x, b.getI16Type()).to(b.getI32Type()) * 0x10000,
+                     type);
     if (!type.isBF16())
       return {};
     Scalar bits = bitcast(x, b.getI32Type());
     auto upperHalf = [](Scalar y) {
       return y.apply<arith::ShRUIOp>(Value(y.like(16)));
     };
-    Scalar rounded = upperHalf(bits + 0x7fff + (upperHalf(bits) & bits.like(1)));
-    return bitcast(x.equals(x).choose(rounded, 0x7fc0).to(b.getI16Type()), type);
+    Scalar rounded =
+        upperHalf(bits + 0x7fff + (upperHalf(bits) & bits.like(1)));
+    return bitcast(x.equals(x).choose(rounded, 0x7fc0).to(b.getI16Type()),
+                   type);
   }
 
   /// Calls libdevice or the C library for what is no instruction.

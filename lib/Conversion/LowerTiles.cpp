@@ -48,8 +48,9 @@ void replaceByPTX(Operation *op, StringRef text, ValueRange tied,
 }
 
 std::string listRegisters(size_t first, size_t count) {
-  auto names = llvm::map_range(llvm::seq(first, first + count),
-                               [](size_t i) { return "$" + std::to_string(i); });
+  auto names = llvm::map_range(llvm::seq(first, first + count), [](size_t i) {
+    return "$" + std::to_string(i);
+  });
   return "{" + llvm::join(names, ", ") + "}";
 }
 
@@ -73,7 +74,8 @@ void lower(kernel::MmaOp op) {
       transposes);
   ImplicitLocOpBuilder b(op.getLoc(), op);
   SmallVector<Value> inputs = op.getLhs();
-  inputs.append({op.getRhs(), Scalar(b, op.getAccumulate()).to(b.getI32Type())});
+  inputs.append(
+      {op.getRhs(), Scalar(b, op.getAccumulate()).to(b.getI32Type())});
   replaceByPTX(op, text, op.getSums(), inputs);
 }
 
@@ -83,7 +85,9 @@ void lower(kernel::MmaFenceOp op) {
 
 void lower(kernel::MmaWaitOp op) {
   replaceByPTX(
-      op, llvm::formatv("wgmma.wait_group.sync.aligned {0};", op.getPending()).str(),
+      op,
+      llvm::formatv("wgmma.wait_group.sync.aligned {0};", op.getPending())
+          .str(),
       op.getRegisters());
 }
 

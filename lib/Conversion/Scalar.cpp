@@ -52,7 +52,7 @@ Scalar Scalar::to(Type type) const {
   }
   if (isa<FloatType>(type) && type != target)
     x = arith::ExtFOp::create(b, target,
- Value(arith::TruncFOp::create(b, type, x)));
+                              Value(arith::TruncFOp::create(b, type, x)));
   return {b, x, type.isUnsignedInteger()};
 }
 
@@ -73,8 +73,9 @@ Scalar Scalar::compare(Float onFloats, Integer onSigned, Integer onUnsigned,
                        Value other) const {
   if (isFloat())
     return {*builder, arith::CmpFOp::create(*builder, onFloats, value, other)};
-  return {*builder, arith::CmpIOp::create(
-                        *builder, isUnsigned ? onUnsigned : onSigned, value, other)};
+  return {*builder,
+          arith::CmpIOp::create(*builder, isUnsigned ? onUnsigned : onSigned,
+                                value, other)};
 }
 
 static Value buildAssembly(ImplicitLocOpBuilder &builder, Type type,
@@ -91,8 +92,9 @@ Value buildPTX(ImplicitLocOpBuilder &builder, Type type, StringRef text,
   return buildAssembly(builder, type, text, constraints, operands, false);
 }
 
-Value buildEffectfulPTX(ImplicitLocOpBuilder &builder, Type type, StringRef text,
-                        StringRef constraints, ValueRange operands) {
+Value buildEffectfulPTX(ImplicitLocOpBuilder &builder, Type type,
+                        StringRef text, StringRef constraints,
+                        ValueRange operands) {
   return buildAssembly(builder, type, text, constraints, operands, true);
 }
 

@@ -93,8 +93,8 @@ public:
   /// `this ? onTrue : onFalse`
   template <typename T>
   Scalar choose(Scalar onTrue, T onFalse) const {
-    return onTrue.like(Value(
-        arith::SelectOp::create(*builder, value, onTrue, onTrue.like(onFalse))));
+    return onTrue.like(Value(arith::SelectOp::create(*builder, value, onTrue,
+                                                     onTrue.like(onFalse))));
   }
 
 private:
@@ -126,8 +126,9 @@ Scalar makeScalar(ImplicitLocOpBuilder &builder, Type type, double number);
 Value buildPTX(ImplicitLocOpBuilder &builder, Type type, StringRef text,
                StringRef constraints, ValueRange operands);
 /// PTX that stays in order with other effects. `type` may be null.
-Value buildEffectfulPTX(ImplicitLocOpBuilder &builder, Type type, StringRef text,
-                        StringRef constraints, ValueRange operands);
+Value buildEffectfulPTX(ImplicitLocOpBuilder &builder, Type type,
+                        StringRef text, StringRef constraints,
+                        ValueRange operands);
 
 } // namespace mlir::trt
 

@@ -31,7 +31,8 @@ static constexpr StringLiteral kChip = "sm_90a";
 
 std::string getHostTriple() { return llvm::sys::getProcessTriple(); }
 
-/// A fixed level, not this machine's, so that plans are portable and reproducible.
+/// A fixed level, not this machine's, so that plans are portable and
+/// reproducible.
 StringRef getHostCPU() {
   return llvm::Triple(getHostTriple()).isX86() ? "x86-64-v3" : "generic";
 }
@@ -42,21 +43,25 @@ static std::unique_ptr<llvm::TargetMachine> createMachine(bool isGPU) {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
-    return !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
+    return !llvm::InitializeNativeTarget() &&
+           !llvm::InitializeNativeTargetAsmPrinter();
   }();
   llvm::Triple triple(isGPU ? "nvptx64-nvidia-cuda" : getHostTriple());
   llvm::TargetOptions options;
   // The host also prepares weights, which must round as the model says.
-  options.AllowFPOpFusion = isGPU ? llvm::FPOpFusion::Fast : llvm::FPOpFusion::Standard;
+  options.AllowFPOpFusion =
+      isGPU ? llvm::FPOpFusion::Fast : llvm::FPOpFusion::Standard;
   std::string error;
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, error)
           ->createTargetMachine(triple, isGPU ? StringRef(kChip) : getHostCPU(),
-                                isGPU ? "+ptx87" : "", options, llvm::Reloc::PIC_));
+                                isGPU ? "+ptx87" : "", options,
+                                llvm::Reloc::PIC_));
 }
 
 static Error linkLibdevice(llvm::Module &module, const Toolkit &toolkit) {
-  if (llvm::none_of(module, [](auto &f) { return f.getName().starts_with("__nv_"); }))
+  if (llvm::none_of(module,
+                    [](auto &f) { return f.getName().starts_with("__nv_"); }))
     return Error::success();
   Expected<std::string> path = toolkit.findLibdevice();
   if (!path)
@@ -68,7 +73,8 @@ static Error linkLibdevice(llvm::Module &module, const Toolkit &toolkit) {
     return llvm::createStringError(*path + ": " + problem.getMessage());
   library->setTargetTriple(module.getTargetTriple());
   library->setDataLayout(module.getDataLayout());
-  if (llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded))
+  if (llvm::Linker::linkModules(module, std::move(library),
+                                llvm::Linker::LinkOnlyNeeded))
     return llvm::createStringError("cannot link " + *path);
   for (llvm::Function &function : module)
     if (!function.isDeclaration() &&
@@ -81,7 +87,8 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   // Schedules have unrolled what should be. They leave lanes as scalars, which
   // is what the GPU wants, and what the host's vectorizer joins.
   llvm::PipelineTuningOptions tuning;
-  tuning.LoopUnrolling = tuning.LoopVectorization = tuning.LoopInterleaving = false;
+  tuning.LoopUnrolling = tuning.LoopVectorization = tuning.LoopInterleaving =
+      false;
   tuning.SLPVectorization = !machine.getTargetTriple().isNVPTX();
   llvm::PassBuilder builder(&machine, tuning);
   llvm::LoopAnalysisManager loops;
@@ -93,12 +100,15 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, calls, modules);
-  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2).run(module, modules);
+  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2)
+      .run(module, modules);
 }
 
 /// PTX, or an object for the host.
-static Expected<std::string> generateCode(llvm::Module &module, const Toolkit *toolkit) {
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(toolkit != nullptr);
+static Expected<std::string> generateCode(llvm::Module &module,
+                                          const Toolkit *toolkit) {
+  std::unique_ptr<llvm::TargetMachine> machine =
+      createMachine(toolkit != nullptr);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   if (toolkit)
@@ -117,30 +127,37 @@ static Expected<std::string> generateCode(llvm::Module &module, const Toolkit *t
 
 /// Leaves a stage of a kernel in $TRT_DUMP_DIR, if that is set.
 static Error dump(const Twine &name, StringRef content) {
-  std::optional<std::string> folder = llvm::sys::Process::GetEnv("TRT_DUMP_DIR");
+  std::optional<std::string> folder =
+      llvm::sys::Process::GetEnv("TRT_DUMP_DIR");
   if (!folder)
     return Error::success();
-  return llvm::writeToOutput((*folder + "/" + name).str(), [&](raw_ostream &os) {
-    os << content;
-    return Error::success();
-  });
+  return llvm::writeToOutput((*folder + "/" + name).str(),
+                             [&](raw_ostream &os) {
+                               os << content;
+                               return Error::success();
+                             });
 }
 
 /// `toolkit` is null for the host.
-static Expected<CompiledKernel> compileKernel(ModuleOp kernel, const Toolkit *toolkit) {
+static Expected<CompiledKernel> compileKernel(ModuleOp kernel,
+                                              const Toolkit *toolkit) {
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> module = translateModuleToLLVMIR(kernel, context);
+  std::unique_ptr<llvm::Module> module =
+      translateModuleToLLVMIR(kernel, context);
   if (!module)
     return llvm::createStringError("cannot translate a kernel to LLVM IR");
   std::string text;
   llvm::raw_string_ostream(text) << *module;
-  std::string key = hashParts(
-      {kCodeGenerator, toolkit ? toolkit->getVersion() : getHostTriple(), text});
-  std::string name = (kernel.getName()->rsplit('_').first + "_" + key.substr(0, 16)).str();
+  std::string key =
+      hashParts({kCodeGenerator,
+                 toolkit ? toolkit->getVersion() : getHostTriple(), text});
+  std::string name =
+      (kernel.getName()->rsplit('_').first + "_" + key.substr(0, 16)).str();
 
   bool isDumping = llvm::sys::Process::GetEnv("TRT_DUMP_DIR").has_value();
   std::string code;
-  if (std::optional<std::string> cached = readFromCache(name + key); cached && !isDumping) {
+  if (std::optional<std::string> cached = readFromCache(name + key);
+      cached && !isDumping) {
     code = std::move(*cached);
   } else {
     module->getFunction(kernel::kEntryPoint)->setName(name);
@@ -167,16 +184,19 @@ FailureOr<CompiledKernels> compileKernels(ModuleOp module) {
   std::optional<Toolkit> toolkit;
   if (llvm::any_of(kernels, kernel::isForGPU))
     if (Error error = Toolkit::find().moveInto(toolkit))
-      return emitError(UnknownLoc::get(module.getContext()), toString(std::move(error)));
+      return emitError(UnknownLoc::get(module.getContext()),
+                       toString(std::move(error)));
 
   CompiledKernels compiled;
   for (ModuleOp kernel : kernels)
     compiled[*kernel.getName()];
-  LogicalResult result =
-      failableParallelForEach(module.getContext(), kernels, [&](ModuleOp kernel) {
-        Error error = compileKernel(kernel, kernel::isForGPU(kernel) ? &*toolkit : nullptr)
+  LogicalResult result = failableParallelForEach(
+      module.getContext(), kernels, [&](ModuleOp kernel) {
+        Error error = compileKernel(kernel, kernel::isForGPU(kernel) ? &*toolkit
+                                                                     : nullptr)
                           .moveInto(compiled.find(*kernel.getName())->second);
-        return error ? emitError(kernel.getLoc(), toString(std::move(error))) : success();
+        return error ? emitError(kernel.getLoc(), toString(std::move(error)))
+                     : success();
       });
   if (failed(result))
     return failure();

@@ -9,22 +9,29 @@ namespace mlir::trt {
 std::optional<schema::ElementType> getSchemaType(Type type) {
   using enum schema::ElementType;
   if (auto integer = dyn_cast<IntegerType>(type)) {
-    static constexpr std::tuple<unsigned, schema::ElementType, schema::ElementType>
-        integers[] = {{1, Bool, Bool}, {8, I8, U8}, {16, I16, U16}, {32, I32, U32}, {64, I64, U64}};
+    static constexpr std::tuple<unsigned, schema::ElementType,
+                                schema::ElementType>
+        integers[] = {{1, Bool, Bool},
+                      {8, I8, U8},
+                      {16, I16, U16},
+                      {32, I32, U32},
+                      {64, I64, U64}};
     for (auto [width, signedType, unsignedType] : integers)
       if (integer.getWidth() == width)
         return integer.isUnsigned() ? unsignedType : signedType;
   }
-  for (auto [matches, floatType] : {std::pair(type.isF32(), F32), {type.isF16(), F16},
-                                    {type.isBF16(), BF16}, {type.isF64(), F64}})
+  for (auto [matches, floatType] : {std::pair(type.isF32(), F32),
+                                    {type.isF16(), F16},
+                                    {type.isBF16(), BF16},
+                                    {type.isF64(), F64}})
     if (matches)
       return floatType;
   return std::nullopt;
 }
 
 uint32_t PlanWriter::addBlob(ArrayRef<char> bytes) {
-  auto [entry, isNew] =
-      blobsByContent.try_emplace(StringRef(bytes.data(), bytes.size()), blobs.size());
+  auto [entry, isNew] = blobsByContent.try_emplace(
+      StringRef(bytes.data(), bytes.size()), blobs.size());
   if (isNew)
     blobs.push_back(std::as_bytes(std::span(bytes.data(), bytes.size())));
   return entry->second;
@@ -34,7 +41,8 @@ uint32_t PlanWriter::addBlob(ArrayRef<char> bytes) {
 static std::unique_ptr<schema::ShapeRangeT> getRange(plan::InputOp input,
                                                      const Profile &profile) {
   auto range = std::make_unique<schema::ShapeRangeT>();
-  if (auto given = profile.find(input.getTensorName().str()); given != profile.end()) {
+  if (auto given = profile.find(input.getTensorName().str());
+      given != profile.end()) {
     range->min = given->second.min;
     range->opt = given->second.opt;
     range->max = given->second.max;
@@ -52,11 +60,13 @@ static std::unique_ptr<schema::ShapeRangeT> getRange(plan::InputOp input,
 LogicalResult PlanWriter::describeInterface(plan::ProgramOp program) {
   auto describe = [&](auto op, auto &tensors) -> LogicalResult {
     RankedTensorType type = op.getTensorType();
-    std::optional<schema::ElementType> element = getSchemaType(type.getElementType());
+    std::optional<schema::ElementType> element =
+        getSchemaType(type.getElementType());
     if (!element || type.getRank() > ::trt::Dims::MAX_DIMS)
       return emitError(op.getLoc(), "'")
              << op.getTensorName() << "' has type " << type
-             << ", but inputs and outputs need a supported element type and at most "
+             << ", but inputs and outputs need a supported element type and at "
+                "most "
              << ::trt::Dims::MAX_DIMS << " axes";
     tensors.resize(std::max<size_t>(tensors.size(), op.getIndex() + 1));
     auto &tensor = tensors[op.getIndex()] = std::make_unique<schema::TensorT>();

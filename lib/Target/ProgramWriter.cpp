@@ -33,7 +33,8 @@ public:
                 plan::LaunchOp, plan::AssertOp, plan::ReadBackOp>(
               [&](auto typed) { write(typed); });
       if (!unboundSymbol.empty())
-        return emitError(op.getLoc(), "no input defines the size ") << unboundSymbol;
+        return emitError(op.getLoc(), "no input defines the size ")
+               << unboundSymbol;
     }
     return std::make_unique<schema::ProgramT>(std::move(program));
   }
@@ -65,10 +66,12 @@ private:
       uint32_t left = getScalar(lhs);
       return compute(kind, left, getScalar(rhs));
     };
-    auto choose = [&](uint32_t condition, const Dim &onTrue, const Dim &onFalse) {
+    auto choose = [&](uint32_t condition, const Dim &onTrue,
+                      const Dim &onFalse) {
       uint32_t first = compute(Kind::Mul, condition, getScalar(onTrue));
       uint32_t negation = compute(Kind::Equal, condition, getScalar(0));
-      return compute(Kind::Add, first, compute(Kind::Mul, negation, getScalar(onFalse)));
+      return compute(Kind::Add, first,
+                     compute(Kind::Mul, negation, getScalar(onFalse)));
     };
     switch (atom.kind) {
     case Atom::Symbol:
@@ -139,14 +142,16 @@ private:
                           .sizes = given});
     for (auto [axis, size, actual] : llvm::enumerate(sizes, given)) {
       const Atom *symbol = size.getSymbol();
-      if (size.isConstant() || (symbol && symbols.try_emplace(symbol->name, actual).second))
+      if (size.isConstant() ||
+          (symbol && symbols.try_emplace(symbol->name, actual).second))
         continue;
       uint32_t expected = getScalar(size);
       append(schema::AssertT{
           .condition = compute(Kind::Equal, actual, expected),
-          .message = ("axis " + Twine(axis) + " of input '" + op.getTensorName() +
-                      "' is " + size.str() + ", so it must have size {}, not {}")
-                         .str(),
+          .message =
+              ("axis " + Twine(axis) + " of input '" + op.getTensorName() +
+               "' is " + size.str() + ", so it must have size {}, not {}")
+                  .str(),
           .values = {expected, actual}});
     }
   }
@@ -158,8 +163,9 @@ private:
   }
 
   void writeWeight(Value buffer, uint32_t blob) {
-    append(schema::WeightT{.buffer = getBuffer(buffer),
-                           .slot = static_cast<uint32_t>(program.weights.size())});
+    append(
+        schema::WeightT{.buffer = getBuffer(buffer),
+                        .slot = static_cast<uint32_t>(program.weights.size())});
     program.weights.push_back(blob);
   }
   void write(plan::WeightOp op) { writeWeight(op, weights[op.getSlot()]); }
@@ -198,7 +204,8 @@ private:
 
   void write(plan::ReadBackOp op) {
     std::vector<uint32_t> results = addScalars(op.getSymbols().size());
-    append(schema::ReadBackT{.buffer = getBuffer(op.getBuffer()), .results = results});
+    append(schema::ReadBackT{.buffer = getBuffer(op.getBuffer()),
+                             .results = results});
     for (auto [dim, result] : llvm::zip(op.getSymbols(), results))
       if (const Atom *symbol = dim.getSymbol())
         symbols[symbol->name] = result;
@@ -206,7 +213,8 @@ private:
 
   //===--- Launches -------------------------------------------------------===//
 
-  schema::TensorMapArgumentT describe(kernel::TensorMapAttr attr, uint32_t buffer) {
+  schema::TensorMapArgumentT describe(kernel::TensorMapAttr attr,
+                                      uint32_t buffer) {
     int64_t bytes = kernel::getElementBytes(attr.getType());
     kernel::ViewAttr view = attr.getView();
     ArrayRef<int64_t> box = attr.getBox();
@@ -216,7 +224,8 @@ private:
     map.type = *getSchemaType(attr.getType());
     map.round_to_tf32 = attr.getType().isF32();
     map.sizes = getScalars(llvm::reverse(view.getSizes().getDims()));
-    for (const Dim &stride : llvm::reverse(view.getStrides().getDims().drop_back()))
+    for (const Dim &stride :
+         llvm::reverse(view.getStrides().getDims().drop_back()))
       map.strides.push_back(getScalar(stride * bytes));
     map.box.assign(box.rbegin(), box.rend());
     map.swizzle_bytes = box.back() * bytes;
@@ -225,7 +234,8 @@ private:
       for (int64_t i : llvm::reverse(llvm::seq(taps.getSizes().size()))) {
         int64_t reach = (taps.getSizes()[i] - 1) * taps.getDilations()[i];
         map.lower_corner.push_back(static_cast<int32_t>(-taps.getBefore()[i]));
-        map.upper_corner.push_back(static_cast<int32_t>(taps.getAfter()[i] - reach));
+        map.upper_corner.push_back(
+            static_cast<int32_t>(taps.getAfter()[i] - reach));
         map.element_strides[map.lower_corner.size()] = taps.getStrides()[i];
       }
     return map;
@@ -233,26 +243,30 @@ private:
 
   uint32_t addKernel(ModuleOp module, kernel::LaunchAttr launch) {
     const CompiledKernel &compiled = kernels.at(*module.getName());
-    auto [entry, isNew] = kernelIndices.try_emplace(compiled.name, program.kernels.size());
+    auto [entry, isNew] =
+        kernelIndices.try_emplace(compiled.name, program.kernels.size());
     if (isNew)
-      program.kernels.push_back(std::make_unique<schema::KernelT>(schema::KernelT{
-          .name = compiled.name,
-          .code = compiled.code,
-          .threads = static_cast<uint32_t>(launch.getThreads()),
-          .shared_bytes = static_cast<uint32_t>(launch.getSharedBytes()),
-          .cluster = static_cast<uint32_t>(launch.getCluster())}));
+      program.kernels.push_back(
+          std::make_unique<schema::KernelT>(schema::KernelT{
+              .name = compiled.name,
+              .code = compiled.code,
+              .threads = static_cast<uint32_t>(launch.getThreads()),
+              .shared_bytes = static_cast<uint32_t>(launch.getSharedBytes()),
+              .cluster = static_cast<uint32_t>(launch.getCluster())}));
     return entry->second;
   }
 
   void write(plan::LaunchOp op) {
     auto module = modules.lookup<ModuleOp>(op.getKernel());
-    auto description = module->getAttrOfType<kernel::LaunchAttr>(kernel::kLaunchAttr);
+    auto description =
+        module->getAttrOfType<kernel::LaunchAttr>(kernel::kLaunchAttr);
     if (auto fits = module->getAttrOfType<DimAttr>(kernel::kFitsAttr);
         fits && !scalars.contains(fits.getValue()))
       append(schema::AssertT{
           .condition = getScalar(fits.getValue()),
-          .message = (op.getLayer() + ": a tensor has about 2^31 elements or more, which "
-                                      "needs a profile that bounds its size")
+          .message = (op.getLayer() +
+                      ": a tensor has about 2^31 elements or more, which "
+                      "needs a profile that bounds its size")
                          .str()});
 
     schema::LaunchT launch;
@@ -277,7 +291,8 @@ private:
 
     auto layer = std::make_unique<schema::LayerT>();
     layer->name = op.getLayer();
-    layer->schedule = kernel::describeSchedule(module->getAttr(kernel::kScheduleAttr));
+    layer->schedule =
+        kernel::describeSchedule(module->getAttr(kernel::kScheduleAttr));
     layer->flops = getScalar(op.getFlops());
     layer->bytes = getScalar(op.getBytes());
     launch.layer = program.layers.size();

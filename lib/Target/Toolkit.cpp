@@ -19,7 +19,8 @@ namespace {
 class TemporaryFile {
 public:
   explicit TemporaryFile(StringRef suffix)
-      : error(sys::fs::createTemporaryFile("trt", suffix, path)), remover(path) {}
+      : error(sys::fs::createTemporaryFile("trt", suffix, path)),
+        remover(path) {}
 
   Expected<std::string> read() const {
     auto buffer = MemoryBuffer::getFile(path);
@@ -41,12 +42,13 @@ Expected<std::string> run(ArrayRef<StringRef> arguments) {
   if (log.error)
     return createFileError("a temporary file", log.error);
   std::string reason;
-  int status = sys::ExecuteAndWait(arguments[0], arguments, std::nullopt,
-                                   {StringRef(), log.path.str(), log.path.str()}, 0,
-                                   0, &reason);
+  int status = sys::ExecuteAndWait(
+      arguments[0], arguments, std::nullopt,
+      {StringRef(), log.path.str(), log.path.str()}, 0, 0, &reason);
   Expected<std::string> output = log.read();
   if (output && status != 0)
-    return createStringError("ptxas (" + arguments[0] + ") failed: " + reason + *output);
+    return createStringError("ptxas (" + arguments[0] + ") failed: " + reason +
+                             *output);
   return output;
 }
 
@@ -76,7 +78,8 @@ Expected<Toolkit> Toolkit::find() {
       toolkit.ptxas = root + "/bin/ptxas";
   if (toolkit.ptxas.empty())
     return createStringError(
-        "GPU code needs ptxas, which is neither on the PATH nor in $CUDA_HOME/bin; "
+        "GPU code needs ptxas, which is neither on the PATH nor in "
+        "$CUDA_HOME/bin; "
         "install the CUDA toolkit or trt-mlir[cuda], or set TRT_PTXAS");
   if (Error error = run({toolkit.ptxas, "--version"}).moveInto(toolkit.version))
     return error;
@@ -90,24 +93,28 @@ Expected<std::string> Toolkit::findLibdevice() const {
     roots.insert(roots.begin(),
                  sys::path::parent_path(sys::path::parent_path(program)).str());
   for (const std::string &root : roots)
-    if (std::string path = root + "/nvvm/libdevice/libdevice.10.bc"; sys::fs::exists(path))
+    if (std::string path = root + "/nvvm/libdevice/libdevice.10.bc";
+        sys::fs::exists(path))
       return path;
-  return createStringError("this network needs libdevice, which is neither beside " +
-                           ptxas + " nor in $CUDA_HOME/nvvm");
+  return createStringError(
+      "this network needs libdevice, which is neither beside " + ptxas +
+      " nor in $CUDA_HOME/nvvm");
 }
 
-Expected<Toolkit::Assembly> Toolkit::assemble(StringRef ptx, StringRef chip) const {
+Expected<Toolkit::Assembly> Toolkit::assemble(StringRef ptx,
+                                              StringRef chip) const {
   TemporaryFile source("ptx"), cubin("cubin");
   if (source.error || cubin.error)
-    return createFileError("a temporary file", source.error ? source.error : cubin.error);
+    return createFileError("a temporary file",
+                           source.error ? source.error : cubin.error);
   if (Error error = writeToOutput(source.path, [&](raw_ostream &os) {
         os << ptx;
         return Error::success();
       }))
     return error;
   Assembly assembly;
-  if (Error error = run({ptxas, "--gpu-name", chip, "--warn-on-spills", "--output-file",
-                         cubin.path, source.path})
+  if (Error error = run({ptxas, "--gpu-name", chip, "--warn-on-spills",
+                         "--output-file", cubin.path, source.path})
                         .moveInto(assembly.notices))
     return error;
   if (Error error = cubin.read().moveInto(assembly.cubin))

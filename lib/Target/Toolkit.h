@@ -21,7 +21,8 @@ public:
     /// What ptxas has to say about spills and products that it serialized.
     std::string notices;
   };
-  llvm::Expected<Assembly> assemble(llvm::StringRef ptx, llvm::StringRef chip) const;
+  llvm::Expected<Assembly> assemble(llvm::StringRef ptx,
+                                    llvm::StringRef chip) const;
 
   llvm::Expected<std::string> findLibdevice() const;
 

@@ -10,6 +10,7 @@ trt_add_library(TRTTransforms
   RaiseAttention.cpp
   RaiseIdioms.cpp
   SetTarget.cpp
+  SinkBroadcasts.cpp
   SpecializeShapes.cpp
   SplitWeights.cpp
   StridedView.cpp

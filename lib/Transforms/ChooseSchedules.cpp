@@ -12,10 +12,12 @@ namespace mlir::trt {
 #include "trt/Transforms/Passes.h.inc"
 
 int64_t estimate(const Dim &dim, Operation *op) {
-  auto optimum = op->getParentOfType<func::FuncOp>()->getAttrOfType<DictionaryAttr>(
-      kOptimumAttr);
+  auto optimum =
+      op->getParentOfType<func::FuncOp>()->getAttrOfType<DictionaryAttr>(
+          kOptimumAttr);
   Dim value = dim.substitute([&](const Atom &symbol) -> std::optional<Dim> {
-    if (auto known = optimum ? optimum.getAs<IntegerAttr>(symbol.name) : nullptr)
+    if (auto known =
+            optimum ? optimum.getAs<IntegerAttr>(symbol.name) : nullptr)
       return known.getInt();
     // With nothing to go by, neither a single element nor a whole GPU's worth.
     return std::clamp<int64_t>(32, symbol.range.min, symbol.range.max);
@@ -33,7 +35,8 @@ constexpr int64_t kEnoughThreads = hopper::kMultiprocessors * 512;
 class Chooser {
 public:
   explicit Chooser(kernel::FusionOp fusion)
-      : fusion(fusion), b(fusion.getContext()), isGPU(kernel::isForGPU(fusion)) {}
+      : fusion(fusion), b(fusion.getContext()),
+        isGPU(kernel::isForGPU(fusion)) {}
 
   Schedules list() {
     Operation *root = fusion.getRoot();
@@ -42,7 +45,9 @@ public:
     return TypeSwitch<Operation *, Schedules>(root)
         .Case<kernel::ProductOp, kernel::AttentionOp>(
             [](auto op) { return rankSchedules(op); })
-        .Case([&](ScatterOp) { return Schedules{b.getAttr<kernel::ScatterAttr>()}; })
+        .Case([&](ScatterOp) {
+          return Schedules{b.getAttr<kernel::ScatterAttr>()};
+        })
         .Case<ReduceOp, NormalizeOp>(
             [&](auto op) { return listReductions(op, op.getAxes()); })
         .Case([&](SoftmaxOp op) {
@@ -54,8 +59,10 @@ public:
 private:
   /// The elements in one access to the narrowest of the large tensors.
   int64_t getWidestVector() {
-    int64_t bytes = 8, count = estimate(product(getDims(fusion.getResult(0))), fusion);
-    for (Value tensor : llvm::concat<Value>(fusion.getInputs(), fusion.getResults()))
+    int64_t bytes = 8,
+            count = estimate(product(getDims(fusion.getResult(0))), fusion);
+    for (Value tensor :
+         llvm::concat<Value>(fusion.getInputs(), fusion.getResults()))
       if (estimate(product(getDims(tensor)), fusion) >= count)
         bytes = std::min(bytes, kernel::getElementBytes(tensor.getType()));
     return isGPU ? std::min<int64_t>(16 / bytes, 8) : 8;
@@ -66,7 +73,8 @@ private:
     if (sizes.size() < 2)
       return {b.getAttr<kernel::WindowAttr>(1, 1)};
     Dim height = sizes[sizes.size() - 2];
-    int64_t vector = std::gcd(sizes.back().getDivisor(), isGPU ? getWidestVector() : 16);
+    int64_t vector =
+        std::gcd(sizes.back().getDivisor(), isGPU ? getWidestVector() : 16);
     if (!isGPU)
       return {b.getAttr<kernel::WindowAttr>(
           vector, std::min<int64_t>(height.getRange().max, 4) > 1 ? 4 : 1)};
@@ -102,7 +110,8 @@ private:
     if (!isGPU)
       return {b.getAttr<kernel::ReductionAttr>(vector, 1, 1)};
 
-    int64_t rows = estimate(product(kept), fusion), length = estimate(product(reduced), fusion);
+    int64_t rows = estimate(product(kept), fusion),
+            length = estimate(product(reduced), fusion);
     (isVectorKept ? rows : length) /= vector;
     auto get = [&](int64_t threads) {
       threads = std::clamp<int64_t>(threads, 1, isVectorKept ? 256 : 1024);
@@ -112,7 +121,8 @@ private:
       return b.getAttr<kernel::ReductionAttr>(vector, threads, perBlock);
     };
     // As few threads as fill the GPU and keep a row in registers, since sharing
-    // a row costs exchanges; but a row that is read along memory takes a sector.
+    // a row costs exchanges; but a row that is read along memory takes a
+    // sector.
     int64_t threads = 1;
     while (threads < length && (threads * rows < kEnoughThreads ||
                                 (!isVectorKept && threads * 4 < length) ||
@@ -129,7 +139,8 @@ private:
   bool isGPU;
 };
 
-struct ChooseSchedulesPass : impl::ChooseSchedulesPassBase<ChooseSchedulesPass> {
+struct ChooseSchedulesPass
+    : impl::ChooseSchedulesPassBase<ChooseSchedulesPass> {
   void runOnOperation() override {
     getOperation().walk([](kernel::FusionOp fusion) {
       if (!fusion.getSchedule())

@@ -32,9 +32,10 @@ public:
         results.push_back(member->getResult(0));
     }
     Location location = builder.getFusedLoc(locations);
-    kernel::YieldOp::create(
-        builder, location,
-        llvm::map_to_vector(results, [&](Value x) { return copies.lookup(x); }));
+    kernel::YieldOp::create(builder, location,
+                            llvm::map_to_vector(results, [&](Value x) {
+                              return copies.lookup(x);
+                            }));
 
     builder.setInsertionPoint(members.front());
     auto fusion = kernel::FusionOp::create(

@@ -29,8 +29,8 @@ bool hasTrueRank(Value tensor, size_t rank) {
 }
 
 Sibling withBias(MatMulOp op, ConstantAnalysis &constants) {
-  auto add = op->hasOneUse() ? dyn_cast<ElementwiseOp>(*op->user_begin())
-                             : nullptr;
+  auto add =
+      op->hasOneUse() ? dyn_cast<ElementwiseOp>(*op->user_begin()) : nullptr;
   if (add && add.getKind() == ElementwiseKind::add &&
       add.getType() == op.getType()) {
     Value bias = add.getLhs() == op ? add.getRhs() : add.getLhs();
@@ -69,7 +69,8 @@ void merge(ArrayRef<Sibling> siblings) {
   int64_t axis = first.getType().getRank() - 1;
   Value merged = MatMulOp::create(b, first.getLhs(), b.concat(weights, axis));
   if (!biases.empty())
-    merged = b.elementwise(ElementwiseKind::add, merged, b.concat(biases, axis));
+    merged =
+        b.elementwise(ElementwiseKind::add, merged, b.concat(biases, axis));
   Dim start = 0;
   for (Sibling sibling : siblings) {
     Dim size = getDims(sibling.result).back();

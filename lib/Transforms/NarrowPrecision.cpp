@@ -73,9 +73,9 @@ private:
           return binary.getKind() != ElementwiseKind::pow;
         })
         .Case([](UnaryOp unary) {
-          return llvm::is_contained({UnaryKind::abs, UnaryKind::neg,
-                                     UnaryKind::erf, UnaryKind::sqrt},
-                                    unary.getKind());
+          return llvm::is_contained(
+              {UnaryKind::abs, UnaryKind::neg, UnaryKind::erf, UnaryKind::sqrt},
+              unary.getKind());
         })
         .Case([](ReduceOp reduce) {
           return reduce.getKind() != ReduceKind::sum &&
@@ -106,8 +106,8 @@ private:
       ArrayRef<char> bytes = getRawBytes(constant.getValue());
       uint32_t largest = 0;
       for (size_t i = 0; i < bytes.size(); i += 4)
-        largest = std::max(largest,
-                           llvm::support::endian::read32le(&bytes[i]) << 1 >> 1);
+        largest = std::max(
+            largest, llvm::support::endian::read32le(&bytes[i]) << 1 >> 1);
       result = llvm::bit_cast<float>(largest) <=
                (narrowType.isF16() ? 65504.0F : 1e38F);
     }

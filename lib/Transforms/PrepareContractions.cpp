@@ -25,7 +25,8 @@ struct PrepareContractionsPass
     if (!op.getChannelsLast())
       return;
     TensorBuilder b(op);
-    bool isDepthwise = op.getGroups() > 1 && getDims(op.getFilter()).back() == 1;
+    bool isDepthwise =
+        op.getGroups() > 1 && getDims(op.getFilter()).back() == 1;
     if (!isDepthwise && suitsTensorCores(op))
       return op.replaceAllUsesWith(buildProduct(b, op));
     // The window schedule's vectors run along the output channels.

@@ -54,8 +54,9 @@ LogicalResult permuteAttributes(Operation *op, ArrayRef<int64_t> permutation) {
   bool follows = true;
   TypeSwitch<Operation *>(op)
       .Case<ReduceOp, NormalizeOp>([&](auto reduction) {
-        auto axes = llvm::map_to_vector(
-            reduction.getAxes(), [&](int64_t axis) { return permutation[axis]; });
+        auto axes = llvm::map_to_vector(reduction.getAxes(), [&](int64_t axis) {
+          return permutation[axis];
+        });
         llvm::sort(axes);
         reduction.setAxes(axes);
       })
@@ -106,7 +107,8 @@ void replaceByReshape(TransposeOp op) {
   Dims sizes = getDims(op.getInput());
   if (llvm::is_sorted(llvm::filter_to_vector(
           op.getPermutation(), [&](int64_t axis) { return sizes[axis] != 1; })))
-    op.replaceAllUsesWith(TensorBuilder(op).reshape(op.getInput(), getDims(op)));
+    op.replaceAllUsesWith(
+        TensorBuilder(op).reshape(op.getInput(), getDims(op)));
 }
 
 struct PropagateLayoutPass

@@ -41,8 +41,8 @@ std::optional<std::pair<Value, double>> matchScaled(Value value) {
   return std::pair(tensor, isMul ? factor : 1 / factor);
 }
 
-/// Rebuilds the views that lead to `value` without the scalars among them, which
-/// go into `scale`.
+/// Rebuilds the views that lead to `value` without the scalars among them,
+/// which go into `scale`.
 Value removeScales(Value value, double &scale, TensorBuilder &b) {
   if (auto scaled = matchScaled(value)) {
     scale *= scaled->second;
@@ -69,7 +69,8 @@ std::optional<Scores> matchScores(Value value, TensorBuilder &b, int depth = 8);
 
 /// `condition ? scores : masked` adds `masked`, if that is so far below any
 /// score that only the absence of other keys gives it a weight.
-std::optional<Scores> matchMasked(SelectOp select, TensorBuilder &b, int depth) {
+std::optional<Scores> matchMasked(SelectOp select, TensorBuilder &b,
+                                  int depth) {
   bool keepsOnTrue = !getSplatValue(select.getOnTrue());
   Value kept = keepsOnTrue ? select.getOnTrue() : select.getOnFalse();
   double masked =
@@ -81,9 +82,9 @@ std::optional<Scores> matchMasked(SelectOp select, TensorBuilder &b, int depth) 
   Value like = b.relaxedCast(kept, b.getF32Type());
   Value open = scores->bias ? scores->bias : b.scalarLike(like, 0);
   Value shut = b.scalarLike(like, masked);
-  scores->bias = SelectOp::create(b, select.getCondition(),
-                                  keepsOnTrue ? open : shut,
-                                  keepsOnTrue ? shut : open);
+  scores->bias =
+      SelectOp::create(b, select.getCondition(), keepsOnTrue ? open : shut,
+                       keepsOnTrue ? shut : open);
   return scores;
 }
 
@@ -127,9 +128,9 @@ Value skipNaNGuard(Value value) {
   return skipFloatCasts(select.getOnFalse());
 }
 
-/// The kernel's sums start from the bias, so it is divided by the scale. A finite
-/// one must stay finite, or a query whose keys are all masked by the lowest float
-/// would lose its average.
+/// The kernel's sums start from the bias, so it is divided by the scale. A
+/// finite one must stay finite, or a query whose keys are all masked by the
+/// lowest float would lose its average.
 Value unscale(Value bias, double scale, TensorBuilder &b) {
   Value scaled = b.elementwise(
       ElementwiseKind::mul,
@@ -196,13 +197,16 @@ void raise(MatMulOp op) {
   Value key = removeScales(scores->product.getRhs(), scale, b);
   key = removeRepeatedHeads(withHeads(b.moveAxis(key, -1, -2), b), b);
   Value value = removeRepeatedHeads(withHeads(op.getRhs(), b), b);
-  Value bias = scores->bias ? withHeads(unscale(scores->bias, scale, b), b) : Value();
+  Value bias =
+      scores->bias ? withHeads(unscale(scores->bias, scale, b), b) : Value();
 
   StridedView q = makeCopyable(b, query, 2), k = makeCopyable(b, key, 2),
               v = makeCopyable(b, value, 2);
-  b.setLoc(b.getFusedLoc({scores->product.getLoc(), softmax.getLoc(), op.getLoc()}));
+  b.setLoc(
+      b.getFusedLoc({scores->product.getLoc(), softmax.getLoc(), op.getLoc()}));
   Value attention = kernel::AttentionOp::create(
-      b, getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], result.back()}, type),
+      b,
+      getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], result.back()}, type),
       q.source, k.source, v.source, bias, q.getAttr(3), k.getAttr(3),
       v.getAttr(3), APFloat(static_cast<float>(scale)),
       /*guarded=*/weights != softmax.getResult());

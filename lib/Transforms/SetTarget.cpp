@@ -16,7 +16,8 @@ struct SetTargetPass : impl::SetTargetPassBase<SetTargetPass> {
           << target << "'; expected sm_90 or host";
       return signalPassFailure();
     }
-    getOperation()->setAttr(kernel::kTargetAttr, StringAttr::get(&getContext(), target));
+    getOperation()->setAttr(kernel::kTargetAttr,
+                            StringAttr::get(&getContext(), target));
   }
 };
 } // namespace

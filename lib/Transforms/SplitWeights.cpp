@@ -45,9 +45,8 @@ private:
   static bool staysInNetwork(Operation *op) {
     if (isa<BroadcastOp, IotaOp>(op) || getSplatValue(op->getResult(0)))
       return true;
-    Operation *source = isa<ViewOpInterface>(op)
-                            ? op->getOperand(0).getDefiningOp()
-                            : nullptr;
+    Operation *source =
+        isa<ViewOpInterface>(op) ? op->getOperand(0).getDefiningOp() : nullptr;
     return source && (isa<ReshapeOp>(op) || isa<kernel::PackOp>(source));
   }
 

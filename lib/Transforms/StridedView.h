@@ -28,7 +28,8 @@ struct StridedView {
 
 /// A view of `tensor` that the copy engine can read along the last axis. Where
 /// there is none, it is a view of a copy.
-StridedView makeCopyable(TensorBuilder &builder, Value tensor, size_t batchRank);
+StridedView makeCopyable(TensorBuilder &builder, Value tensor,
+                         size_t batchRank);
 
 } // namespace mlir::trt
 

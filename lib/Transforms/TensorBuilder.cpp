@@ -63,7 +63,7 @@ Value TensorBuilder::relaxedCast(Value x, Type elementType) {
 
 Value TensorBuilder::scalarLike(Value like, double value) {
   return createScalar(*this, getLoc(), value, getElementTypeOrSelf(like),
- getRank(like));
+                      getRank(like));
 }
 
 bool ConstantAnalysis::isConstant(Value value) {
@@ -78,9 +78,9 @@ bool ConstantAnalysis::isConstant(Value value) {
       op->getAttrDictionary().walk(
           [&](DimAttr dim) { constant &= dim.getValue().isConstant(); },
           [&](ShapeAttr shape) {
-            constant &= llvm::all_of(shape.getDims(),
-                                     std::mem_fn(&Dim::isConstant)) ||
-                        isa<kernel::RemapOp>(op);
+            constant &=
+                llvm::all_of(shape.getDims(), std::mem_fn(&Dim::isConstant)) ||
+                isa<kernel::RemapOp>(op);
           });
     Value unknown;
     if (constant)

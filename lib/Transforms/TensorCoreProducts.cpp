@@ -24,7 +24,8 @@ static int64_t chooseDepth(const Dim &size, Type type, bool isPerTap) {
   int64_t bytes = size.getConstant().value_or(128) * element;
   if (bytes <= 32)
     return 32 / element;
-  bool wastesMuch = llvm::alignTo(bytes, 128) * 4 > llvm::alignTo(bytes, 64) * 5;
+  bool wastesMuch =
+      llvm::alignTo(bytes, 128) * 4 > llvm::alignTo(bytes, 64) * 5;
   return (bytes <= 64 || (isPerTap && wastesMuch) ? 64 : 128) / element;
 }
 
@@ -61,7 +62,8 @@ Value buildProduct(TensorBuilder &b, Value lhs, Value rhs) {
     auto flatten = [&](Value x, const Dim &height, const Dim &width) {
       Dims sizes = batch;
       sizes.append({height, width});
-      return b.reshape(b.broadcastTo(x, sizes), {product(batch), height, width});
+      return b.reshape(b.broadcastTo(x, sizes),
+                       {product(batch), height, width});
     };
     lhs = flatten(lhs, rows, depth);
     rhs = flatten(rhs, depth, columns);
@@ -113,7 +115,8 @@ struct Convolution {
   }
 
   bool isPointwise() const {
-    return groups == 1 && llvm::all_of(llvm::seq(getSpatialRank()), [&](size_t i) {
+    return groups == 1 &&
+           llvm::all_of(llvm::seq(getSpatialRank()), [&](size_t i) {
              return getTaps(i) == 1 && strides[i] == 1 && before[i] == 0 &&
                     after[i] == 0;
            });
@@ -159,8 +162,8 @@ struct Convolution {
     Dims sizes = getDims(filter);
     Dim outputs = sizes[0] / groups;
     Dim taps = product(ArrayRef(sizes).drop_front().drop_back());
-    Value blocks =
-        b.reshape(filter, {groups / joined, joined, outputs, taps, 1, channels});
+    Value blocks = b.reshape(
+        filter, {groups / joined, joined, outputs, taps, 1, channels});
     auto counter = [&](int64_t axis) {
       Dims shape(6, 1);
       shape[axis] = joined;
@@ -170,7 +173,8 @@ struct Convolution {
         b.elementwise(ElementwiseKind::equal, counter(1), counter(4));
     sizes.back() *= joined;
     filter = b.reshape(
-        SelectOp::create(b, isDiagonal, blocks, b.scalarLike(blocks, 0)), sizes);
+        SelectOp::create(b, isDiagonal, blocks, b.scalarLike(blocks, 0)),
+        sizes);
     groups /= joined;
   }
 
@@ -220,8 +224,9 @@ struct Convolution {
         b, getTensorType(sizes, getElementTypeOrSelf(image)), image, index);
     Dim depth = product(window);
     Value weights = b.reshape(filter, {groups, result.back() / groups, depth});
-    Value flat = buildProduct(b, b.reshape(patches, {groups, getPixels(), depth}),
-                              b.moveAxis(weights, -1, -2));
+    Value flat =
+        buildProduct(b, b.reshape(patches, {groups, getPixels(), depth}),
+                     b.moveAxis(weights, -1, -2));
     return b.reshape(b.moveAxis(flat, 0, 1), result);
   }
 

@@ -65,15 +65,16 @@ public:
 
 private:
   int64_t countTiles(kernel::WgmmaAttr s) const {
-    return batch * divideUp(rows, s.getM() * s.getMulticast()) * s.getMulticast() *
-           divideUp(columns, s.getN());
+    return batch * divideUp(rows, s.getM() * s.getMulticast()) *
+           s.getMulticast() * divideUp(columns, s.getN());
   }
 
-  /// The length of the ring, or 0 if the schedule does not fit or makes no sense.
+  /// The length of the ring, or 0 if the schedule does not fit or makes no
+  /// sense.
   int64_t countStages(kernel::WgmmaAttr s) {
     int64_t m = s.getM(), n = s.getN(), split = s.getSplit();
-    int64_t registers =
-        hopper::getConsumerRegisters(s.getGroups() * s.getTeams(), s.getResident());
+    int64_t registers = hopper::getConsumerRegisters(
+        s.getGroups() * s.getTeams(), s.getResident());
     int64_t granule = op.isRhsTransposed() ? 64 * s.getMulticast() : 32;
     int64_t tiles = countTiles(s);
     if (m / s.getGroups() * n / 128 + 48 > registers || n % granule != 0 ||
@@ -93,7 +94,8 @@ private:
       return 0;
     // Memory that a block leaves free lets the next kernel start beside it.
     int64_t tilesPerBlock = divideUp(tiles, kMultiprocessors * s.getResident());
-    return std::clamp<int64_t>(tilesPerBlock * divideUp(steps, split), 2, stages);
+    return std::clamp<int64_t>(tilesPerBlock * divideUp(steps, split), 2,
+                               stages);
   }
 
   double getCycles(kernel::WgmmaAttr s) const {
@@ -101,9 +103,11 @@ private:
     int64_t blocks = countTiles(s) * s.getSplit();
     auto rounds = static_cast<double>(divideUp(blocks, kMultiprocessors));
     // Narrow products wait for shared memory, not for the tensor cores.
-    double multiply = m / 64 * rowBytes / 32 * std::max(n / 2, (64 + n) / 4 + 6);
+    double multiply =
+        m / 64 * rowBytes / 32 * std::max(n / 2, (64 + n) / 4 + 6);
     double copy = (m + n / s.getMulticast()) * rowBytes / 44;
-    double main = divideUp(steps, s.getSplit()) * std::max({multiply, copy, 130.0});
+    double main =
+        divideUp(steps, s.getSplit()) * std::max({multiply, copy, 130.0});
     double epilogue = 300 + m * n * (0.03 + epilogueWork / 100) / s.getSplit();
     double overlap = std::min<double>(s.getTeams() * s.getResident(), rounds);
     double tile = std::max({main, epilogue * 0.8, (main + epilogue) / overlap});
@@ -126,19 +130,24 @@ SmallVector<Attribute> rankSchedules(kernel::ProductOp op) {
 SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
   Dims sizes = getDims(op);
   ArrayRef<Dim> keySizes = op.getKeyView().getSizes().getDims();
-  int64_t heads = estimate(sizes[0] * sizes[2], op), queries = estimate(sizes[1], op);
+  int64_t heads = estimate(sizes[0] * sizes[2], op),
+          queries = estimate(sizes[1], op);
   int64_t keyCount = estimate(keySizes[2], op);
-  int64_t depth = keySizes[3].getConstantTerm(), channels = sizes[3].getConstantTerm();
+  int64_t depth = keySizes[3].getConstantTerm(),
+          channels = sizes[3].getConstantTerm();
   Ranking ranking;
-  for (auto [groups, resident] : {std::pair(3, 1), {2, 1}, {1, 1}, {1, 2}, {1, 3}, {2, 2}})
+  for (auto [groups, resident] :
+       {std::pair(3, 1), {2, 1}, {1, 1}, {1, 2}, {1, 3}, {2, 2}})
     for (int64_t keys = 32; keys <= 208; keys += 16) {
       int64_t steps = divideUp(keyCount, keys);
       int64_t queryBytes = int64_t{2} * divideUp(depth, 64) * 128 * 64 * groups;
-      int64_t stageBytes = (divideUp(depth, 64) + divideUp(channels, 64)) * 128 * keys;
-      int64_t stages =
-          std::min<int64_t>((hopper::getTileMemory(resident) - queryBytes) / stageBytes, 4);
+      int64_t stageBytes =
+          (divideUp(depth, 64) + divideUp(channels, 64)) * 128 * keys;
+      int64_t stages = std::min<int64_t>(
+          (hopper::getTileMemory(resident) - queryBytes) / stageBytes, 4);
       if (stages < 2 || (keys > 32 && keys - 16 >= keyCount) ||
-          keys * 5 / 8 + channels / 2 + 44 > hopper::getConsumerRegisters(groups, resident))
+          keys * 5 / 8 + channels / 2 + 44 >
+              hopper::getConsumerRegisters(groups, resident))
         continue;
       int64_t tiles = heads * divideUp(queries, int64_t{64} * groups);
       auto rounds = static_cast<double>(divideUp(tiles, kMultiprocessors));
@@ -149,7 +158,8 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
       double overlap = std::min<double>(resident, rounds);
       ranking.emplace(
           rounds * (std::max(shared, alone / overlap) + 0.3 * alone / overlap),
-          kernel::FlashAttr::get(op.getContext(), groups, keys, stages, resident));
+          kernel::FlashAttr::get(op.getContext(), groups, keys, stages,
+                                 resident));
     }
   return sortByCost(ranking);
 }

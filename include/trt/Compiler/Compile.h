@@ -22,7 +22,8 @@ void registerDialects(DialectRegistry &registry);
 void registerPasses();
 
 /// Compiles `network`, which it leaves unchanged, to the bytes of a plan file.
-/// Reports diagnostics through the module's context and returns null on failure.
+/// Reports diagnostics through the module's context and returns null on
+/// failure.
 std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
                                             const BuildOptions &options);
 

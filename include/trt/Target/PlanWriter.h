@@ -19,7 +19,8 @@ public:
   uint32_t addBlob(ArrayRef<char> bytes);
 
   /// `weights` are the blobs of the program's `plan.weight` slots.
-  LogicalResult addProgram(plan::ProgramOp program, const CompiledKernels &kernels,
+  LogicalResult addProgram(plan::ProgramOp program,
+                           const CompiledKernels &kernels,
                            ArrayRef<uint32_t> weights);
 
   /// Null if memory runs out.

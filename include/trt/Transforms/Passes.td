@@ -54,6 +54,10 @@ def RaiseAttentionPass : NetworkPass<"trt-raise-attention"> {
   let summary = "Turn softmax between two products into kernel.attention";
 }
 
+def SinkBroadcastsPass : NetworkPass<"trt-sink-broadcasts"> {
+  let summary = "Compute values that repeat along an axis only once";
+}
+
 def PrepareContractionsPass : NetworkPass<"trt-prepare-contractions"> {
   let summary = "Lay out the operands of products as their schedules read them";
   let options = [

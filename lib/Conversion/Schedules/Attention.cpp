@@ -48,7 +48,8 @@ public:
         op(*emitter.getSource().getOps<kernel::AttentionOp>().begin()),
         type(getElementTypeOrSelf(op)), sizes(getDims(op)),
         keyCount(op.getKeyView().getSizes().getDims()[2]),
-        groups(schedule.getGroups()), queries(64 * groups), keys(schedule.getKeys()),
+        groups(schedule.getGroups()), queries(64 * groups),
+        keys(schedule.getKeys()),
         depth(op.getKeyView().getSizes().getDims()[3].getConstantTerm()),
         channels(sizes[3].getConstantTerm()),
         keyPanels(llvm::divideCeil(depth, kPanel)),
@@ -72,7 +73,8 @@ public:
         [&] { produce(); },
         [&] {
           b.awaitLastKernel();
-          forEachTile([&](const Dim &i, const Tile &tile) { consume(i, tile); });
+          forEachTile(
+              [&](const Dim &i, const Tile &tile) { consume(i, tile); });
         });
     roles.finish(blocks);
   }
@@ -80,28 +82,33 @@ public:
 private:
   void forEachTile(function_ref<void(const Dim &, const Tile &)> body) {
     Dim tiles = product(tileCounts);
-    b.loop(blocks == tiles ? 1 : ceilDiv(tiles - block, blocks), [&](const Dim &i) {
-      Dims index = delinearize(b.bind(block + i * blocks, tiles), tileCounts);
-      for (auto [x, count] : llvm::zip(index, tileCounts))
-        x = b.bind(x, count);
-      body(i, {index[0], index[1], index[2] * queries});
-    });
+    b.loop(blocks == tiles ? 1 : ceilDiv(tiles - block, blocks),
+           [&](const Dim &i) {
+             Dims index =
+                 delinearize(b.bind(block + i * blocks, tiles), tileCounts);
+             for (auto [x, count] : llvm::zip(index, tileCounts))
+               x = b.bind(x, count);
+             body(i, {index[0], index[1], index[2] * queries});
+           });
   }
 
   void produce() {
-    TileLoader query(b, op.getQuery(), op.getQueryView(), {1, 1, queries, kPanel}),
+    TileLoader query(b, op.getQuery(), op.getQueryView(),
+                     {1, 1, queries, kPanel}),
         key(b, op.getKey(), op.getKeyView(), {1, 1, keys, kPanel}),
         value(b, op.getValue(), op.getValueView(), {1, 1, keys, kPanel});
     for (TileLoader *loader : {&query, &key, &value})
       loader->prefetchMap();
     b.awaitLastKernel();
     forEachTile([&](const Dim &ordinal, const Tile &tile) {
-      auto load = [&](TileLoader &loader, kernel::ViewAttr view, Ring::Slot slot,
-                      int64_t firstPanel, int64_t rows, const Dim &position) {
+      auto load = [&](TileLoader &loader, kernel::ViewAttr view,
+                      Ring::Slot slot, int64_t firstPanel, int64_t rows,
+                      const Dim &position) {
         ArrayRef<Dim> own = view.getSizes().getDims();
         Dim batch = getBroadcastIndex(tile.batch, own[0], sizes[0])[0];
         Dim head = tile.head / (sizes[2] / own[1]);
-        for (int64_t first = 0; first < own[3].getConstantTerm(); first += kPanel)
+        for (int64_t first = 0; first < own[3].getConstantTerm();
+             first += kPanel)
           loader.load(slot, (firstPanel + first / kPanel) * rows * kPanelBytes,
                       {batch, head, position, first});
       };
@@ -120,7 +127,9 @@ private:
 
   /// Of the element in register `i` of a fragment.
   static int64_t getHalf(int64_t i) { return i / 2 % 2; }
-  Dim getColumn(int64_t i) { return i / 4 * 8 + b.bind(roles.lane % 4, 4) * 2 + i % 2; }
+  Dim getColumn(int64_t i) {
+    return i / 4 * 8 + b.bind(roles.lane % 4, 4) * 2 + i % 2;
+  }
   Dim getQuery(const Tile &tile, int64_t half) {
     return tile.firstQuery + roles.warpgroup * 64 + roles.warp * 16 + half * 8 +
            roles.lane / 4;
@@ -144,21 +153,25 @@ private:
     Dims all{sizes[0], sizes[2], sizes[1], keyCount};
     return llvm::map_to_vector(llvm::seq(keys / 2), [&](int64_t i) {
       Dim key = firstKey + getColumn(i);
-      Dims index{tile.batch, tile.head, clampQuery(getQuery(tile, getHalf(i))), key};
+      Dims index{tile.batch, tile.head, clampQuery(getQuery(tile, getHalf(i))),
+                 key};
       Dim exists = isPartial ? isLess(key, keyCount) : 1;
-      return emitter.evaluate(bias, getBroadcastIndex(index, getDims(bias), all), exists);
+      return emitter.evaluate(
+          bias, getBroadcastIndex(index, getDims(bias), all), exists);
     });
   }
 
   Fragment computeScores(Fragment scores, Value queryBuffer, Value keyBuffer) {
     auto left = SharedMatrix::alongDepth(
-        b, b.offset(queryBuffer, roles.warpgroup * 64 * kPanelBytes), kPanelBytes);
+        b, b.offset(queryBuffer, roles.warpgroup * 64 * kPanelBytes),
+        kPanelBytes);
     auto right = SharedMatrix::alongDepth(b, keyBuffer, kPanelBytes);
     scores = fenceRegisters(b, scores);
     for (int64_t i = 0; i * 16 < depth; ++i) {
       int64_t panel = i / 4 * kPanelBytes;
-      scores = multiply(b, scores, left.getDescriptor(i % 4, panel * queries), right,
-                        i % 4, type, i > 0 || op.getBias(), panel * keys);
+      scores =
+          multiply(b, scores, left.getDescriptor(i % 4, panel * queries), right,
+                   i % 4, type, i > 0 || op.getBias(), panel * keys);
     }
     commitProducts(b);
     return awaitProducts(b, scores);
@@ -167,11 +180,14 @@ private:
   /// Turns scores into weights, relative to the greatest score so far.
   void applySoftmax(Fragment &scores, Running &running) {
     double scale = op.getScaleAttr().getValueAsDouble() * std::numbers::log2e;
-    auto greater = [](Scalar x, Scalar y) { return x.apply<arith::MaxNumFOp>(Value(y)); };
+    auto greater = [](Scalar x, Scalar y) {
+      return x.apply<arith::MaxNumFOp>(Value(y));
+    };
     for (int64_t half : {0, 1}) {
       auto own = [&](const Fragment &fragment) {
-        return llvm::filter_to_vector(llvm::seq<int64_t>(std::ssize(fragment)),
-                                      [&](int64_t i) { return getHalf(i) == half; });
+        return llvm::filter_to_vector(
+            llvm::seq<int64_t>(std::ssize(fragment)),
+            [&](int64_t i) { return getHalf(i) == half; });
       };
       // Two chains, to halve the latency.
       Scalar last = wrap(running.greatest[half]);
@@ -200,19 +216,22 @@ private:
   }
 
   /// The layout of sums is also that of a left operand in registers.
-  Fragment addValues(const Fragment &weights, const Fragment &output, Value keyBuffer) {
+  Fragment addValues(const Fragment &weights, const Fragment &output,
+                     Value keyBuffer) {
     Fragment registers = output;
     for (size_t i = 0; i < weights.size(); i += 2)
       registers.push_back(buildPTX(b, b.getI32Type(),
-                                   type.isF16() ? "cvt.rn.f16x2.f32 $0, $1, $2;"
-                                                : "cvt.rn.bf16x2.f32 $0, $1, $2;",
+                                   type.isF16()
+                                       ? "cvt.rn.f16x2.f32 $0, $1, $2;"
+                                       : "cvt.rn.bf16x2.f32 $0, $1, $2;",
                                    "=r,f,f", {weights[i + 1], weights[i]}));
     auto values = SharedMatrix::acrossDepth(
         b, b.offset(keyBuffer, keyPanels * keys * kPanelBytes), keys);
     registers = fenceRegisters(b, registers);
     Fragment sums(ArrayRef(registers).take_front(output.size()));
     for (int64_t slice : llvm::seq(keys / 16))
-      sums = multiply(b, sums, ArrayRef(registers).slice(output.size() + 4 * slice, 4),
+      sums = multiply(b, sums,
+                      ArrayRef(registers).slice(output.size() + 4 * slice, 4),
                       values, slice, type);
     commitProducts(b);
     return awaitProducts(b, sums);
@@ -227,7 +246,8 @@ private:
       scores = computeScores(scores, queryBuffer, keyBuffer);
       if (isPartial)
         for (int64_t i : llvm::seq(keys / 2))
-          if (Dim exists = isLess(step * keys + getColumn(i), keyCount); exists != 1)
+          if (Dim exists = isLess(step * keys + getColumn(i), keyCount);
+              exists != 1)
             scores[i] = b.holds(exists).choose(wrap(scores[i]), -kInfinity);
       applySoftmax(scores, running);
       running.output = addValues(scores, running.output, keyBuffer);
@@ -236,8 +256,10 @@ private:
     };
 
     Value zero = number(0), lowest = number(-kInfinity);
-    Fragment state =
-        Running{Fragment(channels / 2, zero), {lowest, lowest}, {zero, zero}}.pack();
+    Fragment state = Running{
+        Fragment(channels / 2, zero),
+        {lowest, lowest},
+        {zero, zero}}.pack();
     Dim whole = keyCount / keys;
     state = b.loop(whole, state, [&](const Dim &step, ValueRange current) {
       return attend(step, current, false);
@@ -253,17 +275,20 @@ private:
     for (int64_t half : {0, 1}) {
       Scalar total = wrap(acrossRow(wrap(running.total[half]),
                                     [](Scalar x, Scalar y) { return x + y; }));
-      Scalar factor =
-          number(1).apply<arith::DivFOp>(Value(total), arith::FastMathFlags::afn);
+      Scalar factor = number(1).apply<arith::DivFOp>(Value(total),
+                                                     arith::FastMathFlags::afn);
       // Without any key, the sum over them is 0 whatever the weights would be.
-      Scalar isDefined = op.getGuarded() ? total > 0 : b.holds(isLess(0, keyCount));
+      Scalar isDefined =
+          op.getGuarded() ? total > 0 : b.holds(isLess(0, keyCount));
       Dim query = getQuery(tile, half);
       for (int64_t i : llvm::seq(channels / 2)) {
         if (getHalf(i) != half)
           continue;
-        emitter.define(op, isDefined.choose(wrap(running.output[i]) * factor, 0));
-        emitter.computeResults({tile.batch, clampQuery(query), tile.head, getColumn(i)},
-                               sizes, isLess(query, sizes[1]));
+        emitter.define(op,
+                       isDefined.choose(wrap(running.output[i]) * factor, 0));
+        emitter.computeResults(
+            {tile.batch, clampQuery(query), tile.head, getColumn(i)}, sizes,
+            isLess(query, sizes[1]));
       }
       emitter.flush();
     }
@@ -286,7 +311,8 @@ private:
 
 } // namespace
 
-void applySchedule(kernel::FlashAttr schedule, ThreadBuilder &b, Emitter &emitter) {
+void applySchedule(kernel::FlashAttr schedule, ThreadBuilder &b,
+                   Emitter &emitter) {
   FlashSchedule(schedule, b, emitter).build();
 }
 

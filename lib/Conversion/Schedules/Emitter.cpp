@@ -43,7 +43,8 @@ Value Emitter::evaluate(Value tensor, ArrayRef<Dim> index, const Dim &mask) {
     return load(input, index, mask);
   if (Value element = defined.lookup(tensor))
     return element;
-  ThreadBuilder::Key key{{tensor.getAsOpaquePointer(), getEpoch()}, Dims(index)};
+  ThreadBuilder::Key key{{tensor.getAsOpaquePointer(), getEpoch()},
+                         Dims(index)};
   key.dims.push_back(mask);
   return b.memoize(key, [&] {
     auto generic = cast<linalg::GenericOp>(tensor.getDefiningOp());
@@ -58,7 +59,8 @@ Value Emitter::evaluateBody(linalg::GenericOp generic, ArrayRef<Dim> loops,
   auto getSymbols = [&](ValueRange operands) {
     Dims symbols(loops);
     for (Value operand : operands)
-      symbols.push_back(b.bind(values.lookup(operand), Dim::symbol("unbounded")));
+      symbols.push_back(
+          b.bind(values.lookup(operand), Dim::symbol("unbounded")));
     return symbols;
   };
   for (Operation &op : *generic.getBody()) {
@@ -77,7 +79,8 @@ Value Emitter::evaluateBody(linalg::GenericOp generic, ArrayRef<Dim> loops,
       ThreadBuilder::Key key{{&op}, {}};
       for (Value operand : op.getOperands())
         key.pointers.push_back(values.lookup(operand).getAsOpaquePointer());
-      result = b.memoize(key, [&] { return b.clone(op, values)->getResult(0); });
+      result =
+          b.memoize(key, [&] { return b.clone(op, values)->getResult(0); });
     }
     if (op.getResult(0) == wanted)
       return result;
@@ -91,7 +94,8 @@ Value Emitter::extract(kernel::ExtractOp op, ArrayRef<Dim> symbols,
   Dims index;
   for (const Dim &dim : op.getIndex())
     index.push_back(kernel::substituteLoopIndices(dim, symbols));
-  Dim own = kernel::substituteLoopIndices(op.getMask(), symbols), both = own * mask;
+  Dim own = kernel::substituteLoopIndices(op.getMask(), symbols),
+      both = own * mask;
   if (both == 0)
     return makeScalar(b, op.getType(), 0);
   Value element = evaluate(op.getTensor(), index, both);
@@ -111,8 +115,8 @@ Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
   // The vector around the element must be aligned, and end inside the buffer.
   Dim extent = sizes.empty() ? 1 : sizes[0] * strides[0];
   int64_t width = getPowerOfTwoIn(base, getVectorBytes() / bytes);
-  bool isWhole =
-      base == wholeVector.first && constant >= 0 && constant < wholeVector.second;
+  bool isWhole = base == wholeVector.first && constant >= 0 &&
+                 constant < wholeVector.second;
   width = std::max(getPowerOfTwoIn(extent, width),
                    isWhole ? std::min(width, wholeVector.second) : 1);
   int64_t lane = llvm::mod(constant, width);
@@ -121,8 +125,9 @@ Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
   const void *tag = input.getAsOpaquePointer();
   Value vector = b.memoize(
       {{tag, vectorType.getAsOpaquePointer()}, {offset - lane, mask}}, [&] {
-        Value start = b.getArgument(
-            b.getAttr<kernel::PointerAttr>(input.getArgNumber()), isConstant(input));
+        Value start =
+            b.getArgument(b.getAttr<kernel::PointerAttr>(input.getArgNumber()),
+                          isConstant(input));
         Value address = b.offset(start, offset - lane, type);
         // Words survive a branch in registers, where halves would be split.
         Type loaded = b.isGPU() && width * bytes >= 4
@@ -134,8 +139,8 @@ Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
         });
         return b.createOrFold<LLVM::BitcastOp>(vectorType, raw);
       });
-  Value element =
-      b.memoize({{vector.getAsOpaquePointer(), getEpoch()}, {lane}}, [&]() -> Value {
+  Value element = b.memoize(
+      {{vector.getAsOpaquePointer(), getEpoch()}, {lane}}, [&]() -> Value {
         Value x = LLVM::ExtractElementOp::create(b, vector, b.getI32(lane));
         return Scalar(b, x).to(kernel::getComputeType(input.getType()));
       });
@@ -156,14 +161,16 @@ Value Emitter::evaluateTerm(linalg::GenericOp reduction, ArrayRef<Dim> index,
                             ArrayRef<Dim> inner) {
   Dims loops(index);
   llvm::append_range(loops, inner);
-  return evaluateBody(reduction, loops, 1, getCombiner(reduction)->getOperand(1));
+  return evaluateBody(reduction, loops, 1,
+                      getCombiner(reduction)->getOperand(1));
 }
 
 Value Emitter::combine(linalg::GenericOp reduction, Value total, Value term) {
   Operation *combiner = getCombiner(reduction);
   if (auto factors = term.getDefiningOp<arith::MulFOp>();
       factors && isa<arith::AddFOp>(combiner))
-    return LLVM::FMulAddOp::create(b, factors.getLhs(), factors.getRhs(), total);
+    return LLVM::FMulAddOp::create(b, factors.getLhs(), factors.getRhs(),
+                                   total);
   Operation *copy = b.clone(*combiner);
   copy->setOperands({total, term});
   return copy->getResult(0);
@@ -173,10 +180,12 @@ void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
                              const Dim &mask) {
   if (mask == 0)
     return;
-  for (auto [i, result] : llvm::enumerate(source.front().back().getOperands())) {
+  for (auto [i, result] :
+       llvm::enumerate(source.front().back().getOperands())) {
     Dims at = getReshapeIndex(index, getDims(result), sizes);
     Value element = evaluate(result, at);
-    auto strides = source.getResultAttrOfType<ShapeAttr>(i, kernel::kStridesAttr);
+    auto strides =
+        source.getResultAttrOfType<ShapeAttr>(i, kernel::kStridesAttr);
     if (!isPreloading)
       write(i, strides ? dot(at, strides.getDims()) : linearize(index, sizes),
             element, mask);
@@ -185,7 +194,8 @@ void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
 
 void Emitter::preload(Value root, ArrayRef<Dim> index, ArrayRef<Dim> sizes) {
   llvm::SaveAndRestore preloading(isPreloading, true);
-  define(root, LLVM::PoisonOp::create(b, kernel::getComputeType(root.getType())));
+  define(root,
+         LLVM::PoisonOp::create(b, kernel::getComputeType(root.getType())));
   computeResults(index, sizes);
 }
 
@@ -203,12 +213,13 @@ void Emitter::storeVector(ArrayRef<Write> lanes) {
   for (auto [i, lane] : llvm::enumerate(lanes))
     vector = LLVM::InsertElementOp::create(b, vector, lane.element,
                                            b.getI32(static_cast<int64_t>(i)));
-  Value start = b.getArgument(
-      b.getAttr<kernel::PointerAttr>(source.getNumArguments() + lanes[0].result));
+  Value start = b.getArgument(b.getAttr<kernel::PointerAttr>(
+      source.getNumArguments() + lanes[0].result));
   Value address = b.offset(start, lanes[0].offset, type);
   b.when(lanes[0].mask, [&] {
     LLVM::StoreOp::create(b, vector, address,
-                          b.isGPU() ? width * kernel::getElementBytes(type) : 1);
+                          b.isGPU() ? width * kernel::getElementBytes(type)
+                                    : 1);
   });
 }
 

@@ -1,9 +1,10 @@
 //===- Emitter.h - Evaluating a kernel's tensors ----------------*- C++ -*-===//
 //
 // Every schedule on every target computes prologues and epilogues through this
-// one class. It asks for one element at a time and remembers each answer, and it
-// loads whole aligned vectors. So a schedule that asks for neighbouring elements
-// gets wide accesses and reuse in registers, whatever views lie in between.
+// one class. It asks for one element at a time and remembers each answer, and
+// it loads whole aligned vectors. So a schedule that asks for neighbouring
+// elements gets wide accesses and reuse in registers, whatever views lie in
+// between.
 //
 //===----------------------------------------------------------------------===//
 
@@ -53,9 +54,10 @@ public:
   /// latency pass while `root` is being computed.
   void preload(Value root, ArrayRef<Dim> index, ArrayRef<Dim> sizes);
   /// Queues a write of `element` to a result, `offset` elements from its start.
-  void write(unsigned result, const Dim &offset, Value element, const Dim &mask);
-  /// Writes what is queued, in vectors. A compiler cannot move loads above these
-  /// stores, so schedules compute as much as they can before.
+  void write(unsigned result, const Dim &offset, Value element,
+             const Dim &mask);
+  /// Writes what is queued, in vectors. A compiler cannot move loads above
+  /// these stores, so schedules compute as much as they can before.
   void flush();
 
   /// Promises that the `count` elements from `offset` on exist in each input

@@ -4,7 +4,8 @@
 
 namespace mlir::trt {
 
-void applySchedule(kernel::MapAttr schedule, ThreadBuilder &b, Emitter &emitter) {
+void applySchedule(kernel::MapAttr schedule, ThreadBuilder &b,
+                   Emitter &emitter) {
   Dims sizes = getDims(emitter.getSource().getResultTypes()[0]);
   Dim count = product(sizes);
   int64_t width = schedule.getVector();
@@ -14,7 +15,8 @@ void applySchedule(kernel::MapAttr schedule, ThreadBuilder &b, Emitter &emitter)
     auto computeVector = [&] {
       emitter.assumeWholeVector(thread * width, width);
       for (int64_t lane : llvm::seq(width))
-        emitter.computeResults(delinearize(thread * width + lane, sizes), sizes);
+        emitter.computeResults(delinearize(thread * width + lane, sizes),
+                               sizes);
       emitter.flush();
     };
     auto computeElement = [&] {
@@ -22,12 +24,14 @@ void applySchedule(kernel::MapAttr schedule, ThreadBuilder &b, Emitter &emitter)
       emitter.computeResults(delinearize(position, sizes), sizes);
       emitter.flush();
     };
-    b.when(rest == 0 ? 1 : isLess(thread, vectors), computeVector, computeElement);
+    b.when(rest == 0 ? 1 : isLess(thread, vectors), computeVector,
+           computeElement);
   });
 }
 
 void applySchedule(kernel::ScatterAttr, ThreadBuilder &b, Emitter &emitter) {
-  kernel::UpdateOp update = *emitter.getSource().getOps<kernel::UpdateOp>().begin();
+  kernel::UpdateOp update =
+      *emitter.getSource().getOps<kernel::UpdateOp>().begin();
   Dims sizes = getDims(update.getValues());
   b.forEachInGrid(product(sizes), [&](const Dim &thread) {
     Dims index = delinearize(thread, sizes);
@@ -60,7 +64,8 @@ private:
   /// A window of up to this many taps, or the inner part of one, is unrolled.
   static constexpr int64_t kMaxUnrolled = 9;
 
-  ThreadBuilder::Values sumFrom(const Dims &outer, ThreadBuilder::Values totals) {
+  ThreadBuilder::Values sumFrom(const Dims &outer,
+                                ThreadBuilder::Values totals) {
     ArrayRef<Dim> rest = ArrayRef(sizes).drop_front(outer.size());
     if (rest.empty()) {
       for (auto [total, index] : llvm::zip(totals, elements))
@@ -120,8 +125,9 @@ void applySchedule(kernel::WindowAttr schedule, ThreadBuilder &b,
       masks.push_back(mask);
     }
 
-    for (auto [total, index, mask] : llvm::zip(
-             WindowSum(b, emitter, reduction, elements).compute(), elements, masks)) {
+    for (auto [total, index, mask] :
+         llvm::zip(WindowSum(b, emitter, reduction, elements).compute(),
+                   elements, masks)) {
       emitter.define(reduction.getResult(0), total);
       emitter.computeResults(index, sizes, mask);
     }

@@ -17,7 +17,8 @@ using Values = ThreadBuilder::Values;
 
 class RowSchedule {
 public:
-  RowSchedule(kernel::ReductionAttr schedule, ThreadBuilder &b, Emitter &emitter)
+  RowSchedule(kernel::ReductionAttr schedule, ThreadBuilder &b,
+              Emitter &emitter)
       : b(b), emitter(emitter), reductions(emitter.getReductions()),
         kept(getDims(reductions[0].getResult(0))),
         reduced(Emitter::getInnerSizes(reductions[0])),
@@ -37,13 +38,15 @@ public:
     Dim blocks = ceilDiv(rows, rowsPerBlock);
     Dim thread = b.getThread(threads * rowsPerBlock);
     // Neighbouring threads take neighbouring addresses.
-    member = b.bind(isVectorKept ? thread / rowsPerBlock : thread % threads, threads);
+    member = b.bind(isVectorKept ? thread / rowsPerBlock : thread % threads,
+                    threads);
     localRow = b.bind(isVectorKept ? thread % rowsPerBlock : thread / threads,
                       rowsPerBlock);
     Dim row = b.getBlock(blocks) * rowsPerBlock + localRow;
     b.releaseNextKernel();
     b.awaitLastKernel();
-    // Threads beyond the last row repeat it, since they must reach the barriers.
+    // Threads beyond the last row repeat it, since they must reach the
+    // barriers.
     computeRow(b.bind(min(row, rows - 1), rows), isLess(row, rows));
     b.finish(blocks, threads * rowsPerBlock);
   }
@@ -66,9 +69,11 @@ private:
   Values forEachVector(ValueRange state,
                        function_ref<void(Dims, Dim, Values &)> visit,
                        function_ref<void()> finishBatch) {
-    Dim vectors = product(reduced) / reducedWidth, steps = ceilDiv(vectors, threads);
+    Dim vectors = product(reduced) / reducedWidth,
+        steps = ceilDiv(vectors, threads);
     int64_t most = steps.getRange().max;
-    bool isUnrolled = b.isGPU() && most <= kMaxUnrolled && vectors.getRange().min > 0;
+    bool isUnrolled =
+        b.isGPU() && most <= kMaxUnrolled && vectors.getRange().min > 0;
     int64_t batch = isUnrolled ? most : (b.isGPU() ? 4 : 1);
     return b.loop(isUnrolled ? 1 : ceilDiv(steps, batch), state,
                   [&](const Dim &i, ValueRange current) {
@@ -78,7 +83,8 @@ private:
                       Dim exists = b.isGPU() ? isLess(position, vectors) : 1;
                       if (exists != 1)
                         position = b.bind(min(position, vectors - 1), vectors);
-                      visit(locate(position, reduced, reducedWidth), exists, next);
+                      visit(locate(position, reduced, reducedWidth), exists,
+                            next);
                     }
                     finishBatch();
                     return next;
@@ -103,15 +109,16 @@ private:
           for (int64_t lane : llvm::seq(keptWidth * reducedWidth)) {
             selectLane(lane);
             Dims index = advance(row, axis, lane % keptWidth);
-            Value term =
-                emitter.evaluateTerm(reduction, ArrayRef(index).take_front(rank),
-                                     advance(inner, axis, lane % reducedWidth));
-            next[lane % sums] = emitter.combine(reduction, next[lane % sums], term);
+            Value term = emitter.evaluateTerm(
+                reduction, ArrayRef(index).take_front(rank),
+                advance(inner, axis, lane % reducedWidth));
+            next[lane % sums] =
+                emitter.combine(reduction, next[lane % sums], term);
           }
           for (auto [total, sum] : llvm::zip(state, next))
-            total = exists == 1
-                        ? sum
-                        : b.holds(exists).choose(Scalar(b, sum), Scalar(b, total));
+            total = exists == 1 ? sum
+                                : b.holds(exists).choose(Scalar(b, sum),
+                                                         Scalar(b, total));
         },
         [] {});
     while (std::ssize(totals) > keptWidth) {
@@ -137,8 +144,8 @@ private:
     Value partials = b.allocateShared(
         warps * rowsPerBlock * keptWidth * kernel::getElementBytes(type), 16);
     auto address = [&](const Dim &warp, int64_t lane) {
-      return b.offset(partials, (warp * keptWidth + lane) * rowsPerBlock + localRow,
-                      type);
+      return b.offset(
+          partials, (warp * keptWidth + lane) * rowsPerBlock + localRow, type);
     };
     b.when(isEqual(member % inWarp, 0), [&] {
       for (int64_t lane : llvm::seq(keptWidth))
@@ -154,7 +161,8 @@ private:
         total = emitter.combine(
             reduction, total,
             LLVM::LoadOp::create(
-                b, type, address(first + member % readers, static_cast<int64_t>(lane))));
+                b, type,
+                address(first + member % readers, static_cast<int64_t>(lane))));
       for (int64_t distance = 1; distance < readers; distance *= 2)
         total = emitter.combine(reduction, total,
                                 b.exchange(total, distance * stride));
@@ -167,7 +175,8 @@ private:
     for (linalg::GenericOp reduction : reductions)
       results.push_back(reduce(reduction, row));
 
-    if (product(getDims(emitter.getSource().getResultTypes()[0])) == product(kept)) {
+    if (product(getDims(emitter.getSource().getResultTypes()[0])) ==
+        product(kept)) {
       return b.when(isEqual(member, 0) * rowExists, [&] {
         for (int64_t lane : llvm::seq(keptWidth)) {
           selectLane(lane);

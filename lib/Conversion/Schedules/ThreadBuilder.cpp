@@ -22,7 +22,8 @@ ThreadBuilder::ThreadBuilder(ModuleOp module, bool hasWideIndices)
                         {getLoc(), getLoc()});
 }
 
-LLVM::LLVMFuncOp ThreadBuilder::finish(const Dim &blocks, int64_t threads, int64_t cluster) {
+LLVM::LLVMFuncOp ThreadBuilder::finish(const Dim &blocks, int64_t threads,
+                                       int64_t cluster) {
   LLVM::ReturnOp::create(*this, ValueRange());
   setInsertionPointToStart(module.getBody());
   if (sharedBytes > 0)
@@ -38,9 +39,11 @@ LLVM::LLVMFuncOp ThreadBuilder::finish(const Dim &blocks, int64_t threads, int64
   function.getBody().push_back(entry.release());
   if (gpu) {
     function.setAllArgAttrs(argumentAttributes);
-    function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), getUnitAttr());
-    function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
-                      getDenseI32ArrayAttr({static_cast<int32_t>(threads), 1, 1}));
+    function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                      getUnitAttr());
+    function->setAttr(
+        NVVM::NVVMDialect::getMaxntidAttrName(),
+        getDenseI32ArrayAttr({static_cast<int32_t>(threads), 1, 1}));
   }
   module->setAttr(kernel::kLaunchAttr,
                   getAttr<kernel::LaunchAttr>(
@@ -66,7 +69,8 @@ Dim ThreadBuilder::bind(Value value, const Dim &count) {
   if (isNew) {
     std::string name = "$v" + std::to_string(symbols.size());
     symbols[name] = value;
-    binding->second = Dim::symbol(name, kernel::getLoopIndices(count)[0].getRange());
+    binding->second =
+        Dim::symbol(name, kernel::getLoopIndices(count)[0].getRange());
   }
   return binding->second;
 }
@@ -231,7 +235,8 @@ ThreadBuilder::loop(const Dim &count, ValueRange state,
   return op.getResults();
 }
 
-void ThreadBuilder::loop(const Dim &count, function_ref<void(const Dim &)> body) {
+void ThreadBuilder::loop(const Dim &count,
+                         function_ref<void(const Dim &)> body) {
   loop(count, {}, [&](const Dim &index, ValueRange) {
     body(index);
     return Values();
@@ -243,7 +248,8 @@ void ThreadBuilder::forEachInGrid(const Dim &count,
   if (!gpu) {
     // Enough blocks to balance the cores, but few enough to start cheaply.
     constexpr int64_t kBlocks = 64;
-    Dim share = max(ceilDiv(count, kBlocks), 16), blocks = ceilDiv(count, share);
+    Dim share = max(ceilDiv(count, kBlocks), 16),
+        blocks = ceilDiv(count, share);
     Dim first = getBlock(blocks) * share;
     loop(min(share, count - first),
          [&](const Dim &i) { body(bind(first + i, count)); });
@@ -267,12 +273,14 @@ Value ThreadBuilder::getArgument(Attribute description, bool isConstant) {
   if (Value known = arguments.lookup(description))
     return known;
   bool isPointer = isa<kernel::PointerAttr>(description);
-  Type type = getType<LLVM::LLVMPointerType>(gpu && isPointer ? kGlobalSpace : 0);
+  Type type =
+      getType<LLVM::LLVMPointerType>(gpu && isPointer ? kGlobalSpace : 0);
   if (auto scalar = dyn_cast<kernel::ScalarAttr>(description))
     type = getIntegerType(scalar.getWide() ? 64 : 32);
 
   if (!gpu) {
-    auto top = ImplicitLocOpBuilder::atBlockBegin(getLoc(), entry.get());
+    ImplicitLocOpBuilder top(getLoc(), getContext());
+    top.setInsertionPointToStart(entry.get());
     Value list = entry->getArgument(0);
     Value slot = LLVM::GEPOp::create(
         top, list.getType(), getI64Type(), list,
@@ -290,7 +298,8 @@ Value ThreadBuilder::getArgument(Attribute description, bool isConstant) {
   if (isa<kernel::TensorMapAttr>(description)) {
     attributes.set(LLVM::LLVMDialect::getByValAttrName(),
                    TypeAttr::get(LLVM::LLVMArrayType::get(getI8Type(), 128)));
-    attributes.set(LLVM::LLVMDialect::getAlignAttrName(), getI64IntegerAttr(64));
+    attributes.set(LLVM::LLVMDialect::getAlignAttrName(),
+                   getI64IntegerAttr(64));
     attributes.set(NVVM::NVVMDialect::getGridConstantAttrName(), getUnitAttr());
   }
   argumentAttributes.push_back(attributes.getDictionary(getContext()));
@@ -311,11 +320,12 @@ Value ThreadBuilder::offset(Value pointer, const Dim &offset, Type type) {
   auto advance = [&](Value base, const Dim &by) -> Value {
     if (by == 0)
       return base;
-    return memoize({{base.getAsOpaquePointer(), type.getAsOpaquePointer()}, {by}},
-                   [&]() -> Value {
-                     return LLVM::GEPOp::create(*this, base.getType(), type, base,
-                                                ValueRange{get(by)});
-                   });
+    return memoize(
+        {{base.getAsOpaquePointer(), type.getAsOpaquePointer()}, {by}},
+        [&]() -> Value {
+          return LLVM::GEPOp::create(*this, base.getType(), type, base,
+                                     ValueRange{get(by)});
+        });
   };
   // Apart, the constant becomes the instruction's immediate offset.
   int64_t constant = offset.getConstantTerm();
@@ -348,7 +358,8 @@ Value ThreadBuilder::exchange(Value value, int64_t bits) {
   if (width == 64) {
     Value half = x.like(32);
     Scalar low = x.like(result) & x.like(0xffffffff);
-    result = low | shuffle(x.apply<arith::ShRUIOp>(half)).apply<arith::ShLIOp>(half);
+    result =
+        low | shuffle(x.apply<arith::ShRUIOp>(half)).apply<arith::ShLIOp>(half);
   }
   return arith::BitcastOp::create(*this, type, result);
 }

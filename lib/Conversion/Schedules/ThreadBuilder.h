@@ -22,7 +22,8 @@ public:
   bool isGPU() const { return gpu; }
 
   /// Creates the function, and records in the module how to launch it.
-  LLVM::LLVMFuncOp finish(const Dim &blocks, int64_t threads, int64_t cluster = 1);
+  LLVM::LLVMFuncOp finish(const Dim &blocks, int64_t threads,
+                          int64_t cluster = 1);
 
   //===--- Integers -------------------------------------------------------===//
 

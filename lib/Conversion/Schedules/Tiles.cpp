@@ -18,9 +18,9 @@ Roles::Roles(ThreadBuilder &b, int64_t warpgroups, int64_t resident,
       thread(b.getThread(threads)) {
   // The shuffle tells ptxas that the value is the same across a warp, which
   // keeps what depends on it in uniform registers.
-  Value uniform = NVVM::ShflOp::create(b, b.getI32Type(), b.getI32(-1),
-                                       b.getI32(thread / 32), b.getI32(0),
-                                       b.getI32(31), NVVM::ShflKind::idx, nullptr);
+  Value uniform = NVVM::ShflOp::create(
+      b, b.getI32Type(), b.getI32(-1), b.getI32(thread / 32), b.getI32(0),
+      b.getI32(31), NVVM::ShflKind::idx, nullptr);
   Dim warpInBlock = b.bind(uniform, threads / 32);
   warpgroup = warpInBlock / 4;
   warp = b.bind(warpInBlock % 4, 4);
@@ -57,11 +57,13 @@ void Roles::run(function_ref<void()> barriers, function_ref<void()> producer,
       },
       [&] {
         if (shiftsRegisters)
-          NVVM::SetMaxRegisterOp::create(b, hopper::getProducerRegisters(warpgroups),
-                                         NVVM::SetMaxRegisterAction::decrease);
+          NVVM::SetMaxRegisterOp::create(
+              b, hopper::getProducerRegisters(warpgroups),
+              NVVM::SetMaxRegisterAction::decrease);
         b.when(isEqual(warp, 0), [&] {
-          b.when(b.bind(NVVM::ElectSyncOp::create(b, b.getI1Type(), Value()), 2),
-                 producer);
+          b.when(
+              b.bind(NVVM::ElectSyncOp::create(b, b.getI1Type(), Value()), 2),
+              producer);
         });
       });
 }
@@ -103,22 +105,24 @@ void Barriers::arrive(const Dim &index) {
 }
 
 void Barriers::arriveAt(const Dim &index, const Dim &rank) {
-  buildEffectfulPTX(b, {},
-                    "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1; "
-                    "mbarrier.arrive.shared::cluster.b64 _, [remote]; }",
-                    "r,r,~{memory}", {getAddress(b, get(index)), b.getI32(rank)});
+  buildEffectfulPTX(
+      b, {},
+      "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1; "
+      "mbarrier.arrive.shared::cluster.b64 _, [remote]; }",
+      "r,r,~{memory}", {getAddress(b, get(index)), b.getI32(rank)});
 }
 
 void Barriers::arriveExpecting(const Dim &index, int64_t bytes) {
   NVVM::MBarrierArriveExpectTxOp::create(b, Type(), get(index), b.getI32(bytes),
-                                         NVVM::MemScopeKind::CTA, false, Value());
+                                         NVVM::MemScopeKind::CTA, false,
+                                         Value());
 }
 
 Ring::Ring(ThreadBuilder &b, Roles &roles, int64_t stages, int64_t stageBytes,
            int64_t sharers)
-    : b(b), roles(roles), stages(stages), stageBytes(stageBytes), sharers(sharers),
-      buffers(b.allocateShared(stages * stageBytes, 1024)), full(b, stages),
-      empty(b, stages) {}
+    : b(b), roles(roles), stages(stages), stageBytes(stageBytes),
+      sharers(sharers), buffers(b.allocateShared(stages * stageBytes, 1024)),
+      full(b, stages), empty(b, stages) {}
 
 void Ring::initialize(int64_t warpgroups) {
   full.initialize(1);
@@ -168,8 +172,8 @@ SmallVector<Value> TileLoader::getReversed(ArrayRef<Dim> dims, Type type) {
 }
 
 void TileLoader::prefetchMap() {
-  NVVM::PrefetchOp::create(b, nullptr, nullptr, map, Value(), /*tensormap=*/true,
-                           false, false);
+  NVVM::PrefetchOp::create(b, nullptr, nullptr, map, Value(),
+                           /*tensormap=*/true, false, false);
 }
 
 void TileLoader::prefetch(ArrayRef<Dim> corner) {
@@ -189,8 +193,8 @@ void TileLoader::load(Ring::Slot slot, const Dim &offset, ArrayRef<Dim> corner,
   }
   SmallVector<Value> coordinates = getReversed(corner, b.getI32Type());
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-      b, target, map, coordinates, slot.barrier, getReversed(tap, b.getI16Type()),
-      blocks, Value(),
+      b, target, map, coordinates, slot.barrier,
+      getReversed(tap, b.getI16Type()), blocks, Value(),
       tap.empty() ? NVVM::TMALoadMode::TILE : NVVM::TMALoadMode::IM2COL,
       /*isCTAOnly=*/sharers == 1, nullptr, Value());
 }
@@ -199,10 +203,11 @@ void storeInCluster(ThreadBuilder &b, Value address, const Dim &rank,
                     ArrayRef<Value> values) {
   SmallVector<Value> operands{getAddress(b, address), b.getI32(rank)};
   llvm::append_range(operands, values);
-  buildEffectfulPTX(b, {},
-                    "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1; "
-                    "st.shared::cluster.v4.f32 [remote], {$2, $3, $4, $5}; }",
-                    "r,r,f,f,f,f,~{memory}", operands);
+  buildEffectfulPTX(
+      b, {},
+      "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1; "
+      "st.shared::cluster.v4.f32 [remote], {$2, $3, $4, $5}; }",
+      "r,r,f,f,f,f,~{memory}", operands);
 }
 
 //===----------------------------------------------------------------------===//
@@ -211,14 +216,16 @@ void storeInCluster(ThreadBuilder &b, Value address, const Dim &rank,
 
 /// A descriptor counts in 16 bytes. Its low word has the address and, from bit
 /// 16, the distance between panels; its high word has the distance between
-/// groups of 8 rows and, from bit 30, the swizzle: 1, 2, 3 for 128, 64, 32 bytes.
+/// groups of 8 rows and, from bit 30, the swizzle: 1, 2, 3 for 128, 64, 32
+/// bytes.
 SharedMatrix::SharedMatrix(ThreadBuilder &b, Value start, int64_t rowBytes,
                            int64_t panelBytes, int64_t sliceBytes)
-    : b(b), high(8 * rowBytes / 16 |
-                 int64_t{8 - llvm::Log2_64(rowBytes)} << 30),
+    : b(b),
+      high(8 * rowBytes / 16 | int64_t{8 - llvm::Log2_64(rowBytes)} << 30),
       sliceBytes(sliceBytes) {
   Scalar address(b, getAddress(b, start), /*isUnsigned=*/true);
-  low = (address & address.like(0x3ffff)).apply<arith::ShRUIOp>(Value(address.like(4))) |
+  low = (address & address.like(0x3ffff))
+            .apply<arith::ShRUIOp>(Value(address.like(4))) |
         b.getI32(panelBytes / 16 << 16);
 }
 
@@ -236,7 +243,8 @@ Value SharedMatrix::getDescriptor(int64_t slice, int64_t offset) const {
   Scalar word = Scalar(b, low, /*isUnsigned=*/true) +
                 b.getI32((slice * sliceBytes + offset) / 16);
   return word.to(b.getI64Type()) |
-         b.get(static_cast<int64_t>(static_cast<uint64_t>(high) << 32), b.getI64Type());
+         b.get(static_cast<int64_t>(static_cast<uint64_t>(high) << 32),
+               b.getI64Type());
 }
 
 Fragment multiply(ThreadBuilder &b, ValueRange sums, ValueRange lhs,
@@ -250,12 +258,16 @@ Fragment multiply(ThreadBuilder &b, ValueRange sums, ValueRange lhs,
 }
 
 Fragment fenceRegisters(ThreadBuilder &b, ValueRange registers) {
-  return kernel::MmaFenceOp::create(b, registers.getTypes(), registers).getResults();
+  return kernel::MmaFenceOp::create(b, registers.getTypes(), registers)
+      .getResults();
 }
 
-void commitProducts(ThreadBuilder &b) { NVVM::WgmmaGroupSyncAlignedOp::create(b); }
+void commitProducts(ThreadBuilder &b) {
+  NVVM::WgmmaGroupSyncAlignedOp::create(b);
+}
 
-Fragment awaitProducts(ThreadBuilder &b, ValueRange registers, int64_t pending) {
+Fragment awaitProducts(ThreadBuilder &b, ValueRange registers,
+                       int64_t pending) {
   return kernel::MmaWaitOp::create(b, registers.getTypes(), registers, pending)
       .getResults();
 }

@@ -18,14 +18,16 @@ constexpr int64_t kWarpgroup = 128;
 class Roles {
 public:
   /// `resident` such blocks are to fit on a multiprocessor.
-  Roles(ThreadBuilder &b, int64_t warpgroups, int64_t resident, int64_t cluster);
+  Roles(ThreadBuilder &b, int64_t warpgroups, int64_t resident,
+        int64_t cluster);
 
   /// Sets up `barriers`, which one thread does, and then runs the roles.
   void run(function_ref<void()> barriers, function_ref<void()> producer,
            function_ref<void()> consumer);
   void finish(const Dim &blocks);
 
-  /// The two halves of a barrier across the cluster, for threads that still run.
+  /// The two halves of a barrier across the cluster, for threads that still
+  /// run.
   void arriveInCluster();
   void waitInCluster();
 
@@ -90,8 +92,8 @@ private:
   Barriers full, empty;
 };
 
-/// Copies boxes of a view into swizzled shared memory, with zeros out of bounds.
-/// Axes are listed outermost first, and the last one is contiguous.
+/// Copies boxes of a view into swizzled shared memory, with zeros out of
+/// bounds. Axes are listed outermost first, and the last one is contiguous.
 class TileLoader {
 public:
   TileLoader(ThreadBuilder &b, Value input, kernel::ViewAttr view,
@@ -121,7 +123,8 @@ void storeInCluster(ThreadBuilder &b, Value address, const Dim &rank,
 class SharedMatrix {
 public:
   /// Rows of `rowBytes` run along the sum.
-  static SharedMatrix alongDepth(ThreadBuilder &b, Value start, int64_t rowBytes);
+  static SharedMatrix alongDepth(ThreadBuilder &b, Value start,
+                                 int64_t rowBytes);
   /// `depth` rows of 128 bytes run across the sum, in one panel after another.
   static SharedMatrix acrossDepth(ThreadBuilder &b, Value start, int64_t depth);
 
@@ -130,8 +133,8 @@ public:
   bool isTransposed() const { return sliceBytes != 32; }
 
 private:
-  SharedMatrix(ThreadBuilder &b, Value start, int64_t rowBytes, int64_t panelBytes,
-               int64_t sliceBytes);
+  SharedMatrix(ThreadBuilder &b, Value start, int64_t rowBytes,
+               int64_t panelBytes, int64_t sliceBytes);
 
   ThreadBuilder &b;
   Value low;
@@ -139,7 +142,8 @@ private:
 };
 
 /// The registers of a warpgroup's 64 rows of sums. In warp `w`, register
-/// `4j + 2h + e` holds row `16w + 8h + lane / 4`, column `8j + 2 * (lane % 4) + e`.
+/// `4j + 2h + e` holds row `16w + 8h + lane / 4`, column `8j + 2 * (lane % 4) +
+/// e`.
 using Fragment = ThreadBuilder::Values;
 
 /// Starts `sums += lhs * rhs` for one slice, or `sums = lhs * rhs`.
@@ -151,7 +155,8 @@ Fragment fenceRegisters(ThreadBuilder &b, ValueRange registers);
 /// Closes a group of products.
 void commitProducts(ThreadBuilder &b);
 /// Waits until at most `pending` groups still run.
-Fragment awaitProducts(ThreadBuilder &b, ValueRange registers, int64_t pending = 0);
+Fragment awaitProducts(ThreadBuilder &b, ValueRange registers,
+                       int64_t pending = 0);
 
 } // namespace mlir::trt
 

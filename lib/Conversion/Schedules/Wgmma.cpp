@@ -35,14 +35,15 @@ public:
         rowBytes(depth * kernel::getElementBytes(type)),
         blocksPerGroup(m / 64 / schedule.getGroups()),
         multicast(schedule.getMulticast()), split(schedule.getSplit()),
-        roles(b, schedule.getGroups() * schedule.getTeams(), schedule.getResident(),
-              multicast * split),
+        roles(b, schedule.getGroups() * schedule.getTeams(),
+              schedule.getResident(), multicast * split),
         ring(b, roles, schedule.getStages(), (m + n) * rowBytes, multicast),
         turns(b, schedule.getTeams()) {
     rowTiles = ceilDiv(op.getRows(), m * multicast);
     columnTiles = ceilDiv(op.getColumns(), n);
     tiles = product(op.getBatch()) * rowTiles * columnTiles;
-    int64_t slots = hopper::kMultiprocessors * schedule.getResident() / multicast;
+    int64_t slots =
+        hopper::kMultiprocessors * schedule.getResident() / multicast;
     clusters = split > 1 ? tiles : min(tiles, slots);
     Dim block = b.getBlock(clusters * multicast * split);
     cluster = b.bind(block / (multicast * split), clusters);
@@ -80,7 +81,8 @@ private:
     size_t batchRank = sizes.size();
     sizes.append({isBanded ? columnTiles / band : 1, rowTiles,
                   isBanded ? band : columnTiles});
-    Dims index = delinearize(b.bind(cluster + ordinal * clusters, tiles), sizes);
+    Dims index =
+        delinearize(b.bind(cluster + ordinal * clusters, tiles), sizes);
     for (auto [x, size] : llvm::zip(index, sizes))
       x = b.bind(x, size);
     return {Dims(ArrayRef(index).take_front(batchRank)),
@@ -148,27 +150,32 @@ private:
                      1;
     Dims corner = delinearize(tile.row * m, sizes);
     for (size_t i : llvm::seq(sizes.size() - 1))
-      corner[i + 1] = corner[i + 1] * taps.getStrides()[i] - taps.getBefore()[i];
+      corner[i + 1] =
+          corner[i + 1] * taps.getStrides()[i] - taps.getBefore()[i];
     return corner;
   }
 
   void loadWindows(TileLoader &loader, Ring::Slot slot, const Tile &tile,
                    const Dim &step) {
     kernel::TapsAttr taps = op.getTapsAttr();
-    Dim channels = op.getLhsView().getSizes().getDims().back() / op.getBatch()[0];
-    Dims sizes(taps.getSizes().asArrayRef().begin(), taps.getSizes().asArrayRef().end());
+    Dim channels =
+        op.getLhsView().getSizes().getDims().back() / op.getBatch()[0];
+    Dims sizes(taps.getSizes().asArrayRef().begin(),
+               taps.getSizes().asArrayRef().end());
     sizes.push_back(ceilDiv(channels, depth));
     Dims tap = delinearize(step, sizes), corner = getWindowCorner(tile);
     corner.push_back(tile.batch[0] * channels + tap.pop_back_val() * depth);
-    for (auto [offset, dilation] : llvm::zip(tap, taps.getDilations().asArrayRef()))
+    for (auto [offset, dilation] :
+         llvm::zip(tap, taps.getDilations().asArrayRef()))
       offset *= dilation;
     loader.load(slot, 0, corner, tap);
   }
 
   void produce() {
-    TileLoader left = op.getTaps() ? TileLoader(b, op.getLhs(), op.getLhsView(),
-                                                {m, depth}, op.getTapsAttr())
-                                   : makeLoader(op.getLhs(), op.getLhsView(), m, depth);
+    TileLoader left = op.getTaps()
+                          ? TileLoader(b, op.getLhs(), op.getLhsView(),
+                                       {m, depth}, op.getTapsAttr())
+                          : makeLoader(op.getLhs(), op.getLhsView(), m, depth);
     TileLoader right = makeRightLoader();
     left.prefetchMap();
     right.prefetchMap();
@@ -178,12 +185,15 @@ private:
       constexpr int64_t kMaxPrefetches = 32;
       Tile tile = getTile(0);
       Dim turn = tile.row / multicast, stride = min(rowTiles, 16);
-      Dim column = tile.column * n + (multicast > 1 ? roles.rank * (n / multicast) : 0);
+      Dim column =
+          tile.column * n + (multicast > 1 ? roles.rank * (n / multicast) : 0);
       b.when(isLess(turn, stride), [&] {
-        b.loop(min(ceilDiv(steps - turn, stride), kMaxPrefetches), [&](const Dim &i) {
-          right.prefetch(getCorner(op.getRhsView(), tile, column,
-                                   (firstStep + i * stride + turn) * depth));
-        });
+        b.loop(min(ceilDiv(steps - turn, stride), kMaxPrefetches),
+               [&](const Dim &i) {
+                 right.prefetch(
+                     getCorner(op.getRhsView(), tile, column,
+                               (firstStep + i * stride + turn) * depth));
+               });
       });
     }
     b.awaitLastKernel();
@@ -196,7 +206,9 @@ private:
         if (op.getTaps())
           loadWindows(left, slot, tile, step);
         else
-          left.load(slot, 0, getCorner(op.getLhsView(), tile, tile.row * m, step * depth));
+          left.load(
+              slot, 0,
+              getCorner(op.getLhsView(), tile, tile.row * m, step * depth));
         loadRight(right, slot, tile, step);
       });
     });
@@ -207,14 +219,16 @@ private:
   Fragment multiplyTile(const Dim &ordinal) {
     // A sum that is shorter than a step needs only the slices that it has.
     Dim length = op.getRhsView().getSizes().getDims().back();
-    int64_t slices =
-        llvm::divideCeil(std::min(length.getRange().max, depth), depth * 32 / rowBytes);
+    int64_t slices = llvm::divideCeil(std::min(length.getRange().max, depth),
+                                      depth * 32 / rowBytes);
     Dim base = ordinal * steps;
     Fragment zeros(blocksPerGroup * n / 2, makeScalar(b, b.getF32Type(), 0));
     Fragment sums = b.loop(steps, zeros, [&](const Dim &i, ValueRange state) {
-      Value buffer = ring.wait(base + i), rightStart = b.offset(buffer, m * rowBytes);
+      Value buffer = ring.wait(base + i),
+            rightStart = b.offset(buffer, m * rowBytes);
       auto left = SharedMatrix::alongDepth(
-          b, b.offset(buffer, group * blocksPerGroup * 64 * rowBytes), rowBytes);
+          b, b.offset(buffer, group * blocksPerGroup * 64 * rowBytes),
+          rowBytes);
       auto right = op.isRhsTransposed()
                        ? SharedMatrix::acrossDepth(b, rightStart, depth)
                        : SharedMatrix::alongDepth(b, rightStart, rowBytes);
@@ -222,7 +236,8 @@ private:
       for (int64_t slice : llvm::seq(slices))
         for (int64_t block : llvm::seq(blocksPerGroup)) {
           auto part = MutableArrayRef(next).slice(block * n / 2, n / 2);
-          llvm::copy(multiply(b, part, left.getDescriptor(slice, block * 64 * rowBytes),
+          llvm::copy(multiply(b, part,
+                              left.getDescriptor(slice, block * 64 * rowBytes),
                               right, slice, type),
                      part.begin());
         }
@@ -258,7 +273,8 @@ private:
   }
 
   /// Calls `visit` with the index and mask of each element of a unit of `warp`,
-  /// which counts through all of a team's. Those beyond an edge repeat the last.
+  /// which counts through all of a team's. Those beyond an edge repeat the
+  /// last.
   void forEachElement(const Tile &tile, const Unit &unit, const Dim &warp,
                       function_ref<void(int, Dims, Dim)> visit) {
     Dim rows = op.getRows(), columns = op.getColumns();
@@ -270,8 +286,9 @@ private:
     int64_t width = std::gcd(columns.getDivisor(), run);
     Dim quad = b.bind(roles.lane % 4, 4), vectors = columns / width;
     for (int i : llvm::seq(8)) {
-      Dim vector = (tile.column * n + unit.chunk * 32 + i / run * 8 + quad * run +
-                    i % run) / width;
+      Dim vector = (tile.column * n + unit.chunk * 32 + i / run * 8 +
+                    quad * run + i % run) /
+                   width;
       Dim exists = columns.isMultipleOf(n) ? 1 : isLess(vector, vectors);
       if (exists != 1)
         vector = b.bind(min(vector, vectors - 1), vectors);
@@ -293,10 +310,11 @@ private:
 
   void finishUnit(const Tile &tile, const Unit &unit, const Dim &warp,
                   ArrayRef<Value> sums) {
-    forEachElement(tile, unit, warp, [&](int i, const Dims &index, const Dim &mask) {
-      emitter.define(op, sums[i]);
-      emitter.computeResults(index, getDims(op), mask);
-    });
+    forEachElement(tile, unit, warp,
+                   [&](int i, const Dims &index, const Dim &mask) {
+                     emitter.define(op, sums[i]);
+                     emitter.computeResults(index, getDims(op), mask);
+                   });
     emitter.flush();
   }
 
@@ -305,10 +323,12 @@ private:
   void computeTile(const Dim &ordinal, const Dim &turn) {
     // The epilogue's operands are fetched this many units ahead, as far as the
     // registers beside the sums allow; the first of them before the products.
-    int64_t spare = hopper::getConsumerRegisters(
-                        schedule.getGroups() * schedule.getTeams(), schedule.getResident()) -
-                    blocksPerGroup * n / 2 - 32;
-    int64_t ahead = std::clamp<int64_t>(spare / (4 * countVectorOperands() + 4), 0, 8);
+    int64_t spare =
+        hopper::getConsumerRegisters(schedule.getGroups() * schedule.getTeams(),
+                                     schedule.getResident()) -
+        blocksPerGroup * n / 2 - 32;
+    int64_t ahead =
+        std::clamp<int64_t>(spare / (4 * countVectorOperands() + 4), 0, 8);
     Tile tile = getTile(ordinal);
     for (int64_t unit : llvm::seq(ahead))
       preloadUnit(tile, unit);
@@ -331,9 +351,9 @@ private:
     return llvm::divideCeil(bytes, 16);
   }
 
-  /// Each block of the cluster has a part of the sum for the whole tile. It sends
-  /// each warp's units to the block that is to finish them, which adds them in a
-  /// fixed order.
+  /// Each block of the cluster has a part of the sum for the whole tile. It
+  /// sends each warp's units to the block that is to finish them, which adds
+  /// them in a fixed order.
   void computeSplitTile() {
     Tile tile = getTile(0);
     Fragment sums = multiplyTile(0);
@@ -341,30 +361,36 @@ private:
     int64_t share = pieces / split;
     auto vectorType = VectorType::get(4, b.getF32Type());
     auto address = [&](const Dim &from, const Dim &piece, int64_t half) {
-      return b.offset(inbox, ((from * share + piece) * 2 + half) * 32 + roles.lane,
+      return b.offset(inbox,
+                      ((from * share + piece) * 2 + half) * 32 + roles.lane,
                       vectorType);
     };
     for (int64_t unit : llvm::seq(countUnits())) {
       Dim piece = unit * warps + getWarp();
       Fragment values = getSums(sums, unit);
       for (int64_t half : {0, 1})
-        storeInCluster(b, address(roles.rank, piece / split, half), piece % split,
-                       ArrayRef(values).slice(4 * half, 4));
+        storeInCluster(b, address(roles.rank, piece / split, half),
+                       piece % split, ArrayRef(values).slice(4 * half, 4));
     }
     roles.arriveInCluster();
     roles.waitInCluster();
 
     for (int64_t first = 0; first < share; first += warps)
       b.when(isLess(first + getWarp(), share), [&] {
-        Dim own = first + getWarp(), piece = b.bind(own * split + roles.rank, pieces);
+        Dim own = first + getWarp(),
+            piece = b.bind(own * split + roles.rank, pieces);
         Fragment values;
         for (int64_t half : {0, 1}) {
-          Value total = LLVM::LoadOp::create(b, vectorType, address(0, own, half), 16);
+          Value total =
+              LLVM::LoadOp::create(b, vectorType, address(0, own, half), 16);
           for (int64_t from : llvm::seq<int64_t>(1, split))
             total = LLVM::FAddOp::create(
-                b, total, LLVM::LoadOp::create(b, vectorType, address(from, own, half), 16));
+                b, total,
+                LLVM::LoadOp::create(b, vectorType, address(from, own, half),
+                                     16));
           for (int64_t i : llvm::seq(4))
-            values.push_back(LLVM::ExtractElementOp::create(b, total, b.getI32(i)));
+            values.push_back(
+                LLVM::ExtractElementOp::create(b, total, b.getI32(i)));
         }
         finishUnit(tile, getUnit(piece / warps), piece % warps, values);
       });
@@ -373,13 +399,13 @@ private:
   void consume() {
     int64_t teams = schedule.getTeams();
     team = b.bind(roles.warpgroup / schedule.getGroups(), teams);
-    group = b.bind(roles.warpgroup % schedule.getGroups(), schedule.getGroups());
+    group =
+        b.bind(roles.warpgroup % schedule.getGroups(), schedule.getGroups());
     b.awaitLastKernel();
     if (split > 1)
       return computeSplitTile();
-    b.loop(ceilDiv(ownTiles - team, teams), [&](const Dim &turn) {
-      computeTile(turn * teams + team, turn);
-    });
+    b.loop(ceilDiv(ownTiles - team, teams),
+           [&](const Dim &turn) { computeTile(turn * teams + team, turn); });
     if (multicast > 1) {
       // The other block may still signal this one's barriers.
       roles.arriveInCluster();
@@ -407,7 +433,8 @@ private:
 
 } // namespace
 
-void applySchedule(kernel::WgmmaAttr schedule, ThreadBuilder &b, Emitter &emitter) {
+void applySchedule(kernel::WgmmaAttr schedule, ThreadBuilder &b,
+                   Emitter &emitter) {
   WgmmaSchedule(schedule, b, emitter).build();
 }
 

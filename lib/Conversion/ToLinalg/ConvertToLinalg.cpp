@@ -54,8 +54,9 @@ LogicalResult convert(func::FuncOp function) {
       return op.emitOpError("cannot be part of a kernel");
     lowered.map(op.getResult(0), result);
   }
-  auto results = llvm::map_to_vector(
-      source->back().getOperands(), [&](Value x) { return narrow(definer, x); });
+  auto results =
+      llvm::map_to_vector(source->back().getOperands(),
+                          [&](Value x) { return narrow(definer, x); });
   func::ReturnOp::create(builder, results);
   source->erase();
   function.setType(builder.getFunctionType(target->getArgumentTypes(),

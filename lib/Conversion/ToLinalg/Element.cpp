@@ -105,8 +105,8 @@ Value TensorDefiner::define(ArrayRef<Dim> sizes, ArrayRef<Dim> inner,
   builder.restoreInsertionPoint(outside);
 
   auto splat = [&](ArrayRef<Dim> shape, TypedAttr value) -> Value {
-    return kernel::SplatOp::create(builder, getTensorType(shape, value.getType()),
-                                   value);
+    return kernel::SplatOp::create(
+        builder, getTensorType(shape, value.getType()), value);
   };
   // Linalg takes the bounds of a reduction from an input, so it gets one.
   AffineMap loops = builder.getMultiDimIdentityMap(domain.size());
@@ -121,9 +121,10 @@ Value TensorDefiner::define(ArrayRef<Dim> sizes, ArrayRef<Dim> inner,
                                 builder.getContext()));
   SmallVector iterators(sizes.size(), utils::IteratorType::parallel);
   iterators.append(inner.size(), utils::IteratorType::reduction);
-  Value init = splat(sizes, getIdentity(kind.value_or(ReduceKind::sum), result));
-  auto generic = linalg::GenericOp::create(builder, init.getType(), inputs, init,
-                                           maps, iterators);
+  Value init =
+      splat(sizes, getIdentity(kind.value_or(ReduceKind::sum), result));
+  auto generic = linalg::GenericOp::create(builder, init.getType(), inputs,
+                                           init, maps, iterators);
   generic.getRegion().push_back(body.release());
   return generic.getResult(0);
 }

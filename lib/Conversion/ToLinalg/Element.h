@@ -24,14 +24,15 @@ public:
   Scalar read(Value tensor, ArrayRef<Dim> at, const Dim &mask = 1);
   /// The element of `tensor` that is broadcast to this one.
   Scalar readBroadcast(Value tensor);
-  /// Whether `at`, which is this element's index with some axes changed, lies in
-  /// `tensor`. Axes that are as in the result need no test.
+  /// Whether `at`, which is this element's index with some axes changed, lies
+  /// in `tensor`. Axes that are as in the result need no test.
   Dim isInside(Value tensor, ArrayRef<Dim> at) const;
   /// As `i64`, and as `i1`.
   Scalar value(const Dim &dim);
   Scalar holds(const Dim &condition);
   Scalar constant(Type type, double number);
-  /// Makes an integer that is data, and lies in `[0, size)`, usable as an index.
+  /// Makes an integer that is data, and lies in `[0, size)`, usable as an
+  /// index.
   Dim asIndex(Scalar integer, const Dim &size);
 
   ImplicitLocOpBuilder &builder;

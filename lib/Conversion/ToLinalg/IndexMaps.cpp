@@ -54,7 +54,8 @@ static Scalar compute(PadOp op, Element &e) {
   Dim inside = e.isInside(op.getInput(), at);
   Scalar element = e.read(op.getInput(), at, inside);
   if (Value fill = op.getValue())
-    return e.holds(inside).choose(element, e.read(fill, Dims(getRank(fill), 0)));
+    return e.holds(inside).choose(element,
+                                  e.read(fill, Dims(getRank(fill), 0)));
   return element;
 }
 
@@ -113,8 +114,8 @@ static Selected selectElement(Element &e, IndexingMode mode, size_t axis,
 }
 
 static Scalar compute(GatherOp op, Element &e) {
-  auto [index, isValid] =
-      selectElement(e, op.getMode(), op.getAxis(), op.getData(), op.getIndices());
+  auto [index, isValid] = selectElement(e, op.getMode(), op.getAxis(),
+                                        op.getData(), op.getIndices());
   // An invalid index reads element 0, unless there is none.
   Dim hasElements = isLess(0, product(getDims(op.getData())));
   return isValid.choose(e.read(op.getData(), index, hasElements), 0);

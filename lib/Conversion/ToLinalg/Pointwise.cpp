@@ -73,7 +73,8 @@ static Scalar compute(ActivationOp op, ArrayRef<Scalar> operands) {
   auto parameter = [](FloatAttr attr) {
     return attr ? attr.getValueAsDouble() : 0.0;
   };
-  double alpha = parameter(op.getAlphaAttr()), beta = parameter(op.getBetaAttr());
+  double alpha = parameter(op.getAlphaAttr()),
+         beta = parameter(op.getBetaAttr());
   auto gelu = [&](Scalar gate) {
     Scalar half = x * 0.5;
     return half * gate + half;
@@ -89,8 +90,8 @@ static Scalar compute(ActivationOp op, ArrayRef<Scalar> operands) {
     return gelu((x * (1 / std::numbers::sqrt2)).apply<math::ErfOp>(accuracy));
   case ActivationKind::gelu_tanh: {
     double scale = std::sqrt(2 / std::numbers::pi);
-    return gelu(
-        (x * (x * x * (0.044715 * scale) + scale)).apply<math::TanhOp>(accuracy));
+    return gelu((x * (x * x * (0.044715 * scale) + scale))
+                    .apply<math::TanhOp>(accuracy));
   }
   case ActivationKind::leaky_relu:
     return (x < 0).choose(x * alpha, x);
@@ -111,7 +112,8 @@ static Scalar integerPower(Scalar base, Scalar exponent) {
                  .choose(result, result * square);
     square = square * square;
   }
-  return ((exponent < 0) & !absolute(base).equals(1)).choose(base.like(0), result);
+  return ((exponent < 0) & !absolute(base).equals(1))
+      .choose(base.like(0), result);
 }
 
 static Scalar power(ElementwiseOp op, Scalar base, Scalar exponent) {

@@ -119,8 +119,8 @@ static Value lower(TensorDefiner &definer, ConvolutionOp op) {
   return definer.reduce(ReduceKind::sum, sizes, window, [&](Element &e) {
     Dims tap{e.index[channel]}, at = e.index;
     llvm::append_range(tap, e.inner);
-    for (auto [i, stride, dilation, before] :
-         llvm::enumerate(op.getStrides(), op.getDilations(), op.getPadBefore())) {
+    for (auto [i, stride, dilation, before] : llvm::enumerate(
+             op.getStrides(), op.getDilations(), op.getPadBefore())) {
       size_t axis = firstSpatial + i;
       at[axis] = e.index[axis] * stride + tap[axis] * dilation - before;
     }

@@ -79,8 +79,9 @@ private:
          llvm::enumerate(network.front().back().getOperands(), outputs)) {
       bool isKnown = !output;
       for (const Dim &size : getDims(result))
-        size.walkSymbols(
-            [&](const Atom &symbol) { isKnown &= bound.contains(symbol.name); });
+        size.walkSymbols([&](const Atom &symbol) {
+          isKnown &= bound.contains(symbol.name);
+        });
       if (!isKnown)
         continue;
       output = plan::OutputOp::create(
@@ -105,9 +106,9 @@ private:
           define(plan::WeightOp::create(b, bufferType, weight.getSlot()));
         })
         .Case([&](AssertOp assertion) {
-          plan::AssertOp::create(b, assertion.getCondition(),
-                                 describe(op, assertion.getMessage()),
-                                 assertion.getValues().value_or(ArrayRef<Dim>()));
+          plan::AssertOp::create(
+              b, assertion.getCondition(), describe(op, assertion.getMessage()),
+              assertion.getValues().value_or(ArrayRef<Dim>()));
         })
         .Case([&](ReadDimsOp read) {
           plan::ReadBackOp::create(b, getBuffer(read.getInput()),
@@ -119,7 +120,8 @@ private:
             if (!output)
               result = op->emitError("has a size that nothing defines");
             else if (getBuffer(value) != output)
-              plan::CopyOp::create(b, getBuffer(value), output, getBytes(value));
+              plan::CopyOp::create(b, getBuffer(value), output,
+                                   getBytes(value));
         })
         .Case([](ReshapeOp) {})
         .Default([&](Operation *) {
@@ -169,7 +171,8 @@ private:
     if (tied)
       reads[*tiedIndex] = writes[0];
     Dim bytes;
-    for (Value tensor : llvm::concat<Value>(fusion.getInputs(), fusion.getResults()))
+    for (Value tensor :
+         llvm::concat<Value>(fusion.getInputs(), fusion.getResults()))
       bytes += getBytes(tensor);
     ModuleOp kernel = outliner.outline(fusion, inputStrides, resultStrides);
     std::string layer = getNodeNames(fusion.getLoc());
@@ -205,7 +208,8 @@ private:
 struct ConvertToPlanPass : impl::ConvertToPlanPassBase<ConvertToPlanPass> {
   void runOnOperation() override {
     KernelOutliner outliner(getOperation());
-    for (auto network : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+    for (auto network :
+         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       if (failed(ProgramBuilder(network, outliner).build()))
         return signalPassFailure();
       network.erase();

@@ -27,9 +27,10 @@ ModuleOp KernelOutliner::outline(kernel::FusionOp fusion,
   b.setInsertionPointToEnd(kernel->getBody());
   Operation *root = fusion.getRoot();
   StringRef name = root ? root->getName().stripDialect() : "map";
-  auto function = func::FuncOp::create(
-      b, name,
-      b.getFunctionType(fusion.getInputs().getTypes(), fusion.getResultTypes()));
+  auto function =
+      func::FuncOp::create(b, name,
+                           b.getFunctionType(fusion.getInputs().getTypes(),
+                                             fusion.getResultTypes()));
   IRMapping copies;
   fusion.getRegion().cloneInto(&function.getBody(), copies);
   Operation *yield = &function.front().back();

@@ -34,7 +34,8 @@ bool needsMemory(OpOperand &use) {
 }
 
 int64_t getElementBytes(Type type) {
-  return llvm::divideCeil(getElementTypeOrSelf(type).getIntOrFloatBitWidth(), 8);
+  return llvm::divideCeil(getElementTypeOrSelf(type).getIntOrFloatBitWidth(),
+                          8);
 }
 
 Type getComputeType(Type type) {

@@ -77,7 +77,8 @@ static std::pair<size_t, size_t> findGroup(ArrayRef<Dim> a, ArrayRef<Dim> b) {
   return {a.size(), b.size()};
 }
 
-Dims mlir::trt::getReshapeIndex(ArrayRef<Dim> index, ArrayRef<Dim> from, ArrayRef<Dim> to) {
+Dims mlir::trt::getReshapeIndex(ArrayRef<Dim> index, ArrayRef<Dim> from,
+                                ArrayRef<Dim> to) {
   // Trailing axes keep their index even if no group before them can be proved.
   size_t kept = 0;
   while (!from.empty() && !to.empty() && from.back() == to.back()) {
