@@ -193,11 +193,11 @@ public:
         fail("expected an optimization level from 0 to ", kMaxLevel, ", got ",
              newLevel);
       level = newLevel;
-      if (level != kDefaultLevel)
-        logger.log(Severity::kWARNING,
-                   concat("optimization level ", level, " has no effect: a ",
-                          "cost model chooses every schedule")
-                       .c_str());
+      if (level < kDefaultLevel)
+        logger.log(Severity::kWARNING, concat("optimization level ", level,
+                                              " has no effect: levels up to ",
+                                              kDefaultLevel, " build alike")
+                                           .c_str());
       return true;
     });
   }
@@ -223,6 +223,8 @@ public:
       fail("the FP16 and BF16 flags cannot change a strongly typed network");
     options.tf32 = getFlag(BuilderFlag::kTF32);
     options.profiles = profiles;
+    if (level > kDefaultLevel)
+      options.timedCandidates = level == kMaxLevel ? 48 : 12;
     options.targets = parseTargets(targets);
     if (options.targets.empty())
       options.targets = {getDefaultTarget(logger)};

@@ -6,6 +6,7 @@ trt_add_library(TRTCompiler
   Network.cpp
   Parser.cpp
   Pipelines.cpp
+  Tuner.cpp
   Weights.cpp
   LINK TRTImportONNX TRTTransforms TRTConversion TRTTarget MLIRParser
     MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM MLIRSCFToControlFlow

@@ -1,6 +1,7 @@
 //===- Compile.cpp - From a network to a plan -----------------------------===//
 
 #include "trt/Compiler/Compile.h"
+#include "Tuner.h"
 #include "Weights.h"
 #include "trt/Compiler/Pipelines.h"
 #include "trt/Transforms/Passes.h"
@@ -38,6 +39,12 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
                                    PlanWriter &writer, WeightBuffers &weights) {
   if (failed(run(module, [&](OpPassManager &pm) {
         buildFusePipeline(pm, target, options.tf32);
+      })))
+    return failure();
+  if (options.timedCandidates > 1 && kernel::isForGPU(module) &&
+      failed(tuneSchedules(module, options.timedCandidates)))
+    return failure();
+  if (failed(run(module, [&](OpPassManager &pm) {
         buildLowerPipeline(pm);
         buildSchedulePipeline(pm);
       })))

@@ -38,7 +38,7 @@ static Severity toSeverity(DiagnosticSeverity severity) {
   if (severity == DiagnosticSeverity::Error)
     return Severity::kERROR;
   return severity == DiagnosticSeverity::Warning ? Severity::kWARNING
-                                                 : Severity::kINFO;
+                                                 : Severity::kVERBOSE;
 }
 
 DiagnosticLogger::DiagnosticLogger(MLIRContext *context, ::trt::ILogger &logger)

@@ -1,20 +1,11 @@
 //===- Weights.cpp - Running the weight program ---------------------------===//
 
 #include "Weights.h"
+#include "LoadedPlan.h"
 #include "trt/Dialect/Kernel/Kernel.h"
 #include "trt/Dialect/TRT/Constants.h"
 
 namespace mlir::trt {
-
-namespace {
-struct ErrorLogger : ::trt::ILogger {
-  void log(Severity severity, const char *message) noexcept override {
-    if (severity <= Severity::kERROR)
-      errors += message;
-  }
-  std::string errors;
-};
-} // namespace
 
 FailureOr<WeightBuffers> runWeightProgram(plan::ProgramOp program,
                                           const CompiledKernels &kernels) {
@@ -50,17 +41,9 @@ FailureOr<WeightBuffers> runWeightProgram(plan::ProgramOp program,
   PlanWriter writer;
   if (failed(writer.addProgram(program, kernels, {})))
     return failure();
-  std::unique_ptr<::trt::IHostMemory> file = writer.write();
-  ErrorLogger logger;
-  std::unique_ptr<::trt::IRuntime> runtime(::trt::createInferRuntime(logger));
-  std::unique_ptr<::trt::ICudaEngine> engine(
-      file ? runtime->deserializeCudaEngine(file->data(), file->size(),
-                                            kernel::kHostTarget.data())
-           : nullptr);
-  std::unique_ptr<::trt::IExecutionContext> context(
-      engine ? engine->createExecutionContext() : nullptr);
-  if (!context || !context->executeV2(bindings.data()))
-    return emitError(location, "cannot prepare the weights: ") << logger.errors;
+  LoadedPlan plan(writer, kernel::kHostTarget.data());
+  if (!plan.context || !plan.context->executeV2(bindings.data()))
+    return emitError(location, "cannot prepare the weights: ") << plan.errors;
   return weights;
 }
 

@@ -26,6 +26,8 @@ struct BuildOptions {
   Precision precision = Precision::FP32;
   bool tf32 = true;
   std::vector<Profile> profiles;
+  /// How many schedules to time on the GPU for each fusion.
+  size_t timedCandidates = 0;
 };
 
 } // namespace mlir::trt

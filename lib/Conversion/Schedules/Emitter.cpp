@@ -7,10 +7,13 @@
 
 namespace mlir::trt {
 
-/// A bool takes a byte in memory.
-static Type getMemoryType(Type type) {
+/// A bool takes a byte in memory. The host moves BF16 as integers, since LLVM
+/// would convert it wherever control flow joins.
+static Type getMemoryType(Type type, bool isGPU) {
   type = getElementTypeOrSelf(type);
-  return type.isInteger(1) ? IntegerType::get(type.getContext(), 8) : type;
+  if (type.isInteger(1) || (type.isBF16() && !isGPU))
+    return IntegerType::get(type.getContext(), type.isBF16() ? 16 : 8);
+  return type;
 }
 
 /// The greatest power of two, up to `limit`, that divides `dim`.
@@ -105,7 +108,7 @@ Value Emitter::extract(kernel::ExtractOp op, ArrayRef<Dim> symbols,
 }
 
 Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
-  Type type = getMemoryType(input.getType());
+  Type type = getMemoryType(input.getType(), b.isGPU());
   int64_t bytes = kernel::getElementBytes(type);
   Dims sizes = getDims(input), strides = kernel::getStrides(input);
   Dim offset = dot(index, strides);
@@ -142,6 +145,8 @@ Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
   Value element = b.memoize(
       {{vector.getAsOpaquePointer(), getEpoch()}, {lane}}, [&]() -> Value {
         Value x = LLVM::ExtractElementOp::create(b, vector, b.getI32(lane));
+        if (Type stored = getElementTypeOrSelf(input); stored.isBF16())
+          x = arith::BitcastOp::create(b, stored, x);
         return Scalar(b, x).to(kernel::getComputeType(input.getType()));
       });
   loadMasks[element] = mask;
@@ -201,8 +206,11 @@ void Emitter::preload(Value root, ArrayRef<Dim> index, ArrayRef<Dim> sizes) {
 
 void Emitter::write(unsigned result, const Dim &offset, Value element,
                     const Dim &mask) {
+  Type type = getMemoryType(element.getType(), b.isGPU());
   if (element.getType().isInteger(1))
-    element = Scalar(b, element).to(b.getI8Type());
+    element = Scalar(b, element).to(type);
+  else if (type != element.getType())
+    element = arith::BitcastOp::create(b, type, element);
   writes[result].push_back({result, offset, mask, element});
 }
 

@@ -13,17 +13,16 @@ namespace mlir::trt {
 
 namespace {
 
-/// The tensor whose memory `tensor` is; outside a fusion a reshape is an alias.
-Value getStorage(Value tensor) {
-  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
-    tensor = reshape.getInput();
-  return tensor;
-}
+using kernel::getBytes;
+using kernel::getStorage;
 
-Dim getBytes(Value tensor) {
-  Dims sizes = getDims(tensor);
-  Dim elements = sizes.empty() ? 1 : sizes[0] * kernel::getStrides(tensor)[0];
-  return elements * kernel::getElementBytes(tensor.getType());
+bool isReadAfter(Value tensor, Operation *op) {
+  return llvm::any_of(tensor.getUsers(), [&](Operation *user) {
+    if (isa<ReshapeOp>(user))
+      return isReadAfter(user->getResult(0), op);
+    Operation *peer = op->getBlock()->findAncestorOpInBlock(*user);
+    return !peer || op->isBeforeInBlock(peer);
+  });
 }
 
 class ProgramBuilder {
@@ -136,9 +135,12 @@ private:
   }
 
   /// The memory for a result. One that is tied to an input starts as a copy of
-  /// it, which is no work if the caller has bound both to one address.
+  /// it, which is no work if the caller has bound both to one address. In case
+  /// they have, it reaches the output only after the input's last reader.
   Value allocate(Value result, Value tied) {
     Value buffer = destinations.lookup(result);
+    if (tied && isReadAfter(getStorage(tied), result.getDefiningOp()))
+      buffer = nullptr;
     if (!buffer && tied && tied.hasOneUse() &&
         tied.getDefiningOp<kernel::FusionOp>())
       return getBuffer(tied);

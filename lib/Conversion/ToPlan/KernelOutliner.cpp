@@ -9,12 +9,6 @@
 
 namespace mlir::trt {
 
-static bool isWeights(Value tensor) {
-  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
-    tensor = reshape.getInput();
-  return isa_and_present<ConstantOp, kernel::WeightOp>(tensor.getDefiningOp());
-}
-
 ModuleOp KernelOutliner::outline(kernel::FusionOp fusion,
                                  ArrayRef<Dims> inputStrides,
                                  ArrayRef<Dims> resultStrides) {
@@ -43,7 +37,7 @@ ModuleOp KernelOutliner::outline(kernel::FusionOp fusion,
     if (strides != getDenseStrides(getDims(input)))
       function.setArgAttr(i, kernel::kStridesAttr,
                           b.getAttr<ShapeAttr>(ArrayRef(strides)));
-    if (isWeights(input))
+    if (kernel::isWeights(input))
       function.setArgAttr(i, kernel::kConstantAttr, b.getUnitAttr());
   }
   for (auto [i, result, strides] :

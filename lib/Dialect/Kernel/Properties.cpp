@@ -62,6 +62,23 @@ Dims getStrides(Value tensor) {
   return getDenseStrides(sizes);
 }
 
+Dim getBytes(Value tensor) {
+  Dims sizes = getDims(tensor);
+  Dim elements = sizes.empty() ? 1 : sizes[0] * getStrides(tensor)[0];
+  return elements * getElementBytes(tensor.getType());
+}
+
+Value getStorage(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
+bool isWeights(Value tensor) {
+  return isa_and_present<ConstantOp, WeightOp>(
+      getStorage(tensor).getDefiningOp());
+}
+
 size_t getInnermostAxis(ArrayRef<Dim> a, ArrayRef<Dim> b) {
   size_t axis = a.size() - 1;
   while (axis > 0 && a[axis] == 1 && b[axis] == 1)

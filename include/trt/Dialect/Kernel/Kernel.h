@@ -56,6 +56,13 @@ int64_t getElementBytes(Type type);
 Type getComputeType(Type type);
 /// The strides, in elements, with which a tensor lies in memory.
 Dims getStrides(Value tensor);
+/// The memory that a tensor takes, with the padding of its rows.
+Dim getBytes(Value tensor);
+/// The tensor whose memory `tensor` is: outside a fusion, a reshape is an
+/// alias.
+Value getStorage(Value tensor);
+/// Whether `tensor` is memory that comes with the plan.
+bool isWeights(Value tensor);
 
 /// The last axis on which either of two shapes is not 1, else the first.
 size_t getInnermostAxis(ArrayRef<Dim> a, ArrayRef<Dim> b);

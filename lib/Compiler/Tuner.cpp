@@ -1,0 +1,251 @@
+//===- Tuner.cpp - Choosing schedules by their times ----------------------===//
+//
+// All candidates of all fusions become the launches of one trial network, which
+// is compiled like any other and run under the profiler.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tuner.h"
+#include "LoadedPlan.h"
+#include "trt/Compiler/Pipelines.h"
+#include "trt/Runtime/Device.h"
+#include "trt/Runtime/Support.h"
+#include "trt/Target/DiskCache.h"
+#include "trt/Transforms/Passes.h"
+#include "trt/Transforms/Schedules.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <random>
+
+namespace mlir::trt {
+namespace {
+
+/// Equal fusions, and the schedules to try for them.
+struct Trial {
+  SmallVector<kernel::FusionOp> fusions;
+  SmallVector<Attribute> candidates;
+  std::string key;
+
+  void choose(Attribute schedule) const {
+    for (kernel::FusionOp fusion : fusions)
+      fusion.setScheduleAttr(schedule);
+  }
+};
+
+/// The bytes of `tensor` at the shapes to optimize for.
+int64_t estimateBytes(Value tensor, Operation *scope) {
+  return estimate(kernel::getBytes(tensor), scope);
+}
+
+/// Whether the optimum gives a value to each symbol that `fusion` uses.
+bool hasKnownShapes(kernel::FusionOp fusion, DictionaryAttr optimum) {
+  bool isKnown = true;
+  auto check = [&](const Dim &dim) {
+    dim.walkSymbols([&](const Atom &symbol) {
+      isKnown &= symbol.name.starts_with('$') ||
+                 (optimum && optimum.contains(symbol.name));
+    });
+  };
+  AttrTypeWalker walker;
+  walker.addWalk([&](DimAttr dim) { check(dim.getValue()); });
+  walker.addWalk(
+      [&](ShapeAttr shape) { llvm::for_each(shape.getDims(), check); });
+  fusion->walk([&](Operation *op) {
+    walker.walk(op->getAttrDictionary());
+    for (Type type :
+         llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
+      walker.walk(type);
+  });
+  return isKnown;
+}
+
+SmallVector<Trial> collectTrials(func::FuncOp network, size_t count) {
+  auto optimum = network->getAttrOfType<DictionaryAttr>(kOptimumAttr);
+  SmallVector<Trial> trials;
+  llvm::StringMap<size_t> positions;
+  network.walk([&](kernel::FusionOp fusion) {
+    SmallVector<Attribute> candidates = getCandidateSchedules(fusion);
+    candidates.truncate(std::min(count, candidates.size()));
+    if (candidates.size() < 2 || !hasKnownShapes(fusion, optimum))
+      return;
+    std::string text;
+    llvm::raw_string_ostream os(text);
+    OwningOpRef<kernel::FusionOp> alone = fusion.clone();
+    (*alone)->setOperands({});
+    alone->print(os, OpPrintingFlags().useLocalScope().printGenericOpForm());
+    llvm::interleaveComma(candidates, os << optimum);
+    std::string key = "schedule_" + hashParts({text});
+    auto [position, isNew] = positions.try_emplace(key, trials.size());
+    if (isNew)
+      trials.push_back({{}, candidates, key});
+    trials[position->second].fusions.push_back(fusion);
+  });
+  return trials;
+}
+
+bool chooseFromCache(const Trial &trial) {
+  std::optional<std::string> chosen = readFromCache(trial.key);
+  const Attribute *match =
+      llvm::find_if(trial.candidates, [&](Attribute candidate) {
+        return kernel::describeSchedule(candidate) == chosen;
+      });
+  if (match != trial.candidates.end())
+    trial.choose(*match);
+  return match != trial.candidates.end();
+}
+
+/// A network with the inputs of `network`, which bind its symbols, and one more
+/// for each operand of a trial that is not weights.
+func::FuncOp buildTrialNetwork(ModuleOp module, func::FuncOp network,
+                               ArrayRef<Trial> trials) {
+  auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+  auto function = func::FuncOp::create(
+      b, "main", b.getFunctionType(network.getArgumentTypes(), {}));
+  if (Attribute optimum = network->getAttr(kOptimumAttr))
+    function->setAttr(kOptimumAttr, optimum);
+  b.setInsertionPointToEnd(function.addEntryBlock());
+  for (const Trial &trial : trials) {
+    kernel::FusionOp fusion = trial.fusions.front();
+    SmallVector<Value> operands;
+    for (Value input : fusion.getInputs()) {
+      if (kernel::isWeights(input)) {
+        operands.push_back(kernel::WeightOp::create(b, input.getType(), 0));
+        continue;
+      }
+      NamedAttribute strides(
+          kernel::kStridesAttr,
+          b.getAttr<ShapeAttr>(ArrayRef<Dim>(kernel::getStrides(input))));
+      (void)function.insertArgument(function.getNumArguments(), input.getType(),
+                                    b.getDictionaryAttr(strides), b.getLoc());
+      operands.push_back(function.getArguments().back());
+    }
+    for (Attribute candidate : trial.candidates) {
+      auto copy = cast<kernel::FusionOp>(b.clone(*fusion));
+      copy->setOperands(operands);
+      copy.setScheduleAttr(candidate);
+    }
+  }
+  func::ReturnOp::create(b);
+  return function;
+}
+
+/// Random bytes that are modest numbers in every floating-point type. Zeros
+/// would draw less power, and so run faster than real data.
+std::vector<uint16_t> makeNoise(int64_t bytes) {
+  std::vector<uint16_t> noise(bytes / 2 + 1);
+  std::minstd_rand
+      random; // NOLINT(*-msc32-c,*-msc51-cpp,*-random-generator-seed)
+  for (uint16_t &half : noise)
+    half = 0x3000 | (random() & 0x87ff);
+  return noise;
+}
+
+struct Stopwatch : ::trt::IProfiler {
+  void reportLayerTime(const char *, float milliseconds) noexcept override {
+    times.push_back(milliseconds);
+  }
+  std::vector<float> times;
+};
+
+/// The milliseconds of each candidate of each trial, in order.
+FailureOr<std::vector<float>> measure(func::FuncOp network,
+                                      ArrayRef<Trial> trials) {
+  Location location = network.getLoc();
+  OwningOpRef<ModuleOp> module = ModuleOp::create(location);
+  (*module)->setAttr(
+      kernel::kTargetAttr,
+      StringAttr::get(network.getContext(), kernel::getTarget(network)));
+  func::FuncOp function = buildTrialNetwork(*module, network, trials);
+  Operation *scope = &function.front().back();
+  SmallVector<std::pair<SmallVector<int64_t>, int64_t>> inputs;
+  int64_t weightBytes = 0, mostBytes = 0;
+  for (Value input : function.getArguments()) {
+    inputs.emplace_back(
+        llvm::map_to_vector(getDims(input),
+                            [&](const Dim &size) {
+                              return size == 0 ? 0 : estimate(size, scope);
+                            }),
+        estimateBytes(input, scope));
+    mostBytes = std::max(mostBytes, inputs.back().second);
+  }
+  for (Value weight : function.getOps<kernel::WeightOp>())
+    weightBytes = std::max(weightBytes, estimateBytes(weight, scope));
+
+  PassManager pm(network.getContext());
+  buildLowerPipeline(pm);
+  buildSchedulePipeline(pm);
+  FailureOr<CompiledKernels> kernels = failure();
+  if (failed(pm.run(*module)) || failed(kernels = compileKernels(*module)))
+    return failure();
+  std::vector<uint16_t> noise = makeNoise(std::max(weightBytes, mostBytes));
+  PlanWriter writer;
+  uint32_t blob = writer.addBlob({reinterpret_cast<char *>(noise.data()),
+                                  static_cast<size_t>(weightBytes)});
+  if (failed(writer.addProgram(module->lookupSymbol<plan::ProgramOp>("main"),
+                               *kernels, blob)))
+    return failure();
+
+  LoadedPlan plan(writer, kernel::getTarget(network).data());
+  Stopwatch stopwatch;
+  try {
+    std::vector<::trt::runtime::Buffer> buffers;
+    std::vector<void *> bindings;
+    for (auto [i, input] : llvm::enumerate(inputs)) {
+      if (!plan.context)
+        break;
+      auto &buffer = buffers.emplace_back(
+          ::trt::runtime::getDevice(*plan.engine), input.second);
+      buffer.getDevice().upload(buffer.getAddress(), noise.data(), input.second,
+                                nullptr);
+      bindings.push_back(buffer.getPointer());
+      plan.context->setInputShape(
+          plan.engine->getIOTensorName(static_cast<int32_t>(i)),
+          ::trt::runtime::toDims(input.first));
+    }
+    if (plan.context) {
+      plan.context->setProfiler(&stopwatch);
+      if (plan.context->executeV2(bindings.data()))
+        return stopwatch.times;
+    }
+  } catch (const std::exception &error) {
+    plan.errors = error.what();
+  }
+  return emitError(location,
+                   "optimization levels 4 and 5 time kernels on the GPU: ")
+         << plan.errors;
+}
+
+} // namespace
+
+LogicalResult tuneSchedules(ModuleOp module, size_t count) {
+  auto network = module.lookupSymbol<func::FuncOp>("main");
+  SmallVector<Trial> trials = collectTrials(network, count);
+  llvm::erase_if(trials, chooseFromCache);
+  if (trials.empty())
+    return success();
+  FailureOr<std::vector<float>> measured = measure(network, trials);
+  if (failed(measured))
+    return failure();
+
+  ArrayRef<float> rest = *measured;
+  for (const Trial &trial : trials) {
+    ArrayRef<float> times = rest.take_front(trial.candidates.size());
+    rest = rest.drop_front(times.size());
+    if (times.size() != trial.candidates.size())
+      return emitError(module.getLoc(), "the profiler has skipped a candidate");
+    Attribute fastest =
+        trial.candidates[llvm::min_element(times) - times.begin()];
+    trial.choose(fastest);
+    writeToCache(trial.key, kernel::describeSchedule(fastest));
+    InFlightDiagnostic remark =
+        emitRemark(trial.fusions.front()->getLoc(), "timed");
+    for (auto [candidate, time] : llvm::zip(trial.candidates, times))
+      remark << llvm::formatv("\n{0,10:f2} us  {1}", time * 1000,
+                              kernel::describeSchedule(candidate));
+  }
+  return success();
+}
+
+} // namespace mlir::trt
