@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "TensorBuilder.h"
+#include "StridedView.h"
 #include "trt/Transforms/Passes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -102,13 +102,17 @@ void sinkThrough(Operation *op, ConstantAnalysis &constants) {
   }
 }
 
-/// A transpose that only moves axes of size 1 keeps the order of the elements.
-void replaceByReshape(TransposeOp op) {
-  Dims sizes = getDims(op.getInput());
-  if (llvm::is_sorted(llvm::filter_to_vector(
-          op.getPermutation(), [&](int64_t axis) { return sizes[axis] != 1; })))
-    op.replaceAllUsesWith(
-        TensorBuilder(op).reshape(op.getInput(), getDims(op)));
+/// The reshape that `op` and the views before it amount to, if they keep the
+/// order of the elements; else null.
+Value asReshape(TransposeOp op) {
+  StridedView view = StridedView::of(op);
+  if (view.source == op || product(view.sizes) != product(getDims(view.source)))
+    return {};
+  for (auto [size, stride, dense] :
+       llvm::zip(view.sizes, view.strides, getDenseStrides(view.sizes)))
+    if (size != 1 && stride != dense)
+      return {};
+  return TensorBuilder(op).reshape(view.source, view.sizes);
 }
 
 struct PropagateLayoutPass
@@ -118,16 +122,24 @@ struct PropagateLayoutPass
     SmallVector<Operation *> ops;
     getOperation().walk([&](Operation *op) { ops.push_back(op); });
     for (Operation *op : ops) {
-      if (auto transpose = dyn_cast<TransposeOp>(op))
-        transpose.replaceAllUsesWith(TensorBuilder(op).transpose(
-            transpose.getInput(), transpose.getPermutation()));
+      if (auto transpose = dyn_cast<TransposeOp>(op)) {
+        Value reshape = asReshape(transpose);
+        transpose.replaceAllUsesWith(
+            reshape ? reshape
+                    : TensorBuilder(op).transpose(transpose.getInput(),
+                                                  transpose.getPermutation()));
+      }
       else if (auto conv = dyn_cast<ConvolutionOp>(op);
-               conv && !conv.getChannelsLast())
+               conv && !conv.getChannelsLast()) {
         makeChannelsLast(conv);
-      else
+      } else {
         sinkThrough(op, constants);
+      }
     }
-    getOperation().walk(replaceByReshape);
+    getOperation().walk([](TransposeOp transpose) {
+      if (Value reshape = asReshape(transpose))
+        transpose.replaceAllUsesWith(reshape);
+    });
     eraseDeadOps(getOperation());
   }
 };
