@@ -29,9 +29,9 @@ Value lower(TensorDefiner &definer, Operation *op) {
 
 /// Rounds a result to the type that it is stored in.
 Value narrow(TensorDefiner &definer, Value result) {
-  Value computed = definer.lowered.lookup(result);
-  if (computed.getType() == getSignless(result.getType()))
-    return computed;
+  Type stored = getElementTypeOrSelf(getSignless(result.getType()));
+  if (stored == kernel::getComputeType(stored))
+    return definer.lowered.lookup(result);
   return definer.map(result, [&](Element &e) {
     Value x = e.read(result, e.index);
     return Scalar(e.builder, arith::TruncFOp::create(
