@@ -114,7 +114,7 @@ private:
             length = estimate(product(reduced), fusion);
     (isVectorKept ? rows : length) /= vector;
     auto get = [&](int64_t threads) {
-      threads = std::clamp<int64_t>(threads, 1, isVectorKept ? 256 : 1024);
+      threads = std::clamp<int64_t>(threads, 1, isVectorKept ? 512 : 1024);
       // Across kept vectors, a pair of threads fills a sector of memory.
       int64_t perBlock = isVectorKept ? std::max<int64_t>(256 / threads, 2)
                                       : std::max<int64_t>(128 / threads, 1);

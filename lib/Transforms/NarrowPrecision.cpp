@@ -69,7 +69,7 @@ private:
             return constants.isConstant(binary.getRhs());
           if (binary.getKind() == ElementwiseKind::mul)
             return binary.getLhs() != binary.getRhs() &&
-                   llvm::none_of(op->getUsers(), llvm::IsaPred<ReduceOp>);
+                   !llvm::all_of(op->getUsers(), llvm::IsaPred<ReduceOp>);
           return binary.getKind() != ElementwiseKind::pow;
         })
         .Case([](UnaryOp unary) {

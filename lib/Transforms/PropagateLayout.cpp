@@ -82,6 +82,25 @@ LogicalResult permuteAttributes(Operation *op, ArrayRef<int64_t> permutation) {
   return success(follows);
 }
 
+/// Exporters update a cache along an inner axis by moving that axis to the
+/// front. Without the transposes, the update can be made in place.
+void sinkThroughScatter(ScatterOp op) {
+  auto transpose = op.getData().getDefiningOp<TransposeOp>();
+  Dims indices = getDims(op.getIndices());
+  if (!transpose || op.getMode() != IndexingMode::nd || op.getAxis() != 0 ||
+      indices.size() != 2 || indices[1] != 1)
+    return;
+  ArrayRef<int64_t> permutation = transpose.getPermutation();
+  TensorBuilder b(op);
+  op.setMode(IndexingMode::slices);
+  op.setAxis(permutation[0]);
+  op.getDataMutable().set(transpose.getInput());
+  op.getIndicesMutable().set(b.reshape(op.getIndices(), indices[0]));
+  op.getUpdatesMutable().set(
+      b.transpose(op.getUpdates(), invertPermutationVector(permutation)));
+  permuteResult(op, permutation);
+}
+
 void sinkThrough(Operation *op, ConstantAnalysis &constants) {
   if (op->getNumResults() != 1)
     return;
@@ -132,6 +151,8 @@ struct PropagateLayoutPass
       else if (auto conv = dyn_cast<ConvolutionOp>(op);
                conv && !conv.getChannelsLast()) {
         makeChannelsLast(conv);
+      } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
+        sinkThroughScatter(scatter);
       } else {
         sinkThrough(op, constants);
       }

@@ -29,8 +29,9 @@ static int64_t chooseDepth(const Dim &size, Type type, bool isPerTap) {
   return (bytes <= 64 || (isPerTap && wastesMuch) ? 64 : 128) / element;
 }
 
-/// Packs constant `[..., n, k]` weights as kernel.product's `interleaved` says.
-static StridedView packWeights(TensorBuilder &b, Value weights) {
+/// Packs constant `[..., n, k]` weights as kernel.product's `interleaved` says,
+/// times `scale` if there is one.
+static StridedView packWeights(TensorBuilder &b, Value weights, Value scale = {}) {
   int64_t unit = 16 / getElementBytes(weights.getType());
   Dim depth = getDims(weights).back();
   weights = b.padToMultiple(b.padToMultiple(weights, -2, 32), -1, unit);
@@ -38,9 +39,42 @@ static StridedView packWeights(TensorBuilder &b, Value weights) {
   Dim blocks = product(ArrayRef(sizes).drop_back()) / 32;
   weights = b.reshape(weights, {blocks, 4, 4, 2, sizes.back()});
   weights = b.reshape(b.transpose(weights, {0, 2, 1, 3, 4}), sizes);
+  if (scale)
+    weights = b.elementwise(ElementwiseKind::mul, weights,
+                            b.padToMultiple(scale, -1, unit));
   StridedView view = StridedView::of(kernel::PackOp::create(b, weights, false));
   view.sizes.back() = depth;
   return view;
+}
+
+/// `(x * gate) . w` is `x . (gate * w)` for a gate that varies only by image and
+/// channel, as in squeeze-and-excite. If an image has more pixels than there are
+/// filters, scaling the weights is the smaller job. Null where that is not so.
+static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
+  auto mul = image.getDefiningOp<ElementwiseOp>();
+  if (!mul || mul.getKind() != ElementwiseKind::mul || !mul->hasOneUse() ||
+      !ConstantAnalysis().isConstant(weights))
+    return {};
+  Dims sizes = getDims(image), gateSizes(sizes.size(), 1);
+  Dim batch = gateSizes.front() = sizes.front();
+  Dim channels = gateSizes.back() = sizes.back();
+  Dim pixels = product(ArrayRef(sizes).drop_front().drop_back());
+  Dim filters = getDims(weights)[0];
+  Value x = mul.getLhs(), gate = mul.getRhs();
+  if (getDims(x) == gateSizes)
+    std::swap(x, gate);
+  if (getDims(gate) != gateSizes || getDims(x) != sizes ||
+      isLess(filters, pixels) == 0)
+    return {};
+
+  StridedView left = makeCopyable(b, b.reshape(x, {batch, pixels, channels}), 1);
+  StridedView right = packWeights(b, b.reshape(weights, {1, filters, channels}),
+                                  b.reshape(gate, {batch, 1, channels}));
+  Type type = getElementTypeOrSelf(x);
+  return kernel::ProductOp::create(
+      b, getTensorType({batch, pixels, filters}, type), left.source, right.source,
+      left.getAttr(2), right.getAttr(2), chooseDepth(channels, type, false),
+      nullptr, /*interleaved=*/true);
 }
 
 Value buildProduct(TensorBuilder &b, Value lhs, Value rhs) {
@@ -274,6 +308,8 @@ Value buildProduct(TensorBuilder &b, ConvolutionOp op) {
   if (conv.isPointwise()) {
     Dim channels = conv.getGroupChannels();
     Value weights = b.reshape(conv.filter, {conv.result.back(), channels});
+    if (Value gated = buildGatedProduct(b, conv.image, weights))
+      return b.reshape(gated, conv.result);
     Value rows = b.reshape(conv.image, {conv.getPixels(), channels});
     return b.reshape(buildProduct(b, rows, b.moveAxis(weights, 0, 1)),
                      conv.result);
