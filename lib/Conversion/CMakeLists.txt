@@ -5,8 +5,10 @@ trt_add_library(TRTConversion
   Schedules/ApplySchedule.cpp
   Schedules/Attention.cpp
   Schedules/Emitter.cpp
+  Schedules/Epilogue.cpp
   Schedules/Map.cpp
   Schedules/Reduction.cpp
+  Schedules/Softmax.cpp
   Schedules/ThreadBuilder.cpp
   Schedules/Tiles.cpp
   Schedules/Wgmma.cpp

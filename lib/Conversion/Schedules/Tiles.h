@@ -8,7 +8,7 @@
 #ifndef TRT_LIB_CONVERSION_SCHEDULES_TILES_H
 #define TRT_LIB_CONVERSION_SCHEDULES_TILES_H
 
-#include "Emitter.h"
+#include "Epilogue.h"
 
 namespace mlir::trt {
 
@@ -141,12 +141,8 @@ private:
   int64_t high, sliceBytes;
 };
 
-/// The registers of a warpgroup's 64 rows of sums. In warp `w`, register
-/// `4j + 2h + e` holds row `16w + 8h + lane / 4`, column `8j + 2 * (lane % 4) +
-/// e`.
-using Fragment = ThreadBuilder::Values;
-
-/// Starts `sums += lhs * rhs` for one slice, or `sums = lhs * rhs`.
+/// Starts `sums += lhs * rhs` for one slice, or `sums = lhs * rhs`. Each warp
+/// of the warpgroup has the next 16 of the 64 rows.
 Fragment multiply(ThreadBuilder &b, ValueRange sums, ValueRange lhs,
                   const SharedMatrix &rhs, int64_t slice, Type type,
                   bool accumulate = true, int64_t rhsOffset = 0);

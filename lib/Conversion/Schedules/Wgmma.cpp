@@ -2,7 +2,6 @@
 //
 // A persistent kernel: each block walks over tiles of the result, and its
 // producer runs ahead into the next tile while the epilogue writes the last.
-// The epilogue works on registers and global memory directly.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,7 +27,7 @@ struct Unit {
 class WgmmaSchedule {
 public:
   WgmmaSchedule(kernel::WgmmaAttr schedule, ThreadBuilder &b, Emitter &emitter)
-      : b(b), emitter(emitter), schedule(schedule),
+      : b(b), schedule(schedule),
         op(*emitter.getSource().getOps<kernel::ProductOp>().begin()),
         type(getElementTypeOrSelf(op)), m(schedule.getM()), n(schedule.getN()),
         depth(static_cast<int64_t>(op.getDepth())),
@@ -38,7 +37,7 @@ public:
         roles(b, schedule.getGroups() * schedule.getTeams(),
               schedule.getResident(), multicast * split),
         ring(b, roles, schedule.getStages(), (m + n) * rowBytes, multicast),
-        turns(b, schedule.getTeams()) {
+        turns(b, schedule.getTeams()), epilogue(b, emitter, op, roles.lane, n) {
     rowTiles = ceilDiv(op.getRows(), m * multicast);
     columnTiles = ceilDiv(op.getColumns(), n);
     tiles = product(op.getBatch()) * rowTiles * columnTiles;
@@ -272,50 +271,23 @@ private:
     });
   }
 
-  /// Calls `visit` with the index and mask of each element of a unit of `warp`,
-  /// which counts through all of a team's. Those beyond an edge repeat the
-  /// last.
-  void forEachElement(const Tile &tile, const Unit &unit, const Dim &warp,
-                      function_ref<void(int, Dims, Dim)> visit) {
-    Dim rows = op.getRows(), columns = op.getColumns();
-    Dim row = tile.row * m + (warp / 4 * blocksPerGroup + unit.block) * 64 +
-              warp % 4 * 16 + unit.half * 8 + roles.lane / 4;
-    Dim rowExists = isLess(row, rows);
-    row = b.bind(min(row, rows - 1), rows);
-    int64_t run = op.getInterleaved() ? 8 : 2;
-    int64_t width = std::gcd(columns.getDivisor(), run);
-    Dim quad = b.bind(roles.lane % 4, 4), vectors = columns / width;
-    for (int i : llvm::seq(8)) {
-      Dim vector = (tile.column * n + unit.chunk * 32 + i / run * 8 +
-                    quad * run + i % run) /
-                   width;
-      Dim exists = columns.isMultipleOf(n) ? 1 : isLess(vector, vectors);
-      if (exists != 1)
-        vector = b.bind(min(vector, vectors - 1), vectors);
-      Dims index = tile.batch;
-      index.insert(op.getTaps() ? index.begin() : index.end(), row);
-      index.push_back(vector * width + i % width);
-      visit(i, index, rowExists * exists);
-    }
+  /// `warp` counts through all of a team's.
+  Epilogue::Place getPlace(const Tile &tile, const Unit &unit,
+                           const Dim &warp) {
+    return {tile.batch,
+            tile.row * m + (warp / 4 * blocksPerGroup + unit.block) * 64 +
+                warp % 4 * 16 + unit.half * 8,
+            tile.column * n + unit.chunk * 32};
   }
 
   void preloadUnit(const Tile &tile, int64_t ordinal) {
     if (ordinal < countUnits())
-      forEachElement(tile, getUnit(ordinal), getWarp(),
-                     [&](int, const Dims &index, const Dim &mask) {
-                       if (mask != 0)
-                         emitter.preload(op, index, getDims(op));
-                     });
+      epilogue.preload(getPlace(tile, getUnit(ordinal), getWarp()));
   }
 
   void finishUnit(const Tile &tile, const Unit &unit, const Dim &warp,
                   ArrayRef<Value> sums) {
-    forEachElement(tile, unit, warp,
-                   [&](int i, const Dims &index, const Dim &mask) {
-                     emitter.define(op, sums[i]);
-                     emitter.computeResults(index, getDims(op), mask);
-                   });
-    emitter.flush();
+    epilogue.finish(getPlace(tile, unit, warp), sums);
   }
 
   Dim getWarp() const { return group * 4 + roles.warp; }
@@ -327,8 +299,8 @@ private:
         hopper::getConsumerRegisters(schedule.getGroups() * schedule.getTeams(),
                                      schedule.getResident()) -
         blocksPerGroup * n / 2 - 32;
-    int64_t ahead =
-        std::clamp<int64_t>(spare / (4 * countVectorOperands() + 4), 0, 8);
+    int64_t ahead = std::clamp<int64_t>(
+        spare / (4 * epilogue.countVectorOperands() + 4), 0, 8);
     Tile tile = getTile(ordinal);
     for (int64_t unit : llvm::seq(ahead))
       preloadUnit(tile, unit);
@@ -339,16 +311,6 @@ private:
       preloadUnit(tile, unit + ahead);
       finishUnit(tile, getUnit(unit), getWarp(), getSums(sums, unit));
     }
-  }
-
-  /// How many 16-byte vectors the epilogue reads for a unit, rounded up.
-  int64_t countVectorOperands() {
-    int64_t bytes = 0;
-    for (Value input : emitter.getSource().getArguments())
-      if (llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>))
-        bytes += kernel::getElementBytes(input.getType()) *
-                 (emitter.isConstant(input) ? 4 : 8);
-    return llvm::divideCeil(bytes, 16);
   }
 
   /// Each block of the cluster has a part of the sum for the whole tile. It
@@ -414,7 +376,6 @@ private:
   }
 
   ThreadBuilder &b;
-  Emitter &emitter;
   kernel::WgmmaAttr schedule;
   kernel::ProductOp op;
   Type type;
@@ -424,6 +385,7 @@ private:
   /// Passes the tensor cores from team to team. It also keeps a team from
   /// waiting on the ring more than a phase ahead, which parity cannot tell.
   Barriers turns;
+  Epilogue epilogue;
   Value inbox;
   Dim rowTiles, columnTiles, tiles, clusters;
   /// This block's cluster, and its number of tiles and part of the sum.

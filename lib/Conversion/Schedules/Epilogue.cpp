@@ -1,0 +1,55 @@
+//===- Epilogue.cpp - From a product's sums to its results ----------------===//
+
+#include "Epilogue.h"
+
+namespace mlir::trt {
+
+/// Calls `visit` with the index and mask of each of a thread's elements. Those
+/// beyond an edge repeat the last.
+void Epilogue::forEachElement(const Place &place,
+                              function_ref<void(int, Dims, Dim)> visit) {
+  Dim rows = op.getRows(), columns = op.getColumns();
+  Dim row = place.row + lane / 4;
+  Dim rowExists = isLess(row, rows);
+  row = b.bind(min(row, rows - 1), rows);
+  int64_t run = op.getInterleaved() ? 8 : 2;
+  int64_t width = std::gcd(columns.getDivisor(), run);
+  Dim quad = b.bind(lane % 4, 4), vectors = columns / width;
+  for (int i : llvm::seq(8)) {
+    Dim vector = (place.column + i / run * 8 + quad * run + i % run) / width;
+    Dim exists =
+        columns.isMultipleOf(tileColumns) ? 1 : isLess(vector, vectors);
+    if (exists != 1)
+      vector = b.bind(min(vector, vectors - 1), vectors);
+    Dims index = place.batch;
+    index.insert(op.getTaps() ? index.begin() : index.end(), row);
+    index.push_back(vector * width + i % width);
+    visit(i, index, rowExists * exists);
+  }
+}
+
+void Epilogue::preload(const Place &place) {
+  forEachElement(place, [&](int, const Dims &index, const Dim &mask) {
+    if (mask != 0)
+      emitter.preload(op, index, getDims(op));
+  });
+}
+
+void Epilogue::finish(const Place &place, ArrayRef<Value> sums) {
+  forEachElement(place, [&](int i, const Dims &index, const Dim &mask) {
+    emitter.define(op, sums[i]);
+    emitter.computeResults(index, getDims(op), mask);
+  });
+  emitter.flush();
+}
+
+int64_t Epilogue::countVectorOperands() {
+  int64_t bytes = 0;
+  for (Value input : emitter.getSource().getArguments())
+    if (llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>))
+      bytes += kernel::getElementBytes(input.getType()) *
+               (emitter.isConstant(input) ? 4 : 8);
+  return llvm::divideCeil(bytes, 16);
+}
+
+} // namespace mlir::trt

@@ -1,0 +1,55 @@
+//===- Epilogue.h - From a product's sums to its results --------*- C++ -*-===//
+//
+// Every generation of tensor cores leaves its sums in the same registers, so
+// their schedules share what comes after.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TRT_LIB_CONVERSION_SCHEDULES_EPILOGUE_H
+#define TRT_LIB_CONVERSION_SCHEDULES_EPILOGUE_H
+
+#include "Emitter.h"
+
+namespace mlir::trt {
+
+/// The registers of a warp's 16 rows of sums: register `4j + 2h + e` holds row
+/// `8h + lane / 4`, column `8j + 2 * (lane % 4) + e`.
+using Fragment = ThreadBuilder::Values;
+
+/// Works on registers and global memory directly.
+class Epilogue {
+public:
+  /// The result is computed in tiles of `tileColumns`.
+  Epilogue(ThreadBuilder &b, Emitter &emitter, kernel::ProductOp op, Dim lane,
+           int64_t tileColumns)
+      : b(b), emitter(emitter), op(op), lane(std::move(lane)),
+        tileColumns(tileColumns) {}
+
+  /// The corner of 8 rows by 32 columns of the result, of which each thread of
+  /// a warp holds eight sums.
+  struct Place {
+    Dims batch;
+    Dim row, column;
+  };
+
+  /// Fetches what `finish` will read.
+  void preload(const Place &place);
+  void finish(const Place &place, ArrayRef<Value> sums);
+
+  /// How many 16-byte vectors a thread reads for a place, rounded up.
+  int64_t countVectorOperands();
+
+private:
+  void forEachElement(const Place &place,
+                      function_ref<void(int, Dims, Dim)> visit);
+
+  ThreadBuilder &b;
+  Emitter &emitter;
+  kernel::ProductOp op;
+  Dim lane;
+  int64_t tileColumns;
+};
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_CONVERSION_SCHEDULES_EPILOGUE_H
