@@ -74,6 +74,7 @@ SmallVector<Trial> collectTrials(func::FuncOp network, size_t count) {
     llvm::raw_string_ostream os(text);
     OwningOpRef<kernel::FusionOp> alone = fusion.clone();
     (*alone)->setOperands({});
+    (*alone)->removeAttr(kernel::kBackwardsAttr);
     alone->print(os, OpPrintingFlags().useLocalScope().printGenericOpForm());
     llvm::interleaveComma(candidates, os << optimum);
     std::string key = "schedule_" + hashParts({text});

@@ -228,7 +228,10 @@ private:
          llvm::reverse(view.getStrides().getDims().drop_back()))
       map.strides.push_back(getScalar(stride * bytes));
     map.box.assign(box.rbegin(), box.rend());
-    map.swizzle_bytes = box.back() * bytes;
+    // Wider boxes are only prefetched.
+    int64_t rowBytes = box.back() * bytes;
+    map.swizzle_bytes =
+        llvm::is_contained({32, 64, 128}, rowBytes) ? rowBytes : 0;
     map.element_strides.assign(map.sizes.size(), 1);
     if (kernel::TapsAttr taps = attr.getTaps())
       for (int64_t i : llvm::reverse(llvm::seq(taps.getSizes().size()))) {

@@ -139,12 +139,31 @@ private:
   bool isGPU;
 };
 
+/// Of a tensor that does not fit in L2, the part that was written last is still
+/// there. So a kernel starts where the producer of its largest input ended.
+void chooseDirection(kernel::FusionOp fusion) {
+  int64_t mostBytes = 12 << 20;
+  Operation *producer = nullptr;
+  for (Value input : fusion.getInputs())
+    if (auto source =
+            kernel::getStorage(input).getDefiningOp<kernel::FusionOp>())
+      if (int64_t bytes = estimate(kernel::getBytes(input), fusion);
+          bytes > mostBytes) {
+        mostBytes = bytes;
+        producer = source;
+      }
+  if (producer && !producer->hasAttr(kernel::kBackwardsAttr))
+    fusion->setAttr(kernel::kBackwardsAttr, UnitAttr::get(fusion.getContext()));
+}
+
 struct ChooseSchedulesPass
     : impl::ChooseSchedulesPassBase<ChooseSchedulesPass> {
   void runOnOperation() override {
     getOperation().walk([](kernel::FusionOp fusion) {
       if (!fusion.getSchedule())
         fusion.setScheduleAttr(getCandidateSchedules(fusion).front());
+      if (kernel::isForGPU(fusion))
+        chooseDirection(fusion);
     });
   }
 };

@@ -53,12 +53,20 @@ public:
       for (int64_t n = 32; n <= 256; n += 32)
         for (auto [multicast, split] :
              {std::pair(1, 1), {2, 1}, {1, 2}, {1, 4}, {1, 8}}) {
-          auto get = [&](int64_t stages) {
-            return kernel::WgmmaAttr::get(op.getContext(), m, n, stages, groups,
-                                          teams, resident, multicast, split);
-          };
-          if (int64_t stages = countStages(get(1)); stages > 0)
-            ranking.emplace(getCycles(get(stages)), get(stages));
+          // Of the schedules that differ only in unrolling, the best stands for
+          // all.
+          Ranking variants;
+          for (int64_t unroll : {1, 2, 3, 4, 7}) {
+            auto get = [&](int64_t stages) {
+              return kernel::WgmmaAttr::get(op.getContext(), m, n, stages,
+                                            groups, teams, resident, multicast,
+                                            split, unroll);
+            };
+            if (int64_t stages = countStages(get(1)); stages > 0)
+              variants.emplace(getCycles(get(stages)), get(stages));
+          }
+          if (!variants.empty())
+            ranking.insert(*variants.begin());
         }
     return ranking;
   }
@@ -89,13 +97,17 @@ private:
       return 0;
     int64_t memory =
         hopper::getTileMemory(s.getResident()) - (split > 1 ? m * n * 4 : 0);
-    int64_t stages = std::min<int64_t>(memory / ((m + n) * rowBytes), 16);
-    if (stages < 3)
+    int64_t unroll = s.getUnroll(), rounds = divideUp(steps / unroll, split);
+    if (!op.getSteps().isMultipleOf(unroll) || steps / unroll < split)
       return 0;
     // Memory that a block leaves free lets the next kernel start beside it.
-    int64_t tilesPerBlock = divideUp(tiles, kMultiprocessors * s.getResident());
-    return std::clamp<int64_t>(tilesPerBlock * divideUp(steps, split), 2,
-                               stages);
+    int64_t tilesPerBlock = std::min<int64_t>(
+        divideUp(tiles, kMultiprocessors * s.getResident()), 2 + s.getTeams());
+    int64_t useful = std::min<int64_t>(tilesPerBlock * rounds, 16);
+    if (!op.getSteps().isConstant() || !op.getRows().isConstant())
+      useful = std::max<int64_t>(useful, 2);
+    int64_t stages = std::min(memory / ((m + n) * rowBytes * unroll), useful);
+    return stages < std::min<int64_t>(useful, unroll > 1 ? 4 : 3) ? 0 : stages;
   }
 
   double getCycles(kernel::WgmmaAttr s) const {
@@ -106,8 +118,11 @@ private:
     double multiply =
         m / 64 * rowBytes / 32 * std::max(n / 2, (64 + n) / 4 + 6);
     double copy = (m + n / s.getMulticast()) * rowBytes / 44;
+    int64_t unroll = s.getUnroll();
     double main =
-        divideUp(steps, s.getSplit()) * std::max({multiply, copy, 130.0});
+        divideUp(steps / unroll, s.getSplit()) *
+            (std::max(unroll * std::max(multiply, copy), 300.0) + 20) +
+        (unroll - 1) * 10;
     double epilogue = 300 + m * n * (0.03 + epilogueWork / 100) / s.getSplit();
     double overlap = std::min<double>(s.getTeams() * s.getResident(), rounds);
     double tile = std::max({main, epilogue * 0.8, (main + epilogue) / overlap});

@@ -63,7 +63,7 @@ private:
     b.loop(blocks == tiles ? 1 : ceilDiv(tiles - block, blocks),
            [&](const Dim &i) {
              Dims index =
-                 delinearize(b.bind(block + i * blocks, tiles), tileCounts);
+                 delinearize(b.inOrder(block + i * blocks, tiles), tileCounts);
              for (auto [x, count] : llvm::zip(index, tileCounts))
                x = b.bind(x, count);
              body(i, {index[0], index[1], index[2] * queries});
@@ -90,44 +90,47 @@ private:
           loader.load(slot, (firstPanel + first / kPanel) * rows * kPanelBytes,
                       {batch, head, position, first});
       };
-      load(query, op.getQueryView(), queryRing.acquire(ordinal), 0, queries,
+      load(query, op.getQueryView(),
+           queryRing.acquire(queryRing.locate(ordinal)), 0, queries,
            tile.firstQuery);
       b.loop(steps, [&](const Dim &step) {
-        Ring::Slot slot = keyRing.acquire(ordinal * steps + step);
+        Ring::Slot slot =
+            keyRing.acquire(keyRing.locate(ordinal * steps + step));
         load(key, op.getKeyView(), slot, 0, keys, step * keys);
         load(value, op.getValueView(), slot, keyPanels, keys, step * keys);
       });
     });
   }
 
-  Fragment computeScores(Fragment scores, Value queryBuffer, Value keyBuffer) {
+  Fragment computeScores(Fragment scores, const Dim &queryOffset,
+                         const Dim &keyOffset) {
     auto left = SharedMatrix::alongDepth(
-        b, b.offset(queryBuffer, roles.warpgroup * 64 * kPanelBytes),
+        b, b.offset(queryRing.getStart(), roles.warpgroup * 64 * kPanelBytes),
         kPanelBytes);
-    auto right = SharedMatrix::alongDepth(b, keyBuffer, kPanelBytes);
+    auto right = SharedMatrix::alongDepth(b, keyRing.getStart(), kPanelBytes);
     scores = fenceRegisters(b, scores);
     for (int64_t i = 0; i * 16 < depth; ++i) {
       int64_t panel = i / 4 * kPanelBytes;
-      scores =
-          multiply(b, scores, left.getDescriptor(i % 4, panel * queries), right,
-                   i % 4, type, i > 0 || op.getBias(), panel * keys);
+      scores = multiply(
+          b, scores, left.getDescriptor(i % 4, queryOffset + panel * queries),
+          right, i % 4, type, i > 0 || op.getBias(), keyOffset + panel * keys);
     }
     commitProducts(b);
     return awaitProducts(b, scores);
   }
 
   Fragment addValues(const Fragment &weights, const Fragment &output,
-                     Value keyBuffer) {
+                     const Dim &keyOffset) {
     Fragment registers = output;
     llvm::append_range(registers, weights);
     auto values = SharedMatrix::acrossDepth(
-        b, b.offset(keyBuffer, keyPanels * keys * kPanelBytes), keys);
+        b, b.offset(keyRing.getStart(), keyPanels * keys * kPanelBytes), keys);
     registers = fenceRegisters(b, registers);
     Fragment sums(ArrayRef(registers).take_front(output.size()));
     for (int64_t slice : llvm::seq(keys / 16))
       sums = multiply(b, sums,
                       ArrayRef(registers).slice(output.size() + 4 * slice, 4),
-                      values, slice, type);
+                      values, slice, type, true, keyOffset);
     commitProducts(b);
     return awaitProducts(b, sums);
   }
@@ -135,18 +138,21 @@ private:
   void consume(const Dim &ordinal, const Tile &tile) {
     Softmax softmax(b, emitter, op, roles.lane, tile.batch, tile.head,
                     tile.firstQuery + roles.warpgroup * 64 + roles.warp * 16);
-    Value queryBuffer = queryRing.wait(ordinal);
+    Ring::Cursor queryCursor = queryRing.locate(ordinal);
+    queryRing.wait(queryCursor);
     auto attend = [&](const Dim &step, ValueRange state, bool isPartial) {
       Running running = Running::unpack(state);
       Fragment scores = softmax.loadBias(step * keys, keys, isPartial);
-      Value keyBuffer = keyRing.wait(ordinal * steps + step);
-      scores = computeScores(scores, queryBuffer, keyBuffer);
+      Ring::Cursor cursor = keyRing.locate(ordinal * steps + step);
+      keyRing.wait(cursor);
+      scores = computeScores(scores, queryRing.getOffset(queryCursor),
+                             keyRing.getOffset(cursor));
       if (isPartial)
         softmax.maskTail(scores, step * keys);
       softmax.apply(scores, running);
-      running.output =
-          addValues(softmax.narrow(scores), running.output, keyBuffer);
-      keyRing.release(ordinal * steps + step);
+      running.output = addValues(softmax.narrow(scores), running.output,
+                                 keyRing.getOffset(cursor));
+      keyRing.release(cursor);
       return running.pack();
     };
 
@@ -158,7 +164,7 @@ private:
     state = b.loop(steps - whole, state, [&](const Dim &, ValueRange current) {
       return attend(whole, current, true);
     });
-    queryRing.release(ordinal);
+    queryRing.release(queryCursor);
     softmax.writeOutput(Running::unpack(state));
   }
 

@@ -42,7 +42,7 @@ public:
                     threads);
     localRow = b.bind(isVectorKept ? thread % rowsPerBlock : thread / threads,
                       rowsPerBlock);
-    Dim row = b.getBlock(blocks) * rowsPerBlock + localRow;
+    Dim row = b.inOrder(b.getBlock(blocks), blocks) * rowsPerBlock + localRow;
     b.releaseNextKernel();
     b.awaitLastKernel();
     // Threads beyond the last row repeat it, since they must reach the

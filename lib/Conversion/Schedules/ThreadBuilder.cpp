@@ -91,6 +91,12 @@ Dim ThreadBuilder::getThread(int64_t count) {
   return bind(NVVM::ThreadIdXOp::create(*this, getI32Type()), count);
 }
 
+Dim ThreadBuilder::inOrder(const Dim &ordinal, const Dim &count) {
+  return bind(module->hasAttr(kernel::kBackwardsAttr) ? count - 1 - ordinal
+                                                      : ordinal,
+              count);
+}
+
 bool ThreadBuilder::isKnownToHost(const Dim &dim) const {
   bool isKnown = true;
   dim.walkSymbols([&](const Atom &x) { isKnown &= !symbols.contains(x.name); });
@@ -258,7 +264,8 @@ void ThreadBuilder::forEachInGrid(const Dim &count,
   }
   constexpr int64_t kThreads = 128;
   Dim blocks = ceilDiv(count, kThreads);
-  Dim first = getBlock(blocks) * kThreads, index = first + getThread(kThreads);
+  Dim first = inOrder(getBlock(blocks), blocks) * kThreads,
+      index = first + getThread(kThreads);
   releaseNextKernel();
   awaitLastKernel();
   when(isLess(index, count), [&] { body(bind(index, count)); });

@@ -33,6 +33,8 @@ public:
   Dim bind(const Dim &dim, const Dim &count);
   Dim getBlock(const Dim &count);
   Dim getThread(int64_t count);
+  /// Which of `count` pieces of work to do `ordinal`th.
+  Dim inOrder(const Dim &ordinal, const Dim &count);
 
   /// The value of `dim`, as an index, in another integer type, or as an `i1`.
   Scalar get(const Dim &dim);

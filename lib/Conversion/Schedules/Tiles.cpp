@@ -4,6 +4,7 @@
 #include "trt/Dialect/Kernel/Hopper.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::trt {
 
@@ -34,12 +35,9 @@ void Roles::run(function_ref<void()> barriers, function_ref<void()> producer,
     barriers();
     NVVM::FenceMbarrierInitOp::create(b);
   });
-  if (cluster > 1) {
-    arriveInCluster();
-    waitInCluster();
-  } else {
-    NVVM::Barrier0Op::create(b);
-  }
+  NVVM::Barrier0Op::create(b);
+  if (cluster > 1)
+    meetCluster();
   b.releaseNextKernel();
 
   bool shiftsRegisters = threads % kWarpgroup == 0;
@@ -74,8 +72,10 @@ void Roles::finish(const Dim &blocks) {
                 b.getI32IntegerAttr(static_cast<int32_t>(resident)));
 }
 
-void Roles::arriveInCluster() { NVVM::ClusterArriveOp::create(b, UnitAttr()); }
-void Roles::waitInCluster() { NVVM::ClusterWaitOp::create(b, UnitAttr()); }
+void Roles::meetCluster() {
+  NVVM::ClusterArriveRelaxedOp::create(b, UnitAttr());
+  NVVM::ClusterWaitOp::create(b, UnitAttr());
+}
 
 //===----------------------------------------------------------------------===//
 // Barriers and rings
@@ -90,13 +90,13 @@ void Barriers::initialize(int64_t arrivals) {
     NVVM::MBarrierInitOp::create(b, get(i), b.getI32(arrivals), Value());
 }
 
-void Barriers::wait(const Dim &index, const Dim &phase) {
+void Barriers::wait(const Dim &index, const Dim &phase, bool isRemote) {
   Scalar parity = b.getI32(phase);
-  buildEffectfulPTX(b, {},
-                    "{ .reg .pred done; again: "
-                    "mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
-                    "@!done bra again; }",
-                    "r,r,~{memory}",
+  std::string text = llvm::formatv(
+      "{{ .reg .pred done; again: mbarrier.try_wait.parity.acquire.{0}"
+      ".shared::cta.b64 done, [$0], $1; @!done bra again; }",
+      isRemote ? "cluster" : "cta");
+  buildEffectfulPTX(b, {}, text, "r,r,~{memory}",
                     {getAddress(b, get(index)), parity & parity.like(1)});
 }
 
@@ -129,26 +129,52 @@ void Ring::initialize(int64_t warpgroups) {
   empty.initialize(4 * warpgroups * sharers);
 }
 
-std::pair<Dim, Dim> Ring::getStageAndPhase(const Dim &step) {
+Ring::Cursor Ring::locate(const Dim &step) {
   Dim count = b.bind(step, Dim::symbol("unbounded"));
   return {b.bind(count % stages, stages), count / stages};
 }
 
-Ring::Slot Ring::acquire(const Dim &step) {
-  auto [stage, phase] = getStageAndPhase(step);
-  empty.wait(stage, phase - 1);
-  full.arriveExpecting(stage, stageBytes);
-  return {b.offset(buffers, stage * stageBytes), full.get(stage)};
+Ring::Cursor Ring::getPrevious(const Cursor &cursor) const {
+  Dim wraps = isEqual(cursor.stage, 0);
+  return {select(wraps, stages - 1, cursor.stage - 1), cursor.phase - wraps};
 }
 
-Value Ring::wait(const Dim &step) {
-  auto [stage, phase] = getStageAndPhase(step);
-  full.wait(stage, phase);
-  return b.offset(buffers, stage * stageBytes);
+ThreadBuilder::Values Ring::walk(
+    const Dim &first, const Dim &count, ValueRange state,
+    function_ref<ThreadBuilder::Values(const Dim &, const Cursor &, ValueRange)>
+        body) {
+  Cursor start = locate(first);
+  if (count == 1)
+    return body(0, start, state);
+  ThreadBuilder::Values all = state;
+  all.append({b.get(start.stage), b.get(start.phase)});
+  all = b.loop(count, all, [&](const Dim &i, ValueRange current) {
+    Cursor cursor{b.bind(current[state.size()], stages),
+                  b.bind(current.back(), Dim::symbol("unbounded"))};
+    ThreadBuilder::Values next = body(i, cursor, current.drop_back(2));
+    Dim wraps = isEqual(cursor.stage, stages - 1);
+    next.append({b.get(select(wraps, 0, cursor.stage + 1)),
+                 b.get(cursor.phase + wraps)});
+    return next;
+  });
+  all.pop_back_n(2);
+  return all;
 }
 
-void Ring::release(const Dim &step) {
-  Dim stage = getStageAndPhase(step).first;
+Ring::Slot Ring::getSlot(const Cursor &cursor) {
+  return {b.offset(buffers, getOffset(cursor)), full.get(cursor.stage)};
+}
+
+Ring::Slot Ring::acquire(const Cursor &cursor) {
+  empty.wait(cursor.stage, cursor.phase - 1);
+  full.arriveExpecting(cursor.stage, stageBytes);
+  return getSlot(cursor);
+}
+
+void Ring::wait(const Cursor &cursor) { full.wait(cursor.stage, cursor.phase); }
+
+void Ring::release(const Cursor &cursor) {
+  const Dim &stage = cursor.stage;
   b.when(isLess(roles.lane, sharers), [&] {
     sharers == 1 ? empty.arrive(stage) : empty.arriveAt(stage, roles.lane);
   });
@@ -199,15 +225,18 @@ void TileLoader::load(Ring::Slot slot, const Dim &offset, ArrayRef<Dim> corner,
       /*isCTAOnly=*/sharers == 1, nullptr, Value());
 }
 
-void storeInCluster(ThreadBuilder &b, Value address, const Dim &rank,
-                    ArrayRef<Value> values) {
-  SmallVector<Value> operands{getAddress(b, address), b.getI32(rank)};
+void sendToBlock(ThreadBuilder &b, const Dim &rank, Value address,
+                 Value barrier, ArrayRef<Value> values) {
+  SmallVector<Value> operands{b.getI32(rank), getAddress(b, address),
+                              getAddress(b, barrier)};
   llvm::append_range(operands, values);
-  buildEffectfulPTX(
-      b, {},
-      "{ .reg .b32 remote; mapa.shared::cluster.u32 remote, $0, $1; "
-      "st.shared::cluster.v4.f32 [remote], {$2, $3, $4, $5}; }",
-      "r,r,f,f,f,f,~{memory}", operands);
+  buildEffectfulPTX(b, {},
+                    "{ .reg .b32 data, done; "
+                    "mapa.shared::cluster.u32 data, $1, $0; "
+                    "mapa.shared::cluster.u32 done, $2, $0; "
+                    "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
+                    ".v4.f32 [data], {$3, $4, $5, $6}, [done]; }",
+                    "r,r,r,f,f,f,f,~{memory}", operands);
 }
 
 //===----------------------------------------------------------------------===//
@@ -239,7 +268,7 @@ SharedMatrix SharedMatrix::acrossDepth(ThreadBuilder &b, Value start,
   return {b, start, 128, depth * 128, int64_t{16} * 128};
 }
 
-Value SharedMatrix::getDescriptor(int64_t slice, int64_t offset) const {
+Value SharedMatrix::getDescriptor(int64_t slice, const Dim &offset) const {
   Scalar word = Scalar(b, low, /*isUnsigned=*/true) +
                 b.getI32((slice * sliceBytes + offset) / 16);
   return word.to(b.getI64Type()) |
@@ -249,7 +278,7 @@ Value SharedMatrix::getDescriptor(int64_t slice, int64_t offset) const {
 
 Fragment multiply(ThreadBuilder &b, ValueRange sums, ValueRange lhs,
                   const SharedMatrix &rhs, int64_t slice, Type type,
-                  bool accumulate, int64_t rhsOffset) {
+                  bool accumulate, const Dim &rhsOffset) {
   Value descriptor = rhs.getDescriptor(slice, rhsOffset);
   return kernel::MmaOp::create(b, sums.getTypes(), sums, lhs, descriptor,
                                makeScalar(b, b.getI1Type(), accumulate), type,

@@ -26,10 +26,8 @@ public:
            function_ref<void()> consumer);
   void finish(const Dim &blocks);
 
-  /// The two halves of a barrier across the cluster, for threads that still
-  /// run.
-  void arriveInCluster();
-  void waitInCluster();
+  /// A barrier for the cluster's threads that still run. It orders no memory.
+  void meetCluster();
 
   /// Of this thread: its warpgroup, its warp in that, its lane in that, and its
   /// block's place in the cluster.
@@ -50,7 +48,8 @@ public:
 
   void initialize(int64_t arrivals);
   Value get(const Dim &index) { return b.offset(memory, 8 * index); }
-  void wait(const Dim &index, const Dim &phase);
+  /// `isRemote` says that other blocks have written what the barrier guards.
+  void wait(const Dim &index, const Dim &phase, bool isRemote = false);
   void arrive(const Dim &index);
   /// Arrives on the barrier of another block of the cluster.
   void arriveAt(const Dim &index, const Dim &rank);
@@ -72,19 +71,36 @@ public:
   /// `warpgroups` of each block read each step.
   void initialize(int64_t warpgroups);
 
+  /// A step's buffer, and how often the ring has gone round before it.
+  struct Cursor {
+    Dim stage, phase;
+  };
+  Cursor locate(const Dim &step);
+  Cursor getPrevious(const Cursor &cursor) const;
+  /// A loop over `count` steps from `first` on, without a division in each.
+  ThreadBuilder::Values
+  walk(const Dim &first, const Dim &count, ValueRange state,
+       function_ref<ThreadBuilder::Values(const Dim &, const Cursor &,
+                                          ValueRange)>
+           body);
+
+  Value getStart() const { return buffers; }
+  Dim getOffset(const Cursor &cursor) const {
+    return cursor.stage * stageBytes;
+  }
+
   /// Where a step's copies go, and the barrier that they complete.
   struct Slot {
     Value buffer, barrier;
   };
+  Slot getSlot(const Cursor &cursor);
   /// For the producer: waits until the step's buffer is free.
-  Slot acquire(const Dim &step);
+  Slot acquire(const Cursor &cursor);
   /// For consumers: waits until the step's buffer is full, and frees it.
-  Value wait(const Dim &step);
-  void release(const Dim &step);
+  void wait(const Cursor &cursor);
+  void release(const Cursor &cursor);
 
 private:
-  std::pair<Dim, Dim> getStageAndPhase(const Dim &step);
-
   ThreadBuilder &b;
   Roles &roles;
   int64_t stages, stageBytes, sharers;
@@ -115,9 +131,10 @@ private:
   Value map;
 };
 
-/// Writes four floats to `address` in the shared memory of block `rank`.
-void storeInCluster(ThreadBuilder &b, Value address, const Dim &rank,
-                    ArrayRef<Value> values);
+/// Sends four floats to `address` in the shared memory of block `rank`, and
+/// counts their bytes on its `barrier`. Unlike a store, this needs no fence.
+void sendToBlock(ThreadBuilder &b, const Dim &rank, Value address,
+                 Value barrier, ArrayRef<Value> values);
 
 /// A matrix in shared memory, as tensor cores address it.
 class SharedMatrix {
@@ -129,7 +146,7 @@ public:
   static SharedMatrix acrossDepth(ThreadBuilder &b, Value start, int64_t depth);
 
   /// The descriptor of the `slice`th 32 bytes of the sum, `offset` bytes on.
-  Value getDescriptor(int64_t slice, int64_t offset = 0) const;
+  Value getDescriptor(int64_t slice, const Dim &offset) const;
   bool isTransposed() const { return sliceBytes != 32; }
 
 private:
@@ -145,7 +162,7 @@ private:
 /// of the warpgroup has the next 16 of the 64 rows.
 Fragment multiply(ThreadBuilder &b, ValueRange sums, ValueRange lhs,
                   const SharedMatrix &rhs, int64_t slice, Type type,
-                  bool accumulate = true, int64_t rhsOffset = 0);
+                  bool accumulate, const Dim &rhsOffset);
 /// Must come between other accesses to `registers` and products that use them.
 Fragment fenceRegisters(ThreadBuilder &b, ValueRange registers);
 /// Closes a group of products.

@@ -12,6 +12,9 @@
 namespace mlir::trt {
 namespace {
 
+/// An operand of up to this size stays in L2 beside the others.
+constexpr int64_t kCachedBytes = 16 << 20;
+
 /// A tile of the result, counted in tiles.
 struct Tile {
   Dims batch;
@@ -27,17 +30,19 @@ struct Unit {
 class WgmmaSchedule {
 public:
   WgmmaSchedule(kernel::WgmmaAttr schedule, ThreadBuilder &b, Emitter &emitter)
-      : b(b), schedule(schedule),
+      : b(b), emitter(emitter), schedule(schedule),
         op(*emitter.getSource().getOps<kernel::ProductOp>().begin()),
         type(getElementTypeOrSelf(op)), m(schedule.getM()), n(schedule.getN()),
         depth(static_cast<int64_t>(op.getDepth())),
         rowBytes(depth * kernel::getElementBytes(type)),
         blocksPerGroup(m / 64 / schedule.getGroups()),
         multicast(schedule.getMulticast()), split(schedule.getSplit()),
+        unroll(schedule.getUnroll()), stepBytes((m + n) * rowBytes),
         roles(b, schedule.getGroups() * schedule.getTeams(),
               schedule.getResident(), multicast * split),
-        ring(b, roles, schedule.getStages(), (m + n) * rowBytes, multicast),
-        turns(b, schedule.getTeams()), epilogue(b, emitter, op, roles.lane, n) {
+        ring(b, roles, schedule.getStages(), unroll * stepBytes, multicast),
+        turns(b, schedule.getTeams()), epilogue(b, emitter, op, roles.lane, n),
+        delivery(b, 1) {
     rowTiles = ceilDiv(op.getRows(), m * multicast);
     columnTiles = ceilDiv(op.getColumns(), n);
     tiles = product(op.getBatch()) * rowTiles * columnTiles;
@@ -47,12 +52,12 @@ public:
     Dim block = b.getBlock(clusters * multicast * split);
     cluster = b.bind(block / (multicast * split), clusters);
     ownTiles = clusters == tiles ? 1 : ceilDiv(tiles - cluster, clusters);
-    Dim total = op.getSteps();
-    firstStep = split > 1 ? total * roles.rank / split : 0;
-    steps = total.isMultipleOf(split)
-                ? total / split
-                : b.bind(total * (roles.rank + 1) / split - firstStep,
-                         ceilDiv(total, split) + 1);
+    Dim total = op.getSteps() / unroll;
+    firstRound = split > 1 ? total * roles.rank / split : 0;
+    rounds = total.isMultipleOf(split)
+                 ? total / split
+                 : b.bind(total * (roles.rank + 1) / split - firstRound,
+                          ceilDiv(total, split) + 1);
     if (split > 1)
       inbox = b.allocateShared(m * n * 4, 16);
   }
@@ -63,25 +68,33 @@ public:
           ring.initialize(schedule.getGroups());
           if (schedule.getTeams() > 1)
             turns.initialize(4 * schedule.getGroups());
+          if (split > 1) {
+            delivery.initialize(1);
+            delivery.arriveExpecting(0, m * n * 4);
+          }
         },
         [&] { produce(); }, [&] { consume(); });
     roles.finish(clusters * multicast * split);
   }
 
 private:
-  /// Tiles that run at once should share operands in L2. So a wide result is
-  /// walked in bands of columns, each from top to bottom.
+  /// Tiles that run at once should share operands in L2. So if the right
+  /// operand is large, the result is walked in bands of columns, each from top
+  /// to bottom.
   Tile getTile(const Dim &ordinal) {
     int64_t band = 8;
     while (band > 1 && !columnTiles.isMultipleOf(band))
       --band;
-    bool isBanded = band >= 4 && columnTiles.getRange().max > 12;
+    bool isBanded =
+        band >= 4 &&
+        (op.getColumns() * op.getSteps() * rowBytes).getRange().max >
+            kCachedBytes;
     Dims sizes = op.getBatch();
     size_t batchRank = sizes.size();
     sizes.append({isBanded ? columnTiles / band : 1, rowTiles,
                   isBanded ? band : columnTiles});
     Dims index =
-        delinearize(b.bind(cluster + ordinal * clusters, tiles), sizes);
+        delinearize(b.inOrder(cluster + ordinal * clusters, tiles), sizes);
     for (auto [x, size] : llvm::zip(index, sizes))
       x = b.bind(x, size);
     return {Dims(ArrayRef(index).take_front(batchRank)),
@@ -123,19 +136,25 @@ private:
                       depth, 64);
   }
 
+  /// The `j`th step of the `i`th round of this block.
+  Dim getStep(const Dim &i, int64_t j) {
+    return b.bind(firstRound + i, op.getSteps() / unroll) * unroll + j;
+  }
+
   /// Blocks that share the right operand each copy a part of it for all.
   void loadRight(TileLoader &loader, Ring::Slot slot, const Tile &tile,
-                 const Dim &step) {
+                 const Dim &round) {
     bool isTransposed = op.isRhsTransposed();
     int64_t width = isTransposed ? 64 : n / multicast;
-    for (int64_t first = 0; first < n; first += width * multicast) {
-      Dim offset = first + (multicast > 1 ? roles.rank * width : 0);
-      Dim column = tile.column * n + offset, k = step * depth;
-      loader.load(slot, (m + offset) * rowBytes,
-                  isTransposed ? getCorner(op.getRhsView(), tile, k, column)
-                               : getCorner(op.getRhsView(), tile, column, k),
-                  {}, multicast);
-    }
+    for (int64_t j : llvm::seq(unroll))
+      for (int64_t first = 0; first < n; first += width * multicast) {
+        Dim offset = first + (multicast > 1 ? roles.rank * width : 0);
+        Dim column = tile.column * n + offset, k = getStep(round, j) * depth;
+        loader.load(slot, j * stepBytes + (m + offset) * rowBytes,
+                    isTransposed ? getCorner(op.getRhsView(), tile, k, column)
+                                 : getCorner(op.getRhsView(), tile, column, k),
+                    {}, multicast);
+      }
   }
 
   /// The coordinates of the first tap of the window of a tile's first pixel.
@@ -154,9 +173,13 @@ private:
     return corner;
   }
 
-  void loadWindows(TileLoader &loader, Ring::Slot slot, const Tile &tile,
-                   const Dim &step) {
+  void loadLeft(TileLoader &loader, Ring::Slot slot, const Dim &place,
+                const Tile &tile, const Dim &step) {
     kernel::TapsAttr taps = op.getTapsAttr();
+    if (!taps)
+      return loader.load(
+          slot, place,
+          getCorner(op.getLhsView(), tile, tile.row * m, step * depth));
     Dim channels =
         op.getLhsView().getSizes().getDims().back() / op.getBatch()[0];
     Dims sizes(taps.getSizes().asArrayRef().begin(),
@@ -167,7 +190,51 @@ private:
     for (auto [offset, dilation] :
          llvm::zip(tap, taps.getDilations().asArrayRef()))
       offset *= dilation;
-    loader.load(slot, 0, corner, tap);
+    loader.load(slot, place, corner, tap);
+  }
+
+  /// While the last kernel still runs, a block fills its ring with weights, and
+  /// the blocks of a column of tiles pull the rest into L2 between them.
+  /// Returns the number of rounds that have their weights.
+  Dim fetchWeights(TileLoader &right) {
+    if (!emitter.isConstant(op.getRhs()) || op.isRhsTransposed())
+      return 0;
+    Tile tile = getTile(0);
+    Dim early = min(rounds, schedule.getStages());
+    b.loop(early, [&](const Dim &i) {
+      loadRight(right, ring.acquire({i, 0}), tile, i);
+    });
+
+    constexpr int64_t kMaxPrefetches = 32;
+    Dim stride = min(rowTiles, 16), turn = tile.row / multicast % stride;
+    Dim column =
+        tile.column * n + (multicast > 1 ? roles.rank * (n / multicast) : 0);
+    Dim count = ceilDiv((rounds - early) * unroll - turn, stride);
+    if (rounds != early)
+      b.loop(min(count, kMaxPrefetches), [&](const Dim &i) {
+        Dim step = (firstRound + early) * unroll + i * stride + turn;
+        right.prefetch(getCorner(op.getRhsView(), tile, column, step * depth));
+      });
+    return early;
+  }
+
+  /// For the epilogue's operands that are as large as the result, such as a
+  /// residual. Registers cannot hold enough of them to cover memory's latency.
+  std::vector<TileLoader> makeEpilogueLoaders() {
+    std::vector<TileLoader> loaders;
+    Dims sizes{op.getRows(), op.getColumns()};
+    if (product(op.getBatch()) != 1 || ownTiles == 1 ||
+        !sizes[1].isMultipleOf(8))
+      return loaders;
+    auto view = b.getAttr<kernel::ViewAttr>(
+        Dim(0), b.getAttr<ShapeAttr>(ArrayRef<Dim>(sizes)),
+        b.getAttr<ShapeAttr>(ArrayRef<Dim>(getDenseStrides(sizes))));
+    for (Value input : emitter.getSource().getArguments())
+      if (getElementTypeOrSelf(input) == type &&
+          product(getDims(input)) == product(sizes) &&
+          llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>))
+        loaders.push_back(makeLoader(input, view, m, n));
+    return loaders;
   }
 
   void produce() {
@@ -178,38 +245,25 @@ private:
     TileLoader right = makeRightLoader();
     left.prefetchMap();
     right.prefetchMap();
-    if (op.getInterleaved()) {
-      // While the last kernel still runs, the blocks of a column of tiles pull
-      // its weights into L2 between them.
-      constexpr int64_t kMaxPrefetches = 32;
-      Tile tile = getTile(0);
-      Dim turn = tile.row / multicast, stride = min(rowTiles, 16);
-      Dim column =
-          tile.column * n + (multicast > 1 ? roles.rank * (n / multicast) : 0);
-      b.when(isLess(turn, stride), [&] {
-        b.loop(min(ceilDiv(steps - turn, stride), kMaxPrefetches),
-               [&](const Dim &i) {
-                 right.prefetch(
-                     getCorner(op.getRhsView(), tile, column,
-                               (firstStep + i * stride + turn) * depth));
-               });
-      });
-    }
+    std::vector<TileLoader> residuals = makeEpilogueLoaders();
+    Dim early = fetchWeights(right);
     b.awaitLastKernel();
 
     b.loop(ownTiles, [&](const Dim &ordinal) {
       Tile tile = getTile(ordinal);
-      b.loop(steps, [&](const Dim &i) {
-        Ring::Slot slot = ring.acquire(ordinal * steps + i);
-        Dim step = b.bind(firstStep + i, op.getSteps());
-        if (op.getTaps())
-          loadWindows(left, slot, tile, step);
-        else
-          left.load(
-              slot, 0,
-              getCorner(op.getLhsView(), tile, tile.row * m, step * depth));
-        loadRight(right, slot, tile, step);
-      });
+      Dim base = ordinal * rounds;
+      ring.walk(base, rounds, {},
+                [&](const Dim &i, const Ring::Cursor &cursor, ValueRange) {
+                  Ring::Slot slot = ring.getSlot(cursor);
+                  b.when(isLessEqual(early, base + i), [&] {
+                    loadRight(right, ring.acquire(cursor), tile, i);
+                  });
+                  for (int64_t j : llvm::seq(unroll))
+                    loadLeft(left, slot, j * stepBytes, tile, getStep(i, j));
+                  return Fragment();
+                });
+      for (TileLoader &loader : residuals)
+        loader.prefetch({tile.row * m, tile.column * n});
     });
   }
 
@@ -220,38 +274,44 @@ private:
     Dim length = op.getRhsView().getSizes().getDims().back();
     int64_t slices = llvm::divideCeil(std::min(length.getRange().max, depth),
                                       depth * 32 / rowBytes);
-    Dim base = ordinal * steps;
-    Fragment zeros(blocksPerGroup * n / 2, makeScalar(b, b.getF32Type(), 0));
-    Fragment sums = b.loop(steps, zeros, [&](const Dim &i, ValueRange state) {
-      Value buffer = ring.wait(base + i),
-            rightStart = b.offset(buffer, m * rowBytes);
-      auto left = SharedMatrix::alongDepth(
-          b, b.offset(buffer, group * blocksPerGroup * 64 * rowBytes),
-          rowBytes);
-      auto right = op.isRhsTransposed()
-                       ? SharedMatrix::acrossDepth(b, rightStart, depth)
-                       : SharedMatrix::alongDepth(b, rightStart, rowBytes);
+    Value rightStart = b.offset(ring.getStart(), m * rowBytes);
+    auto left = SharedMatrix::alongDepth(
+        b, b.offset(ring.getStart(), group * blocksPerGroup * 64 * rowBytes),
+        rowBytes);
+    auto right = op.isRhsTransposed()
+                     ? SharedMatrix::acrossDepth(b, rightStart, depth)
+                     : SharedMatrix::alongDepth(b, rightStart, rowBytes);
+    auto multiplyRound = [&](const Dim &i, const Ring::Cursor &cursor,
+                             ValueRange state) {
+      ring.wait(cursor);
       Fragment next = fenceRegisters(b, state);
-      for (int64_t slice : llvm::seq(slices))
+      for (int64_t j : llvm::seq(unroll * slices))
         for (int64_t block : llvm::seq(blocksPerGroup)) {
+          Dim offset = ring.getOffset(cursor) + j / slices * stepBytes;
           auto part = MutableArrayRef(next).slice(block * n / 2, n / 2);
-          llvm::copy(multiply(b, part,
-                              left.getDescriptor(slice, block * 64 * rowBytes),
-                              right, slice, type),
-                     part.begin());
+          Value rows =
+              left.getDescriptor(j % slices, offset + block * 64 * rowBytes);
+          llvm::copy(
+              multiply(b, part, rows, right, j % slices, type, true, offset),
+              part.begin());
         }
       commitProducts(b);
       b.when(isLess(0, i), [&] {
         awaitProducts(b, {}, 1);
-        ring.release(base + i - 1);
+        ring.release(ring.getPrevious(cursor));
       });
       return next;
-    });
+    };
+    Dim base = ordinal * rounds;
+    Fragment zeros(blocksPerGroup * n / 2, makeScalar(b, b.getF32Type(), 0));
+    Fragment sums = ring.walk(base, rounds, zeros, multiplyRound);
     if (schedule.getTeams() > 1)
       b.when(isEqual(roles.lane, 0),
              [&] { turns.arrive((team + 1) % schedule.getTeams()); });
     sums = awaitProducts(b, sums);
-    b.when(isLess(0, steps), [&] { ring.release(base + steps - 1); });
+    if (ownTiles != 1)
+      b.when(isLess(0, rounds),
+             [&] { ring.release(ring.locate(base + rounds - 1)); });
     return sums;
   }
 
@@ -280,9 +340,8 @@ private:
             tile.column * n + unit.chunk * 32};
   }
 
-  void preloadUnit(const Tile &tile, int64_t ordinal) {
-    if (ordinal < countUnits())
-      epilogue.preload(getPlace(tile, getUnit(ordinal), getWarp()));
+  void preloadUnit(const Tile &tile, const Unit &unit, const Dim &warp) {
+    epilogue.preload(getPlace(tile, unit, warp));
   }
 
   void finishUnit(const Tile &tile, const Unit &unit, const Dim &warp,
@@ -302,13 +361,16 @@ private:
     int64_t ahead = std::clamp<int64_t>(
         spare / (4 * epilogue.countVectorOperands() + 4), 0, 8);
     Tile tile = getTile(ordinal);
-    for (int64_t unit : llvm::seq(ahead))
-      preloadUnit(tile, unit);
+    auto preload = [&](int64_t unit) {
+      if (unit < countUnits())
+        preloadUnit(tile, getUnit(unit), getWarp());
+    };
+    llvm::for_each(llvm::seq(ahead), preload);
     if (schedule.getTeams() > 1)
       turns.wait(team, turn - isEqual(team, 0));
     Fragment sums = multiplyTile(ordinal);
     for (int64_t unit : llvm::seq(countUnits())) {
-      preloadUnit(tile, unit + ahead);
+      preload(unit + ahead);
       finishUnit(tile, getUnit(unit), getWarp(), getSums(sums, unit));
     }
   }
@@ -318,38 +380,44 @@ private:
   /// them in a fixed order.
   void computeSplitTile() {
     Tile tile = getTile(0);
-    Fragment sums = multiplyTile(0);
     int64_t warps = 4 * schedule.getGroups(), pieces = countUnits() * warps;
     int64_t share = pieces / split;
+    auto getPiece = [&](int64_t first) {
+      return b.bind(min(first + getWarp(), share - 1) * split + roles.rank,
+                    pieces);
+    };
+    for (int64_t first = 0; first < std::min(share, 4 * warps); first += warps)
+      preloadUnit(tile, getUnit(getPiece(first) / warps),
+                  getPiece(first) % warps);
+    Fragment sums = multiplyTile(0);
+
     auto vectorType = VectorType::get(4, b.getF32Type());
     auto address = [&](const Dim &from, const Dim &piece, int64_t half) {
-      return b.offset(inbox,
-                      ((from * share + piece) * 2 + half) * 32 + roles.lane,
-                      vectorType);
+      return b.offset(
+          inbox, ((from * share + piece / split) * 2 + half) * 32 + roles.lane,
+          vectorType);
     };
     for (int64_t unit : llvm::seq(countUnits())) {
       Dim piece = unit * warps + getWarp();
       Fragment values = getSums(sums, unit);
       for (int64_t half : {0, 1})
-        storeInCluster(b, address(roles.rank, piece / split, half),
-                       piece % split, ArrayRef(values).slice(4 * half, 4));
+        sendToBlock(b, piece % split, address(roles.rank, piece, half),
+                    delivery.get(0), ArrayRef(values).slice(4 * half, 4));
     }
-    roles.arriveInCluster();
-    roles.waitInCluster();
+    delivery.wait(0, 0, /*isRemote=*/true);
 
     for (int64_t first = 0; first < share; first += warps)
       b.when(isLess(first + getWarp(), share), [&] {
-        Dim own = first + getWarp(),
-            piece = b.bind(own * split + roles.rank, pieces);
+        Dim piece = getPiece(first);
         Fragment values;
         for (int64_t half : {0, 1}) {
-          Value total =
-              LLVM::LoadOp::create(b, vectorType, address(0, own, half), 16);
+          auto load = [&](int64_t from) -> Value {
+            return LLVM::LoadOp::create(b, vectorType,
+                                        address(from, piece, half), 16);
+          };
+          Value total = load(0);
           for (int64_t from : llvm::seq<int64_t>(1, split))
-            total = LLVM::FAddOp::create(
-                b, total,
-                LLVM::LoadOp::create(b, vectorType, address(from, own, half),
-                                     16));
+            total = LLVM::FAddOp::create(b, total, load(from));
           for (int64_t i : llvm::seq(4))
             values.push_back(
                 LLVM::ExtractElementOp::create(b, total, b.getI32(i)));
@@ -368,28 +436,31 @@ private:
       return computeSplitTile();
     b.loop(ceilDiv(ownTiles - team, teams),
            [&](const Dim &turn) { computeTile(turn * teams + team, turn); });
-    if (multicast > 1) {
-      // The other block may still signal this one's barriers.
-      roles.arriveInCluster();
-      roles.waitInCluster();
-    }
+    // The other block may still signal this one's barriers.
+    if (multicast > 1)
+      roles.meetCluster();
   }
 
   ThreadBuilder &b;
+  Emitter &emitter;
   kernel::WgmmaAttr schedule;
   kernel::ProductOp op;
   Type type;
-  int64_t m, n, depth, rowBytes, blocksPerGroup, multicast, split;
+  int64_t m, n, depth, rowBytes, blocksPerGroup, multicast, split, unroll,
+      stepBytes;
   Roles roles;
   Ring ring;
   /// Passes the tensor cores from team to team. It also keeps a team from
   /// waiting on the ring more than a phase ahead, which parity cannot tell.
   Barriers turns;
   Epilogue epilogue;
+  /// Where the parts of a split sum arrive, and the barrier that counts them.
+  Barriers delivery;
   Value inbox;
   Dim rowTiles, columnTiles, tiles, clusters;
-  /// This block's cluster, and its number of tiles and part of the sum.
-  Dim cluster, ownTiles, firstStep, steps;
+  /// This block's cluster, and its number of tiles, and its part of the sum in
+  /// rounds of `unroll` steps.
+  Dim cluster, ownTiles, firstRound, rounds;
   Dim team, group;
 };
 

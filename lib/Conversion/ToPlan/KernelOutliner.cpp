@@ -17,6 +17,8 @@ ModuleOp KernelOutliner::outline(kernel::FusionOp fusion,
   (*kernel)->setAttr(kernel::kTargetAttr,
                      b.getStringAttr(kernel::getTarget(fusion)));
   (*kernel)->setAttr(kernel::kScheduleAttr, fusion.getScheduleAttr());
+  if (Attribute backwards = fusion->getAttr(kernel::kBackwardsAttr))
+    (*kernel)->setAttr(kernel::kBackwardsAttr, backwards);
 
   b.setInsertionPointToEnd(kernel->getBody());
   Operation *root = fusion.getRoot();

@@ -24,6 +24,8 @@ constexpr StringLiteral kScheduleAttr = "kernel.schedule";
 constexpr StringLiteral kLaunchAttr = "kernel.launch";
 /// On a kernel's module: the condition under which its indices do not overflow.
 constexpr StringLiteral kFitsAttr = "kernel.fits";
+/// On a fusion or its kernel's module: work from the last element to the first.
+constexpr StringLiteral kBackwardsAttr = "kernel.backwards";
 /// The name of the function in every scheduled kernel.
 constexpr StringLiteral kEntryPoint = "kernel";
 /// On a kernel's argument or result that is not dense.
