@@ -24,12 +24,15 @@ static void cleanUp(OpPassManager &pm) {
 void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   OpPassManager &network = pm.nest<func::FuncOp>();
   network.addPass(createSpecializeShapesPass());
+  network.addPass(createNormalizeControlFlowPass());
   network.addPass(createInsertAssertsPass());
   cleanUp(network);
+  network.addPass(createHoistInvariantsPass());
   network.addPass(createRaiseIdiomsPass());
   network.addPass(createMergeSiblingsPass());
   if (precision != Precision::FP32)
     network.addPass(createNarrowPrecisionPass({precision == Precision::BF16}));
+  network.addPass(createCarryCastsPass());
   network.addPass(createPropagateLayoutPass());
   cleanUp(network);
 }
@@ -40,8 +43,10 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32) {
   network.addPass(createRaiseAttentionPass());
   network.addPass(createSinkBroadcastsPass());
   network.addPass(createPrepareContractionsPass({tf32}));
+  network.addPass(createHoistInvariantsPass());
   cleanUp(network);
   pm.addPass(createSplitWeightsPass());
+  pm.addNestedPass<func::FuncOp>(createSinkViewsPass());
   pm.addNestedPass<func::FuncOp>(createFusePass());
   pm.addNestedPass<func::FuncOp>(createChooseSchedulesPass());
 }

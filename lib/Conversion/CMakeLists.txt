@@ -19,5 +19,6 @@ trt_add_library(TRTConversion
   ToLinalg/Roots.cpp
   ToPlan/ConvertToPlan.cpp
   ToPlan/KernelOutliner.cpp
+  ToPlan/LoopMemory.cpp
   LINK TRTKernelDialect TRTPlanDialect MLIRFuncDialect MLIRLinalgDialect
        MLIRLLVMDialect MLIRMathDialect MLIRNVVMDialect MLIRPass MLIRSCFDialect)

@@ -61,13 +61,17 @@ Segment Interpreter::advance(std::span<const int64_t> values) {
   }
 
   Segment segment;
+  size_t trips = 0;
   while (!frames.empty() && !pendingReadBack) {
     Frame &frame = frames.back();
-    if (frame.body && frame.next < frame.body->size())
+    if (frame.body && frame.next < frame.body->size()) {
       evaluate(*frame.body->Get(frame.next++), segment);
-    else
+    } else {
+      trips += frame.isHead;
       leaveFrame();
-    if (segment.commands.size() + segment.allocations.size() > kMaxSegmentSize)
+    }
+    if (std::max(trips, segment.commands.size() + segment.allocations.size()) >
+        kMaxSegmentSize)
       fail("a loop takes more than ", kMaxSegmentSize, " steps");
   }
 

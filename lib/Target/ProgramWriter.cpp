@@ -5,6 +5,7 @@
 #include "trt/Dialect/TRT/Constants.h"
 
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <unordered_map>
 
@@ -26,24 +27,32 @@ public:
       program.triple = getHostTriple();
       program.cpu = getHostCPU();
     }
-    for (Operation &op : *source.getBody()) {
-      TypeSwitch<Operation *>(&op)
-          .Case<plan::InputOp, plan::OutputOp, plan::ConstantOp, plan::WeightOp,
-                plan::AllocateOp, plan::AliasOp, plan::ReleaseOp, plan::CopyOp,
-                plan::LaunchOp, plan::AssertOp, plan::ReadBackOp>(
-              [&](auto typed) { write(typed); });
-      if (!unboundSymbol.empty())
-        return emitError(op.getLoc(), "no input defines the size ")
-               << unboundSymbol;
-    }
+    write(*source.getBody());
+    if (culprit)
+      return emitError(culprit->getLoc(), "no input defines the size ")
+             << unboundSymbol;
     return std::make_unique<schema::ProgramT>(std::move(program));
   }
 
 private:
+  using Instructions = std::vector<std::unique_ptr<schema::InstructionT>>;
+
+  void write(Block &block) {
+    for (Operation &op : block) {
+      TypeSwitch<Operation *>(&op)
+          .Case<plan::InputOp, plan::OutputOp, plan::ConstantOp, plan::WeightOp,
+                plan::AllocateOp, plan::AliasOp, plan::ReleaseOp, plan::CopyOp,
+                plan::LaunchOp, plan::AssertOp, plan::ReadBackOp, plan::IfOp,
+                plan::WhileOp>([&](auto typed) { write(typed); });
+      if (!culprit && !unboundSymbol.empty())
+        culprit = &op;
+    }
+  }
+
   template <typename Instruction>
   void append(Instruction instruction) {
-    program.body.push_back(std::make_unique<schema::InstructionT>());
-    program.body.back()->operation.Set(std::move(instruction));
+    instructions->push_back(std::make_unique<schema::InstructionT>());
+    instructions->back()->operation.Set(std::move(instruction));
   }
 
   //===--- Registers ------------------------------------------------------===//
@@ -206,9 +215,97 @@ private:
     std::vector<uint32_t> results = addScalars(op.getSymbols().size());
     append(schema::ReadBackT{.buffer = getBuffer(op.getBuffer()),
                              .results = results});
-    for (auto [dim, result] : llvm::zip(op.getSymbols(), results))
+    bind(op.getSymbols(), results);
+  }
+
+  void bind(ArrayRef<Dim> dims, ArrayRef<uint32_t> registers) {
+    for (auto [dim, scalar] : llvm::zip_equal(dims, registers))
       if (const Atom *symbol = dim.getSymbol())
-        symbols[symbol->name] = result;
+        symbols[symbol->name] = scalar;
+  }
+
+  //===--- Control flow ---------------------------------------------------===//
+
+  /// Lets `fill` append to `body`. The scalars that it computes are forgotten,
+  /// since a body may not run, or run with other values of its symbols.
+  void nest(Instructions &body, function_ref<void()> fill) {
+    llvm::SaveAndRestore target(instructions, &body);
+    llvm::SaveAndRestore knownScalars(scalars);
+    llvm::SaveAndRestore knownSymbols(symbols);
+    fill();
+  }
+
+  /// Moves all at once, so that sources may be among the targets.
+  void move(ArrayRef<uint32_t> sources, ArrayRef<uint32_t> targets,
+            uint32_t &registerCount,
+            function_ref<void(uint32_t, uint32_t)> moveOne) {
+    SmallVector<uint32_t> staged(sources);
+    for (auto [i, source] : llvm::enumerate(staged))
+      if (llvm::is_contained(targets.take_front(i), source)) {
+        moveOne(source, registerCount);
+        source = registerCount++;
+      }
+    for (auto [source, target] : llvm::zip_equal(staged, targets))
+      if (source != target)
+        moveOne(source, target);
+  }
+
+  std::vector<uint32_t> getBuffers(ValueRange values) {
+    std::vector<uint32_t> registers;
+    for (Value buffer : values)
+      registers.push_back(getBuffer(buffer));
+    return registers;
+  }
+
+  /// Gives the results of `op` and the registers of its symbols new values.
+  void assign(Operation *op, ArrayRef<uint32_t> registers, ValueRange values,
+              ArrayRef<Dim> dims) {
+    uint32_t zero = getScalar(0);
+    std::vector<uint32_t> targets = getBuffers(op->getResults());
+    move(getBuffers(values), targets, program.buffer_count,
+         [&](uint32_t from, uint32_t to) {
+           append(schema::AliasT{.buffer = to, .source = from, .offset = zero});
+         });
+    move(getScalars(dims), registers, program.scalar_count,
+         [&](uint32_t from, uint32_t to) {
+           append(schema::MoveT{.result = to, .source = from});
+         });
+  }
+
+  void writeRegion(Region &region, ArrayRef<uint32_t> registers,
+                   Instructions &body) {
+    nest(body, [&] {
+      write(region.front());
+      auto yield = cast<plan::YieldOp>(region.front().back());
+      assign(region.getParentOp(), registers, yield.getBuffers(),
+             yield.getDims());
+      for (Value buffer : yield.getBuffers())
+        if (buffer.getDefiningOp() && buffer.getParentRegion() == &region)
+          append(schema::ReleaseT{.buffer = getBuffer(buffer)});
+    });
+  }
+
+  void write(plan::IfOp op) {
+    std::vector<uint32_t> registers = addScalars(op.getSymbols().size());
+    schema::IfT branch;
+    branch.condition = getScalar(op.getCondition());
+    writeRegion(op.getThenRegion(), registers, branch.then_body);
+    writeRegion(op.getElseRegion(), registers, branch.else_body);
+    append(std::move(branch));
+    bind(op.getSymbols(), registers);
+  }
+
+  void write(plan::WhileOp op) {
+    std::vector<uint32_t> registers = addScalars(op.getSymbols().size());
+    assign(op, registers, op.getInits(), op.getInitialDims());
+    for (auto [argument, result] :
+         llvm::zip_equal(op.getBody()->getArguments(), op.getResults()))
+      buffers.try_emplace(argument, getBuffer(result));
+    bind(op.getSymbols(), registers);
+    schema::WhileT loop;
+    nest(loop.head, [&] { loop.condition = getScalar(op.getCondition()); });
+    writeRegion(op.getRegion(), registers, loop.body);
+    append(std::move(loop));
   }
 
   //===--- Launches -------------------------------------------------------===//
@@ -310,10 +407,13 @@ private:
   PlanWriter &plan;
 
   schema::ProgramT program;
+  Instructions *instructions = &program.body;
   DenseMap<Value, uint32_t> buffers;
   std::unordered_map<Dim, uint32_t, DimHash> scalars;
   llvm::StringMap<uint32_t> symbols, kernelIndices;
   std::string unboundSymbol;
+  /// The first op that uses a symbol which nothing binds.
+  Operation *culprit = nullptr;
 };
 
 } // namespace

@@ -3,8 +3,10 @@ trt_add_library(TRTTransforms
   FormFusions.cpp
   FusionGroups.cpp
   InsertAsserts.cpp
+  LoopMotion.cpp
   MergeSiblings.cpp
   NarrowPrecision.cpp
+  NormalizeControlFlow.cpp
   PrepareContractions.cpp
   PropagateLayout.cpp
   RaiseAttention.cpp

@@ -37,7 +37,8 @@ public:
                               return copies.lookup(x);
                             }));
 
-    builder.setInsertionPoint(members.front());
+    builder.setInsertionPoint(kernel::isRoot(members.front()) ? members.front()
+                                                              : members.back());
     auto fusion = kernel::FusionOp::create(
         builder, location, ValueRange(results).getTypes(), inputs, nullptr);
     fusion.getRegion().push_back(body.release());

@@ -115,6 +115,38 @@ FusionGroups::Demand FusionGroups::getDemand(Operation *op) const {
   return demand;
 }
 
+/// The state of a recurrent cell is several tensors of one shape, which follow
+/// from each other. One kernel, at the place of the last, can store them all.
+bool FusionGroups::joinYieldedMap(Operation *op, const Demand &demand) {
+  auto isYielded = [](Operation *member) {
+    return member->hasTrait<Pointwise>() &&
+           llvm::any_of(member->getUsers(), [&](Operation *user) {
+             return isa<YieldOp>(user) && user->getBlock() == member->getBlock();
+           });
+  };
+  if (!isYielded(op) || demand.isReread)
+    return false;
+  for (auto [index, group] : llvm::enumerate(groups)) {
+    auto isOwn = [&](size_t other) { return other == index; };
+    auto canWait = [&](Operation *user) {
+      return user == op->getBlock()->getTerminator() || isInlined(user) ||
+             owners.contains(user);
+    };
+    if (group.empty() || group.size() >= kMaxEpilogue ||
+        !isYielded(group.front()) ||
+        getDims(group.front()->getResult(0)) != getDims(op->getResult(0)) ||
+        !llvm::all_of(demand.groups, isOwn) ||
+        !llvm::all_of(op->getUses(), [&](OpOperand &use) {
+          return canWait(use.getOwner()) && !kernel::needsMemory(use);
+        }))
+      continue;
+    owners[op] = index;
+    group.insert(group.begin(), op);
+    return true;
+  }
+  return false;
+}
+
 void FusionGroups::placeProducers(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
     if (!isFusible(&op))
@@ -132,6 +164,8 @@ void FusionGroups::placeProducers(Block &block) {
 
     // A reshape of memory is the same memory, and stays outside of any kernel.
     if (demand.needsMemory && isa<ReshapeOp>(op))
+      continue;
+    if (joinYieldedMap(&op, demand))
       continue;
     bool isFree = isa<ViewOpInterface>(op) || isWideningCast(&op) ||
                   op.getNumOperands() == 0 || getSplatValue(op.getResult(0));

@@ -12,6 +12,7 @@ namespace mlir::trt {
 /// Each root starts a group, and pointwise ops that follow it element by
 /// element join as its epilogue. Any other op is computed inside the groups
 /// that use it, unless that would repeat work; then it starts a group too.
+/// Pointwise ops that a region yields share a group where they can.
 class FusionGroups {
 public:
   explicit FusionGroups(Block &block);
@@ -40,6 +41,7 @@ private:
   void startGroup(Operation *op);
   void attachEpilogues(Block &block);
   void placeProducers(Block &block);
+  bool joinYieldedMap(Operation *op, const Demand &demand);
   Demand getDemand(Operation *op) const;
 
   SmallVector<SmallVector<Operation *>> groups;

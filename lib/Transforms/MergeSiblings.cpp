@@ -32,7 +32,7 @@ Sibling withBias(MatMulOp op, ConstantAnalysis &constants) {
   auto add =
       op->hasOneUse() ? dyn_cast<ElementwiseOp>(*op->user_begin()) : nullptr;
   if (add && add.getKind() == ElementwiseKind::add &&
-      add.getType() == op.getType()) {
+      add.getType() == op.getType() && add->getBlock() == op->getBlock()) {
     Value bias = add.getLhs() == op ? add.getRhs() : add.getLhs();
     if (constants.isConstant(bias) && hasTrueRank(bias, 1) &&
         getDims(bias).back() == getDims(op).back())

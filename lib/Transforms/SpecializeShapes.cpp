@@ -47,6 +47,11 @@ static void nameUnnamedSizes(func::FuncOp network) {
   for (Value input : network.getArguments())
     reserve(getDims(input));
   network.walk([&](ReadDimsOp op) { reserve(op.getSymbols()); });
+  network.walk([&](IfOp op) { reserve(op.getSymbols()); });
+  network.walk([&](LoopOp op) {
+    reserve(op.getSymbols());
+    reserve({op.getIndex(), op.getTrips().value_or(0)});
+  });
 
   for (BlockArgument input : network.getArguments()) {
     if (isa_and_present<ShapeAttr>(
@@ -199,16 +204,127 @@ static LogicalResult specializeAttributes(Operation *op,
   return success();
 }
 
+static LogicalResult bind(ArrayRef<Dim> symbols, ArrayRef<Dim> values,
+                          Bindings &bindings, Location location) {
+  for (auto [symbol, value] : llvm::zip_equal(symbols, values))
+    if (!bindings.try_emplace(symbol.getSymbol()->name, value).second)
+      return emitError(location)
+             << "expected a new symbol, got " << symbol.str();
+  return success();
+}
+
+static LogicalResult specializeOp(Operation *op, Bindings &bindings);
+
+static LogicalResult specializeBlock(Block &block, Bindings &bindings) {
+  for (Operation &op : llvm::make_early_inc_range(block))
+    if (failed(specializeOp(&op, bindings)))
+      return failure();
+  return success();
+}
+
+static LogicalResult specializeTypes(ValueRange values,
+                                     const Bindings &bindings) {
+  return success(llvm::all_of(values, [&](Value value) {
+    return succeeded(specializeType(value, bindings));
+  }));
+}
+
+/// Replaces `op` by `branch`. The other one need not suit the shapes.
+static LogicalResult keepBranch(IfOp op, Block &branch, Bindings &bindings) {
+  auto yield = cast<YieldOp>(branch.back());
+  if (failed(specializeBlock(branch, bindings)) ||
+      failed(bind(op.getSymbols(), yield.getDims(), bindings, op.getLoc())))
+    return failure();
+  op.replaceAllUsesWith(yield.getValues());
+  yield.erase();
+  op->getBlock()->getOperations().splice(op->getIterator(),
+                                         branch.getOperations());
+  op.erase();
+  return success();
+}
+
+static LogicalResult specializeIf(IfOp op, Bindings &bindings) {
+  FailureOr<Dims> condition =
+      substitute(op.getCondition(), bindings, op.getLoc());
+  if (failed(condition))
+    return failure();
+  if (condition->front().isConstant())
+    return keepBranch(op, *op.getBody(condition->front() == 0), bindings);
+  op.setCondition(condition->front());
+  for (Region &branch : op->getRegions())
+    if (Bindings inner = bindings;
+        failed(specializeBlock(branch.front(), inner)))
+      return failure();
+
+  // The branches may now agree on a size, or at least bound it.
+  Dims values, symbols, firsts, seconds;
+  auto first = cast<YieldOp>(op.getBody(0)->back());
+  auto second = cast<YieldOp>(op.getBody(1)->back());
+  for (auto [symbol, a, b] :
+       llvm::zip_equal(op.getSymbols(), first.getDims(), second.getDims())) {
+    Interval x = a.getRange(), y = b.getRange(), stated = symbol.getRange();
+    Interval range{std::max(std::min(x.min, y.min), stated.min),
+                   std::min(std::max(x.max, y.max), stated.max)};
+    values.push_back(a == b && a.isConstant()
+                         ? a
+                         : Dim::symbol(symbol.getSymbol()->name, range));
+    if (values.back().isConstant())
+      continue;
+    symbols.push_back(values.back());
+    firsts.push_back(a);
+    seconds.push_back(b);
+  }
+  if (failed(bind(op.getSymbols(), values, bindings, op.getLoc())))
+    return failure();
+  op.setSymbols(symbols);
+  first.setDims(firsts);
+  second.setDims(seconds);
+  return specializeTypes(op.getResults(), bindings);
+}
+
+static LogicalResult specializeLoop(LoopOp op, Bindings &bindings) {
+  // Each clause is checked against the symbols that it may see.
+  Location location = op.getLoc();
+  Dims symbols(op.getSymbols());
+  FailureOr<Dims> count =
+      substitute(op.getCount().value_or(Interval::kMax), bindings, location);
+  if (failed(count) ||
+      failed(substitute(op.getInitialDims(), bindings, location)))
+    return failure();
+  if (op.getTrips())
+    symbols.push_back(*op.getTrips());
+  if (failed(bind(symbols, symbols, bindings, location)) ||
+      failed(substitute(op.getCondition().value_or(1), bindings, location)))
+    return failure();
+
+  // The index must stay a symbol, even if it has only one value.
+  int64_t most = count->front().getRange().max;
+  Dim index = Dim::symbol(
+      op.getIndex().getSymbol()->name,
+      {0, most == Interval::kMax ? most : std::max<int64_t>(most, 2) - 1});
+  Bindings inner = bindings;
+  return failure(
+      failed(bind(index, index, inner, location)) ||
+      failed(specializeAttributes(op, inner)) ||
+      failed(specializeTypes(op.getBody()->getArguments(), inner)) ||
+      failed(specializeBlock(*op.getBody(), inner)) ||
+      failed(specializeTypes(op.getResults(), bindings)));
+}
+
 static LogicalResult specializeOp(Operation *op, Bindings &bindings) {
-  if (auto read = dyn_cast<ReadDimsOp>(op))
-    for (const Dim &symbol : read.getSymbols())
-      if (!bindings.try_emplace(symbol.getSymbol()->name, symbol).second)
-        return emitError(op->getLoc())
-               << "expected a new symbol, got " << symbol.str();
+  if (auto branch = dyn_cast<IfOp>(op))
+    return specializeIf(branch, bindings);
+  if (auto loop = dyn_cast<LoopOp>(op))
+    return specializeLoop(loop, bindings);
+  if (auto read = dyn_cast<ReadDimsOp>(op);
+      read && failed(bind(read.getSymbols(), read.getSymbols(), bindings,
+                          op->getLoc())))
+    return failure();
   if (failed(specializeAttributes(op, bindings)))
     return failure();
   if (auto assertion = dyn_cast<AssertOp>(op);
-      assertion && assertion.getCondition() == 0)
+      assertion && assertion.getCondition() == 0 &&
+      isa<func::FuncOp>(op->getParentOp()))
     return emitError(op->getLoc(), assertion.getMessage());
 
   auto layer = dyn_cast<ShapeRuleOpInterface>(op);
@@ -261,9 +377,8 @@ LogicalResult trt::specializeShapes(func::FuncOp network,
       return failure();
   }
   Block &body = network.front();
-  for (Operation &op : body)
-    if (failed(specializeOp(&op, bindings)))
-      return failure();
+  if (failed(specializeBlock(body, bindings)))
+    return failure();
 
   network.setFunctionType(
       FunctionType::get(network.getContext(), body.getArgumentTypes(),

@@ -18,6 +18,26 @@ def SpecializeShapesPass : NetworkPass<"trt-specialize-shapes"> {
   ];
 }
 
+def NormalizeControlFlowPass : NetworkPass<"trt-normalize-control-flow"> {
+  let summary = "Turn iterators into slices, and concatenate along axis 0";
+  let description = [{
+    Also asserts that the shapes which enter and leave a region are the stated
+    ones, where that cannot be proved.
+  }];
+}
+
+def HoistInvariantsPass : NetworkPass<"trt-hoist-invariants"> {
+  let summary = "Move work that is the same on every trip out of loops";
+}
+
+def CarryCastsPass : NetworkPass<"trt-carry-casts"> {
+  let summary = "Narrow a recurrence in the trip that computes it";
+}
+
+def SinkViewsPass : NetworkPass<"trt-sink-views"> {
+  let summary = "Repeat views and literals in the regions that can fuse them";
+}
+
 def InsertAssertsPass : NetworkPass<"trt-insert-asserts"> {
   let summary = "Assert what shape rules cannot decide before run time";
   let description = [{

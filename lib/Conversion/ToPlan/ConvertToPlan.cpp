@@ -1,6 +1,7 @@
 //===- ConvertToPlan.cpp - Tensors into buffers ---------------------------===//
 
 #include "KernelOutliner.h"
+#include "LoopMemory.h"
 #include "trt/Conversion/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -98,6 +99,7 @@ private:
     LogicalResult result = success();
     TypeSwitch<Operation *>(op)
         .Case([&](kernel::FusionOp fusion) { result = launch(fusion); })
+        .Case<IfOp, LoopOp>([&](auto typed) { result = convert(typed); })
         .Case([&](ConstantOp constant) {
           define(plan::ConstantOp::create(b, bufferType, constant.getValue()));
         })
@@ -129,6 +131,124 @@ private:
     return result;
   }
 
+  SmallVector<Value> getBuffers(ValueRange tensors) {
+    return llvm::map_to_vector(tensors, [&](Value x) { return getBuffer(x); });
+  }
+
+  void setBuffers(ValueRange tensors, ValueRange memory) {
+    for (auto [tensor, buffer] : llvm::zip(tensors, memory))
+      buffers[tensor] = buffer;
+  }
+
+  LogicalResult convertBody(Block &body) {
+    for (Operation &op : body.without_terminator()) {
+      b.setLoc(op.getLoc());
+      if (failed(convert(&op)))
+        return failure();
+    }
+    return success();
+  }
+
+  LogicalResult convert(IfOp op) {
+    auto branch =
+        plan::IfOp::create(b, SmallVector<Type>(op.getNumResults(), bufferType),
+                           op.getCondition(), op.getSymbols());
+    for (unsigned i : {0, 1}) {
+      Block *block = b.createBlock(&branch->getRegion(i));
+      if (failed(convertBody(*op.getBody(i))))
+        return failure();
+      auto yield = cast<YieldOp>(op.getBody(i)->back());
+      plan::YieldOp::create(b, getBuffers(yield.getValues()), yield.getDims());
+      releaseBuffers(*block);
+    }
+    b.setInsertionPointAfter(branch);
+    setBuffers(op.getResults(), branch.getResults());
+    noteBound(op.getSymbols());
+    return success();
+  }
+
+  /// The buffers that a loop starts with, one for each of its results.
+  SmallVector<Value> prepareLoop(LoopOp op, ArrayRef<Stack> stacks) {
+    SmallVector<Value> inits = getBuffers(op.getInits());
+    for (auto [i, init] : llvm::enumerate(op.getInits())) {
+      if (!isUpdatedInPlace(op, i))
+        continue;
+      Value own = plan::AllocateOp::create(b, bufferType, getBytes(init));
+      plan::CopyOp::create(b, std::exchange(inits[i], own), own,
+                           getBytes(init));
+      overwritable.insert(op.getBody()->getArgument(i));
+    }
+    for (const Stack &stack : stacks)
+      inits.push_back(stack.grows()
+                          ? plan::AllocateOp::create(b, bufferType, Dim(0))
+                          : allocate(op.getResult(inits.size()), nullptr));
+    return inits;
+  }
+
+  /// A recurrence is a reference that moves, so no state is ever copied.
+  LogicalResult convert(LoopOp op) {
+    if (!op.getIterated().empty() ||
+        llvm::any_of(op.getOutputAxes(), llvm::identity<int64_t>()) ||
+        llvm::is_contained(op.getOutputReversed(), true))
+      return op.emitOpError("has not been normalized");
+    // The bounds of the index hold only inside, so another symbol counts.
+    std::string prefix = "$" + op.getIndex().getSymbol()->name;
+    Dim trips = op.getTrips().value_or(Dim::symbol(prefix + ".trips"));
+    Dim capacity = Dim::symbol(prefix + ".capacity");
+    YieldOp yield = op.getYield();
+    Dims symbols(op.getSymbols()), first(op.getInitialDims()),
+        next(yield.getDims());
+    symbols.append({op.getIndex(), trips, capacity});
+    first.append(3, 0);
+    next.append({trips + 1, trips + 1,
+                 Stack::getNextCapacity(op.getIndex(), capacity)});
+    Dim continues = op.getCondition().value_or(1) *
+                    (op.getCount() ? isLess(trips, *op.getCount()) : 1);
+
+    SmallVector<Stack> stacks;
+    for (size_t i : llvm::seq(op.getOutputAxes().size()))
+      stacks.emplace_back(op, i, capacity);
+    SmallVector<Value> inits = prepareLoop(op, stacks);
+    SmallVector<Type> types(inits.size(), bufferType);
+    auto loop = plan::WhileOp::create(b, types, inits, continues,
+                                      ArrayRef(symbols), ArrayRef(first));
+    Block *body =
+        b.createBlock(&loop.getRegion(), {}, types,
+                      SmallVector<Location>(types.size(), op.getLoc()));
+    setBuffers(op.getBody()->getArguments(), body->getArguments());
+
+    auto memory = llvm::to_vector_of<Value>(
+        body->getArguments().take_back(stacks.size()));
+    SmallVector<Value> places(stacks.size());
+    for (auto [stack, whole, place] : llvm::zip(stacks, memory, places))
+      if (stack.takesStepInPlace()) {
+        place = stack.makeRoom(b, whole);
+        destinations.try_emplace(getStorage(stack.getStep()), place);
+      }
+    if (failed(convertBody(*op.getBody())))
+      return failure();
+    for (auto [stack, whole, place] : llvm::zip(stacks, memory, places))
+      if (Value step = stack.getStep(); getBuffer(step) != place)
+        plan::CopyOp::create(b, getBuffer(step),
+                             place ? place : stack.makeRoom(b, whole),
+                             getBytes(step));
+    SmallVector<Value> carried =
+        getBuffers(yield.getValues().drop_back(stacks.size()));
+    carried.append(memory);
+    plan::YieldOp::create(b, carried, ArrayRef(next));
+    releaseBuffers(*body);
+
+    b.setInsertionPointAfter(loop);
+    // Memory that does not grow may be an output's, which needs no copy.
+    setBuffers(op.getResults(), loop.getResults());
+    for (auto [i, stack] : llvm::enumerate(stacks))
+      if (size_t position = op.getInits().size() + i; !stack.grows())
+        buffers[op.getResult(position)] = inits[position];
+    noteBound(op.getSymbols());
+    noteBound(trips);
+    return success();
+  }
+
   static std::string describe(Operation *op, StringRef message) {
     std::string names = getNodeNames(op->getLoc());
     return names.empty() ? message.str() : (names + ": " + message).str();
@@ -141,8 +261,10 @@ private:
     Value buffer = destinations.lookup(result);
     if (tied && isReadAfter(getStorage(tied), result.getDefiningOp()))
       buffer = nullptr;
+    // One use inside a loop is many, for a tensor from outside it.
     if (!buffer && tied && tied.hasOneUse() &&
-        tied.getDefiningOp<kernel::FusionOp>())
+        tied.getParentBlock() == result.getParentBlock() &&
+        (tied.getDefiningOp<kernel::FusionOp>() || overwritable.contains(tied)))
       return getBuffer(tied);
     if (!buffer)
       buffer = plan::AllocateOp::create(b, bufferType, getBytes(result));
@@ -186,13 +308,17 @@ private:
 
   void releaseBuffers(Block &block) {
     DenseSet<Value> released;
-    for (Operation &op : llvm::reverse(block))
-      for (Value buffer : op.getOperands())
-        if (buffer.getDefiningOp<plan::AllocateOp>() &&
-            released.insert(buffer).second) {
-          b.setInsertionPointAfter(&op);
-          plan::ReleaseOp::create(b, buffer);
-        }
+    for (Operation &op : llvm::reverse(block)) {
+      b.setInsertionPointAfter(&op);
+      op.walk([&](Operation *user) {
+        for (Value buffer : user->getOperands())
+          if (buffer.getParentBlock() == &block &&
+              isa_and_present<plan::AllocateOp, plan::IfOp, plan::WhileOp>(
+                  buffer.getDefiningOp()) &&
+              released.insert(buffer).second && !isa<plan::YieldOp>(op))
+            plan::ReleaseOp::create(b, buffer);
+      });
+    }
   }
 
   func::FuncOp network;
@@ -202,6 +328,8 @@ private:
   DenseMap<Value, Value> buffers;
   /// The output that a tensor is to be computed in.
   DenseMap<Value, Value> destinations;
+  /// Recurrences whose memory is their loop's alone.
+  DenseSet<Value> overwritable;
   SmallVector<Value> outputs;
   llvm::StringSet<> bound;
   bool mayBindOutputs = true;

@@ -30,3 +30,26 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
     return emitOpError("names no kernel: ") << getKernelAttr();
   return success();
 }
+
+static LogicalResult verifyYields(Operation *op, size_t symbolCount) {
+  for (Region &region : op->getRegions()) {
+    auto yield = dyn_cast<YieldOp>(region.front().back());
+    if (!yield || yield.getBuffers().size() != op->getNumResults() ||
+        yield.getDims().size() != symbolCount)
+      return op->emitOpError(
+          "must yield a buffer for each result and a value for each symbol");
+  }
+  return success();
+}
+
+LogicalResult IfOp::verifyRegions() {
+  return verifyYields(*this, getSymbols().size());
+}
+
+LogicalResult WhileOp::verifyRegions() {
+  if (getInits().size() != getNumResults() ||
+      getBody()->getNumArguments() != getNumResults() ||
+      getInitialDims().size() != getSymbols().size())
+    return emitOpError("needs an initial value for all that it carries");
+  return verifyYields(*this, getSymbols().size());
+}

@@ -3,6 +3,7 @@ trt_add_library(TRTDialect
   Checks.cpp
   Constants.cpp
   ContractionOps.cpp
+  ControlFlowOps.cpp
   Dialect.cpp
   IndexOps.cpp
   PointwiseOps.cpp

@@ -1,5 +1,6 @@
 //===- Dialect.cpp - The trt dialect and its generated code ---------------===//
 
+#include "Syntax.h"
 #include "trt/Dialect/TRT/TRT.h"
 
 #include "llvm/ADT/TypeSwitch.h"

@@ -110,4 +110,35 @@ def Plan_ReadBackOp : Plan_Op<"read_back"> {
   let assemblyFormat = "$buffer `as` $symbols attr-dict";
 }
 
+def Plan_IfOp : Plan_Op<"if", [SingleBlock, NoRegionArguments]> {
+  let summary = "Follows one of two branches, which binds `symbols`";
+  let arguments = (ins TRT_DimAttr:$condition, TRT_ShapeAttr:$symbols);
+  let results = (outs Variadic<Plan_BufferType>:$buffers);
+  let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
+  let assemblyFormat = [{
+    $condition `binds` $symbols (`->` type($buffers)^)? attr-dict-with-keyword
+    $then_region `else` $else_region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Plan_WhileOp : Plan_Op<"while", [SingleBlock]> {
+  let summary = "Carries buffers and `symbols` through its body until `condition` is 0";
+  let arguments = (ins Variadic<Plan_BufferType>:$inits, TRT_DimAttr:$condition,
+                       TRT_ShapeAttr:$symbols, TRT_ShapeAttr:$initial_dims);
+  let results = (outs Variadic<Plan_BufferType>:$buffers);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $condition `binds` $symbols `=` $initial_dims `from` `(` $inits `)`
+    (`->` type($buffers)^)? attr-dict-with-keyword $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Plan_YieldOp : Plan_Op<"yield", [Terminator, ParentOneOf<["IfOp", "WhileOp"]>]> {
+  let summary = "Moves buffers and scalars into those of the enclosing op";
+  let arguments = (ins Variadic<Plan_BufferType>:$buffers, TRT_ShapeAttr:$dims);
+  let assemblyFormat = "`(` $buffers `)` `with` $dims attr-dict";
+}
+
 #endif // TRT_DIALECT_PLAN_PLANOPS_TD

@@ -19,7 +19,8 @@ def TRT_Dialect : Dialect {
     A network is a `func.func` on ranked tensors. A dynamic tensor names its
     sizes in its encoding, as in `tensor<?x768xf32, #trt.shape<batch * length,
     768>>`, so two types are equal exactly when their shapes are proved equal.
-    Symbols are bound by the function's arguments and by `trt.read_dims`.
+    Symbols are bound by the function's arguments, by `trt.read_dims`, and by
+    loops and conditionals.
   }];
   let useDefaultAttributePrinterParser = 1;
   let hasConstantMaterializer = 1;

@@ -4,6 +4,7 @@
 #define TRT_OPS
 
 include "trt/Dialect/TRT/ShapeOps.td"
+include "trt/Dialect/TRT/ControlFlowOps.td"
 include "trt/Dialect/TRT/PointwiseOps.td"
 include "trt/Dialect/TRT/IndexOps.td"
 include "trt/Dialect/TRT/ReductionOps.td"
