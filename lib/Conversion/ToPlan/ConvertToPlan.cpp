@@ -188,7 +188,7 @@ private:
   /// A recurrence is a reference that moves, so no state is ever copied.
   LogicalResult convert(LoopOp op) {
     if (!op.getIterated().empty() ||
-        llvm::any_of(op.getOutputAxes(), llvm::identity<int64_t>()) ||
+        llvm::any_of(op.getOutputAxes(), [](int64_t x) { return x != 0; }) ||
         llvm::is_contained(op.getOutputReversed(), true))
       return op.emitOpError("has not been normalized");
     // The bounds of the index hold only inside, so another symbol counts.

@@ -7,6 +7,7 @@
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <unordered_set>
 
@@ -22,6 +23,7 @@ public:
 
   /// Gives later ops `location`, and starts later messages with `subject`.
   void setSubject(Location location, const Twine &subject);
+  StringRef getSubject() const { return subject; }
   bool hasFailed() const { return failedBefore; }
   template <typename... Parts>
   Tensor fail(const Parts &...parts) {
@@ -58,6 +60,26 @@ public:
   void reserveSymbol(StringRef name) { symbols.insert(name); }
   /// A symbol that is named after `stem` and differs from all others.
   Dim makeSymbol(const Twine &stem, Interval range = {0, Interval::kMax});
+  const llvm::StringSet<> &getSymbols() const { return symbols; }
+
+  /// For ops that have no shape rule.
+  ImplicitLocOpBuilder &getOps() { return ops; }
+
+  /// Builds at the end of a region's block. What is read or asserted there is
+  /// forgotten afterwards, since the region may not run.
+  class Scope {
+  public:
+    Scope(Builder &builder, Block &block)
+        : position(builder.ops), elements(builder.symbolicElements),
+          asserted(builder.asserted) {
+      builder.ops.setInsertionPointToEnd(&block);
+    }
+
+  private:
+    OpBuilder::InsertionGuard position;
+    llvm::SaveAndRestore<DenseMap<Value, Dims>> elements;
+    llvm::SaveAndRestore<std::unordered_set<Dim, DimHash>> asserted;
+  };
 
 private:
   Tensor report(StringRef message);

@@ -16,14 +16,19 @@ target_link_libraries(TRTONNXSchema PUBLIC protobuf::libprotobuf-lite)
 
 trt_add_library(TRTImportONNX
   Builder.cpp
+  Composite.cpp
   ContractionOperators.cpp
+  ControlFlowOperators.cpp
   Evaluate.cpp
   Import.cpp
   IndexOperators.cpp
   Node.cpp
   NormalizationOperators.cpp
   PointwiseOperators.cpp
+  RecurrentOperators.cpp
   ReductionOperators.cpp
+  Regions.cpp
+  SequenceOperators.cpp
   ShapeOperators.cpp
   Tensor.cpp
   ViewOperators.cpp

@@ -1,9 +1,11 @@
 //===- Import.cpp - From an ONNX model to a function ----------------------===//
 
+#include "Composite.h"
 #include "Node.h"
 #include "trt/Import/ONNX.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -27,10 +29,13 @@ static const Operator *findOperator(const onnx::NodeProto &node) {
   static const Operators operators = [] {
     Operators table;
     addContractionOperators(table);
+    addControlFlowOperators(table);
     addIndexOperators(table);
     addNormalizationOperators(table);
     addPointwiseOperators(table);
+    addRecurrentOperators(table);
     addReductionOperators(table);
+    addSequenceOperators(table);
     addShapeOperators(table);
     addViewOperators(table);
     return table;
@@ -70,15 +75,26 @@ static LogicalResult parseModel(StringRef bytes, onnx::ModelProto &model,
   return success();
 }
 
-/// Lists every unsupported operator, with some of its nodes.
-static LogicalResult checkOperators(const onnx::GraphProto &graph,
-                                    Location location) {
-  std::map<std::string, SmallVector<std::string>> unsupported;
-  for (auto [index, node] : llvm::enumerate(graph.node()))
+using NodesByOperator = std::map<std::string, SmallVector<std::string>>;
+
+static void findUnsupported(const onnx::GraphProto &graph,
+                            NodesByOperator &unsupported) {
+  for (auto [index, node] : llvm::enumerate(graph.node())) {
     if (!findOperator(node))
       unsupported[(isDefaultDomain(node.domain()) ? "" : node.domain() + ".") +
                   node.op_type()]
           .push_back(getNodeName(node, index));
+    for (const onnx::AttributeProto &attribute : node.attribute())
+      if (attribute.has_g())
+        findUnsupported(attribute.g(), unsupported);
+  }
+}
+
+/// Lists every unsupported operator, with some of its nodes.
+static LogicalResult checkOperators(const onnx::GraphProto &graph,
+                                    Location location) {
+  NodesByOperator unsupported;
+  findUnsupported(graph, unsupported);
   if (unsupported.empty())
     return success();
 
@@ -123,7 +139,7 @@ public:
                 StringRef path, int64_t opset, func::FuncOp function)
       : graph(model->graph()), opset(opset), function(function),
         builder(*function.addEntryBlock(), function.getLoc()),
-        weights(builder, model, path) {}
+        weights(builder, model, path), scopes(1) {}
 
   LogicalResult run();
 
@@ -134,6 +150,8 @@ private:
   Dims getInputDims(const onnx::ValueInfoProto &input);
   void importInput(const onnx::ValueInfoProto &input);
   void importNode(const onnx::NodeProto &proto, size_t index);
+  Results inlineGraph(const onnx::GraphProto &subgraph,
+                      ArrayRef<Tensor> arguments);
   void importOutputs();
 
   const onnx::GraphProto &graph;
@@ -141,7 +159,8 @@ private:
   func::FuncOp function;
   importer::Builder builder;
   WeightReader weights;
-  llvm::StringMap<Tensor> values;
+  /// The values of each graph around the present node, outermost first.
+  SmallVector<llvm::StringMap<Tensor>> scopes;
   SmallVector<DictionaryAttr> inputAttributes;
 };
 
@@ -161,15 +180,16 @@ Location GraphImporter::enter(StringRef kind, StringRef name,
 }
 
 Tensor GraphImporter::lookup(StringRef name) {
-  if (Tensor value = values.lookup(name))
-    return value;
+  for (const auto &values : llvm::reverse(scopes))
+    if (Tensor value = values.lookup(name))
+      return value;
   return builder.fail(
       "expected '", name,
       "' to be an input, an initializer or an earlier node's output");
 }
 
 void GraphImporter::define(StringRef name, Tensor value) {
-  if (!values.try_emplace(name, value).second)
+  if (!scopes.back().try_emplace(name, value).second)
     builder.fail("expected a new name, got '", name, "' a second time");
 }
 
@@ -212,7 +232,8 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, size_t index) {
   for (const std::string &name : proto.input())
     inputs.push_back(name.empty() ? Tensor() : lookup(name));
 
-  Node node(proto, opset, inputs, builder, weights);
+  auto inliner = std::bind_front(&GraphImporter::inlineGraph, this);
+  Node node(proto, opset, inputs, builder, weights, inliner);
   Results results = (*findOperator(proto))(node);
   node.checkAllRead();
   if (builder.hasFailed())
@@ -226,12 +247,40 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, size_t index) {
   }
 }
 
+Results GraphImporter::inlineGraph(const onnx::GraphProto &subgraph,
+                                   ArrayRef<Tensor> arguments) {
+  Location location = builder.getOps().getLoc();
+  std::string subject(builder.getSubject());
+  scopes.emplace_back();
+  for (const onnx::TensorProto &tensor : subgraph.initializer())
+    define(tensor.name(), weights.read(tensor, tensor.name()));
+  SmallVector<StringRef> inputs;
+  for (const onnx::ValueInfoProto &input : subgraph.input())
+    if (!scopes.back().contains(input.name()))
+      inputs.push_back(input.name());
+  if (inputs.size() != arguments.size())
+    builder.fail("expected a subgraph with ", arguments.size(), " inputs, got ",
+                 inputs.size());
+  for (auto [name, argument] : llvm::zip(inputs, arguments))
+    define(name, argument);
+  for (auto [index, node] : llvm::enumerate(subgraph.node()))
+    if (!builder.hasFailed())
+      importNode(node, index);
+
+  builder.setSubject(location, subject);
+  Results results;
+  for (const onnx::ValueInfoProto &output : subgraph.output())
+    results.push_back(lookup(output.name()));
+  scopes.pop_back();
+  return results;
+}
+
 void GraphImporter::importOutputs() {
   SmallVector<Value> results;
   SmallVector<DictionaryAttr> attributes;
   for (const onnx::ValueInfoProto &output : graph.output()) {
     enter("output", output.name());
-    Tensor result = lookup(output.name());
+    Tensor result = expectTensor(lookup(output.name()), "an output");
     // The declared shape is often stale, but callers allocate by the type.
     if (int declared = output.type().tensor_type().elem_type())
       if (Type type = getElementType(builder, declared);
@@ -279,10 +328,11 @@ LogicalResult GraphImporter::run() {
   importOutputs();
 
   // Shape arithmetic and folding leave many ops behind that nothing uses.
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(function.front())))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  function.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
+      [](Operation *op) {
+        if (isOpTriviallyDead(op))
+          op->erase();
+      });
   return failure(builder.hasFailed());
 }
 

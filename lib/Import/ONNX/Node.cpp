@@ -1,6 +1,7 @@
 //===- Node.cpp - One ONNX node, as its operator sees it ------------------===//
 
 #include "Node.h"
+#include "Composite.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -12,14 +13,22 @@ namespace mlir::trt::importer {
 
 size_t Node::getNumOutputs() const { return proto.output_size(); }
 
-Tensor Node::optionalInput(size_t index) {
+bool Node::hasInput(size_t index) const {
+  return index < inputs.size() && inputs[index];
+}
+
+Tensor Node::anyInput(size_t index) {
   readInputs.insert(index);
-  return index < inputs.size() ? inputs[index] : Tensor();
+  return hasInput(index) ? inputs[index]
+                         : fail("expected input ", index, ", got none");
 }
 
 Tensor Node::input(size_t index) {
-  Tensor tensor = optionalInput(index);
-  return tensor ? tensor : fail("expected input ", index, ", got none");
+  return expectTensor(anyInput(index), "input " + Twine(index));
+}
+
+Tensor Node::optionalInput(size_t index) {
+  return hasInput(index) ? input(index) : Tensor();
 }
 
 bool Node::has(StringRef name) const {
@@ -75,6 +84,26 @@ Tensor Node::getTensor(StringRef name) {
   return weights.read(attribute ? attribute->t()
                                 : onnx::TensorProto::default_instance(),
                       proto.output().empty() ? name : proto.output(0));
+}
+
+SmallVector<StringRef> Node::getStrings(StringRef name) {
+  if (const auto *attribute =
+          find(name, AttributeProto::STRINGS, /*isRequired=*/false))
+    return {attribute->strings().begin(), attribute->strings().end()};
+  return {};
+}
+
+Results Node::inlineGraph(StringRef name, ArrayRef<Tensor> arguments) {
+  const auto *attribute = find(name, AttributeProto::GRAPH, /*isRequired=*/true);
+  return builder.hasFailed() ? Results() : inliner(attribute->g(), arguments);
+}
+
+int64_t Node::getGraphInputRank(StringRef name, size_t index) {
+  const auto *attribute = find(name, AttributeProto::GRAPH, /*isRequired=*/true);
+  if (!attribute || std::cmp_greater_equal(index, attribute->g().input_size()))
+    return 0;
+  const auto &input = attribute->g().input(static_cast<int>(index));
+  return input.type().tensor_type().shape().dim_size();
 }
 
 StringRef Node::getChoice(StringRef name, ArrayRef<StringRef> choices) {

@@ -12,10 +12,21 @@
 
 namespace onnx {
 class AttributeProto;
+class GraphProto;
 class NodeProto;
 } // namespace onnx
 
 namespace mlir::trt::importer {
+
+/// The outputs of a node, which nothing reads if the builder has failed.
+struct Results : SmallVector<Tensor, 1> {
+  using SmallVector::SmallVector;
+  Results(Tensor only) { push_back(only); } // NOLINT(*-explicit-*)
+};
+
+/// Imports a subgraph's nodes where the builder stands, and gives its outputs.
+using GraphInliner =
+    function_ref<Results(const onnx::GraphProto &, ArrayRef<Tensor> inputs)>;
 
 /// Reads a node's inputs and attributes. What is missing or malformed fails the
 /// builder, and reads as a harmless value.
@@ -23,9 +34,9 @@ class Node {
 public:
   /// `inputs` are null where the node leaves one out.
   Node(const onnx::NodeProto &proto, int64_t opset, ArrayRef<Tensor> inputs,
-       Builder &builder, WeightReader &weights)
+       Builder &builder, WeightReader &weights, GraphInliner inliner)
       : builder(builder), opset(opset), proto(proto), inputs(inputs),
-        weights(weights) {}
+        weights(weights), inliner(inliner) {}
 
   template <typename... Parts>
   Tensor fail(const Parts &...parts) {
@@ -37,6 +48,9 @@ public:
   Tensor input(size_t index);
   /// Null if the node leaves the input out.
   Tensor optionalInput(size_t index);
+  bool hasInput(size_t index) const;
+  /// An input that may be a sequence or an optional too.
+  Tensor anyInput(size_t index);
 
   bool has(StringRef name) const;
   /// Without a fallback, the attribute is required.
@@ -46,6 +60,12 @@ public:
   getInts(StringRef name, std::optional<SmallVector<int64_t>> fallback = {});
   SmallVector<float> getFloats(StringRef name);
   Tensor getTensor(StringRef name);
+  /// Empty if the attribute is left out.
+  SmallVector<StringRef> getStrings(StringRef name);
+  /// Applies the graph attribute `name`, which sees the enclosing graph's values.
+  Results inlineGraph(StringRef name, ArrayRef<Tensor> arguments);
+  /// The rank that the graph `name` declares for an input, or 0.
+  int64_t getGraphInputRank(StringRef name, size_t index);
   /// A string attribute that is one of `choices`, by default the first.
   StringRef getChoice(StringRef name, ArrayRef<StringRef> choices);
   /// Accepts attributes that cannot change the result.
@@ -75,24 +95,22 @@ private:
   const onnx::NodeProto &proto;
   ArrayRef<Tensor> inputs;
   WeightReader &weights;
+  GraphInliner inliner;
   llvm::SmallDenseSet<size_t> readInputs;
   llvm::StringSet<> readAttributes;
-};
-
-/// The outputs of a node, which nothing reads if the builder has failed.
-struct Results : SmallVector<Tensor, 1> {
-  using SmallVector::SmallVector;
-  Results(Tensor only) { push_back(only); } // NOLINT(*-explicit-*)
 };
 
 using Operator = std::function<Results(Node &)>;
 using Operators = llvm::StringMap<Operator>;
 
 void addContractionOperators(Operators &operators);
+void addControlFlowOperators(Operators &operators);
 void addIndexOperators(Operators &operators);
 void addNormalizationOperators(Operators &operators);
 void addPointwiseOperators(Operators &operators);
+void addRecurrentOperators(Operators &operators);
 void addReductionOperators(Operators &operators);
+void addSequenceOperators(Operators &operators);
 void addShapeOperators(Operators &operators);
 void addViewOperators(Operators &operators);
 

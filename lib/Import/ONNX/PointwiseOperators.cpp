@@ -232,7 +232,7 @@ void addPointwiseOperators(Operators &operators) {
   addActivations(operators);
   addFunctions(operators);
   addArithmetic(operators);
-  operators["Identity"] = [](Node &node) { return node.input(0); };
+  operators["Identity"] = [](Node &node) { return node.anyInput(0); };
   operators["Dropout"] = importDropout;
   operators["Where"] = [](Node &node) {
     return where(node.input(0), node.input(1), node.input(2));

@@ -1,0 +1,438 @@
+//===- Regions.cpp - Building loops and conditionals ----------------------===//
+
+#include "Regions.h"
+#include "Composite.h"
+
+namespace mlir::trt::importer {
+namespace {
+
+/// A value that enters or leaves a region.
+struct Crossing : Composite {
+  explicit Crossing(Tensor value)
+      : Composite(unpack(value)),
+        elements(kind == Single ? value.getBuilder().getElements(value)
+                                : std::nullopt) {}
+
+  /// If the host knows them, these cross in place of the tensor.
+  std::optional<Dims> elements;
+};
+
+/// The values that cross one edge, as tensors and integers.
+class Edge {
+public:
+  Edge(ArrayRef<Tensor> crossing, Block *block)
+      : values(llvm::to_vector_of<Crossing, 0>(crossing)), block(block) {}
+
+  SmallVector<Value> getTensors() const {
+    SmallVector<Value> tensors;
+    for (const Crossing &value : values)
+      if (!value.elements)
+        llvm::append_range(tensors, value.parts);
+    return tensors;
+  }
+
+  /// The sizes of each tensor, or its elements if those are known. `limits`
+  /// receives what each could be at most.
+  Dims getIntegers(SmallVectorImpl<Interval> *limits = nullptr) const {
+    Dims integers;
+    for (const Crossing &value : values)
+      for (Tensor part : value.parts) {
+        integers.append(value.elements.value_or(part.dims()));
+        Interval limit{value.elements ? Interval::kMin : 0, Interval::kMax};
+        if (value.elements && part.elementType().isInteger(1))
+          limit = {0, 1};
+        if (limits)
+          limits->resize(integers.size(), limit);
+      }
+    return integers;
+  }
+
+  /// The types of `getTensors()`, if it had other `integers`.
+  SmallVector<Type> getTypes(ArrayRef<Dim> integers) const {
+    SmallVector<Type> types;
+    for (const Crossing &value : values)
+      for (Tensor part : value.parts) {
+        ArrayRef<Dim> own = take(integers, value, part);
+        if (!value.elements)
+          types.push_back(getTensorType(own, part.elementType()));
+      }
+    return types;
+  }
+
+  /// Values like these, made of other integers and tensors.
+  Results assemble(Builder &builder, ArrayRef<Dim> integers,
+                   ValueRange tensors) const {
+    Results results;
+    auto next = tensors.begin();
+    for (Crossing value : values) {
+      for (Tensor &part : value.parts) {
+        ArrayRef<Dim> own = take(integers, value, part);
+        part = value.elements
+                   ? builder.integers(own, cast<RankedTensorType>(part.getType()))
+                   : Tensor(builder, *next++);
+      }
+      results.push_back(value.pack(builder));
+    }
+    return results;
+  }
+
+  SmallVector<Crossing, 0> values;
+  /// Where the values are.
+  Block *block;
+
+private:
+  static ArrayRef<Dim> take(ArrayRef<Dim> &integers, const Crossing &value,
+                            Tensor part) {
+    size_t count = value.elements ? value.elements->size() : part.rank();
+    ArrayRef<Dim> own = integers.take_front(count);
+    integers = integers.drop_front(count);
+    return own;
+  }
+};
+
+/// Finds one description for the values on two edges that meet.
+class Junction {
+public:
+  explicit Junction(Builder &builder)
+      : builder(builder), outerSymbols(builder.getSymbols()) {}
+
+  /// Whether `dim` has a meaning outside the region.
+  bool isOuter(const Dim &dim) const {
+    bool result = true;
+    dim.walkSymbols(
+        [&](const Atom &symbol) { result &= outerSymbols.contains(symbol.name); });
+    return result;
+  }
+
+  /// Brings the values to one form if it can. Returns whether `a` changed.
+  bool matchForms(Edge &a, Edge &b) {
+    bool hasChanged = false;
+    for (auto [x, y] : llvm::zip_equal(a.values, b.values)) {
+      if (!x.elements || !y.elements ||
+          x.parts[0].getType() != y.parts[0].getType()) {
+        hasChanged |= x.elements.has_value();
+        x.elements = y.elements = std::nullopt;
+      }
+      if (x.isSequence() && y.isSequence() &&
+          (x.kind != y.kind || x.parts.size() != y.parts.size())) {
+        hasChanged |= x.kind == Composite::List;
+        makeStack(x, a.block, y);
+        makeStack(y, b.block, x);
+      }
+    }
+    return hasChanged;
+  }
+
+  /// The first two values that no type describes both of, in words.
+  static std::optional<std::string> findMismatch(const Edge &a, const Edge &b) {
+    auto agree = [](Tensor x, Tensor y) {
+      return x.rank() == y.rank() && x.elementType() == y.elementType();
+    };
+    for (auto [x, y] : llvm::zip_equal(a.values, b.values))
+      if (x.kind != y.kind || !llvm::equal(x.parts, y.parts, agree))
+        return x.describe() + " and " + y.describe();
+    return std::nullopt;
+  }
+
+  /// Replaces by symbols those of `integers` that `edge` does not repeat.
+  /// Integers that go in step share a symbol, so that they are proved equal.
+  /// Returns whether any changed.
+  bool widen(Dims &integers, const Edge &edge, StringRef stem) {
+    struct Step {
+      Dim from, to, symbol;
+    };
+    SmallVector<Step, 0> steps;
+    SmallVector<Interval> limits;
+    Dims others = edge.getIntegers(&limits), before = integers;
+    for (auto [integer, other, range] :
+         llvm::zip_equal(integers, others, limits)) {
+      bool isOwn = llvm::is_contained(ownSymbols, integer);
+      if (!isOwn && integer == other)
+        continue;
+      if (integer.getRange().min >= 0 && other.getRange().min >= 0)
+        range.min = 0;
+      auto *same = llvm::find_if(steps, [&](const Step &step) {
+        return step.from == integer && step.to == other &&
+               step.symbol.getRange() == range;
+      });
+      if (same != steps.end()) {
+        integer = same->symbol;
+        continue;
+      }
+      bool isTaken = llvm::any_of(
+          steps, [&](const Step &step) { return step.symbol == integer; });
+      Dim symbol = isOwn && !isTaken && integer.getRange() == range
+                       ? integer
+                       : ownSymbols.emplace_back(builder.makeSymbol(stem, range));
+      steps.push_back({std::exchange(integer, symbol), other, symbol});
+    }
+    return integers != before;
+  }
+
+  /// Of `values`, one for each distinct symbol that `widen` put in `integers`.
+  Dims selectBound(ArrayRef<Dim> integers, ArrayRef<Dim> values) const {
+    Dims selected;
+    for (auto [i, integer] : llvm::enumerate(integers))
+      if (llvm::is_contained(ownSymbols, integer) &&
+          !llvm::is_contained(integers.take_front(i), integer))
+        selected.push_back(values[i]);
+    return selected;
+  }
+
+private:
+  /// An empty list takes its type from `other`.
+  void makeStack(Crossing &list, Block *block, const Crossing &other) {
+    Builder::Scope scope(builder, *block);
+    if (list.parts.empty()) {
+      Tensor like = other.parts.front();
+      Dims sizes = like.dims();
+      if (other.kind == Composite::List || sizes.empty())
+        sizes.insert(sizes.begin(), 0);
+      for (auto [axis, size] : llvm::enumerate(sizes))
+        if (axis == 0 || !isOuter(size))
+          size = 0;
+      list.parts = {like.scalar(0).broadcast(sizes)};
+    } else {
+      list.parts = {list.getStack()};
+    }
+    list.kind = Composite::Stack;
+  }
+
+  Builder &builder;
+  llvm::StringSet<> outerSymbols;
+  Dims ownSymbols;
+};
+
+void terminate(Block &block, Location location, ValueRange tensors,
+               ArrayRef<Dim> dims) {
+  auto builder = OpBuilder::atBlockEnd(&block);
+  YieldOp::create(builder, location, tensors, dims);
+}
+
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Conditionals
+//===----------------------------------------------------------------------===//
+
+/// A rank cannot depend on the run. Exporters write such branches for a test of
+/// a size that the model expects to pass, like that of a squeezed axis.
+static Results assumeEquality(Builder &builder, const Dim &condition,
+                              function_ref<Results(bool)> branch,
+                              StringRef mismatch) {
+  for (bool isTrue : {true, false}) {
+    Dim assumed = isTrue ? condition : 1 - condition;
+    if (const Atom *atom = assumed.getAtom();
+        atom && atom->kind == Atom::IsZero) {
+      builder.require(assumed, "expected " + atom->operands[0].str() +
+                                   " to be 0, since the branches give " +
+                                   mismatch + " and only one can be built");
+      return branch(isTrue);
+    }
+  }
+  return builder.fail("expected branches of one rank and type, got ", mismatch);
+}
+
+Results buildIf(Builder &builder, const Dim &condition,
+                function_ref<Results(bool)> branch) {
+  if (condition.isConstant())
+    return branch(condition != 0);
+  Junction junction(builder);
+  auto first = std::make_unique<Block>(), second = std::make_unique<Block>();
+  auto fill = [&](Block &block, bool isTrue) {
+    Builder::Scope scope(builder, block);
+    Results results = branch(isTrue);
+    return Edge(builder.hasFailed() ? Results() : results, &block);
+  };
+  Edge a = fill(*first, true), b = fill(*second, false);
+  if (!builder.hasFailed() && a.values.size() != b.values.size())
+    builder.fail("expected branches with equally many outputs, got ",
+                 a.values.size(), " and ", b.values.size());
+  if (builder.hasFailed())
+    return {};
+  junction.matchForms(a, b);
+  if (std::optional<std::string> mismatch = Junction::findMismatch(a, b))
+    return assumeEquality(builder, condition, branch, *mismatch);
+
+  Dims integers = a.getIntegers();
+  junction.widen(integers, b, "chosen");
+  for (const Edge *edge : {&a, &b})
+    terminate(*edge->block, builder.getOps().getLoc(), edge->getTensors(),
+              junction.selectBound(integers, edge->getIntegers()));
+  auto op = IfOp::create(builder.getOps(), a.getTypes(integers), condition,
+                         ArrayRef<Dim>(junction.selectBound(integers, integers)));
+  op.getThenRegion().push_back(first.release());
+  op.getElseRegion().push_back(second.release());
+  return a.assemble(builder, integers, op.getResults());
+}
+
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+/// Imports the body with all that the first trip knows, then again without what
+/// a trip has changed, until a trip changes nothing more.
+class LoopBuilder {
+public:
+  using Body = function_ref<Results(const Dim &, ArrayRef<Tensor>)>;
+
+  LoopBuilder(Builder &builder, const Loop &loop, Body body)
+      : builder(builder), loop(loop), body(body), junction(builder),
+        entry(withKnownCondition(loop.states), builder.getOps().getBlock()),
+        integers(entry.getIntegers()) {
+    int64_t most = loop.count && !loop.hasCondition ? loop.count->getRange().max
+                                                    : Interval::kMax;
+    index = builder.makeSymbol(
+        "trip",
+        {0, most == Interval::kMax ? most : std::max<int64_t>(most, 2) - 1});
+  }
+
+  Results build() {
+    while (!builder.hasFailed()) {
+      std::optional<Edge> exit = importTrip();
+      if (!exit)
+        break;
+      bool hasNewForm = junction.matchForms(entry, *exit);
+      if (auto mismatch = Junction::findMismatch(entry, *exit))
+        builder.fail("expected a state that keeps its rank and type, got ",
+                     *mismatch);
+      else if (hasNewForm)
+        integers = entry.getIntegers();
+      else if (!junction.widen(integers, *exit, "carried"))
+        return finish(*exit);
+    }
+    return {};
+  }
+
+private:
+  SmallVector<Tensor> withKnownCondition(ArrayRef<Tensor> given) {
+    SmallVector<Tensor> states(given);
+    if (loop.hasCondition)
+      states[0] = builder.integers(
+          readCondition(states[0]), getTensorType({}, builder.getI1Type()));
+    return states;
+  }
+
+  std::optional<Edge> importTrip() {
+    block = std::make_unique<Block>();
+    Builder::Scope scope(builder, *block);
+    Location location = builder.getOps().getLoc();
+    for (Type type : entry.getTypes(integers))
+      block->addArgument(type, location);
+    Results arguments = entry.assemble(builder, integers, block->getArguments());
+    for (auto [tensor, sweep] : llvm::zip_equal(loop.iterated, loop.iterators)) {
+      Dims sizes = tensor.dims();
+      sizes.erase(sizes.begin() + sweep.axis);
+      arguments.emplace_back(
+          builder, block->addArgument(getTensorType(sizes, tensor.elementType()),
+                                      location));
+    }
+    Results results = body(index, arguments);
+    size_t count = loop.states.size();
+    if (results.size() < count)
+      builder.fail("expected a body with at least ", count, " outputs, got ",
+                   results.size());
+    if (builder.hasFailed())
+      return std::nullopt;
+    steps.assign(results.begin() + count, results.end());
+    for (Tensor &step : steps)
+      step = expectTensor(step, "a scan output");
+    return Edge(withKnownCondition(ArrayRef<Tensor>(results).take_front(count)),
+                block.get());
+  }
+
+  Results finish(const Edge &exit) {
+    Dims symbols = junction.selectBound(integers, integers),
+         first = junction.selectBound(integers, entry.getIntegers()),
+         next = junction.selectBound(integers, exit.getIntegers());
+    auto toAttr = [&](std::optional<Dim> dim) {
+      return dim ? builder.getAttr<DimAttr>(*dim) : nullptr;
+    };
+    std::optional<Dim> condition, trips;
+    if (loop.hasCondition && integers[0] != 1) {
+      condition = integers[0];
+      trips = builder.makeSymbol("trips");
+    } else if (!loop.count) {
+      return builder.fail("expected a loop that ends, got neither a count nor "
+                          "a condition that can be false");
+    }
+
+    SmallVector<Type> types = entry.getTypes(integers);
+    SmallVector<Value> yielded = exit.getTensors();
+    SmallVector<Loop::Sweep> outputs = loop.outputs;
+    outputs.resize(steps.size());
+    for (auto [step, sweep] : llvm::zip_equal(steps, outputs)) {
+      Dims sizes = step.dims();
+      int64_t rank = step.rank() + 1;
+      if (sweep.axis < -rank || sweep.axis >= rank)
+        return builder.fail("expected an axis in [", -rank, ", ", rank,
+                            "), got ", sweep.axis);
+      sweep.axis = (sweep.axis + rank) % rank;
+      for (Dim &size : sizes) {
+        if (junction.isOuter(size))
+          continue;
+        first.push_back(0);
+        next.push_back(size);
+        size = symbols.emplace_back(builder.makeSymbol("step"));
+      }
+      sizes.insert(sizes.begin() + sweep.axis,
+                   trips ? *trips : max(*loop.count, 0));
+      types.push_back(getTensorType(sizes, step.elementType()));
+      yielded.push_back(step);
+    }
+    terminate(*block, builder.getOps().getLoc(), yielded, next);
+
+    auto getAxes = [](ArrayRef<Loop::Sweep> sweeps) {
+      return llvm::map_to_vector(sweeps, std::mem_fn(&Loop::Sweep::axis));
+    };
+    auto getReversed = [](ArrayRef<Loop::Sweep> sweeps) {
+      return llvm::map_to_vector(sweeps, std::mem_fn(&Loop::Sweep::isReversed));
+    };
+    auto op = LoopOp::create(
+        builder.getOps(), types, entry.getTensors(),
+        llvm::to_vector_of<Value>(loop.iterated), index, toAttr(loop.count),
+        toAttr(condition), toAttr(trips), getAxes(loop.iterators),
+        getReversed(loop.iterators), getAxes(outputs), getReversed(outputs),
+        symbols, first);
+    op.getRegion().push_back(block.release());
+    Results results = entry.assemble(builder, integers, op.getResults());
+    for (Value output : op.getResults().take_back(steps.size()))
+      results.emplace_back(builder, output);
+    return results;
+  }
+
+  Builder &builder;
+  const Loop &loop;
+  Body body;
+  Junction junction;
+  Edge entry;
+  /// What any trip knows of the entry's integers.
+  Dims integers;
+  Dim index;
+  std::unique_ptr<Block> block;
+  SmallVector<Tensor> steps;
+};
+
+} // namespace
+
+Results buildLoop(Builder &builder, const Loop &loop, LoopBuilder::Body body) {
+  if (builder.hasFailed())
+    return {};
+  return LoopBuilder(builder, loop, body).build();
+}
+
+Dim readCondition(Tensor condition) {
+  Builder &builder = condition.getBuilder();
+  condition = expectTensor(condition, "a condition");
+  if (!condition.elementType().isInteger(1))
+    builder.fail("expected a bool as the condition, got ",
+                 condition.elementType());
+  // Read under its own name, it is known to later nodes too.
+  Dims elements = builder.readElements(
+      product(condition.dims()) == 1 ? condition : condition.reshape({}));
+  return builder.hasFailed() ? 0 : elements.front();
+}
+
+} // namespace mlir::trt::importer
