@@ -121,7 +121,8 @@ bool FusionGroups::joinYieldedMap(Operation *op, const Demand &demand) {
   auto isYielded = [](Operation *member) {
     return member->hasTrait<Pointwise>() &&
            llvm::any_of(member->getUsers(), [&](Operation *user) {
-             return isa<YieldOp>(user) && user->getBlock() == member->getBlock();
+             return isa<YieldOp>(user) &&
+                    user->getBlock() == member->getBlock();
            });
   };
   if (!isYielded(op) || demand.isReread)

@@ -69,8 +69,9 @@ private:
       return operand.getParentBlock() == loop.getBody();
     });
     auto check = [&](const Dim &dim) {
-      dim.walkSymbols(
-          [&](const Atom &symbol) { isSame &= !varying.contains(symbol.name); });
+      dim.walkSymbols([&](const Atom &symbol) {
+        isSame &= !varying.contains(symbol.name);
+      });
     };
     op->getAttrDictionary().walk(
         [&](DimAttr dim) { check(dim.getValue()); },

@@ -30,24 +30,27 @@ void sliceIterators(LoopOp loop) {
   TensorBuilder b(loop);
   b.setInsertionPointToStart(body);
   size_t first = loop.getInits().size();
-  for (auto [tensor, axis, isReversed, argument] : llvm::zip_equal(
-           loop.getIterated(), loop.getIteratorAxes(),
-           loop.getIteratorReversed(), body->getArguments().drop_front(first))) {
+  for (auto [tensor, axis, isReversed, argument] :
+       llvm::zip_equal(loop.getIterated(), loop.getIteratorAxes(),
+                       loop.getIteratorReversed(),
+                       body->getArguments().drop_front(first))) {
     Dim position =
         isReversed ? *loop.getCount() - 1 - loop.getIndex() : loop.getIndex();
     Dim size = getDims(tensor)[axis];
     Dim isInside = isLess(position, size);
     if (loop.getCount())
       isInside = either(isLessEqual(*loop.getCount(), size), isInside);
-    AssertOp::create(
-        b, isInside, "expected an iterator within {} elements, got one at {}",
-        b.getAttr<ShapeAttr>(ArrayRef<Dim>{size, position}));
+    AssertOp::create(b, isInside,
+                     "expected an iterator within {} elements, got one at {}",
+                     b.getAttr<ShapeAttr>(ArrayRef<Dim>{size, position}));
     // Unlike a check of the slice's own, the assert does not stop the build of
     // a loop that makes no trip over an empty tensor.
-    Value step = size == 0 ? b.broadcastTo(createScalar(
-                                 b, b.getLoc(), 0, getElementTypeOrSelf(tensor),
-                                 getRank(argument)), getDims(argument))
-                           : b.slice(tensor, axis, position, 1);
+    Value step = size == 0
+                     ? b.broadcastTo(createScalar(b, b.getLoc(), 0,
+                                                  getElementTypeOrSelf(tensor),
+                                                  getRank(argument)),
+                                     getDims(argument))
+                     : b.slice(tensor, axis, position, 1);
     argument.replaceAllUsesWith(b.reshape(step, getDims(argument)));
   }
   body->eraseArguments(first, loop.getIterated().size());

@@ -303,12 +303,11 @@ static LogicalResult specializeLoop(LoopOp op, Bindings &bindings) {
       op.getIndex().getSymbol()->name,
       {0, most == Interval::kMax ? most : std::max<int64_t>(most, 2) - 1});
   Bindings inner = bindings;
-  return failure(
-      failed(bind(index, index, inner, location)) ||
-      failed(specializeAttributes(op, inner)) ||
-      failed(specializeTypes(op.getBody()->getArguments(), inner)) ||
-      failed(specializeBlock(*op.getBody(), inner)) ||
-      failed(specializeTypes(op.getResults(), bindings)));
+  return failure(failed(bind(index, index, inner, location)) ||
+                 failed(specializeAttributes(op, inner)) ||
+                 failed(specializeTypes(op.getBody()->getArguments(), inner)) ||
+                 failed(specializeBlock(*op.getBody(), inner)) ||
+                 failed(specializeTypes(op.getResults(), bindings)));
 }
 
 static LogicalResult specializeOp(Operation *op, Bindings &bindings) {

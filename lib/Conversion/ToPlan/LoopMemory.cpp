@@ -54,8 +54,8 @@ bool isUpdatedInPlace(LoopOp loop, size_t index) {
   Value state = loop.getBody()->getArgument(index);
   OpOperand &next = loop.getYield()->getOpOperand(index);
   auto fusion = next.get().getDefiningOp<kernel::FusionOp>();
-  auto scatter = dyn_cast_if_present<ScatterOp>(fusion ? fusion.getRoot()
-                                                       : nullptr);
+  auto scatter =
+      dyn_cast_if_present<ScatterOp>(fusion ? fusion.getRoot() : nullptr);
   // Any user but a kernel might keep a reference into the next trip.
   return scatter && state.hasOneUse() &&
          fusion.getOperand(

@@ -99,11 +99,11 @@ static LogicalResult checkBindings(ShapeRule &rule, ArrayRef<Dim> symbols,
                      " symbols, got ", values.size());
   for (auto [symbol, value] : llvm::zip_equal(symbols, values)) {
     Interval range = symbol.getRange();
-    if (failed(rule.require(
-            isLessEqual(range.min, value) * isLessEqual(value, range.max),
-            "expected a value within the bounds of " + symbol.str() +
-                ", got {}",
-            value)))
+    if (failed(rule.require(isLessEqual(range.min, value) *
+                                isLessEqual(value, range.max),
+                            "expected a value within the bounds of " +
+                                symbol.str() + ", got {}",
+                            value)))
       return failure();
   }
   return success();
@@ -202,7 +202,8 @@ LogicalResult LoopOp::checkShapes(ShapeRule &rule) {
     if (failed(checkAxis(rule, axis, getRank(result))))
       return failure();
     if (Dim length = getDims(result)[axis];
-        getTrips() ? length != *getTrips() : isEqual(length, getTripCount()) == 0)
+        getTrips() ? length != *getTrips()
+                   : isEqual(length, getTripCount()) == 0)
       return rule.fail("expected a concatenated output of length ",
                        getTripCount().str(), ", got ", length.str());
     if (!getTrips() &&
@@ -248,10 +249,9 @@ LogicalResult LoopOp::verifyRegions() {
 
 /// Erases an op that gives nothing and asserts nothing.
 static LogicalResult eraseIfIdle(Operation *op, PatternRewriter &rewriter) {
-  if (op->getNumResults() > 0 ||
-      op->walk([](AssertOp) {
-          return WalkResult::interrupt();
-        }).wasInterrupted())
+  if (op->getNumResults() > 0 || op->walk([](AssertOp) {
+                                     return WalkResult::interrupt();
+                                   }).wasInterrupted())
     return failure();
   rewriter.eraseOp(op);
   return success();

@@ -42,7 +42,8 @@ struct Composite {
   SmallVector<Tensor, 1> parts;
 };
 
-/// `value`, which `what` describes, unless it is a sequence or an empty optional.
+/// `value`, which `what` describes, unless it is a sequence or an empty
+/// optional.
 Tensor expectTensor(Tensor value, const Twine &what);
 /// `x` with a new axis of size 1.
 Tensor insertAxis(Tensor x, int64_t axis);

@@ -95,10 +95,11 @@ static Results importScan(Node &node) {
   if (scanned < 1 || scanned > std::ssize(inputs))
     return node.fail("expected 'num_scan_inputs' from 1 to ", inputs.size(),
                      ", got ", scanned);
-  Loop loop{
-      .iterators = getSweeps(node, "scan_input_axes",
-                             isBatched ? "directions" : "scan_input_directions"),
-      .outputs = getSweeps(node, "scan_output_axes", "scan_output_directions")};
+  Loop loop{.iterators =
+                getSweeps(node, "scan_input_axes",
+                          isBatched ? "directions" : "scan_input_directions"),
+            .outputs =
+                getSweeps(node, "scan_output_axes", "scan_output_directions")};
   auto scanOne = [&](ArrayRef<Tensor> tensors) {
     return scan(node, loop, tensors, scanned, [&](ArrayRef<Tensor> step) {
       return node.inlineGraph("body", step);

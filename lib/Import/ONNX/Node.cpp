@@ -94,12 +94,14 @@ SmallVector<StringRef> Node::getStrings(StringRef name) {
 }
 
 Results Node::inlineGraph(StringRef name, ArrayRef<Tensor> arguments) {
-  const auto *attribute = find(name, AttributeProto::GRAPH, /*isRequired=*/true);
+  const auto *attribute =
+      find(name, AttributeProto::GRAPH, /*isRequired=*/true);
   return builder.hasFailed() ? Results() : inliner(attribute->g(), arguments);
 }
 
 int64_t Node::getGraphInputRank(StringRef name, size_t index) {
-  const auto *attribute = find(name, AttributeProto::GRAPH, /*isRequired=*/true);
+  const auto *attribute =
+      find(name, AttributeProto::GRAPH, /*isRequired=*/true);
   if (!attribute || std::cmp_greater_equal(index, attribute->g().input_size()))
     return 0;
   const auto &input = attribute->g().input(static_cast<int>(index));

@@ -62,7 +62,8 @@ public:
   Tensor getTensor(StringRef name);
   /// Empty if the attribute is left out.
   SmallVector<StringRef> getStrings(StringRef name);
-  /// Applies the graph attribute `name`, which sees the enclosing graph's values.
+  /// Applies the graph attribute `name`, which sees the enclosing graph's
+  /// values.
   Results inlineGraph(StringRef name, ArrayRef<Tensor> arguments);
   /// The rank that the graph `name` declares for an input, or 0.
   int64_t getGraphInputRank(StringRef name, size_t index);

@@ -138,8 +138,9 @@ public:
   }
 
   Tensor activateGate(size_t index, Tensor value) const {
-    return activate(index, clip ? apply(ActivationKind::clip, value, -*clip, *clip)
-                                : value);
+    return activate(index,
+                    clip ? apply(ActivationKind::clip, value, -*clip, *clip)
+                         : value);
   }
 
   /// Gives the first state at every step, and then each last state.
@@ -154,17 +155,17 @@ public:
                     .reshape({batch, 1});
       // A reversed sequence keeps its initial state until its own last step.
       Tensor times = node.builder.iota(length, 0, 4);
-      loop.iterated.push_back(
-          followDirections(times.broadcast({length, directions, 1, 1})) <
-          lengths);
+      loop.iterated.push_back(followDirections(times.broadcast(
+                                  {length, directions, 1, 1})) < lengths);
       loop.iterators.emplace_back();
     }
 
     Results results =
         buildLoop(node.builder, loop, [&](const Dim &, ArrayRef<Tensor> all) {
           ArrayRef<Tensor> states = all.take_front(initial.size());
-          auto steps = llvm::map_to_vector(all.slice(states.size(), directions),
-                                           [](Tensor t) { return t.withRank(3); });
+          auto steps =
+              llvm::map_to_vector(all.slice(states.size(), directions),
+                                  [](Tensor t) { return t.withRank(3); });
           Results next = cell(concat(steps, 0), states);
           for (auto [state, old] : llvm::zip_equal(next, states)) {
             state = state.cast(old.elementType());
@@ -184,7 +185,8 @@ public:
       state = lengths ? where(lengths > 0, state, 0) : state;
       state = swapIfBatchFirst(state.cast(x.elementType()));
     }
-    results.insert(results.begin(), isBatchFirst ? y.transpose({2, 0, 1, 3}) : y);
+    results.insert(results.begin(),
+                   isBatchFirst ? y.transpose({2, 0, 1, 3}) : y);
     return results;
   }
 
@@ -274,10 +276,9 @@ static Results importGRU(Node &node) {
   bool resetsProduct = node.getInt("linear_before_reset", 0);
   auto cell = [&](Tensor projected, ArrayRef<Tensor> states) {
     Tensor h = states[0].widen();
-    Tensor fromState =
-        resetsProduct
-            ? rnn.multiply(states[0], rnn.r) + rnn.stateBias
-            : rnn.multiply(states[0], rnn.getGates(rnn.r, 0, 2));
+    Tensor fromState = resetsProduct
+                           ? rnn.multiply(states[0], rnn.r) + rnn.stateBias
+                           : rnn.multiply(states[0], rnn.getGates(rnn.r, 0, 2));
     auto gate = [&](int64_t index) {
       return rnn.activateGate(0, rnn.getGates(projected, index).widen() +
                                      rnn.getGates(fromState, index).widen());
@@ -312,7 +313,8 @@ static Results importLSTM(Node &node) {
     };
     Tensor c = states[1], input = gate(Input, c);
     Tensor forget = isCoupled ? -input + 1 : gate(Forget, c);
-    Tensor candidate = rnn.activateGate(1, rnn.getGates(sums, Candidate).widen());
+    Tensor candidate =
+        rnn.activateGate(1, rnn.getGates(sums, Candidate).widen());
     c = forget * c + input * candidate;
     Tensor output = gate(Output, c);
     return {output * rnn.activate(2, c), c};

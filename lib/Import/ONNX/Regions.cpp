@@ -67,9 +67,10 @@ public:
     for (Crossing value : values) {
       for (Tensor &part : value.parts) {
         ArrayRef<Dim> own = take(integers, value, part);
-        part = value.elements
-                   ? builder.integers(own, cast<RankedTensorType>(part.getType()))
-                   : Tensor(builder, *next++);
+        part =
+            value.elements
+                ? builder.integers(own, cast<RankedTensorType>(part.getType()))
+                : Tensor(builder, *next++);
       }
       results.push_back(value.pack(builder));
     }
@@ -99,8 +100,9 @@ public:
   /// Whether `dim` has a meaning outside the region.
   bool isOuter(const Dim &dim) const {
     bool result = true;
-    dim.walkSymbols(
-        [&](const Atom &symbol) { result &= outerSymbols.contains(symbol.name); });
+    dim.walkSymbols([&](const Atom &symbol) {
+      result &= outerSymbols.contains(symbol.name);
+    });
     return result;
   }
 
@@ -161,9 +163,10 @@ public:
       }
       bool isTaken = llvm::any_of(
           steps, [&](const Step &step) { return step.symbol == integer; });
-      Dim symbol = isOwn && !isTaken && integer.getRange() == range
-                       ? integer
-                       : ownSymbols.emplace_back(builder.makeSymbol(stem, range));
+      Dim symbol =
+          isOwn && !isTaken && integer.getRange() == range
+              ? integer
+              : ownSymbols.emplace_back(builder.makeSymbol(stem, range));
       steps.push_back({std::exchange(integer, symbol), other, symbol});
     }
     return integers != before;
@@ -205,7 +208,8 @@ private:
 
 void terminate(Block &block, Location location, ValueRange tensors,
                ArrayRef<Dim> dims) {
-  auto builder = OpBuilder::atBlockEnd(&block);
+  OpBuilder builder(location.getContext());
+  builder.setInsertionPointToEnd(&block);
   YieldOp::create(builder, location, tensors, dims);
 }
 
@@ -259,8 +263,9 @@ Results buildIf(Builder &builder, const Dim &condition,
   for (const Edge *edge : {&a, &b})
     terminate(*edge->block, builder.getOps().getLoc(), edge->getTensors(),
               junction.selectBound(integers, edge->getIntegers()));
-  auto op = IfOp::create(builder.getOps(), a.getTypes(integers), condition,
-                         ArrayRef<Dim>(junction.selectBound(integers, integers)));
+  auto op =
+      IfOp::create(builder.getOps(), a.getTypes(integers), condition,
+                   ArrayRef<Dim>(junction.selectBound(integers, integers)));
   op.getThenRegion().push_back(first.release());
   op.getElseRegion().push_back(second.release());
   return a.assemble(builder, integers, op.getResults());
@@ -310,8 +315,8 @@ private:
   SmallVector<Tensor> withKnownCondition(ArrayRef<Tensor> given) {
     SmallVector<Tensor> states(given);
     if (loop.hasCondition)
-      states[0] = builder.integers(
-          readCondition(states[0]), getTensorType({}, builder.getI1Type()));
+      states[0] = builder.integers(readCondition(states[0]),
+                                   getTensorType({}, builder.getI1Type()));
     return states;
   }
 
@@ -321,13 +326,15 @@ private:
     Location location = builder.getOps().getLoc();
     for (Type type : entry.getTypes(integers))
       block->addArgument(type, location);
-    Results arguments = entry.assemble(builder, integers, block->getArguments());
-    for (auto [tensor, sweep] : llvm::zip_equal(loop.iterated, loop.iterators)) {
+    Results arguments =
+        entry.assemble(builder, integers, block->getArguments());
+    for (auto [tensor, sweep] :
+         llvm::zip_equal(loop.iterated, loop.iterators)) {
       Dims sizes = tensor.dims();
       sizes.erase(sizes.begin() + sweep.axis);
       arguments.emplace_back(
-          builder, block->addArgument(getTensorType(sizes, tensor.elementType()),
-                                      location));
+          builder, block->addArgument(
+                       getTensorType(sizes, tensor.elementType()), location));
     }
     Results results = body(index, arguments);
     size_t count = loop.states.size();
@@ -390,12 +397,12 @@ private:
     auto getReversed = [](ArrayRef<Loop::Sweep> sweeps) {
       return llvm::map_to_vector(sweeps, std::mem_fn(&Loop::Sweep::isReversed));
     };
-    auto op = LoopOp::create(
-        builder.getOps(), types, entry.getTensors(),
-        llvm::to_vector_of<Value>(loop.iterated), index, toAttr(loop.count),
-        toAttr(condition), toAttr(trips), getAxes(loop.iterators),
-        getReversed(loop.iterators), getAxes(outputs), getReversed(outputs),
-        symbols, first);
+    auto op =
+        LoopOp::create(builder.getOps(), types, entry.getTensors(),
+                       llvm::to_vector_of<Value>(loop.iterated), index,
+                       toAttr(loop.count), toAttr(condition), toAttr(trips),
+                       getAxes(loop.iterators), getReversed(loop.iterators),
+                       getAxes(outputs), getReversed(outputs), symbols, first);
     op.getRegion().push_back(block.release());
     Results results = entry.assemble(builder, integers, op.getResults());
     for (Value output : op.getResults().take_back(steps.size()))

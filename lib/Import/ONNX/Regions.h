@@ -39,8 +39,9 @@ struct Loop {
 /// `body` takes the states and a step of each iterated tensor. It gives the
 /// next states and a step of each output, and may be called several times.
 /// Returns the last states and the outputs.
-Results buildLoop(Builder &builder, const Loop &loop,
-                  function_ref<Results(const Dim &index, ArrayRef<Tensor>)> body);
+Results
+buildLoop(Builder &builder, const Loop &loop,
+          function_ref<Results(const Dim &index, ArrayRef<Tensor>)> body);
 
 } // namespace mlir::trt::importer
 

@@ -216,7 +216,8 @@ static Results importSequenceMap(Node &node) {
   SmallVector<Composite> outputs(node.getNumOutputs(), {Composite::List});
   auto isEmpty = [](const Composite &input) { return input.parts.empty(); };
   if (length.getConstant().value_or(Interval::kMax) <= kMaxListLength) {
-    for (int64_t i = 0; i < length.getConstantTerm() && !builder.hasFailed(); ++i)
+    for (int64_t i = 0; i < length.getConstantTerm() && !builder.hasFailed();
+         ++i)
       for (auto [output, x] : llvm::zip(outputs, applyAt(i)))
         if (!builder.hasFailed())
           output.parts.push_back(expectTensor(x, "an output of the body"));
@@ -267,7 +268,8 @@ void addSequenceOperators(Operators &operators) {
   operators["OptionalGetElement"] = [](Node &node) {
     return hasElement(node)
                ? node.anyInput(0)
-               : node.fail("expected an optional with a value, got an empty one");
+               : node.fail(
+                     "expected an optional with a value, got an empty one");
   };
   operators["OptionalHasElement"] = [](Node &node) {
     return node.builder.integers(Dim(hasElement(node)),
