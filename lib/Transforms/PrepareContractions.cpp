@@ -41,7 +41,24 @@ struct PrepareContractionsPass
       op.replaceAllUsesWith(buildProduct(b, op.getLhs(), op.getRhs()));
   }
 
+  static void padBias(kernel::AttentionOp op) {
+    Value bias = op.getBias();
+    if (!bias)
+      return;
+    TensorBuilder b(op);
+    if (auto broadcast = bias.getDefiningOp<BroadcastOp>())
+      bias = broadcast.getInput();
+    Dims sizes = getDims(bias), before(sizes.size(), 0), after = before;
+    Dim keys = sizes.back() = op.getKeyView().getSizes().getDims()[2];
+    after.back() = roundUp(keys, 8) + 256 - keys;
+    Value masked = b.scalarLike(bias, -std::numeric_limits<double>::infinity());
+    op.getBiasMutable().assign(
+        PadOp::create(b, PadMode::fill, b.broadcastTo(bias, sizes), masked,
+                      ArrayRef(before), ArrayRef(after)));
+  }
+
   void runOnOperation() override {
+    getOperation().walk(padBias);
     ConstantAnalysis constants;
     getOperation().walk([&](Operation *op) {
       // A product of constants is weight work, for the host.

@@ -31,7 +31,8 @@ static int64_t chooseDepth(const Dim &size, Type type, bool isPerTap) {
 
 /// Packs constant `[..., n, k]` weights as kernel.product's `interleaved` says,
 /// times `scale` if there is one.
-static StridedView packWeights(TensorBuilder &b, Value weights, Value scale = {}) {
+static StridedView packWeights(TensorBuilder &b, Value weights,
+                               Value scale = {}) {
   int64_t unit = 16 / getElementBytes(weights.getType());
   Dim depth = getDims(weights).back();
   weights = b.padToMultiple(b.padToMultiple(weights, -2, 32), -1, unit);
@@ -47,9 +48,10 @@ static StridedView packWeights(TensorBuilder &b, Value weights, Value scale = {}
   return view;
 }
 
-/// `(x * gate) . w` is `x . (gate * w)` for a gate that varies only by image and
-/// channel, as in squeeze-and-excite. If an image has more pixels than there are
-/// filters, scaling the weights is the smaller job. Null where that is not so.
+/// `(x * gate) . w` is `x . (gate * w)` for a gate that varies only by image
+/// and channel, as in squeeze-and-excite. If an image has more pixels than
+/// there are filters, scaling the weights is the smaller job. Null where that
+/// is not so.
 static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
   auto mul = image.getDefiningOp<ElementwiseOp>();
   if (!mul || mul.getKind() != ElementwiseKind::mul || !mul->hasOneUse() ||
@@ -67,14 +69,15 @@ static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
       isLess(filters, pixels) == 0)
     return {};
 
-  StridedView left = makeCopyable(b, b.reshape(x, {batch, pixels, channels}), 1);
+  StridedView left =
+      makeCopyable(b, b.reshape(x, {batch, pixels, channels}), 1);
   StridedView right = packWeights(b, b.reshape(weights, {1, filters, channels}),
                                   b.reshape(gate, {batch, 1, channels}));
   Type type = getElementTypeOrSelf(x);
   return kernel::ProductOp::create(
-      b, getTensorType({batch, pixels, filters}, type), left.source, right.source,
-      left.getAttr(2), right.getAttr(2), chooseDepth(channels, type, false),
-      nullptr, /*interleaved=*/true);
+      b, getTensorType({batch, pixels, filters}, type), left.source,
+      right.source, left.getAttr(2), right.getAttr(2),
+      chooseDepth(channels, type, false), nullptr, /*interleaved=*/true);
 }
 
 Value buildProduct(TensorBuilder &b, Value lhs, Value rhs) {
@@ -212,11 +215,39 @@ struct Convolution {
     groups /= joined;
   }
 
+  /// Makes the rows between two strides more channels, which divides the taps
+  /// on that axis by the stride. Copies cost by the tap, not by the byte.
+  void foldStrideIntoChannels(TensorBuilder &b) {
+    size_t axis = getSpatialRank() - 2;
+    int64_t stride = strides[axis];
+    Dim taps = ceilDiv(getTaps(axis), stride);
+    Dims low(result.size(), 0), high = low;
+    low[axis + 1] = std::exchange(before[axis], 0);
+    high[axis + 1] = (result[axis + 1] + taps - 1) * stride - low[axis + 1] -
+                     getDims(image)[axis + 1];
+    after[axis] = 0;
+    strides[axis] = 1;
+    auto fold = [&](Value x) {
+      Dims sizes = getDims(x);
+      sizes[axis + 1] = sizes[axis + 1] / stride;
+      Dims split = sizes;
+      split.insert(split.begin() + axis + 2, stride);
+      sizes.back() *= stride;
+      return b.reshape(b.moveAxis(b.reshape(x, split), axis + 2, -2), sizes);
+    };
+    image = fold(b.pad(image, low, high));
+    filter = fold(b.padToMultiple(filter, axis + 1, stride));
+  }
+
   /// An image of very few channels would fill each step with zeros. The taps
   /// along its last axis are contiguous, so a view with overlapping rows makes
   /// them the channels of a narrower window.
   void foldLastAxisIntoChannels(TensorBuilder &b) {
     size_t last = getSpatialRank() - 1;
+    if (last > 0 && strides[last - 1] > 1 && dilations[last - 1] == 1 &&
+        (getGroupChannels() * strides[last - 1]).getConstantTerm() <=
+            2 * getAlignedChannels())
+      foldStrideIntoChannels(b);
     int64_t unit =
         getAlignedChannels() / std::gcd(getAlignedChannels(), strides[last]);
     filter = b.padToMultiple(filter, -1, unit);

@@ -88,6 +88,9 @@ private:
     if (m / s.getGroups() * n / 128 + 48 > registers || n % granule != 0 ||
         (n > granule && n - granule >= columns) || (m > 64 && m - 64 >= rows))
       return 0;
+    // One instruction must fit in the registers that a kernel starts with.
+    if (s.getGroups() * s.getTeams() > 2 && n > 192)
+      return 0;
     if (s.getMulticast() > 1 && (s.getResident() > 1 || rows <= m || steps < 4))
       return 0;
     if (split > 1 && (s.getResident() != 2 || steps < 2 * split ||
@@ -152,7 +155,7 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
           channels = sizes[3].getConstantTerm();
   Ranking ranking;
   for (auto [groups, resident] :
-       {std::pair(3, 1), {2, 1}, {1, 1}, {1, 2}, {1, 3}, {2, 2}})
+       {std::pair(3, 1), {2, 1}, {1, 1}, {1, 2}, {1, 3}})
     for (int64_t keys = 32; keys <= 208; keys += 16) {
       int64_t steps = divideUp(keyCount, keys);
       int64_t queryBytes = int64_t{2} * divideUp(depth, 64) * 128 * 64 * groups;
@@ -161,15 +164,15 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
       int64_t stages = std::min<int64_t>(
           (hopper::getTileMemory(resident) - queryBytes) / stageBytes, 4);
       if (stages < 2 || (keys > 32 && keys - 16 >= keyCount) ||
-          keys * 5 / 8 + channels / 2 + 44 >
+          keys * 3 / 4 + channels / 2 + 32 >
               hopper::getConsumerRegisters(groups, resident))
         continue;
       int64_t tiles = heads * divideUp(queries, int64_t{64} * groups);
       auto rounds = static_cast<double>(divideUp(tiles, kMultiprocessors));
       auto multiply = static_cast<double>(keys * (depth + channels)) / 32;
-      double softmax = keys * 4.0 + channels + 60;
-      double alone = steps * (multiply + softmax + 300) + 700;
-      double shared = steps * groups * std::max(multiply, softmax);
+      double softmax = keys * 4.5 + channels + 150;
+      double alone = steps * (multiply / 2 + softmax + 300) + multiply + 700;
+      double shared = steps * groups * (std::max(multiply, softmax) + 100);
       double overlap = std::min<double>(resident, rounds);
       ranking.emplace(
           rounds * (std::max(shared, alone / overlap) + 0.3 * alone / overlap),

@@ -34,9 +34,10 @@ public:
         valuePanels(llvm::divideCeil(channels, kPanel)),
         roles(b, groups, schedule.getResident(), 1),
         queryRing(b, roles, 2, keyPanels * queries * kPanelBytes),
-        keyRing(b, roles, schedule.getStages(),
-                (keyPanels + valuePanels) * keys * kPanelBytes),
-        steps(ceilDiv(keyCount, keys)),
+        keyRing(b, roles, schedule.getStages(), keyPanels * keys * kPanelBytes),
+        valueRing(b, roles, schedule.getStages(),
+                  valuePanels * keys * kPanelBytes),
+        turns(b, roles, groups), steps(ceilDiv(keyCount, keys)),
         tileCounts{sizes[0], sizes[2], ceilDiv(sizes[1], queries)},
         blocks(min(product(tileCounts),
                    hopper::kMultiprocessors * schedule.getResident())),
@@ -47,6 +48,8 @@ public:
         [&] {
           queryRing.initialize(groups);
           keyRing.initialize(groups);
+          valueRing.initialize(groups);
+          turns.initialize(1);
         },
         [&] { produce(); },
         [&] {
@@ -79,36 +82,35 @@ private:
       loader->prefetchMap();
     b.awaitLastKernel();
     forEachTile([&](const Dim &ordinal, const Tile &tile) {
-      auto load = [&](TileLoader &loader, kernel::ViewAttr view,
-                      Ring::Slot slot, int64_t firstPanel, int64_t rows,
-                      const Dim &position) {
+      auto load = [&](TileLoader &loader, kernel::ViewAttr view, Ring &ring,
+                      const Dim &step, int64_t rows, const Dim &position) {
         ArrayRef<Dim> own = view.getSizes().getDims();
         Dim batch = getBroadcastIndex(tile.batch, own[0], sizes[0])[0];
         Dim head = tile.head / (sizes[2] / own[1]);
+        Ring::Slot slot = ring.acquire(ring.locate(step));
         for (int64_t first = 0; first < own[3].getConstantTerm();
              first += kPanel)
-          loader.load(slot, (firstPanel + first / kPanel) * rows * kPanelBytes,
+          loader.load(slot, first / kPanel * rows * kPanelBytes,
                       {batch, head, position, first});
       };
-      load(query, op.getQueryView(),
-           queryRing.acquire(queryRing.locate(ordinal)), 0, queries,
+      load(query, op.getQueryView(), queryRing, ordinal, queries,
            tile.firstQuery);
-      b.loop(steps, [&](const Dim &step) {
-        Ring::Slot slot =
-            keyRing.acquire(keyRing.locate(ordinal * steps + step));
-        load(key, op.getKeyView(), slot, 0, keys, step * keys);
-        load(value, op.getValueView(), slot, keyPanels, keys, step * keys);
+      b.loop(steps, [&](const Dim &i) {
+        load(key, op.getKeyView(), keyRing, ordinal * steps + i, keys,
+             i * keys);
+        load(value, op.getValueView(), valueRing, ordinal * steps + i, keys,
+             i * keys);
       });
     });
   }
 
-  Fragment computeScores(Fragment scores, const Dim &queryOffset,
-                         const Dim &keyOffset) {
+  Fragment startScores(Fragment scores, const Dim &queryOffset,
+                       const Dim &step) {
     auto left = SharedMatrix::alongDepth(
         b, b.offset(queryRing.getStart(), roles.warpgroup * 64 * kPanelBytes),
         kPanelBytes);
     auto right = SharedMatrix::alongDepth(b, keyRing.getStart(), kPanelBytes);
-    scores = fenceRegisters(b, scores);
+    Dim keyOffset = keyRing.getOffset(keyRing.locate(step));
     for (int64_t i = 0; i * 16 < depth; ++i) {
       int64_t panel = i / 4 * kPanelBytes;
       scores = multiply(
@@ -116,55 +118,102 @@ private:
           right, i % 4, type, i > 0 || op.getBias(), keyOffset + panel * keys);
     }
     commitProducts(b);
-    return awaitProducts(b, scores);
+    return scores;
   }
 
-  Fragment addValues(const Fragment &weights, const Fragment &output,
-                     const Dim &keyOffset) {
-    Fragment registers = output;
-    llvm::append_range(registers, weights);
-    auto values = SharedMatrix::acrossDepth(
-        b, b.offset(keyRing.getStart(), keyPanels * keys * kPanelBytes), keys);
-    registers = fenceRegisters(b, registers);
-    Fragment sums(ArrayRef(registers).take_front(output.size()));
+  Fragment startOutput(Fragment output, ArrayRef<Value> weights,
+                       const Dim &step) {
+    auto values = SharedMatrix::acrossDepth(b, valueRing.getStart(), keys);
     for (int64_t slice : llvm::seq(keys / 16))
-      sums = multiply(b, sums,
-                      ArrayRef(registers).slice(output.size() + 4 * slice, 4),
-                      values, slice, type, true, keyOffset);
+      output =
+          multiply(b, output, weights.slice(4 * slice, 4), values, slice, type,
+                   true, valueRing.getOffset(valueRing.locate(step)));
     commitProducts(b);
-    return awaitProducts(b, sums);
+    return output;
+  }
+
+  /// One fence for several fragments.
+  void fence(ArrayRef<Fragment *> fragments) {
+    Fragment all;
+    for (Fragment *fragment : fragments)
+      llvm::append_range(all, *fragment);
+    all = fenceRegisters(b, all);
+    Value *next = all.begin();
+    for (Fragment *fragment : fragments)
+      for (Value &value : *fragment)
+        value = *next++;
+  }
+
+  /// In its turn, a warpgroup starts the scores of one step and the output of
+  /// the step before, so the first step and the last output stand apart.
+  Running attend(const Dim &ordinal, Softmax &softmax, const Dim &queryOffset) {
+    Dim base = ordinal * steps;
+    Running running = softmax.start();
+    Fragment weights;
+    auto advance = [&](const Dim &i) {
+      bool isFirst = weights.empty();
+      Fragment scores = softmax.loadBias(i * keys, keys);
+      keyRing.wait(keyRing.locate(base + i));
+      if (!isFirst)
+        valueRing.wait(valueRing.locate(base + i - 1));
+      turns.take(roles.warpgroup, base + i);
+      isFirst ? fence({&scores}) : fence({&scores, &running.output, &weights});
+      scores = startScores(scores, queryOffset, base + i);
+      if (!isFirst)
+        running.output = startOutput(running.output, weights, base + i - 1);
+      turns.pass(roles.warpgroup);
+
+      scores = awaitProducts(b, scores, isFirst ? 0 : 1);
+      keyRing.release(keyRing.locate(base + i));
+      if (!op.getBias() && !keyCount.isMultipleOf(keys))
+        scores = b.updateWhen(
+            isLess(keyCount, (i + 1) * keys), scores, [&](Fragment &x) {
+              softmax.maskTail(x, keyCount.isConstant() ? (steps - 1) * keys
+                                                        : i * keys);
+            });
+      Softmax::Decay decay = softmax.exponentiate(scores, running);
+      if (!isFirst) {
+        running.output = awaitProducts(b, running.output);
+        valueRing.release(valueRing.locate(base + i - 1));
+        softmax.rescale(running, decay);
+      }
+      weights = softmax.narrow(scores);
+    };
+    auto pack = [&] {
+      Fragment state = running.pack();
+      llvm::append_range(state, weights);
+      return state;
+    };
+    auto unpack = [&](ValueRange state) {
+      running = Running::unpack(state.drop_back(keys / 4));
+      weights = state.take_back(keys / 4);
+    };
+
+    advance(0);
+    unpack(b.loop(steps - 1, pack(), [&](const Dim &i, ValueRange state) {
+      unpack(state);
+      advance(i + 1);
+      return pack();
+    }));
+    Ring::Cursor last = valueRing.locate(base + steps - 1);
+    valueRing.wait(last);
+    fence({&running.output, &weights});
+    running.output = awaitProducts(
+        b, startOutput(running.output, weights, base + steps - 1));
+    valueRing.release(last);
+    return running;
   }
 
   void consume(const Dim &ordinal, const Tile &tile) {
     Softmax softmax(b, emitter, op, roles.lane, tile.batch, tile.head,
                     tile.firstQuery + roles.warpgroup * 64 + roles.warp * 16);
-    Ring::Cursor queryCursor = queryRing.locate(ordinal);
-    queryRing.wait(queryCursor);
-    auto attend = [&](const Dim &step, ValueRange state, bool isPartial) {
-      Running running = Running::unpack(state);
-      Fragment scores = softmax.loadBias(step * keys, keys, isPartial);
-      Ring::Cursor cursor = keyRing.locate(ordinal * steps + step);
-      keyRing.wait(cursor);
-      scores = computeScores(scores, queryRing.getOffset(queryCursor),
-                             keyRing.getOffset(cursor));
-      if (isPartial)
-        softmax.maskTail(scores, step * keys);
-      softmax.apply(scores, running);
-      running.output = addValues(softmax.narrow(scores), running.output,
-                                 keyRing.getOffset(cursor));
-      keyRing.release(cursor);
-      return running.pack();
-    };
-
-    Fragment state = softmax.start().pack();
-    Dim whole = keyCount / keys;
-    state = b.loop(whole, state, [&](const Dim &step, ValueRange current) {
-      return attend(step, current, false);
-    });
-    state = b.loop(steps - whole, state, [&](const Dim &, ValueRange current) {
-      return attend(whole, current, true);
-    });
-    queryRing.release(queryCursor);
+    Ring::Cursor cursor = queryRing.locate(ordinal);
+    queryRing.wait(cursor);
+    Fragment state = b.updateWhen(
+        isLess(0, keyCount), softmax.start().pack(), [&](Fragment &result) {
+          result = attend(ordinal, softmax, queryRing.getOffset(cursor)).pack();
+        });
+    queryRing.release(cursor);
     softmax.writeOutput(Running::unpack(state));
   }
 
@@ -177,7 +226,8 @@ private:
   Dim keyCount;
   int64_t groups, queries, keys, depth, channels, keyPanels, valuePanels;
   Roles roles;
-  Ring queryRing, keyRing;
+  Ring queryRing, keyRing, valueRing;
+  Turns turns;
   Dim steps;
   Dims tileCounts;
   Dim blocks, block;

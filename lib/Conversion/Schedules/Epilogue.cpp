@@ -43,13 +43,17 @@ void Epilogue::finish(const Place &place, ArrayRef<Value> sums) {
   emitter.flush();
 }
 
-int64_t Epilogue::countVectorOperands() {
+int64_t Epilogue::countOperandRegisters(int64_t rows) {
   int64_t bytes = 0;
   for (Value input : emitter.getSource().getArguments())
     if (llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>))
-      bytes += kernel::getElementBytes(input.getType()) *
-               (emitter.isConstant(input) ? 4 : 8);
-  return llvm::divideCeil(bytes, 16);
+      bytes += 8 * kernel::getElementBytes(input.getType()) /
+               (emitter.isConstant(input) ? rows : 1);
+  return llvm::divideCeil(bytes, 4);
+}
+
+int64_t Epilogue::countVectorOperands() {
+  return llvm::divideCeil(countOperandRegisters(2), 4);
 }
 
 } // namespace mlir::trt

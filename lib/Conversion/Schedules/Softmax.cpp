@@ -43,61 +43,82 @@ Running Softmax::start() {
           {zero, zero}};
 }
 
-Fragment Softmax::loadBias(const Dim &firstKey, int64_t keys, bool isPartial) {
+Fragment Softmax::loadBias(const Dim &firstKey, int64_t keys, bool) {
   Value bias = op.getBias();
   if (!bias)
     return Fragment(keys / 2, LLVM::UndefOp::create(b, b.getF32Type()));
-  Dims all{sizes[0], sizes[2], sizes[1], keyCount};
+  Dims own = getDims(bias), all{sizes[0], sizes[2], sizes[1], own.back()};
   return llvm::map_to_vector(llvm::seq(keys / 2), [&](int64_t i) {
-    Dim key = firstKey + getColumn(i);
-    Dims index{batch, head, clampQuery(getQuery(getHalf(i))), key};
-    Dim exists = isPartial ? isLess(key, keyCount) : 1;
-    return emitter.evaluate(bias, getBroadcastIndex(index, getDims(bias), all),
-                            exists);
+    Dims index{batch, head, clampQuery(getQuery(getHalf(i))),
+               firstKey + getColumn(i)};
+    return emitter.evaluate(bias, getBroadcastIndex(index, own, all));
   });
 }
 
 void Softmax::maskTail(Fragment &scores, const Dim &firstKey) {
+  if (op.getBias())
+    return;
   for (int64_t i : llvm::seq<int64_t>(std::ssize(scores)))
     if (Dim exists = isLess(firstKey + getColumn(i), keyCount); exists != 1)
       scores[i] = b.holds(exists).choose(wrap(scores[i]), -kInfinity);
 }
 
-void Softmax::apply(Fragment &scores, Running &running) {
+Softmax::Decay Softmax::exponentiate(Fragment &scores, Running &running) {
   double scale = op.getScaleAttr().getValueAsDouble() * std::numbers::log2e;
   auto greater = [](Scalar x, Scalar y) {
     return x.apply<arith::MaxNumFOp>(Value(y));
   };
-  for (int64_t half : {0, 1}) {
-    auto own = [&](const Fragment &fragment) {
-      return llvm::filter_to_vector(
-          llvm::seq<int64_t>(std::ssize(fragment)),
-          [&](int64_t i) { return getHalf(i) == half; });
-    };
-    // Two chains, to halve the latency.
-    Scalar last = wrap(running.greatest[half]);
-    std::array<Scalar, 2> most{last, last};
-    for (int64_t i : own(scores))
-      most[i % 2] = greater(most[i % 2], wrap(scores[i]));
-    Scalar greatest = wrap(acrossRow(greater(most[0], most[1]), greater));
-    running.greatest[half] = greatest;
-    greatest = greatest.equals(-kInfinity).choose(number(0), greatest);
+  // Two chains for each row, to halve the latency.
+  auto getChain = [](size_t i) { return i % 4; };
+  SmallVector<Scalar> most, total;
+  for (int64_t chain : llvm::seq(4))
+    most.push_back(wrap(running.greatest[getHalf(chain)]));
+  for (auto [i, score] : llvm::enumerate(scores))
+    most[getChain(i)] = greater(most[getChain(i)], wrap(score));
 
-    Scalar decay = ((last - greatest) * scale).apply<math::Exp2Op>();
-    Scalar shift = greatest * -scale;
-    std::array<Scalar, 2> total{wrap(running.total[half]) * decay, number(0)};
-    for (int64_t i : own(scores)) {
-      // Beside a huge bias, the rounding of `shift` would be a huge exponent.
-      Scalar x = wrap(scores[i]);
-      x = (op.getBias() ? (x - greatest) * scale : x * scale + shift)
-              .apply<math::Exp2Op>();
-      total[i % 2] = total[i % 2] + x;
-      scores[i] = x;
-    }
-    running.total[half] = total[0] + total[1];
-    for (int64_t i : own(running.output))
-      running.output[i] = wrap(running.output[i]) * decay;
+  Decay decay;
+  Fragment greatest;
+  for (int64_t half : {0, 1}) {
+    Scalar last = wrap(running.greatest[half]);
+    Scalar next =
+        wrap(acrossRow(greater(most[2 * half], most[2 * half + 1]), greater));
+    running.greatest[half] = next;
+    greatest.push_back(next.equals(-kInfinity).choose(number(0), next));
+    decay[half] = ((last - wrap(greatest[half])) * scale).apply<math::Exp2Op>();
+    total.append({wrap(running.total[half]) * wrap(decay[half]), number(0)});
   }
+
+  // One multiply-add makes each exponent, unless a row is masked so far down
+  // that the rounding of its scaled maximum would matter.
+  if (op.getBias()) {
+    Scalar isHuge =
+        wrap(greatest[0])
+            .apply<math::AbsFOp>()
+            .max(wrap(greatest[1]).apply<math::AbsFOp>()) > 256 / scale;
+    llvm::append_range(scores, greatest);
+    scores = b.updateWhen(b.bind(isHuge, 2), scores, [&](Fragment &values) {
+      for (int64_t i : llvm::seq<int64_t>(std::ssize(values) - 2))
+        values[i] = wrap(values[i]) - wrap(greatest[getHalf(i)]);
+      values.back() = values[values.size() - 2] = number(0);
+    });
+    greatest[1] = scores.pop_back_val();
+    greatest[0] = scores.pop_back_val();
+  }
+  for (Value &shift : greatest)
+    shift = wrap(shift) * -scale;
+  for (int64_t i : llvm::seq<int64_t>(std::ssize(scores))) {
+    Value exponent =
+        math::FmaOp::create(b, scores[i], number(scale), greatest[getHalf(i)]);
+    scores[i] = wrap(exponent).apply<math::Exp2Op>();
+    total[getChain(i)] = total[getChain(i)] + wrap(scores[i]);
+  }
+  running.total = {total[0] + total[1], total[2] + total[3]};
+  return decay;
+}
+
+void Softmax::rescale(Running &running, const Decay &decay) {
+  for (int64_t i : llvm::seq<int64_t>(std::ssize(running.output)))
+    running.output[i] = wrap(running.output[i]) * wrap(decay[getHalf(i)]);
 }
 
 Fragment Softmax::narrow(const Fragment &weights) {

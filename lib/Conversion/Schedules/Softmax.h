@@ -37,11 +37,17 @@ public:
   Running start();
   /// The bias is the first value of the sums, so it costs no arithmetic. Only a
   /// partial tile reaches beyond the last key.
-  Fragment loadBias(const Dim &firstKey, int64_t keys, bool isPartial);
+  Fragment loadBias(const Dim &firstKey, int64_t keys, bool = false);
   /// Leaves no weight to the scores beyond the last key.
   void maskTail(Fragment &scores, const Dim &firstKey);
   /// Turns scores into weights, relative to the greatest score so far.
-  void apply(Fragment &scores, Running &running);
+  void apply(Fragment &scores, Running &running) {
+    rescale(running, exponentiate(scores, running));
+  }
+  /// The two parts of `apply`, of which only the second touches the output.
+  using Decay = std::array<Value, 2>;
+  Decay exponentiate(Fragment &scores, Running &running);
+  void rescale(Running &running, const Decay &decay);
   /// Rounds pairs of weights into the registers of a left operand, whose layout
   /// is that of sums.
   Fragment narrow(const Fragment &weights);

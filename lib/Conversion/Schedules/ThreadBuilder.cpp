@@ -227,6 +227,24 @@ Value ThreadBuilder::valueWhen(const Dim &condition, Type type,
 }
 
 ThreadBuilder::Values
+ThreadBuilder::updateWhen(const Dim &condition, Values values,
+                          function_ref<void(Values &)> update) {
+  if (condition.isConstant()) {
+    if (condition != 0)
+      update(values);
+    return values;
+  }
+  auto branch = scf::IfOp::create(*this, ValueRange(values).getTypes(),
+                                  holds(condition), true);
+  inScope(branch.elseBlock(), [&] { scf::YieldOp::create(*this, values); });
+  inScope(branch.thenBlock(), [&] {
+    update(values);
+    scf::YieldOp::create(*this, values);
+  });
+  return branch.getResults();
+}
+
+ThreadBuilder::Values
 ThreadBuilder::loop(const Dim &count, ValueRange state,
                     function_ref<Values(const Dim &, ValueRange)> body) {
   if (count == 0 || count == 1)

@@ -50,6 +50,9 @@ public:
             function_ref<void()> otherwise = nullptr);
   /// `then()` where `condition` holds, and zero elsewhere.
   Value valueWhen(const Dim &condition, Type type, function_ref<Value()> then);
+  /// `values`, as `update` changes them where `condition` holds.
+  Values updateWhen(const Dim &condition, Values values,
+                    function_ref<void(Values &)> update);
   /// Runs `body` for each index in `[0, count)`, and passes `state` along.
   Values loop(const Dim &count, ValueRange state,
               function_ref<Values(const Dim &, ValueRange)> body);

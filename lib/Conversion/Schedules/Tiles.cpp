@@ -118,6 +118,22 @@ void Barriers::arriveExpecting(const Dim &index, int64_t bytes) {
                                          Value());
 }
 
+void Turns::initialize(int64_t warpgroupsPerTeam) {
+  if (teams > 1)
+    barriers.initialize(4 * warpgroupsPerTeam);
+}
+
+void Turns::take(const Dim &team, const Dim &turn) {
+  if (teams > 1)
+    barriers.wait(team, turn - isEqual(team, 0));
+}
+
+void Turns::pass(const Dim &team) {
+  if (teams > 1)
+    b.when(isEqual(roles.lane, 0),
+           [&] { barriers.arrive((team + 1) % teams); });
+}
+
 Ring::Ring(ThreadBuilder &b, Roles &roles, int64_t stages, int64_t stageBytes,
            int64_t sharers)
     : b(b), roles(roles), stages(stages), stageBytes(stageBytes),

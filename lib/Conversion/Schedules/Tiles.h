@@ -61,6 +61,25 @@ private:
   Value memory;
 };
 
+/// Passes the tensor cores round among teams of warpgroups. Left alone, these
+/// would all multiply at once, and then all do their other work at once.
+class Turns {
+public:
+  Turns(ThreadBuilder &b, Roles &roles, int64_t teams)
+      : b(b), roles(roles), teams(teams), barriers(b, teams) {}
+
+  void initialize(int64_t warpgroupsPerTeam);
+  /// Waits for the `turn`th turn of `team`.
+  void take(const Dim &team, const Dim &turn);
+  void pass(const Dim &team);
+
+private:
+  ThreadBuilder &b;
+  Roles &roles;
+  int64_t teams;
+  Barriers barriers;
+};
+
 /// A ring of buffers. Steps count up for ever; each uses the next buffer.
 class Ring {
 public:

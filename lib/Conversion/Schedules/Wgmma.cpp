@@ -41,8 +41,8 @@ public:
         roles(b, schedule.getGroups() * schedule.getTeams(),
               schedule.getResident(), multicast * split),
         ring(b, roles, schedule.getStages(), unroll * stepBytes, multicast),
-        turns(b, schedule.getTeams()), epilogue(b, emitter, op, roles.lane, n),
-        delivery(b, 1) {
+        turns(b, roles, schedule.getTeams()),
+        epilogue(b, emitter, op, roles.lane, n), delivery(b, 1) {
     rowTiles = ceilDiv(op.getRows(), m * multicast);
     columnTiles = ceilDiv(op.getColumns(), n);
     tiles = product(op.getBatch()) * rowTiles * columnTiles;
@@ -66,8 +66,7 @@ public:
     roles.run(
         [&] {
           ring.initialize(schedule.getGroups());
-          if (schedule.getTeams() > 1)
-            turns.initialize(4 * schedule.getGroups());
+          turns.initialize(schedule.getGroups());
           if (split > 1) {
             delivery.initialize(1);
             delivery.arriveExpecting(0, m * n * 4);
@@ -305,9 +304,7 @@ private:
     Dim base = ordinal * rounds;
     Fragment zeros(blocksPerGroup * n / 2, makeScalar(b, b.getF32Type(), 0));
     Fragment sums = ring.walk(base, rounds, zeros, multiplyRound);
-    if (schedule.getTeams() > 1)
-      b.when(isEqual(roles.lane, 0),
-             [&] { turns.arrive((team + 1) % schedule.getTeams()); });
+    turns.pass(team);
     sums = awaitProducts(b, sums);
     if (ownTiles != 1)
       b.when(isLess(0, rounds),
@@ -352,25 +349,29 @@ private:
   Dim getWarp() const { return group * 4 + roles.warp; }
 
   void computeTile(const Dim &ordinal, const Dim &turn) {
-    // The epilogue's operands are fetched this many units ahead, as far as the
-    // registers beside the sums allow; the first of them before the products.
+    // The epilogue's operands are fetched before the products, as far as the
+    // registers beside the sums allow. The rest follow in batches, because a
+    // wait for one load is also a wait for those issued soon after it.
     int64_t spare =
         hopper::getConsumerRegisters(schedule.getGroups() * schedule.getTeams(),
                                      schedule.getResident()) -
-        blocksPerGroup * n / 2 - 32;
-    int64_t ahead = std::clamp<int64_t>(
-        spare / (4 * epilogue.countVectorOperands() + 4), 0, 8);
+        blocksPerGroup * n / 2 - 24;
+    int64_t ahead =
+        spare / std::max<int64_t>(
+                    epilogue.countOperandRegisters(2 * blocksPerGroup), 1);
     Tile tile = getTile(ordinal);
-    auto preload = [&](int64_t unit) {
-      if (unit < countUnits())
-        preloadUnit(tile, getUnit(unit), getWarp());
+    int64_t fetched = 0;
+    auto fetchUpTo = [&](int64_t end) {
+      for (; fetched < std::min(end, countUnits()); ++fetched)
+        preloadUnit(tile, getUnit(fetched), getWarp());
     };
-    llvm::for_each(llvm::seq(ahead), preload);
-    if (schedule.getTeams() > 1)
-      turns.wait(team, turn - isEqual(team, 0));
+    fetchUpTo(ahead);
+    turns.take(team, turn);
     Fragment sums = multiplyTile(ordinal);
     for (int64_t unit : llvm::seq(countUnits())) {
-      preload(unit + ahead);
+      // Each finished unit has freed the registers of its sums too.
+      if (unit == ahead / 2 || unit == fetched)
+        fetchUpTo(ahead + 3 * unit + 1);
       finishUnit(tile, getUnit(unit), getWarp(), getSums(sums, unit));
     }
   }
@@ -450,9 +451,9 @@ private:
       stepBytes;
   Roles roles;
   Ring ring;
-  /// Passes the tensor cores from team to team. It also keeps a team from
-  /// waiting on the ring more than a phase ahead, which parity cannot tell.
-  Barriers turns;
+  /// These also keep a team from waiting on the ring more than a phase ahead,
+  /// which parity cannot tell.
+  Turns turns;
   Epilogue epilogue;
   /// Where the parts of a split sum arrive, and the barrier that counts them.
   Barriers delivery;
