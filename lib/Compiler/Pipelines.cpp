@@ -40,6 +40,7 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
 void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32) {
   pm.addPass(createSetTargetPass({target.str()}));
   OpPassManager &network = pm.nest<func::FuncOp>();
+  network.addPass(createDecomposeSortingPass());
   network.addPass(createRaiseAttentionPass());
   network.addPass(createSinkBroadcastsPass());
   network.addPass(createPrepareContractionsPass({tf32}));

@@ -7,8 +7,11 @@ trt_add_library(TRTConversion
   Schedules/Emitter.cpp
   Schedules/Epilogue.cpp
   Schedules/Map.cpp
+  Schedules/Merge.cpp
   Schedules/Reduction.cpp
+  Schedules/Scan.cpp
   Schedules/Softmax.cpp
+  Schedules/Suppress.cpp
   Schedules/ThreadBuilder.cpp
   Schedules/Tiles.cpp
   Schedules/Wgmma.cpp

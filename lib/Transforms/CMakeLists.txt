@@ -1,5 +1,6 @@
 trt_add_library(TRTTransforms
   ChooseSchedules.cpp
+  DecomposeSorting.cpp
   FormFusions.cpp
   FusionGroups.cpp
   InsertAsserts.cpp
@@ -13,6 +14,7 @@ trt_add_library(TRTTransforms
   RaiseIdioms.cpp
   SetTarget.cpp
   SinkBroadcasts.cpp
+  SortingBuilder.cpp
   SpecializeShapes.cpp
   SplitWeights.cpp
   StridedView.cpp

@@ -1,5 +1,6 @@
 //===- ChooseSchedules.cpp - Which schedules suit a fusion ----------------===//
 
+#include "SortingBuilder.h"
 #include "TensorCoreSchedules.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Passes.h"
@@ -42,6 +43,8 @@ public:
     Operation *root = fusion.getRoot();
     if (!root)
       return {b.getAttr<kernel::MapAttr>(getWidestVector())};
+    if (Attribute schedule = chooseSortingSchedule(root))
+      return {schedule};
     return TypeSwitch<Operation *, Schedules>(root)
         .Case<kernel::ProductOp, kernel::AttentionOp>(
             [](auto op) { return rankSchedules(op); })

@@ -66,7 +66,7 @@ void FusionGroups::attachEpilogues(Block &block) {
       return levels.lookup(producer) < level || owners.contains(producer);
     });
     if (isDirect && group.size() < kMaxEpilogue &&
-        !isa<ScatterOp>(group.front()) &&
+        !isa<ScatterOp, kernel::SuppressOp>(group.front()) &&
         getCount(op.getResult(0)) == getCount(group.front()->getResult(0))) {
       owners[&op] = level - 1;
       group.push_back(&op);

@@ -55,7 +55,10 @@ private:
     Operation *op = value.getDefiningOp();
     if (isa<kernel::WeightOp>(op))
       return;
-    bool isNeededWhole = kernel::needsMemory(use) || isa<kernel::PackOp>(op);
+    // A scatter's data may as well be filled in as copied.
+    bool isNeededWhole =
+        (kernel::needsMemory(use) && !isa<ScatterOp>(use.getOwner())) ||
+        isa<kernel::PackOp>(op);
     if (isa<ConstantOp>(op) && !(isNeededWhole && getSplatValue(value)))
       return;
     if (!isNeededWhole && staysInNetwork(op)) {

@@ -70,6 +70,10 @@ def SetTargetPass : Pass<"trt-set-target", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::trt::kernel::KernelDialect"];
 }
 
+def DecomposeSortingPass : NetworkPass<"trt-decompose-sorting"> {
+  let summary = "Turn scans, sorts and selections into ops of one launch each";
+}
+
 def RaiseAttentionPass : NetworkPass<"trt-raise-attention"> {
   let summary = "Turn softmax between two products into kernel.attention";
 }

@@ -50,7 +50,9 @@ struct ApplySchedulePass : impl::ApplySchedulePassBase<ApplySchedulePass> {
     Emitter emitter(builder, source);
     TypeSwitch<Attribute>(schedule)
         .Case<kernel::MapAttr, kernel::ScatterAttr, kernel::WindowAttr,
-              kernel::ReductionAttr, kernel::WgmmaAttr, kernel::FlashAttr>(
+              kernel::ReductionAttr, kernel::ScanAttr, kernel::SegmentsAttr,
+              kernel::MergeAttr, kernel::SuppressAttr, kernel::WgmmaAttr,
+              kernel::FlashAttr>(
             [&](auto attr) { applySchedule(attr, builder, emitter); })
         .Default([&](Attribute) {
           module.emitError("has no schedule called ") << schedule;

@@ -26,6 +26,11 @@ public:
       : b(builder), source(source) {}
 
   func::FuncOp getSource() const { return source; }
+  /// The kernel's root, if that has stayed an `Op`.
+  template <typename Op>
+  Op getRoot() {
+    return *source.getOps<Op>().begin();
+  }
   /// The kernel's linalg reductions, in order.
   SmallVector<linalg::GenericOp> getReductions();
   /// The sizes of the loops of `reduction` that its result lacks.

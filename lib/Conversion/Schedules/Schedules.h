@@ -12,6 +12,10 @@ void applySchedule(kernel::MapAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::ScatterAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::WindowAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::ReductionAttr, ThreadBuilder &, Emitter &emitter);
+void applySchedule(kernel::ScanAttr, ThreadBuilder &, Emitter &emitter);
+void applySchedule(kernel::SegmentsAttr, ThreadBuilder &, Emitter &emitter);
+void applySchedule(kernel::MergeAttr, ThreadBuilder &, Emitter &emitter);
+void applySchedule(kernel::SuppressAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::WgmmaAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::FlashAttr, ThreadBuilder &, Emitter &emitter);
 

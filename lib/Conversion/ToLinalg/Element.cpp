@@ -64,7 +64,7 @@ TypedAttr getIdentity(ReduceKind kind, Scalar like) {
                      : APSInt::getMaxValue(width, !like.isSigned()));
 }
 
-static Scalar combine(ReduceKind kind, Scalar total, Scalar term) {
+Scalar combine(ReduceKind kind, Scalar total, Scalar term) {
   switch (kind) {
   case ReduceKind::prod:
     return total * term;

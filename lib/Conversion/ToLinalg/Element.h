@@ -71,6 +71,7 @@ private:
 
 /// The value that leaves others unchanged when `kind` combines it with them.
 TypedAttr getIdentity(ReduceKind kind, Scalar like);
+Scalar combine(ReduceKind kind, Scalar total, Scalar term);
 
 /// The flags for functions whose result is rounded to `type`: a 16-bit result
 /// hides the error of the hardware's approximations.

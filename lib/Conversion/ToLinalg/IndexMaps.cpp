@@ -75,6 +75,20 @@ static Scalar compute(ConcatOp op, Element &e) {
   return *result;
 }
 
+/// A binary search with as many steps as the longest list needs.
+static Scalar compute(kernel::SearchOp op, Element &e) {
+  Dim length = getDims(op.getSorted())[0];
+  Scalar found = e.value(0), size = e.value(length), j = e.value(e.index[0]);
+  auto longest = std::min<uint64_t>(length.getRange().max, INT32_MAX);
+  for (uint64_t step = llvm::bit_floor(longest); step > 0; step /= 2) {
+    Scalar probe = (found + static_cast<double>(step)).min(size);
+    Scalar x =
+        e.read(op.getSorted(), e.asIndex(probe - 1, length), isLess(0, length));
+    found = (x.to(j.getType()) <= j).choose(probe, found);
+  }
+  return found.to(op.getType().getElementType());
+}
+
 namespace {
 /// The element of the data that a gather reads or a scatter writes.
 struct Selected {
@@ -138,7 +152,7 @@ Value lowerScatter(TensorDefiner &definer, ScatterOp op) {
 Value lowerIndexMap(TensorDefiner &definer, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
       .Case<ViewOpInterface, ConstantOp, IotaOp, DimsOp, PadOp, ConcatOp,
-            GatherOp>([&](auto typed) {
+            GatherOp, kernel::SearchOp>([&](auto typed) {
         return definer.map(op->getResult(0),
                            [&](Element &e) { return compute(typed, e); });
       })

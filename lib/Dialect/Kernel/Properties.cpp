@@ -22,14 +22,16 @@ std::string describeSchedule(Attribute schedule) {
 
 bool isRoot(Operation *op) {
   return op->hasTrait<Reduction>() || op->hasTrait<Contraction>() ||
-         isa<ScatterOp>(op);
+         isa<ScatterOp, ScanOp, ReduceSegmentsOp, MergeOp, SuppressOp>(op);
 }
 
 bool needsMemory(OpOperand &use) {
   Operation *user = use.getOwner();
   if (isa<AttentionOp>(user))
     return use.getOperandNumber() < 3;
-  return isa<ProductOp>(user) ||
+  if (isa<ReduceSegmentsOp>(user))
+    return use.getOperandNumber() == 2;
+  return isa<ProductOp, MergeOp, SearchOp, SuppressOp>(user) ||
          (isa<ScatterOp>(user) && use.getOperandNumber() == 0);
 }
 

@@ -10,5 +10,6 @@ trt_add_library(TRTDialect
   ReductionOps.cpp
   ShapeOps.cpp
   Shapes.cpp
+  SortingOps.cpp
   ViewOps.cpp
   LINK TRTSupport MLIRIR MLIRInferTypeOpInterface MLIRSideEffectInterfaces)

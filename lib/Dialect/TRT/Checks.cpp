@@ -63,6 +63,12 @@ LogicalResult trt::checkSizes(ShapeRule &rule, ArrayRef<Dim> sizes) {
   return success();
 }
 
+LogicalResult trt::checkSortable(ShapeRule &rule, const Dim &count) {
+  return rule.require(isLess(count, 1 << 30),
+                      "expected under 2^30 elements to choose from, got {}",
+                      count);
+}
+
 LogicalResult trt::broadcastWith(ShapeRule &rule, MutableArrayRef<Dim> sizes,
                                  ArrayRef<Dim> others) {
   for (auto [axis, size] : llvm::enumerate(sizes)) {

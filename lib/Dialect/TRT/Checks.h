@@ -19,6 +19,8 @@ LogicalResult checkCount(ShapeRule &rule, StringRef name, size_t count,
                          size_t expected);
 /// That no size is negative.
 LogicalResult checkSizes(ShapeRule &rule, ArrayRef<Dim> sizes);
+/// That positions among `count` elements fit the 32 bits that sorts give them.
+LogicalResult checkSortable(ShapeRule &rule, const Dim &count);
 
 /// Broadcasts `sizes` with `others`, of which there are at least as many.
 LogicalResult broadcastWith(ShapeRule &rule, MutableArrayRef<Dim> sizes,

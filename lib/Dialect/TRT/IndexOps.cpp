@@ -178,7 +178,8 @@ OpFoldResult GatherOp::fold(FoldAdaptor) {
   return ifSameType(getData(), *this);
 }
 
-LogicalResult ScatterOp::inferShapes(Adaptor op, ShapeRule &rule) {
+template <typename Adaptor>
+static LogicalResult inferScatter(Adaptor op, ShapeRule &rule) {
   Dims sizes, updates = getDims(op.getUpdates());
   if (failed(checkSameElementType(rule, {op.getData(), op.getUpdates()})) ||
       failed(inferSelection(op, rule, sizes)))
@@ -191,4 +192,16 @@ LogicalResult ScatterOp::inferShapes(Adaptor op, ShapeRule &rule) {
                                  "the updates' size on axis " + Twine(axis))))
       return failure();
   return rule.yield(getDims(op.getData()), getElementTypeOrSelf(op.getData()));
+}
+
+LogicalResult ScatterOp::inferShapes(Adaptor op, ShapeRule &rule) {
+  return inferScatter(op, rule);
+}
+
+LogicalResult ScatterReduceOp::inferShapes(Adaptor op, ShapeRule &rule) {
+  if (op.getKind() == ReduceKind::mean)
+    return rule.fail("expected sum, prod, min or max, got mean");
+  if (failed(checkSortable(rule, product(getDims(op.getIndices())))))
+    return failure();
+  return inferScatter(op, rule);
 }

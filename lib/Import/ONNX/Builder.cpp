@@ -71,6 +71,22 @@ Tensor Builder::finish(ShapeRuleOpInterface op) {
   return {*this, folded.front()};
 }
 
+SmallVector<Tensor> Builder::finishAll(ShapeRuleOpInterface op) {
+  ShapeRule rule(getContext(), std::nullopt);
+  if (failedBefore || failed(op.applyShapeRule(rule))) {
+    size_t count = op->getNumResults();
+    op->erase();
+    return SmallVector<Tensor>(count, report(rule.getError()));
+  }
+  SmallVector<Tensor> results;
+  for (auto [result, type] :
+       llvm::zip_equal(op->getResults(), rule.getResultTypes())) {
+    result.setType(type);
+    results.emplace_back(*this, result);
+  }
+  return results;
+}
+
 Tensor Builder::evaluateIntegers(Operation *op) {
   if (!isShapeLike(op->getResult(0)))
     return {};
@@ -159,6 +175,14 @@ Dims Builder::readElements(Tensor tensor) {
   if (!elements.empty())
     ReadDimsOp::create(ops, tensor.cast(getI64Type()), elements);
   return symbolicElements[tensor] = elements;
+}
+
+Dim Builder::readCount(Tensor count, const Dim &most) {
+  Dim symbol = makeSymbol("count", {0, most.getRange().max});
+  if (!symbol.isConstant())
+    ReadDimsOp::create(ops, count, ArrayRef(symbol));
+  // Profiles may yet bound `most`, but not the symbol.
+  return min(symbol, most);
 }
 
 Dim Builder::makeSymbol(const Twine &stem, Interval range) {

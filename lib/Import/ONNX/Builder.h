@@ -43,6 +43,13 @@ public:
     return finish(Op::create(ops, Type(getNoneType()),
                              std::forward<Arguments>(arguments)...));
   }
+  /// The same for an op with `count` results, which is never folded.
+  template <typename Op, typename... Arguments>
+  SmallVector<Tensor> createAll(size_t count, Arguments &&...arguments) {
+    SmallVector<Type> types(count, getNoneType());
+    return finishAll(
+        Op::create(ops, types, std::forward<Arguments>(arguments)...));
+  }
   Tensor constant(ElementsAttr value);
   /// A tensor of `values`, which fit `type`.
   Tensor integers(ArrayRef<Dim> values, RankedTensorType type);
@@ -55,6 +62,8 @@ public:
   std::optional<Dims> getElements(Value value) const;
   /// The same, read from the device at run time if it cannot.
   Dims readElements(Tensor tensor);
+  /// Reads an i64 scalar that is known to be from 0 to `most`.
+  Dim readCount(Tensor count, const Dim &most);
 
   /// Keeps `makeSymbol` from using `name`.
   void reserveSymbol(StringRef name) { symbols.insert(name); }
@@ -85,6 +94,7 @@ private:
   Tensor report(StringRef message);
   Tensor makeDummy();
   Tensor finish(ShapeRuleOpInterface op);
+  SmallVector<Tensor> finishAll(ShapeRuleOpInterface op);
   Tensor evaluateIntegers(Operation *op);
 
   ImplicitLocOpBuilder ops;

@@ -30,6 +30,7 @@ trt_add_library(TRTImportONNX
   Regions.cpp
   SequenceOperators.cpp
   ShapeOperators.cpp
+  SortingOperators.cpp
   Tensor.cpp
   ViewOperators.cpp
   Weights.cpp

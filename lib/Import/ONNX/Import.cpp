@@ -37,6 +37,7 @@ static const Operator *findOperator(const onnx::NodeProto &node) {
     addReductionOperators(table);
     addSequenceOperators(table);
     addShapeOperators(table);
+    addSortingOperators(table);
     addViewOperators(table);
     return table;
   }();

@@ -79,10 +79,20 @@ static Operator gather(IndexingMode mode) {
 
 static Operator scatter(IndexingMode mode) {
   return [mode](Node &node) -> Tensor {
-    node.getChoice("reduction", {"none"});
+    auto kind =
+        llvm::StringSwitch<std::optional<ReduceKind>>(
+            node.getChoice("reduction", {"none", "add", "mul", "min", "max"}))
+            .Case("add", ReduceKind::sum)
+            .Case("mul", ReduceKind::prod)
+            .Case("min", ReduceKind::min)
+            .Case("max", ReduceKind::max)
+            .Default(std::nullopt);
     FailureOr<int64_t> axis = getIndexedAxis(node, mode);
     if (failed(axis))
       return {};
+    if (kind)
+      return node.builder.create<ScatterReduceOp>(
+          *kind, mode, node.input(0), node.input(1), node.input(2), *axis);
     return node.builder.create<ScatterOp>(mode, node.input(0), node.input(1),
                                           node.input(2), *axis);
   };

@@ -113,6 +113,7 @@ void addRecurrentOperators(Operators &operators);
 void addReductionOperators(Operators &operators);
 void addSequenceOperators(Operators &operators);
 void addShapeOperators(Operators &operators);
+void addSortingOperators(Operators &operators);
 void addViewOperators(Operators &operators);
 
 /// An operator that applies `formula(x, node)` to its first input, with narrow

@@ -13,6 +13,8 @@ class Kernel_Op<string mnemonic, list<Trait> traits = []>
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
+include "trt/Dialect/Kernel/SortingOps.td"
+
 //===--- Beside the trt dialect -------------------------------------------===//
 
 def Kernel_FusionOp : Kernel_Op<"fusion", [Pure, IsolatedFromAbove, SingleBlock]> {

@@ -5,9 +5,6 @@
 
 include "trt/Dialect/TRT/TRTBase.td"
 
-def TRT_ReduceKind : TRT_Enum<"ReduceKind", "how elements are combined",
-  ["sum", "prod", "min", "max", "mean"]>;
-
 def TRT_ReduceOp : TRT_LayerOp<"reduce", [TRT_Reduction]> {
   let summary = "Combines the elements along some axes";
   let description = [{

@@ -61,6 +61,9 @@ class TRT_Enum<string name, string summary, list<string> cases>
   let cppNamespace = "::mlir::trt";
 }
 
+def TRT_ReduceKind : TRT_Enum<"ReduceKind", "how elements are combined",
+  ["sum", "prod", "min", "max", "mean"]>;
+
 def TRT_Tensor : RankedTensorOf<[AnyInteger, AnyFloat]>;
 def TRT_FloatTensor : RankedTensorOf<[AnyFloat]>;
 def TRT_BoolTensor : RankedTensorOf<[I1]>;

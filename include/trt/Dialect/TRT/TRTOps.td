@@ -8,6 +8,7 @@ include "trt/Dialect/TRT/ControlFlowOps.td"
 include "trt/Dialect/TRT/PointwiseOps.td"
 include "trt/Dialect/TRT/IndexOps.td"
 include "trt/Dialect/TRT/ReductionOps.td"
+include "trt/Dialect/TRT/SortingOps.td"
 include "trt/Dialect/TRT/ContractionOps.td"
 
 #endif // TRT_OPS
