@@ -36,7 +36,14 @@ def test_optional_inputs(target, operands, most):
 @pytest.mark.kernel
 @pytest.mark.parametrize(
     ("batch", "classes", "boxes", "most"),
-    [(1, 1, 1, 5), (2, 3, 33, 33), (1, 2, 700, 45), (1, 1, 2501, 9999), (2, 80, 130, 100)],
+    [
+        (1, 2, 0, 5),
+        (1, 1, 1, 5),
+        (2, 3, 33, 33),
+        (1, 2, 700, 45),
+        (1, 1, 2501, 9999),
+        (2, 80, 130, 100),
+    ],
 )
 def test_sizes(target, batch, classes, boxes, most):
     inputs = detections(batch, classes, boxes)

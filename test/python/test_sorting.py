@@ -62,6 +62,7 @@ def test_cumulative_products(target, length):
         ((3, 7), 1, 7, 0),
         ((5, 33, 3), 1, 4, 1),
         ((2, 1000), -1, 0, 1),
+        ((0, 4), 0, 0, 1),
         ((2, 5003), 1, 5003, 1),
         ((1, 50257), 1, 50, 1),
         ((9001, 2), 0, 4000, 0),
@@ -188,6 +189,12 @@ def test_scatter_drops_updates_that_are_out_of_range(target):
     }
     compiled = build(network('y = ScatterND<reduction = "add">(x, i, u)', inputs), target)
     np.testing.assert_array_equal(compiled.run(inputs)["y"], [[0, 0], [0, 24]])
+
+
+def test_scatter_of_updates_that_come_from_its_data(target):
+    inputs = {"x": randn(5000), "i": np.arange(5000)[::-1].copy()}
+    body = "a = ScatterElements(x, i, x)  p = Softmax(x)  s = ScatterElements(p, i, p)  b = Neg(s)"
+    check(network(body, inputs), inputs, target)
 
 
 def test_max_unpool(target):

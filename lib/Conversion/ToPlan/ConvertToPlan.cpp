@@ -257,12 +257,13 @@ private:
   /// The memory for a result. One that is tied to an input starts as a copy of
   /// it, which is no work if the caller has bound both to one address. In case
   /// they have, it reaches the output only after the input's last reader.
-  Value allocate(Value result, Value tied) {
+  Value allocate(Value result, Value tied, bool isAlsoRead = false) {
     Value buffer = destinations.lookup(result);
-    if (tied && isReadAfter(getStorage(tied), result.getDefiningOp()))
+    if (tied &&
+        (isAlsoRead || isReadAfter(getStorage(tied), result.getDefiningOp())))
       buffer = nullptr;
     // One use inside a loop is many, for a tensor from outside it.
-    if (!buffer && tied && tied.hasOneUse() &&
+    if (!buffer && tied && !isAlsoRead && tied.hasOneUse() &&
         tied.getParentBlock() == result.getParentBlock() &&
         (tied.getDefiningOp<kernel::FusionOp>() || overwritable.contains(tied)))
       return getBuffer(tied);
@@ -277,8 +278,12 @@ private:
     if (!fusion.getSchedule())
       return fusion.emitOpError("has no schedule");
     std::optional<unsigned> tiedIndex;
-    if (auto scatter = dyn_cast_if_present<ScatterOp>(fusion.getRoot()))
+    // Updates that come from the data must not see what other threads write.
+    bool isAlsoRead = false;
+    if (auto scatter = dyn_cast_if_present<ScatterOp>(fusion.getRoot())) {
       tiedIndex = cast<BlockArgument>(scatter.getData()).getArgNumber();
+      isAlsoRead = !scatter.getData().hasOneUse();
+    }
     Value tied = tiedIndex ? fusion.getOperand(*tiedIndex) : Value();
 
     SmallVector<Value> reads, writes;
@@ -288,11 +293,11 @@ private:
       inputStrides.push_back(kernel::getStrides(input));
     }
     for (Value result : fusion.getResults()) {
-      writes.push_back(buffers[result] = allocate(result, tied));
+      writes.push_back(buffers[result] = allocate(result, tied, isAlsoRead));
       resultStrides.push_back(kernel::getStrides(result));
     }
     // A kernel that works in place reads its result's memory.
-    if (tied)
+    if (tied && !isAlsoRead)
       reads[*tiedIndex] = writes[0];
     Dim bytes;
     for (Value tensor :
