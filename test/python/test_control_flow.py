@@ -87,6 +87,24 @@ def test_states_swap_and_pass_through(target):
     check(model(text), counts(0, 1, 2, 9, x=randn(4), y=randn(4)), target)
 
 
+def test_integer_state_wraps_around(target):
+    text = """(int64 n) => (int64 y) {
+        y = Loop(n, yes, one) <body = b (int64 i, bool c, int64 k) => (bool c2, int64 k2) {
+            c2 = Identity(c)  p = Mul(k, factor)  k2 = Add(p, i) }> }"""
+    check(model(text, factor=6364136223846793005), counts(0, 5), target)
+
+
+def test_first_trip_skips_what_its_empty_state_would_refuse(target):
+    text = """(float[2] x, int64 n) => (float[K] y) {
+        empty = Slice(x, first, first)
+        y = Loop(n, yes, empty) <body = b (int64 i, bool c, float[K] v) => (bool c2, float[L] v2) {
+            c2 = Identity(c)  later = Greater(i, zero)
+            old = If(later) <then_branch = t () => (float[1] a) { a = Gather(v, last) },
+                             else_branch = e () => (float[1] b) { b = ReduceSum(x) }>
+            new = Add(old, old)  v2 = Concat<axis = 0>(v, new) }> }"""
+    check(model(text, last=[-1]), counts(0, 1, 4, x=randn(2)), target)
+
+
 def test_nested_loops_and_a_conditional(target):
     text = """(float[N, 4] x) => (float[4] y, float[N, 3, 4] all) {
         shape = Shape(x)  n = Gather(shape, zero)  start = Gather(x, zero)

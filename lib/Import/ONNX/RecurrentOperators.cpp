@@ -115,7 +115,14 @@ public:
   }
 
   Tensor getGates(Tensor all, int64_t first, int64_t count = 1) const {
-    return all.slice(2, first * hidden, count * hidden);
+    // Joined gate by gate, the directions fuse into the kernel that needs each.
+    auto joined = all.getDefiningOp<ConcatOp>();
+    if (!joined || joined.getAxis() != 0)
+      return all.slice(2, first * hidden, count * hidden);
+    SmallVector<Tensor> parts;
+    for (Value part : joined.getInputs())
+      parts.push_back(getGates({node.builder, part}, first, count));
+    return concat(parts, 0);
   }
 
   Tensor multiply(Tensor state, Tensor weights) const {

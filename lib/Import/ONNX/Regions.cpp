@@ -295,18 +295,21 @@ public:
   }
 
   Results build() {
-    while (!builder.hasFailed()) {
-      std::optional<Edge> exit = importTrip();
+    // The first sizes may suit only the branches that the first trip takes.
+    for (bool isFirst = true; !builder.hasFailed();) {
+      std::optional<Edge> exit = importTrip(isFirst ? 0 : index);
       if (!exit)
         break;
+      leaveProductsToDevice(*exit);
       bool hasNewForm = junction.matchForms(entry, *exit);
       if (auto mismatch = Junction::findMismatch(entry, *exit))
         builder.fail("expected a state that keeps its rank and type, got ",
                      *mismatch);
       else if (hasNewForm)
         integers = entry.getIntegers();
-      else if (!junction.widen(integers, *exit, "carried"))
+      else if (!junction.widen(integers, *exit, "carried") && !isFirst)
         return finish(*exit);
+      isFirst = hasNewForm;
     }
     return {};
   }
@@ -320,7 +323,25 @@ private:
     return states;
   }
 
-  std::optional<Edge> importTrip() {
+  /// A state that multiplies itself, such as a hash, is meant to wrap around,
+  /// which the host's integers refuse to do.
+  void leaveProductsToDevice(Edge &exit) const {
+    auto multiplies = [&](const Term &term) {
+      return (term.factors.size() > 1 || term.coefficient > 1 ||
+              term.coefficient < -1) &&
+             llvm::any_of(term.factors, [&](const AtomRef &factor) {
+               return factor->range.max > 1 && !junction.isOuter(Dim(factor)) &&
+                      llvm::is_contained(integers, Dim(factor));
+             });
+    };
+    for (Crossing &value : exit.values)
+      if (value.elements && llvm::any_of(*value.elements, [&](const Dim &x) {
+            return llvm::any_of(x.getTerms(), multiplies);
+          }))
+        value.elements.reset();
+  }
+
+  std::optional<Edge> importTrip(const Dim &trip) {
     block = std::make_unique<Block>();
     Builder::Scope scope(builder, *block);
     Location location = builder.getOps().getLoc();
@@ -336,7 +357,7 @@ private:
           builder, block->addArgument(
                        getTensorType(sizes, tensor.elementType()), location));
     }
-    Results results = body(index, arguments);
+    Results results = body(trip, arguments);
     size_t count = loop.states.size();
     if (results.size() < count)
       builder.fail("expected a body with at least ", count, " outputs, got ",
