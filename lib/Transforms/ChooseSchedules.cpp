@@ -127,9 +127,11 @@ private:
     // a row costs exchanges; but a row that is read along memory takes a
     // sector.
     int64_t threads = 1;
-    while (threads < length && (threads * rows < kEnoughThreads ||
-                                (!isVectorKept && threads * 4 < length) ||
-                                (!isVectorKept && threads < 4)))
+    while (threads < length &&
+           (threads * rows <
+                (isVectorKept ? kEnoughThreads / 4 : kEnoughThreads) ||
+            (!isVectorKept && threads * 4 < length) ||
+            (!isVectorKept && threads < 4)))
       threads *= 2;
     SetVector<Attribute> schedules;
     for (int64_t count : {threads, threads / 2, threads * 2, threads / 4})

@@ -47,7 +47,7 @@ public:
     static constexpr Shape shapes[] = {
         {128, 2, 1, 1}, {256, 2, 1, 1}, {192, 3, 1, 1}, {128, 1, 2, 1},
         {64, 1, 2, 1},  {64, 1, 3, 1},  {128, 2, 1, 2}, {64, 1, 1, 2},
-        {64, 1, 1, 3},  {64, 1, 1, 4}};
+        {64, 1, 1, 1},  {64, 1, 1, 3},  {64, 1, 1, 4}};
     Ranking ranking;
     for (auto [m, groups, teams, resident] : shapes)
       for (int64_t n = 32; n <= 256; n += 32)
@@ -100,6 +100,7 @@ private:
       return 0;
     int64_t memory =
         hopper::getTileMemory(s.getResident()) - (split > 1 ? m * n * 4 : 0);
+    int64_t loaded = kernel::countLoadedRows(op, m);
     int64_t unroll = s.getUnroll(), rounds = divideUp(steps / unroll, split);
     if (!op.getSteps().isMultipleOf(unroll) || steps / unroll < split)
       return 0;
@@ -109,28 +110,38 @@ private:
     int64_t useful = std::min<int64_t>(tilesPerBlock * rounds, 16);
     if (!op.getSteps().isConstant() || !op.getRows().isConstant())
       useful = std::max<int64_t>(useful, 2);
-    int64_t stages = std::min(memory / ((m + n) * rowBytes * unroll), useful);
+    int64_t stages = std::min((memory - (m - loaded) * rowBytes) /
+                                  ((loaded + n) * rowBytes * unroll),
+                              useful);
     return stages < std::min<int64_t>(useful, unroll > 1 ? 4 : 3) ? 0 : stages;
   }
 
   double getCycles(kernel::WgmmaAttr s) const {
     auto m = static_cast<double>(s.getM()), n = static_cast<double>(s.getN());
-    int64_t blocks = countTiles(s) * s.getSplit();
-    auto rounds = static_cast<double>(divideUp(blocks, kMultiprocessors));
-    // Narrow products wait for shared memory, not for the tensor cores.
+    int64_t split = s.getSplit(), unroll = s.getUnroll();
+    int64_t blocks = countTiles(s) * split;
+    auto waves = static_cast<double>(divideUp(blocks, kMultiprocessors));
+    // Narrow products wait for shared memory, not for the tensor cores. Copies
+    // are faster while L2 is not busy with all multiprocessors.
     double multiply =
         m / 64 * rowBytes / 32 * std::max(n / 2, (64 + n) / 4 + 6);
-    double copy = (m + n / s.getMulticast()) * rowBytes / 44;
-    int64_t unroll = s.getUnroll();
-    double main =
-        divideUp(steps / unroll, s.getSplit()) *
-            (std::max(unroll * std::max(multiply, copy), 300.0) + 20) +
-        (unroll - 1) * 10;
-    double epilogue = 300 + m * n * (0.03 + epilogueWork / 100) / s.getSplit();
-    double overlap = std::min<double>(s.getTeams() * s.getResident(), rounds);
-    double tile = std::max({main, epilogue * 0.8, (main + epilogue) / overlap});
-    return rounds * tile + (overlap > 1 ? std::min(main, epilogue) : 0) +
-           (s.getSplit() > 1 ? 1200 : 0) + (s.getMulticast() > 1 ? 1200 : 0);
+    double copy =
+        (kernel::countLoadedRows(op, s.getM()) + n / s.getMulticast()) *
+        rowBytes / (waves > 2 ? 46 : 64);
+    double round = std::max(unroll * std::max(multiply, copy), 220.0) + 20;
+    double main = divideUp(steps / unroll, split) * round + (unroll - 1) * 10;
+    double work = m * n * (0.03 + epilogueWork / 100) / split;
+    double epilogue = 300 + work * (s.getGroups() == 1 ? 1.4 : 1);
+    double overlap = std::min<double>(s.getTeams() * s.getResident(), waves);
+    double tile = std::max({main, work, (main + epilogue) / overlap});
+    double cycles = waves * tile + (overlap > 1 ? std::min(main, epilogue) : 0);
+    // A block that takes a whole multiprocessor keeps the next kernel from
+    // starting early, and clusters are slow to start.
+    if (s.getResident() == 1)
+      cycles += 150;
+    if (split > 1)
+      cycles += 600 + 30.0 * blocks;
+    return cycles + (s.getMulticast() > 1 ? 900 : 0);
   }
 
   kernel::ProductOp op;
@@ -174,10 +185,10 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
       double alone = steps * (multiply / 2 + softmax + 300) + multiply + 700;
       double shared = steps * groups * (std::max(multiply, softmax) + 100);
       double overlap = std::min<double>(resident, rounds);
-      ranking.emplace(
-          rounds * (std::max(shared, alone / overlap) + 0.3 * alone / overlap),
-          kernel::FlashAttr::get(op.getContext(), groups, keys, stages,
-                                 resident));
+      ranking.emplace(rounds * (std::max(shared, alone / overlap) +
+                                0.3 * alone / overlap + 0.1 * shared),
+                      kernel::FlashAttr::get(op.getContext(), groups, keys,
+                                             stages, resident));
     }
   return sortByCost(ranking);
 }

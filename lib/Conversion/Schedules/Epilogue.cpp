@@ -4,6 +4,22 @@
 
 namespace mlir::trt {
 
+Fragment joinPairs(ThreadBuilder &b, const Dim &lane, ArrayRef<Value> pairs) {
+  Scalar isEven = b.holds(isEqual(lane % 2, 0));
+  Fragment run(4);
+  for (int i : {0, 1}) {
+    Scalar first(b, pairs[i]), second(b, pairs[2 + i]);
+    Scalar received(b, b.exchange(isEven.choose(second, first), 1));
+    run[i] = isEven.choose(first, received);
+    run[2 + i] = isEven.choose(received, second);
+  }
+  return run;
+}
+
+Dim getJoinedColumn(ThreadBuilder &b, const Dim &lane) {
+  return 4 * b.bind(lane % 2 * 2 + lane % 4 / 2, 4);
+}
+
 /// Calls `visit` with the index and mask of each of a thread's elements. Those
 /// beyond an edge repeat the last.
 void Epilogue::forEachElement(const Place &place,
@@ -12,11 +28,12 @@ void Epilogue::forEachElement(const Place &place,
   Dim row = place.row + lane / 4;
   Dim rowExists = isLess(row, rows);
   row = b.bind(min(row, rows - 1), rows);
-  int64_t run = op.getInterleaved() ? 8 : 2;
+  int64_t run = op.getInterleaved() ? 8 : 4;
   int64_t width = std::gcd(columns.getDivisor(), run);
-  Dim quad = b.bind(lane % 4, 4), vectors = columns / width;
+  Dim first = run == 8 ? 8 * b.bind(lane % 4, 4) : getJoinedColumn(b, lane);
+  Dim vectors = columns / width;
   for (int i : llvm::seq(8)) {
-    Dim vector = (place.column + i / run * 8 + quad * run + i % run) / width;
+    Dim vector = (place.column + first + i / run * 16 + i % run) / width;
     Dim exists =
         columns.isMultipleOf(tileColumns) ? 1 : isLess(vector, vectors);
     if (exists != 1)
@@ -36,8 +53,13 @@ void Epilogue::preload(const Place &place) {
 }
 
 void Epilogue::finish(const Place &place, ArrayRef<Value> sums) {
+  Fragment runs(sums);
+  if (!op.getInterleaved()) {
+    runs = joinPairs(b, lane, sums.take_front(4));
+    llvm::append_range(runs, joinPairs(b, lane, sums.take_back(4)));
+  }
   forEachElement(place, [&](int i, const Dims &index, const Dim &mask) {
-    emitter.define(op, sums[i]);
+    emitter.define(op, runs[i]);
     emitter.computeResults(index, getDims(op), mask);
   });
   emitter.flush();

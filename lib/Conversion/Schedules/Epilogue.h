@@ -16,6 +16,12 @@ namespace mlir::trt {
 /// `8h + lane / 4`, column `8j + 2 * (lane % 4) + e`.
 using Fragment = ThreadBuilder::Values;
 
+/// Trades between neighbouring lanes so that of a thread's two pairs of sums in
+/// 16 columns it gets a run of four, and a quad writes whole sectors.
+Fragment joinPairs(ThreadBuilder &b, const Dim &lane, ArrayRef<Value> pairs);
+/// Where that run starts among the 16 columns.
+Dim getJoinedColumn(ThreadBuilder &b, const Dim &lane);
+
 /// Works on registers and global memory directly.
 class Epilogue {
 public:

@@ -142,13 +142,25 @@ void Softmax::writeOutput(const Running &running) {
     Scalar isDefined =
         op.getGuarded() ? total > 0 : b.holds(isLess(0, keyCount));
     Dim query = getQuery(half);
-    for (int64_t i : llvm::seq<int64_t>(std::ssize(running.output))) {
-      if (getHalf(i) != half)
-        continue;
-      emitter.define(op, isDefined.choose(wrap(running.output[i]) * factor, 0));
-      emitter.computeResults({batch, clampQuery(query), head, getColumn(i)},
-                             sizes, isLess(query, sizes[1]));
-    }
+    auto write = [&](Value sum, const Dim &column) {
+      emitter.define(op, wrap(sum) * factor);
+      emitter.computeResults({batch, clampQuery(query), head, column}, sizes,
+                             isLess(query, sizes[1]));
+    };
+    Fragment row;
+    for (int64_t i : llvm::seq<int64_t>(std::ssize(running.output)))
+      if (getHalf(i) == half)
+        row.push_back(isDefined.choose(wrap(running.output[i]), 0));
+    factor = isDefined.choose(factor, 0);
+    for (int64_t i = 0; i < std::ssize(row); i += 4)
+      if (i + 4 <= std::ssize(row))
+        for (auto [j, sum] :
+             llvm::enumerate(joinPairs(b, lane, ArrayRef(row).slice(i, 4))))
+          write(sum,
+                4 * i + getJoinedColumn(b, lane) + static_cast<int64_t>(j));
+      else
+        for (int64_t j : {0, 1})
+          write(row[i + j], getColumn(2 * i + j));
     emitter.flush();
   }
 }

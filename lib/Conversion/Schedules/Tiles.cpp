@@ -36,8 +36,10 @@ void Roles::run(function_ref<void()> barriers, function_ref<void()> producer,
     NVVM::FenceMbarrierInitOp::create(b);
   });
   NVVM::Barrier0Op::create(b);
-  if (cluster > 1)
-    meetCluster();
+  if (cluster > 1) {
+    NVVM::ClusterArriveRelaxedOp::create(b, UnitAttr());
+    NVVM::ClusterWaitOp::create(b, UnitAttr());
+  }
   b.releaseNextKernel();
 
   bool shiftsRegisters = threads % kWarpgroup == 0;
@@ -70,11 +72,6 @@ void Roles::finish(const Dim &blocks) {
   b.finish(blocks, threads, cluster)
       ->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                 b.getI32IntegerAttr(static_cast<int32_t>(resident)));
-}
-
-void Roles::meetCluster() {
-  NVVM::ClusterArriveRelaxedOp::create(b, UnitAttr());
-  NVVM::ClusterWaitOp::create(b, UnitAttr());
 }
 
 //===----------------------------------------------------------------------===//
@@ -187,6 +184,13 @@ Ring::Slot Ring::acquire(const Cursor &cursor) {
   return getSlot(cursor);
 }
 
+void Ring::drain(const Dim &steps) {
+  b.loop(min(steps, stages), [&](const Dim &i) {
+    Cursor cursor = locate(steps - 1 - i);
+    empty.wait(cursor.stage, cursor.phase);
+  });
+}
+
 void Ring::wait(const Cursor &cursor) { full.wait(cursor.stage, cursor.phase); }
 
 void Ring::release(const Cursor &cursor) {
@@ -287,9 +291,11 @@ SharedMatrix SharedMatrix::acrossDepth(ThreadBuilder &b, Value start,
 Value SharedMatrix::getDescriptor(int64_t slice, const Dim &offset) const {
   Scalar word = Scalar(b, low, /*isUnsigned=*/true) +
                 b.getI32((slice * sliceBytes + offset) / 16);
-  return word.to(b.getI64Type()) |
-         b.get(static_cast<int64_t>(static_cast<uint64_t>(high) << 32),
-               b.getI64Type());
+  // Joined where LLVM cannot see it. It would otherwise do the arithmetic in 64
+  // bits, which ptxas 13.0 can miscompile by dropping the high word.
+  return buildPTX(b, b.getI64Type(),
+                  llvm::formatv("mov.b64 $0, {{$1, {0}};", high).str(), "=l,r",
+                  Value(word));
 }
 
 Fragment multiply(ThreadBuilder &b, ValueRange sums, ValueRange lhs,

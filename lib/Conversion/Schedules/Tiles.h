@@ -26,9 +26,6 @@ public:
            function_ref<void()> consumer);
   void finish(const Dim &blocks);
 
-  /// A barrier for the cluster's threads that still run. It orders no memory.
-  void meetCluster();
-
   /// Of this thread: its warpgroup, its warp in that, its lane in that, and its
   /// block's place in the cluster.
   Dim warpgroup, warp, lane, rank;
@@ -115,6 +112,8 @@ public:
   Slot getSlot(const Cursor &cursor);
   /// For the producer: waits until the step's buffer is free.
   Slot acquire(const Cursor &cursor);
+  /// For the producer: waits until all of `steps` have been released.
+  void drain(const Dim &steps);
   /// For consumers: waits until the step's buffer is full, and frees it.
   void wait(const Cursor &cursor);
   void release(const Cursor &cursor);

@@ -37,7 +37,8 @@ public:
         rowBytes(depth * kernel::getElementBytes(type)),
         blocksPerGroup(m / 64 / schedule.getGroups()),
         multicast(schedule.getMulticast()), split(schedule.getSplit()),
-        unroll(schedule.getUnroll()), stepBytes((m + n) * rowBytes),
+        unroll(schedule.getUnroll()), leftRows(kernel::countLoadedRows(op, m)),
+        stepBytes((leftRows + n) * rowBytes),
         roles(b, schedule.getGroups() * schedule.getTeams(),
               schedule.getResident(), multicast * split),
         ring(b, roles, schedule.getStages(), unroll * stepBytes, multicast),
@@ -58,6 +59,8 @@ public:
                  ? total / split
                  : b.bind(total * (roles.rank + 1) / split - firstRound,
                           ceilDiv(total, split) + 1);
+    // Tensor cores read all rows of a tile, whatever lies there.
+    b.allocateShared((m - leftRows) * rowBytes, 16);
     if (split > 1)
       inbox = b.allocateShared(m * n * 4, 16);
   }
@@ -149,7 +152,7 @@ private:
       for (int64_t first = 0; first < n; first += width * multicast) {
         Dim offset = first + (multicast > 1 ? roles.rank * width : 0);
         Dim column = tile.column * n + offset, k = getStep(round, j) * depth;
-        loader.load(slot, j * stepBytes + (m + offset) * rowBytes,
+        loader.load(slot, j * stepBytes + (leftRows + offset) * rowBytes,
                     isTransposed ? getCorner(op.getRhsView(), tile, k, column)
                                  : getCorner(op.getRhsView(), tile, column, k),
                     {}, multicast);
@@ -165,7 +168,11 @@ private:
                       (taps.getSizes()[i] - 1) * taps.getDilations()[i] - 1) /
                          taps.getStrides()[i] +
                      1;
-    Dims corner = delinearize(tile.row * m, sizes);
+    // The last cluster may have a tile to spare, whose corner must still be
+    // valid.
+    Dims corner = delinearize(
+        multicast > 1 ? min(tile.row * m, op.getRows() - 1) : tile.row * m,
+        sizes);
     for (size_t i : llvm::seq(sizes.size() - 1))
       corner[i + 1] =
           corner[i + 1] * taps.getStrides()[i] - taps.getBefore()[i];
@@ -237,10 +244,11 @@ private:
   }
 
   void produce() {
-    TileLoader left = op.getTaps()
-                          ? TileLoader(b, op.getLhs(), op.getLhsView(),
-                                       {m, depth}, op.getTapsAttr())
-                          : makeLoader(op.getLhs(), op.getLhsView(), m, depth);
+    TileLoader left =
+        op.getTaps()
+            ? TileLoader(b, op.getLhs(), op.getLhsView(), {leftRows, depth},
+                         op.getTapsAttr())
+            : makeLoader(op.getLhs(), op.getLhsView(), leftRows, depth);
     TileLoader right = makeRightLoader();
     left.prefetchMap();
     right.prefetchMap();
@@ -264,6 +272,9 @@ private:
       for (TileLoader &loader : residuals)
         loader.prefetch({tile.row * m, tile.column * n});
     });
+    // The block must outlive the other one's signals to its barriers.
+    if (multicast > 1)
+      ring.drain(ownTiles * rounds);
   }
 
   //===--- The consumers --------------------------------------------------===//
@@ -273,7 +284,7 @@ private:
     Dim length = op.getRhsView().getSizes().getDims().back();
     int64_t slices = llvm::divideCeil(std::min(length.getRange().max, depth),
                                       depth * 32 / rowBytes);
-    Value rightStart = b.offset(ring.getStart(), m * rowBytes);
+    Value rightStart = b.offset(ring.getStart(), leftRows * rowBytes);
     auto left = SharedMatrix::alongDepth(
         b, b.offset(ring.getStart(), group * blocksPerGroup * 64 * rowBytes),
         rowBytes);
@@ -306,7 +317,7 @@ private:
     Fragment sums = ring.walk(base, rounds, zeros, multiplyRound);
     turns.pass(team);
     sums = awaitProducts(b, sums);
-    if (ownTiles != 1)
+    if (ownTiles != 1 || multicast > 1)
       b.when(isLess(0, rounds),
              [&] { ring.release(ring.locate(base + rounds - 1)); });
     return sums;
@@ -437,9 +448,6 @@ private:
       return computeSplitTile();
     b.loop(ceilDiv(ownTiles - team, teams),
            [&](const Dim &turn) { computeTile(turn * teams + team, turn); });
-    // The other block may still signal this one's barriers.
-    if (multicast > 1)
-      roles.meetCluster();
   }
 
   ThreadBuilder &b;
@@ -448,7 +456,7 @@ private:
   kernel::ProductOp op;
   Type type;
   int64_t m, n, depth, rowBytes, blocksPerGroup, multicast, split, unroll,
-      stepBytes;
+      leftRows, stepBytes;
   Roles roles;
   Ring ring;
   /// These also keep a team from waiting on the ring more than a phase ahead,

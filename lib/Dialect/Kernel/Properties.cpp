@@ -35,6 +35,13 @@ bool needsMemory(OpOperand &use) {
          (isa<ScatterOp>(user) && use.getOperandNumber() == 0);
 }
 
+int64_t countLoadedRows(ProductOp op, int64_t m) {
+  // Only rows of 128 bytes keep what follows them aligned for every swizzle.
+  if (op.getDepth() * getElementBytes(op.getType()) < 128)
+    return m;
+  return (std::clamp<int64_t>(op.getRows().getRange().max, 1, m) + 7) / 8 * 8;
+}
+
 int64_t getElementBytes(Type type) {
   return llvm::divideCeil(getElementTypeOrSelf(type).getIntOrFloatBitWidth(),
                           8);

@@ -51,6 +51,10 @@ bool isRoot(Operation *op);
 /// the user's fusion.
 bool needsMemory(OpOperand &use);
 
+/// How many rows of a tile of `m` to copy. A product of few rows leaves out
+/// those that would only be zeros, and has more room for its weights.
+int64_t countLoadedRows(ProductOp op, int64_t m);
+
 /// The bytes that an element takes in memory.
 int64_t getElementBytes(Type type);
 /// The type in which elements stored as `type` are computed: `f32` for narrower
