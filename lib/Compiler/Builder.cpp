@@ -5,6 +5,7 @@
 #include "Network.h"
 #include "trt/Compiler/Compile.h"
 #include "trt/Compiler/Diagnostics.h"
+#include "trt/Dialect/Kernel/Kernel.h"
 #include "trt/Runtime/Device.h"
 #include "trt/Runtime/Support.h"
 
@@ -19,9 +20,9 @@
 
 using namespace trt;
 using namespace trt::runtime;
+using mlir::trt::kernel::kTargets;
 using Severity = ILogger::Severity;
 
-constexpr std::array<llvm::StringLiteral, 2> kTargets = {"sm_90", "host"};
 constexpr int32_t kDefaultLevel = 3, kMaxLevel = 5;
 
 static std::vector<std::string> parseTargets(llvm::StringRef list) {
@@ -32,7 +33,7 @@ static std::vector<std::string> parseTargets(llvm::StringRef list) {
     std::string target = item.trim().str();
     if (!llvm::is_contained(kTargets, target))
       fail("unknown target '", target, "'; the targets are ",
-           llvm::join(kTargets, ", "));
+           llvm::join(llvm::ArrayRef(kTargets), ", "));
     if (!llvm::is_contained(targets, target))
       targets.push_back(target);
   }
@@ -42,10 +43,9 @@ static std::vector<std::string> parseTargets(llvm::StringRef list) {
 static std::string getDefaultTarget(ILogger &logger) {
   std::string obstacle;
   try {
-    std::string gpu = getGpuTarget();
-    if (llvm::is_contained(kTargets, gpu))
-      return gpu;
-    obstacle = "the GPU is " + gpu + ", which is not a target";
+    if (std::vector<std::string> best = getRunnableTargets(); !best.empty())
+      return best.front();
+    obstacle = "the GPU is " + getGpuTarget() + ", which runs no target";
   } catch (const std::runtime_error &error) {
     obstacle = error.what();
   }

@@ -8,12 +8,15 @@ trt_add_library(TRTConversion
   Schedules/Epilogue.cpp
   Schedules/Map.cpp
   Schedules/Merge.cpp
+  Schedules/MmaSync.cpp
+  Schedules/MmaSyncAttention.cpp
   Schedules/Reduction.cpp
   Schedules/Scan.cpp
   Schedules/Softmax.cpp
   Schedules/Suppress.cpp
   Schedules/ThreadBuilder.cpp
   Schedules/Tiles.cpp
+  Schedules/WarpTiles.cpp
   Schedules/Wgmma.cpp
   ToLinalg/ConvertToLinalg.cpp
   ToLinalg/Element.cpp

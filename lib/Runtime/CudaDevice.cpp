@@ -22,14 +22,29 @@ static CUdevice getCurrentGpu() {
   return gpu;
 }
 
-std::string runtime::getGpuTarget() {
+int runtime::getComputeCapability() {
   auto get = [gpu = getCurrentGpu()](CUdevice_attribute attribute) {
     int value;
     check(cuda().cuDeviceGetAttribute(&value, attribute, gpu), "query the GPU");
     return value;
   };
-  return concat("sm_", get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
-                get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+  return 10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
+std::string runtime::getGpuTarget() {
+  return concat("sm_", getComputeCapability());
+}
+
+std::vector<std::string> runtime::getRunnableTargets() {
+  int capability = getComputeCapability();
+  std::vector<std::string> targets;
+  // No later chip has Hopper's tensor core instructions.
+  if (capability == 90)
+    targets.emplace_back("sm_90");
+  if (capability >= 80)
+    targets.emplace_back("sm_80");
+  return targets;
 }
 
 namespace {

@@ -9,6 +9,9 @@ struct CUctx_st;
 
 namespace trt::runtime {
 
+/// Of the GPU that an engine would use, such as 86.
+int getComputeCapability();
+
 /// Opens the current CUDA context, or else the first GPU's primary one.
 std::shared_ptr<Device> openCudaDevice();
 

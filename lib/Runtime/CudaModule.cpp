@@ -95,7 +95,8 @@ namespace {
 class CudaModule final : public Module {
 public:
   CudaModule(Device &device, CUcontext context, const plan::Program &program)
-      : device(device), context(context), program(program) {
+      : device(device), context(context), program(program),
+        overlapsKernels(program.target()->str() == "sm_90") {
     CudaScope scope(context);
     for (const plan::Kernel *kernel : *program.kernels())
       load(*kernel);
@@ -111,6 +112,8 @@ public:
   Device &device;
   CUcontext context;
   const plan::Program &program;
+  /// Whether kernels wait for their predecessors themselves.
+  bool overlapsKernels;
   std::vector<CUfunction> functions;
 
 private:
@@ -119,8 +122,12 @@ private:
     // The plan aligns a cubin to 4 bytes, but its ELF headers need 8.
     std::vector<uint8_t> cubin(kernel.code()->data(),
                                kernel.code()->data() + kernel.code()->size());
+    const void *image = cubin.data();
+    // A cubin serves only the chips of its own generation.
+    if (kernel.ptx() && getComputeCapability() / 10 != 8)
+      image = kernel.ptx()->c_str();
     CUmodule module;
-    check(cuda().cuModuleLoadData(&module, cubin.data()), action);
+    check(cuda().cuModuleLoadData(&module, image), action);
     modules.emplace_back(module);
 
     CUfunction &function = functions.emplace_back();
@@ -200,7 +207,7 @@ public:
     const plan::Kernel &kernel = getKernel();
     CUlaunchAttribute attributes[2] = {};
     unsigned count = 0;
-    if (followsKernel) {
+    if (followsKernel && module->overlapsKernels) {
       attributes[count].id =
           CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
       attributes[count++].value.programmaticStreamSerializationAllowed = 1;

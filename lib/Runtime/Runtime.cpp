@@ -29,7 +29,7 @@ static std::string listTargets(const plan::Plan &plan) {
   return list;
 }
 
-/// Returns the target that the GPU runs, else announces and returns the host.
+/// Returns the best target for the GPU, else announces and returns the host.
 static std::string chooseTarget(const plan::Plan &plan, ILogger &logger) {
   bool hasHost = findProgram(plan, "host");
   if (hasHost && plan.programs()->size() == 1)
@@ -37,10 +37,10 @@ static std::string chooseTarget(const plan::Plan &plan, ILogger &logger) {
 
   std::string obstacle;
   try {
-    std::string gpu = getGpuTarget();
-    if (findProgram(plan, gpu))
-      return gpu;
-    obstacle = "the GPU is " + gpu;
+    for (const std::string &target : getRunnableTargets())
+      if (findProgram(plan, target))
+        return target;
+    obstacle = "the GPU is " + getGpuTarget();
   } catch (const std::runtime_error &error) {
     obstacle = error.what();
   }
@@ -58,8 +58,8 @@ static std::shared_ptr<Device> openDevice(const std::string &target) {
       return host;
     fail("the host target needs the compiler library, which is not loaded");
   }
-  if (std::string gpu = getGpuTarget(); gpu != target)
-    fail("cannot run a program for ", target, ": the GPU is ", gpu);
+  if (std::ranges::count(getRunnableTargets(), target) == 0)
+    fail("cannot run a program for ", target, ": the GPU is ", getGpuTarget());
   return openCudaDevice();
 }
 

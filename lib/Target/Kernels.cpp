@@ -27,7 +27,6 @@ using llvm::Expected;
 
 /// Part of every key in the cache: change it with the options in this file.
 static constexpr StringLiteral kCodeGenerator = "1, LLVM " LLVM_VERSION_STRING;
-static constexpr StringLiteral kChip = "sm_90a";
 
 std::string getHostTriple() { return llvm::sys::getProcessTriple(); }
 
@@ -37,7 +36,15 @@ StringRef getHostCPU() {
   return llvm::Triple(getHostTriple()).isX86() ? "x86-64-v3" : "generic";
 }
 
-static std::unique_ptr<llvm::TargetMachine> createMachine(bool isGPU) {
+/// The processor that LLVM and ptxas compile `kernel` for.
+static StringRef getChip(ModuleOp kernel) {
+  if (!kernel::isForGPU(kernel))
+    return getHostCPU();
+  return kernel::isForHopper(kernel) ? "sm_90a" : kernel::getTarget(kernel);
+}
+
+static std::unique_ptr<llvm::TargetMachine> createMachine(bool isGPU,
+                                                          StringRef chip) {
   [[maybe_unused]] static bool isInitialized = [] {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
@@ -54,8 +61,7 @@ static std::unique_ptr<llvm::TargetMachine> createMachine(bool isGPU) {
   std::string error;
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, error)
-          ->createTargetMachine(triple, isGPU ? StringRef(kChip) : getHostCPU(),
-                                isGPU ? "+ptx87" : "", options,
+          ->createTargetMachine(triple, chip, isGPU ? "+ptx87" : "", options,
                                 llvm::Reloc::PIC_));
 }
 
@@ -105,10 +111,10 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
 }
 
 /// PTX, or an object for the host.
-static Expected<std::string> generateCode(llvm::Module &module,
+static Expected<std::string> generateCode(llvm::Module &module, StringRef chip,
                                           const Toolkit *toolkit) {
   std::unique_ptr<llvm::TargetMachine> machine =
-      createMachine(toolkit != nullptr);
+      createMachine(toolkit != nullptr, chip);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   if (toolkit)
@@ -148,35 +154,43 @@ static Expected<CompiledKernel> compileKernel(ModuleOp kernel,
     return llvm::createStringError("cannot translate a kernel to LLVM IR");
   std::string text;
   llvm::raw_string_ostream(text) << *module;
+  StringRef chip = getChip(kernel);
   std::string key =
-      hashParts({kCodeGenerator,
+      hashParts({kCodeGenerator, chip,
                  toolkit ? toolkit->getVersion() : getHostTriple(), text});
   std::string name =
       (kernel.getName()->rsplit('_').first + "_" + key.substr(0, 16)).str();
 
   bool isDumping = llvm::sys::Process::GetEnv("TRT_DUMP_DIR").has_value();
-  std::string code;
+  bool isPortable = toolkit && !kernel::isForHopper(kernel);
+  std::string code, ptx, ptxKey = name + key + ".ptx";
+  if (isPortable)
+    ptx = readFromCache(ptxKey).value_or("");
   if (std::optional<std::string> cached = readFromCache(name + key);
-      cached && !isDumping) {
+      cached && !isDumping && (!isPortable || !ptx.empty())) {
     code = std::move(*cached);
   } else {
     module->getFunction(kernel::kEntryPoint)->setName(name);
-    if (Error error = generateCode(*module, toolkit).moveInto(code))
+    if (Error error = generateCode(*module, chip, toolkit).moveInto(code))
       return error;
     StringRef stem = *kernel.getName();
     if (toolkit) {
-      Expected<Toolkit::Assembly> assembly = toolkit->assemble(code, kChip);
+      Expected<Toolkit::Assembly> assembly = toolkit->assemble(code, chip);
       if (Error error = dump(stem + ".ptx", code); error || !assembly)
         return joinErrors(std::move(error), assembly.takeError());
       if (Error error = dump(stem + ".log", assembly->notices))
         return error;
+      if (isPortable) {
+        ptx = code;
+        writeToCache(ptxKey, ptx);
+      }
       code = std::move(assembly->cubin);
     }
     if (Error error = dump(stem + (toolkit ? ".cubin" : ".o"), code))
       return error;
     writeToCache(name + key, code);
   }
-  return CompiledKernel{name, {code.begin(), code.end()}};
+  return CompiledKernel{name, {code.begin(), code.end()}, ptx};
 }
 
 FailureOr<CompiledKernels> compileKernels(ModuleOp module) {

@@ -352,7 +352,8 @@ private:
               .code = compiled.code,
               .threads = static_cast<uint32_t>(launch.getThreads()),
               .shared_bytes = static_cast<uint32_t>(launch.getSharedBytes()),
-              .cluster = static_cast<uint32_t>(launch.getCluster())}));
+              .cluster = static_cast<uint32_t>(launch.getCluster()),
+              .ptx = compiled.ptx}));
     return entry->second;
   }
 

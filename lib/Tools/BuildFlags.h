@@ -20,7 +20,7 @@ struct BuildFlags {
 
   cl::opt<std::string> target{
       "target", cl::value_desc("a,b"), getCategory(),
-      cl::desc("Any of sm_90 and host; by default the GPU, else the host")};
+      cl::desc("Any of sm_90, sm_80 and host; by default the GPU, else host")};
   cl::opt<bool> fp16{"fp16", getCategory(),
                      cl::desc("Store and multiply FP32 tensors in FP16")};
   cl::opt<bool> bf16{"bf16", getCategory(),

@@ -1,4 +1,5 @@
 trt_add_library(TRTTransforms
+  AmpereSchedules.cpp
   ChooseSchedules.cpp
   DecomposeSorting.cpp
   FormFusions.cpp

@@ -1,5 +1,6 @@
 //===- ChooseSchedules.cpp - Which schedules suit a fusion ----------------===//
 
+#include "AmpereSchedules.h"
 #include "SortingBuilder.h"
 #include "TensorCoreSchedules.h"
 #include "trt/Dialect/Kernel/Hopper.h"
@@ -46,8 +47,10 @@ public:
     if (Attribute schedule = chooseSortingSchedule(root))
       return {schedule};
     return TypeSwitch<Operation *, Schedules>(root)
-        .Case<kernel::ProductOp, kernel::AttentionOp>(
-            [](auto op) { return rankSchedules(op); })
+        .Case<kernel::ProductOp, kernel::AttentionOp>([](auto op) {
+          return kernel::isForHopper(op) ? rankSchedules(op)
+                                         : rankAmpereSchedules(op);
+        })
         .Case([&](ScatterOp) {
           return Schedules{b.getAttr<kernel::ScatterAttr>()};
         })

@@ -11,9 +11,9 @@ struct SetTargetPass : impl::SetTargetPassBase<SetTargetPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (target != kernel::kHopperTarget && target != kernel::kHostTarget) {
+    if (!llvm::is_contained(kernel::kTargets, StringRef(target))) {
       emitError(getOperation().getLoc(), "unknown target '")
-          << target << "'; expected sm_90 or host";
+          << target << "'; expected sm_90, sm_80 or host";
       return signalPassFailure();
     }
     getOperation()->setAttr(kernel::kTargetAttr,

@@ -195,8 +195,8 @@ def compile(
 
     Args:
         model: A path, the bytes of a file, or an `onnx.ModelProto`.
-        target: "sm_90", "host", or several as a sequence or joined by commas. The default is the
-            GPU present, else the host.
+        target: "sm_90", "sm_80", "host", or several as a sequence or joined by commas. The default
+            is the best for the GPU present, else the host.
         precision: The type that FP32 tensors are stored and multiplied in.
         tf32: Whether FP32 products may round their operands to TF32.
         shapes: The (min, opt, max) shapes of dynamic inputs. Those left out take any size.

@@ -6,7 +6,7 @@ import pytest
 from graphs import network, randn
 from support import check
 
-pytestmark = pytest.mark.kernel
+pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
 
 LOWEST = np.finfo(np.float32).min
 HEADS = 2

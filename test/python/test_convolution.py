@@ -6,7 +6,7 @@ import pytest
 from graphs import network, randn, weights
 from support import BOUNDS, check
 
-pytestmark = pytest.mark.kernel
+pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
 
 # The input's shape, the weights' shape and the attributes.
 CONVOLUTIONS = {

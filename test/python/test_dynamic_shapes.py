@@ -6,7 +6,7 @@ import pytest
 from graphs import network, randn, weights
 from support import check
 
-pytestmark = pytest.mark.kernel
+pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
 
 # The nodes, the input's dimensions, and its smallest, usual and largest shapes.
 CASES = {

@@ -6,7 +6,7 @@ import pytest
 from graphs import network, randn, weights
 from support import BOUNDS, assert_close, build, check
 
-pytestmark = pytest.mark.kernel
+pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
 
 
 def check_product(target, left, right, precision, constant):

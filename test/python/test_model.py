@@ -35,9 +35,10 @@ def test_external_data(target, model, inputs, tmp_path):
     check(path, inputs, target)
 
 
-def test_one_plan_holds_two_targets(target, model, inputs, tmp_path):
+@pytest.mark.ampere
+def test_one_plan_holds_every_target(target, model, inputs, tmp_path):
     path = tmp_path / "model.plan"
-    trt.compile(model, target="sm_90,host").save(path)
+    trt.compile(model, target="sm_90,sm_80,host").save(path)
     skip_unless_runnable(target)
     loaded = trt.load(path, target=target)
     assert loaded.target == target

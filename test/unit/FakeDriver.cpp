@@ -95,7 +95,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) {
   return give(context, nullptr);
 }
-CUresult cuModuleLoadData(CUmodule *module, const void *) {
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  state.image = *static_cast<const char *>(image);
   return give(module, nullptr);
 }
 CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }

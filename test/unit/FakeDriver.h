@@ -22,6 +22,8 @@ inline void addToEach(const int64_t *arguments, int64_t block) {
 struct DriverState {
   int computeCapability = 90;
   size_t allocations = 0, frees = 0, allocatedBytes = 0, synchronizations = 0;
+  /// The first byte of the last image to be loaded.
+  char image = 0;
   size_t launches = 0, dependentLaunches = 0;
   size_t instantiations = 0, replays = 0, patches = 0;
 };

@@ -46,6 +46,14 @@ TEST_F(Graphs, ReplaysShapesThatRecur) {
   EXPECT_EQ(driver.patches, 0u);
 }
 
+TEST_F(Graphs, OverlapsNoKernelsThatDoNotWait) {
+  emitChain(5);
+  program->target = "sm_80";
+  ASSERT_TRUE(load());
+  repeat(3, input, output);
+  EXPECT_EQ(driver.dependentLaunches, 0u);
+}
+
 TEST_F(Graphs, PatchesOnlyWhatTouchesAMovedTensor) {
   emitChain(5);
   ASSERT_TRUE(load());

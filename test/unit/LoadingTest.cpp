@@ -90,6 +90,31 @@ TEST_F(Loading, RefusesAnotherGpu) {
   EXPECT_TRUE(logged("cannot run a plan for sm_90: the GPU is sm_80"));
 }
 
+TEST_F(Loading, RunsTheBestProgramForTheGpu) {
+  plan.programs.insert(plan.programs.begin(),
+                       std::make_unique<ProgramT>(*program));
+  plan.programs.front()->target = "sm_80";
+  for (int capability : {80, 86, 89, 90, 100, 120}) {
+    driver.computeCapability = capability;
+    ASSERT_TRUE(load());
+    EXPECT_STREQ(engine->getTarget(), capability == 90 ? "sm_90" : "sm_80");
+  }
+  driver.computeCapability = 75;
+  EXPECT_FALSE(load());
+  EXPECT_TRUE(logged("a plan for sm_80, sm_90: the GPU is sm_75"));
+}
+
+TEST_F(Loading, GivesLaterChipsThePtx) {
+  program->target = "sm_80";
+  program->kernels[0]->code = {'c'};
+  program->kernels[0]->ptx = "p";
+  for (int capability : {80, 89, 90, 120}) {
+    driver.computeCapability = capability;
+    ASSERT_TRUE(load());
+    EXPECT_EQ(driver.image, capability < 90 ? 'c' : 'p');
+  }
+}
+
 TEST_F(Loading, PrefersTheGpuUnlessTold) {
   addHostProgram();
   registerFakeHost();

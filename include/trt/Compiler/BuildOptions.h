@@ -21,7 +21,7 @@ using Profile = std::map<std::string, ShapeRange>;
 enum class Precision : uint8_t { FP32, FP16, BF16 };
 
 struct BuildOptions {
-  /// "sm_90" and "host", in any number but none.
+  /// "sm_90", "sm_80" and "host", in any number but none.
   std::vector<std::string> targets;
   Precision precision = Precision::FP32;
   bool tf32 = true;

@@ -133,6 +133,8 @@ TRT_API std::shared_ptr<Device> getDevice(const ICudaEngine &engine);
 /// The target of the GPU that an engine would use, such as "sm_90". Throws if
 /// there is no driver or no GPU.
 TRT_API std::string getGpuTarget();
+/// The targets whose programs that GPU runs, the fastest first.
+TRT_API std::vector<std::string> getRunnableTargets();
 
 } // namespace trt::runtime
 

@@ -16,6 +16,8 @@ struct CompiledKernel {
   /// Of its function. Kernels of one name have the same code.
   std::string name;
   std::vector<uint8_t> code;
+  /// The source of a cubin, if later chips can run that too.
+  std::string ptx;
 };
 
 /// By the name of the kernel's module.

@@ -66,7 +66,8 @@ def PropagateLayoutPass : NetworkPass<"trt-propagate-layout"> {
 
 def SetTargetPass : Pass<"trt-set-target", "::mlir::ModuleOp"> {
   let summary = "Record the target that later passes compile for";
-  let options = [Option<"target", "target", "std::string", "", "sm_90 or host">];
+  let options = [Option<"target", "target", "std::string", "",
+                        "sm_90, sm_80 or host">];
   let dependentDialects = ["::mlir::trt::kernel::KernelDialect"];
 }
 

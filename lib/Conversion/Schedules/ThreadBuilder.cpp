@@ -358,12 +358,12 @@ Value ThreadBuilder::offset(Value pointer, const Dim &offset, Type type) {
 }
 
 void ThreadBuilder::releaseNextKernel() {
-  if (gpu)
+  if (kernel::isForHopper(module))
     buildEffectfulPTX(*this, {}, "griddepcontrol.launch_dependents;", "", {});
 }
 
 void ThreadBuilder::awaitLastKernel() {
-  if (gpu)
+  if (kernel::isForHopper(module))
     buildEffectfulPTX(*this, {}, "griddepcontrol.wait;", "~{memory}", {});
 }
 

@@ -17,7 +17,7 @@
 
 namespace mlir::trt::kernel {
 
-/// On a module or function: "sm_90" or "host", for all that it holds.
+/// On a module or function: one of `kTargets`, for all that it holds.
 constexpr StringLiteral kTargetAttr = "kernel.target";
 /// On a kernel's module: its schedule, and the launch that this implies.
 constexpr StringLiteral kScheduleAttr = "kernel.schedule";
@@ -37,10 +37,16 @@ constexpr StringLiteral kWeightsFunction = "weights";
 
 constexpr StringLiteral kHostTarget = "host";
 constexpr StringLiteral kHopperTarget = "sm_90";
+constexpr StringLiteral kAmpereTarget = "sm_80";
+constexpr StringLiteral kTargets[] = {kHopperTarget, kAmpereTarget,
+                                      kHostTarget};
 
 /// The target that the nearest op around `op` names; the host if none does.
 StringRef getTarget(Operation *op);
 inline bool isForGPU(Operation *op) { return getTarget(op) != kHostTarget; }
+inline bool isForHopper(Operation *op) {
+  return getTarget(op) == kHopperTarget;
+}
 
 /// A schedule as profiles show it, such as "map<vector = 8>".
 std::string describeSchedule(Attribute schedule);

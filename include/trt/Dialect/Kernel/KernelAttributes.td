@@ -75,6 +75,28 @@ def Kernel_FlashAttr : Kernel_Attr<"Flash", "wgmma_attention"> {
                         Kernel_Count<>:$resident);
 }
 
+def Kernel_MmaSyncAttr : Kernel_Attr<"MmaSync", "mma_sync"> {
+  let summary = "A product on Ampere's tensor cores";
+  let description = [{
+    A block computes an `m` by `n` tile, and each of its warps `warp_m` by
+    `warp_n` of that. Operands pass through a ring of `stages` buffers in steps
+    of `k`, which divides the product's depth. The registers of `resident`
+    blocks fit on a multiprocessor.
+  }];
+  let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$k,
+                        "int64_t":$warp_m, "int64_t":$warp_n, "int64_t":$stages,
+                        Kernel_Count<>:$resident);
+}
+
+def Kernel_FlashSyncAttr : Kernel_Attr<"FlashSync", "mma_sync_attention"> {
+  let summary = "Attention on Ampere's tensor cores, with a running softmax";
+  let description = [{
+    Each of `warps` warps takes `queries` queries through tiles of `keys` keys.
+  }];
+  let parameters = (ins "int64_t":$warps, "int64_t":$queries, "int64_t":$keys,
+                        "int64_t":$stages, Kernel_Count<>:$resident);
+}
+
 def Kernel_ScatterAttr : AttrDef<Kernel_Dialect, "Scatter"> {
   let mnemonic = "scatter";
   let summary = "A thread writes one update, in place";

@@ -1,0 +1,168 @@
+//===- AmpereSchedules.cpp - The cost model of mma.sync -------------------===//
+//
+// Times are in cycles of one multiprocessor, and need only order candidates.
+// One program serves many chips; the numbers are those of an H100.
+//
+//===----------------------------------------------------------------------===//
+
+#include "AmpereSchedules.h"
+#include "trt/Dialect/Kernel/Ampere.h"
+#include "trt/Dialect/Kernel/Hopper.h"
+#include "trt/Transforms/Schedules.h"
+
+#include <map>
+
+namespace mlir::trt {
+namespace {
+
+using Ranking = std::multimap<double, Attribute>;
+
+/// The cycles of one mma.sync in a quarter of a multiprocessor, and of a copy
+/// from global memory.
+constexpr double kProductCycles = 6.4, kCopyLatency = 900;
+
+int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// The shared memory of each of `resident` blocks.
+int64_t getMemory(int64_t resident) {
+  return std::min(ampere::kBlockMemory, hopper::getTileMemory(resident));
+}
+
+/// The time of `blocks` blocks, each of which takes `alone` by itself and keeps
+/// the busiest unit of its multiprocessor for `busy` of that.
+double getGridCycles(int64_t blocks, int64_t resident, double busy,
+                     double alone) {
+  auto getRound = [&](int64_t count) {
+    return count == 0 ? 0 : std::hypot(count * busy, alone - busy);
+  };
+  int64_t each = divideUp(blocks, hopper::kMultiprocessors);
+  int64_t rounds = each / resident;
+  return rounds * getRound(resident) + getRound(each % resident);
+}
+
+/// A product at the sizes that it is optimized for.
+class ProductModel {
+public:
+  explicit ProductModel(kernel::ProductOp op)
+      : op(op), rows(estimate(op.getRows(), op)),
+        columns(estimate(op.getColumns(), op)),
+        batch(estimate(product(op.getBatch()), op)),
+        length(op.getRhsView().getSizes().getDims().back()),
+        element(kernel::getElementBytes(op.getType())) {}
+
+  Ranking enumerate() {
+    struct Shape {
+      int64_t m, n, warpM, warpN;
+    };
+    static constexpr Shape shapes[] = {
+        {128, 128, 64, 64}, {128, 256, 64, 64}, {256, 128, 64, 64},
+        {256, 64, 64, 64},  {128, 96, 32, 96},  {96, 128, 48, 64},
+        {128, 128, 32, 64}, {128, 64, 32, 64},  {64, 128, 32, 64},
+        {128, 32, 32, 32},  {64, 64, 32, 32},   {64, 32, 16, 32},
+        {32, 64, 16, 32},   {32, 32, 16, 32},   {16, 64, 16, 32}};
+    Ranking ranking;
+    auto depth = static_cast<int64_t>(op.getDepth());
+    for (auto [m, n, warpM, warpN] : shapes)
+      for (int64_t k = depth; k == depth || k * element == 64; k /= 2) {
+        if ((m > 32 && m / 2 >= rows) || (n > 32 && n / 2 >= columns))
+          continue;
+        // Of the ways to share a multiprocessor, only the best is worth timing.
+        Ranking variants;
+        for (int64_t resident : {1, 2, 3, 4, 6}) {
+          auto schedule = kernel::MmaSyncAttr::get(
+              op.getContext(), m, n, k, warpM, warpN,
+              countStages((m + n) * k * element, k, resident), resident);
+          if (schedule.getStages() > 0 &&
+              ampere::getSpareRegisters(op, schedule) >= 0)
+            variants.emplace(getCycles(schedule), schedule);
+        }
+        if (!variants.empty())
+          ranking.insert(*variants.begin());
+      }
+    return ranking;
+  }
+
+private:
+  /// The length of the ring, or 0 if too short a one fits.
+  int64_t countStages(int64_t stageBytes, int64_t k, int64_t resident) const {
+    int64_t most = std::max<int64_t>(ceilDiv(length, k).getRange().max, 1);
+    int64_t stages = std::min({getMemory(resident) / stageBytes, most,
+                               resident > 1 ? int64_t{5} : 8});
+    return stages >= 3 || stages == most ? stages : 0;
+  }
+
+  double getCycles(kernel::MmaSyncAttr s) const {
+    auto m = static_cast<double>(s.getM()), n = static_cast<double>(s.getN());
+    auto warps = static_cast<double>(ampere::countWarps(s));
+    auto rowBytes = static_cast<double>(s.getK() * element);
+    int64_t steps = estimate(ceilDiv(length, s.getK()), op);
+    double multiply = m * n / 128 * rowBytes / 32 * kProductCycles / 4;
+    double shared =
+        (warps * (s.getWarpM() + s.getWarpN()) + m + n) * rowBytes / 128;
+    double copy = (m + n) * (rowBytes + 16) / 56;
+    double step = std::max({multiply, shared, copy}) + 0.15 * shared;
+    double stepAlone = std::max(step * std::max(4 / warps, 1.0) + 100,
+                                kCopyLatency / s.getStages());
+    double epilogue = m * n * 0.06;
+    return getGridCycles(batch * divideUp(rows, s.getM()) *
+                             divideUp(columns, s.getN()),
+                         s.getResident(), steps * step + epilogue,
+                         steps * stepAlone + 2 * kCopyLatency + 2 * epilogue);
+  }
+
+  kernel::ProductOp op;
+  int64_t rows, columns, batch;
+  Dim length;
+  int64_t element;
+};
+
+SmallVector<Attribute> sortByCost(const Ranking &ranking) {
+  return llvm::to_vector(llvm::make_second_range(ranking));
+}
+
+} // namespace
+
+SmallVector<Attribute> rankAmpereSchedules(kernel::ProductOp op) {
+  return sortByCost(ProductModel(op).enumerate());
+}
+
+SmallVector<Attribute> rankAmpereSchedules(kernel::AttentionOp op) {
+  Dims sizes = getDims(op);
+  ArrayRef<Dim> keySizes = op.getKeyView().getSizes().getDims();
+  int64_t heads = estimate(sizes[0] * sizes[2], op),
+          queryCount = estimate(sizes[1], op),
+          keyCount = estimate(keySizes[2], op);
+  int64_t depth = roundUp(keySizes[3], 16).getConstantTerm(),
+          channels = roundUp(sizes[3], 16).getConstantTerm();
+  Ranking ranking;
+  for (auto [warps, queries] : {std::pair(4, 32), {8, 16}, {4, 16}, {2, 16}})
+    for (int64_t keys : {128, 64, 32}) {
+      int64_t tile = int64_t{warps} * queries, blocks = queries / 16;
+      int64_t queryBytes = 2 * tile * depth,
+              stageBytes = 2 * keys * (depth + channels);
+      int64_t registers = blocks * (keys + channels) / 2 + keys / 2 + 56;
+      int64_t resident = 4;
+      while (resident > 0 &&
+             (queryBytes + 2 * stageBytes > getMemory(resident) ||
+              registers > ampere::getRegisters(warps, resident)))
+        --resident;
+      if (resident == 0)
+        continue;
+      int64_t stages =
+          std::min<int64_t>((getMemory(resident) - queryBytes) / stageBytes, 3);
+      auto products = static_cast<double>(tile * keys * (depth + channels));
+      double softmax = tile * (keys * 3.5 + channels + 40) / 128;
+      double step =
+          products / 8192 * kProductCycles * (1 + 0.5 / blocks) + softmax;
+      int64_t steps = divideUp(keyCount, keys);
+      ranking.emplace(
+          getGridCycles(
+              heads * divideUp(queryCount, tile), resident, steps * step,
+              steps * (step * std::max(4 / warps, 1) + 400) + 2 * kCopyLatency),
+          kernel::FlashSyncAttr::get(op.getContext(), warps, queries, keys,
+                                     stages, resident));
+    }
+  return sortByCost(ranking);
+}
+
+} // namespace mlir::trt
