@@ -121,6 +121,17 @@ def test_nested_loops_and_a_conditional(target):
     check(model(text, three=3), [{"x": randn(n, 4)} for n in (1, 6)], target)
 
 
+def test_shapes_that_depend_on_data_inside_a_loop(target):
+    """Keeps the elements above the mean, and records running sums of the largest two."""
+    text = """(float[N] x, int64 n) => (float[M] y, float[T, 2] sums) {
+        y, sums = Loop(n, yes, x) <body = b (int64 i, bool c, float[K] v)
+            => (bool c2, float[L] v2, float[2] step) {
+            mean = ReduceMean(v)  above = Greater(v, mean)  v2 = Compress(v, above)
+            top, places = TopK(v, pair)  step = CumSum(top, zero)
+            size = Size(v2)  c2 = Greater(size, one) }> }"""
+    check(model(text, pair=[2]), counts(0, 2, 50, x=randn(300)), target)
+
+
 def test_steps_of_different_shapes_are_refused(target):
     text = """(float[N] x, int64 n) => (float[T, K] y) {
         y = Loop(n, yes) <body = b (int64 i, bool c) => (bool c2, float[K] step) {
