@@ -5,6 +5,7 @@
 #   make test    the unit, lit and Python tests
 #   make lint    formatting, clang-tidy, ruff and mypy
 #   make format  reformat the sources
+#   make docs    regenerate the dialect reference and the table of ONNX operators
 #   make bench   time networks beside PyTorch; ARGS go to bench/run.py
 #   make wheel   dist/*.whl; with PYTHON=python3.12 it serves later versions too
 
@@ -26,7 +27,7 @@ CUDA_GROUP := .venv/cuda.group
 export CUDA_HOME := $(CURDIR)/.venv/cuda
 endif
 
-.PHONY: build demo test lint format bench wheel clean build-packages lint-packages
+.PHONY: build demo test lint format docs bench wheel clean build-packages lint-packages
 .NOTPARALLEL:
 
 build: build/build.ninja $(CUDA_GROUP) .venv/build.group
@@ -51,6 +52,10 @@ format: .venv/lint.group lint-packages
 	@clang-format-22 -i $(CXX_SOURCES)
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
+
+docs: build .venv/test.group
+	scripts/dialect-reference.sh > docs/dialect.md
+	$(BIN)/python test/python/update_operators.py
 
 bench: build .venv/networks.group
 	$(BIN)/python bench/run.py $(ARGS)

@@ -33,6 +33,7 @@ enum class DataType : int32_t {
   kBF16,
   kINT64,
   kINT4,
+  kFP4, ///< E2M1.
   // TensorRT lacks these. The gap leaves room for the types that it adds.
   kDOUBLE = 64,
   kINT16,
@@ -41,6 +42,10 @@ enum class DataType : int32_t {
   kUINT64,
   kUINT4,
   kFP8E5M2,
+  kFP8E4M3FNUZ,
+  kFP8E5M2FNUZ,
+  kINT2,
+  kUINT2,
 };
 
 enum class TensorIOMode : int32_t { kNONE, kINPUT, kOUTPUT };

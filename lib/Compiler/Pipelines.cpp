@@ -26,6 +26,8 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   network.addPass(createSpecializeShapesPass());
   network.addPass(createNormalizeControlFlowPass());
   network.addPass(createInsertAssertsPass());
+  network.addPass(createExpandLayersPass());
+  network.addPass(createPackBoundariesPass());
   cleanUp(network);
   network.addPass(createHoistInvariantsPass());
   network.addPass(createRaiseIdiomsPass());

@@ -18,11 +18,13 @@ trt_add_library(TRTConversion
   Schedules/Tiles.cpp
   Schedules/WarpTiles.cpp
   Schedules/Wgmma.cpp
+  SmallFloats.cpp
   ToLinalg/ConvertToLinalg.cpp
   ToLinalg/Element.cpp
   ToLinalg/IndexMaps.cpp
   ToLinalg/Pointwise.cpp
   ToLinalg/Roots.cpp
+  ToLinalg/Sampling.cpp
   ToPlan/ConvertToPlan.cpp
   ToPlan/KernelOutliner.cpp
   ToPlan/LoopMemory.cpp

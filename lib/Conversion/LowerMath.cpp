@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Scalar.h"
+#include "SmallFloats.h"
 #include "trt/Conversion/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
@@ -27,7 +27,9 @@ public:
 
   void lower(Operation *op) {
     b.setInsertionPoint(op);
-    Value result = isGPU ? approximate(op) : convertBF16(op);
+    Value result = convertSmallFloat(op);
+    if (!result)
+      result = isGPU ? approximate(op) : convertBF16(op);
     if (!result)
       result = callLibrary(op);
     if (!result)
@@ -75,6 +77,16 @@ private:
         .Default(Value());
   }
 
+  Value convertSmallFloat(Operation *op) {
+    if (!isa<arith::ExtFOp, arith::TruncFOp>(op))
+      return {};
+    Scalar x(b, op->getOperand(0));
+    if (isSmallFloat(x.getType()))
+      return extendSmallFloat(x);
+    auto type = dyn_cast<FloatType>(op->getResult(0).getType());
+    return type && isSmallFloat(type) ? roundToSmallFloat(x, type) : Value();
+  }
+
   Value convertBF16(Operation *op) {
     if (!isa<arith::ExtFOp, arith::TruncFOp>(op))
       return {};
@@ -100,7 +112,10 @@ private:
 
   /// Calls libdevice or the C library for what is no instruction.
   Value callLibrary(Operation *op) {
-    if (!isa_and_present<math::MathDialect>(op->getDialect()) ||
+    // The GPU's own remainder is inexact for large quotients.
+    bool isRemainder = isa<arith::RemFOp>(op);
+    if (!(isRemainder ||
+          isa_and_present<math::MathDialect>(op->getDialect())) ||
         isa<math::AbsFOp, math::CeilOp, math::FloorOp, math::RoundEvenOp,
             math::SqrtOp, math::FmaOp>(op))
       return {};
@@ -109,8 +124,9 @@ private:
       return x.like(1) / x.apply<math::SqrtOp>();
     }
     Type type = op->getResult(0).getType();
-    StringRef function =
-        isa<math::PowFOp>(op) ? "pow" : op->getName().stripDialect();
+    StringRef function = isRemainder             ? "fmod"
+                         : isa<math::PowFOp>(op) ? "pow"
+                                                 : op->getName().stripDialect();
     std::string name =
         ((isGPU ? "__nv_" : "") + function + (type.isF32() ? "f" : "")).str();
     FailureOr<LLVM::LLVMFuncOp> callee = LLVM::lookupOrCreateFn(

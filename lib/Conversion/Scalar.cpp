@@ -36,6 +36,12 @@ Scalar Scalar::to(Type type) const {
     x = from < width ? Value(arith::ExtFOp::create(b, target, x))
                      : arith::TruncFOp::create(b, target, x);
   } else if (isFloat()) {
+    // ONNX leaves what is out of range undefined; these are ml_dtypes' values.
+    if (width < 8) {
+      int least = type.isUnsignedInteger() ? 0 : -(1 << (width - 1));
+      x = ((*this > least - 1) & (*this < least + (1 << width)))
+              .choose(*this, 0);
+    }
     // Through 64 bits, so that a value beyond a narrow type wraps around.
     x = type.isUnsignedInteger(64)
             ? Value(arith::FPToUIOp::create(b, target, x))
@@ -54,6 +60,25 @@ Scalar Scalar::to(Type type) const {
     x = arith::ExtFOp::create(b, target,
                               Value(arith::TruncFOp::create(b, type, x)));
   return {b, x, type.isUnsignedInteger()};
+}
+
+Scalar Scalar::bitcast(Type type) const {
+  Type signless = type.isInteger() ? kernel::getComputeType(type) : type;
+  return {*builder, builder->createOrFold<arith::BitcastOp>(signless, value),
+          type.isUnsignedInteger()};
+}
+
+Scalar Scalar::remainder(Scalar divisor) const {
+  if (isFloat())
+    return apply<arith::RemFOp>(Value(divisor));
+  return divisor.equals(0).choose(like(0), *this - *this / divisor * divisor);
+}
+
+Scalar Scalar::modulo(Scalar divisor) const {
+  Scalar rest = remainder(divisor), isNegative = divisor < 0;
+  Scalar zero = isFloat() ? isNegative.choose(like(-0.0), 0) : rest;
+  return rest.equals(0).choose(
+      zero, ((rest < 0) ^ isNegative).choose(rest + divisor, rest));
 }
 
 Scalar Scalar::divide(Scalar divisor) const {

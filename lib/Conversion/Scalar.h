@@ -17,6 +17,7 @@ public:
         isUnsigned(isUnsigned || value.getType().isInteger(1)) {}
 
   operator Value() const { return value; } // NOLINT(*-explicit-*)
+  ImplicitLocOpBuilder &getBuilder() const { return *builder; }
   Type getType() const { return value.getType(); }
   bool isFloat() const { return isa<FloatType>(getType()); }
   bool isSigned() const { return !isUnsigned; }
@@ -34,6 +35,8 @@ public:
 
   /// Converts as `trt.cast` does, to the type that `type` is computed in.
   Scalar to(Type type) const;
+  /// The same bits as `type`, which has this value's width.
+  Scalar bitcast(Type type) const;
 
   template <typename T>
   Scalar operator+(T x) const {
@@ -51,6 +54,19 @@ public:
   template <typename T>
   Scalar operator/(T x) const {
     return divide(like(x));
+  }
+  /// What division leaves, with this value's sign, and with the divisor's.
+  /// Integers give 0 for a divisor of 0.
+  Scalar remainder(Scalar divisor) const;
+  Scalar modulo(Scalar divisor) const;
+  /// The amount must be less than the width.
+  template <typename T>
+  Scalar operator<<(T x) const {
+    return apply<arith::ShLIOp>(Value(like(x)));
+  }
+  template <typename T>
+  Scalar operator>>(T x) const {
+    return binary<arith::ShRSIOp, arith::ShRSIOp, arith::ShRUIOp>(x);
   }
   /// These two pass NaN on.
   template <typename T>

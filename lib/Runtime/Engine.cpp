@@ -9,16 +9,21 @@ using namespace trt::runtime;
 
 static DataType toDataType(plan::ElementType type) {
   using enum DataType;
-  constexpr DataType kTypes[] = {kFLOAT,  kHALF,   kBF16,  kDOUBLE, kINT8,
-                                 kINT16,  kINT32,  kINT64, kUINT8,  kUINT16,
-                                 kUINT32, kUINT64, kBOOL,  kFP8,    kFP8E5M2,
-                                 kINT4,   kUINT4};
+  constexpr DataType kTypes[] = {
+      kFLOAT,       kHALF,        kBF16,    kDOUBLE, kINT8,   kINT16,
+      kINT32,       kINT64,       kUINT8,   kUINT16, kUINT32, kUINT64,
+      kBOOL,        kFP8,         kFP8E5M2, kINT4,   kUINT4,  kFP4,
+      kFP8E4M3FNUZ, kFP8E5M2FNUZ, kINT2,    kUINT2};
   static_assert(std::size(kTypes) == size_t(plan::ElementType::MAX) + 1);
   return kTypes[size_t(type)];
 }
 
 int32_t trt::getBitWidth(DataType type) noexcept {
   switch (type) {
+  case DataType::kINT2:
+  case DataType::kUINT2:
+    return 2;
+  case DataType::kFP4:
   case DataType::kINT4:
   case DataType::kUINT4:
     return 4;
@@ -27,6 +32,8 @@ int32_t trt::getBitWidth(DataType type) noexcept {
   case DataType::kUINT8:
   case DataType::kFP8:
   case DataType::kFP8E5M2:
+  case DataType::kFP8E4M3FNUZ:
+  case DataType::kFP8E5M2FNUZ:
     return 8;
   case DataType::kHALF:
   case DataType::kBF16:

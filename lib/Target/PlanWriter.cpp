@@ -11,10 +11,8 @@ std::optional<schema::ElementType> getSchemaType(Type type) {
   if (auto integer = dyn_cast<IntegerType>(type)) {
     static constexpr std::tuple<unsigned, schema::ElementType,
                                 schema::ElementType>
-        integers[] = {{1, Bool, Bool},
-                      {8, I8, U8},
-                      {16, I16, U16},
-                      {32, I32, U32},
+        integers[] = {{1, Bool, Bool}, {2, I2, U2},    {4, I4, U4},
+                      {8, I8, U8},     {16, I16, U16}, {32, I32, U32},
                       {64, I64, U64}};
     for (auto [width, signedType, unsignedType] : integers)
       if (integer.getWidth() == width)
@@ -23,7 +21,12 @@ std::optional<schema::ElementType> getSchemaType(Type type) {
   for (auto [matches, floatType] : {std::pair(type.isF32(), F32),
                                     {type.isF16(), F16},
                                     {type.isBF16(), BF16},
-                                    {type.isF64(), F64}})
+                                    {type.isF64(), F64},
+                                    {isa<Float8E4M3FNType>(type), F8E4M3},
+                                    {isa<Float8E5M2Type>(type), F8E5M2},
+                                    {isa<Float8E4M3FNUZType>(type), F8E4M3FNUZ},
+                                    {isa<Float8E5M2FNUZType>(type), F8E5M2FNUZ},
+                                    {isa<Float4E2M1FNType>(type), F4E2M1}})
     if (matches)
       return floatType;
   return std::nullopt;

@@ -29,6 +29,12 @@ static const llvm::fltSemantics *getSemantics(DataType type) {
     return &APFloat::Float8E4M3FN();
   case DataType::kFP8E5M2:
     return &APFloat::Float8E5M2();
+  case DataType::kFP8E4M3FNUZ:
+    return &APFloat::Float8E4M3FNUZ();
+  case DataType::kFP8E5M2FNUZ:
+    return &APFloat::Float8E5M2FNUZ();
+  case DataType::kFP4:
+    return &APFloat::Float4E2M1FN();
   default:
     return nullptr;
   }
@@ -81,7 +87,7 @@ std::string HostTensor::formatElement(size_t index) const {
                                      : formatShortest(value.convertToFloat());
   }
   using enum DataType;
-  if (llvm::is_contained({kINT4, kINT8, kINT16, kINT32, kINT64}, type))
+  if (llvm::is_contained({kINT2, kINT4, kINT8, kINT16, kINT32, kINT64}, type))
     return std::to_string(llvm::SignExtend64(bits, width));
   return std::to_string(bits);
 }

@@ -2,6 +2,7 @@ trt_add_library(TRTTransforms
   AmpereSchedules.cpp
   ChooseSchedules.cpp
   DecomposeSorting.cpp
+  ExpandLayers.cpp
   FormFusions.cpp
   FusionGroups.cpp
   InsertAsserts.cpp
@@ -9,6 +10,7 @@ trt_add_library(TRTTransforms
   MergeSiblings.cpp
   NarrowPrecision.cpp
   NormalizeControlFlow.cpp
+  PackBoundaries.cpp
   PrepareContractions.cpp
   PropagateLayout.cpp
   RaiseAttention.cpp

@@ -76,7 +76,7 @@ void FusionGroups::attachEpilogues(Block &block) {
 
 static bool rereads(OpOperand &use) {
   Operation *user = use.getOwner();
-  if (user->hasTrait<Contraction>())
+  if (user->hasTrait<Contraction>() || isa<SampleOp>(user))
     return true;
   if (isa<GatherOp>(user) && use.getOperandNumber() == 0)
     return false;

@@ -25,6 +25,12 @@ namespace {
 
 bool isF32(Value value) { return getElementTypeOrSelf(value).isF32(); }
 
+/// The operands that have the result's precision. Coordinates keep their own.
+MutableArrayRef<OpOperand> getValueOperands(Operation *op) {
+  return op->getOpOperands().take_front(
+      isa<SampleOp>(op) ? 1 : op->getNumOperands());
+}
+
 class Narrower {
 public:
   explicit Narrower(Type narrowType) : narrowType(narrowType) {}
@@ -35,7 +41,7 @@ public:
       return;
     if (shouldNarrow(op)) {
       TensorBuilder b(op);
-      for (OpOperand &operand : op->getOpOperands())
+      for (OpOperand &operand : getValueOperands(op))
         if (isF32(operand.get()))
           operand.set(getNarrow(operand.get(), b));
       publish(op, /*isRetyped=*/true);
@@ -47,7 +53,10 @@ public:
 private:
   bool shouldNarrow(Operation *op) {
     bool hasNarrow = false, hasWide = false, hasHugeConstant = false;
-    for (Value operand : llvm::make_filter_range(op->getOperands(), isF32)) {
+    for (OpOperand &use : getValueOperands(op)) {
+      Value operand = use.get();
+      if (!isF32(operand))
+        continue;
       if (narrowed.contains(operand))
         hasNarrow = true;
       else if (!constants.isConstant(operand))

@@ -62,6 +62,10 @@ LogicalResult permuteAttributes(Operation *op, ArrayRef<int64_t> permutation) {
       })
       .Case<SoftmaxOp, ConcatOp>(
           [&](auto along) { along.setAxis(permutation[along.getAxis()]); })
+      .Case([&](SampleOp sample) {
+        sample.setAxes(llvm::map_to_vector(
+            sample.getAxes(), [&](int64_t axis) { return permutation[axis]; }));
+      })
       .Case([&](PoolOp pool) {
         pool.setWindow(permuted(pool.getWindow()));
         pool.setStrides(permuted(pool.getStrides()));
@@ -147,9 +151,8 @@ struct PropagateLayoutPass
             reshape ? reshape
                     : TensorBuilder(op).transpose(transpose.getInput(),
                                                   transpose.getPermutation()));
-      }
-      else if (auto conv = dyn_cast<ConvolutionOp>(op);
-               conv && !conv.getChannelsLast()) {
+      } else if (auto conv = dyn_cast<ConvolutionOp>(op);
+                 conv && !conv.getChannelsLast()) {
         makeChannelsLast(conv);
       } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
         sinkThroughScatter(scatter);

@@ -107,6 +107,11 @@ static void bindEnums(nb::module_ &module) {
       .value("UINT64", DataType::kUINT64)
       .value("UINT4", DataType::kUINT4)
       .value("FP8E5M2", DataType::kFP8E5M2)
+      .value("FP8E4M3FNUZ", DataType::kFP8E4M3FNUZ)
+      .value("FP8E5M2FNUZ", DataType::kFP8E5M2FNUZ)
+      .value("FP4", DataType::kFP4)
+      .value("INT2", DataType::kINT2)
+      .value("UINT2", DataType::kUINT2)
       .def_prop_ro("itemsize",
                    [](DataType type) { return (getBitWidth(type) + 7) / 8; });
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ._errors import Error
 from ._trt import DataType, ICudaEngine, _Borrowed, _Buffer, _device_ordinal, _synchronize
-from ._types import NAMES, dlpack_type, nptype, volume
+from ._types import NAMES, PACKED, dlpack_type, nptype, volume
 
 Shape = tuple[int, ...]
 
@@ -39,15 +39,38 @@ def _check_device(name: str, ordinal: int, found: str) -> None:
         raise Error(f"input '{name}' is on {found}, but the model runs on {expected}")
 
 
-def _dense(name: str, value: Any, dtype: DataType) -> np.ndarray[Any, Any]:
-    array = np.asarray(value, order="C")
-    _check_type(name, dtype, str(array.dtype))
-    return array
-
-
 def _bytes(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """A view that has the buffer protocol, which the types of ml_dtypes lack."""
     return array.reshape(-1).view(np.uint8)
+
+
+def _to_plan(name: str, value: Any, dtype: DataType) -> tuple[np.ndarray[Any, Any], Shape]:
+    """An input's bytes as a plan reads them, and its shape."""
+    array = np.asarray(value, order="C")
+    _check_type(name, dtype, str(array.dtype))
+    data = _bytes(array)
+    if dtype in PACKED:
+        bits = np.unpackbits(data[:, None], axis=1, count=PACKED[dtype], bitorder="little")
+        data = np.packbits(bits, bitorder="little")
+    return data, array.shape
+
+
+class _Output:
+    """The bytes that a plan writes, and the array that they mean."""
+
+    def __init__(self, shape: Shape, dtype: DataType) -> None:
+        self._array = np.empty(shape, nptype(dtype))
+        self._width = PACKED.get(dtype)
+        self.data = _bytes(self._array)
+        if self._width:
+            self.data = self.data[: (self._array.size * self._width + 7) // 8]
+
+    def finish(self) -> np.ndarray[Any, Any]:
+        if self._width:
+            bits = np.unpackbits(self.data, count=self._array.size * self._width, bitorder="little")
+            fields = np.packbits(bits.reshape(-1, self._width), axis=1, bitorder="little")
+            _bytes(self._array)[:] = fields[:, 0]
+        return self._array
 
 
 class NumPyOnHost:
@@ -56,18 +79,20 @@ class NumPyOnHost:
     stream = 0
 
     def __init__(self) -> None:
-        self._arrays: dict[str, np.ndarray[Any, Any]] = {}
+        self._inputs: list[np.ndarray[Any, Any]] = []
+        self._outputs: dict[str, _Output] = {}
 
     def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
-        array = self._arrays[name] = _dense(name, value, dtype)
-        return array.ctypes.data, array.shape
+        data, shape = _to_plan(name, value, dtype)
+        self._inputs.append(data)
+        return data.ctypes.data, shape
 
     def allocate(self, name: str, shape: Shape, dtype: DataType) -> int:
-        array = self._arrays[name] = np.empty(shape, nptype(dtype))
-        return array.ctypes.data
+        output = self._outputs[name] = _Output(shape, dtype)
+        return output.data.ctypes.data
 
     def result(self, name: str) -> Any:
-        return self._arrays[name]
+        return self._outputs[name].finish()
 
 
 class NumPyOnGpu:
@@ -78,7 +103,7 @@ class NumPyOnGpu:
     def __init__(self, engine: ICudaEngine, buffers: dict[str, _Buffer]) -> None:
         self._engine = engine
         self._buffers = buffers
-        self._outputs: dict[str, np.ndarray[Any, Any]] = {}
+        self._outputs: dict[str, _Output] = {}
 
     def _buffer(self, name: str, size: int) -> _Buffer:
         if name not in self._buffers or self._buffers[name].size < size:
@@ -86,18 +111,18 @@ class NumPyOnGpu:
         return self._buffers[name]
 
     def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
-        array = _dense(name, value, dtype)
-        buffer = self._buffer(name, array.nbytes)
-        buffer.upload(_bytes(array))
-        return buffer.address, array.shape
+        data, shape = _to_plan(name, value, dtype)
+        buffer = self._buffer(name, data.size)
+        buffer.upload(data)
+        return buffer.address, shape
 
     def allocate(self, name: str, shape: Shape, dtype: DataType) -> int:
-        array = self._outputs[name] = np.empty(shape, nptype(dtype))
-        return self._buffer(name, array.nbytes).address
+        output = self._outputs[name] = _Output(shape, dtype)
+        return self._buffer(name, output.data.size).address
 
     def result(self, name: str) -> Any:
-        self._buffers[name].download(_bytes(self._outputs[name]))
-        return self._outputs[name]
+        self._buffers[name].download(self._outputs[name].data)
+        return self._outputs[name].finish()
 
 
 class Torch:

@@ -24,10 +24,13 @@ from ._trt import (
     TensorIOMode,
     _Buffer,
 )
-from ._types import NAMES, PACKED
+from ._types import PACKED
 
 PathLike = str | os.PathLike[str]
 ShapeRange = tuple[Sequence[int], Sequence[int], Sequence[int]]
+
+# In a plan, this sets an output apart from an input that has its name.
+_ECHO = "trt.output:"
 
 
 class _ModelProto(Protocol):
@@ -47,9 +50,7 @@ class _Runner(IOutputAllocator):
         self._check = reporter.check
         self._inputs = _tensors(engine, TensorIOMode.INPUT)
         self._outputs = _tensors(engine, TensorIOMode.OUTPUT)
-        for name, dtype in (self._inputs | self._outputs).items():
-            if dtype in PACKED:
-                raise Error(f"'{name}' is packed {NAMES[dtype]}; bind it with IExecutionContext")
+        self._packed = [n for n, dtype in (self._inputs | self._outputs).items() if dtype in PACKED]
         self._context = self._check(engine.create_execution_context())
         self._arrays: _arrays.Arrays | None = None
         self._failure: Exception | None = None
@@ -57,6 +58,8 @@ class _Runner(IOutputAllocator):
     def run(self, inputs: Mapping[str, Any], arrays: _arrays.Arrays) -> dict[str, Any]:
         if inputs.keys() != self._inputs.keys():
             raise Error(f"expected the inputs {list(self._inputs)}, got {list(inputs)}")
+        if self._packed and not isinstance(arrays, _arrays.NumPyOnHost | _arrays.NumPyOnGpu):
+            raise Error(f"'{self._packed[0]}' is packed; use run() or IExecutionContext")
         for name, dtype in self._inputs.items():
             address, shape = arrays.borrow(name, inputs[name], dtype)
             self._check(self._context.set_input_shape(name, shape))
@@ -72,7 +75,7 @@ class _Runner(IOutputAllocator):
             # Left in place, this cycle would hold the GPU's memory until a garbage collection.
             self._set_allocator(None)
             self._arrays = self._failure = None
-        return {name: arrays.result(name) for name in self._outputs}
+        return {name.removeprefix(_ECHO): arrays.result(name) for name in self._outputs}
 
     def _set_allocator(self, allocator: IOutputAllocator | None) -> None:
         for name in self._outputs:

@@ -16,12 +16,17 @@ NAMES = {
     DataType.BF16: "bfloat16",
     DataType.FP8: "float8_e4m3fn",
     DataType.FP8E5M2: "float8_e5m2",
+    DataType.FP8E4M3FNUZ: "float8_e4m3fnuz",
+    DataType.FP8E5M2FNUZ: "float8_e5m2fnuz",
+    DataType.FP4: "float4_e2m1fn",
     DataType.BOOL: "bool",
+    DataType.INT2: "int2",
     DataType.INT4: "int4",
     DataType.INT8: "int8",
     DataType.INT16: "int16",
     DataType.INT32: "int32",
     DataType.INT64: "int64",
+    DataType.UINT2: "uint2",
     DataType.UINT4: "uint4",
     DataType.UINT8: "uint8",
     DataType.UINT16: "uint16",
@@ -29,8 +34,8 @@ NAMES = {
     DataType.UINT64: "uint64",
 }
 
-# The plan packs these two to a byte, and array libraries do not.
-PACKED = (DataType.INT4, DataType.UINT4)
+# The widths of the types that a plan packs several to a byte, which array libraries do not.
+PACKED = {DataType.INT2: 2, DataType.UINT2: 2, DataType.INT4: 4, DataType.UINT4: 4, DataType.FP4: 4}
 
 _DLPACK_CODES = {
     "int": 0,
@@ -39,7 +44,9 @@ _DLPACK_CODES = {
     "bfloat": 4,
     "bool": 6,
     "float8_e4m3fn": 10,
+    "float8_e4m3fnuz": 11,
     "float8_e5m2": 12,
+    "float8_e5m2fnuz": 13,
 }
 
 

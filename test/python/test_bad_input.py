@@ -45,9 +45,9 @@ def failed_loads(path):
 
 
 def test_every_unsupported_node_is_named():
-    model = network("a = Det(x)  r = Relu(x)  b = Hardmax(r)", {"x": randn(3, 3)})
+    model = network("a = Det(x)  r = Relu(x)  b = Multinomial(r)", {"x": randn(3, 3)})
     for message in failed_builds(model.SerializeToString()):
-        assert all(word in message for word in ("Det", "node_a", "Hardmax", "node_b"))
+        assert all(word in message for word in ("Det", "node_a", "Multinomial", "node_b"))
 
 
 @pytest.mark.parametrize("fraction", [0, 0.5])

@@ -45,6 +45,14 @@ def InsertAssertsPass : NetworkPass<"trt-insert-asserts"> {
   }];
 }
 
+def ExpandLayersPass : NetworkPass<"trt-expand-layers"> {
+  let summary = "Express deconvolution and ragged softmax in other layers";
+}
+
+def PackBoundariesPass : NetworkPass<"trt-pack-boundaries"> {
+  let summary = "Take and return elements of 2 and 4 bits packed in bytes";
+}
+
 def RaiseIdiomsPass : NetworkPass<"trt-raise-idioms"> {
   let summary = "Turn spelled-out layers into ops, and fold batch norms";
 }

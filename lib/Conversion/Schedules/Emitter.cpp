@@ -7,11 +7,11 @@
 
 namespace mlir::trt {
 
-/// A bool takes a byte in memory. The host moves BF16 as integers, since LLVM
-/// would convert it wherever control flow joins.
+/// Every type of up to 8 bits takes a byte in memory. The host moves BF16 as
+/// integers, since LLVM would convert it wherever control flow joins.
 static Type getMemoryType(Type type, bool isGPU) {
   type = getElementTypeOrSelf(type);
-  if (type.isInteger(1) || (type.isBF16() && !isGPU))
+  if (type.getIntOrFloatBitWidth() <= 8 || (type.isBF16() && !isGPU))
     return IntegerType::get(type.getContext(), type.isBF16() ? 16 : 8);
   return type;
 }
@@ -145,9 +145,12 @@ Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
   Value element = b.memoize(
       {{vector.getAsOpaquePointer(), getEpoch()}, {lane}}, [&]() -> Value {
         Value x = LLVM::ExtractElementOp::create(b, vector, b.getI32(lane));
-        if (Type stored = getElementTypeOrSelf(input); stored.isBF16())
-          x = arith::BitcastOp::create(b, stored, x);
-        return Scalar(b, x).to(kernel::getComputeType(input.getType()));
+        Type stored = getElementTypeOrSelf(input);
+        if (isa<FloatType>(stored) && stored != type)
+          x = Scalar(b, x)
+                  .to(b.getIntegerType(stored.getIntOrFloatBitWidth()))
+                  .bitcast(stored);
+        return Scalar(b, x).to(kernel::getComputeType(stored));
       });
   loadMasks[element] = mask;
   return element;
@@ -207,10 +210,11 @@ void Emitter::preload(Value root, ArrayRef<Dim> index, ArrayRef<Dim> sizes) {
 void Emitter::write(unsigned result, const Dim &offset, Value element,
                     const Dim &mask) {
   Type type = getMemoryType(element.getType(), b.isGPU());
-  if (element.getType().isInteger(1))
-    element = Scalar(b, element).to(type);
-  else if (type != element.getType())
-    element = arith::BitcastOp::create(b, type, element);
+  if (type != element.getType()) {
+    Type bits = b.getIntegerType(element.getType().getIntOrFloatBitWidth(),
+                                 /*isSigned=*/false);
+    element = Scalar(b, element).bitcast(bits).to(type);
+  }
   writes[result].push_back({result, offset, mask, element});
 }
 

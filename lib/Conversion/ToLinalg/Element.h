@@ -77,6 +77,9 @@ Scalar combine(ReduceKind kind, Scalar total, Scalar term);
 /// hides the error of the hardware's approximations.
 arith::FastMathFlags getAccuracy(Type type);
 
+Scalar computeSample(SampleOp op, Element &e);
+Scalar computeRandom(RandomOp op, Element &e);
+
 /// Each lowers the ops of one class, and returns null for an op that it lacks.
 Value lowerPointwise(TensorDefiner &definer, Operation *op);
 Value lowerIndexMap(TensorDefiner &definer, Operation *op);

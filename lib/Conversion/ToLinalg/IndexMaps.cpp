@@ -149,10 +149,13 @@ Value lowerScatter(TensorDefiner &definer, ScatterOp op) {
                                   positions, values);
 }
 
+static Scalar compute(SampleOp op, Element &e) { return computeSample(op, e); }
+static Scalar compute(RandomOp op, Element &e) { return computeRandom(op, e); }
+
 Value lowerIndexMap(TensorDefiner &definer, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
       .Case<ViewOpInterface, ConstantOp, IotaOp, DimsOp, PadOp, ConcatOp,
-            GatherOp, kernel::SearchOp>([&](auto typed) {
+            GatherOp, SampleOp, RandomOp, kernel::SearchOp>([&](auto typed) {
         return definer.map(op->getResult(0),
                            [&](Element &e) { return compute(typed, e); });
       })

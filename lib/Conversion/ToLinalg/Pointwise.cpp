@@ -50,6 +50,26 @@ static Scalar compute(UnaryOp op, ArrayRef<Scalar> operands) {
     return x.apply<math::SinOp>();
   case UnaryKind::sqrt:
     return x.apply<math::SqrtOp>();
+  case UnaryKind::tan:
+    return x.apply<math::TanOp>();
+  case UnaryKind::asin:
+    return x.apply<math::AsinOp>();
+  case UnaryKind::acos:
+    return x.apply<math::AcosOp>();
+  case UnaryKind::atan:
+    return x.apply<math::AtanOp>();
+  case UnaryKind::sinh:
+    return x.apply<math::SinhOp>();
+  case UnaryKind::cosh:
+    return x.apply<math::CoshOp>();
+  case UnaryKind::asinh:
+    return x.apply<math::AsinhOp>();
+  case UnaryKind::acosh:
+    return x.apply<math::AcoshOp>();
+  case UnaryKind::atanh:
+    return x.apply<math::AtanhOp>();
+  case UnaryKind::bitwise_not:
+    return x ^ x.like(-1);
   }
   llvm_unreachable("every kind is handled");
 }
@@ -79,6 +99,9 @@ static Scalar compute(ActivationOp op, ArrayRef<Scalar> operands) {
     Scalar half = x * 0.5;
     return half * gate + half;
   };
+  auto elu = [&] {
+    return (x > 0).choose(x, x.apply<math::ExpM1Op>() * alpha);
+  };
   switch (op.getKind()) {
   case ActivationKind::relu:
     return x.max(0);
@@ -99,15 +122,28 @@ static Scalar compute(ActivationOp op, ArrayRef<Scalar> operands) {
     return x.max(alpha).min(beta);
   case ActivationKind::hard_sigmoid:
     return (x * alpha + beta).max(0).min(1);
+  case ActivationKind::elu:
+    return elu();
+  case ActivationKind::selu:
+    return elu() * beta;
+  case ActivationKind::softsign:
+    return x / (absolute(x) + 1);
+  case ActivationKind::softplus: {
+    Scalar tail = (-absolute(x * beta)).apply<math::ExpOp>(accuracy);
+    return ((x * beta).max(0) + tail.apply<math::Log1pOp>()) * alpha;
+  }
+  case ActivationKind::scaled_tanh:
+    return (x * beta).apply<math::TanhOp>(accuracy) * alpha;
+  case ActivationKind::thresholded_relu:
+    return (x > alpha).choose(x, 0);
   }
   llvm_unreachable("every kind is handled");
 }
 
 static Scalar integerPower(Scalar base, Scalar exponent) {
-  // Beyond an exponent of 63 only bases of -1, 0 and 1 do not overflow.
-  Scalar result = (exponent > 63).choose(base * base, 1), square = base;
-  for (int bit : llvm::seq(6)) {
-    result = (exponent & exponent.like(1 << bit))
+  Scalar result = base.like(1), square = base;
+  for (unsigned bit : llvm::seq(base.getType().getIntOrFloatBitWidth())) {
+    result = ((exponent >> bit) & exponent.like(1))
                  .equals(0)
                  .choose(result, result * square);
     square = square * square;
@@ -124,6 +160,21 @@ static Scalar power(ElementwiseOp op, Scalar base, Scalar exponent) {
     return base * base * base;
   return base.isFloat() ? base.apply<math::PowFOp>(Value(exponent))
                         : integerPower(base, exponent);
+}
+
+static Scalar floorDivide(Scalar x, Scalar y) {
+  if (x.isFloat())
+    return (x / y).apply<math::FloorOp>();
+  return x.modulo(y).equals(x.remainder(y)).choose(x / y, x / y - 1);
+}
+
+static Scalar shift(Scalar x, Scalar amount, bool isLeft) {
+  unsigned last = x.getType().getIntOrFloatBitWidth() - 1;
+  Scalar isInRange = (amount >= 0) & (amount <= last);
+  amount = isInRange.choose(amount, last);
+  if (!isLeft && x.isSigned())
+    return x >> amount;
+  return isInRange.choose(isLeft ? x << amount : x >> amount, 0);
 }
 
 static Scalar compute(ElementwiseOp op, ArrayRef<Scalar> operands) {
@@ -146,10 +197,13 @@ static Scalar compute(ElementwiseOp op, ArrayRef<Scalar> operands) {
   case ElementwiseKind::max:
     return x.max(y);
   case ElementwiseKind::logical_and:
+  case ElementwiseKind::bitwise_and:
     return x & y;
   case ElementwiseKind::logical_or:
+  case ElementwiseKind::bitwise_or:
     return x | y;
   case ElementwiseKind::logical_xor:
+  case ElementwiseKind::bitwise_xor:
     return x ^ y;
   case ElementwiseKind::equal:
     return x.equals(y);
@@ -161,6 +215,16 @@ static Scalar compute(ElementwiseOp op, ArrayRef<Scalar> operands) {
     return x > y;
   case ElementwiseKind::greater_equal:
     return x >= y;
+  case ElementwiseKind::floor_div:
+    return floorDivide(x, y);
+  case ElementwiseKind::rem:
+    return x.remainder(y);
+  case ElementwiseKind::mod:
+    return x.modulo(y);
+  case ElementwiseKind::shift_left:
+    return shift(x, y, /*isLeft=*/true);
+  case ElementwiseKind::shift_right:
+    return shift(x, y, /*isLeft=*/false);
   }
   llvm_unreachable("every kind is handled");
 }
@@ -174,14 +238,56 @@ static Scalar compute(CastOp op, ArrayRef<Scalar> operands) {
                                         : op.getTo());
 }
 
+static Scalar compute(BitcastOp op, ArrayRef<Scalar> operands) {
+  // Narrow floats are held as f32, which has other bits.
+  Scalar x = operands[0];
+  if (Type from = getElementTypeOrSelf(op.getInput());
+      x.isFloat() && from != x.getType())
+    x = x.like(Value(arith::TruncFOp::create(x.getBuilder(), from, x)));
+  return x.bitcast(op.getTo())
+      .to(op.getTo().isInteger() ? op.getTo()
+                                 : kernel::getComputeType(op.getTo()));
+}
+
+/// The least and the greatest finite value of a type of at most 16 bits.
+static std::pair<double, double> getLimits(Type type) {
+  if (auto floatType = dyn_cast<FloatType>(type)) {
+    double largest =
+        APFloat::getLargest(floatType.getFloatSemantics()).convertToDouble();
+    return {-largest, largest};
+  }
+  unsigned width = type.getIntOrFloatBitWidth();
+  if (type.isUnsignedInteger())
+    return {0, llvm::maxUIntN(width)};
+  return {llvm::minIntN(width), llvm::maxIntN(width)};
+}
+
+static Scalar compute(QuantizeOp op, ArrayRef<Scalar> operands) {
+  Scalar x =
+      (operands[0] / operands[1]).to(getElementTypeOrSelf(op.getInput()));
+  if (op.getTo().isInteger())
+    x = x.equals(x).choose(x.apply<math::RoundEvenOp>(), 0);
+  if (op.getZeroPoint())
+    x = x + operands[2].to(x.getType());
+  auto [least, greatest] = getLimits(op.getTo());
+  return x.max(least).min(greatest).to(op.getTo());
+}
+
+static Scalar compute(DequantizeOp op, ArrayRef<Scalar> operands) {
+  Scalar scale = operands[1], x = operands[0].to(scale.getType());
+  if (op.getZeroPoint())
+    x = x - operands[2].to(scale.getType());
+  return x * scale;
+}
+
 static Scalar compute(kernel::PackOp, ArrayRef<Scalar> operands) {
   return operands[0];
 }
 
 Value lowerPointwise(TensorDefiner &definer, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
-      .Case<UnaryOp, ActivationOp, ElementwiseOp, SelectOp, CastOp,
-            kernel::PackOp>([&](auto typed) {
+      .Case<UnaryOp, ActivationOp, ElementwiseOp, SelectOp, CastOp, BitcastOp,
+            QuantizeOp, DequantizeOp, kernel::PackOp>([&](auto typed) {
         return definer.map(op->getResult(0), [&](Element &e) {
           SmallVector<Scalar> operands;
           for (Value operand : op->getOperands())

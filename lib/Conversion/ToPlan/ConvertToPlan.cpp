@@ -26,6 +26,15 @@ bool isReadAfter(Value tensor, Operation *op) {
   });
 }
 
+/// The type of an input or output as callers see it.
+RankedTensorType getDeclaredType(Value tensor, DictionaryAttr attributes) {
+  auto declared = attributes
+                      ? attributes.getAs<TypeAttr>(kernel::kDeclaredTypeAttr)
+                      : nullptr;
+  return cast<RankedTensorType>(declared ? declared.getValue()
+                                         : tensor.getType());
+}
+
 class ProgramBuilder {
 public:
   ProgramBuilder(func::FuncOp network, KernelOutliner &outliner)
@@ -42,7 +51,7 @@ public:
       buffers[input] = plan::InputOp::create(
           b, bufferType, index,
           getName(network.getArgAttrDict(index), "input", index),
-          cast<RankedTensorType>(input.getType()));
+          getDeclaredType(input, network.getArgAttrDict(index)));
       noteBound(getDims(input));
     }
     outputs.resize(network.getNumResults());
@@ -87,7 +96,7 @@ private:
       output = plan::OutputOp::create(
           b, bufferType, index,
           getName(network.getResultAttrDict(index), "output", index),
-          cast<RankedTensorType>(result.getType()));
+          getDeclaredType(result, network.getResultAttrDict(index)));
       destinations.try_emplace(getStorage(result), output);
     }
   }

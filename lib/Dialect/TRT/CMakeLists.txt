@@ -7,7 +7,9 @@ trt_add_library(TRTDialect
   Dialect.cpp
   IndexOps.cpp
   PointwiseOps.cpp
+  QuantizationOps.cpp
   ReductionOps.cpp
+  SamplingOps.cpp
   ShapeOps.cpp
   Shapes.cpp
   SortingOps.cpp

@@ -86,6 +86,17 @@ LogicalResult trt::broadcastWith(ShapeRule &rule, MutableArrayRef<Dim> sizes,
   return success();
 }
 
+LogicalResult trt::yieldBroadcast(ShapeRule &rule, ValueRange operands,
+                                  Type elementType) {
+  if (failed(checkSameRank(rule, operands)))
+    return failure();
+  Dims sizes = getDims(operands.front());
+  for (Value operand : operands.drop_front())
+    if (failed(broadcastWith(rule, sizes, getDims(operand))))
+      return failure();
+  return rule.yield(sizes, elementType);
+}
+
 Value trt::ifSameType(Value value, Value result) {
   // Equal types say nothing about sizes that have no name.
   auto type = cast<RankedTensorType>(result.getType());

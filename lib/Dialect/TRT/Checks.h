@@ -25,6 +25,9 @@ LogicalResult checkSortable(ShapeRule &rule, const Dim &count);
 /// Broadcasts `sizes` with `others`, of which there are at least as many.
 LogicalResult broadcastWith(ShapeRule &rule, MutableArrayRef<Dim> sizes,
                             ArrayRef<Dim> others);
+/// Yields the shape that `operands` broadcast to.
+LogicalResult yieldBroadcast(ShapeRule &rule, ValueRange operands,
+                             Type elementType);
 
 /// `value`, if it is known to have the type of `result`; else null.
 Value ifSameType(Value value, Value result);

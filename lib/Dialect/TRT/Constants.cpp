@@ -34,6 +34,9 @@ TypedAttr trt::castElement(Attribute element, Type type) {
   if (type.isInteger(1))
     return IntegerAttr::get(type, APInt(1, !value.isZero()));
   if (floatType) {
+    if (!value.isFinite() &&
+        !APFloat::semanticsHasNaN(floatType.getFloatSemantics()))
+      return {};
     value.convert(floatType.getFloatSemantics(), APFloat::rmNearestTiesToEven,
                   &ignored);
     return FloatAttr::get(type, value);

@@ -24,6 +24,14 @@ LogicalResult MatMulOp::inferShapes(Adaptor op, ShapeRule &rule) {
   return rule.yield(sizes, getElementTypeOrSelf(op.getLhs()));
 }
 
+static LogicalResult checkWindow(ShapeRule &rule, const Dim &taps,
+                                 int64_t stride, int64_t dilation) {
+  return rule.require(isLess(0, taps) * (stride > 0 && dilation > 0),
+                      "expected a positive window, stride and dilation, "
+                      "got {}, {} and {}",
+                      {taps, stride, dilation});
+}
+
 /// Replaces each of `sizes` by the number of places that a window takes on it.
 template <typename Adaptor>
 static LogicalResult slideWindow(Adaptor op, ShapeRule &rule,
@@ -40,10 +48,7 @@ static LogicalResult slideWindow(Adaptor op, ShapeRule &rule,
   for (auto [size, taps, stride, dilation, before, after] :
        llvm::zip_equal(sizes, window, op.getStrides(), op.getDilations(),
                        op.getPadBefore(), op.getPadAfter())) {
-    if (failed(rule.require(isLess(0, taps) * (stride > 0 && dilation > 0),
-                            "expected a positive window, stride and dilation, "
-                            "got {}, {} and {}",
-                            {taps, stride, dilation})) ||
+    if (failed(checkWindow(rule, taps, stride, dilation)) ||
         failed(rule.require(isLessEqual(0, before) * isLessEqual(0, after),
                             "expected padding of at least 0, got {} and {}",
                             {before, after})))
@@ -91,6 +96,46 @@ LogicalResult ConvolutionOp::inferShapes(Adaptor op, ShapeRule &rule) {
                          /*roundUp=*/false)))
     return failure();
   sizes[channel] = filter[0];
+  return rule.yield(sizes, getElementTypeOrSelf(op.getInput()));
+}
+
+LogicalResult DeconvolutionOp::inferShapes(Adaptor op, ShapeRule &rule) {
+  if (failed(checkSameElementType(rule, op.getOperands())) ||
+      failed(checkFloat(rule, op.getInput())) ||
+      failed(checkSameRank(rule, op.getOperands())))
+    return failure();
+  Dims sizes = getDims(op.getInput()), filter = getDims(op.getFilter());
+  if (sizes.size() < 3 || sizes.size() > 5)
+    return rule.fail("expected a rank from 3 to 5, got ", sizes.size());
+  int64_t groups = op.getGroups();
+  if (groups < 1)
+    return rule.fail("expected at least one group, got ", groups);
+  size_t rank = sizes.size() - 2;
+  if (failed(rule.requireEqual(sizes[1], filter[0],
+                               "the number of input channels")) ||
+      failed(rule.require(isEqual(filter[0] % groups, 0),
+                          "expected a multiple of {} input channels, got {}",
+                          {groups, filter[0]})) ||
+      failed(checkCount(rule, "strides", op.getStrides().size(), rank)) ||
+      failed(checkCount(rule, "dilations", op.getDilations().size(), rank)) ||
+      failed(
+          checkCount(rule, "crop_before", op.getCropBefore().size(), rank)) ||
+      failed(checkCount(rule, "crop_after", op.getCropAfter().size(), rank)))
+    return failure();
+
+  sizes[1] = filter[1] * groups;
+  for (auto [size, taps, stride, dilation, before, after] :
+       llvm::zip_equal(llvm::drop_begin(sizes, 2), llvm::drop_begin(filter, 2),
+                       op.getStrides(), op.getDilations(), op.getCropBefore(),
+                       op.getCropAfter())) {
+    if (failed(checkWindow(rule, taps, stride, dilation)))
+      return failure();
+    size = (size - 1) * stride + (taps - 1) * dilation + 1 - before - after;
+    if (failed(rule.require(isLess(0, size),
+                            "expected a cropped size of at least 1, got {}",
+                            size)))
+      return failure();
+  }
   return rule.yield(sizes, getElementTypeOrSelf(op.getInput()));
 }
 

@@ -9,21 +9,17 @@
 using namespace mlir;
 using namespace mlir::trt;
 
-/// Yields the shape that `operands` broadcast to.
-static LogicalResult yieldBroadcast(ShapeRule &rule, ValueRange operands,
-                                    Type elementType) {
-  if (failed(checkSameRank(rule, operands)))
-    return failure();
-  Dims sizes = getDims(operands.front());
-  for (Value operand : operands.drop_front())
-    if (failed(broadcastWith(rule, sizes, getDims(operand))))
-      return failure();
-  return rule.yield(sizes, elementType);
+static LogicalResult checkBits(ShapeRule &rule, Value value) {
+  if (Type type = getElementTypeOrSelf(value); !type.isInteger())
+    return rule.fail("expected integer elements, got ", type);
+  return checkNumber(rule, value);
 }
 
 static std::optional<APFloat> getFloatSplat(Attribute constant) {
   auto splat = dyn_cast_or_null<SplatElementsAttr>(constant);
-  if (!splat || !isa<FloatType>(splat.getElementType()))
+  // Some narrower types lack the NaN that arithmetic may give.
+  if (!splat || !isa<FloatType>(splat.getElementType()) ||
+      splat.getElementType().getIntOrFloatBitWidth() < 16)
     return std::nullopt;
   return splat.getSplatValue<APFloat>();
 }
@@ -40,6 +36,7 @@ LogicalResult UnaryOp::inferShapes(Adaptor op, ShapeRule &rule) {
   using enum UnaryKind;
   UnaryKind kind = op.getKind();
   auto check = kind == logical_not                          ? checkBool
+               : kind == bitwise_not                        ? checkBits
                : llvm::is_contained({abs, neg, sign}, kind) ? checkNumber
                                                             : checkFloat;
   if (failed(check(rule, op.getInput())))
@@ -80,8 +77,11 @@ LogicalResult ActivationOp::inferShapes(Adaptor op, ShapeRule &rule) {
   using enum ActivationKind;
   if (failed(checkFloat(rule, op.getInput())))
     return failure();
-  bool needsBeta = op.getKind() == clip || op.getKind() == hard_sigmoid;
-  bool needsAlpha = needsBeta || op.getKind() == leaky_relu;
+  bool needsBeta = llvm::is_contained(
+      {clip, hard_sigmoid, selu, softplus, scaled_tanh}, op.getKind());
+  bool needsAlpha =
+      needsBeta ||
+      llvm::is_contained({leaky_relu, elu, thresholded_relu}, op.getKind());
   if (op.getAlpha().has_value() != needsAlpha ||
       op.getBeta().has_value() != needsBeta)
     return rule.fail("expected ", stringifyEnum(op.getKind()), " to have ",
@@ -101,8 +101,11 @@ LogicalResult ElementwiseOp::inferShapes(Adaptor op, ShapeRule &rule) {
   ElementwiseKind kind = op.getKind();
   auto check = llvm::is_contained({logical_and, logical_or, logical_xor}, kind)
                    ? checkBool
-               : kind == pow ? checkFloat
-                             : checkNumber;
+               : llvm::is_contained({bitwise_and, bitwise_or, bitwise_xor,
+                                     shift_left, shift_right},
+                                    kind)
+                   ? checkBits
+                   : checkNumber;
   if (failed(checkSameElementType(rule, op.getOperands())) ||
       (kind != equal && failed(check(rule, op.getLhs()))))
     return failure();
@@ -171,7 +174,7 @@ OpFoldResult SelectOp::fold(FoldAdaptor) {
 }
 
 //===----------------------------------------------------------------------===//
-// CastOp
+// CastOp and BitcastOp
 //===----------------------------------------------------------------------===//
 
 LogicalResult CastOp::inferShapes(Adaptor op, ShapeRule &rule) {
@@ -187,7 +190,7 @@ static bool isWidening(Type from, Type to) {
     return true;
   auto fromFloat = dyn_cast<FloatType>(from), toFloat = dyn_cast<FloatType>(to);
   if (fromFloat || toFloat)
-    return fromFloat && toFloat &&
+    return fromFloat && toFloat && toFloat.getWidth() >= 16 &&
            APFloat::isRepresentableBy(fromFloat.getFloatSemantics(),
                                       toFloat.getFloatSemantics());
   return from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth() &&
@@ -221,4 +224,11 @@ OpFoldResult CastOp::fold(FoldAdaptor adaptor) {
       break;
   }
   return DenseElementsAttr::get(getType(), elements);
+}
+
+LogicalResult BitcastOp::inferShapes(Adaptor op, ShapeRule &rule) {
+  unsigned width = getElementTypeOrSelf(op.getInput()).getIntOrFloatBitWidth();
+  if (!op.getTo().isIntOrFloat() || op.getTo().getIntOrFloatBitWidth() != width)
+    return rule.fail("expected a type of ", width, " bits, got ", op.getTo());
+  return rule.yield(getDims(op.getInput()), op.getTo());
 }

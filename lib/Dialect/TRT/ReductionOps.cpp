@@ -41,6 +41,20 @@ LogicalResult SoftmaxOp::inferShapes(Adaptor op, ShapeRule &rule) {
   return rule.yield(getDims(input), getElementTypeOrSelf(input));
 }
 
+LogicalResult RaggedSoftmaxOp::inferShapes(Adaptor op, ShapeRule &rule) {
+  Value input = op.getInput();
+  if (failed(checkSameRank(rule, op.getOperands())) ||
+      failed(checkAxis(rule, op.getAxis(), getRank(input))))
+    return failure();
+  Dims rows = getDims(input), bounds = getDims(op.getBounds());
+  rows[op.getAxis()] = 1;
+  for (auto [axis, actual, expected] : llvm::enumerate(bounds, rows))
+    if (failed(rule.requireEqual(actual, expected,
+                                 "the bounds' size on axis " + Twine(axis))))
+      return failure();
+  return rule.yield(getDims(input), getElementTypeOrSelf(input));
+}
+
 LogicalResult NormalizeOp::inferShapes(Adaptor op, ShapeRule &rule) {
   Value input = op.getInput();
   if (failed(checkFloat(rule, input)) ||

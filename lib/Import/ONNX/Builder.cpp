@@ -186,9 +186,10 @@ Dim Builder::readCount(Tensor count, const Dim &most) {
 }
 
 Dim Builder::makeSymbol(const Twine &stem, Interval range) {
-  std::string name = stem.str();
+  // Names that start with "$" are those of loop indices.
+  std::string base = StringRef(stem.str()).ltrim('$').str(), name = base;
   for (int suffix = 1; !symbols.insert(name).second; ++suffix)
-    name = (stem + "_" + Twine(suffix)).str();
+    name = base + "_" + std::to_string(suffix);
   return Dim::symbol(name, range);
 }
 

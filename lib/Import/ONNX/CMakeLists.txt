@@ -15,23 +15,32 @@ target_include_directories(TRTONNXSchema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DI
 target_link_libraries(TRTONNXSchema PUBLIC protobuf::libprotobuf-lite)
 
 trt_add_library(TRTImportONNX
+  AttentionOperators.cpp
   Builder.cpp
   Composite.cpp
   ContractionOperators.cpp
   ControlFlowOperators.cpp
   Evaluate.cpp
+  Formulas.cpp
   Import.cpp
   IndexOperators.cpp
+  LossOperators.cpp
   Node.cpp
   NormalizationOperators.cpp
+  Normalize.cpp
   PointwiseOperators.cpp
+  QuantizationOperators.cpp
   RecurrentOperators.cpp
   ReductionOperators.cpp
   Regions.cpp
+  ResizeOperators.cpp
+  SamplingOperators.cpp
   SequenceOperators.cpp
   ShapeOperators.cpp
+  SignalOperators.cpp
   SortingOperators.cpp
   Tensor.cpp
   ViewOperators.cpp
   Weights.cpp
+  WindowOperators.cpp
   LINK TRTDialect TRTONNXSchema MLIRFuncDialect)

@@ -1,28 +1,12 @@
-//===- ContractionOperators.cpp - Products, convolutions and pools --------===//
+//===- ContractionOperators.cpp - Matrix products and Einsum -------------===//
 
-#include "Node.h"
+#include "Formulas.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 #include <cmath>
 
 namespace mlir::trt::importer {
-
-static Tensor importMatMul(Node &node) {
-  Tensor a = node.input(0), b = node.input(1);
-  if (a.rank() == 0 || b.rank() == 0)
-    return node.fail("expected ranks of at least 1, got ", a.rank(), " and ",
-                     b.rank());
-  // A vector is a row on the left and a column on the right.
-  int64_t rank = std::max<int64_t>({a.rank(), b.rank(), 2});
-  Axes added;
-  if (a.rank() == 1)
-    added.push_back(rank - 2);
-  if (b.rank() == 1) {
-    added.push_back(rank - 1);
-    b = b.reshape({b.dims().front(), 1});
-  }
-  a = a.withRank(rank);
-  return node.builder.create<MatMulOp>(a, b.withRank(rank)).squeeze(added);
-}
 
 static Tensor importGemm(Node &node) {
   Tensor a = node.input(0), b = node.input(1), c = node.optionalInput(2);
@@ -45,99 +29,156 @@ static Tensor importGemm(Node &node) {
 }
 
 namespace {
-/// How a window moves over the axes of an image.
-struct Window {
-  SmallVector<int64_t> strides, dilations;
-  Dims before, after;
+/// An operand of Einsum, with a label for each axis.
+struct Labelled {
+  Tensor tensor;
+  std::string labels;
+
+  Dims getSizes(StringRef wanted) const {
+    Dims all = tensor.dims(), sizes;
+    for (char label : wanted)
+      sizes.push_back(labels.find(label) < all.size() ? all[labels.find(label)]
+                                                      : 1);
+    return sizes;
+  }
+
+  /// Has the axes `order`, with size 1 for those that it lacked.
+  Tensor arrange(StringRef order) const {
+    Axes permutation;
+    for (char label : order)
+      if (size_t axis = labels.find(label); axis != std::string::npos)
+        permutation.push_back(static_cast<int64_t>(axis));
+    return tensor.transpose(permutation).reshape(getSizes(order));
+  }
+
+  void sumAlong(int64_t axis) {
+    tensor = tensor.reduce(ReduceKind::sum, axis).squeeze(axis);
+    labels.erase(axis, 1);
+  }
+
+  /// Takes the diagonal of axes with one label, and sums those not `needed`.
+  void simplify(StringRef needed) {
+    Builder &builder = tensor.getBuilder();
+    for (int64_t axis : llvm::reverse(llvm::seq(std::ssize(labels)))) {
+      auto first = static_cast<int64_t>(labels.find(labels[axis]));
+      if (builder.hasFailed() ||
+          (first == axis && needed.contains(labels[axis])))
+        continue;
+      if (first != axis) {
+        Dims sizes = tensor.dims();
+        builder.require(isEqual(sizes[first], sizes[axis]),
+                        "expected equal sizes for a repeated label, got " +
+                            toString(sizes));
+        tensor = where(equal(builder.iota(sizes[first], first, tensor.rank()),
+                             builder.iota(sizes[axis], axis, tensor.rank())),
+                       tensor, 0);
+      }
+      sumAlong(axis);
+    }
+  }
 };
 } // namespace
 
-static FailureOr<Window> getWindow(Node &node, Tensor x, ArrayRef<Dim> taps) {
-  size_t rank = taps.size();
-  Dims sizes = x.dims();
-  Window window{node.getInts("strides", SmallVector<int64_t>(rank, 1)),
-                node.getInts("dilations", SmallVector<int64_t>(rank, 1))};
-  SmallVector<int64_t> pads =
-      node.getInts("pads", SmallVector<int64_t>(2 * rank, 0));
-  if (sizes.size() != rank + 2)
-    node.fail("expected an input of rank ", rank + 2, " for a window of ",
-              toString(taps), ", got ", toString(sizes));
-  if (window.strides.size() != rank || window.dilations.size() != rank ||
-      pads.size() != 2 * rank)
-    node.fail("expected ", rank,
-              " strides, as many dilations and twice as many pads, got ",
-              window.strides.size(), ", ", window.dilations.size(), " and ",
-              pads.size());
-  StringRef mode = node.getChoice(
-      "auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
-  if (node.builder.hasFailed())
-    return failure();
+/// Multiplies two operands, and sums over their shared labels not `needed`.
+static Labelled contract(Labelled a, Labelled b, const std::string &needed) {
+  a.simplify(needed + b.labels);
+  b.simplify(needed + a.labels);
+  std::string batch, rows, depth, columns;
+  for (char label : a.labels)
+    (!llvm::is_contained(b.labels, label) ? rows
+     : llvm::is_contained(needed, label)  ? batch
+                                          : depth) += label;
+  for (char label : b.labels)
+    if (!llvm::is_contained(a.labels, label))
+      columns += label;
+  std::string labels = batch + rows + columns;
+  if (depth.empty())
+    return {a.arrange(labels) * b.arrange(labels), labels};
 
-  for (size_t i = 0; i < rank; ++i) {
-    Dim before = pads[i], total = before + pads[i + rank];
-    if (mode == "VALID") {
-      before = total = 0;
-    } else if (mode != "NOTSET") {
-      Dim size = sizes[i + 2], stride = window.strides[i];
-      Dim extent = (taps[i] - 1) * window.dilations[i] + 1;
-      total = max((ceilDiv(size, stride) - 1) * stride + extent - size, 0);
-      before = mode == "SAME_UPPER" ? total / 2 : ceilDiv(total, 2);
-    }
-    window.before.push_back(before);
-    window.after.push_back(total - before);
+  Dims depths = a.getSizes(depth);
+  for (auto [size, other] : llvm::zip(depths, b.getSizes(depth)))
+    size = broadcast(size, other);
+  auto toMatrices = [&](const Labelled &x, const std::string &own) {
+    Dims full = x.getSizes(batch + own), joined = x.getSizes(batch);
+    full.append(depths);
+    joined.append({product(x.getSizes(own)), product(depths)});
+    return x.arrange(batch + own + depth).broadcast(full).reshape(joined);
+  };
+  int64_t rank = std::ssize(batch);
+  Tensor left = toMatrices(a, rows);
+  Tensor y = matmul(left, moveAxis(toMatrices(b, columns), rank, rank + 1));
+  Dims sizes = y.dims();
+  sizes.resize(rank);
+  sizes.append(a.getSizes(rows));
+  sizes.append(b.getSizes(columns));
+  return {y.reshape(sizes), labels};
+}
+
+/// Replaces the ellipsis in `term` by `count` labels that are not letters, and
+/// that line up from the right.
+static std::string expandEllipsis(StringRef term, int64_t count) {
+  auto [front, back] = term.split("...");
+  std::string labels = front.str();
+  for (int64_t i = std::min<int64_t>(count, 32); i > 0 && term.contains("...");
+       --i)
+    labels += static_cast<char>(i);
+  return labels + back.str();
+}
+
+static Tensor importEinsum(Node &node) {
+  std::string equation = node.getString("equation").str();
+  llvm::erase(equation, ' ');
+  auto [left, right] = StringRef(equation).split("->");
+  SmallVector<StringRef> terms;
+  left.split(terms, ',');
+  auto isTerm = [](StringRef term) {
+    return llvm::all_of(expandEllipsis(term, 0), llvm::isAlpha);
+  };
+  if (terms.size() != node.getNumInputs() || !llvm::all_of(terms, isTerm) ||
+      !isTerm(right))
+    return node.fail("expected an equation for ", node.getNumInputs(),
+                     " inputs, got '", equation, "'");
+
+  SmallVector<Labelled> operands;
+  std::string all;
+  int64_t unnamed = 0;
+  for (auto [i, term] : llvm::enumerate(terms)) {
+    Tensor x = node.input(i);
+    int64_t rest = x.rank() - llvm::count_if(term, llvm::isAlpha);
+    operands.push_back({x, expandEllipsis(term, rest)});
+    if (std::ssize(operands.back().labels) != x.rank())
+      return node.fail("expected an input for '", term, "', got one of shape ",
+                       toString(x.dims()));
+    all += operands.back().labels;
+    unnamed = std::max(unnamed, rest);
   }
-  return window;
-}
+  std::string implicit = "...";
+  for (char label = 'A'; label <= 'z'; ++label)
+    if (llvm::count(all, label) == 1)
+      implicit += label;
+  std::string output = expandEllipsis(
+      StringRef(equation).contains("->") ? right : implicit, unnamed);
+  for (char label : output)
+    if (!llvm::is_contained(all, label) || llvm::count(output, label) > 1)
+      return node.fail("expected distinct labels of the inputs in '", right,
+                       "'");
 
-static Tensor importConv(Node &node) {
-  Tensor x = node.input(0), filter = node.input(1);
-  Dims taps = filter.dims();
-  if (taps.size() < 3)
-    return node.fail("expected filters of a rank of at least 3, got ",
-                     toString(taps));
-  Dim filters = taps.front();
-  taps.erase(taps.begin(), taps.begin() + 2);
-  // The filters' own shape says the same.
-  node.ignore({"kernel_shape"});
-  FailureOr<Window> window = getWindow(node, x, taps);
-  if (failed(window))
-    return {};
-  Tensor y = node.builder.create<ConvolutionOp>(
-      x, filter, window->strides, window->dilations, window->before,
-      window->after, node.getInt("group", 1));
-  Tensor bias = node.optionalInput(2);
-  return bias ? y + bias.reshape(filters).alongChannels(y.rank()) : y;
-}
-
-static Tensor pool(Node &node, PoolKind kind, Tensor x) {
-  SmallVector<int64_t> taps = node.getInts("kernel_shape");
-  FailureOr<Window> window = getWindow(node, x, llvm::to_vector_of<Dim>(taps));
-  if (failed(window))
-    return x;
-  // The op has a window on the batch and channel axes too.
-  for (auto *list : {&taps, &window->strides, &window->dilations})
-    list->insert(list->begin(), 2, 1);
-  for (Dims *list : {&window->before, &window->after})
-    list->insert(list->begin(), 2, 0);
-  return node.builder.create<PoolOp>(
-      kind, x, taps, window->strides, window->dilations, window->before,
-      window->after, node.getInt("ceil_mode", 0) != 0);
+  Labelled result = operands.front();
+  for (size_t i = 1; i < operands.size(); ++i) {
+    std::string needed = output;
+    for (const Labelled &later : llvm::drop_begin(operands, i + 1))
+      needed += later.labels;
+    result = contract(result, operands[i], needed);
+  }
+  result.simplify(output);
+  return result.arrange(output);
 }
 
 void addContractionOperators(Operators &operators) {
-  operators["MatMul"] = importMatMul;
+  operators["Einsum"] = importEinsum;
   operators["Gemm"] = importGemm;
-  operators["Conv"] = importConv;
-  operators["MaxPool"] = [](Node &node) {
-    // This orders the output of indices, which is refused.
-    node.ignore({"storage_order"});
-    return pool(node, PoolKind::max, node.input(0));
-  };
-  operators["AveragePool"] = [](Node &node) {
-    bool countsPadding = node.getInt("count_include_pad", 0);
-    return pool(node,
-                countsPadding ? PoolKind::padded_average : PoolKind::average,
-                node.input(0));
+  operators["MatMul"] = [](Node &node) {
+    return matmul(node.input(0), node.input(1));
   };
 }
 

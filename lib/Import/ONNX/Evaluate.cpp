@@ -63,6 +63,14 @@ static Evaluator::Result compute(ElementwiseKind kind, const Dim &a,
     Dim quotient = magnitude(a) / magnitude(b);
     return select(isEqual(isLess(a, 0), isLess(b, 0)), quotient, -quotient);
   }
+  case ElementwiseKind::rem:
+    return a - *compute(ElementwiseKind::div, a, b) * b;
+  case ElementwiseKind::mod:
+    return a % b;
+  case ElementwiseKind::pow:
+    if (b.isConstant() && b.getConstantTerm() >= 0 && b.getConstantTerm() < 64)
+      return product(Dims(b.getConstantTerm(), a));
+    return std::nullopt;
   case ElementwiseKind::min:
     return min(a, b);
   case ElementwiseKind::max:

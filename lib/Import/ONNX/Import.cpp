@@ -2,6 +2,7 @@
 
 #include "Composite.h"
 #include "Node.h"
+#include "Normalize.h"
 #include "trt/Import/ONNX.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -28,17 +29,24 @@ static bool isDefaultDomain(StringRef domain) {
 static const Operator *findOperator(const onnx::NodeProto &node) {
   static const Operators operators = [] {
     Operators table;
+    addAttentionOperators(table);
     addContractionOperators(table);
     addControlFlowOperators(table);
     addIndexOperators(table);
+    addLossOperators(table);
     addNormalizationOperators(table);
     addPointwiseOperators(table);
+    addQuantizationOperators(table);
     addRecurrentOperators(table);
     addReductionOperators(table);
+    addResizeOperators(table);
+    addSamplingOperators(table);
     addSequenceOperators(table);
     addShapeOperators(table);
+    addSignalOperators(table);
     addSortingOperators(table);
     addViewOperators(table);
+    addWindowOperators(table);
     return table;
   }();
   auto entry = operators.find(node.op_type());
@@ -304,9 +312,6 @@ LogicalResult GraphImporter::run() {
   if (graph.output().empty())
     return emitError(function.getLoc(),
                      "expected a graph with outputs, got none");
-  if (!graph.sparse_initializer().empty())
-    return emitError(function.getLoc(),
-                     "sparse initializers are not supported");
 
   llvm::StringSet<> initializers;
   for (const onnx::TensorProto &tensor : graph.initializer()) {
@@ -344,6 +349,7 @@ OwningOpRef<ModuleOp> trt::importONNX(std::unique_ptr<llvm::MemoryBuffer> bytes,
       NameLoc::get(StringAttr::get(context, path.empty() ? "model" : path));
   auto model = std::make_shared<onnx::ModelProto>();
   if (failed(parseModel(bytes->getBuffer(), *model, location)) ||
+      failed(normalizeModel(*model, location)) ||
       failed(checkOperators(model->graph(), location)))
     return nullptr;
   bytes.reset();

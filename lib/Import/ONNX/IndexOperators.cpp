@@ -1,6 +1,6 @@
 //===- IndexOperators.cpp - Joining, padding, gathering and scattering ----===//
 
-#include "Node.h"
+#include "Formulas.h"
 
 #include "llvm/ADT/StringSwitch.h"
 
@@ -52,6 +52,37 @@ static Tensor importPad(Node &node) {
   return node.builder.create<PadOp>(mode, x, value, before, after);
 }
 
+static Tensor importCenterCropPad(Node &node) {
+  Tensor x = node.input(0);
+  Dims wanted = node.builder.readElements(node.input(1)), sizes = x.dims();
+  Axes axes = node.has("axes")
+                  ? node.resolveAxes(
+                        llvm::to_vector_of<Dim>(node.getInts("axes")), x.rank())
+                  : getAxes(0, x.rank());
+  if (wanted.size() != axes.size())
+    return node.fail("expected ", axes.size(), " sizes, got ", wanted.size());
+  Dims before(x.rank()), after(x.rank());
+  for (auto [axis, size] : llvm::zip_equal(axes, wanted)) {
+    Dim growth = size - sizes[axis];
+    before[axis] = select(isLess(growth, 0), -(-growth / 2), growth / 2);
+    after[axis] = growth - before[axis];
+  }
+  return node.builder.create<PadOp>(PadMode::fill, x, Value(), before, after);
+}
+
+static Tensor importReverseSequence(Node &node) {
+  Tensor x = node.input(0);
+  Axes axes = node.resolveAxes(
+      {node.getInt("batch_axis", 1), node.getInt("time_axis", 0)}, x.rank());
+  if (axes.empty())
+    return {};
+  Tensor lengths = along(node.input(1), axes[0], x.rank());
+  Tensor time = node.builder.iota(x.dims()[axes[1]], axes[1], x.rank());
+  Tensor source = where(time < lengths, lengths - 1 - time, time);
+  return node.builder.create<GatherOp>(IndexingMode::elements, x,
+                                       source.broadcast(x.dims()), axes[1]);
+}
+
 /// The axis of a gather or scatter, which in mode `nd` counts the batch axes.
 static FailureOr<int64_t> getIndexedAxis(Node &node, IndexingMode mode) {
   return node.resolveAxis(
@@ -99,11 +130,13 @@ static Operator scatter(IndexingMode mode) {
 }
 
 void addIndexOperators(Operators &operators) {
+  operators["CenterCropPad"] = importCenterCropPad;
   operators["Concat"] = importConcat;
   operators["Gather"] = gather(IndexingMode::slices);
   operators["GatherElements"] = gather(IndexingMode::elements);
   operators["GatherND"] = gather(IndexingMode::nd);
   operators["Pad"] = importPad;
+  operators["ReverseSequence"] = importReverseSequence;
   operators["Scatter"] = scatter(IndexingMode::elements);
   operators["ScatterElements"] = scatter(IndexingMode::elements);
   operators["ScatterND"] = scatter(IndexingMode::nd);

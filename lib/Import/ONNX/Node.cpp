@@ -17,6 +17,10 @@ bool Node::hasInput(size_t index) const {
   return index < inputs.size() && inputs[index];
 }
 
+StringRef Node::getOutputName() const {
+  return proto.output().empty() ? StringRef() : proto.output(0);
+}
+
 Tensor Node::anyInput(size_t index) {
   readInputs.insert(index);
   return hasInput(index) ? inputs[index]
@@ -106,6 +110,20 @@ int64_t Node::getGraphInputRank(StringRef name, size_t index) {
     return 0;
   const auto &input = attribute->g().input(static_cast<int>(index));
   return input.type().tensor_type().shape().dim_size();
+}
+
+Tensor Node::getSparseTensor(StringRef name) {
+  const auto *attribute =
+      find(name, AttributeProto::SPARSE_TENSOR, /*isRequired=*/true);
+  return weights.read(attribute ? attribute->sparse_tensor()
+                                : onnx::SparseTensorProto::default_instance(),
+                      getOutputName());
+}
+
+StringRef Node::getString(StringRef name) {
+  const auto *attribute =
+      find(name, AttributeProto::STRING, /*isRequired=*/true);
+  return attribute ? attribute->s() : StringRef();
 }
 
 StringRef Node::getChoice(StringRef name, ArrayRef<StringRef> choices) {

@@ -45,6 +45,8 @@ public:
 
   size_t getNumInputs() const { return inputs.size(); }
   size_t getNumOutputs() const;
+  /// The name of the first output, which no other node has.
+  StringRef getOutputName() const;
   Tensor input(size_t index);
   /// Null if the node leaves the input out.
   Tensor optionalInput(size_t index);
@@ -67,6 +69,8 @@ public:
   Results inlineGraph(StringRef name, ArrayRef<Tensor> arguments);
   /// The rank that the graph `name` declares for an input, or 0.
   int64_t getGraphInputRank(StringRef name, size_t index);
+  Tensor getSparseTensor(StringRef name);
+  StringRef getString(StringRef name);
   /// A string attribute that is one of `choices`, by default the first.
   StringRef getChoice(StringRef name, ArrayRef<StringRef> choices);
   /// Accepts attributes that cannot change the result.
@@ -104,17 +108,24 @@ private:
 using Operator = std::function<Results(Node &)>;
 using Operators = llvm::StringMap<Operator>;
 
+void addAttentionOperators(Operators &operators);
 void addContractionOperators(Operators &operators);
 void addControlFlowOperators(Operators &operators);
 void addIndexOperators(Operators &operators);
+void addLossOperators(Operators &operators);
 void addNormalizationOperators(Operators &operators);
 void addPointwiseOperators(Operators &operators);
+void addQuantizationOperators(Operators &operators);
 void addRecurrentOperators(Operators &operators);
 void addReductionOperators(Operators &operators);
+void addResizeOperators(Operators &operators);
+void addSamplingOperators(Operators &operators);
 void addSequenceOperators(Operators &operators);
 void addShapeOperators(Operators &operators);
+void addSignalOperators(Operators &operators);
 void addSortingOperators(Operators &operators);
 void addViewOperators(Operators &operators);
+void addWindowOperators(Operators &operators);
 
 /// An operator that applies `formula(x, node)` to its first input, with narrow
 /// floats computed in f32.

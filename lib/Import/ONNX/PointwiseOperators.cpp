@@ -39,21 +39,9 @@ static Tensor importPow(Node &node) {
       base = base.widen();
     return pow(base, exponent.cast(base.elementType())).cast(type);
   }
-  Type f64 = node.builder.getF64Type();
-  Tensor power = pow(base.cast(f64), exponent.cast(f64));
-  // A power that comes out just below an integer must not be cut off.
-  return (exponent.isFloat() ? power : apply(UnaryKind::round, power))
-      .cast(type);
-}
-
-static Tensor importMod(Node &node) {
-  Tensor a = node.input(0), b = node.input(1);
-  if (a.isFloat())
-    return node.fail("expected integer elements, got ", a.elementType());
-  Tensor rest = a - a / b * b;
-  if (node.getInt("fmod", 0))
-    return rest;
-  return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest);
+  Type wide = exponent.isFloat() ? Type(node.builder.getF64Type())
+                                 : node.builder.getI64Type();
+  return pow(base.cast(wide), exponent.cast(wide)).cast(type);
 }
 
 static Tensor importIsInf(Node &node) {
@@ -95,24 +83,20 @@ static Results importDropout(Node &node) {
 }
 
 static Tensor importCast(Node &node, Type type) {
-  // These concern only 8-bit floats.
-  node.ignore({"saturate", "round_mode"});
-  return node.input(0).cast(type);
+  // This concerns only FLOAT8E8M0.
+  node.ignore({"round_mode"});
+  Tensor x = node.input(0);
+  auto target = dyn_cast<FloatType>(type);
+  if (node.getInt("saturate", 1) && target && target.getWidth() == 8) {
+    double largest =
+        APFloat::getLargest(target.getFloatSemantics()).convertToDouble();
+    x = minimum(maximum(x.cast(node.builder.getF32Type()), -largest), largest);
+  }
+  return x.cast(type);
 }
 
-/// `log(1 + x)`. The quotient makes up for the rounding of the sum.
-static Tensor logOnePlus(Tensor x) {
-  Tensor sum = x + 1;
-  return where(equal(sum, 1) | apply(UnaryKind::is_inf, sum), x,
-               log(sum) * (x / (sum - 1)));
-}
-
-static Tensor softplus(Tensor x) {
-  return maximum(x, 0) + logOnePlus(exp(-abs(x)));
-}
-
-static Tensor elu(Tensor x, Tensor exponent, float alpha) {
-  return where(x > 0, x, (exp(exponent) - 1) * alpha);
+static Tensor swish(Tensor x, Node &node) {
+  return x * apply(ActivationKind::sigmoid, x * node.getFloat("alpha", 1));
 }
 
 static void addActivations(Operators &operators) {
@@ -140,31 +124,33 @@ static void addActivations(Operators &operators) {
     return where(x < 0, x * node.input(1), x);
   };
   operators["ThresholdedRelu"] = [](Node &node) {
-    Tensor x = node.input(0);
-    return where(x.widen() > node.getFloat("alpha", 1), x, 0);
+    return apply(thresholded_relu, node.input(0), node.getFloat("alpha", 1));
   };
   operators["HardSwish"] = widened([](Tensor x, Node &) {
     return x * apply(hard_sigmoid, x, 1.0F / 6, 0.5F);
   });
-  operators["Swish"] = widened([](Tensor x, Node &node) {
-    return x * apply(sigmoid, x * node.getFloat("alpha", 1));
+  operators["Swish"] = widened(swish);
+  operators["SwiGLU"] = widened([](Tensor x, Node &node) {
+    return swish(x, node) * node.input(1).widen();
   });
-  operators["Elu"] = widened([](Tensor x, Node &node) {
-    return elu(x, x, node.getFloat("alpha", 1));
-  });
+  operators["Elu"] = [](Node &node) {
+    return apply(elu, node.input(0), node.getFloat("alpha", 1));
+  };
   operators["Celu"] = widened([](Tensor x, Node &node) {
     float alpha = node.getFloat("alpha", 1);
-    return elu(x, x / alpha, alpha);
+    return where(x > 0, x, (exp(x / alpha) - 1) * alpha);
   });
-  operators["Selu"] = widened([](Tensor x, Node &node) {
-    return elu(x, x, node.getFloat("alpha", 1.67326319F)) *
-           node.getFloat("gamma", 1.05070102F);
+  operators["Selu"] = [](Node &node) {
+    return apply(selu, node.input(0), node.getFloat("alpha", 1.67326319F),
+                 node.getFloat("gamma", 1.05070102F));
+  };
+  operators["Softplus"] = [](Node &node) {
+    return apply(softplus, node.input(0), 1, 1);
+  };
+  operators["Mish"] = widened([](Tensor x, Node &) {
+    return x * apply(tanh, apply(softplus, x, 1, 1));
   });
-  operators["Softplus"] = widened([](Tensor x, Node &) { return softplus(x); });
-  operators["Mish"] =
-      widened([](Tensor x, Node &) { return x * apply(tanh, softplus(x)); });
-  operators["Softsign"] =
-      widened([](Tensor x, Node &) { return x / (abs(x) + 1); });
+  operators["Softsign"] = unary(softsign);
   operators["Shrink"] = widened([](Tensor x, Node &node) {
     if (!x.isFloat())
       x = x.cast(node.builder.getF64Type());
@@ -190,17 +176,16 @@ static void addFunctions(Operators &operators) {
   operators["Sign"] = unary(UnaryKind::sign);
   operators["Sin"] = unary(UnaryKind::sin);
   operators["Sqrt"] = unary(UnaryKind::sqrt);
-  operators["Tan"] = widened([](Tensor x, Node &) {
-    return apply(UnaryKind::sin, x) / apply(UnaryKind::cos, x);
-  });
-  auto cosh = [](Tensor x, Node &) { return (exp(x) + exp(-x)) * 0.5; };
-  operators["Cosh"] = widened(cosh);
-  // The difference of the exponentials would cancel near 0.
-  operators["Sinh"] = widened([cosh](Tensor x, Node &node) {
-    return apply(ActivationKind::tanh, x) * cosh(x, node);
-  });
-  operators["Atanh"] = widened(
-      [](Tensor x, Node &) { return (logOnePlus(x) - logOnePlus(-x)) * 0.5; });
+  operators["Tan"] = unary(UnaryKind::tan);
+  operators["Asin"] = unary(UnaryKind::asin);
+  operators["Acos"] = unary(UnaryKind::acos);
+  operators["Atan"] = unary(UnaryKind::atan);
+  operators["Sinh"] = unary(UnaryKind::sinh);
+  operators["Cosh"] = unary(UnaryKind::cosh);
+  operators["Asinh"] = unary(UnaryKind::asinh);
+  operators["Acosh"] = unary(UnaryKind::acosh);
+  operators["Atanh"] = unary(UnaryKind::atanh);
+  operators["BitwiseNot"] = unary(UnaryKind::bitwise_not);
 }
 
 static void addArithmetic(Operators &operators) {
@@ -209,11 +194,20 @@ static void addArithmetic(Operators &operators) {
   operators["Sub"] = binary(Kind::sub);
   operators["Mul"] = binary(Kind::mul);
   operators["Div"] = binary(Kind::div);
-  operators["Mod"] = importMod;
+  operators["Mod"] = [](Node &node) {
+    return binary(node.getInt("fmod", 0) ? Kind::rem : Kind::mod)(node);
+  };
   operators["Pow"] = importPow;
   operators["And"] = binary(Kind::logical_and);
   operators["Or"] = binary(Kind::logical_or);
   operators["Xor"] = binary(Kind::logical_xor);
+  operators["BitwiseAnd"] = binary(Kind::bitwise_and);
+  operators["BitwiseOr"] = binary(Kind::bitwise_or);
+  operators["BitwiseXor"] = binary(Kind::bitwise_xor);
+  operators["BitShift"] = [](Node &node) {
+    bool isLeft = node.getChoice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+    return binary(isLeft ? Kind::shift_left : Kind::shift_right)(node);
+  };
   operators["Equal"] = binary(Kind::equal);
   operators["Less"] = binary(Kind::less);
   operators["LessOrEqual"] = binary(Kind::less_equal);
@@ -239,6 +233,17 @@ void addPointwiseOperators(Operators &operators) {
   };
   operators["Cast"] = [](Node &node) {
     return importCast(node, getElementType(node.builder, node.getInt("to")));
+  };
+  operators["BitCast"] = [](Node &node) {
+    Tensor x = node.input(0);
+    Type type = getElementType(node.builder, node.getInt("to"));
+    // To ONNX, a bool is a byte.
+    auto asByte = [&](Type t) {
+      return t.isInteger(1) ? node.builder.getI8Type() : t;
+    };
+    return node.builder
+        .create<BitcastOp>(x.cast(asByte(x.elementType())), asByte(type))
+        .cast(type);
   };
   operators["CastLike"] = [](Node &node) {
     return importCast(node, node.input(1).elementType());

@@ -1,6 +1,6 @@
 //===- ReductionOperators.cpp - Reductions and softmax --------------------===//
 
-#include "Node.h"
+#include "Formulas.h"
 
 namespace mlir::trt::importer {
 
@@ -94,12 +94,6 @@ static Operator alongRows(Tensor (*function)(Tensor, int64_t axis)) {
 
 static Tensor softmax(Tensor x, int64_t axis) {
   return x.getBuilder().create<SoftmaxOp>(x, axis);
-}
-
-static Tensor logSoftmax(Tensor x, int64_t axis) {
-  Tensor shifted = x.widen();
-  shifted = shifted - shifted.reduce(ReduceKind::max, axis);
-  return (shifted - log(sum(exp(shifted), axis))).cast(x.elementType());
 }
 
 static Tensor hardmax(Tensor x, int64_t axis) {

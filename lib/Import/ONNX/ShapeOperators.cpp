@@ -28,6 +28,8 @@ static Tensor importConstant(Node &node) {
     SmallVector<float> values = node.getFloats("value_floats");
     return makeFloats(values, Dim(values.size()));
   }
+  if (node.has("sparse_value"))
+    return node.getSparseTensor("sparse_value");
   return node.getTensor("value");
 }
 

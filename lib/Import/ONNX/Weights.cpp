@@ -31,8 +31,22 @@ Type getElementType(Builder &builder, int64_t dataType) {
     return builder.getBF16Type();
   case TensorProto::DOUBLE:
     return builder.getF64Type();
+  case TensorProto::FLOAT8E4M3FN:
+    return builder.getType<Float8E4M3FNType>();
+  case TensorProto::FLOAT8E4M3FNUZ:
+    return builder.getType<Float8E4M3FNUZType>();
+  case TensorProto::FLOAT8E5M2:
+    return builder.getType<Float8E5M2Type>();
+  case TensorProto::FLOAT8E5M2FNUZ:
+    return builder.getType<Float8E5M2FNUZType>();
+  case TensorProto::FLOAT4E2M1:
+    return builder.getType<Float4E2M1FNType>();
   case TensorProto::BOOL:
     return builder.getI1Type();
+  case TensorProto::INT2:
+    return builder.getI2Type();
+  case TensorProto::INT4:
+    return builder.getI4Type();
   case TensorProto::INT8:
     return builder.getI8Type();
   case TensorProto::INT16:
@@ -41,6 +55,10 @@ Type getElementType(Builder &builder, int64_t dataType) {
     return builder.getI32Type();
   case TensorProto::INT64:
     return builder.getI64Type();
+  case TensorProto::UINT2:
+    return getUnsigned(2);
+  case TensorProto::UINT4:
+    return getUnsigned(4);
   case TensorProto::UINT8:
     return getUnsigned(8);
   case TensorProto::UINT16:
@@ -53,8 +71,7 @@ Type getElementType(Builder &builder, int64_t dataType) {
     bool isKnown =
         llvm::isInt<32>(dataType) && TensorProto::DataType_IsValid(dataType);
     builder.fail(
-        "expected bool, integers of 8 to 64 bits or floats of 16 to 64 "
-        "bits, got the unsupported element type ",
+        "expected bool, integers or floats, got the unsupported element type ",
         isKnown ? TensorProto::DataType_Name(TensorProto::DataType(dataType))
                 : std::to_string(dataType));
     return builder.getF32Type();
@@ -82,6 +99,17 @@ static std::string packNumbers(const TensorProto &tensor, size_t elementSize) {
   default:
     return pack(tensor.int32_data());
   }
+}
+
+/// Gives each of `count` elements of `width` bits a byte of its own.
+static std::string unpackBits(StringRef packed, uint64_t count,
+                              unsigned width) {
+  std::string bytes(count, 0);
+  for (auto [i, byte] : llvm::enumerate(bytes))
+    byte = static_cast<char>(packed.bytes_begin()[i * width / 8] >>
+                                 (i * width % 8) &
+                             llvm::maskTrailingOnes<unsigned>(width));
+  return bytes;
 }
 
 static bool isInside(StringRef file, StringRef folder) {
@@ -160,8 +188,12 @@ Tensor WeightReader::read(const TensorProto &tensor, StringRef name) {
                         elementType)))
     return builder.fail(rule.getError());
   auto type = cast<RankedTensorType>(rule.getResultTypes().front());
-  uint64_t elementSize = llvm::divideCeil(type.getElementTypeBitWidth(), 8);
-  uint64_t size = type.getNumElements() * elementSize;
+  unsigned width = type.getElementTypeBitWidth();
+  uint64_t count = type.getNumElements(),
+           elementSize = llvm::divideCeil(width, 8);
+  bool isPacked = width == 2 || width == 4;
+  uint64_t size =
+      isPacked ? llvm::divideCeil(count * width, 8) : count * elementSize;
 
   Bytes bytes{tensor.raw_data(), model};
   if (tensor.data_location() == TensorProto::EXTERNAL) {
@@ -174,8 +206,13 @@ Tensor WeightReader::read(const TensorProto &tensor, StringRef name) {
   if (bytes.data.size() != size)
     return builder.fail("expected ", size, " bytes for a ", type, ", got ",
                         bytes.data.size());
+  if (isPacked) {
+    auto unpacked =
+        std::make_shared<std::string>(unpackBits(bytes.data, count, width));
+    bytes = {*unpacked, unpacked};
+  }
 
-  ArrayRef<char> data(bytes.data.data(), size);
+  ArrayRef<char> data(bytes.data.data(), bytes.data.size());
   if (type.getNumElements() > kMaxLiteralElements) {
     auto release = [owner = bytes.owner](void *, size_t, size_t) {};
     return builder.constant(DenseResourceElementsAttr::get(
@@ -187,6 +224,21 @@ Tensor WeightReader::read(const TensorProto &tensor, StringRef name) {
     return builder.constant(
         DenseElementsAttr::get(type, ArrayRef(SmallVector<bool>(data))));
   return builder.constant(DenseElementsAttr::getFromRawBuffer(type, data));
+}
+
+Tensor WeightReader::read(const onnx::SparseTensorProto &tensor,
+                          StringRef name) {
+  Tensor values = read(tensor.values(), name),
+         indices = read(tensor.indices(), name);
+  Dims sizes(tensor.dims().begin(), tensor.dims().end());
+  Tensor zeros = values.scalar(0).reshape({}).broadcast(sizes);
+  // An index is either a row-major position or a tuple.
+  if (indices.rank() == 1) {
+    zeros = zeros.reshape(product(sizes));
+    indices = indices.reshape({indices.dims().front(), 1});
+  }
+  return builder.create<ScatterOp>(IndexingMode::nd, zeros, indices, values, 0)
+      .reshape(sizes);
 }
 
 } // namespace mlir::trt::importer

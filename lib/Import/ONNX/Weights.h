@@ -10,6 +10,7 @@
 
 namespace onnx {
 class ModelProto;
+class SparseTensorProto;
 class TensorProto;
 } // namespace onnx
 
@@ -31,6 +32,7 @@ public:
 
   /// Imports `tensor`, which is part of the model.
   Tensor read(const onnx::TensorProto &tensor, StringRef name);
+  Tensor read(const onnx::SparseTensorProto &tensor, StringRef name);
 
 private:
   struct Bytes {

@@ -32,6 +32,9 @@ constexpr StringLiteral kEntryPoint = "kernel";
 constexpr StringLiteral kStridesAttr = "kernel.strides";
 /// On a kernel's argument that no kernel writes.
 constexpr StringLiteral kConstantAttr = "kernel.constant";
+/// On a network's argument or result of packed bytes: the type that callers
+/// see.
+constexpr StringLiteral kDeclaredTypeAttr = "kernel.declared_type";
 /// The function that prepares weights while a plan is built.
 constexpr StringLiteral kWeightsFunction = "weights";
 

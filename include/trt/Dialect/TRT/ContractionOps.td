@@ -43,6 +43,28 @@ def TRT_ConvolutionOp : TRT_LayerOp<"convolution", [TRT_Contraction]> {
   }];
 }
 
+def TRT_DeconvolutionOp : TRT_LayerOp<"deconvolution"> {
+  let summary = "Spreads each element of an image over a window";
+  let description = [{
+    The transpose of `trt.convolution`: `input[n, c, p] * filter[c, o, t]` is
+    added to `result[n, g + o, p * strides + t * dilations - crop_before]`, where
+    `g` is the first output channel of `c`'s group. A negative crop adds zeros.
+
+    ```mlir
+    %2 = trt.deconvolution %0, %1 strides [2] dilations [1] crop <1>, <1> {groups = 1}
+        : (tensor<1x3x8xf32>, tensor<3x5x4xf32>) -> tensor<1x5x16xf32>
+    ```
+  }];
+  let arguments = (ins TRT_FloatTensor:$input, TRT_FloatTensor:$filter,
+                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
+                       TRT_ShapeAttr:$crop_before, TRT_ShapeAttr:$crop_after,
+                       I64Attr:$groups);
+  let assemblyFormat = [{
+    $input `,` $filter `strides` $strides `dilations` $dilations
+    `crop` $crop_before `,` $crop_after attr-dict `:` functional-type(operands, results)
+  }];
+}
+
 def TRT_PoolKind : TRT_Enum<"PoolKind", "how a window is combined",
   ["max", "average", "padded_average"]>;
 

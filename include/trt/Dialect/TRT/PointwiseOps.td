@@ -7,7 +7,8 @@ include "trt/Dialect/TRT/TRTBase.td"
 
 def TRT_UnaryKind : TRT_Enum<"UnaryKind", "a function of one value", [
   "abs", "ceil", "cos", "erf", "exp", "floor", "is_inf", "is_nan", "log", "neg",
-  "logical_not", "recip", "round", "sign", "sin", "sqrt"]>;
+  "logical_not", "recip", "round", "sign", "sin", "sqrt", "tan", "asin", "acos",
+  "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "bitwise_not"]>;
 
 def TRT_UnaryOp : TRT_LayerOp<"unary", [TRT_Pointwise]> {
   let summary = "Applies a function to each element";
@@ -25,7 +26,8 @@ def TRT_UnaryOp : TRT_LayerOp<"unary", [TRT_Pointwise]> {
 
 def TRT_ActivationKind : TRT_Enum<"ActivationKind", "an activation function", [
   "relu", "sigmoid", "tanh", "gelu_erf", "gelu_tanh", "leaky_relu", "clip",
-  "hard_sigmoid"]>;
+  "hard_sigmoid", "elu", "selu", "softsign", "softplus", "scaled_tanh",
+  "thresholded_relu"]>;
 
 def TRT_ActivationOp : TRT_LayerOp<"activation", [TRT_Pointwise]> {
   let summary = "Applies an activation function to each element";
@@ -40,6 +42,12 @@ def TRT_ActivationOp : TRT_LayerOp<"activation", [TRT_Pointwise]> {
     | `leaky_relu` | `x < 0 ? alpha * x : x` |
     | `clip` | `min(max(x, alpha), beta)` |
     | `hard_sigmoid` | `min(max(alpha * x + beta, 0), 1)` |
+    | `elu` | `x > 0 ? x : alpha * (exp(x) - 1)` |
+    | `selu` | `beta * elu(x)` |
+    | `softsign` | `x / (1 + abs(x))` |
+    | `softplus` | `alpha * log(1 + exp(beta * x))` |
+    | `scaled_tanh` | `alpha * tanh(beta * x)` |
+    | `thresholded_relu` | `x > alpha ? x : 0` |
 
     ```mlir
     %1 = trt.activation relu %0 : (tensor<4xf32>) -> tensor<4xf32>
@@ -55,14 +63,21 @@ def TRT_ActivationOp : TRT_LayerOp<"activation", [TRT_Pointwise]> {
 
 def TRT_ElementwiseKind : TRT_Enum<"ElementwiseKind", "a function of two values", [
   "add", "sub", "mul", "div", "pow", "min", "max", "logical_and", "logical_or",
-  "logical_xor", "equal", "less", "less_equal", "greater", "greater_equal"]>;
+  "logical_xor", "equal", "less", "less_equal", "greater", "greater_equal",
+  "floor_div", "rem", "mod", "bitwise_and", "bitwise_or", "bitwise_xor",
+  "shift_left", "shift_right"]>;
 
 def TRT_ElementwiseOp : TRT_LayerOp<"elementwise", [TRT_Pointwise]> {
   let summary = "Combines two tensors element by element";
   let description = [{
     The operands have one rank and element type, and axes of size 1 broadcast,
     at run time too. Comparisons give `i1`. Integer `div` rounds toward zero and
-    gives 0 for a divisor of 0. `min` and `max` pass NaN on. `pow` takes floats.
+    gives 0 for a divisor of 0. `min` and `max` pass NaN on.
+
+    `rem` has the sign of the left operand, and `mod`, which is what `floor_div`
+    leaves, that of the right. Integer `pow` wraps around, and rounds toward zero
+    for a negative exponent. A shift by a negative amount, or by the type's width
+    or more, moves every bit out; `shift_right` extends a sign.
 
     ```mlir
     %2 = trt.elementwise add %0, %1 : (tensor<2x4xf32>, tensor<1x4xf32>) -> tensor<2x4xf32>
@@ -94,6 +109,9 @@ def TRT_CastOp : TRT_LayerOp<"cast", [TRT_Pointwise]> {
     wrap; anything but zero becomes true. A `relaxed` cast only permits a
     narrower type: a value that stays in registers may keep its precision.
 
+    A float that is too large becomes infinite, or in a type that lacks
+    infinities NaN, or in one that lacks both the largest value.
+
     ```mlir
     %1 = trt.cast %0 to f16 : (tensor<4xf32>) -> tensor<4xf16>
     ```
@@ -104,6 +122,19 @@ def TRT_CastOp : TRT_LayerOp<"cast", [TRT_Pointwise]> {
     functional-type(operands, results)
   }];
   let hasFolder = 1;
+}
+
+def TRT_BitcastOp : TRT_LayerOp<"bitcast", [TRT_Pointwise]> {
+  let summary = "Reads the bits of each element as another type";
+  let description = [{
+    The two types have one width. A NaN of under 32 bits may change its payload.
+
+    ```mlir
+    %1 = trt.bitcast %0 to i32 : (tensor<4xf32>) -> tensor<4xi32>
+    ```
+  }];
+  let arguments = (ins TRT_Tensor:$input, TypeAttr:$to);
+  let assemblyFormat = "$input `to` $to attr-dict `:` functional-type(operands, results)";
 }
 
 #endif // TRT_POINTWISE_OPS

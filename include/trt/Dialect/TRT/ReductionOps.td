@@ -32,6 +32,19 @@ def TRT_SoftmaxOp : TRT_LayerOp<"softmax", [TRT_Reduction]> {
   let arguments = (ins TRT_FloatTensor:$input, I64Attr:$axis);
 }
 
+def TRT_RaggedSoftmaxOp : TRT_LayerOp<"ragged_softmax"> {
+  let summary = "Softmax over the start of each row";
+  let description = [{
+    `trt.softmax` of the first `bounds` elements along `axis`, and 0 for the
+    rest. `bounds` has the input's shape, with size 1 on `axis`.
+
+    ```mlir
+    %2 = trt.ragged_softmax %0, %1 {axis = 1} : (tensor<2x3xf32>, tensor<2x1xi32>) -> tensor<2x3xf32>
+    ```
+  }];
+  let arguments = (ins TRT_FloatTensor:$input, TRT_IndexTensor:$bounds, I64Attr:$axis);
+}
+
 def TRT_NormalizeOp : TRT_LayerOp<"normalize", [TRT_Reduction]> {
   let summary = "Scales the elements along some axes to unit variance";
   let description = [{

@@ -6,6 +6,8 @@
 include "trt/Dialect/TRT/ShapeOps.td"
 include "trt/Dialect/TRT/ControlFlowOps.td"
 include "trt/Dialect/TRT/PointwiseOps.td"
+include "trt/Dialect/TRT/QuantizationOps.td"
+include "trt/Dialect/TRT/SamplingOps.td"
 include "trt/Dialect/TRT/IndexOps.td"
 include "trt/Dialect/TRT/ReductionOps.td"
 include "trt/Dialect/TRT/SortingOps.td"

@@ -1,0 +1,67 @@
+//===- SamplingOps.td - Interpolated and random values --- -*- tablegen -*-===//
+
+#ifndef TRT_SAMPLING_OPS
+#define TRT_SAMPLING_OPS
+
+include "trt/Dialect/TRT/TRTBase.td"
+
+def TRT_Interpolation : TRT_Enum<"Interpolation", "how neighbours are weighted",
+  ["linear", "cubic"]>;
+
+def TRT_Boundary : TRT_Enum<"Boundary", "what a sample finds outside a tensor",
+  ["zero", "clamp", "reflect", "symmetric"]>;
+
+def TRT_SampleOp : TRT_LayerOp<"sample", [TRT_IndexMap]> {
+  let summary = "Reads a tensor at coordinates that are data";
+  let description = [{
+    `result[i] = input[i with i[axes[k]] replaced by coordinates[k][i]]`. All
+    operands have one rank and broadcast together, except for the input's sizes
+    on `axes`. Resize, grid sample and ROI align differ only in the coordinates.
+
+    An integer coordinate takes one element. A float takes its 2 (`linear`) or 4
+    (`cubic`) nearest, where the cubic is Keys' with the parameter `coefficient`.
+    Beside `a b c`, each boundary finds:
+
+    | Boundary | Elements |
+    | --- | --- |
+    | `zero` | `0 0 (a b c) 0 0` |
+    | `clamp` | `a a (a b c) c c` |
+    | `reflect` | `c b (a b c) b a` |
+    | `symmetric` | `b a (a b c) c b` |
+
+    ```mlir
+    %2 = trt.sample linear clamp %0 at %1 axes [1]
+        : (tensor<3x4xf32>, tensor<1x8xf32>) -> tensor<3x8xf32>
+    ```
+  }];
+  let arguments = (ins TRT_Interpolation:$interpolation, TRT_Boundary:$boundary,
+                       TRT_Tensor:$input, Variadic<TRT_Tensor>:$coordinates,
+                       DenseI64ArrayAttr:$axes,
+                       DefaultValuedAttr<F32Attr, "-0.75f">:$coefficient);
+  let assemblyFormat = [{
+    $interpolation $boundary $input `at` $coordinates `axes` $axes attr-dict `:`
+    functional-type(operands, results)
+  }];
+}
+
+def TRT_Distribution : TRT_Enum<"Distribution", "a distribution",
+  ["uniform", "normal"]>;
+
+def TRT_RandomOp : TRT_LayerOp<"random", [TRT_IndexMap]> {
+  let summary = "Pseudo-random numbers";
+  let description = [{
+    `f32` values that are uniform in `[0, 1)`, or normal with mean 0 and variance
+    1. Each is a function of `seed` and its row-major position alone, so every
+    run gives the same ones. Scaled and shifted, these are the random modes of
+    TensorRT's fill layer.
+
+    ```mlir
+    %0 = trt.random normal <2, 3> {seed = 7} : tensor<2x3xf32>
+    ```
+  }];
+  let arguments = (ins TRT_Distribution:$distribution, TRT_ShapeAttr:$shape,
+                       I64Attr:$seed);
+  let assemblyFormat = "$distribution $shape attr-dict `:` type($result)";
+}
+
+#endif // TRT_SAMPLING_OPS

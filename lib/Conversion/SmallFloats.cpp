@@ -1,0 +1,91 @@
+//===- SmallFloats.cpp - Floats of at most 8 bits -------------------------===//
+
+#include "SmallFloats.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+namespace mlir::trt {
+
+namespace {
+
+/// The landmarks of a format, as codes without a sign.
+struct Format {
+  explicit Format(FloatType type) {
+    const llvm::fltSemantics &semantics = type.getFloatSemantics();
+    auto getCode = [](const APFloat &x) {
+      return static_cast<int>(x.bitcastToAPInt().getZExtValue());
+    };
+    int fractionBits = static_cast<int>(type.getFPMantissaWidth()) - 1;
+    sign = 1 << (type.getWidth() - 1);
+    shift = 23 - fractionBits;
+    firstNormal = 1 << fractionBits;
+    rebias = (126 + APFloat::semanticsMinExponent(semantics)) << fractionBits;
+    step = APFloat::getSmallest(semantics).convertToDouble();
+    largest = getCode(APFloat::getLargest(semantics));
+    hasInfinity = APFloat::semanticsHasInf(semantics);
+    hasNaN = APFloat::semanticsHasNaN(semantics);
+    nan = hasNaN ? getCode(APFloat::getNaN(semantics)) : sign;
+  }
+
+  /// Whether NaN has the code that would otherwise be -0.
+  bool lacksNegativeZero() const { return hasNaN && nan == sign; }
+
+  int sign, firstNormal, largest, nan;
+  /// A normal number's code, plus `rebias`, is its `f32` bits down by `shift`.
+  int shift, rebias;
+  /// The distance between subnormal numbers.
+  double step;
+  bool hasInfinity, hasNaN;
+};
+
+} // namespace
+
+Scalar extendSmallFloat(Scalar x) {
+  auto type = cast<FloatType>(x.getType());
+  Format format(type);
+  Builder b(type.getContext());
+  Scalar bits = x.bitcast(b.getIntegerType(type.getWidth(), /*isSigned=*/false))
+                    .to(b.getI32Type());
+  Scalar code = bits & bits.like(format.sign - 1);
+  Scalar value =
+      (code < format.firstNormal)
+          .choose(
+              code.to(b.getF32Type()) * format.step,
+              ((code + format.rebias) << format.shift).bitcast(b.getF32Type()));
+  Scalar isNaN = format.lacksNegativeZero() ? bits.equals(format.nan)
+                                            : code > format.largest;
+  value =
+      isNaN.choose(value.like(std::numeric_limits<double>::quiet_NaN()), value);
+  if (format.hasInfinity)
+    value =
+        code.equals(format.largest + 1)
+            .choose(value.like(std::numeric_limits<double>::infinity()), value);
+  return (bits >= format.sign).choose(-value, value);
+}
+
+Scalar roundToSmallFloat(Scalar x, FloatType type) {
+  Format format(type);
+  Builder b(type.getContext());
+  Type word = b.getIntegerType(32, /*isSigned=*/false);
+  Scalar magnitude = x.apply<math::AbsFOp>(), bits = magnitude.bitcast(word);
+  Scalar isOdd = (bits >> format.shift) & bits.like(1);
+  Scalar normal =
+      ((bits + ((1 << (format.shift - 1)) - 1) + isOdd) >> format.shift) -
+      format.rebias;
+  // Beside this number, the last place of an f32 is one step.
+  Scalar pivot = x.like(format.step * 0x1p23);
+  Scalar subnormal = (magnitude + pivot).bitcast(word) - pivot.bitcast(word);
+  Scalar code = (magnitude < format.step * format.firstNormal)
+                    .choose(subnormal, normal)
+                    .min(format.largest + format.hasNaN);
+  code = x.equals(x).choose(code, format.nan);
+
+  Scalar isNegative = x.bitcast(b.getI32Type()) < 0;
+  if (format.lacksNegativeZero())
+    isNegative = isNegative & !code.equals(0);
+  return isNegative.choose(code | code.like(format.sign), code)
+      .to(b.getIntegerType(type.getWidth()))
+      .bitcast(type);
+}
+
+} // namespace mlir::trt

@@ -1,0 +1,132 @@
+//===- Sampling.cpp - Formulas of interpolated and random values ----------===//
+
+#include "Element.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <numbers>
+
+namespace mlir::trt {
+
+namespace {
+
+class Sampler {
+public:
+  Sampler(SampleOp op, Element &e)
+      : op(op), e(e), sizes(getDims(op.getInput())) {
+    for (auto [axis, coordinate] :
+         llvm::zip_equal(op.getAxes(), op.getCoordinates()))
+      taps.push_back(getTaps(e.readBroadcast(coordinate), sizes[axis]));
+  }
+
+  Scalar compute() {
+    return sumFrom(0, getBroadcastIndex(e.index, sizes, getDims(op)),
+                   e.holds(1));
+  }
+
+private:
+  struct Tap {
+    Dim index;
+    Scalar isInside;
+    std::optional<Scalar> weight;
+  };
+
+  Tap getTap(Scalar position, const Dim &size, std::optional<Scalar> weight) {
+    Scalar last = e.value(size - 1), isInside = e.holds(1);
+    auto fold = [&](const Dim &period, const Dim &mirror) {
+      Scalar phase = position.modulo(e.value(max(period, 1)));
+      return phase.min(e.value(mirror) - phase);
+    };
+    if (op.getBoundary() == Boundary::zero)
+      isInside = (position >= 0) & (position <= last);
+    else if (op.getBoundary() == Boundary::reflect)
+      position = fold(2 * size - 2, 2 * size - 2);
+    else if (op.getBoundary() == Boundary::symmetric)
+      position = fold(2 * size, 2 * size - 1);
+    return {e.asIndex(position.min(last).max(0), size), isInside, weight};
+  }
+
+  /// The weights of the neighbours of a point `t` past the middle one.
+  SmallVector<Scalar> getWeights(Scalar t) {
+    Scalar u = t.like(1) - t;
+    if (op.getInterpolation() == Interpolation::linear)
+      return {u, t};
+    double a = op.getCoefficient().convertToDouble();
+    auto inner = [&](Scalar d) { return (d * (a + 2) - (a + 3)) * d * d + 1; };
+    return {t * u * u * a, inner(t), inner(u), u * t * t * a};
+  }
+
+  SmallVector<Tap, 0> getTaps(Scalar coordinate, const Dim &size) {
+    Type i64 = e.builder.getI64Type();
+    if (!coordinate.isFloat())
+      return {getTap(coordinate.to(i64), size, std::nullopt)};
+    // Converting NaN or a huge value to an integer would be undefined.
+    Scalar below = coordinate.apply<math::FloorOp>();
+    Scalar whole = (below > -0x1p40).choose(below.min(0x1p40), -0x1p40).to(i64);
+    SmallVector<Scalar> weights = getWeights(
+        (coordinate - below).to(kernel::getComputeType(op.getType())));
+    SmallVector<Tap, 0> result;
+    int64_t offset = 1 - std::ssize(weights) / 2;
+    for (Scalar weight : weights)
+      result.push_back(
+          getTap(whole + static_cast<double>(offset++), size, weight));
+    return result;
+  }
+
+  Scalar sumFrom(size_t k, Dims at, Scalar isInside) {
+    if (k == taps.size())
+      return isInside.choose(
+          e.read(op.getInput(), at, isLess(0, product(sizes))), 0);
+    std::optional<Scalar> sum;
+    for (const Tap &tap : taps[k]) {
+      at[op.getAxes()[k]] = tap.index;
+      Scalar term = sumFrom(k + 1, at, isInside & tap.isInside);
+      if (tap.weight)
+        term = term * *tap.weight;
+      sum = sum ? *sum + term : term;
+    }
+    return *sum;
+  }
+
+  SampleOp op;
+  Element &e;
+  Dims sizes;
+  SmallVector<SmallVector<Tap, 0>> taps;
+};
+
+} // namespace
+
+Scalar computeSample(SampleOp op, Element &e) {
+  return Sampler(op, e).compute();
+}
+
+Scalar computeRandom(RandomOp op, Element &e) {
+  ImplicitLocOpBuilder &b = e.builder;
+  auto word = [&](uint64_t bits) {
+    return Scalar(b,
+                  arith::ConstantOp::create(
+                      b, b.getI64IntegerAttr(static_cast<int64_t>(bits))),
+                  /*isUnsigned=*/true);
+  };
+  // SplitMix64, whose state after any number of steps is one product.
+  auto mix = [&](Scalar z) {
+    z = (z ^ (z >> 30)) * word(0xbf58476d1ce4e5b9);
+    z = (z ^ (z >> 27)) * word(0x94d049bb133111eb);
+    return z ^ (z >> 31);
+  };
+  Scalar steps = e.value(linearize(e.index, op.getShape()) + 1);
+  Scalar bits = mix(mix(word(op.getSeed())) + steps * word(0x9e3779b97f4a7c15));
+  auto getFraction = [&](int shift) {
+    return ((bits >> shift) & bits.like(0xffffff)).to(b.getF32Type()) * 0x1p-24;
+  };
+  Scalar u = getFraction(40);
+  if (op.getDistribution() == Distribution::uniform)
+    return u;
+  // Box and Muller's transform.
+  Scalar radius =
+      ((u.like(1) - u).apply<math::LogOp>() * -2).apply<math::SqrtOp>();
+  return radius *
+         (getFraction(16) * (2 * std::numbers::pi)).apply<math::CosOp>();
+}
+
+} // namespace mlir::trt

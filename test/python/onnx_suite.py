@@ -1,0 +1,88 @@
+"""ONNX's own node tests, and the list of those that the compiler refuses."""
+
+import functools
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+from onnx.reference import ReferenceEvaluator
+
+import trt.backend
+from support import skip_unless_runnable
+
+REFUSALS = Path(__file__).with_name("onnx_refusals.txt")
+
+DEVICES = {"host": "CPU", "sm_90": "CUDA"}
+# A refusal names an operator that is missing, or says what its subject should have been.
+REFUSAL = r"in nodes? '|\S: expected "
+
+# The stored outputs of these carry more rounding error than the tolerance allows: they come from
+# a Fourier transform in FP32, and from a softmax that rounds each step to FP16. They do not count
+# as passed, but must be within the same tolerance of ONNX's reference evaluated in FP64.
+INEXACT = {
+    "test_attention_4d_causal_fp16",
+    "test_attention_4d_causal_fp16_expanded",
+    "test_dft_inverse",
+    "test_dft_inverse_opset19",
+}
+
+_RANDOM = ("Bernoulli", "Multinomial", "Random")
+
+
+def _is_selected(case):
+    """Tensors that are not strings, the default domain, and neither random nor training."""
+    graph = case.model.graph
+    types = [value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]]
+    return (
+        not {TensorProto.UNDEFINED, TensorProto.STRING} & set(types)
+        and not any(node.domain or node.op_type.startswith(_RANDOM) for node in graph.node)
+        and "training" not in case.name
+    )
+
+
+@functools.cache
+def cases():
+    # Computing the expected values overflows and divides by zero on purpose.
+    with warnings.catch_warnings(action="ignore"):
+        return {case.name: case for case in load_model_tests(kind="node") if _is_selected(case)}
+
+
+@functools.cache
+def refusals():
+    return {line for line in REFUSALS.read_text().splitlines() if not line.startswith("#")}
+
+
+def _arrays(values):
+    return [
+        numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x)
+        for x in values
+    ]
+
+
+def original(case):
+    """The case of a single operator that `case` spells out, or else `case` itself."""
+    return cases().get(case.name.partition("_expanded")[0], case)
+
+
+def _evaluate_in_fp64(case, inputs, like):
+    model = original(case).model
+    wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs]
+    named = {value.name: x for value, x in zip(model.graph.input, wide, strict=True)}
+    outputs = ReferenceEvaluator(model).run(None, named)
+    return [y.astype(stored.dtype) for y, stored in zip(outputs, like, strict=True)]
+
+
+def check(case, target):
+    """Runs `case` with ONNX's own comparison and tolerances."""
+    prepared = trt.backend.prepare(case.model, DEVICES[target], tf32=False)
+    for data_set in case.data_sets:
+        inputs, expected = map(_arrays, data_set)
+        prepared.compile(inputs)
+        skip_unless_runnable(target)
+        if case.name in INEXACT:
+            expected = _evaluate_in_fp64(case, inputs, like=expected)
+        Runner.assert_similar_outputs(expected, prepared.run(inputs), case.rtol, case.atol)

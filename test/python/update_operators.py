@@ -1,0 +1,111 @@
+"""Runs ONNX's node tests on the host, shortens the list of refusals, and writes docs/operators.md.
+
+`make docs` calls it. It fails, and changes nothing, if a case is wrong or is newly refused.
+"""
+
+import re
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import onnx
+
+import onnx_suite
+import trt
+
+PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
+
+INTRODUCTION = """\
+# ONNX operators
+
+The importer reads opsets 7 to {opset} of the default domain. **{passed:,} of {total:,}** node tests
+of onnx {version} pass ({share:.1%}), with ONNX's own tolerances and TF32 off. The count covers the
+tests of the default domain whose inputs and outputs are tensors, without strings, randomness or
+training.
+
+The compiler refuses {refused} tests with a message that names the cause. The stored outputs of the
+other {inexact} carry more rounding error than their tolerance allows, so the results are held to
+that tolerance of ONNX's reference evaluated in FP64 instead.
+
+`make docs` writes this page from a run on the host target, and
+`pytest test/python/test_onnx_suite.py` checks the same cases on every target that the machine has.
+
+## Behaviour
+
+- **Element types** are bool, integers of 2 to 64 bits, and floats of 4 to 64 bits except
+  FLOAT8E8M0 and FLOAT6. Inputs and outputs of 2 and 4 bits are packed; `Model.run` packs and
+  unpacks `ml_dtypes` arrays.
+- **Axes** must be constants. `trt.backend` compiles once for each value of axes that are inputs.
+- **Shapes, pads, scales and lengths** may be inputs. The host then waits for the device.
+- **Model-local functions** are inlined.
+- **Initializers** may be sparse or external. One that is also listed as an input is a constant.
+- **An output `x` that is also an input** is `trt.output:x` in the engine, and `x` to `Model.run`.
+- **Random values** depend on the seed and the position alone, so every run repeats them.
+  They are refused inside loops and conditionals.
+- **Resize** with `align_corners` uses whole lengths, as ONNX Runtime and PyTorch do.
+- **DFT and STFT** are matrix products in FP64, so their cost grows with the square of the length.
+- **Quantized operators** are computed as they are written, without 8-bit tensor cores.
+
+## The backend interface
+
+`trt.backend` implements `onnx.backend`, for the devices `"CPU"` (the host target) and `"CUDA"`.
+
+```python
+import trt.backend
+
+outputs = trt.backend.prepare(model, "CUDA", tf32=False).run([x])
+```
+
+## Results
+
+A test that spells an operator out as a graph of others counts for that operator.
+
+| Operator | Passed | Tests | The others |
+| --- | ---: | ---: | --- |
+"""
+
+
+def find_refusal(case):
+    """The reason why `case` is refused, or None if it passes."""
+    try:
+        onnx_suite.check(case, "host")
+    except trt.Error as error:
+        if "unsupported operators" in str(error):
+            return "Unsupported: " + ", ".join(re.findall(r"(\S+) in nodes? '", str(error)))
+        return str(error).splitlines()[0].rpartition(": ")[2]
+    return None
+
+
+def main():
+    cases = onnx_suite.cases()
+    reasons = {name: find_refusal(case) for name, case in cases.items()}
+    refused = {name for name, reason in reasons.items() if reason}
+    if new := refused - onnx_suite.refusals():
+        sys.exit("\n".join(f"{name} is newly refused: {reasons[name]}" for name in sorted(new)))
+
+    lines = onnx_suite.REFUSALS.read_text().splitlines()
+    kept = [line for line in lines if line.startswith("#") or line in refused]
+    onnx_suite.REFUSALS.write_text("\n".join(kept) + "\n")
+
+    by_operator = defaultdict(list)
+    for name, case in cases.items():
+        note = "The stored outputs are inexact" if name in onnx_suite.INEXACT else reasons[name]
+        by_operator[onnx_suite.original(case).model.graph.node[-1].op_type].append(note)
+    passed = len(cases) - len(refused) - len(onnx_suite.INEXACT)
+    page = INTRODUCTION.format(
+        opset=onnx.defs.onnx_opset_version(),
+        version=onnx.__version__,
+        passed=passed,
+        refused=len(refused),
+        inexact=len(onnx_suite.INEXACT),
+        total=len(cases),
+        share=passed / len(cases),
+    )
+    for name, results in sorted(by_operator.items()):
+        notes = "; ".join(sorted(set(filter(None, results))))
+        page += f"| {name} | {results.count(None)} | {len(results)} | {notes} |\n"
+    PAGE.write_text(page)
+
+
+if __name__ == "__main__":
+    main()
