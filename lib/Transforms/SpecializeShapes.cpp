@@ -164,10 +164,14 @@ static FailureOr<Dims> substitute(ArrayRef<Dim> dims, const Bindings &bindings,
   Dims result;
   for (const Dim &dim : dims)
     result.push_back(dim.substitute([&](const Atom &symbol) {
-      if (!bindings.contains(symbol.name))
+      if (!bindings.contains(symbol.name) || symbol.name.starts_with('$'))
         unbound = symbol.name;
       return bindings.lookup(symbol.name);
     }));
+  if (unbound && unbound->starts_with('$'))
+    return emitError(location)
+           << "expected a symbol that does not start with '$', got '"
+           << *unbound << "'";
   if (unbound)
     return emitError(location)
            << "expected a symbol of an input or of an earlier "

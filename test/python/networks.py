@@ -79,11 +79,13 @@ def make(name, layers=2):
 def export(model, inputs, path, exporter, dynamic=()):
     """Writes `path`. `dynamic` names the leading dimensions of every input that may vary.
 
-    The dynamo exporter puts the weights in a second file.
+    It may instead give each input its own `{axis: name}`. The dynamo exporter puts the weights in
+    a second file.
     """
     options = {"dynamo": exporter == "dynamo"}
     if dynamic:
-        axes = {name: dict(enumerate(dynamic)) for name in inputs}
+        shared = {name: dict(enumerate(dynamic)) for name in inputs}
+        axes = dynamic if isinstance(dynamic, dict) else shared
         options["dynamic_shapes" if exporter == "dynamo" else "dynamic_axes"] = axes
     with warnings.catch_warnings(action="ignore"):
         arguments = tuple(inputs.values())

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -96,6 +97,16 @@ def precision_options(precision):
     if precision in ("fp16", "bf16"):
         return {"precision": precision}
     return {"tf32": precision == "tf32"}
+
+
+def download(repository, file):
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    try:
+        return Path(hf_hub_download(repository, file))
+    except LocalEntryNotFoundError:
+        pytest.skip(f"cannot download {repository}")
 
 
 def tool(name, *arguments, fails=False):

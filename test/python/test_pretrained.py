@@ -9,19 +9,9 @@ import numpy as np
 import pytest
 
 from graphs import randint
-from support import build, reference
+from support import build, download, reference
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
-
-
-def download(repository, file):
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import LocalEntryNotFoundError
-
-    try:
-        return Path(hf_hub_download(repository, file))
-    except LocalEntryNotFoundError:
-        pytest.skip(f"cannot download {repository}")
 
 
 def test_minilm_at_three_shapes_from_one_plan(target):
