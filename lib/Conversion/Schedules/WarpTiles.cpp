@@ -112,7 +112,8 @@ void SwizzledTile::copy(const Dim &stage, Value input, Locator locate,
   int64_t perRow = pieces / group, total = std::ssize(ownRows) * perRow;
   for (int64_t i : llvm::seq(total * part.index / part.count,
                              total * (part.index + 1) / part.count)) {
-    Dim row = ownRows[i / perRow], piece = first + i % perRow * group;
+    const Dim &row = ownRows[i / perRow];
+    Dim piece = first + i % perRow * group;
     copyPiece(getAddress(stage, row, piece), input, locate(row, piece * unit),
               part.isWanted * isLess(row, rows));
   }
