@@ -5,26 +5,29 @@ measures, with the GPU to itself. Both yield the columns that they have filled.
 """
 
 import copy
+import os
 import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import cases
 import timing
 import trt
 import workloads
-from report import PLAN_FILE, Row
+from report import LEVEL_VARIABLE, PLAN_FILE, Row
 
 
 class Plan:
     """A case built by trt, with its tensors bound."""
 
-    def __init__(self, case: cases.Case, folder: Path) -> None:
+    def __init__(self, case: cases.Case, folder: Path, level: int = 3) -> None:
         start = time.perf_counter()
-        model = trt.compile(folder / cases.MODEL_FILE, target="sm_90", precision="fp16")
+        source = folder / cases.MODEL_FILE
+        model = trt.compile(source, target="sm_90", precision="fp16", optimization_level=level)
         self.build_s = time.perf_counter() - start
         self.kernels = len(model.layers)
         model.save(folder / PLAN_FILE)
@@ -60,7 +63,13 @@ def ours(name: str, folder: Path) -> Iterator[Row]:
     torch.cuda.empty_cache()
     yield plan.built()
     graph = timing.capture(plan.enqueue)
-    yield {"trt_ms": timing.best_of_two_ms(graph), "error": plan.error(graph)}
+    row = {"trt_ms": timing.best_of_two_ms(graph), "error": plan.error(graph)}
+    if (level := int(os.environ[LEVEL_VARIABLE])) > 3:
+        tuned = Plan(plan.case, folder, level)
+        graph = timing.capture(tuned.enqueue)
+        row |= {"tuned_ms": timing.best_of_two_ms(graph), "tuned_build_s": tuned.build_s}
+        row["error"] = float(np.maximum(row["error"], tuned.error(graph)))
+    yield row
 
 
 def peers(name: str, folder: Path) -> Iterator[Row]:

@@ -7,6 +7,8 @@ from typing import Any
 Row = dict[str, Any]
 
 PLAN_FILE = "model.plan"
+# Tells the workers the optimization level.
+LEVEL_VARIABLE = "TRT_BENCH_LEVEL"
 
 _PEERS = ("eager_ms", "inductor_ms", "cublas_ms")
 _COLUMNS = {
@@ -15,10 +17,13 @@ _COLUMNS = {
     "error": ("Error", "{:.1e}"),
     "bound": ("Bound", "{:.1e}"),
     "trt_ms": ("trt, ms", "{:.3f}"),
+    "tuned_ms": ("Tuned, ms", "{:.3f}"),
+    "tuned_build_s": ("Tuning, s", "{:.1f}"),
     "eager_ms": ("Eager, ms", "{:.3f}"),
     "inductor_ms": ("Inductor, ms", "{:.3f}"),
     "cublas_ms": ("cuBLAS, ms", "{:.3f}"),
     "speedup": ("Speed-up", "{:.2f}"),
+    "tuned_speedup": ("Tuned", "{:.2f}"),
 }
 
 
@@ -30,6 +35,8 @@ def judge(row: Row) -> None:
         row["failure"] = "wrong result"
     elif peers := [row[peer] for peer in _PEERS if peer in row]:
         row["speedup"] = min(peers) / row["trt_ms"]
+        if "tuned_ms" in row:
+            row["tuned_speedup"] = min(peers) / row["tuned_ms"]
 
 
 def markdown(rows: dict[str, Row]) -> str:
@@ -42,11 +49,11 @@ def markdown(rows: dict[str, Row]) -> str:
 
     lines += sorted({f"GPU: {row['gpu']}." for row in rows.values() if "gpu" in row})
     networks = [row for name, row in rows.items() if not name.startswith("matmul")]
-    if speedups := [row["speedup"] for row in networks if "speedup" in row]:
-        mean = statistics.geometric_mean(speedups)
-        lines.append(
-            f"Geometric mean over {len(speedups)} of {len(networks)} networks: {mean:.2f}."
-        )
+    for key, label in ("speedup", "default"), ("tuned_speedup", "tuned"):
+        if speedups := [row[key] for row in networks if key in row]:
+            count = f"{len(speedups)} of {len(networks)} networks"
+            mean = statistics.geometric_mean(speedups)
+            lines.append(f"Geometric mean over {count}, {label}: {mean:.2f}.")
     for name, row in rows.items():
         if "failure" in row:
             lines.append(f"- {name} failed: {row['failure'].splitlines()[0][:300]}")

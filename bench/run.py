@@ -8,6 +8,7 @@ relative L2 error against FP32 PyTorch is at most twice that of FP16 PyTorch.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -29,7 +30,7 @@ WORKLOADS = [
     "decode-b1",
     "matmul-4096",
 ]
-MEASURE_TIMEOUT_S = 20
+MEASURE_TIMEOUT_S = 45
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -37,6 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("workloads", nargs="*", default=WORKLOADS, help=f"like these: {' '.join(WORKLOADS)}")
     add("--no-peers", action="store_true", help="time the networks with trt alone")
+    add("--level", default="3", help="4 or 5 also times a plan that is tuned at that level")
     add("--work", type=Path, default=Path("build/bench"), help="keeps exports between runs")
     add("--json", type=Path, help="where to write the results (default: WORK/results.json)")
     add("--profile", type=Path, metavar="DIR", help="write each kernel's time to DIR/profile.txt")
@@ -89,6 +91,7 @@ def write_profiles(names: list[str], work: Path, folder: Path) -> None:
 
 def main() -> int:
     arguments = parse_arguments()
+    os.environ[report.LEVEL_VARIABLE] = arguments.level
     rows = measure(arguments.workloads, arguments.work, not arguments.no_peers, arguments.timeout)
     for row in rows.values():
         report.judge(row)

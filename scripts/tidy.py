@@ -1,7 +1,7 @@
 """Runs clang-tidy on the files whose content has not passed before.
 
-A source costs about 14 s, so a changed header is checked through one source that includes it,
-not through all. Usage: tidy.py BUILD_FOLDER, after a build.
+A changed header is checked through one source that includes it, not through all.
+Usage: tidy.py BUILD_FOLDER, after a build.
 """
 
 import hashlib

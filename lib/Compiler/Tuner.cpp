@@ -97,8 +97,31 @@ bool chooseFromCache(const Trial &trial) {
   return match != trial.candidates.end();
 }
 
+/// The name of the launches that are timed.
+constexpr StringLiteral kCandidate = "candidate";
+
+/// `sum |a - b| / sum |b|`, as a tensor of one `f32`.
+Value buildDistance(ImplicitLocOpBuilder &b, Value actual, Value expected) {
+  auto widen = [&](Value x) {
+    return b.createOrFold<CastOp>(x, b.getF32Type(), false);
+  };
+  auto sumMagnitudes = [&](Value x) {
+    x = UnaryOp::create(b, UnaryKind::abs, x);
+    // Row by row first, so that the whole GPU takes part.
+    auto axes = llvm::to_vector(llvm::seq(getRank(x)));
+    for (ArrayRef<int64_t> some : {ArrayRef(axes).take_back(), ArrayRef(axes)})
+      x = ReduceOp::create(b, ReduceKind::sum, x, some);
+    return b.createOrFold<ReshapeOp>(x, ArrayRef<Dim>(Dim(1)));
+  };
+  Value difference = sumMagnitudes(ElementwiseOp::create(
+      b, ElementwiseKind::sub, widen(actual), widen(expected)));
+  return ElementwiseOp::create(b, ElementwiseKind::div, difference,
+                               sumMagnitudes(widen(expected)));
+}
+
 /// A network with the inputs of `network`, which bind its symbols, and one more
-/// for each operand of a trial that is not weights.
+/// for each operand of a trial that is not weights. Its outputs are how far
+/// each candidate's first result is from that of the first candidate.
 func::FuncOp buildTrialNetwork(ModuleOp module, func::FuncOp network,
                                ArrayRef<Trial> trials) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
@@ -107,6 +130,7 @@ func::FuncOp buildTrialNetwork(ModuleOp module, func::FuncOp network,
   if (Attribute optimum = network->getAttr(kOptimumAttr))
     function->setAttr(kOptimumAttr, optimum);
   b.setInsertionPointToEnd(function.addEntryBlock());
+  SmallVector<Value> distances;
   for (const Trial &trial : trials) {
     kernel::FusionOp fusion = trial.fusions.front();
     SmallVector<Value> operands;
@@ -122,13 +146,19 @@ func::FuncOp buildTrialNetwork(ModuleOp module, func::FuncOp network,
                                     b.getDictionaryAttr(strides), b.getLoc());
       operands.push_back(function.getArguments().back());
     }
+    Value expected;
     for (Attribute candidate : trial.candidates) {
       auto copy = cast<kernel::FusionOp>(b.clone(*fusion));
       copy->setOperands(operands);
+      copy->setLoc(NameLoc::get(b.getStringAttr(kCandidate)));
       copy.setScheduleAttr(candidate);
+      expected = expected ? expected : copy.getResult(0);
+      distances.push_back(buildDistance(b, copy.getResult(0), expected));
     }
   }
-  func::ReturnOp::create(b);
+  func::ReturnOp::create(b, distances);
+  function.setType(b.getFunctionType(function.getArgumentTypes(),
+                                     ValueRange(distances).getTypes()));
   return function;
 }
 
@@ -143,16 +173,16 @@ std::vector<uint16_t> makeNoise(int64_t bytes) {
   return noise;
 }
 
-struct Stopwatch : ::trt::IProfiler {
-  void reportLayerTime(const char *, float milliseconds) noexcept override {
-    times.push_back(milliseconds);
+/// For each candidate of each trial, in order.
+struct Measurements : ::trt::IProfiler {
+  void reportLayerTime(const char *name, float time) noexcept override {
+    if (name == kCandidate)
+      milliseconds.push_back(time);
   }
-  std::vector<float> times;
+  std::vector<float> milliseconds, distances;
 };
 
-/// The milliseconds of each candidate of each trial, in order.
-FailureOr<std::vector<float>> measure(func::FuncOp network,
-                                      ArrayRef<Trial> trials) {
+FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials) {
   Location location = network.getLoc();
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
   (*module)->setAttr(
@@ -160,6 +190,7 @@ FailureOr<std::vector<float>> measure(func::FuncOp network,
       StringAttr::get(network.getContext(), kernel::getTarget(network)));
   func::FuncOp function = buildTrialNetwork(*module, network, trials);
   Operation *scope = &function.front().back();
+  size_t count = function.getNumResults();
   SmallVector<std::pair<SmallVector<int64_t>, int64_t>> inputs;
   int64_t weightBytes = 0, mostBytes = 0;
   for (Value input : function.getArguments()) {
@@ -175,6 +206,8 @@ FailureOr<std::vector<float>> measure(func::FuncOp network,
     weightBytes = std::max(weightBytes, estimateBytes(weight, scope));
 
   PassManager pm(network.getContext());
+  pm.addNestedPass<func::FuncOp>(createFusePass());
+  pm.addNestedPass<func::FuncOp>(createChooseSchedulesPass());
   buildLowerPipeline(pm);
   buildSchedulePipeline(pm);
   FailureOr<CompiledKernels> kernels = failure();
@@ -189,26 +222,35 @@ FailureOr<std::vector<float>> measure(func::FuncOp network,
     return failure();
 
   LoadedPlan plan(writer, kernel::getTarget(network).data());
-  Stopwatch stopwatch;
   try {
+    if (!plan.context)
+      throw std::runtime_error(plan.errors);
+    auto device = ::trt::runtime::getDevice(*plan.engine);
     std::vector<::trt::runtime::Buffer> buffers;
     std::vector<void *> bindings;
     for (auto [i, input] : llvm::enumerate(inputs)) {
-      if (!plan.context)
-        break;
-      auto &buffer = buffers.emplace_back(
-          ::trt::runtime::getDevice(*plan.engine), input.second);
-      buffer.getDevice().upload(buffer.getAddress(), noise.data(), input.second,
-                                nullptr);
+      auto &buffer = buffers.emplace_back(device, input.second);
+      device->upload(buffer.getAddress(), noise.data(), input.second, nullptr);
       bindings.push_back(buffer.getPointer());
       plan.context->setInputShape(
           plan.engine->getIOTensorName(static_cast<int32_t>(i)),
           ::trt::runtime::toDims(input.first));
     }
-    if (plan.context) {
-      plan.context->setProfiler(&stopwatch);
-      if (plan.context->executeV2(bindings.data()))
-        return stopwatch.times;
+    // Each output is aligned as kernels expect.
+    std::vector<std::array<float, 4>> outputs(count);
+    auto &buffer = buffers.emplace_back(device, count * sizeof(outputs[0]));
+    for (size_t i : llvm::seq(count))
+      bindings.push_back(static_cast<char *>(buffer.getPointer()) +
+                         i * sizeof(outputs[0]));
+
+    Measurements measured;
+    plan.context->setProfiler(&measured);
+    if (plan.context->executeV2(bindings.data())) {
+      device->download(outputs.data(), buffer.getAddress(), buffer.getSize(),
+                       nullptr);
+      for (const auto &output : outputs)
+        measured.distances.push_back(output[0]);
+      return measured;
     }
   } catch (const std::exception &error) {
     plan.errors = error.what();
@@ -226,16 +268,25 @@ LogicalResult tuneSchedules(ModuleOp module, size_t count) {
   llvm::erase_if(trials, chooseFromCache);
   if (trials.empty())
     return success();
-  FailureOr<std::vector<float>> measured = measure(network, trials);
+  FailureOr<Measurements> measured = measure(network, trials);
   if (failed(measured))
     return failure();
+  if (measured->milliseconds.size() != measured->distances.size())
+    return emitError(module.getLoc(), "the profiler has skipped a candidate");
 
-  ArrayRef<float> rest = *measured;
+  size_t first = 0;
   for (const Trial &trial : trials) {
-    ArrayRef<float> times = rest.take_front(trial.candidates.size());
-    rest = rest.drop_front(times.size());
-    if (times.size() != trial.candidates.size())
-      return emitError(module.getLoc(), "the profiler has skipped a candidate");
+    auto times =
+        ArrayRef(measured->milliseconds).slice(first, trial.candidates.size());
+    // Candidates differ only in the order of their sums, and so by a rounding.
+    constexpr float kTolerance = 0.01F;
+    auto distances = ArrayRef(measured->distances).slice(first, times.size());
+    first += times.size();
+    for (auto [candidate, distance] : llvm::zip(trial.candidates, distances))
+      if (!(distance <= kTolerance) && !std::isnan(distances[0]))
+        return emitError(trial.fusions.front()->getLoc(), "the schedules ")
+               << trial.candidates.front() << " and " << candidate
+               << " give different results, which is a bug in trt";
     Attribute fastest =
         trial.candidates[llvm::min_element(times) - times.begin()];
     trial.choose(fastest);

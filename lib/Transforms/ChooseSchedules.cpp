@@ -133,6 +133,8 @@ private:
     while (threads < length &&
            (threads * rows <
                 (isVectorKept ? kEnoughThreads / 4 : kEnoughThreads) ||
+            (isVectorKept && threads * 64 < length &&
+             threads * rows < kEnoughThreads / 2) ||
             (!isVectorKept && threads * 4 < length) ||
             (!isVectorKept && threads < 4)))
       threads *= 2;

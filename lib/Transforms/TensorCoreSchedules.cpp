@@ -38,6 +38,9 @@ public:
         epilogueWork += activation.getKind() == ActivationKind::relu ? 1 : 7;
       else if (isa<ElementwiseOp, UnaryOp, SelectOp>(other))
         epilogueWork += 1.5;
+    for (Value input : op->getBlock()->getArguments())
+      hasResidual |= input != op.getLhs() && input != op.getRhs() &&
+                     product(getDims(input)) == product(getDims(op));
   }
 
   Ranking enumerate() {
@@ -116,7 +119,7 @@ private:
     return stages < std::min<int64_t>(useful, unroll > 1 ? 4 : 3) ? 0 : stages;
   }
 
-  double getCycles(kernel::WgmmaAttr s) const {
+  double getCycles(kernel::WgmmaAttr s) {
     auto m = static_cast<double>(s.getM()), n = static_cast<double>(s.getN());
     int64_t split = s.getSplit(), unroll = s.getUnroll();
     int64_t blocks = countTiles(s) * split;
@@ -128,26 +131,43 @@ private:
     double copy =
         (kernel::countLoadedRows(op, s.getM()) + n / s.getMulticast()) *
         rowBytes / (waves > 2 ? 46 : 64);
+    // The copy engine gathers windows at a fixed rate.
+    if (op.getTapsAttr())
+      copy = std::max(copy, (s.getMulticast() > 1 ? 4.6 : 4.2) * m);
     double round = std::max(unroll * std::max(multiply, copy), 220.0) + 20;
     double main = divideUp(steps / unroll, split) * round + (unroll - 1) * 10;
     double work = m * n * (0.03 + epilogueWork / 100) / split;
     double epilogue = 300 + work * (s.getGroups() == 1 ? 1.4 : 1);
+    // Operands that registers cannot hold during the products are waited for.
+    int64_t sums = s.getM() / s.getGroups() * s.getN() / 128;
+    if (hasResidual &&
+        sums * 7 / 4 + 32 > hopper::getConsumerRegisters(
+                                s.getGroups() * s.getTeams(), s.getResident()))
+      epilogue += 1500;
     double overlap = std::min<double>(s.getTeams() * s.getResident(), waves);
-    double tile = std::max({main, work, (main + epilogue) / overlap});
+    double tile = std::max({main, work, (main + epilogue) / overlap}) + 100;
     double cycles = waves * tile + (overlap > 1 ? std::min(main, epilogue) : 0);
-    // A block that takes a whole multiprocessor keeps the next kernel from
-    // starting early, and clusters are slow to start.
-    if (s.getResident() == 1)
-      cycles += 150;
+
+    // Where memory is the limit, a residual streams best in small tiles, and a
+    // tile that writes half a line wastes the other half.
+    double streaming = static_cast<double>(batch * rows * columns) *
+                       (hasResidual ? 4 : 2) / 1600;
+    if (hasResidual)
+      streaming *= 1 + static_cast<double>(sums) / 800;
+    bool isNarrow = n < 64 && columns > s.getN();
+    cycles = std::max(cycles, streaming * (isNarrow ? 2 : 1)) + cycles / 8;
+    // Clusters are slow to start.
     if (split > 1)
-      cycles += 600 + 30.0 * blocks;
-    return cycles + (s.getMulticast() > 1 ? 900 : 0);
+      cycles += 600 + 30.0 * blocks + m * n / 8;
+    return cycles + (s.getMulticast() > 1 ? 900 : 0) + (isNarrow ? 200 : 0) +
+           100.0 * (s.getResident() - 1);
   }
 
   kernel::ProductOp op;
   int64_t rows, columns, batch, steps, rowBytes;
   /// Instructions for each element.
   double epilogueWork = 1;
+  bool hasResidual = false;
 };
 
 } // namespace

@@ -194,7 +194,7 @@ def compile(
     shapes: Mapping[str, ShapeRange] | None = None,
     optimization_level: int = 3,
 ) -> Model:
-    """Compiles an ONNX model. This needs no GPU.
+    """Compiles an ONNX model. By default, this needs no GPU.
 
     Args:
         model: A path, the bytes of a file, or an `onnx.ModelProto`.
@@ -203,7 +203,7 @@ def compile(
         precision: The type that FP32 tensors are stored and multiplied in.
         tf32: Whether FP32 products may round their operands to TF32.
         shapes: The (min, opt, max) shapes of dynamic inputs. Those left out take any size.
-        optimization_level: From 0 to 5. It has no effect.
+        optimization_level: 4 and 5 time schedules, and so need the GPU. 0 to 3 build alike.
     """
     reporter = Reporter()
     check = reporter.check
