@@ -35,9 +35,10 @@ class Plan:
         self.case = case
         self.runtime = trt.Runtime(trt.Logger())
         self.engine = self.runtime.deserialize_cuda_engine((folder / PLAN_FILE).read_bytes())
-        self.context = self.engine and self.engine.create_execution_context()
-        if not self.context:
+        context = self.engine.create_execution_context() if self.engine else None
+        if not context:
             raise RuntimeError("the plan did not load")
+        self.context = context
         self.output = torch.empty_like(case.expected)
         tied = {output: case.inputs[source] for output, source in case.tied.items()}
         for name, tensor in (case.inputs | tied | {cases.OUTPUT: self.output}).items():

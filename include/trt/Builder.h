@@ -96,8 +96,8 @@ public:
                                   size_t bytes) noexcept = 0;
   virtual size_t getMemoryPoolLimit(MemoryPoolType pool) const noexcept = 0;
 
-  /// Takes 0 to 5. Every level builds the plan of level 3, the default, and
-  /// the others log that.
+  /// Takes 0 to 5. Levels 4 and 5 time schedules on the GPU. Lower ones build
+  /// the plan of level 3, the default, and log that.
   virtual bool setBuilderOptimizationLevel(int32_t level) noexcept = 0;
   virtual int32_t getBuilderOptimizationLevel() const noexcept = 0;
 };

@@ -111,7 +111,10 @@ struct FusePass : impl::FusePassBase<FusePass> {
   void runOnOperation() override {
     eraseDeadOps(getOperation());
     SmallVector<Block *> blocks;
-    getOperation().walk([&](Block *block) { blocks.push_back(block); });
+    getOperation().walk([&](Block *block) {
+      if (!isa<kernel::FusionOp>(block->getParentOp()))
+        blocks.push_back(block);
+    });
     for (Block *block : blocks)
       formFusions(*block);
   }

@@ -195,7 +195,7 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
       int64_t stages = std::min<int64_t>(
           (hopper::getTileMemory(resident) - queryBytes) / stageBytes, 4);
       if (stages < 2 || (keys > 32 && keys - 16 >= keyCount) ||
-          keys * 3 / 4 + channels / 2 + 32 >
+          keys * 3 / 4 + channels / 2 + (op.getBias() ? 48 : 32) >
               hopper::getConsumerRegisters(groups, resident))
         continue;
       int64_t tiles = heads * divideUp(queries, int64_t{64} * groups);

@@ -43,7 +43,7 @@ Running Softmax::start() {
           {zero, zero}};
 }
 
-Fragment Softmax::loadBias(const Dim &firstKey, int64_t keys, bool) {
+Fragment Softmax::loadBias(const Dim &firstKey, int64_t keys) {
   Value bias = op.getBias();
   if (!bias)
     return Fragment(keys / 2, LLVM::UndefOp::create(b, b.getF32Type()));

@@ -35,9 +35,8 @@ public:
 
   /// The state before any key.
   Running start();
-  /// The bias is the first value of the sums, so it costs no arithmetic. Only a
-  /// partial tile reaches beyond the last key.
-  Fragment loadBias(const Dim &firstKey, int64_t keys, bool = false);
+  /// The bias is the first value of the sums, so it costs no arithmetic.
+  Fragment loadBias(const Dim &firstKey, int64_t keys);
   /// Leaves no weight to the scores beyond the last key.
   void maskTail(Fragment &scores, const Dim &firstKey);
   /// Turns scores into weights, relative to the greatest score so far.

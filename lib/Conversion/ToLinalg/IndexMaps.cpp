@@ -103,7 +103,7 @@ static Selected selectElement(Element &e, IndexingMode mode, size_t axis,
   ArrayRef<Dim> index = e.index;
   Selected selected{Dims(index.take_front(axis)), e.holds(1)};
   auto append = [&](ArrayRef<Dim> at) {
-    Dim size = sizes[selected.index.size()];
+    const Dim &size = sizes[selected.index.size()];
     Scalar x = e.read(indices, at).to(e.builder.getI64Type());
     x = (x < 0).choose(x + e.value(size), x);
     Scalar isValid = (x >= 0) & (x < e.value(size));
