@@ -3,6 +3,7 @@
 import copy
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 import workloads
 from decoder import Decoder, DecoderWithCaches
+from report import DYNAMIC
 
 MODEL_FILE = "model.onnx"
 OUTPUT = "output"
@@ -24,6 +26,8 @@ class Case:
     bound: float
     # The other outputs, each with the input whose address it shares.
     tied: dict[str, str] = field(default_factory=dict)
+    # The (min, opt, max) shapes of dynamic inputs.
+    shapes: dict[str, Any] | None = None
 
 
 def relative_error(actual: Tensor, expected: Tensor) -> float:
@@ -41,7 +45,7 @@ def network_case(name: str, folder: Path, device: str = "cuda") -> Case:
 
 
 def _export(name: str, folder: Path, device: str) -> Case:
-    model, arguments = workloads.make(name)
+    model, arguments = workloads.make(name.removesuffix(DYNAMIC))
     exported, output_type, tied = model, torch.float32, {}
     inputs = {f"input{i}": x for i, x in enumerate(arguments)}
     if isinstance(model, Decoder):
@@ -50,6 +54,11 @@ def _export(name: str, folder: Path, device: str) -> Case:
         for i, cache in enumerate(half.caches()):
             inputs[f"past{i}"] = cache.clone()
             tied[f"present{i}"] = f"past{i}"
+    axes = None
+    shapes: dict[str, Any] | None = None
+    if name.endswith(DYNAMIC):
+        axes = [{0: "batch", 1: "length"} for _ in inputs]
+        shapes = {key: ((1, 1), (*x.shape,), (2 * len(x), 512)) for key, x in inputs.items()}
     torch.onnx.export(
         exported,
         tuple(inputs.values()),
@@ -57,6 +66,7 @@ def _export(name: str, folder: Path, device: str) -> Case:
         input_names=list(inputs),
         output_names=[OUTPUT, *tied],
         dynamo=True,
+        dynamic_shapes=axes,
         verbose=False,
     )
 
@@ -65,7 +75,7 @@ def _export(name: str, folder: Path, device: str) -> Case:
     expected = model(*arguments)
     model, arguments = workloads.to_half(model, arguments)
     bound = 2 * relative_error(model(*arguments), expected)
-    return Case(inputs, expected.to(output_type).contiguous(), bound, tied)
+    return Case(inputs, expected.to(output_type).contiguous(), bound, tied, shapes)
 
 
 def matmul_case(size: int, folder: Path, device: str = "cuda") -> Case:
@@ -81,6 +91,24 @@ def matmul_case(size: int, folder: Path, device: str = "cuda") -> Case:
     a, b = (torch.randn(size, size, device=device).half() for _ in range(2))
     expected = a.float() @ b.float()
     return Case({"a": a, "b": b}, expected.half(), 2 * relative_error(a @ b, expected))
+
+
+def attention_case(shape: list[int], folder: Path, device: str = "cuda") -> Case:
+    """Attention over FP16 inputs of shape [batch, heads, length, channels]."""
+    tensor = f"float16{shape}"
+    text = f"""<ir_version: 9, opset_import: ["" : 20]>
+               attention ({tensor} q, {tensor} k, {tensor} v) => ({tensor} {OUTPUT})
+               <float root = {{ {shape[3] ** 0.5} }}>
+               {{ t = Transpose<perm = [0, 1, 3, 2]>(k)  s = MatMul(q, t)  r = Cast<to = 10>(root)
+                  d = Div(s, r)  p = Softmax(d)  {OUTPUT} = MatMul(p, v) }}"""
+    onnx.save(onnx.parser.parse_model(text), folder / MODEL_FILE)
+
+    _forbid_tf32()
+    torch.manual_seed(0)
+    inputs = {name: torch.randn(shape, device=device).half() for name in "qkv"}
+    attend = torch.nn.functional.scaled_dot_product_attention
+    expected = attend(*(x.float() for x in inputs.values()))
+    return Case(inputs, expected.half(), 2 * relative_error(attend(*inputs.values()), expected))
 
 
 def _forbid_tf32() -> None:

@@ -1,4 +1,4 @@
-"""What is timed: trt, and PyTorch's eager mode, Inductor and cuBLAS.
+"""What is timed: trt, and PyTorch's eager mode, Inductor, cuBLAS and cuDNN.
 
 Each contender is a generator with two steps. The first prepares, while others do. The second
 measures, with the GPU to itself. Both yield the columns that they have filled.
@@ -8,11 +8,12 @@ import copy
 import os
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import cases
 import timing
@@ -27,7 +28,9 @@ class Plan:
     def __init__(self, case: cases.Case, folder: Path, level: int = 3) -> None:
         start = time.perf_counter()
         source = folder / cases.MODEL_FILE
-        model = trt.compile(source, target="sm_90", precision="fp16", optimization_level=level)
+        model = trt.compile(
+            source, target="sm_90", precision="fp16", shapes=case.shapes, optimization_level=level
+        )
         self.build_s = time.perf_counter() - start
         self.kernels = len(model.layers)
         model.save(folder / PLAN_FILE)
@@ -40,6 +43,8 @@ class Plan:
             raise RuntimeError("the plan did not load")
         self.context = context
         self.output = torch.empty_like(case.expected)
+        for name, tensor in case.inputs.items():
+            context.set_input_shape(name, tuple(tensor.shape))
         tied = {output: case.inputs[source] for output, source in case.tied.items()}
         for name, tensor in (case.inputs | tied | {cases.OUTPUT: self.output}).items():
             if not self.context.set_tensor_address(name, tensor.data_ptr()):
@@ -48,6 +53,16 @@ class Plan:
     def enqueue(self) -> None:
         if not self.context.execute_async_v3(torch.cuda.current_stream().cuda_stream):
             raise RuntimeError("the plan did not run")
+
+    def enqueue_us(self) -> float:
+        """The host's time for a call with unchanged addresses, Python's overhead included."""
+        stream, times = torch.cuda.current_stream().cuda_stream, []
+        for _ in range(25):
+            start = time.perf_counter()
+            self.context.execute_async_v3(stream)
+            times.append(time.perf_counter() - start)
+        torch.cuda.synchronize()
+        return statistics.median(times) * 1e6
 
     def built(self) -> Row:
         return {"build_s": self.build_s, "kernels": self.kernels, "bound": self.case.bound}
@@ -65,6 +80,7 @@ def ours(name: str, folder: Path) -> Iterator[Row]:
     yield plan.built()
     graph = timing.capture(plan.enqueue)
     row = {"trt_ms": timing.best_of_two_ms(graph), "error": plan.error(graph)}
+    row["enqueue_us"] = plan.enqueue_us()
     if (level := int(os.environ[LEVEL_VARIABLE])) > 3:
         tuned = Plan(plan.case, folder, level)
         graph = timing.capture(tuned.enqueue)
@@ -92,13 +108,26 @@ def peers(name: str, folder: Path) -> Iterator[Row]:
     yield {column: timing.best_of_two_ms(graph) for column, graph in graphs.items()}
 
 
+def _take_turns(plan: Plan, peer: Callable[[], object]) -> Row:
+    """trt and a library's kernel alternate, since the chip's clock sinks under this load."""
+    graph, library = timing.capture(plan.enqueue), timing.capture(peer)
+    rounds = [(timing.median_ms(graph), timing.median_ms(library)) for _ in range(9)]
+    trt_ms, library_ms = map(statistics.median, zip(*rounds, strict=True))
+    return {"trt_ms": trt_ms, "library_ms": library_ms, "error": plan.error(graph)}
+
+
 def matmul(name: str, folder: Path) -> Iterator[Row]:
-    """trt and cuBLAS take turns, since the chip's clock sinks under this load."""
     case = cases.matmul_case(int(name.removeprefix("matmul-")), folder)
     plan = Plan(case, folder)
     yield plan.built()
-    graph = timing.capture(plan.enqueue)
-    cublas = timing.capture(lambda: case.inputs["a"] @ case.inputs["b"])
-    rounds = [(timing.median_ms(graph), timing.median_ms(cublas)) for _ in range(9)]
-    trt_ms, cublas_ms = map(statistics.median, zip(*rounds, strict=True))
-    yield {"trt_ms": trt_ms, "cublas_ms": cublas_ms, "error": plan.error(graph)}
+    yield _take_turns(plan, lambda: case.inputs["a"] @ case.inputs["b"])
+
+
+def attention(name: str, folder: Path) -> Iterator[Row]:
+    shape = [int(size) for size in name.removeprefix("attention-").split("x")]
+    case = cases.attention_case(shape, folder)
+    plan = Plan(case, folder)
+    yield plan.built()
+    q, k, v = case.inputs.values()
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        yield _take_turns(plan, lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v))

@@ -1,5 +1,6 @@
 """The benchmark's results, and the table that shows them."""
 
+import html
 import statistics
 from typing import Any
 
@@ -7,13 +8,17 @@ from typing import Any
 Row = dict[str, Any]
 
 PLAN_FILE = "model.plan"
+# A workload whose name ends so has a dynamic batch and length, and no peers.
+DYNAMIC = "-dynamic"
+KERNELS = ("matmul", "attention")
 # Tells the workers the optimization level.
 LEVEL_VARIABLE = "TRT_BENCH_LEVEL"
 
-_PEERS = ("eager_ms", "inductor_ms", "cublas_ms")
+_PEERS = ("eager_ms", "inductor_ms", "library_ms")
 _COLUMNS = {
     "kernels": ("Kernels", "{}"),
     "build_s": ("Build, s", "{:.1f}"),
+    "enqueue_us": ("Enqueue, µs", "{:.0f}"),
     "error": ("Error", "{:.1e}"),
     "bound": ("Bound", "{:.1e}"),
     "trt_ms": ("trt, ms", "{:.3f}"),
@@ -21,10 +26,14 @@ _COLUMNS = {
     "tuned_build_s": ("Tuning, s", "{:.1f}"),
     "eager_ms": ("Eager, ms", "{:.3f}"),
     "inductor_ms": ("Inductor, ms", "{:.3f}"),
-    "cublas_ms": ("cuBLAS, ms", "{:.3f}"),
+    "library_ms": ("cuBLAS or cuDNN, ms", "{:.3f}"),
     "speedup": ("Speed-up", "{:.2f}"),
     "tuned_speedup": ("Tuned", "{:.2f}"),
 }
+
+
+def is_network(name: str) -> bool:
+    return not name.startswith(KERNELS) and not name.endswith(DYNAMIC)
 
 
 def judge(row: Row) -> None:
@@ -48,7 +57,7 @@ def markdown(rows: dict[str, Row]) -> str:
     lines = [f"| {' | '.join(cells)} |" for cells in table] + [""]
 
     lines += sorted({f"GPU: {row['gpu']}." for row in rows.values() if "gpu" in row})
-    networks = [row for name, row in rows.items() if not name.startswith("matmul")]
+    networks = [row for name, row in rows.items() if is_network(name)]
     for key, label in ("speedup", "default"), ("tuned_speedup", "tuned"):
         if speedups := [row[key] for row in networks if key in row]:
             count = f"{len(speedups)} of {len(networks)} networks"
@@ -58,6 +67,26 @@ def markdown(rows: dict[str, Row]) -> str:
         if "failure" in row:
             lines.append(f"- {name} failed: {row['failure'].splitlines()[0][:300]}")
     return "\n".join(lines)
+
+
+def chart(rows: dict[str, Row]) -> str:
+    """The default build's speed-up over the best peer on each network, as SVG."""
+    bars = {n: row["speedup"] for n, row in rows.items() if is_network(n) and "speedup" in row}
+    left, unit, height = 170, 180, 24 * len(bars) + 34
+    parts = [f'<rect width="700" height="{height}" fill="white"/>']
+    for i, (name, speedup) in enumerate(bars.items()):
+        y, width = 24 * i + 6, round(unit * speedup)
+        parts += [
+            f'<text x="{left - 8}" y="{y + 14}" text-anchor="end">{html.escape(name)}</text>',
+            f'<rect x="{left}" y="{y}" width="{width}" height="18" fill="#3b7dd8"/>',
+            f'<text x="{left + max(width, unit) + 6}" y="{y + 14}">{speedup:.2f}</text>',
+        ]
+    parts += [
+        f'<path d="M{left + unit} 0V{height - 24}" stroke="black" stroke-dasharray="4"/>',
+        f'<text x="{left + unit}" y="{height - 8}" text-anchor="middle">best peer</text>',
+    ]
+    style = f'viewBox="0 0 700 {height}" font-family="sans-serif" font-size="13"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {style}>', *parts, "</svg>\n"])
 
 
 def _any_has(rows: dict[str, Row], key: str) -> bool:

@@ -28,7 +28,10 @@ WORKLOADS = [
     "vit-b64",
     "lstm-b16",
     "decode-b1",
+    "bert-b32-s384-dynamic",
     "matmul-4096",
+    "attention-32x12x384x64",
+    "attention-4x16x4096x128",
 ]
 MEASURE_TIMEOUT_S = 45
 
@@ -40,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-peers", action="store_true", help="time the networks with trt alone")
     add("--level", default="3", help="4 or 5 also times a plan that is tuned at that level")
     add("--work", type=Path, default=Path("build/bench"), help="keeps exports between runs")
-    add("--json", type=Path, help="where to write the results (default: WORK/results.json)")
+    add("--json", type=Path, help="for the results, with their chart beside (WORK/results.json)")
     add("--profile", type=Path, metavar="DIR", help="write each kernel's time to DIR/profile.txt")
     add("--timeout", type=float, default=360, help="seconds allowed for exporting and compiling")
     return parser.parse_args()
@@ -61,8 +64,9 @@ def measure(names: list[str], work: Path, peers: bool, timeout_s: float) -> dict
     try:
         for name in rows:
             (work / name).mkdir(parents=True, exist_ok=True)
-            network = ["ours", "peers"] if peers else ["ours"]
-            for contender in ["matmul"] if name.startswith("matmul") else network:
+            network = ["ours", "peers"] if peers and report.is_network(name) else ["ours"]
+            kind = name.split("-")[0]
+            for contender in [kind] if kind in report.KERNELS else network:
                 workers.append(Worker(contender, name, work / name))
         ready = [worker for worker in workers if record(worker, worker.prepared(start + timeout_s))]
         for worker in ready:
@@ -97,6 +101,7 @@ def main() -> int:
         report.judge(row)
     results = arguments.json or arguments.work / "results.json"
     results.write_text(json.dumps(rows, indent=2) + "\n")
+    results.with_suffix(".svg").write_text(report.chart(rows))
     print(report.markdown(rows), flush=True)
     if arguments.profile:
         timed = [name for name, row in rows.items() if "trt_ms" in row]

@@ -8,6 +8,7 @@
 #include "Tuner.h"
 #include "LoadedPlan.h"
 #include "trt/Compiler/Pipelines.h"
+#include "trt/Dialect/TRT/Constants.h"
 #include "trt/Runtime/Device.h"
 #include "trt/Runtime/Support.h"
 #include "trt/Target/DiskCache.h"
@@ -119,6 +120,27 @@ Value buildDistance(ImplicitLocOpBuilder &b, Value actual, Value expected) {
                                sumMagnitudes(widen(expected)));
 }
 
+/// Noise will not do where an attention's bias masks the keys beyond the last.
+void maskBias(ImplicitLocOpBuilder &b, kernel::FusionOp fusion,
+              MutableArrayRef<Value> operands) {
+  auto attention = dyn_cast_if_present<kernel::AttentionOp>(fusion.getRoot());
+  auto input = dyn_cast_if_present<BlockArgument>(
+      attention ? Value(attention.getBias()) : Value());
+  if (!input)
+    return;
+  Value &bias = operands[input.getArgNumber()];
+  Dims sizes = getDims(bias), none(sizes.size(), 0), cropped = none,
+       padded = none;
+  padded.back() = sizes.back() - attention.getKeyView().getSizes().getDims()[2];
+  cropped.back() = -padded.back();
+  Value masked =
+      createScalar(b, b.getLoc(), -std::numeric_limits<double>::infinity(),
+                   b.getF32Type(), getRank(bias));
+  for (ArrayRef<Dim> after : {ArrayRef<Dim>(cropped), ArrayRef<Dim>(padded)})
+    bias = PadOp::create(b, PadMode::fill, bias, masked, ArrayRef<Dim>(none),
+                         after);
+}
+
 /// A network with the inputs of `network`, which bind its symbols, and one more
 /// for each operand of a trial that is not weights. Its outputs are how far
 /// each candidate's first result is from that of the first candidate.
@@ -146,6 +168,7 @@ func::FuncOp buildTrialNetwork(ModuleOp module, func::FuncOp network,
                                     b.getDictionaryAttr(strides), b.getLoc());
       operands.push_back(function.getArguments().back());
     }
+    maskBias(b, fusion, operands);
     Value expected;
     for (Attribute candidate : trial.candidates) {
       auto copy = cast<kernel::FusionOp>(b.clone(*fusion));

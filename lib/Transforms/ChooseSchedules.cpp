@@ -43,7 +43,7 @@ public:
   Schedules list() {
     Operation *root = fusion.getRoot();
     if (!root)
-      return {b.getAttr<kernel::MapAttr>(getWidestVector())};
+      return {b.getAttr<kernel::MapAttr>(chooseMapVector())};
     if (Attribute schedule = chooseSortingSchedule(root))
       return {schedule};
     return TypeSwitch<Operation *, Schedules>(root)
@@ -74,11 +74,20 @@ private:
     return isGPU ? std::min<int64_t>(16 / bytes, 8) : 8;
   }
 
+  /// A small map waits for the latency of one thread, not for memory.
+  int64_t chooseMapVector() {
+    int64_t vector = getWidestVector();
+    int64_t most = product(getDims(fusion.getResult(0))).getRange().max;
+    while (isGPU && vector > 1 && most / vector < kEnoughThreads / 8)
+      vector /= 2;
+    return vector;
+  }
+
   Schedules listWindows(Operation *root) {
     Dims sizes = getDims(root->getResult(0));
     if (sizes.size() < 2)
       return {b.getAttr<kernel::WindowAttr>(1, 1)};
-    Dim height = sizes[sizes.size() - 2];
+    const Dim &height = sizes[sizes.size() - 2];
     int64_t vector =
         std::gcd(sizes.back().getDivisor(), isGPU ? getWidestVector() : 16);
     if (!isGPU)

@@ -255,7 +255,7 @@ struct Convolution {
     image = b.padToMultiple(image, -1, unit);
     image = b.padToMultiple(image, -2, getAlignedChannels() / unit);
     Dims sizes = getDims(image), filterSizes = getDims(filter);
-    Dim channels = sizes.back();
+    const Dim &channels = sizes.back();
     Dims rows(ArrayRef(sizes).drop_back(2)), folded = rows;
     rows.push_back(sizes[last + 1] * channels);
     folded.append({result[last + 1], getTaps(last) * channels});
