@@ -107,7 +107,7 @@ def attention_case(shape: list[int], folder: Path, device: str = "cuda") -> Case
     torch.manual_seed(0)
     inputs = {name: torch.randn(shape, device=device).half() for name in "qkv"}
     attend = torch.nn.functional.scaled_dot_product_attention
-    expected = attend(*(x.float() for x in inputs.values()))
+    expected = attend(*(x.float() for x in inputs.values())).contiguous()
     return Case(inputs, expected.half(), 2 * relative_error(attend(*inputs.values()), expected))
 
 

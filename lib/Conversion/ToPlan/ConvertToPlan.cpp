@@ -35,6 +35,28 @@ RankedTensorType getDeclaredType(Value tensor, DictionaryAttr attributes) {
                                          : tensor.getType());
 }
 
+/// The tensor whose memory a fusion's result is written to, and its strides
+/// there. If all that becomes of a tensor core kernel's result is a transpose
+/// of whole rows, that kernel puts the rows in their final place.
+std::pair<Value, Dims> getPlacement(Value result) {
+  Dims strides = kernel::getStrides(result);
+  auto user = result.hasOneUse()
+                  ? dyn_cast<kernel::FusionOp>(*result.user_begin())
+                  : nullptr;
+  auto transpose =
+      user ? dyn_cast<TransposeOp>(user.getBody()->front()) : nullptr;
+  if (!transpose || user->getBlock() != result.getParentBlock() ||
+      !isa<kernel::YieldOp>(transpose->getNextNode()) ||
+      transpose.getPermutation().back() != getRank(result) - 1 ||
+      !isa_and_present<kernel::ProductOp, kernel::AttentionOp>(
+          result.getDefiningOp<kernel::FusionOp>().getRoot()))
+    return {result, strides};
+  for (auto [axis, stride] : llvm::zip(transpose.getPermutation(),
+                                       kernel::getStrides(user.getResult(0))))
+    strides[axis] = stride;
+  return {user.getResult(0), strides};
+}
+
 class ProgramBuilder {
 public:
   ProgramBuilder(func::FuncOp network, KernelOutliner &outliner)
@@ -286,6 +308,8 @@ private:
   LogicalResult launch(kernel::FusionOp fusion) {
     if (!fusion.getSchedule())
       return fusion.emitOpError("has no schedule");
+    if (buffers.contains(fusion.getResult(0)))
+      return success(); // Its producer has written it.
     std::optional<unsigned> tiedIndex;
     // Updates that come from the data must not see what other threads write.
     bool isAlsoRead = false;
@@ -302,8 +326,9 @@ private:
       inputStrides.push_back(kernel::getStrides(input));
     }
     for (Value result : fusion.getResults()) {
-      writes.push_back(buffers[result] = allocate(result, tied, isAlsoRead));
-      resultStrides.push_back(kernel::getStrides(result));
+      auto [target, strides] = getPlacement(result);
+      writes.push_back(buffers[target] = allocate(target, tied, isAlsoRead));
+      resultStrides.push_back(strides);
     }
     // A kernel that works in place reads its result's memory.
     if (tied && !isAlsoRead)
