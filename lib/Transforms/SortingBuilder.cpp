@@ -139,7 +139,7 @@ Value SortingBuilder::sort(Value list) {
 
 static int64_t chooseThreads(kernel::ScanOp op) {
   Dims sizes = getDims(op);
-  Dim length = sizes[sizes.size() - 2];
+  const Dim &length = sizes[sizes.size() - 2];
   int64_t rows = estimate(product(sizes), op) / estimate(length, op);
   // Lone threads read along memory if neighbouring rows lie side by side.
   if (length.getRange().max <= 16 ||
