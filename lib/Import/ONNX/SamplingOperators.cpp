@@ -65,7 +65,7 @@ static Tensor importAffineGrid(Tensor theta, Node &node) {
   };
   Tensor grid = getColumn(rank);
   for (int64_t j : llvm::seq(rank)) {
-    Dim size = sizes[rank + 1 - j];
+    const Dim &size = sizes[rank + 1 - j];
     Tensor i =
         node.builder.iota(size, rank - j, rank + 2).cast(wide.elementType());
     Tensor at = alignsCorners ? i * 2 / numberLike(i, max(size - 1, 1))

@@ -48,7 +48,7 @@ FailureOr<Window> getWindow(Node &node, ArrayRef<Dim> sizes,
       window.before[i] = pads[i];
       window.after[i] = pads[i + rank];
     } else if (mode != "VALID") {
-      Dim size = sizes[i + 2], stride = window.strides[i];
+      const Dim &size = sizes[i + 2], stride = window.strides[i];
       Dim extent = (taps[i] - 1) * window.dilations[i] + 1;
       splitPadding(
           node, window, i,
@@ -104,7 +104,7 @@ static Tensor importConvTranspose(Node &node) {
                      " entries in 'output_padding' and 'output_shape'");
 
   for (size_t i = 0; i < rank; ++i) {
-    Dim size = sizes[i + 2], stride = window->strides[i];
+    const Dim &size = sizes[i + 2], stride = window->strides[i];
     Dim full = (size - 1) * stride + (taps[i] - 1) * window->dilations[i] + 1 +
                extra[i];
     if (!wanted.empty()) {
