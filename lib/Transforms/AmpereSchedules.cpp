@@ -6,22 +6,17 @@
 //===----------------------------------------------------------------------===//
 
 #include "AmpereSchedules.h"
+#include "Ranking.h"
 #include "trt/Dialect/Kernel/Ampere.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Schedules.h"
 
-#include <map>
-
 namespace mlir::trt {
 namespace {
-
-using Ranking = std::multimap<double, Attribute>;
 
 /// The cycles of one mma.sync in a quarter of a multiprocessor, and of a copy
 /// from global memory.
 constexpr double kProductCycles = 6.4, kCopyLatency = 900;
-
-int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// The shared memory of each of `resident` blocks.
 int64_t getMemory(int64_t resident) {
@@ -115,10 +110,6 @@ private:
   Dim length;
   int64_t element;
 };
-
-SmallVector<Attribute> sortByCost(const Ranking &ranking) {
-  return llvm::to_vector(llvm::make_second_range(ranking));
-}
 
 } // namespace
 

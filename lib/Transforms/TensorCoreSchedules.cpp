@@ -5,23 +5,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "TensorCoreSchedules.h"
+#include "Ranking.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Schedules.h"
-
-#include <map>
 
 namespace mlir::trt {
 namespace {
 
 using hopper::kMultiprocessors;
-
-int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-using Ranking = std::multimap<double, Attribute>;
-
-SmallVector<Attribute> sortByCost(const Ranking &ranking) {
-  return llvm::to_vector(llvm::make_second_range(ranking));
-}
 
 /// A product at the sizes that it is optimized for.
 class ProductModel {
