@@ -20,6 +20,7 @@ nanobind_add_module(_trt STABLE_ABI NB_SUPPRESS_WARNINGS
   extension/Builder.cpp
   extension/Memory.cpp
   extension/Module.cpp
+  extension/Network.cpp
   extension/Runtime.cpp)
 target_link_libraries(_trt PRIVATE trt::compiler)
 set_target_properties(_trt PROPERTIES
@@ -35,5 +36,7 @@ install(TARGETS trt_compiler trt_runtime trt-exec trt-opt trt-translate
   LIBRARY DESTINATION trt/lib RUNTIME DESTINATION trt/bin)
 install(FILES
   ${PROJECT_SOURCE_DIR}/include/trt/Builder.h
+  ${PROJECT_SOURCE_DIR}/include/trt/Network.h
+  ${PROJECT_SOURCE_DIR}/include/trt/Parser.h
   ${PROJECT_SOURCE_DIR}/include/trt/Runtime.h
   DESTINATION trt/include/trt)

@@ -8,40 +8,11 @@
 #ifndef TRT_BUILDER_H
 #define TRT_BUILDER_H
 
+#include "trt/Network.h"
+#include "trt/Parser.h"
 #include "trt/Runtime.h"
 
 namespace trt {
-
-/// A value in a network, which owns it.
-class TRT_API ITensor {
-public:
-  virtual const char *getName() const noexcept = 0;
-  virtual DataType getType() const noexcept = 0;
-  virtual Dims getDimensions() const noexcept = 0;
-
-protected:
-  ~ITensor() = default;
-};
-
-enum class NetworkDefinitionCreationFlag : int32_t {
-  /// Every network has an explicit batch dimension, with or without this.
-  kEXPLICIT_BATCH,
-  /// Makes it an error to build the network with kFP16 or kBF16.
-  kSTRONGLY_TYPED,
-};
-
-/// Bits, each `1 << NetworkDefinitionCreationFlag`.
-using NetworkDefinitionCreationFlags = uint32_t;
-
-class TRT_API INetworkDefinition {
-public:
-  virtual ~INetworkDefinition() = default;
-  virtual int32_t getNbInputs() const noexcept = 0;
-  virtual ITensor *getInput(int32_t index) const noexcept = 0;
-  virtual int32_t getNbOutputs() const noexcept = 0;
-  virtual ITensor *getOutput(int32_t index) const noexcept = 0;
-  virtual bool getFlag(NetworkDefinitionCreationFlag flag) const noexcept = 0;
-};
 
 /// The range of each dynamic input's shape, and the shape to tune for. Inputs
 /// that it leaves out take any size. Its builder owns it.
@@ -117,45 +88,7 @@ public:
                          IBuilderConfig &config) noexcept = 0;
 };
 
-/// One reason why parsing failed. Its parser owns it until the next parse.
-class TRT_API IParserError {
-public:
-  /// The message, which starts with the node's name if there is one.
-  virtual const char *desc() const noexcept = 0;
-  virtual const char *nodeName() const noexcept = 0;
-
-protected:
-  ~IParserError() = default;
-};
-
-/// Fills an empty network from a model.
-class TRT_API IParser {
-public:
-  virtual ~IParser() = default;
-
-  /// Copies what it needs of `model`. An ONNX model's external data is looked
-  /// up beside `modelPath`.
-  virtual bool parse(const void *model, size_t size,
-                     const char *modelPath = nullptr) noexcept = 0;
-
-  /// `verbosity` has no effect: the logger decides what to show.
-  virtual bool parseFromFile(const char *path,
-                             int32_t verbosity = 0) noexcept = 0;
-
-  virtual int32_t getNbErrors() const noexcept = 0;
-  virtual const IParserError *getError(int32_t index) const noexcept = 0;
-  virtual void clearErrors() noexcept = 0;
-};
-
 TRT_API IBuilder *createInferBuilder(ILogger &logger) noexcept;
-
-/// Creates a parser of ONNX models. `network` must outlive its use.
-TRT_API IParser *createParser(INetworkDefinition &network,
-                              ILogger &logger) noexcept;
-
-/// Creates a parser of modules in the `trt` dialect, as text or bytecode.
-TRT_API IParser *createMLIRParser(INetworkDefinition &network,
-                                  ILogger &logger) noexcept;
 
 } // namespace trt
 

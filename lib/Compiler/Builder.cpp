@@ -261,7 +261,7 @@ public:
     return guard(logger, [&] {
       if (flags >> uint32_t(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED) > 1)
         fail("unknown network creation flags in ", flags);
-      return new compiler::Network(flags);
+      return new compiler::Network(flags, *this, logger);
     });
   }
   IBuilderConfig *createBuilderConfig() noexcept override {
@@ -276,14 +276,12 @@ public:
                          IBuilderConfig &config) noexcept override {
     return guard(logger, [&] {
       auto &network = static_cast<compiler::Network &>(definition);
-      if (!network.getModule())
-        fail("the network is empty: no model has been parsed into it");
+      mlir::OwningOpRef<mlir::ModuleOp> module = network.createModule();
       mlir::trt::BuildOptions options =
           static_cast<BuilderConfig &>(config).getOptions(network);
 
       mlir::trt::DiagnosticLogger diagnostics(network.getContext(), logger);
-      std::unique_ptr<IHostMemory> plan =
-          mlir::trt::compile(network.getModule(), options);
+      std::unique_ptr<IHostMemory> plan = mlir::trt::compile(*module, options);
       if (!plan && diagnostics.getErrors().empty())
         fail("the build failed without giving a reason, which is a bug in trt");
       // An error that a pass reported but did not act on still voids the plan.

@@ -4,6 +4,7 @@
 
 #include "trt/Compiler/Compile.h"
 #include "trt/Dialect/TRT/TRT.h"
+#include "trt/Runtime/Support.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -79,10 +80,18 @@ describe(mlir::func::FuncOp main, const char *role, mlir::TypeRange types,
   return mlir::success();
 }
 
-Network::Network(NetworkDefinitionCreationFlags flags) : flags(flags) {
+Network::Network(NetworkDefinitionCreationFlags flags, IBuilder &builder,
+                 ILogger &logger)
+    : flags(flags), builder(builder), logger(logger) {
   mlir::DialectRegistry registry;
   mlir::trt::registerDialects(registry);
   context.appendDialectRegistry(registry);
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> Network::createModule() {
+  if (!module)
+    runtime::fail("the network is empty: no model has been parsed into it");
+  return module->clone();
 }
 
 mlir::LogicalResult

@@ -3,7 +3,7 @@
 #ifndef TRT_LIB_COMPILER_NETWORK_H
 #define TRT_LIB_COMPILER_NETWORK_H
 
-#include "trt/Builder.h"
+#include "trt/Network.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/MLIRContext.h"
@@ -32,9 +32,16 @@ private:
 
 class Network final : public INetworkDefinition {
 public:
-  explicit Network(NetworkDefinitionCreationFlags flags);
+  Network(NetworkDefinitionCreationFlags flags, IBuilder &builder,
+          ILogger &logger);
 
   mlir::MLIRContext *getContext() { return &context; }
+
+  IBuilder &getBuilder() const noexcept override { return builder; }
+  ILogger &getLogger() const { return logger; }
+
+  /// Returns a module of what the network holds now, or throws.
+  mlir::OwningOpRef<mlir::ModuleOp> createModule();
 
   /// Null until a parser has filled the network.
   mlir::ModuleOp getModule() const { return module.get(); }
@@ -57,6 +64,8 @@ public:
 
 private:
   NetworkDefinitionCreationFlags flags;
+  IBuilder &builder;
+  ILogger &logger;
   mlir::MLIRContext context;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   std::vector<std::unique_ptr<Tensor>> inputs, outputs;

@@ -1,5 +1,7 @@
 //===- Parser.cpp - Filling a network from ONNX or MLIR -------------------===//
 
+#include "trt/Parser.h"
+
 #include "Network.h"
 #include "trt/Compiler/Diagnostics.h"
 #include "trt/Import/ONNX.h"

@@ -18,6 +18,7 @@ using WithoutGIL = nb::call_guard<nb::gil_scoped_release>;
 
 void bindBuilder(nb::module_ &module);
 void bindMemory(nb::module_ &module);
+void bindNetwork(nb::module_ &module);
 void bindRuntime(nb::module_ &module);
 
 /// Addresses and streams reach Python as integers.

@@ -6,6 +6,7 @@ NB_MODULE(_trt, module) {
   // Loggers and engines in global variables are no leak worth a warning.
   nanobind::set_leak_warnings(false);
   trt::python::bindRuntime(module);
+  trt::python::bindNetwork(module);
   trt::python::bindBuilder(module);
   trt::python::bindMemory(module);
 }
