@@ -25,6 +25,8 @@ add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(python)
 
+include(cmake/Install.cmake)
+
 if(SKBUILD)
   include(cmake/Wheel.cmake)
 else()

@@ -7,20 +7,7 @@ include(AddLLVM)
 include(AddMLIR)
 include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 
-# Debian's MLIR targets link libLLVM.so, which would clash with another LLVM in
-# the same process, such as Triton's. Link the static components instead.
-llvm_map_components_to_libnames(TRT_LLVM_LIBRARIES
-  NVPTX native orcjit passes linker irreader)
-get_directory_property(imported_targets IMPORTED_TARGETS)
-foreach(target IN LISTS imported_targets)
-  get_target_property(libraries ${target} INTERFACE_LINK_LIBRARIES)
-  if("LLVM" IN_LIST libraries)
-    list(REMOVE_ITEM libraries LLVM)
-    list(APPEND libraries ${TRT_LLVM_LIBRARIES})
-    set_target_properties(${target} PROPERTIES
-      INTERFACE_LINK_LIBRARIES "${libraries}")
-  endif()
-endforeach()
+include(${CMAKE_CURRENT_LIST_DIR}/StaticLLVM.cmake)
 
 # Upstream's headers take half a minute to parse, so all libraries share one
 # precompiled copy.
@@ -52,4 +39,5 @@ function(trt_add_library name)
   target_link_libraries(${name} PUBLIC ${arg_LINK})
   target_precompile_headers(${name} REUSE_FROM TRTUpstream)
   add_dependencies(${name} TRTGeneratedHeaders)
+  set_property(GLOBAL APPEND PROPERTY TRT_STATIC_LIBRARIES ${name})
 endfunction()

@@ -7,6 +7,6 @@ execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${library}
   OUTPUT_VARIABLE headers COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCH "SONAME +([^\n]+)" soname "${headers}")
 
-install(FILES ${library} DESTINATION trt/lib RENAME ${CMAKE_MATCH_1})
+install(FILES ${library} DESTINATION lib RENAME ${CMAKE_MATCH_1})
 install(FILES /usr/share/doc/libprotobuf-dev/copyright OPTIONAL
   DESTINATION ${SKBUILD_METADATA_DIR}/licenses RENAME protobuf.txt)

@@ -4,7 +4,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-# With the same preset, in a folder beside build/, ccache serves every object
+# With the same flags, in a folder beside build/, ccache serves every object
 # but those that depend on the interpreter.
 folder=build-wheel-$("$1" -c 'import sys; print(*sys.version_info[:2], sep=".")')
 python=$PWD/$folder/venv/bin/python
@@ -18,5 +18,4 @@ fi
 
 rm -f dist/trt_mlir-*.whl
 "$python" -m pip wheel . --verbose --no-build-isolation --no-deps --wheel-dir dist \
-  -C build-dir="$folder" -C cmake.args=--preset=default \
-  -C cmake.define.Python_EXECUTABLE="$python"
+  -C build-dir="$folder"

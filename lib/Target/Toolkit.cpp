@@ -79,8 +79,8 @@ Expected<Toolkit> Toolkit::find() {
   if (toolkit.ptxas.empty())
     return createStringError(
         "GPU code needs ptxas, which is neither on the PATH nor in "
-        "$CUDA_HOME/bin; "
-        "install the CUDA toolkit or trt-mlir[cuda], or set TRT_PTXAS");
+        "$CUDA_HOME/bin; install the CUDA toolkit or PyPI's nvidia-cuda-nvcc, "
+        "or set TRT_PTXAS");
   if (Error error = run({toolkit.ptxas, "--version"}).moveInto(toolkit.version))
     return error;
   return toolkit;

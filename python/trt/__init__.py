@@ -4,31 +4,15 @@
 TensorRT's they report failure by returning None or False and logging why.
 """
 
-from ._errors import Error, Logger
-from ._model import Model, compile, load
-from ._trt import (
-    Builder,
-    BuilderFlag,
-    DataType,
-    IBuilderConfig,
-    ICudaEngine,
-    IExecutionContext,
-    IHostMemory,
-    ILogger,
-    INetworkDefinition,
-    IOptimizationProfile,
-    IOutputAllocator,
-    IPlanInspector,
-    IProfiler,
-    ITensor,
-    MemoryPoolType,
-    NetworkDefinitionCreationFlag,
-    OnnxParser,
-    ParserError,
-    Runtime,
-    TensorIOMode,
-)
-from ._types import Dims, nptype, volume
+from ._errors import Error as Error
+from ._errors import Logger as Logger
+from ._model import Model as Model
+from ._model import compile as compile
+from ._model import load as load
+from ._trt import *
+from ._types import Dims as Dims
+from ._types import nptype as nptype
+from ._types import volume as volume
 
 # Clients branch on this, so it is the level of TensorRT's API that the package follows. The
 # package's own version is that of the distribution, trt-mlir.
@@ -38,40 +22,10 @@ float32 = DataType.FLOAT
 float16 = DataType.HALF
 bfloat16 = DataType.BF16
 fp8 = DataType.FP8
+fp4 = DataType.FP4
 int4 = DataType.INT4
 int8 = DataType.INT8
 int32 = DataType.INT32
 int64 = DataType.INT64
 uint8 = DataType.UINT8
 bool = DataType.BOOL
-
-__all__ = [
-    "Builder",
-    "BuilderFlag",
-    "DataType",
-    "Dims",
-    "Error",
-    "IBuilderConfig",
-    "ICudaEngine",
-    "IExecutionContext",
-    "IHostMemory",
-    "ILogger",
-    "INetworkDefinition",
-    "IOptimizationProfile",
-    "IOutputAllocator",
-    "IPlanInspector",
-    "IProfiler",
-    "ITensor",
-    "Logger",
-    "MemoryPoolType",
-    "Model",
-    "NetworkDefinitionCreationFlag",
-    "OnnxParser",
-    "ParserError",
-    "Runtime",
-    "TensorIOMode",
-    "compile",
-    "load",
-    "nptype",
-    "volume",
-]

@@ -11,7 +11,8 @@ add_custom_command(OUTPUT onnx-ml.pb.cc onnx-ml.pb.h
   COMMAND protobuf::protoc --cpp_out=lite:. --proto_path=${onnx_dir} onnx-ml.proto
   DEPENDS ${onnx_dir}/onnx-ml.proto)
 add_library(TRTONNXSchema STATIC onnx-ml.pb.cc)
-target_include_directories(TRTONNXSchema SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(TRTONNXSchema SYSTEM PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
 target_link_libraries(TRTONNXSchema PUBLIC protobuf::libprotobuf-lite)
 
 trt_add_library(TRTImportONNX
