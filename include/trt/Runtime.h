@@ -10,76 +10,9 @@
 #ifndef TRT_RUNTIME_H
 #define TRT_RUNTIME_H
 
-#include <cstddef>
-#include <cstdint>
-
-#define TRT_API __attribute__((visibility("default")))
-
-struct CUstream_st;
+#include "trt/Types.h"
 
 namespace trt {
-
-/// The same type as cudaStream_t and CUstream. The host target ignores it.
-using Stream = CUstream_st *;
-
-enum class DataType : int32_t {
-  kFLOAT,
-  kHALF,
-  kINT8,
-  kINT32,
-  kBOOL,
-  kUINT8,
-  kFP8, ///< E4M3.
-  kBF16,
-  kINT64,
-  kINT4,
-  kFP4, ///< E2M1.
-  // TensorRT lacks these. The gap leaves room for the types that it adds.
-  kDOUBLE = 64,
-  kINT16,
-  kUINT16,
-  kUINT32,
-  kUINT64,
-  kUINT4,
-  kFP8E5M2,
-  kFP8E4M3FNUZ,
-  kFP8E5M2FNUZ,
-  kINT2,
-  kUINT2,
-};
-
-enum class TensorIOMode : int32_t { kNONE, kINPUT, kOUTPUT };
-enum class OptProfileSelector : int32_t { kMIN, kOPT, kMAX };
-
-/// A shape. A size of -1 is not known yet, and a rank of -1 reports failure.
-struct Dims {
-  static constexpr int32_t MAX_DIMS = 8;
-  int32_t nbDims;
-  int64_t d[MAX_DIMS];
-};
-
-/// Receives messages, possibly from several threads at once.
-class TRT_API ILogger {
-public:
-  enum class Severity : int32_t {
-    kINTERNAL_ERROR,
-    kERROR,
-    kWARNING,
-    kINFO,
-    kVERBOSE,
-  };
-
-  virtual ~ILogger() = default;
-  virtual void log(Severity severity, const char *message) noexcept = 0;
-};
-
-/// Bytes that the library allocated, such as a plan.
-class TRT_API IHostMemory {
-public:
-  virtual ~IHostMemory() = default;
-  virtual void *data() const noexcept = 0;
-  virtual size_t size() const noexcept = 0;
-};
 
 /// The cost of one launch or copy.
 struct LayerProfile {
@@ -230,9 +163,6 @@ public:
 };
 
 TRT_API IRuntime *createInferRuntime(ILogger &logger) noexcept;
-
-/// The bits in one element. Elements of 4 bits are packed two to a byte.
-TRT_API int32_t getBitWidth(DataType type) noexcept;
 
 } // namespace trt
 

@@ -3,12 +3,14 @@
 #ifndef TRT_PYTHON_BINDINGS_H
 #define TRT_PYTHON_BINDINGS_H
 
-#include "trt/Runtime.h"
+#include "trt/Types.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <cstring>
+#include <string>
 
 namespace trt::python {
 
@@ -20,6 +22,7 @@ void bindBuilder(nb::module_ &module);
 void bindMemory(nb::module_ &module);
 void bindNetwork(nb::module_ &module);
 void bindRuntime(nb::module_ &module);
+void bindTypes(nb::module_ &module);
 
 /// Addresses and streams reach Python as integers.
 template <typename Pointer = void *>
@@ -48,6 +51,58 @@ public:
 private:
   Py_buffer view;
 };
+
+/// Runs a callback, whose exceptions must not cross the library's frames.
+/// Python prints them as it does those of a destructor.
+template <typename Body>
+auto callPython(const char *name, Body body) noexcept {
+  nb::gil_scoped_acquire gil;
+  try {
+    return body();
+  } catch (nb::python_error &error) {
+    error.discard_as_unraisable(name);
+  } catch (const std::exception &error) {
+    PyErr_SetString(PyExc_TypeError, error.what());
+    nb::python_error().discard_as_unraisable(name);
+  }
+  return decltype(body())();
+}
+
+/// Messages quote names from files, which need not be valid UTF-8.
+inline nb::str decode(const char *text) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text, std::strlen(text), "replace"));
+}
+
+/// Gives a class with `nb::dynamic_attr` the property `name`, for a callback.
+/// The object stays in an attribute, where the garbage collector sees it.
+template <typename Callback, typename Class, typename Setter>
+void bindCallback(Class &type, const char *name, Setter set, const char *doc) {
+  using Self = nb::pointer_and_handle<typename Class::Type>;
+  std::string slot = std::string("_") + name;
+  type.def_prop_rw(
+      name,
+      [slot](nb::handle self) {
+        return nb::getattr(self, slot.c_str(), nb::none());
+      },
+      [slot, set](Self self, Callback *callback) {
+        (self.p->*set)(callback);
+        self.h.attr(slot.c_str()) = nb::cast(callback, nb::rv_policy::none);
+      },
+      nb::for_setter(nb::arg().none()), doc);
+}
+
+/// Gives a class the property `error_recorder`. The library's counts keep a
+/// recorder alive.
+template <typename Class>
+Class withErrorRecorder(Class type) {
+  type.def_prop_rw("error_recorder", &Class::Type::getErrorRecorder,
+                   &Class::Type::setErrorRecorder,
+                   nb::for_setter(nb::arg().none()),
+                   nb::for_getter(nb::rv_policy::reference),
+                   "Receives errors in place of the logger.");
+  return type;
+}
 
 /// Accepts `with`, which TensorRT's clients use on objects that they go on
 /// using after the block. So leaving it does nothing.

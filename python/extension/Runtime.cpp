@@ -1,5 +1,6 @@
 //===- Runtime.cpp - Bindings of Runtime.h --------------------------------===//
 
+#include "trt/Runtime.h"
 #include "Bindings.h"
 
 #include <nanobind/stl/optional.h>
@@ -7,45 +8,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/trampoline.h>
 
-#include <cstring>
-
 using namespace trt;
 using namespace trt::python;
 using namespace nb::literals;
 
-/// Runs a callback, whose exceptions must not cross the library's frames.
-/// Python prints them as it does those of a destructor.
-template <typename Body>
-static auto callPython(const char *name, Body body) noexcept {
-  nb::gil_scoped_acquire gil;
-  try {
-    return body();
-  } catch (nb::python_error &error) {
-    error.discard_as_unraisable(name);
-  } catch (const std::exception &error) {
-    PyErr_SetString(PyExc_TypeError, error.what());
-    nb::python_error().discard_as_unraisable(name);
-  }
-  return decltype(body())();
-}
-
-/// Messages quote names from files, which need not be valid UTF-8.
-static nb::str decode(const char *text) {
-  return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(text, std::strlen(text), "replace"));
-}
-
 namespace {
-
-struct PythonLogger : ILogger {
-  NB_TRAMPOLINE(ILogger);
-
-  void log(Severity severity, const char *message) noexcept override {
-    callPython("ILogger.log", [&] {
-      nb_trampoline.base().attr("log")(severity, decode(message));
-    });
-  }
-};
 
 struct PythonProfiler : IProfiler {
   NB_TRAMPOLINE(IProfiler);
@@ -88,52 +55,7 @@ struct PythonAllocator : IOutputAllocator {
 
 } // namespace
 
-static void bindEnums(nb::module_ &module) {
-  nb::enum_<DataType>(module, "DataType", nb::is_arithmetic())
-      .value("FLOAT", DataType::kFLOAT)
-      .value("HALF", DataType::kHALF)
-      .value("INT8", DataType::kINT8)
-      .value("INT32", DataType::kINT32)
-      .value("BOOL", DataType::kBOOL)
-      .value("UINT8", DataType::kUINT8)
-      .value("FP8", DataType::kFP8)
-      .value("BF16", DataType::kBF16)
-      .value("INT64", DataType::kINT64)
-      .value("INT4", DataType::kINT4)
-      .value("DOUBLE", DataType::kDOUBLE)
-      .value("INT16", DataType::kINT16)
-      .value("UINT16", DataType::kUINT16)
-      .value("UINT32", DataType::kUINT32)
-      .value("UINT64", DataType::kUINT64)
-      .value("UINT4", DataType::kUINT4)
-      .value("FP8E5M2", DataType::kFP8E5M2)
-      .value("FP8E4M3FNUZ", DataType::kFP8E4M3FNUZ)
-      .value("FP8E5M2FNUZ", DataType::kFP8E5M2FNUZ)
-      .value("FP4", DataType::kFP4)
-      .value("INT2", DataType::kINT2)
-      .value("UINT2", DataType::kUINT2)
-      .def_prop_ro("itemsize",
-                   [](DataType type) { return (getBitWidth(type) + 7) / 8; });
-
-  nb::enum_<TensorIOMode>(module, "TensorIOMode", nb::is_arithmetic())
-      .value("NONE", TensorIOMode::kNONE)
-      .value("INPUT", TensorIOMode::kINPUT)
-      .value("OUTPUT", TensorIOMode::kOUTPUT);
-}
-
 static void bindCallbacks(nb::module_ &module) {
-  using Severity = ILogger::Severity;
-  auto logger = withContextManager(nb::class_<ILogger, PythonLogger>(
-      module, "ILogger", "A subclass defines log(severity, message)."));
-  logger.def(nb::init<>());
-  nb::enum_<Severity>(logger, "Severity", nb::is_arithmetic())
-      .value("INTERNAL_ERROR", Severity::kINTERNAL_ERROR)
-      .value("ERROR", Severity::kERROR)
-      .value("WARNING", Severity::kWARNING)
-      .value("INFO", Severity::kINFO)
-      .value("VERBOSE", Severity::kVERBOSE)
-      .export_values();
-
   nb::class_<IProfiler, PythonProfiler>(
       module, "IProfiler", "A subclass defines report_layer_time(name, ms).")
       .def(nb::init<>());
@@ -143,21 +65,6 @@ static void bindCallbacks(nb::module_ &module) {
       "A subclass defines reallocate_output(name, memory, size, alignment), "
       "and may define notify_shape(name, shape).")
       .def(nb::init<>());
-}
-
-static void bindHostMemory(nb::module_ &module) {
-  auto getBuffer = [](PyObject *self, Py_buffer *view, int flags) {
-    const IHostMemory &memory = *nb::inst_ptr<IHostMemory>(self);
-    return PyBuffer_FillInfo(view, self, memory.data(), memory.size(),
-                             /*readonly=*/1, flags);
-  };
-  static const PyType_Slot slots[] = {
-      {Py_bf_getbuffer, reinterpret_cast<void *>(+getBuffer)}, {0, nullptr}};
-  withContextManager(nb::class_<IHostMemory>(module, "IHostMemory",
-                                             nb::type_slots(slots),
-                                             "Bytes, by the buffer protocol."))
-      .def_prop_ro("nbytes", &IHostMemory::size)
-      .def("__len__", &IHostMemory::size);
 }
 
 static void bindContext(nb::module_ &module) {
@@ -303,9 +210,8 @@ static void bindPlanInspector(nb::module_ &module) {
 }
 
 void python::bindRuntime(nb::module_ &module) {
-  bindEnums(module);
+  bindTypes(module);
   bindCallbacks(module);
-  bindHostMemory(module);
   bindContext(module);
   bindEngine(module);
   bindPlanInspector(module);

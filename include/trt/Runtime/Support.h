@@ -7,13 +7,15 @@
 #ifndef TRT_RUNTIME_SUPPORT_H
 #define TRT_RUNTIME_SUPPORT_H
 
-#include "trt/Runtime.h"
+#include "trt/Types.h"
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace trt::runtime {
@@ -45,6 +47,49 @@ Result guard(ILogger &logger, Body body,
   }
   return failure;
 }
+
+/// As `guard`, for a body that returns nothing.
+template <typename Body>
+bool succeeds(ILogger &logger, Body body) noexcept {
+  return guard(logger, [&] {
+    body();
+    return true;
+  });
+}
+
+/// The logger of one API object, whose errors go to its recorder if it has one.
+/// A copy, for an object that this one creates, starts with the same recorder.
+class Reporter final : public ILogger {
+public:
+  explicit Reporter(ILogger &logger) : logger(logger) {}
+  Reporter(const Reporter &other) : logger(other.logger) {
+    setRecorder(other.recorder);
+  }
+  Reporter &operator=(const Reporter &) = delete;
+  ~Reporter() override { setRecorder(nullptr); }
+
+  ILogger &getLogger() const { return logger; }
+  IErrorRecorder *getRecorder() const { return recorder; }
+  void setRecorder(IErrorRecorder *next) {
+    if (next)
+      next->incRefCount();
+    if (IErrorRecorder *previous = std::exchange(recorder, next))
+      previous->decRefCount();
+  }
+
+  void log(Severity severity, const char *message) noexcept override {
+    if (!recorder || severity > Severity::kERROR)
+      return logger.log(severity, message);
+    recorder->reportError(severity == Severity::kERROR
+                              ? ErrorCode::kUNSPECIFIED_ERROR
+                              : ErrorCode::kINTERNAL_ERROR,
+                          message);
+  }
+
+private:
+  ILogger &logger;
+  IErrorRecorder *recorder = nullptr;
+};
 
 using Shape = std::vector<int64_t>;
 
@@ -80,6 +125,31 @@ inline int64_t getByteSize(DataType type, std::span<const int64_t> shape) {
     if (size < 0 || __builtin_mul_overflow(bits, size, &bits))
       fail("no tensor can have the shape ", toString(shape));
   return bits / 8 + (bits % 8 != 0);
+}
+
+/// Where a format other than kLINEAR keeps the channels.
+struct ChannelLayout {
+  /// The axes that follow the channels in the tensor's shape.
+  int32_t spatialRank;
+  /// The channels are padded to a multiple of this.
+  int32_t components;
+  /// [..][H][W][C] if so, and else [..][C / components][H][W][components].
+  bool isChannelsLast;
+};
+
+/// None for kLINEAR, and for the formats of the DLA, which no plan has.
+inline std::optional<ChannelLayout> getChannelLayout(TensorFormat format) {
+  using enum TensorFormat;
+  constexpr std::pair<TensorFormat, ChannelLayout> kLayouts[] = {
+      {kCHW2, {2, 2, false}},    {kCHW4, {2, 4, false}},
+      {kCHW16, {2, 16, false}},  {kCHW32, {2, 32, false}},
+      {kCDHW32, {3, 32, false}}, {kHWC, {2, 1, true}},
+      {kHWC8, {2, 8, true}},     {kHWC16, {2, 16, true}},
+      {kDHWC, {3, 1, true}},     {kDHWC8, {3, 8, true}}};
+  for (auto [key, layout] : kLayouts)
+    if (key == format)
+      return layout;
+  return std::nullopt;
 }
 
 } // namespace trt::runtime
