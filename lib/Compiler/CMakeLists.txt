@@ -1,11 +1,17 @@
 trt_add_library(TRTCompiler
   Builder.cpp
+  BuilderConfig.cpp
+  BuilderFlags.cpp
   Compile.cpp
   Diagnostics.cpp
+  Generate.cpp
   HostDevice.cpp
   Network.cpp
+  OptimizationProfile.cpp
   Parser.cpp
   Pipelines.cpp
+  ShapeInputs.cpp
+  TimingCache.cpp
   Tuner.cpp
   Weights.cpp
   LINK TRTImportONNX TRTTransforms TRTConversion TRTTarget MLIRParser

@@ -1,6 +1,8 @@
 //===- Compile.cpp - From a network to a plan -----------------------------===//
 
 #include "trt/Compiler/Compile.h"
+#include "Generate.h"
+#include "ShapeInputs.h"
 #include "Tuner.h"
 #include "Weights.h"
 #include "trt/Compiler/Pipelines.h"
@@ -36,21 +38,19 @@ static FailureOr<func::FuncOp> getNetwork(ModuleOp module) {
 /// Adds the program for `target` to `writer`, which borrows its `weights`.
 static LogicalResult compileTarget(ModuleOp module, StringRef target,
                                    const BuildOptions &options,
-                                   PlanWriter &writer, WeightBuffers &weights) {
-  if (failed(run(module, [&](OpPassManager &pm) {
-        buildFusePipeline(pm, target, options.tf32);
-      })))
+                                   const Phase &parent, PlanWriter &writer,
+                                   WeightBuffers &weights) {
+  Phase phase(parent, "Compiling for " + target, 4);
+  if (failed(run(module,
+                 [&](OpPassManager &pm) {
+                   buildFusePipeline(pm, target, options.tf32);
+                 })) ||
+      failed(phase.step()))
     return failure();
-  if (options.timedCandidates > 1 && kernel::isForGPU(module) &&
-      failed(tuneSchedules(module, options.timedCandidates)))
+  if (failed(tuneSchedules(module, options, phase)) || failed(phase.step()))
     return failure();
-  if (failed(run(module, [&](OpPassManager &pm) {
-        buildLowerPipeline(pm);
-        buildSchedulePipeline(pm);
-      })))
-    return failure();
-  FailureOr<CompiledKernels> kernels = compileKernels(module);
-  if (failed(kernels))
+  FailureOr<CompiledKernels> kernels = generateKernels(module, options, phase);
+  if (failed(kernels) || failed(phase.step()))
     return failure();
 
   SmallVector<uint32_t> blobs;
@@ -64,28 +64,41 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
       weights.push_back(std::move(output));
     }
   }
-  return writer.addProgram(module.lookupSymbol<plan::ProgramOp>("main"),
-                           *kernels, blobs);
+  if (failed(writer.addProgram(module.lookupSymbol<plan::ProgramOp>("main"),
+                               *kernels, blobs)))
+    return failure();
+  return phase.step();
+}
+
+LogicalResult specialize(ModuleOp network, const BuildOptions &options) {
+  if (failed(verify(network)))
+    return failure();
+  FailureOr<func::FuncOp> function = getNetwork(network);
+  return failure(failed(function) ||
+                 failed(specializeShapes(*function, options.profiles)) ||
+                 failed(bindShapeInputs(*function, options.profiles)));
 }
 
 std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
                                             const BuildOptions &options) {
-  if (failed(verify(network)))
-    return nullptr;
+  Phase phase(network.getContext(), options.monitor, "Building the plan",
+              1 + options.targets.size());
   OwningOpRef<ModuleOp> simplified = network.clone();
-  FailureOr<func::FuncOp> function = getNetwork(*simplified);
-  if (failed(function) ||
-      failed(specializeShapes(*function, options.profiles)) ||
-      failed(run(*simplified, [&](OpPassManager &pm) {
-        buildSimplifyPipeline(pm, options.precision);
-      })))
+  if (failed(specialize(*simplified, options)) ||
+      failed(run(*simplified,
+                 [&](OpPassManager &pm) {
+                   buildSimplifyPipeline(pm, options.precision);
+                 })) ||
+      failed(phase.step()))
     return nullptr;
 
   PlanWriter writer(options.profiles);
   WeightBuffers weights;
   for (const std::string &target : options.targets)
     if (OwningOpRef<ModuleOp> module = simplified->clone();
-        failed(compileTarget(*module, target, options, writer, weights)))
+        failed(
+            compileTarget(*module, target, options, phase, writer, weights)) ||
+        failed(phase.step()))
       return nullptr;
   std::unique_ptr<::trt::IHostMemory> file = writer.write();
   if (!file)

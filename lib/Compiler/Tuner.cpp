@@ -6,8 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Tuner.h"
+#include "Generate.h"
 #include "LoadedPlan.h"
-#include "trt/Compiler/Pipelines.h"
+#include "TimingCache.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Runtime/Device.h"
 #include "trt/Runtime/Support.h"
@@ -15,7 +16,7 @@
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"
 
-#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <random>
@@ -40,58 +41,76 @@ int64_t estimateBytes(Value tensor, Operation *scope) {
   return estimate(kernel::getBytes(tensor), scope);
 }
 
-/// Whether the optimum gives a value to each symbol that `fusion` uses.
-bool hasKnownShapes(kernel::FusionOp fusion, DictionaryAttr optimum) {
-  bool isKnown = true;
-  auto check = [&](const Dim &dim) {
-    dim.walkSymbols([&](const Atom &symbol) {
-      isKnown &= symbol.name.starts_with('$') ||
-                 (optimum && optimum.contains(symbol.name));
+/// The symbols that `fusion` uses, but for loop indices.
+Dims getSymbols(kernel::FusionOp fusion) {
+  Dims symbols;
+  auto add = [&](const Dim &dim) {
+    dim.walkSymbols([&](const Atom &atom) {
+      Dim symbol = Dim::symbol(atom.name, atom.range);
+      if (!atom.name.starts_with('$') && !llvm::is_contained(symbols, symbol))
+        symbols.push_back(symbol);
     });
   };
   AttrTypeWalker walker;
-  walker.addWalk([&](DimAttr dim) { check(dim.getValue()); });
+  walker.addWalk([&](DimAttr dim) { add(dim.getValue()); });
   walker.addWalk(
-      [&](ShapeAttr shape) { llvm::for_each(shape.getDims(), check); });
+      [&](ShapeAttr shape) { llvm::for_each(shape.getDims(), add); });
   fusion->walk([&](Operation *op) {
     walker.walk(op->getAttrDictionary());
     for (Type type :
          llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
       walker.walk(type);
   });
-  return isKnown;
+  return symbols;
 }
 
-SmallVector<Trial> collectTrials(func::FuncOp network, size_t count) {
+/// What the timing cache knows `fusion` by: its target, its ops and its sizes,
+/// but not its place in the network. None if the optimum leaves a size open.
+std::optional<std::string> getKey(kernel::FusionOp fusion,
+                                  DictionaryAttr optimum) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  for (const Dim &symbol : getSymbols(fusion)) {
+    Attribute value = optimum ? optimum.get(symbol.getSymbol()->name) : nullptr;
+    if (!value || symbol.getRange().min < 0)
+      return std::nullopt;
+    os << value << ", ";
+  }
+  OwningOpRef<kernel::FusionOp> alone = fusion.clone();
+  (*alone)->setOperands({});
+  (*alone)->removeAttr(kernel::kBackwardsAttr);
+  alone->removeScheduleAttr();
+  alone->print(os, OpPrintingFlags().useLocalScope().printGenericOpForm());
+  return hashParts({kernel::getTarget(fusion), text});
+}
+
+SmallVector<Trial> collectTrials(func::FuncOp network) {
   auto optimum = network->getAttrOfType<DictionaryAttr>(kOptimumAttr);
   SmallVector<Trial> trials;
   llvm::StringMap<size_t> positions;
   network.walk([&](kernel::FusionOp fusion) {
     SmallVector<Attribute> candidates = getCandidateSchedules(fusion);
-    candidates.truncate(std::min(count, candidates.size()));
-    if (candidates.size() < 2 || !hasKnownShapes(fusion, optimum))
+    std::optional<std::string> key =
+        candidates.size() > 1 ? getKey(fusion, optimum) : std::nullopt;
+    if (!key)
       return;
-    std::string text;
-    llvm::raw_string_ostream os(text);
-    OwningOpRef<kernel::FusionOp> alone = fusion.clone();
-    (*alone)->setOperands({});
-    (*alone)->removeAttr(kernel::kBackwardsAttr);
-    alone->print(os, OpPrintingFlags().useLocalScope().printGenericOpForm());
-    llvm::interleaveComma(candidates, os << optimum);
-    std::string key = "schedule_" + hashParts({text});
-    auto [position, isNew] = positions.try_emplace(key, trials.size());
+    auto [position, isNew] = positions.try_emplace(*key, trials.size());
     if (isNew)
-      trials.push_back({{}, candidates, key});
+      trials.push_back({{}, candidates, *key});
     trials[position->second].fusions.push_back(fusion);
   });
   return trials;
 }
 
-bool chooseFromCache(const Trial &trial) {
-  std::optional<std::string> chosen = readFromCache(trial.key);
+/// Succeeds if `cache` has the fastest of at least `count` candidates.
+bool chooseFromCache(const Trial &trial, const TimingCache &cache,
+                     size_t count) {
+  std::optional<TimingCache::Entry> entry = cache.lookup(trial.key);
+  if (!entry || entry->candidates < std::min(count, trial.candidates.size()))
+    return false;
   const Attribute *match =
       llvm::find_if(trial.candidates, [&](Attribute candidate) {
-        return kernel::describeSchedule(candidate) == chosen;
+        return kernel::describeSchedule(candidate) == entry->schedule;
       });
   if (match != trial.candidates.end())
     trial.choose(*match);
@@ -141,14 +160,18 @@ void maskBias(ImplicitLocOpBuilder &b, kernel::FusionOp fusion,
                          after);
 }
 
-/// A network with the inputs of `network`, which bind its symbols, and one more
-/// for each operand of a trial that is not weights. Its outputs are how far
-/// each candidate's first result is from that of the first candidate.
+/// A network with an input to bind each symbol, and one for each operand of a
+/// trial that is not weights. Its outputs are how far each candidate's first
+/// result is from that of the first candidate.
 func::FuncOp buildTrialNetwork(ModuleOp module, func::FuncOp network,
                                ArrayRef<Trial> trials) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+  SetVector<Type> binders;
+  for (const Trial &trial : trials)
+    for (const Dim &symbol : getSymbols(trial.fusions.front()))
+      binders.insert(getTensorType(symbol, b.getI8Type()));
   auto function = func::FuncOp::create(
-      b, "main", b.getFunctionType(network.getArgumentTypes(), {}));
+      b, "main", b.getFunctionType(binders.getArrayRef(), {}));
   if (Attribute optimum = network->getAttr(kOptimumAttr))
     function->setAttr(kOptimumAttr, optimum);
   b.setInsertionPointToEnd(function.addEntryBlock());
@@ -200,12 +223,19 @@ std::vector<uint16_t> makeNoise(int64_t bytes) {
 struct Measurements : ::trt::IProfiler {
   void reportLayerTime(const char *name, float time) noexcept override {
     if (name == kCandidate)
-      milliseconds.push_back(time);
+      milliseconds[reports++ % milliseconds.size()] += time / iterations;
   }
+  size_t iterations, reports = 0;
   std::vector<float> milliseconds, distances;
 };
 
-FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials) {
+constexpr StringLiteral kNeedsGpu =
+    "optimization levels 4 and 5 time kernels on the GPU: ";
+
+FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials,
+                                const BuildOptions &options,
+                                const Phase &parent) {
+  Phase phase(parent, "Tuning schedules", 1 + options.tuning.iterations);
   Location location = network.getLoc();
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
   (*module)->setAttr(
@@ -231,10 +261,10 @@ FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials) {
   PassManager pm(network.getContext());
   pm.addNestedPass<func::FuncOp>(createFusePass());
   pm.addNestedPass<func::FuncOp>(createChooseSchedulesPass());
-  buildLowerPipeline(pm);
-  buildSchedulePipeline(pm);
   FailureOr<CompiledKernels> kernels = failure();
-  if (failed(pm.run(*module)) || failed(kernels = compileKernels(*module)))
+  if (failed(pm.run(*module)) ||
+      failed(kernels = generateKernels(*module, options, phase)) ||
+      failed(phase.step()))
     return failure();
   std::vector<uint16_t> noise = makeNoise(std::max(weightBytes, mostBytes));
   PlanWriter writer;
@@ -267,35 +297,66 @@ FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials) {
                          i * sizeof(outputs[0]));
 
     Measurements measured;
+    measured.iterations = options.tuning.iterations;
+    measured.milliseconds.resize(count);
     plan.context->setProfiler(&measured);
-    if (plan.context->executeV2(bindings.data())) {
-      device->download(outputs.data(), buffer.getAddress(), buffer.getSize(),
-                       nullptr);
-      for (const auto &output : outputs)
-        measured.distances.push_back(output[0]);
-      return measured;
+    for (size_t i = 0; i < measured.iterations; ++i) {
+      if (!plan.context->executeV2(bindings.data()))
+        throw std::runtime_error(plan.errors);
+      if (failed(phase.step()))
+        return failure();
     }
+    if (measured.reports != count * measured.iterations)
+      throw std::runtime_error("the profiler has skipped a candidate");
+    device->download(outputs.data(), buffer.getAddress(), buffer.getSize(),
+                     nullptr);
+    for (const auto &output : outputs)
+      measured.distances.push_back(output[0]);
+    return measured;
   } catch (const std::exception &error) {
-    plan.errors = error.what();
+    return emitError(location, kNeedsGpu) << error.what();
   }
-  return emitError(location,
-                   "optimization levels 4 and 5 time kernels on the GPU: ")
-         << plan.errors;
 }
 
 } // namespace
 
-LogicalResult tuneSchedules(ModuleOp module, size_t count) {
-  auto network = module.lookupSymbol<func::FuncOp>("main");
-  SmallVector<Trial> trials = collectTrials(network, count);
-  llvm::erase_if(trials, chooseFromCache);
-  if (trials.empty())
+LogicalResult tuneSchedules(ModuleOp module, const BuildOptions &options,
+                            const Phase &parent) {
+  TimingCache *cache = options.tuning.cache;
+  size_t count = options.tuning.candidates;
+  if (!kernel::isForGPU(module) || (count < 2 && !cache))
     return success();
-  FailureOr<Measurements> measured = measure(network, trials);
+  auto network = module.lookupSymbol<func::FuncOp>("main");
+  SmallVector<Trial> trials = collectTrials(network);
+  if (cache)
+    llvm::erase_if(trials, [&](const Trial &trial) {
+      return chooseFromCache(trial, *cache, count);
+    });
+  if (count < 2 || trials.empty())
+    return success();
+  for (Trial &trial : trials)
+    trial.candidates.truncate(std::min(count, trial.candidates.size()));
+
+  if (options.tuning.failsOnMiss) {
+    for (const Trial &trial : trials) {
+      InFlightDiagnostic error = emitError(trial.fusions.front()->getLoc());
+      error << "the timing cache lacks fusion " << trial.key
+            << ", whose candidates are:";
+      for (Attribute candidate : trial.candidates)
+        error << "\n  " << kernel::describeSchedule(candidate);
+    }
+    return failure();
+  }
+
+  std::string gpu;
+  try {
+    gpu = ::trt::runtime::getGpuTarget();
+  } catch (const std::exception &error) {
+    return emitError(network.getLoc(), kNeedsGpu) << error.what();
+  }
+  FailureOr<Measurements> measured = measure(network, trials, options, parent);
   if (failed(measured))
     return failure();
-  if (measured->milliseconds.size() != measured->distances.size())
-    return emitError(module.getLoc(), "the profiler has skipped a candidate");
 
   size_t first = 0;
   for (const Trial &trial : trials) {
@@ -310,10 +371,14 @@ LogicalResult tuneSchedules(ModuleOp module, size_t count) {
         return emitError(trial.fusions.front()->getLoc(), "the schedules ")
                << trial.candidates.front() << " and " << candidate
                << " give different results, which is a bug in trt";
-    Attribute fastest =
-        trial.candidates[llvm::min_element(times) - times.begin()];
+    const float *least = llvm::min_element(times);
+    Attribute fastest = trial.candidates[least - times.begin()];
     trial.choose(fastest);
-    writeToCache(trial.key, kernel::describeSchedule(fastest));
+    if (cache)
+      cache->set(trial.key,
+                 {times.size(), uint64_t(*least * 1e6),
+                  kernel::describeSchedule(fastest)},
+                 gpu);
     InFlightDiagnostic remark =
         emitRemark(trial.fusions.front()->getLoc(), "timed");
     for (auto [candidate, time] : llvm::zip(trial.candidates, times))

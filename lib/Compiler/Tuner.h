@@ -3,14 +3,18 @@
 #ifndef TRT_LIB_COMPILER_TUNER_H
 #define TRT_LIB_COMPILER_TUNER_H
 
+#include "Phase.h"
+#include "trt/Compiler/BuildOptions.h"
+
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::trt {
 
-/// Times the `count` most promising schedules of each distinct fusion in a
-/// fused module on the GPU, and gives it the fastest. Choices are kept in the
-/// cache on disk, so only the first build that meets a fusion needs the GPU.
-LogicalResult tuneSchedules(ModuleOp module, size_t count);
+/// Gives each fusion in a fused module its schedule from the timing cache. If
+/// the options ask for more candidates than the cache has seen, this times them
+/// on the GPU, takes the fastest and adds it to the cache.
+LogicalResult tuneSchedules(ModuleOp module, const BuildOptions &options,
+                            const Phase &parent);
 
 } // namespace mlir::trt
 

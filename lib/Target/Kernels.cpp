@@ -5,7 +5,6 @@
 #include "trt/Dialect/Kernel/Kernel.h"
 #include "trt/Target/DiskCache.h"
 
-#include "mlir/IR/Threading.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -17,6 +16,7 @@
 #include "llvm/Support/Process.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -145,8 +145,8 @@ static Error dump(const Twine &name, StringRef content) {
 }
 
 /// `toolkit` is null for the host.
-static Expected<CompiledKernel> compileKernel(ModuleOp kernel,
-                                              const Toolkit *toolkit) {
+static Expected<CompiledKernel>
+compileKernel(ModuleOp kernel, const Toolkit *toolkit, bool usesCache) {
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
       translateModuleToLLVMIR(kernel, context);
@@ -161,13 +161,13 @@ static Expected<CompiledKernel> compileKernel(ModuleOp kernel,
   std::string name =
       (kernel.getName()->rsplit('_').first + "_" + key.substr(0, 16)).str();
 
-  bool isDumping = llvm::sys::Process::GetEnv("TRT_DUMP_DIR").has_value();
+  bool readsCache = usesCache && !llvm::sys::Process::GetEnv("TRT_DUMP_DIR");
   bool isPortable = toolkit && !kernel::isForHopper(kernel);
   std::string code, ptx, ptxKey = name + key + ".ptx";
   if (isPortable)
     ptx = readFromCache(ptxKey).value_or("");
   if (std::optional<std::string> cached = readFromCache(name + key);
-      cached && !isDumping && (!isPortable || !ptx.empty())) {
+      cached && readsCache && (!isPortable || !ptx.empty())) {
     code = std::move(*cached);
   } else {
     module->getFunction(kernel::kEntryPoint)->setName(name);
@@ -180,20 +180,23 @@ static Expected<CompiledKernel> compileKernel(ModuleOp kernel,
         return joinErrors(std::move(error), assembly.takeError());
       if (Error error = dump(stem + ".log", assembly->notices))
         return error;
-      if (isPortable) {
+      if (isPortable)
         ptx = code;
-        writeToCache(ptxKey, ptx);
-      }
       code = std::move(assembly->cubin);
     }
     if (Error error = dump(stem + (toolkit ? ".cubin" : ".o"), code))
       return error;
-    writeToCache(name + key, code);
+    if (usesCache && isPortable)
+      writeToCache(ptxKey, ptx);
+    if (usesCache)
+      writeToCache(name + key, code);
   }
   return CompiledKernel{name, {code.begin(), code.end()}, ptx};
 }
 
-FailureOr<CompiledKernels> compileKernels(ModuleOp module) {
+FailureOr<CompiledKernels>
+compileKernels(ModuleOp module, bool usesCache,
+               function_ref<LogicalResult()> onCompiled) {
   auto kernels = llvm::to_vector(module.getOps<ModuleOp>());
   std::optional<Toolkit> toolkit;
   if (llvm::any_of(kernels, kernel::isForGPU))
@@ -201,18 +204,41 @@ FailureOr<CompiledKernels> compileKernels(ModuleOp module) {
       return emitError(UnknownLoc::get(module.getContext()),
                        toString(std::move(error)));
 
+  std::vector<CompiledKernel> results(kernels.size());
+  std::atomic<bool> isAbandoned = false;
+  // Gives what went wrong, or nothing.
+  auto compile = [&](size_t i) -> std::string {
+    if (isAbandoned)
+      return "";
+    return toString(
+        compileKernel(kernels[i],
+                      kernel::isForGPU(kernels[i]) ? &*toolkit : nullptr,
+                      usesCache)
+            .moveInto(results[i]));
+  };
+  MLIRContext *context = module.getContext();
+  SmallVector<std::shared_future<std::string>> errors;
+  for (size_t i : llvm::seq(kernels.size()))
+    errors.push_back(context->isMultithreadingEnabled()
+                         ? context->getThreadPool().async(compile, i)
+                         : std::async(std::launch::deferred, compile, i));
+
   CompiledKernels compiled;
-  for (ModuleOp kernel : kernels)
-    compiled[*kernel.getName()];
-  LogicalResult result = failableParallelForEach(
-      module.getContext(), kernels, [&](ModuleOp kernel) {
-        Error error = compileKernel(kernel, kernel::isForGPU(kernel) ? &*toolkit
-                                                                     : nullptr)
-                          .moveInto(compiled.find(*kernel.getName())->second);
-        return error ? emitError(kernel.getLoc(), toString(std::move(error)))
-                     : success();
-      });
-  if (failed(result))
+  for (auto [kernel, error, result] : llvm::zip(kernels, errors, results)) {
+    error.wait();
+    if (isAbandoned)
+      continue;
+    // A cancellation comes first, since Ctrl-C also ends ptxas.
+    if (onCompiled && failed(onCompiled())) {
+      isAbandoned = true;
+    } else if (!error.get().empty()) {
+      emitError(kernel.getLoc(), error.get());
+      isAbandoned = true;
+    } else {
+      compiled[*kernel.getName()] = std::move(result);
+    }
+  }
+  if (isAbandoned)
     return failure();
   return compiled;
 }

@@ -60,7 +60,11 @@ auto callPython(const char *name, Body body) noexcept {
   try {
     return body();
   } catch (nb::python_error &error) {
-    error.discard_as_unraisable(name);
+    // Ctrl-C is meant for the call that is under way, which hears it anew.
+    if (error.matches(PyExc_KeyboardInterrupt))
+      PyErr_SetInterrupt();
+    else
+      error.discard_as_unraisable(name);
   } catch (const std::exception &error) {
     PyErr_SetString(PyExc_TypeError, error.what());
     nb::python_error().discard_as_unraisable(name);

@@ -32,18 +32,17 @@ CASES = pytest.mark.parametrize("case", [convolution, long_sum, attention])
 
 @needs_h100
 @CASES
-def test_every_candidate_agrees(case, tmp_path, monkeypatch):
+def test_every_candidate_agrees(case, caplog):
     """The tuner fails the build if two candidates differ, so this checks dozens of schedules."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    caplog.set_level("INFO", "trt")
     model, inputs = case()
     tuned = trt.compile(model, target="sm_90", precision="fp16", optimization_level=5)
     assert_close(tuned.run(inputs)["y"], reference(model, inputs)["y"], BOUNDS["fp16"])
-    assert list(tmp_path.glob("trt/schedule_*"))
+    assert "timed" in caplog.text
 
 
 @pytest.mark.skipif(has_h100(), reason="needs a machine without a GPU")
-def test_tuning_needs_a_gpu(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+def test_tuning_needs_a_gpu():
     with pytest.raises(trt.Error, match="time kernels on the GPU"):
         trt.compile(long_sum()[0], target="sm_90", precision="fp16", optimization_level=4)
 

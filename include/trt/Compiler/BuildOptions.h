@@ -3,31 +3,55 @@
 #ifndef TRT_COMPILER_BUILDOPTIONS_H
 #define TRT_COMPILER_BUILDOPTIONS_H
 
-#include <cstdint>
-#include <map>
-#include <string>
-#include <vector>
+#include "trt/Support/Profile.h"
+
+#include <utility>
+
+namespace trt {
+class IInt8Calibrator;
+class IProgressMonitor;
+enum class DataType : int32_t;
+enum class ProfilingVerbosity : int32_t;
+} // namespace trt
 
 namespace mlir::trt {
 
-struct ShapeRange {
-  std::vector<int64_t> min, opt, max;
-};
-
-/// Shape ranges by input name. Inputs that it leaves out take any size.
-using Profile = std::map<std::string, ShapeRange>;
+class TimingCache;
 
 /// The type that an FP32 network may store and multiply in.
 enum class Precision : uint8_t { FP32, FP16, BF16 };
 
+struct TuningOptions {
+  /// How many schedules to time on the GPU for each fusion, and how often.
+  size_t candidates = 0, iterations = 1;
+  /// May be null.
+  TimingCache *cache = nullptr;
+  /// Whether to fail in place of timing what `cache` lacks.
+  bool failsOnMiss = false;
+};
+
 struct BuildOptions {
   /// "sm_90", "sm_80" and "host", in any number but none.
   std::vector<std::string> targets;
-  Precision precision = Precision::FP32;
-  bool tf32 = true;
   std::vector<Profile> profiles;
-  /// How many schedules to time on the GPU for each fusion.
-  size_t timedCandidates = 0;
+
+  Precision precision = Precision::FP32;
+  bool tf32 = true, int8 = false, fp8 = false;
+  ::trt::IInt8Calibrator *calibrator = nullptr;
+  Profile calibrationProfile;
+  /// Patterns of layers' names, and the types that those layers compute in.
+  std::vector<std::pair<std::string, ::trt::DataType>> layerPrecisions;
+  /// Whether a layer's precision that cannot be honoured fails the build.
+  bool obeyPrecisions = false;
+
+  bool refit = false, refitIndividual = false, stripPlan = false;
+  bool weightStreaming = false;
+  int32_t maxAuxStreams = -1;
+  ::trt::ProfilingVerbosity profilingVerbosity = {};
+
+  TuningOptions tuning;
+  bool usesKernelCache = true;
+  ::trt::IProgressMonitor *monitor = nullptr;
 };
 
 } // namespace mlir::trt

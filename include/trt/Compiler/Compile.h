@@ -21,6 +21,10 @@ void registerDialects(DialectRegistry &registry);
 /// Registers the project's passes and pipelines for use from text.
 void registerPasses();
 
+/// The first step of `compile`, in place: verifies `network`, and bounds its
+/// sizes by the profiles.
+LogicalResult specialize(ModuleOp network, const BuildOptions &options);
+
 /// Compiles `network`, which it leaves unchanged, to the bytes of a plan file.
 /// Reports diagnostics through the module's context and returns null on
 /// failure.

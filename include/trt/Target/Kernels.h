@@ -24,8 +24,11 @@ struct CompiledKernel {
 using CompiledKernels = llvm::StringMap<CompiledKernel>;
 
 /// Compiles the kernel modules in `module` side by side, or takes them from the
-/// cache on disk.
-FailureOr<CompiledKernels> compileKernels(ModuleOp module);
+/// cache on disk. The calling thread runs `onCompiled` once for each kernel,
+/// and gives up if that fails.
+FailureOr<CompiledKernels>
+compileKernels(ModuleOp module, bool usesCache = true,
+               function_ref<LogicalResult()> onCompiled = nullptr);
 
 /// What code for the host is compiled for.
 std::string getHostTriple();

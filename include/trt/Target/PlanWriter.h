@@ -3,9 +3,9 @@
 #ifndef TRT_TARGET_PLANWRITER_H
 #define TRT_TARGET_PLANWRITER_H
 
-#include "trt/Compiler/BuildOptions.h"
 #include "trt/Dialect/Plan/Plan.h"
 #include "trt/Runtime/PlanFile.h"
+#include "trt/Support/Profile.h"
 #include "trt/Target/Kernels.h"
 
 namespace mlir::trt {

@@ -3,8 +3,8 @@
 #ifndef TRT_TRANSFORMS_PASSES_H
 #define TRT_TRANSFORMS_PASSES_H
 
-#include "trt/Compiler/BuildOptions.h"
 #include "trt/Dialect/Kernel/Kernel.h"
+#include "trt/Support/Profile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/Pass.h"
