@@ -30,4 +30,11 @@ if(SKBUILD)
   install(DIRECTORY trt/ DESTINATION . USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
   install(FILES ${package}/_trt.pyi DESTINATION .)
   install(TARGETS _trt LIBRARY DESTINATION .)
+else()
+  # What pip would write, by which torch.compile finds the backend.
+  set(metadata ${CMAKE_CURRENT_BINARY_DIR}/trt_mlir-${PROJECT_VERSION}.dist-info)
+  file(CONFIGURE OUTPUT ${metadata}/METADATA
+    CONTENT "Metadata-Version: 2.1\nName: trt-mlir\nVersion: ${PROJECT_VERSION}\n")
+  file(CONFIGURE OUTPUT ${metadata}/entry_points.txt
+    CONTENT "[torch_dynamo_backends]\ntrt = trt._dynamo:backend\n")
 endif()

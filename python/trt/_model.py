@@ -2,16 +2,15 @@
 
 import os
 import threading
-import uuid
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from numpy.typing import NDArray
 
-from . import _arrays
+from . import _arrays, _files
 from ._errors import Error, Reporter
+from ._files import PathLike
 from ._trt import (
     Builder,
     BuilderFlag,
@@ -26,7 +25,6 @@ from ._trt import (
 )
 from ._types import PACKED
 
-PathLike = str | os.PathLike[str]
 ShapeRange = tuple[Sequence[int], Sequence[int], Sequence[int]]
 
 # In a plan, this sets an output apart from an input that has its name.
@@ -93,6 +91,9 @@ class _Runner(IOutputAllocator):
 
 class Model:
     """A plan, which is loaded on its device when it is first needed. Threads may share it."""
+
+    # Pickles name the class by this.
+    __module__ = "trt"
 
     def __init__(self, plan: bytes | IHostMemory, target: str | None = None) -> None:
         self._plan = plan
@@ -173,17 +174,11 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Writes the plan: the whole file or nothing."""
-        partial = Path(f"{os.fspath(path)}.{uuid.uuid4().hex[:8]}.partial")
-        try:
-            with partial.open("xb") as file:
-                try:
-                    file.write(self._plan)  # type: ignore[arg-type]
-                    file.close()
-                    partial.replace(path)
-                finally:
-                    partial.unlink(missing_ok=True)
-        except OSError as error:
-            raise Error(f"cannot write '{path}': {error.strerror}") from error
+        _files.write_atomically(path, self._plan)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles the plan alone. The copy loads it on its own device, when it first needs it."""
+        return Model, (bytes(self._plan), self._target)  # type: ignore[arg-type]
 
 
 def compile(
@@ -241,8 +236,4 @@ def compile(
 
 def load(path: PathLike, target: str | None = None) -> Model:
     """Reads and verifies a plan. `target` picks one of its programs."""
-    try:
-        plan = Path(path).read_bytes()
-    except OSError as error:
-        raise Error(f"cannot read '{path}': {error.strerror}") from error
-    return Model(plan, target)
+    return Model(_files.read(path), target)

@@ -1,5 +1,6 @@
 """trt.compile, trt.load and the Model that they return."""
 
+import pickle
 import subprocess
 import sys
 
@@ -75,3 +76,13 @@ def test_constant_output(target):
 def test_importing_does_not_load_pytorch():
     script = "import sys, trt; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_pickling(target, model, inputs):
+    compiled = trt.compile(model, target="sm_90,host", tf32=False)
+    skip_unless_runnable(target)
+    used = trt.Model(compiled._plan, target)
+    used.run(inputs)
+    copy = pickle.loads(pickle.dumps(used))
+    assert copy.target == target
+    assert_close(copy.run(inputs)["y"], reference(model, inputs)["y"])

@@ -1,0 +1,248 @@
+"""torch.compile(backend="trt"), against PyTorch's eager mode."""
+
+import copy
+import logging
+
+import pytest
+import torch
+from torch import nn
+
+import networks
+import trt
+from support import BOUNDS, assert_close, needs_h100, skip_unless_runnable
+from trt._dynamo import cache, plans
+
+
+@pytest.fixture
+def device(target):
+    skip_unless_runnable(target)
+    return "cpu" if target == "host" else "cuda"
+
+
+@pytest.fixture(autouse=True)
+def _fresh(monkeypatch, tmp_path):
+    monkeypatch.setattr(cache, "_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """Grows by one for each plan that is built."""
+    calls, build = [], plans._model.compile
+    monkeypatch.setattr(plans._model, "compile", lambda *args: calls.append(args) or build(*args))
+    return calls
+
+
+def compiled(function, dynamic=None, **options):
+    options = {"fallback": False, "tf32": False} | options
+    return torch.compile(function, backend="trt", dynamic=dynamic, options=options)
+
+
+def assert_same(actual, expected, precision="fp32"):
+    assert actual.dtype == expected.dtype
+    assert actual.device == expected.device
+    arrays = (tensor.detach().cpu().double().numpy() for tensor in (actual, expected))
+    assert_close(*arrays, BOUNDS[precision])
+
+
+def perceptron(device):
+    return nn.Sequential(nn.Linear(16, 8), nn.BatchNorm1d(8), nn.ReLU()).to(device).eval()
+
+
+def test_resnet_in_channels_last(device):
+    model, inputs = networks.make("resnet")
+    model = model.to(device, memory_format=torch.channels_last)
+    x = inputs["x"].to(device, memory_format=torch.channels_last)
+    assert_same(compiled(model)(x), model(x), "tf32")
+
+
+def test_bert_with_dynamic_shapes(device, builds):
+    model = networks.make("bert", layers=1)[0].to(device)
+    fast = compiled(model, dynamic=True)
+    for shape in ((3, 24), (2, 9), (5, 40)):
+        inputs = {name: x.to(device) for name, x in networks.tokens(*shape).items()}
+        assert_same(fast(**inputs), model(**inputs))
+    assert len(builds) == 1
+
+
+def test_sizes_outgrow_the_plan(device, builds):
+    model = perceptron(device)
+    fast = compiled(model, dynamic=True)
+    for rows in (3, 12, 2, 100, 3, 400):
+        x = torch.randn(rows, 16, device=device)
+        assert_same(fast(x), model(x))
+    assert len(builds) == 2
+
+
+def test_python_numbers(device, builds):
+    def function(x, start, scale):
+        return x[start:] * scale + start, len(x) * 2
+
+    fast, x = compiled(function, dynamic=True), torch.randn(9, 4, device=device)
+    for numbers in ((3, 0.5), (4, 0.5), (2, 0.5), (3, 1.5)):
+        (y, size), expected = fast(x, *numbers), function(x, *numbers)
+        assert_same(y, expected[0])
+        assert size == 18
+    assert len(builds) == 2
+
+
+def test_changed_weights_are_noticed(device, builds):
+    model, x = perceptron(device), torch.randn(4, 16, device=device)
+    fast = compiled(model)
+    changes = [
+        lambda: None,
+        lambda: model[0].weight.mul_(2),
+        lambda: model[0].weight.data[0].add_(1),
+        lambda: model[1].running_mean.fill_(0.5),
+        lambda: setattr(model[0].bias, "data", torch.randn_like(model[0].bias)),
+        lambda: setattr(model[0], "bias", nn.Parameter(torch.randn_like(model[0].bias))),
+        lambda: model.load_state_dict(perceptron(device).state_dict()),
+    ]
+    for count, change in enumerate(changes, 1):
+        change()
+        assert_same(fast(x), model(x))
+        # Neither reading weights nor copying them is a change.
+        copy.deepcopy(model)
+        assert_same(fast(x), model(x))
+        assert len(builds) == count
+
+
+def test_weights_that_keep_changing_become_inputs(device, builds, monkeypatch, caplog):
+    monkeypatch.setattr(plans, "_MAX_FREEZES", 2)
+    models, x = [perceptron(device) for _ in range(5)], torch.randn(4, 16, device=device)
+    fast = compiled(lambda model, x: model(x))
+    for model in models[:2] + models:
+        assert_same(fast(model, x), model(x))
+    assert len(builds) == 3
+    assert "keep changing" in caplog.text
+
+
+def test_writes_to_inputs_and_buffers(device):
+    model, x = perceptron(device), torch.randn(4, 16, device=device)
+    twin, twin_x = copy.deepcopy(model), x.clone()
+
+    def function(model, x):
+        x[1:].mul_(2)
+        model[1].running_mean.add_(x[0, :8])
+        return model(x)
+
+    fast = compiled(function)
+    for _ in range(2):
+        assert_same(fast(model, x), function(twin, twin_x))
+    assert_same(x, twin_x)
+    for actual, expected in zip(model.buffers(), twin.buffers(), strict=True):
+        assert_same(actual, expected)
+
+
+def test_outputs_keep_their_strides_and_share_memory(device):
+    def function(x):
+        y = x.exp()
+        return y, y[1:, 2], x[:, 1:], x + 1
+
+    fast = compiled(function, dynamic=True)
+    for shape in ((4, 5), (6, 3)):
+        x = torch.randn(shape, device=device).T
+        outputs, expected = fast(x), function(x)
+        for actual, wanted in zip(outputs, expected, strict=True):
+            assert_same(actual, wanted)
+            assert actual.stride() == wanted.stride()
+        assert outputs[1].data_ptr() == outputs[0][1:, 2].data_ptr()
+        assert outputs[2].data_ptr() == x[:, 1:].data_ptr()
+
+
+def test_gradients(device):
+    model, x = perceptron(device), torch.randn(4, 16, device=device, requires_grad=True)
+    leaves = x, *model.parameters()
+    with torch.enable_grad():
+        losses = (f(x).square().sum() for f in (compiled(model), model))
+        actual, expected = (torch.autograd.grad(loss, leaves) for loss in losses)
+    for pair in zip(actual, expected, strict=True):
+        assert_same(*pair)
+
+
+def test_autocast_in_inference_mode(device):
+    with torch.inference_mode(), torch.autocast(device, torch.bfloat16):
+        model, x = perceptron(device), torch.randn(4, 16, device=device)
+        assert_same(compiled(model)(x), model(x), "bf16")
+
+
+def test_cache_on_disk(builds, monkeypatch, tmp_path):
+    model, x = perceptron("cpu"), torch.randn(4, 16)
+
+    def run_afresh():
+        torch.compiler.reset()
+        assert_same(compiled(copy.deepcopy(model))(x), model(x))
+
+    run_afresh()
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.onnx, "export", None)
+        run_afresh()
+        assert len(builds) == 1
+        model[0].bias.add_(1)
+        run_afresh()
+        assert len(builds) == 2
+
+    for entry in (tmp_path / "cache").iterdir():
+        entry.write_bytes(entry.read_bytes()[:-1])
+    run_afresh()
+    assert len(builds) == 3
+
+
+def test_cache_drops_what_has_gone_unused(monkeypatch, tmp_path):
+    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
+    for age, name in enumerate("ab"):
+        cache.write(name, bytes(1000))
+        cache.os.utime(tmp_path / "cache" / name, (age, age))
+    cache.read("a")
+    cache.write("c", bytes(1000))
+    assert [name for name in "abc" if cache.read(name)] == ["a", "c"]
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda x: torch.linalg.matrix_exp(x), "matrix_exp"),
+        (lambda x: x + torch.rand_like(x), "random numbers"),
+        (lambda x: nn.functional.batch_norm(x, x[0] * 0, x[1].abs(), training=True), "training"),
+    ],
+)
+def test_pytorch_runs_what_a_plan_cannot(function, reason, caplog):
+    x = torch.randn(8, 8)
+    with pytest.raises(trt.Error, match=reason):
+        compiled(function)(x)
+    with caplog.at_level(logging.WARNING, "trt"):
+        torch.manual_seed(1)
+        y = compiled(function, fallback=True)(x)
+    torch.manual_seed(1)
+    assert_same(y, function(x))
+    assert reason in caplog.text
+
+
+def test_unknown_option():
+    with pytest.raises(Exception, match=r"expected options among .* got \['fp16'\]"):
+        compiled(lambda x: x + 1, fp16=True)(torch.ones(2))
+
+
+@needs_h100
+def test_current_stream_and_capture_beside_triton():
+    model, source = perceptron("cuda"), torch.randn(4, 16, device="cuda")
+    fast, x = compiled(model), torch.zeros_like(source)
+    assert_same(torch.compile(lambda x: x.exp() + 1)(source), source.exp() + 1)
+    fast(x)
+    torch.cuda.synchronize()
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(50_000_000)
+        y = fast(x.copy_(source)).clone()
+    torch.cuda.synchronize()
+    assert_same(y, model(source))
+
+    with torch.cuda.graph(graph, stream=stream):
+        y = fast(x)
+    x.normal_()
+    graph.replay()
+    assert_same(y, model(x))
