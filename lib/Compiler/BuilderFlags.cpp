@@ -43,17 +43,11 @@ constexpr Exception kExceptions[] = {
      "inputs and outputs are converted where a kernel needs it"},
     {kMONITOR_MEMORY, "MONITOR_MEMORY", Ignored,
      "a build does not track its memory"},
-    {kOBEY_PRECISION_CONSTRAINTS, "OBEY_PRECISION_CONSTRAINTS", Ignored,
-     "layers have no precisions of their own"},
-    {kPREFER_PRECISION_CONSTRAINTS, "PREFER_PRECISION_CONSTRAINTS", Ignored,
-     "layers have no precisions of their own"},
 
     {kSAFETY_SCOPE, "SAFETY_SCOPE", Refused, "trt is not certified for safety"},
     {kSTRICT_NANS, "STRICT_NANS", Refused, "padded products can spread a NaN"},
     {kDISTRIBUTIVE_INDEPENDENCE, "DISTRIBUTIVE_INDEPENDENCE", Refused,
      "schedules do not promise equal bits for equal rows"},
-    {kINT8, "INT8", Refused, "the builder does not quantize"},
-    {kFP8, "FP8", Refused, "the builder does not quantize"},
 
     {kREFIT, "REFIT", Refused, "plans cannot be refitted"},
     {kREFIT_IDENTICAL, "REFIT_IDENTICAL", Refused, "plans cannot be refitted"},

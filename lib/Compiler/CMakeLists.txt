@@ -2,14 +2,17 @@ trt_add_library(TRTCompiler
   Builder.cpp
   BuilderConfig.cpp
   BuilderFlags.cpp
+  Calibration.cpp
   Compile.cpp
   Diagnostics.cpp
   Generate.cpp
+  Histogram.cpp
   HostDevice.cpp
   Network.cpp
   OptimizationProfile.cpp
   Parser.cpp
   Pipelines.cpp
+  PrecisionOptions.cpp
   ShapeInputs.cpp
   TimingCache.cpp
   Tuner.cpp

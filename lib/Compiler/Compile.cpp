@@ -2,6 +2,7 @@
 
 #include "trt/Compiler/Compile.h"
 #include "Generate.h"
+#include "PrecisionOptions.h"
 #include "ShapeInputs.h"
 #include "Tuner.h"
 #include "Weights.h"
@@ -20,6 +21,8 @@ static LogicalResult run(ModuleOp module,
 }
 
 static FailureOr<func::FuncOp> getNetwork(ModuleOp module) {
+  if (failed(verify(module)))
+    return failure();
   auto functions = module.getOps<func::FuncOp>();
   if (!llvm::hasSingleElement(*module.getBody()) || functions.empty() ||
       !(*functions.begin()).getBody().hasOneBlock())
@@ -71,8 +74,6 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
 }
 
 LogicalResult specialize(ModuleOp network, const BuildOptions &options) {
-  if (failed(verify(network)))
-    return failure();
   FailureOr<func::FuncOp> function = getNetwork(network);
   return failure(failed(function) ||
                  failed(specializeShapes(*function, options.profiles)) ||
@@ -84,7 +85,9 @@ std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
   Phase phase(network.getContext(), options.monitor, "Building the plan",
               1 + options.targets.size());
   OwningOpRef<ModuleOp> simplified = network.clone();
-  if (failed(specialize(*simplified, options)) ||
+  FailureOr<func::FuncOp> function = getNetwork(*simplified);
+  if (failed(function) || failed(applyPrecisionOptions(*function, options)) ||
+      failed(specialize(*simplified, options)) ||
       failed(run(*simplified,
                  [&](OpPassManager &pm) {
                    buildSimplifyPipeline(pm, options.precision);

@@ -32,6 +32,7 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   network.addPass(createHoistInvariantsPass());
   network.addPass(createRaiseIdiomsPass());
   network.addPass(createMergeSiblingsPass());
+  network.addPass(createQuantizeWeightsPass());
   if (precision != Precision::FP32)
     network.addPass(createNarrowPrecisionPass({precision == Precision::BF16}));
   network.addPass(createCarryCastsPass());

@@ -52,8 +52,6 @@ std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
     require(config->setFlag(BuilderFlag::kFP16));
   if (bf16)
     require(config->setFlag(BuilderFlag::kBF16));
-  if (int8)
-    require(config->setFlag(BuilderFlag::kINT8));
   if (noTF32)
     config->clearFlag(BuilderFlag::kTF32);
 
@@ -67,10 +65,14 @@ std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
   }
 
   addProfile(*this, *builder, *network, *config);
-  return own(builder->buildSerializedNetwork(*network, *config));
+  auto calibrator = precision.apply(*config, *network, logger);
+  auto plan = own(builder->buildSerializedNetwork(*network, *config));
+  precision.saveCache(calibrator.get());
+  return plan;
 }
 
 bool BuildFlags::changesBuild() const {
-  return fp16 || bf16 || int8 || noTF32 || level.getNumOccurrences() ||
-         !minShapes.empty() || !optShapes.empty() || !maxShapes.empty();
+  return fp16 || bf16 || precision.isAnySet() || noTF32 ||
+         level.getNumOccurrences() || !minShapes.empty() ||
+         !optShapes.empty() || !maxShapes.empty();
 }

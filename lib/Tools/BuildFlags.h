@@ -3,6 +3,7 @@
 #ifndef TRT_LIB_TOOLS_BUILDFLAGS_H
 #define TRT_LIB_TOOLS_BUILDFLAGS_H
 
+#include "PrecisionFlags.h"
 #include "Tool.h"
 #include "trt/Builder.h"
 
@@ -25,8 +26,7 @@ struct BuildFlags {
                      cl::desc("Store and multiply FP32 tensors in FP16")};
   cl::opt<bool> bf16{"bf16", getCategory(),
                      cl::desc("Store and multiply FP32 tensors in BF16")};
-  cl::opt<bool> int8{"int8", getCategory(),
-                     cl::desc("Refused: the builder does not quantize")};
+  PrecisionFlags precision;
   cl::opt<bool> noTF32{"noTF32", getCategory(),
                        cl::desc("Keep FP32 products exact")};
   cl::opt<int> level{"builderOptimizationLevel", cl::init(3), getCategory(),

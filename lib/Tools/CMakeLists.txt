@@ -2,7 +2,9 @@ trt_add_library(TRTTools
   BuildFlags.cpp
   Exec.cpp
   HostTensor.cpp
+  NumPyFile.cpp
   Opt.cpp
+  PrecisionFlags.cpp
   Profile.cpp
   Session.cpp
   Tool.cpp

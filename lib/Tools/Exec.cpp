@@ -219,6 +219,7 @@ static void exec(const ExecFlags &flags, ILogger &logger) {
 
 int tools::execMain(int argc, char **argv) {
   ExecFlags flags;
+  flags.build.precision.allowsPlaceholders = true;
   return runTool(argc, argv, "Builds, runs and times plans\n",
                  [&](ILogger &logger) { exec(flags, logger); });
 }

@@ -11,8 +11,10 @@ trt_add_library(TRTTransforms
   NarrowPrecision.cpp
   NormalizeControlFlow.cpp
   PackBoundaries.cpp
+  PinPrecision.cpp
   PrepareContractions.cpp
   PropagateLayout.cpp
+  QuantizeNetwork.cpp
   RaiseAttention.cpp
   RaiseIdioms.cpp
   SetTarget.cpp
@@ -24,4 +26,4 @@ trt_add_library(TRTTransforms
   TensorBuilder.cpp
   TensorCoreProducts.cpp
   TensorCoreSchedules.cpp
-  LINK TRTKernelDialect MLIRFuncDialect MLIRPass MLIRTransforms)
+  LINK TRTKernelDialect MLIRAsmParser MLIRFuncDialect MLIRPass MLIRTransforms)

@@ -12,6 +12,7 @@
 #include "TensorBuilder.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"
+#include "trt/Transforms/Precision.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -38,6 +39,10 @@ public:
   void visit(Operation *op) {
     if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
         !isF32(op->getResult(0)) || constants.isConstant(op->getResult(0)))
+      return;
+    // A pin to the other 16-bit type asks for range or digits that this lacks.
+    if (Type pin = getPinnedType(op);
+        pin && pin != narrowType && pin.getIntOrFloatBitWidth() >= 16)
       return;
     if (shouldNarrow(op)) {
       TensorBuilder b(op);

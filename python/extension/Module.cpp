@@ -8,5 +8,6 @@ NB_MODULE(_trt, module) {
   trt::python::bindRuntime(module);
   trt::python::bindNetwork(module);
   trt::python::bindBuilder(module);
+  trt::python::bindCalibrator(module);
   trt::python::bindMemory(module);
 }

@@ -2,21 +2,24 @@
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from numpy.typing import NDArray
 
 from . import _arrays, _files
+from ._calibration import ArrayCalibrator
 from ._errors import Error, Reporter
 from ._files import PathLike
 from ._trt import (
     Builder,
     BuilderFlag,
     DataType,
+    IBuilderConfig,
     ICudaEngine,
     IHostMemory,
+    IInt8Calibrator,
     IOutputAllocator,
     OnnxParser,
     Runtime,
@@ -181,13 +184,44 @@ class Model:
         return Model, (bytes(self._plan), self._target)  # type: ignore[arg-type]
 
 
+def _set_precision(config: IBuilderConfig, precision: str | None, pins: Mapping[str, str]) -> None:
+    flags: dict[str | None, list[BuilderFlag]] = {
+        None: [],
+        "fp16": [BuilderFlag.FP16],
+        "bf16": [BuilderFlag.BF16],
+        "int8": [BuilderFlag.INT8, BuilderFlag.FP16],
+        "fp8": [BuilderFlag.FP8, BuilderFlag.FP16],
+    }
+    if precision not in flags:
+        raise Error(f"expected a precision among {list(flags)}, got {precision!r}")
+    for flag in flags[precision]:
+        config.set_flag(flag)
+    types = {
+        "fp32": DataType.FLOAT,
+        "fp16": DataType.HALF,
+        "bf16": DataType.BF16,
+        "int8": DataType.INT8,
+        "fp8": DataType.FP8,
+    }
+    for pattern, name in pins.items():
+        if name not in types:
+            raise Error(f"expected a precision among {list(types)} for '{pattern}', got {name!r}")
+        config.set_flag(BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+        config.set_layer_precision(pattern, types[name])
+
+
 def compile(
     model: PathLike | bytes | _ModelProto,
     target: str | Sequence[str] | None = None,
-    precision: Literal["fp16", "bf16"] | None = None,
+    precision: Literal["fp16", "bf16", "int8", "fp8"] | None = None,
     tf32: bool = True,
     shapes: Mapping[str, ShapeRange] | None = None,
     optimization_level: int = 3,
+    *,
+    calibration: PathLike | Iterable[Any] | IInt8Calibrator | None = None,
+    calibration_method: Literal["entropy", "minmax"] = "entropy",
+    calibration_cache: PathLike | None = None,
+    layer_precisions: Mapping[str, str] | None = None,
 ) -> Model:
     """Compiles an ONNX model. By default, this needs no GPU.
 
@@ -195,10 +229,16 @@ def compile(
         model: A path, the bytes of a file, or an `onnx.ModelProto`.
         target: "sm_90", "sm_80", "host", or several as a sequence or joined by commas. The default
             is the best for the GPU present, else the host.
-        precision: The type that FP32 tensors are stored and multiplied in.
+        precision: The type that FP32 tensors are stored and multiplied in. "int8" and "fp8"
+            quantize the products of a float model, and leave the rest to FP16.
         tf32: Whether FP32 products may round their operands to TF32.
         shapes: The (min, opt, max) shapes of dynamic inputs. Those left out take any size.
         optimization_level: 4 and 5 time schedules, and so need the GPU. 0 to 3 build alike.
+        calibration: The data to quantize by: batches, each an array or arrays by input, a folder
+            of .npy files, or a calibrator.
+        calibration_method: "entropy" clips outliers, and "minmax" covers them.
+        calibration_cache: The file that the ranges are written to or, without data, read from.
+        layer_precisions: The least precision of layers by name, such as `{"/head/*": "fp32"}`.
     """
     reporter = Reporter()
     check = reporter.check
@@ -208,11 +248,7 @@ def compile(
     if target is not None:
         config.targets = target if isinstance(target, str) else ",".join(target)
     config.builder_optimization_level = optimization_level
-    if precision is not None:
-        flags = {"fp16": BuilderFlag.FP16, "bf16": BuilderFlag.BF16}
-        if precision not in flags:
-            raise Error(f"expected the precision 'fp16', 'bf16' or None, got {precision!r}")
-        config.set_flag(flags[precision])
+    _set_precision(config, precision, layer_precisions or {})
     if not tf32:
         config.clear_flag(BuilderFlag.TF32)
     if shapes:
@@ -231,7 +267,19 @@ def compile(
         check(parser.parse(model.SerializeToString()))
     else:
         check(parser.parse(model))
-    return Model(check(builder.build_serialized_network(network, config)))
+
+    calibrator = None
+    if isinstance(calibration, IInt8Calibrator):
+        if calibration_cache:
+            raise Error("a calibrator keeps its own cache, so 'calibration_cache' cannot apply")
+        config.int8_calibrator = calibration
+    elif calibration is not None or calibration_cache:
+        calibrator = ArrayCalibrator(network, calibration, calibration_method, calibration_cache)
+        config.int8_calibrator = calibrator
+    plan = builder.build_serialized_network(network, config)
+    if calibrator:
+        calibrator.finish()
+    return Model(check(plan))
 
 
 def load(path: PathLike, target: str | None = None) -> Model:

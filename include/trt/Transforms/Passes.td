@@ -61,6 +61,27 @@ def MergeSiblingsPass : NetworkPass<"trt-merge-siblings"> {
   let summary = "Merge products of one input with several weight matrices";
 }
 
+def PinPrecisionPass : NetworkPass<"trt-pin-precision"> {
+  let summary = "Keep layers from being narrowed or quantized";
+  let options = [
+    ListOption<"layers", "layers", "std::string",
+               "Pins beside the ops' trt.precision, each like 'head/*:f32'">,
+  ];
+}
+
+def QuantizeActivationsPass : NetworkPass<"trt-quantize-activations"> {
+  let summary = "Insert Q/DQ before products with weights, and residual adds";
+  let options = [
+    ListOption<"ranges", "ranges", "std::string",
+               "Ranges beside trt.range, each like 'x:2.5'; '*' is any tensor">,
+    Option<"fp8", "fp8", "bool", "false", "Use f8E4M3FN in place of i8">,
+  ];
+}
+
+def QuantizeWeightsPass : NetworkPass<"trt-quantize-weights"> {
+  let summary = "Insert Q/DQ on the weights that calibrated activations meet";
+}
+
 def NarrowPrecisionPass : NetworkPass<"trt-narrow-precision"> {
   let summary = "Multiply and store in a 16-bit type where that is safe";
   let options = [

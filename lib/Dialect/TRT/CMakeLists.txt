@@ -13,5 +13,6 @@ trt_add_library(TRTDialect
   ShapeOps.cpp
   Shapes.cpp
   SortingOps.cpp
+  TensorNames.cpp
   ViewOps.cpp
   LINK TRTSupport MLIRIR MLIRInferTypeOpInterface MLIRSideEffectInterfaces)

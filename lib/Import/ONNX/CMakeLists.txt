@@ -35,6 +35,7 @@ trt_add_library(TRTImportONNX
   ReductionOperators.cpp
   Regions.cpp
   ResizeOperators.cpp
+  RuntimeQuantizationOperators.cpp
   SamplingOperators.cpp
   SequenceOperators.cpp
   ShapeOperators.cpp

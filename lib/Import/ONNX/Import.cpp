@@ -3,6 +3,7 @@
 #include "Composite.h"
 #include "Node.h"
 #include "Normalize.h"
+#include "trt/Dialect/TRT/TensorNames.h"
 #include "trt/Import/ONNX.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -24,6 +25,11 @@ constexpr int64_t kNewestOpset = 28;
 
 static bool isDefaultDomain(StringRef domain) {
   return domain.empty() || domain == "ai.onnx";
+}
+
+static std::string getOperatorName(const onnx::NodeProto &node) {
+  return (isDefaultDomain(node.domain()) ? "" : node.domain() + ".") +
+         node.op_type();
 }
 
 static const Operator *findOperator(const onnx::NodeProto &node) {
@@ -49,10 +55,8 @@ static const Operator *findOperator(const onnx::NodeProto &node) {
     addWindowOperators(table);
     return table;
   }();
-  auto entry = operators.find(node.op_type());
-  return isDefaultDomain(node.domain()) && entry != operators.end()
-             ? &entry->second
-             : nullptr;
+  auto entry = operators.find(getOperatorName(node));
+  return entry != operators.end() ? &entry->second : nullptr;
 }
 
 static std::string getNodeName(const onnx::NodeProto &node, size_t index) {
@@ -90,9 +94,7 @@ static void findUnsupported(const onnx::GraphProto &graph,
                             NodesByOperator &unsupported) {
   for (auto [index, node] : llvm::enumerate(graph.node())) {
     if (!findOperator(node))
-      unsupported[(isDefaultDomain(node.domain()) ? "" : node.domain() + ".") +
-                  node.op_type()]
-          .push_back(getNodeName(node, index));
+      unsupported[getOperatorName(node)].push_back(getNodeName(node, index));
     for (const onnx::AttributeProto &attribute : node.attribute())
       if (attribute.has_g())
         findUnsupported(attribute.g(), unsupported);
@@ -250,9 +252,12 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, size_t index) {
   for (auto [i, name] : llvm::enumerate(proto.output())) {
     if (name.empty())
       continue;
-    define(name, i < results.size()
-                     ? results[i]
-                     : node.fail("output ", i, " is not supported"));
+    Tensor result = i < results.size()
+                        ? results[i]
+                        : node.fail("output ", i, " is not supported");
+    define(name, result);
+    if (result)
+      setTensorName(result, name);
   }
 }
 

@@ -183,6 +183,14 @@ Axes Node::resolveAxes(ArrayRef<Dim> axes, int64_t rank) {
   return resolved;
 }
 
+Results Node::delegate(function_ref<Results(Node &)> other,
+                       ArrayRef<Tensor> otherInputs, int64_t otherOpset) {
+  Node node(proto, otherOpset, otherInputs, builder, weights, inliner);
+  Results results = other(node);
+  readAttributes.insert_range(node.readAttributes.keys());
+  return results;
+}
+
 void Node::checkAllRead() {
   for (auto [index, input] : llvm::enumerate(inputs))
     if (input && !readInputs.contains(index))

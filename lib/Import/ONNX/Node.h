@@ -87,6 +87,11 @@ public:
   /// The same for distinct constants. Empty on failure.
   Axes resolveAxes(ArrayRef<Dim> axes, int64_t rank);
 
+  /// Imports the node as the operator `other` of `otherOpset`, with the same
+  /// attributes but other inputs.
+  Results delegate(function_ref<Results(Node &)> other,
+                   ArrayRef<Tensor> otherInputs, int64_t otherOpset);
+
   /// Fails if the operator did not read some input or attribute, which a later
   /// opset may have added: leaving it out could change the result.
   void checkAllRead();

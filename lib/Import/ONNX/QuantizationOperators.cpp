@@ -1,38 +1,100 @@
 //===- QuantizationOperators.cpp - Scales and zero points -----------------===//
 
-#include "Formulas.h"
+#include "QuantizationOperators.h"
+#include "trt/Dialect/TRT/Constants.h"
 
 namespace mlir::trt::importer {
 
+/// Fails if `scale` is a constant with an element that cannot be a scale.
+static void checkScale(Tensor scale, bool mustBePositive) {
+  auto constant = scale.getDefiningOp<ConstantOp>();
+  auto type = dyn_cast<FloatType>(scale.elementType());
+  if (!constant || !type || type.getWidth() < 16)
+    return;
+  // There may be millions, so this compares bits.
+  const llvm::fltSemantics &format = type.getFloatSemantics();
+  uint64_t infinity = APFloat::getInf(format).bitcastToAPInt().getZExtValue();
+  uint64_t sign = uint64_t{1} << (type.getWidth() - 1);
+  size_t size = type.getWidth() / 8;
+  ArrayRef<char> bytes = getRawBytes(constant.getValue());
+  for (size_t offset = 0; offset < bytes.size(); offset += size) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, &bytes[offset], size);
+    if (mustBePositive ? bits > 0 && bits < infinity
+                       : (bits & ~sign) < infinity)
+      continue;
+    SmallString<16> text;
+    APFloat(format, APInt(type.getWidth(), bits)).toString(text, 6);
+    scale.getBuilder().fail("expected a ", mustBePositive ? "positive, " : "",
+                            "finite scale, got ", text, " at index ",
+                            offset / size);
+    return;
+  }
+}
+
+Tensor getScale(Node &node, size_t index) {
+  Tensor scale = node.input(index);
+  checkScale(scale, /*mustBePositive=*/true);
+  return scale;
+}
+
+Tensor getBlockScale(Node &node, size_t index) {
+  Tensor scale = node.input(index);
+  checkScale(scale, /*mustBePositive=*/false);
+  return scale;
+}
+
+Tensor spreadBlocks(Tensor parameter, StringRef name, Tensor x, int64_t axis,
+                    int64_t block) {
+  Builder &builder = x.getBuilder();
+  if (block <= 0)
+    return builder.fail("expected a positive block size, got ", block);
+  if (!parameter || failed(checkRank(parameter, name, x.rank())))
+    return parameter;
+  Dims expected = x.dims();
+  expected[axis] = ceilDiv(expected[axis], block);
+  for (auto [actual, size] : llvm::zip_equal(parameter.dims(), expected))
+    builder.require(isEqual(actual, size),
+                    "expected a " + name + " of shape " + toString(expected) +
+                        " for blocks of " + Twine(block) + " along axis " +
+                        Twine(axis) + " of " + toString(x.dims()) + ", got " +
+                        toString(parameter.dims()));
+  if (expected[axis] == 1)
+    return parameter;
+  return repeatEach(parameter, axis, block).slice(axis, 0, x.dims()[axis]);
+}
+
 /// A scale or zero point of `x`, in a shape that broadcasts to it.
-static Tensor spread(Node &node, Tensor parameter, Tensor x) {
+static Tensor spread(Node &node, Tensor parameter, StringRef name, Tensor x) {
   int64_t given = node.getInt("axis", 1), block = node.getInt("block_size", 0);
   if (!parameter)
     return parameter;
   if (product(parameter.dims()) == 1)
     return parameter.reshape(Dims(x.rank(), 1));
   FailureOr<int64_t> axis = node.resolveAxis(given, x.rank());
-  if (failed(axis) ||
-      failed(checkRank(parameter, "scale", block == 0 ? 1 : x.rank())))
+  if (failed(axis))
     return parameter;
-  if (block == 0)
-    return along(parameter, *axis, x.rank());
-  Dim size = x.dims()[*axis], blocks = parameter.dims()[*axis];
-  node.builder.require(block > 0 ? isEqual(blocks, ceilDiv(size, block)) : 0,
-                       "expected blocks of " + Twine(block) + " that cover " +
-                           size.str() + " elements, got " + blocks.str());
-  return repeatEach(parameter, *axis, block).slice(*axis, 0, size);
+  if (block != 0)
+    return spreadBlocks(parameter, name, x, *axis, block);
+  if (failed(checkRank(parameter, name, 1)))
+    return parameter;
+  Dim size = x.dims()[*axis], count = parameter.dims().front();
+  node.builder.require(isEqual(count, size),
+                       "expected a " + name + " for each of the " + size.str() +
+                           " elements along axis " + Twine(*axis) + ", got " +
+                           count.str());
+  return along(parameter, *axis, x.rank());
 }
 
 static Type getUInt8(Builder &builder) {
   return builder.getIntegerType(8, /*isSigned=*/false);
 }
 
-static Tensor importQuantizeLinear(Node &node) {
-  Tensor x = node.input(0), scale = spread(node, node.input(1), x),
-         zero = spread(node, node.optionalInput(2), x);
-  Type type = getTypeAttribute(
-      node, "output_dtype", zero ? zero.elementType() : getUInt8(node.builder));
+static Tensor importQuantizeLinear(Node &node, Type fallback) {
+  Tensor x = node.input(0), scale = spread(node, getScale(node, 1), "scale", x),
+         zero = spread(node, node.optionalInput(2), "zero point", x);
+  Type type = getTypeAttribute(node, "output_dtype",
+                               zero ? zero.elementType() : fallback);
   Type precision = getTypeAttribute(
       node, "precision",
       scale.isFloat() ? scale.elementType() : node.builder.getF64Type());
@@ -44,14 +106,15 @@ static Tensor importQuantizeLinear(Node &node) {
 }
 
 static Tensor importDequantizeLinear(Node &node) {
-  Tensor x = node.input(0), scale = node.input(1);
+  Tensor x = node.input(0), scale = node.getInt("block_size", 0) != 0
+                                        ? getBlockScale(node, 1)
+                                        : getScale(node, 1);
   Type type = getTypeAttribute(node, "output_dtype", scale.elementType());
   if (type != scale.elementType())
     scale = scale.widen();
-  scale = spread(node, scale, x);
-  return node.builder
-      .create<DequantizeOp>(x, scale, spread(node, node.optionalInput(2), x))
-      .cast(type);
+  scale = spread(node, scale, "scale", x);
+  Tensor zero = spread(node, node.optionalInput(2), "zero point", x);
+  return node.builder.create<DequantizeOp>(x, scale, zero).cast(type);
 }
 
 static Results importDynamicQuantizeLinear(Node &node) {
@@ -66,9 +129,7 @@ static Results importDynamicQuantizeLinear(Node &node) {
           scale.reshape({}), zero.reshape({})};
 }
 
-/// Puts a parameter with a value for each row, column or filter along `axis`,
-/// which counts from the back of `rank` axes.
-static Tensor orient(Tensor parameter, int64_t axis) {
+Tensor orient(Tensor parameter, int64_t axis) {
   if (product(parameter.dims()) == 1)
     return parameter.reshape({});
   return parameter.rank() == 1 ? along(parameter, 0, -axis) : parameter;
@@ -92,25 +153,25 @@ static Tensor multiplyCentered(Node &node, Indices a, Indices b) {
   return matmul(left, center(node, b.first, b.second, -1, i32));
 }
 
-/// Convolution takes floats, and f64 holds every sum of 32 bits exactly.
 static Tensor convolveCentered(Node &node, Indices x, Indices filter) {
   Type f64 = node.builder.getF64Type();
   Tensor image =
       center(node, x.first, x.second, 1 - node.input(x.first).rank(), f64);
-  return convolve(node, image,
-                  center(node, filter.first, filter.second, -image.rank(), f64))
+  return convolve(
+      node, image,
+      center(node, filter.first, filter.second, -image.rank(), f64))
       .cast(node.builder.getI32Type());
 }
 
 /// Quantizes sums of products of inputs 0 and 3 by inputs 6 and 7.
 static Tensor requantize(Node &node, Tensor sums, int64_t leftAxis,
                          int64_t rightAxis) {
-  auto getScale = [&](size_t index, int64_t axis) {
-    return orient(node.input(index), axis).widen();
+  auto read = [&](size_t index, int64_t axis) {
+    return orient(getScale(node, index), axis).widen();
   };
-  Tensor scale = getScale(1, leftAxis);
-  scale = scale * getScale(4, rightAxis);
-  scale = scale / getScale(6, leftAxis);
+  Tensor scale = read(1, leftAxis);
+  scale = scale * read(4, rightAxis);
+  scale = scale / read(6, leftAxis);
   Tensor y = sums.cast(scale.elementType()) * scale;
   Tensor zero = orient(node.input(7), leftAxis).withRank(y.rank());
   return node.builder.create<QuantizeOp>(y, y.scalar(1), zero,
@@ -133,7 +194,16 @@ void addQuantizationOperators(Operators &operators) {
   operators["QLinearMatMul"] = [](Node &node) {
     return requantize(node, multiplyCentered(node, {0, 2}, {3, 5}), -2, -1);
   };
-  operators["QuantizeLinear"] = importQuantizeLinear;
+  operators["QuantizeLinear"] = [](Node &node) {
+    return importQuantizeLinear(node, getUInt8(node.builder));
+  };
+
+  // Model Optimizer writes these where the opset lacks FP8.
+  operators["trt.TRT_FP8QuantizeLinear"] = [](Node &node) {
+    return importQuantizeLinear(node, node.builder.getType<Float8E4M3FNType>());
+  };
+  operators["trt.TRT_FP8DequantizeLinear"] = importDequantizeLinear;
+  addRuntimeQuantizationOperators(operators);
 }
 
 } // namespace mlir::trt::importer

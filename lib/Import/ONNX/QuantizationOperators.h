@@ -1,0 +1,30 @@
+//===- QuantizationOperators.h - Scales and zero points ---------*- C++ -*-===//
+
+#ifndef TRT_LIB_IMPORT_ONNX_QUANTIZATIONOPERATORS_H
+#define TRT_LIB_IMPORT_ONNX_QUANTIZATIONOPERATORS_H
+
+#include "Formulas.h"
+
+namespace mlir::trt::importer {
+
+/// Input `index`. If it is a constant, it must be positive and finite.
+Tensor getScale(Node &node, size_t index);
+
+/// The same for blocks of weights, which need only be finite: ONNX Runtime maps
+/// a block's extreme to -8 whatever its sign, and scales a block of zeros by 0.
+Tensor getBlockScale(Node &node, size_t index);
+
+/// Repeats `parameter`, which may be null, over the blocks along `axis` of `x`.
+Tensor spreadBlocks(Tensor parameter, StringRef name, Tensor x, int64_t axis,
+                    int64_t block);
+
+/// Puts a parameter with a value for each row, column or filter along `axis`,
+/// which counts from the back.
+Tensor orient(Tensor parameter, int64_t axis);
+
+/// Adds those of the domain com.microsoft that ONNX Runtime's quantizer writes.
+void addRuntimeQuantizationOperators(Operators &operators);
+
+} // namespace mlir::trt::importer
+
+#endif // TRT_LIB_IMPORT_ONNX_QUANTIZATIONOPERATORS_H
