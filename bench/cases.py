@@ -1,13 +1,14 @@
 """Writes a workload's ONNX file, and computes what it should give."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import onnx
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 import workloads
 from decoder import Decoder, DecoderWithCaches
@@ -22,7 +23,7 @@ class Case:
     inputs: dict[str, Tensor]
     # FP32 PyTorch's result, in the type of the model's output.
     expected: Tensor
-    # Twice the error of FP16 PyTorch.
+    # Twice the error of PyTorch at the same precision.
     bound: float
     # The other outputs, each with the input whose address it shares.
     tied: dict[str, str] = field(default_factory=dict)
@@ -35,17 +36,35 @@ def relative_error(actual: Tensor, expected: Tensor) -> float:
 
 
 def network_case(name: str, folder: Path, device: str = "cuda") -> Case:
-    """Exports the workload into `folder`, unless an earlier run has."""
+    def make() -> Case:
+        model, arguments = workloads.make(name.removesuffix(DYNAMIC))
+        if not name.endswith(DYNAMIC):
+            return export(model, arguments, folder, device)
+        case = export(model, arguments, folder, device, axes={0: "batch", 1: "length"})
+        case.shapes = {k: ((1, 1), (*x.shape,), (2 * len(x), 512)) for k, x in case.inputs.items()}
+        return case
+
+    return kept(make, folder, device)
+
+
+def kept(make: Callable[[], Case], folder: Path, device: str) -> Case:
+    """Makes a case in `folder`, unless an earlier run has."""
     saved = folder / "case.pt"
     if not saved.exists():
         partial = saved.with_suffix(".partial")
-        torch.save(vars(_export(name, folder, device)), partial)
+        torch.save(vars(make()), partial)
         partial.rename(saved)
     return Case(**torch.load(saved, map_location=device))
 
 
-def _export(name: str, folder: Path, device: str) -> Case:
-    model, arguments = workloads.make(name.removesuffix(DYNAMIC))
+def export(
+    model: nn.Module,
+    arguments: list[Tensor],
+    folder: Path,
+    device: str,
+    axes: dict[int, str] | None = None,
+) -> Case:
+    """Writes the model's file, with `axes` of every input dynamic. Leaves `model` in FP16."""
     exported, output_type, tied = model, torch.float32, {}
     inputs = {f"input{i}": x for i, x in enumerate(arguments)}
     if isinstance(model, Decoder):
@@ -54,11 +73,6 @@ def _export(name: str, folder: Path, device: str) -> Case:
         for i, cache in enumerate(half.caches()):
             inputs[f"past{i}"] = cache.clone()
             tied[f"present{i}"] = f"past{i}"
-    axes = None
-    shapes: dict[str, Any] | None = None
-    if name.endswith(DYNAMIC):
-        axes = [{0: "batch", 1: "length"} for _ in inputs]
-        shapes = {key: ((1, 1), (*x.shape,), (2 * len(x), 512)) for key, x in inputs.items()}
     torch.onnx.export(
         exported,
         tuple(inputs.values()),
@@ -66,16 +80,16 @@ def _export(name: str, folder: Path, device: str) -> Case:
         input_names=list(inputs),
         output_names=[OUTPUT, *tied],
         dynamo=True,
-        dynamic_shapes=axes,
+        dynamic_shapes=axes and [axes] * len(inputs),
         verbose=False,
     )
 
-    _forbid_tf32()
+    forbid_tf32()
     model, arguments = model.to(device), [x.to(device) for x in arguments]
     expected = model(*arguments)
     model, arguments = workloads.to_half(model, arguments)
     bound = 2 * relative_error(model(*arguments), expected)
-    return Case(inputs, expected.to(output_type).contiguous(), bound, tied, shapes)
+    return Case(inputs, expected.to(output_type).contiguous(), bound, tied)
 
 
 def matmul_case(size: int, folder: Path, device: str = "cuda") -> Case:
@@ -86,7 +100,7 @@ def matmul_case(size: int, folder: Path, device: str = "cuda") -> Case:
                {{ {OUTPUT} = MatMul(a, b) }}"""
     onnx.save(onnx.parser.parse_model(text), folder / MODEL_FILE)
 
-    _forbid_tf32()
+    forbid_tf32()
     torch.manual_seed(0)
     a, b = (torch.randn(size, size, device=device).half() for _ in range(2))
     expected = a.float() @ b.float()
@@ -103,7 +117,7 @@ def attention_case(shape: list[int], folder: Path, device: str = "cuda") -> Case
                   d = Div(s, r)  p = Softmax(d)  {OUTPUT} = MatMul(p, v) }}"""
     onnx.save(onnx.parser.parse_model(text), folder / MODEL_FILE)
 
-    _forbid_tf32()
+    forbid_tf32()
     torch.manual_seed(0)
     inputs = {name: torch.randn(shape, device=device).half() for name in "qkv"}
     attend = torch.nn.functional.scaled_dot_product_attention
@@ -111,6 +125,6 @@ def attention_case(shape: list[int], folder: Path, device: str = "cuda") -> Case
     return Case(inputs, expected.half(), 2 * relative_error(attend(*inputs.values()), expected))
 
 
-def _forbid_tf32() -> None:
+def forbid_tf32() -> None:
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False

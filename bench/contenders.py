@@ -10,12 +10,14 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import cases
+import quantized_cases
 import timing
 import trt
 import workloads
@@ -25,12 +27,12 @@ from report import LEVEL_VARIABLE, PLAN_FILE, Row
 class Plan:
     """A case built by trt, with its tensors bound."""
 
-    def __init__(self, case: cases.Case, folder: Path, level: int = 3) -> None:
+    def __init__(
+        self, case: cases.Case, folder: Path, file: str = cases.MODEL_FILE, **options: Any
+    ) -> None:
         start = time.perf_counter()
-        source = folder / cases.MODEL_FILE
-        model = trt.compile(
-            source, target="sm_90", precision="fp16", shapes=case.shapes, optimization_level=level
-        )
+        options.setdefault("precision", "fp16")
+        model = trt.compile(folder / file, target="sm_90", shapes=case.shapes, **options)
         self.build_s = time.perf_counter() - start
         self.kernels = len(model.layers)
         model.save(folder / PLAN_FILE)
@@ -82,7 +84,7 @@ def ours(name: str, folder: Path) -> Iterator[Row]:
     row = {"trt_ms": timing.best_of_two_ms(graph), "error": plan.error(graph)}
     row["enqueue_us"] = plan.enqueue_us()
     if (level := int(os.environ[LEVEL_VARIABLE])) > 3:
-        tuned = Plan(plan.case, folder, level)
+        tuned = Plan(plan.case, folder, optimization_level=level)
         graph = timing.capture(tuned.enqueue)
         row |= {"tuned_ms": timing.best_of_two_ms(graph), "tuned_build_s": tuned.build_s}
         row["error"] = float(np.maximum(row["error"], tuned.error(graph)))
@@ -121,6 +123,29 @@ def matmul(name: str, folder: Path) -> Iterator[Row]:
     plan = Plan(case, folder)
     yield plan.built()
     yield _take_turns(plan, lambda: case.inputs["a"] @ case.inputs["b"])
+
+
+def quantized(name: str, folder: Path) -> Iterator[Row]:
+    """A quantized build beside our own FP16 one, and a product beside cuBLAS's in FP8 too."""
+    case = quantized_cases.make(name, folder)
+    plans = {"fp16_ms": Plan(case.plain, folder)}
+    plans["trt_ms"] = plan = Plan(case.quantized, folder, case.file, **case.options)
+    torch.cuda.empty_cache()
+    yield plan.built()
+    if (level := int(os.environ[LEVEL_VARIABLE])) > 3:
+        options = case.options | {"optimization_level": level}
+        plans["fp16_ms"] = Plan(case.plain, folder, optimization_level=level)
+        plans["trt_ms"] = plan = Plan(case.quantized, folder, case.file, **options)
+    graphs = {column: timing.capture(each.enqueue) for column, each in plans.items()}
+    if case.library:
+        graphs["library_ms"] = timing.capture(case.library)
+    rounds = [[timing.median_ms(graph) for graph in graphs.values()] for _ in range(3)]
+    row = dict(zip(graphs, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    if not plans["fp16_ms"].error(graphs["fp16_ms"]) <= case.plain.bound:
+        raise RuntimeError("wrong result in FP16")
+    if name.startswith("resnet"):
+        row["images_per_s"] = 1000 * len(plan.output) / row["trt_ms"]
+    yield row | {"error": plan.error(graphs["trt_ms"])}
 
 
 def attention(name: str, folder: Path) -> Iterator[Row]:

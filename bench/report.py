@@ -11,6 +11,8 @@ PLAN_FILE = "model.plan"
 # A workload whose name ends so has a dynamic batch and length, and no peers.
 DYNAMIC = "-dynamic"
 KERNELS = ("matmul", "attention")
+# A workload whose name ends so is quantized, and is compared with trt's own FP16.
+QUANTIZED = ("-int8", "-fp8", "-int4")
 # Tells the workers the optimization level.
 LEVEL_VARIABLE = "TRT_BENCH_LEVEL"
 
@@ -24,6 +26,9 @@ _COLUMNS = {
     "trt_ms": ("trt, ms", "{:.3f}"),
     "tuned_ms": ("Tuned, ms", "{:.3f}"),
     "tuned_build_s": ("Tuning, s", "{:.1f}"),
+    "fp16_ms": ("FP16, ms", "{:.3f}"),
+    "gain": ("Over FP16", "{:.2f}"),
+    "images_per_s": ("Images/s", "{:,.0f}"),
     "eager_ms": ("Eager, ms", "{:.3f}"),
     "inductor_ms": ("Inductor, ms", "{:.3f}"),
     "library_ms": ("cuBLAS or cuDNN, ms", "{:.3f}"),
@@ -33,7 +38,7 @@ _COLUMNS = {
 
 
 def is_network(name: str) -> bool:
-    return not name.startswith(KERNELS) and not name.endswith(DYNAMIC)
+    return not name.startswith(KERNELS) and not name.endswith((DYNAMIC, *QUANTIZED))
 
 
 def judge(row: Row) -> None:
@@ -42,7 +47,11 @@ def judge(row: Row) -> None:
         return
     if not row["error"] <= row["bound"]:
         row["failure"] = "wrong result"
-    elif peers := [row[peer] for peer in _PEERS if peer in row]:
+        row.pop("images_per_s", None)
+        return
+    if "fp16_ms" in row:
+        row["gain"] = row["fp16_ms"] / row["trt_ms"]
+    if peers := [row[peer] for peer in _PEERS if peer in row]:
         row["speedup"] = min(peers) / row["trt_ms"]
         if "tuned_ms" in row:
             row["tuned_speedup"] = min(peers) / row["tuned_ms"]
@@ -63,6 +72,9 @@ def markdown(rows: dict[str, Row]) -> str:
             count = f"{len(speedups)} of {len(networks)} networks"
             mean = statistics.geometric_mean(speedups)
             lines.append(f"Geometric mean over {count}, {label}: {mean:.2f}.")
+    if rates := {name: row["images_per_s"] for name, row in rows.items() if "images_per_s" in row}:
+        best = max(rates, key=rates.__getitem__)
+        lines.append(f"Most images a second: {rates[best]:,.0f}, by {best}.")
     for name, row in rows.items():
         if "failure" in row:
             lines.append(f"- {name} failed: {row['failure'].splitlines()[0][:300]}")

@@ -3,7 +3,9 @@
 trt starts from the FP32 ONNX file that torch.onnx.export writes, built with FP16 allowed, and
 its time includes converting the NCHW FP32 input. PyTorch runs in FP16 and channels-last. Each
 time is the median of 50 CUDA graph replays, the better of two runs. It counts only if the
-relative L2 error against FP32 PyTorch is at most twice that of FP16 PyTorch.
+relative L2 error against FP32 PyTorch is at most twice that of FP16 PyTorch. A quantized
+workload is timed beside trt's own FP16, and held to twice the error of PyTorch with its tensors
+rounded alike.
 """
 
 import argparse
@@ -33,20 +35,32 @@ WORKLOADS = [
     "attention-32x12x384x64",
     "attention-4x16x4096x128",
 ]
+QUANTIZED_WORKLOADS = [
+    *(f"resnet50-b{batch}-int8" for batch in (64, 128, 256, 512)),
+    "bert-b32-s384-int8",
+    "bert-b32-s384-fp8",
+    "decode-b1-int4",
+    "matmul-4096-int8",
+    "matmul-4096-fp8",
+]
 MEASURE_TIMEOUT_S = 45
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="*", default=WORKLOADS, help=f"like these: {' '.join(WORKLOADS)}")
+    add("workloads", nargs="*", help=f"like these, the default: {' '.join(WORKLOADS)}")
+    add("--quantized", action="store_true", help=f"by default {' '.join(QUANTIZED_WORKLOADS)}")
     add("--no-peers", action="store_true", help="time the networks with trt alone")
     add("--level", default="3", help="4 or 5 also times a plan that is tuned at that level")
     add("--work", type=Path, default=Path("build/bench"), help="keeps exports between runs")
     add("--json", type=Path, help="for the results, with their chart beside (WORK/results.json)")
     add("--profile", type=Path, metavar="DIR", help="write each kernel's time to DIR/profile.txt")
     add("--timeout", type=float, default=360, help="seconds allowed for exporting and compiling")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if not arguments.workloads:
+        arguments.workloads = QUANTIZED_WORKLOADS if arguments.quantized else WORKLOADS
+    return arguments
 
 
 def measure(names: list[str], work: Path, peers: bool, timeout_s: float) -> dict[str, report.Row]:
@@ -65,8 +79,8 @@ def measure(names: list[str], work: Path, peers: bool, timeout_s: float) -> dict
         for name in rows:
             (work / name).mkdir(parents=True, exist_ok=True)
             network = ["ours", "peers"] if peers and report.is_network(name) else ["ours"]
-            kind = name.split("-")[0]
-            for contender in [kind] if kind in report.KERNELS else network:
+            kind = "quantized" if name.endswith(report.QUANTIZED) else name.split("-")[0]
+            for contender in [kind] if kind in (*report.KERNELS, "quantized") else network:
                 workers.append(Worker(contender, name, work / name))
         ready = [worker for worker in workers if record(worker, worker.prepared(start + timeout_s))]
         for worker in ready:

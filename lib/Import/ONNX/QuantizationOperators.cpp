@@ -157,9 +157,8 @@ static Tensor convolveCentered(Node &node, Indices x, Indices filter) {
   Type f64 = node.builder.getF64Type();
   Tensor image =
       center(node, x.first, x.second, 1 - node.input(x.first).rank(), f64);
-  return convolve(
-      node, image,
-      center(node, filter.first, filter.second, -image.rank(), f64))
+  return convolve(node, image,
+                  center(node, filter.first, filter.second, -image.rank(), f64))
       .cast(node.builder.getI32Type());
 }
 
