@@ -48,3 +48,32 @@ LogicalResult AssertOp::canonicalize(AssertOp op, PatternRewriter &rewriter) {
   rewriter.eraseOp(op);
   return success();
 }
+
+LogicalResult PluginOp::inferShapes(Adaptor op, ShapeRule &rule) {
+  ArrayRef<Dim> sizes = op.getSizes();
+  if (failed(checkCount(rule, "ranks", op.getRanks().size(),
+                        op.getTypes().size())) ||
+      failed(checkSizes(rule, sizes)))
+    return failure();
+  for (auto [type, rank] : llvm::zip_equal(
+           op.getTypes().getAsValueRange<TypeAttr>(), op.getRanks())) {
+    if (!type.isIntOrFloat())
+      return rule.fail("expected an element type, got ", type);
+    if (rank < 0 || rank > std::ssize(sizes))
+      return rule.fail("expected ", rank, " more sizes, got ", sizes.size());
+    if (failed(rule.yield(sizes.take_front(rank), type)))
+      return failure();
+    sizes = sizes.drop_front(rank);
+  }
+  return checkCount(rule, "sizes", op.getSizes().size(),
+                    op.getSizes().size() - sizes.size());
+}
+
+LogicalResult PluginOp::verify() {
+  ShapeRule rule(getContext(), getLoc());
+  if (failed(inferShapes(*this, rule)))
+    return failure();
+  if (!mayBeSameTypes(rule.getResultTypes(), getResultTypes()))
+    return rule.fail("expected the results that 'to' and 'sizes' describe");
+  return success();
+}

@@ -70,4 +70,32 @@ def TRT_AssertOp : TRT_Op<"assert", [MemoryEffects<[MemWrite]>]> {
   let hasCanonicalizeMethod = 1;
 }
 
+def TRT_PluginOp : TRT_Op<"plugin",
+    [MemoryEffects<[MemWrite]>, TRT_ShapeRuleInterface]> {
+  let summary = "Calls code that the user has registered";
+  let description = [{
+    `plugin` names a creator, and holds what that needs to make the plugin again
+    when the plan is loaded. Result `i` has the element type `types[i]` and the
+    next `ranks[i]` of `sizes`. A plugin may have state, so it runs where it
+    stands.
+
+    ```mlir
+    %1 = trt.plugin {name = "Twice", version = "1"} (%0) to [f32] ranks [1] sizes <8>
+        : (tensor<4xf32>) -> tensor<8xf32>
+    ```
+  }];
+  let arguments = (ins DictionaryAttr:$plugin, Variadic<TRT_Tensor>:$inputs,
+                       TypeArrayAttr:$types, DenseI64ArrayAttr:$ranks,
+                       TRT_ShapeAttr:$sizes);
+  let results = (outs Variadic<TRT_Tensor>:$outputs);
+  let assemblyFormat = [{
+    $plugin ` ` `(` $inputs `)` `to` $types `ranks` $ranks `sizes` $sizes attr-dict `:`
+    functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    static ::llvm::LogicalResult inferShapes(Adaptor op, ShapeRule &rule);
+  }];
+  let hasVerifier = 1;
+}
+
 #endif // TRT_SHAPE_OPS
