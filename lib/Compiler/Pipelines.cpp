@@ -46,6 +46,8 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32) {
   network.addPass(createDecomposeSortingPass());
   network.addPass(createRaiseAttentionPass());
   network.addPass(createSinkBroadcastsPass());
+  network.addPass(createPropagateQuantizationPass());
+  network.addPass(createFoldQuantizationPass());
   network.addPass(createPrepareContractionsPass({tf32}));
   network.addPass(createHoistInvariantsPass());
   cleanUp(network);

@@ -1,6 +1,7 @@
 trt_add_library(TRTConversion
   LowerMath.cpp
   LowerTiles.cpp
+  Saturation.cpp
   Scalar.cpp
   Schedules/ApplySchedule.cpp
   Schedules/Attention.cpp
@@ -14,6 +15,7 @@ trt_add_library(TRTConversion
   Schedules/Scan.cpp
   Schedules/Softmax.cpp
   Schedules/Suppress.cpp
+  Schedules/Thin.cpp
   Schedules/ThreadBuilder.cpp
   Schedules/Tiles.cpp
   Schedules/WarpTiles.cpp

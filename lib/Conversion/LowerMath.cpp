@@ -5,11 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Saturation.h"
 #include "SmallFloats.h"
 #include "trt/Conversion/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <numbers>
 
@@ -27,7 +29,8 @@ public:
 
   void lower(Operation *op) {
     b.setInsertionPoint(op);
-    Value result = convertSmallFloat(op);
+    auto saturation = dyn_cast<kernel::SaturateOp>(op);
+    Value result = saturation ? convert(saturation) : convertSmallFloat(op);
     if (!result)
       result = isGPU ? approximate(op) : convertBF16(op);
     if (!result)
@@ -77,10 +80,28 @@ private:
         .Default(Value());
   }
 
+  Value convert(kernel::SaturateOp op) {
+    if (!convertsBytes(kernel::getTarget(module), op.getTo()))
+      return saturate({b, op.getInput()}, op.getTo());
+    return Scalar(b, saturateIntoWord(b, op.getInput(), op.getTo()))
+        .to(b.getI8Type())
+        .bitcast(op.getType());
+  }
+
   Value convertSmallFloat(Operation *op) {
     if (!isa<arith::ExtFOp, arith::TruncFOp>(op))
       return {};
     Scalar x(b, op->getOperand(0));
+    if (convertsBytes(kernel::getTarget(module), x.getType()))
+      return buildPTX(
+          b, b.getF32Type(),
+          llvm::formatv("{{ .reg .b32 pair; .reg .b16 low, high; "
+                        "cvt.rn.f16x2.{0}x2 pair, $1; mov.b32 {{low, high}, "
+                        "pair; cvt.f32.f16 $0, low; }",
+                        getTensorCoreName(x.getType()))
+              .str(),
+          "=f,h",
+          Value(x.bitcast(b.getIntegerType(8, false)).to(b.getI16Type())));
     if (isSmallFloat(x.getType()))
       return extendSmallFloat(x);
     auto type = dyn_cast<FloatType>(op->getResult(0).getType());

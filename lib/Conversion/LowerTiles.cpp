@@ -1,6 +1,6 @@
 //===- LowerTiles.cpp - Tile instructions into PTX ------------------------===//
 
-#include "Scalar.h"
+#include "Saturation.h"
 #include "trt/Conversion/Passes.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -55,23 +55,24 @@ std::string listRegisters(size_t first, size_t count) {
 }
 
 void lower(kernel::MmaOp op) {
-  Type type = op.getElementType();
+  Type type = op.getLhsType();
   size_t count = op.getSums().size(), lhs = 2 * count,
          rhs = lhs + op.getLhs().size();
   bool isLhsShared = op.getLhs().size() == 1;
-  std::string transposes;
-  if (!type.isF32())
-    transposes = llvm::formatv("{0}, {1}", isLhsShared ? ", 0" : "",
-                               static_cast<int>(op.getRhsTransposed()));
-  StringRef name = type.isF32() ? "tf32" : (type.isF16() ? "f16" : "bf16");
+  // Floats have a sign for each operand, and those of 16 bits a transpose too.
+  std::string options = type.isInteger() ? "" : ", 1, 1";
+  if (kernel::getElementBytes(type) == 2)
+    options += llvm::formatv("{0}, {1}", isLhsShared ? ", 0" : "",
+                             static_cast<int>(op.getRhsTransposed()));
   std::string text = llvm::formatv(
       "{{ .reg .pred p; setp.ne.b32 p, ${0}, 0; "
-      "wgmma.mma_async.sync.aligned.m64n{1}k{2}.f32.{3}.{3} {4}, {5}, ${6}, p, "
-      "1, 1{7}; }",
-      rhs + 1, 2 * count, 32 / kernel::getElementBytes(type), name,
-      listRegisters(0, count),
+      "wgmma.mma_async.sync.aligned.m64n{1}k{2}.{3}.{4}.{5} {6}, {7}, ${8}, "
+      "p{9}; }",
+      rhs + 1, 2 * count, 32 / kernel::getElementBytes(type),
+      type.isInteger() ? "s32" : "f32", getTensorCoreName(type),
+      getTensorCoreName(op.getRhsType()), listRegisters(0, count),
       isLhsShared ? "$" + std::to_string(lhs) : listRegisters(lhs, 4), rhs,
-      transposes);
+      options);
   ImplicitLocOpBuilder b(op.getLoc(), op);
   SmallVector<Value> inputs = op.getLhs();
   inputs.append(

@@ -43,7 +43,7 @@ public:
         columns(estimate(op.getColumns(), op)),
         batch(estimate(product(op.getBatch()), op)),
         length(op.getRhsView().getSizes().getDims().back()),
-        element(kernel::getElementBytes(op.getType())) {}
+        element(kernel::getElementBytes(op.getLhsType())) {}
 
   Ranking enumerate() {
     struct Shape {
@@ -54,12 +54,14 @@ public:
         {256, 64, 64, 64},  {128, 96, 32, 96},  {96, 128, 48, 64},
         {128, 128, 32, 64}, {128, 64, 32, 64},  {64, 128, 32, 64},
         {128, 32, 32, 32},  {64, 64, 32, 32},   {64, 32, 16, 32},
-        {32, 64, 16, 32},   {32, 32, 16, 32},   {16, 64, 16, 32}};
+        {32, 64, 16, 32},   {32, 32, 16, 32},   {16, 64, 16, 32},
+        {64, 64, 16, 64},   {32, 64, 16, 64}};
     Ranking ranking;
     auto depth = static_cast<int64_t>(op.getDepth());
     for (auto [m, n, warpM, warpN] : shapes)
       for (int64_t k = depth; k == depth || k * element == 64; k /= 2) {
-        if ((m > 32 && m / 2 >= rows) || (n > 32 && n / 2 >= columns))
+        if ((m > 32 && m / 2 >= rows) || (n > 32 && n / 2 >= columns) ||
+            warpN % kernel::getChunkColumns(op) != 0)
           continue;
         // Of the ways to share a multiprocessor, only the best is worth timing.
         Ranking variants;

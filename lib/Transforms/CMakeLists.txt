@@ -3,8 +3,10 @@ trt_add_library(TRTTransforms
   ChooseSchedules.cpp
   DecomposeSorting.cpp
   ExpandLayers.cpp
+  FoldQuantization.cpp
   FormFusions.cpp
   FusionGroups.cpp
+  Gates.cpp
   InsertAsserts.cpp
   LoopMotion.cpp
   MergeSiblings.cpp
@@ -14,7 +16,9 @@ trt_add_library(TRTTransforms
   PinPrecision.cpp
   PrepareContractions.cpp
   PropagateLayout.cpp
+  PropagateQuantization.cpp
   QuantizeNetwork.cpp
+  Quantized.cpp
   RaiseAttention.cpp
   RaiseIdioms.cpp
   SetTarget.cpp
@@ -26,4 +30,5 @@ trt_add_library(TRTTransforms
   TensorBuilder.cpp
   TensorCoreProducts.cpp
   TensorCoreSchedules.cpp
+  ThinProducts.cpp
   LINK TRTKernelDialect MLIRAsmParser MLIRFuncDialect MLIRPass MLIRTransforms)

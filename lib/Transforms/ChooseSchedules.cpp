@@ -3,6 +3,7 @@
 #include "AmpereSchedules.h"
 #include "SortingBuilder.h"
 #include "TensorCoreSchedules.h"
+#include "ThinProducts.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"
@@ -51,6 +52,7 @@ public:
           return kernel::isForHopper(op) ? rankSchedules(op)
                                          : rankAmpereSchedules(op);
         })
+        .Case([](kernel::ThinProductOp op) { return rankSchedules(op); })
         .Case([&](ScatterOp) {
           return Schedules{b.getAttr<kernel::ScatterAttr>()};
         })

@@ -26,10 +26,11 @@ public:
     SmallVector<Value> results;
     for (Operation *member : members) {
       copy(member);
-      if (llvm::any_of(member->getUsers(), [&](Operation *user) {
-            return !llvm::is_contained(members, user);
-          }))
-        results.push_back(member->getResult(0));
+      for (Value result : member->getResults())
+        if (llvm::any_of(result.getUsers(), [&](Operation *user) {
+              return !llvm::is_contained(members, user);
+            }))
+          results.push_back(result);
     }
     Location location = builder.getFusedLoc(locations);
     kernel::YieldOp::create(builder, location,
@@ -107,9 +108,19 @@ void formFusions(Block &block) {
   restoreOrder(block);
 }
 
+/// Gives each user its own, so that only the narrow data passes between
+/// kernels.
+void repeatForEachUse(DequantizeOp op) {
+  for (OpOperand &use :
+       llvm::make_early_inc_range(llvm::drop_begin(op->getUses())))
+    if (use.getOwner()->getBlock() == op->getBlock())
+      use.set(OpBuilder(use.getOwner()).clone(*op)->getResult(0));
+}
+
 struct FusePass : impl::FusePassBase<FusePass> {
   void runOnOperation() override {
     eraseDeadOps(getOperation());
+    getOperation().walk(repeatForEachUse);
     SmallVector<Block *> blocks;
     getOperation().walk([&](Block *block) {
       if (!isa<kernel::FusionOp>(block->getParentOp()))

@@ -21,10 +21,14 @@ static bool isFusible(Operation *op) {
   return op->hasTrait<Pointwise>() || op->hasTrait<IndexMap>() || isLiteral(op);
 }
 
-static bool isWideningCast(Operation *op) {
-  return isa<CastOp>(op) &&
+/// Whether `op` costs next to nothing, and its operand is smaller to store.
+static bool widens(Operation *op) {
+  if (!isa<CastOp>(op))
+    return isa<DequantizeOp>(op);
+  Value input = op->getOperand(0);
+  return input.getDefiningOp<DequantizeOp>() ||
          kernel::getElementBytes(op->getResult(0).getType()) >
-             kernel::getElementBytes(op->getOperand(0).getType());
+             kernel::getElementBytes(input.getType());
 }
 
 FusionGroups::FusionGroups(Block &block) {
@@ -156,7 +160,7 @@ void FusionGroups::placeProducers(Block &block) {
     if (auto owner = owners.find(&op); owner != owners.end()) {
       // These are free for a consumer, and may cost a producer a larger store.
       bool isBetterLater =
-          isa<ReshapeOp>(op) || (isWideningCast(&op) && !demand.needsMemory);
+          isa<ReshapeOp>(op) || (widens(&op) && !demand.needsMemory);
       if (!isBetterLater || llvm::is_contained(demand.groups, owner->second))
         continue;
       llvm::erase(groups[owner->second], &op);
@@ -168,7 +172,7 @@ void FusionGroups::placeProducers(Block &block) {
       continue;
     if (joinYieldedMap(&op, demand))
       continue;
-    bool isFree = isa<ViewOpInterface>(op) || isWideningCast(&op) ||
+    bool isFree = isa<ViewOpInterface>(op) || widens(&op) ||
                   op.getNumOperands() == 0 || getSplatValue(op.getResult(0));
     bool repeatsWork =
         demand.isReread || demand.groups.size() > 1 ||

@@ -1,6 +1,7 @@
 //===- PrepareContractions.cpp - Operands as schedules read them ----------===//
 
 #include "TensorCoreProducts.h"
+#include "ThinProducts.h"
 #include "trt/Transforms/Passes.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -10,25 +11,93 @@ namespace mlir::trt {
 #include "trt/Transforms/Passes.h.inc"
 
 namespace {
+
+/// Tensor cores keep about 14 bits of a sum of FP8 products, and cut off the
+/// rest. Beyond this length, that could come near a step of an FP8 result.
+constexpr int64_t kMaxFP8Depth = 8192;
+
+/// What tensor cores are to multiply, if `op` is a product of casts from narrow
+/// types, as folded quantization leaves it; else nothing.
+SmallVector<Value> getNarrowOperands(TensorBuilder &b, Operation *op,
+                                     const Dim &depth) {
+  Type type = getElementTypeOrSelf(op->getResult(0));
+  SmallVector<Value> operands;
+  bool isFP8 = kernel::isForHopper(op) && depth.getRange().max <= kMaxFP8Depth;
+  for (Value operand : op->getOperands()) {
+    auto cast = operand.getDefiningOp<CastOp>();
+    Type from = cast ? getElementTypeOrSelf(cast.getInput()) : type;
+    if (!cast || !isNarrow(from) ||
+        !(from.isInteger() ? type.isSignlessInteger(32) : type.isF32()))
+      return {};
+    operands.push_back(cast.getInput());
+    isFP8 &= isa<Float8E4M3FNType, Float8E5M2Type>(from);
+  }
+  for (Value &x : operands)
+    if (getElementTypeOrSelf(x).isUnsignedInteger())
+      x = b.cast(x, b.getIntegerType(8, /*isSigned=*/false));
+    else if (!isFP8)
+      x = b.cast(x, type.isInteger() ? Type(b.getI8Type()) : b.getF16Type());
+  return operands;
+}
+
+/// Whether the epilogue that follows `sums` gives nothing but quantized values.
+bool endsInBytes(Value sums, int depth = 12) {
+  return depth > 0 && llvm::all_of(sums.getUsers(), [&](Operation *user) {
+           return isa<QuantizeOp>(user) ||
+                  ((user->hasTrait<Pointwise>() || isa<ReshapeOp>(user)) &&
+                   endsInBytes(user->getResult(0), depth - 1));
+         });
+}
+
+void warnOfWideWeights(Operation *op, const Quantized &weights,
+                       StringRef reason) {
+  emitWarning(FusedLoc::get(op->getContext(), {weights.location, op->getLoc()}),
+              "these weights are dequantized at build time: ")
+      << reason;
+}
+
 struct PrepareContractionsPass
     : impl::PrepareContractionsPassBase<PrepareContractionsPass> {
   using Base::Base;
 
-  bool suitsTensorCores(Operation *op) {
-    Type type = getElementTypeOrSelf(op->getResult(0));
+  /// Nothing, if tensor cores cannot do `op`.
+  SmallVector<Value> getTensorCoreOperands(TensorBuilder &b, Operation *op,
+                                           const Dim &depth) {
     auto isEmpty = [](Value x) { return product(getDims(x)) == 0; };
-    return kernel::isForGPU(op) && llvm::none_of(op->getOperands(), isEmpty) &&
-           (type.isF16() || type.isBF16() || (type.isF32() && tf32));
+    if (!kernel::isForGPU(op) || llvm::any_of(op->getOperands(), isEmpty))
+      return {};
+    SmallVector<Value> operands = getNarrowOperands(b, op, depth);
+    Type type = getElementTypeOrSelf(op->getResult(0));
+    if (operands.empty() &&
+        (type.isF16() || type.isBF16() || (type.isF32() && tf32)))
+      operands = op->getOperands();
+    return operands;
+  }
+
+  /// The right operand, if it is quantized weights that no fold has taken.
+  static std::optional<Quantized> findWeights(TensorBuilder &b, Operation *op) {
+    if (!kernel::isForGPU(op) ||
+        !ConstantAnalysis().isConstant(op->getOperand(1)))
+      return std::nullopt;
+    std::optional<Quantized> weights = Quantized::find(b, op->getOperand(1));
+    return weights && weights->scale ? weights : std::nullopt;
   }
 
   void prepare(ConvolutionOp op) {
     if (!op.getChannelsLast())
       return;
     TensorBuilder b(op);
-    bool isDepthwise =
-        op.getGroups() > 1 && getDims(op.getFilter()).back() == 1;
-    if (!isDepthwise && suitsTensorCores(op))
-      return op.replaceAllUsesWith(buildProduct(b, op));
+    if (!kernel::isDepthwise(op)) {
+      if (std::optional<Quantized> weights = findWeights(b, op))
+        warnOfWideWeights(op, *weights,
+                          "a convolution needs a quantized input too");
+      SmallVector<Value> operands = getTensorCoreOperands(
+          b, op, product(ArrayRef<Dim>(getDims(op.getFilter())).drop_front()));
+      if (!operands.empty())
+        return op.replaceAllUsesWith(
+            buildProduct(b, op, operands[0], operands[1],
+                         {getElementTypeOrSelf(op), 1, endsInBytes(op)}));
+    }
     // The window schedule's vectors run along the output channels.
     Value packed =
         kernel::PackOp::create(b, b.moveAxis(op.getFilter(), 0, -1), false);
@@ -37,8 +106,24 @@ struct PrepareContractionsPass
 
   void prepare(MatMulOp op) {
     TensorBuilder b(op);
-    if (suitsTensorCores(op))
-      op.replaceAllUsesWith(buildProduct(b, op.getLhs(), op.getRhs()));
+    std::optional<Quantized> weights = findWeights(b, op);
+    if (weights)
+      if (std::string reason = findUnpackingObstacle(op, *weights);
+          !reason.empty()) {
+        warnOfWideWeights(op, *weights, reason);
+        weights.reset();
+      }
+    SmallVector<Value> operands =
+        getTensorCoreOperands(b, op, getDims(op.getLhs()).back());
+    if (operands.empty())
+      return;
+    bool isConstant = ConstantAnalysis().isConstant(operands[1]);
+    Gates gates(op, isConstant ? 4 : 1);
+    if (weights || (isConstant && isThin(op)))
+      return gates.replaceBy(buildThinProduct(b, op, weights, gates));
+    gates.replaceBy(buildProduct(
+        b, operands[0], gates.interleave(b, operands[1]),
+        {getElementTypeOrSelf(op), gates.getCount(), endsInBytes(op)}));
   }
 
   static void padBias(kernel::AttentionOp op) {

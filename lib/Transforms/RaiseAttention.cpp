@@ -1,5 +1,6 @@
 //===- RaiseAttention.cpp - Softmax between two products ------------------===//
 
+#include "Quantized.h"
 #include "StridedView.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"
@@ -15,15 +16,6 @@ namespace {
 /// Wider heads do not fit in a warpgroup's registers.
 constexpr int64_t kMaxHeadSize = 256;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-Value skipFloatCasts(Value value) {
-  while (auto cast = value.getDefiningOp<CastOp>()) {
-    if (!isa<FloatType>(getElementTypeOrSelf(cast.getInput())))
-      break;
-    value = cast.getInput();
-  }
-  return value;
-}
 
 /// Splits `value` into a tensor and the positive scalar that it is scaled by.
 std::optional<std::pair<Value, double>> matchScaled(Value value) {
@@ -164,6 +156,12 @@ Value removeRepeatedHeads(Value x, TensorBuilder &b) {
   return x;
 }
 
+/// Turns `[batch, all heads, 1, n]` into `[batch, heads, rows, n]`.
+Value stackHeads(Value x, const Dim &heads, TensorBuilder &b) {
+  Dims sizes = getDims(x);
+  return b.reshape(x, {sizes[0], heads, sizes[1] / heads, sizes[3]});
+}
+
 bool isHeadSize(const Dim &size) {
   return size.isConstant() && size != 0 && size.isMultipleOf(8) &&
          size.getConstantTerm() <= kMaxHeadSize;
@@ -199,6 +197,16 @@ void raise(MatMulOp op) {
   Value value = removeRepeatedHeads(withHeads(op.getRhs(), b), b);
   Value bias =
       scores->bias ? withHeads(unscale(scores->bias, scale, b), b) : Value();
+
+  // With one query, the heads that share keys are the rows of one tile.
+  if (Dim heads = getDims(key)[1];
+      getDims(query)[2] == 1 && heads == getDims(value)[1] &&
+      getDims(query)[1].isConstant() && heads.isConstant() && heads != 0 &&
+      (!bias || getDims(bias)[1].isConstant())) {
+    query = stackHeads(query, heads, b);
+    if (bias && getDims(bias)[1] != 1)
+      bias = stackHeads(bias, heads, b);
+  }
 
   StridedView q = makeCopyable(b, query, 2), k = makeCopyable(b, key, 2),
               v = makeCopyable(b, value, 2);

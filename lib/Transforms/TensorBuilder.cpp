@@ -57,6 +57,10 @@ Value TensorBuilder::elementwise(ElementwiseKind kind, Value lhs, Value rhs) {
   return createOrFold<ElementwiseOp>(kind, lhs, rhs);
 }
 
+Value TensorBuilder::cast(Value x, Type elementType) {
+  return createOrFold<CastOp>(x, elementType, /*relaxed=*/false);
+}
+
 Value TensorBuilder::relaxedCast(Value x, Type elementType) {
   return createOrFold<CastOp>(x, elementType, /*relaxed=*/true);
 }

@@ -28,8 +28,9 @@ public:
   Value padToMultiple(Value x, int64_t axis, int64_t multiple);
   Value concat(ValueRange inputs, int64_t axis);
   Value elementwise(ElementwiseKind kind, Value lhs, Value rhs);
+  Value cast(Value x, Type elementType);
   Value relaxedCast(Value x, Type elementType);
-  /// A float with the rank and element type of `like`.
+  /// A number with the rank and element type of `like`.
   Value scalarLike(Value like, double value);
 };
 

@@ -29,16 +29,36 @@ static int64_t chooseDepth(const Dim &size, Type type, bool isPerTap) {
   return (bytes <= 64 || (isPerTap && wastesMuch) ? 64 : 128) / element;
 }
 
-/// Packs constant `[..., n, k]` weights as kernel.product's `interleaved` says,
-/// times `scale` if there is one.
-static StridedView packWeights(TensorBuilder &b, Value weights,
+/// The `run` of a kernel.product whose weights are packed.
+static int64_t chooseRun(const Dim &columns, const ProductResults &results) {
+  return results.areBytes && columns.isMultipleOf(64) ? 16 : 8;
+}
+
+static kernel::ProductOp createProduct(TensorBuilder &b, Dims sizes,
+                                       const ProductResults &results,
+                                       const StridedView &left,
+                                       const StridedView &right, int64_t depth,
+                                       int64_t run, kernel::TapsAttr taps = {},
+                                       bool isRightTransposed = false) {
+  sizes.back() = sizes.back() / results.gates;
+  return kernel::ProductOp::create(
+      b, SmallVector<Type>(results.gates, getTensorType(sizes, results.type)),
+      left.source, right.source, left.getAttr(left.sizes.size() - 1),
+      right.getAttr(right.sizes.size() - 1 - isRightTransposed),
+      getElementTypeOrSelf(left.source), getElementTypeOrSelf(right.source),
+      depth, taps, run);
+}
+
+/// Packs constant `[..., n, k]` weights as kernel.product's `run` says, times
+/// `scale` if there is one.
+static StridedView packWeights(TensorBuilder &b, Value weights, int64_t run,
                                Value scale = {}) {
   int64_t unit = 16 / getElementBytes(weights.getType());
   Dim depth = getDims(weights).back();
-  weights = b.padToMultiple(b.padToMultiple(weights, -2, 32), -1, unit);
+  weights = b.padToMultiple(b.padToMultiple(weights, -2, 4 * run), -1, unit);
   Dims sizes = getDims(weights);
-  Dim blocks = product(ArrayRef(sizes).drop_back()) / 32;
-  weights = b.reshape(weights, {blocks, 4, 4, 2, sizes.back()});
+  Dim blocks = product(ArrayRef(sizes).drop_back()) / (4 * run);
+  weights = b.reshape(weights, {blocks, 4, run / 2, 2, sizes.back()});
   weights = b.reshape(b.transpose(weights, {0, 2, 1, 3, 4}), sizes);
   if (scale)
     weights = b.elementwise(ElementwiseKind::mul, weights,
@@ -72,15 +92,15 @@ static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
   StridedView left =
       makeCopyable(b, b.reshape(x, {batch, pixels, channels}), 1);
   StridedView right = packWeights(b, b.reshape(weights, {1, filters, channels}),
-                                  b.reshape(gate, {batch, 1, channels}));
+                                  8, b.reshape(gate, {batch, 1, channels}));
   Type type = getElementTypeOrSelf(x);
-  return kernel::ProductOp::create(
-      b, getTensorType({batch, pixels, filters}, type), left.source,
-      right.source, left.getAttr(2), right.getAttr(2),
-      chooseDepth(channels, type, false), nullptr, /*interleaved=*/true);
+  return createProduct(b, {batch, pixels, filters}, {type}, left, right,
+                       chooseDepth(channels, type, false), 8)
+      .getResult(0);
 }
 
-Value buildProduct(TensorBuilder &b, Value lhs, Value rhs) {
+SmallVector<Value> buildProduct(TensorBuilder &b, Value lhs, Value rhs,
+                                const ProductResults &results) {
   Type type = getElementTypeOrSelf(lhs);
   Dims left = getDims(lhs), right = getDims(rhs), result;
   Dim depth = left.back(), rows = left[left.size() - 2], columns = right.back();
@@ -107,30 +127,33 @@ Value buildProduct(TensorBuilder &b, Value lhs, Value rhs) {
     batch = {product(batch)};
   }
 
-  size_t last = batch.size() + 1, contiguous = last;
+  size_t last = batch.size() + 1;
   StridedView leftView = makeCopyable(b, lhs, batch.size());
   rhs = b.moveAxis(rhs, -1, -2);
   StridedView rightView = StridedView::of(rhs);
-  bool isWeights = ConstantAnalysis().isConstant(rhs);
-  if (isWeights) {
-    rightView = packWeights(b, rhs);
+  bool isTransposed = false;
+  int64_t run = 0;
+  if (ConstantAnalysis().isConstant(rhs)) {
+    run = chooseRun(columns, results);
+    rightView = packWeights(b, rhs, run);
   } else if (!rightView.isCopyable(last, batch.size())) {
     // Tensor cores transpose 16-bit operands themselves.
     if (getElementBytes(type) == 2 && rightView.strides[last - 1] == 1) {
       rightView = makeCopyable(b, b.moveAxis(rhs, -1, -2), batch.size());
       std::swap(rightView.sizes[last - 1], rightView.sizes[last]);
       std::swap(rightView.strides[last - 1], rightView.strides[last]);
-      contiguous = last - 1;
+      isTransposed = true;
     } else {
       rightView = makeCopyable(b, rhs, batch.size());
     }
   }
   batch.append({rows, columns});
-  Value flat = kernel::ProductOp::create(
-      b, getTensorType(batch, type), leftView.source, rightView.source,
-      leftView.getAttr(last), rightView.getAttr(contiguous),
-      chooseDepth(depth, type, false), nullptr, isWeights);
-  return b.reshape(flat, result);
+  kernel::ProductOp flat =
+      createProduct(b, batch, results, leftView, rightView,
+                    chooseDepth(depth, type, false), run, {}, isTransposed);
+  result.back() = columns / results.gates;
+  return llvm::map_to_vector(flat.getResults(),
+                             [&](Value x) { return b.reshape(x, result); });
 }
 
 namespace {
@@ -142,6 +165,7 @@ struct Convolution {
   Dims before, after;
   int64_t groups;
   Dims result;
+  ProductResults results;
 
   size_t getSpatialRank() const { return strides.size(); }
   Dim getTaps(size_t axis) const { return getDims(filter)[axis + 1]; }
@@ -291,7 +315,7 @@ struct Convolution {
     Value weights = b.reshape(filter, {groups, result.back() / groups, depth});
     Value flat =
         buildProduct(b, b.reshape(patches, {groups, getPixels(), depth}),
-                     b.moveAxis(weights, -1, -2));
+                     b.moveAxis(weights, -1, -2), results)[0];
     return b.reshape(b.moveAxis(flat, 0, 1), result);
   }
 
@@ -313,37 +337,42 @@ struct Convolution {
     weights = b.reshape(
         weights, {groups, outputs,
                   product(ArrayRef<Dim>(getDims(weights)).drop_front())});
-    bool isWeights = ConstantAnalysis().isConstant(weights);
+    int64_t run = ConstantAnalysis().isConstant(weights)
+                      ? chooseRun(outputs, results)
+                      : 0;
     StridedView left = makeCopyable(b, image, 0),
-                right = isWeights ? packWeights(b, weights)
-                                  : makeCopyable(b, weights, 1);
-    Value flat = kernel::ProductOp::create(
-        b, getTensorType({getPixels(), groups, outputs}, type), left.source,
-        right.source, left.getAttr(result.size() - 1), right.getAttr(2), depth,
-        taps, isWeights);
-    return b.reshape(flat, result);
+                right = run > 0 ? packWeights(b, weights, run)
+                                : makeCopyable(b, weights, 1);
+    return b.reshape(createProduct(b, {getPixels(), groups, outputs}, results,
+                                   left, right, depth, run, taps)
+                         .getResult(0),
+                     result);
   }
 };
 
 } // namespace
 
-Value buildProduct(TensorBuilder &b, ConvolutionOp op) {
-  Convolution conv{op.getInput(),
-                   op.getFilter(),
+Value buildProduct(TensorBuilder &b, ConvolutionOp op, Value image,
+                   Value filter, const ProductResults &results) {
+  Convolution conv{image,
+                   filter,
                    llvm::to_vector(op.getStrides()),
                    llvm::to_vector(op.getDilations()),
                    Dims(op.getPadBefore()),
                    Dims(op.getPadAfter()),
                    static_cast<int64_t>(op.getGroups()),
-                   getDims(op)};
+                   getDims(op),
+                   results};
   if (conv.isPointwise()) {
     Dim channels = conv.getGroupChannels();
     Value weights = b.reshape(conv.filter, {conv.result.back(), channels});
-    if (Value gated = buildGatedProduct(b, conv.image, weights))
-      return b.reshape(gated, conv.result);
+    if (getElementTypeOrSelf(image) == results.type)
+      if (Value gated = buildGatedProduct(b, image, weights))
+        return b.reshape(gated, conv.result);
     Value rows = b.reshape(conv.image, {conv.getPixels(), channels});
-    return b.reshape(buildProduct(b, rows, b.moveAxis(weights, 0, 1)),
-                     conv.result);
+    return b.reshape(
+        buildProduct(b, rows, b.moveAxis(weights, 0, 1), results)[0],
+        conv.result);
   }
   if (!conv.fitsTensorMap())
     return conv.buildOnPatches(b);

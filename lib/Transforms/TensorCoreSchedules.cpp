@@ -21,17 +21,21 @@ public:
       : op(op), rows(estimate(op.getRows(), op)),
         columns(estimate(op.getColumns(), op)),
         batch(estimate(product(op.getBatch()), op)),
-        steps(estimate(op.getSteps(), op)),
-        rowBytes(static_cast<int64_t>(op.getDepth()) *
-                 kernel::getElementBytes(op.getType())) {
+        steps(estimate(op.getSteps(), op)), rowBytes(op.getStepBytes()) {
     for (Operation &other : *op->getBlock())
       if (auto activation = dyn_cast<ActivationOp>(other))
         epilogueWork += activation.getKind() == ActivationKind::relu ? 1 : 7;
+      else if (isa<QuantizeOp, DequantizeOp>(other))
+        epilogueWork += 2;
       else if (isa<ElementwiseOp, UnaryOp, SelectOp>(other))
         epilogueWork += 1.5;
     for (Value input : op->getBlock()->getArguments())
-      hasResidual |= input != op.getLhs() && input != op.getRhs() &&
-                     product(getDims(input)) == product(getDims(op));
+      if (input != op.getLhs() && input != op.getRhs() &&
+          product(getDims(input)) == product(getDims(op.getResult(0))))
+        residualBytes += kernel::getElementBytes(input.getType());
+    for (Type type : op->getBlock()->getTerminator()->getOperandTypes())
+      resultBytes += kernel::getElementBytes(type);
+    epilogueWork /= op.getNumResults();
   }
 
   Ranking enumerate() {
@@ -77,7 +81,8 @@ private:
     int64_t m = s.getM(), n = s.getN(), split = s.getSplit();
     int64_t registers = hopper::getConsumerRegisters(
         s.getGroups() * s.getTeams(), s.getResident());
-    int64_t granule = op.isRhsTransposed() ? 64 * s.getMulticast() : 32;
+    int64_t granule = op.isRhsTransposed() ? 64 * s.getMulticast()
+                                           : kernel::getChunkColumns(op);
     int64_t tiles = countTiles(s);
     if (m / s.getGroups() * n / 128 + 48 > registers || n % granule != 0 ||
         (n > granule && n - granule >= columns) || (m > 64 && m - 64 >= rows))
@@ -131,9 +136,10 @@ private:
     double epilogue = 300 + work * (s.getGroups() == 1 ? 1.4 : 1);
     // Operands that registers cannot hold during the products are waited for.
     int64_t sums = s.getM() / s.getGroups() * s.getN() / 128;
-    if (hasResidual &&
-        sums * 7 / 4 + 32 > hopper::getConsumerRegisters(
-                                s.getGroups() * s.getTeams(), s.getResident()))
+    if (residualBytes > 0 &&
+        sums + sums * residualBytes * 3 / 8 + 32 >
+            hopper::getConsumerRegisters(s.getGroups() * s.getTeams(),
+                                         s.getResident()))
       epilogue += 1500;
     double overlap = std::min<double>(s.getTeams() * s.getResident(), waves);
     double tile = std::max({main, work, (main + epilogue) / overlap}) + 100;
@@ -142,10 +148,12 @@ private:
     // Where memory is the limit, a residual streams best in small tiles, and a
     // tile that writes half a line wastes the other half.
     double streaming = static_cast<double>(batch * rows * columns) *
-                       (hasResidual ? 4 : 2) / 1600;
-    if (hasResidual)
+                       (resultBytes + residualBytes) / op.getNumResults() /
+                       1600;
+    if (residualBytes > 0)
       streaming *= 1 + static_cast<double>(sums) / 800;
-    bool isNarrow = n < 64 && columns > s.getN();
+    bool isNarrow = s.getN() * std::max<int64_t>(resultBytes, 2) < 128 &&
+                    columns > s.getN();
     cycles = std::max(cycles, streaming * (isNarrow ? 2 : 1)) + cycles / 8;
     // Clusters are slow to start.
     if (split > 1)
@@ -158,7 +166,8 @@ private:
   int64_t rows, columns, batch, steps, rowBytes;
   /// Instructions for each element.
   double epilogueWork = 1;
-  bool hasResidual = false;
+  /// For each element of a result.
+  int64_t resultBytes = 0, residualBytes = 0;
 };
 
 } // namespace
@@ -175,21 +184,35 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
   int64_t keyCount = estimate(keySizes[2], op);
   int64_t depth = keySizes[3].getConstantTerm(),
           channels = sizes[3].getConstantTerm();
+  struct Shape {
+    int64_t groups, resident, split;
+  };
+  static constexpr Shape shapes[] = {{3, 1, 1}, {2, 1, 1}, {1, 1, 1}, {1, 2, 1},
+                                     {1, 3, 1}, {1, 1, 2}, {1, 1, 4}, {1, 1, 8},
+                                     {1, 2, 2}, {1, 2, 4}, {1, 2, 8}};
   Ranking ranking;
-  for (auto [groups, resident] :
-       {std::pair(3, 1), {2, 1}, {1, 1}, {1, 2}, {1, 3}})
+  for (auto [groups, resident, split] : shapes)
     for (int64_t keys = 32; keys <= 208; keys += 16) {
-      int64_t steps = divideUp(keyCount, keys);
+      if (split > 1 &&
+          (sizes[1].getRange().max > 16 || keyCount < keys * (split - 1) ||
+           heads * split > kMultiprocessors * resident))
+        continue;
+      int64_t steps = divideUp(keyCount, keys * split);
+      int64_t inboxBytes = (split - 1) * 32 * (2 * channels + 16);
       int64_t queryBytes = int64_t{2} * divideUp(depth, 64) * 128 * 64 * groups;
       int64_t stageBytes =
           (divideUp(depth, 64) + divideUp(channels, 64)) * 128 * keys;
       int64_t stages = std::min<int64_t>(
-          (hopper::getTileMemory(resident) - queryBytes) / stageBytes, 4);
+          (hopper::getTileMemory(resident) - queryBytes - inboxBytes) /
+              stageBytes,
+          4);
       if (stages < 2 || (keys > 32 && keys - 16 >= keyCount) ||
           keys * 3 / 4 + channels / 2 + (op.getBias() ? 48 : 32) >
               hopper::getConsumerRegisters(groups, resident))
         continue;
-      int64_t tiles = heads * divideUp(queries, int64_t{64} * groups);
+      if (split > 1)
+        stages = std::clamp<int64_t>(steps, 2, stages);
+      int64_t tiles = heads * divideUp(queries, int64_t{64} * groups) * split;
       auto rounds = static_cast<double>(divideUp(tiles, kMultiprocessors));
       auto multiply = static_cast<double>(keys * (depth + channels)) / 32;
       double softmax = keys * 4.5 + channels + 150;
@@ -197,9 +220,10 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
       double shared = steps * groups * (std::max(multiply, softmax) + 100);
       double overlap = std::min<double>(resident, rounds);
       ranking.emplace(rounds * (std::max(shared, alone / overlap) +
-                                0.3 * alone / overlap + 0.1 * shared),
+                                0.3 * alone / overlap + 0.1 * shared) +
+                          (split > 1 ? 1200 + 60 * split : 0),
                       kernel::FlashAttr::get(op.getContext(), groups, keys,
-                                             stages, resident));
+                                             stages, resident, split));
     }
   return sortByCost(ranking);
 }

@@ -5,7 +5,7 @@
 // CHECK:      kernel.fusion #kernel.map
 // CHECK:      kernel.fusion #kernel.wgmma
 // CHECK-NOT:    kernel.yield
-// CHECK:        kernel.product {{.*}}interleaved{{.*}}taps
+// CHECK:        kernel.product {{.*}}run = 8{{.*}}taps
 // CHECK-NOT:    kernel.yield
 // CHECK:        trt.elementwise add
 // CHECK-NEXT:   trt.activation gelu_erf

@@ -92,3 +92,27 @@ def test_dynamic_batch_and_length(target):
     dims = dict.fromkeys("qkv", ("B", "S", HEADS * 64)) | {"mask": ("B", 1, 1, "S")}
     shapes = {name: tuple(run[name].shape for run in runs) for name in dims}
     check(attention(runs[0], "added", dims), runs, target, "fp16", shapes)
+
+
+@pytest.mark.parametrize(("queries", "keys", "size"), [(1, 1024, 64), (5, 2500, 128)])
+def test_few_queries_and_many_keys(target, queries, keys, size):
+    inputs = operands(2, queries, keys, size)
+    check(attention(inputs, "none"), inputs, target, "fp16")
+
+
+def test_cache_of_any_length(target):
+    runs = [operands(2, 1, keys, 64) | {"mask": padding_mask(2, keys)} for keys in (1, 900, 2001)]
+    dims = dict.fromkeys("kv", (2, "S", HEADS * 64)) | {"mask": (2, 1, 1, "S")}
+    shapes = {name: tuple(run[name].shape for run in runs) for name in dims}
+    check(attention(runs[0], "added", dims), runs, target, "fp16", shapes)
+
+
+@pytest.mark.parametrize("mask_heads", [1, 6])
+def test_one_query_and_grouped_heads(target, mask_heads):
+    inputs = {"q": randn(2, 6, 1, 64), "k": randn(2, 2, 1, 700, 64), "v": randn(2, 2, 1, 700, 64)}
+    inputs["mask"] = randn(2, mask_heads, 1, 700)
+    body = """k5 = Expand(k, repeats)  k4 = Reshape(k5, heads)  v5 = Expand(v, repeats)
+              v4 = Reshape(v5, heads)  kt = Transpose<perm = [0, 1, 3, 2]>(k4)  s = MatMul(q, kt)
+              t = Mul(s, scale)  m = Add(t, mask)  p = Softmax(m)  y = MatMul(p, v4)"""
+    constants = {"repeats": [1, 1, 3, 1, 1], "heads": [2, 6, 700, 64], "scale": 0.125}
+    check(network(body, inputs, **constants), inputs, target, "fp16")

@@ -112,6 +112,21 @@ def SinkBroadcastsPass : NetworkPass<"trt-sink-broadcasts"> {
   let summary = "Compute values that repeat along an axis only once";
 }
 
+def PropagateQuantizationPass : NetworkPass<"trt-propagate-quantization"> {
+  let summary = "Move quantize up and dequantize down, and cancel their pairs";
+  let description = [{
+    They pass views, concatenations, max pools and ReLU, which then work on the
+    narrow type. A dequantize also passes a gather.
+  }];
+}
+
+def FoldQuantizationPass : NetworkPass<"trt-fold-quantization"> {
+  let summary = "Multiply quantized operands as they are, and scale the sums";
+  let description = [{
+    Warns of each product with a quantized input for which that cannot be done.
+  }];
+}
+
 def PrepareContractionsPass : NetworkPass<"trt-prepare-contractions"> {
   let summary = "Lay out the operands of products as their schedules read them";
   let options = [

@@ -54,7 +54,7 @@ struct ApplySchedulePass : impl::ApplySchedulePassBase<ApplySchedulePass> {
               kernel::MergeAttr, kernel::SuppressAttr, kernel::WgmmaAttr,
               kernel::FlashAttr>(
             [&](auto attr) { applySchedule(attr, builder, emitter); })
-        .Case<kernel::MmaSyncAttr, kernel::FlashSyncAttr>(
+        .Case<kernel::ThinAttr, kernel::MmaSyncAttr, kernel::FlashSyncAttr>(
             [&](auto attr) { applySchedule(attr, builder, emitter); })
         .Default([&](Attribute) {
           module.emitError("has no schedule called ") << schedule;

@@ -32,16 +32,28 @@ public:
         channels(sizes[3].getConstantTerm()),
         keyPanels(llvm::divideCeil(depth, kPanel)),
         valuePanels(llvm::divideCeil(channels, kPanel)),
-        roles(b, groups, schedule.getResident(), 1),
+        split(schedule.getSplit()),
+        roles(b, groups, schedule.getResident(), split),
         queryRing(b, roles, 2, keyPanels * queries * kPanelBytes),
         keyRing(b, roles, schedule.getStages(), keyPanels * keys * kPanelBytes),
         valueRing(b, roles, schedule.getStages(),
                   valuePanels * keys * kPanelBytes),
-        turns(b, roles, groups), steps(ceilDiv(keyCount, keys)),
+        turns(b, roles, groups), delivery(b, 1), steps(ceilDiv(keyCount, keys)),
         tileCounts{sizes[0], sizes[2], ceilDiv(sizes[1], queries)},
-        blocks(min(product(tileCounts),
-                   hopper::kMultiprocessors * schedule.getResident())),
-        block(b.getBlock(blocks)) {}
+        blocks(split > 1
+                   ? product(tileCounts)
+                   : min(product(tileCounts),
+                         hopper::kMultiprocessors * schedule.getResident())),
+        block(b.bind(b.getBlock(blocks * split) / split, blocks)) {
+    if (split == 1)
+      return;
+    inbox = b.allocateShared(getInboxBytes(), 16);
+    firstStep = b.bind(steps * roles.rank / split, steps);
+    steps = steps.isMultipleOf(split)
+                ? steps / split
+                : b.bind(steps * (roles.rank + 1) / split - firstStep,
+                         ceilDiv(steps, split) + 1);
+  }
 
   void build() {
     roles.run(
@@ -50,6 +62,10 @@ public:
           keyRing.initialize(groups);
           valueRing.initialize(groups);
           turns.initialize(1);
+          if (split > 1) {
+            delivery.initialize(1);
+            delivery.arriveExpecting(0, getInboxBytes());
+          }
         },
         [&] { produce(); },
         [&] {
@@ -57,7 +73,7 @@ public:
           forEachTile(
               [&](const Dim &i, const Tile &tile) { consume(i, tile); });
         });
-    roles.finish(blocks);
+    roles.finish(blocks * split);
   }
 
 private:
@@ -97,9 +113,9 @@ private:
            tile.firstQuery);
       b.loop(steps, [&](const Dim &i) {
         load(key, op.getKeyView(), keyRing, ordinal * steps + i, keys,
-             i * keys);
+             (firstStep + i) * keys);
         load(value, op.getValueView(), valueRing, ordinal * steps + i, keys,
-             i * keys);
+             (firstStep + i) * keys);
       });
     });
   }
@@ -115,7 +131,8 @@ private:
       int64_t panel = i / 4 * kPanelBytes;
       scores = multiply(
           b, scores, left.getDescriptor(i % 4, queryOffset + panel * queries),
-          right, i % 4, type, i > 0 || op.getBias(), keyOffset + panel * keys);
+          right, i % 4, type, type, i > 0 || op.getBias(),
+          keyOffset + panel * keys);
     }
     commitProducts(b);
     return scores;
@@ -127,7 +144,7 @@ private:
     for (int64_t slice : llvm::seq(keys / 16))
       output =
           multiply(b, output, weights.slice(4 * slice, 4), values, slice, type,
-                   true, valueRing.getOffset(valueRing.locate(step)));
+                   type, true, valueRing.getOffset(valueRing.locate(step)));
     commitProducts(b);
     return output;
   }
@@ -152,7 +169,8 @@ private:
     Fragment weights;
     auto advance = [&](const Dim &i) {
       bool isFirst = weights.empty();
-      Fragment scores = softmax.loadBias(i * keys, keys);
+      Dim firstKey = (firstStep + i) * keys;
+      Fragment scores = softmax.loadBias(firstKey, keys);
       keyRing.wait(keyRing.locate(base + i));
       if (!isFirst)
         valueRing.wait(valueRing.locate(base + i - 1));
@@ -167,9 +185,9 @@ private:
       keyRing.release(keyRing.locate(base + i));
       if (!op.getBias() && !keyCount.isMultipleOf(keys))
         scores = b.updateWhen(
-            isLess(keyCount, (i + 1) * keys), scores, [&](Fragment &x) {
-              softmax.maskTail(x, keyCount.isConstant() ? (steps - 1) * keys
-                                                        : i * keys);
+            isLess(keyCount, firstKey + keys), scores, [&](Fragment &x) {
+              softmax.maskTail(x, keyCount.isConstant() ? keyCount / keys * keys
+                                                        : firstKey);
             });
       Softmax::Decay decay = softmax.exponentiate(scores, running);
       if (!isFirst) {
@@ -210,11 +228,42 @@ private:
     Ring::Cursor cursor = queryRing.locate(ordinal);
     queryRing.wait(cursor);
     Fragment state = b.updateWhen(
-        isLess(0, keyCount), softmax.start().pack(), [&](Fragment &result) {
+        isLess(0, steps), softmax.start().pack(), [&](Fragment &result) {
           result = attend(ordinal, softmax, queryRing.getOffset(cursor)).pack();
         });
     queryRing.release(cursor);
-    softmax.writeOutput(Running::unpack(state));
+    if (split == 1)
+      return softmax.writeOutput(Running::unpack(state));
+    b.when(isEqual(roles.warp, 0), [&] { gather(softmax, state); });
+  }
+
+  int64_t getInboxBytes() const {
+    return (split - 1) * 32 * (channels / 2 + 4) * 4;
+  }
+
+  /// The first block of the cluster merges the states of all, in a fixed order.
+  void gather(Softmax &softmax, ArrayRef<Value> state) {
+    int64_t quads = std::ssize(state) / 4;
+    auto address = [&](const Dim &from, int64_t quad) {
+      return b.offset(inbox,
+                      (((from - 1) * quads + quad) * 32 + roles.lane) * 16);
+    };
+    auto send = [&] {
+      for (int64_t quad : llvm::seq(quads))
+        sendToBlock(b, 0, address(roles.rank, quad), delivery.get(0),
+                    state.slice(4 * quad, 4));
+    };
+    b.when(isLess(0, roles.rank), send, [&] {
+      Running running = Running::unpack(state);
+      delivery.wait(0, 0, /*isRemote=*/true);
+      for (int64_t from : llvm::seq<int64_t>(1, split)) {
+        Fragment other;
+        for (int64_t quad : llvm::seq(quads))
+          other.append(loadFour(b, address(from, quad), b.getF32Type()));
+        softmax.merge(running, Running::unpack(other));
+      }
+      softmax.writeOutput(running);
+    });
   }
 
   ThreadBuilder &b;
@@ -224,11 +273,15 @@ private:
   /// Of the result: batch, queries, heads, channels.
   Dims sizes;
   Dim keyCount;
-  int64_t groups, queries, keys, depth, channels, keyPanels, valuePanels;
+  int64_t groups, queries, keys, depth, channels, keyPanels, valuePanels, split;
   Roles roles;
   Ring queryRing, keyRing, valueRing;
   Turns turns;
-  Dim steps;
+  /// Where the states of a cluster's other blocks arrive, and their barrier.
+  Barriers delivery;
+  Value inbox;
+  /// This block's share of the tiles of keys.
+  Dim firstStep, steps;
   Dims tileCounts;
   Dim blocks, block;
 };

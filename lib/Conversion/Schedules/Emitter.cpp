@@ -1,6 +1,7 @@
 //===- Emitter.cpp - Evaluating a kernel's tensors ------------------------===//
 
 #include "Emitter.h"
+#include "../Saturation.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -200,31 +201,64 @@ void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
   }
 }
 
-void Emitter::preload(Value root, ArrayRef<Dim> index, ArrayRef<Dim> sizes) {
+void Emitter::preload(ValueRange roots, ArrayRef<Dim> index,
+                      ArrayRef<Dim> sizes) {
   llvm::SaveAndRestore preloading(isPreloading, true);
-  define(root,
-         LLVM::PoisonOp::create(b, kernel::getComputeType(root.getType())));
+  for (Value root : roots)
+    define(root,
+           LLVM::PoisonOp::create(b, kernel::getComputeType(root.getType())));
   computeResults(index, sizes);
 }
 
 void Emitter::write(unsigned result, const Dim &offset, Value element,
                     const Dim &mask) {
-  Type type = getMemoryType(element.getType(), b.isGPU());
-  if (type != element.getType()) {
-    Type bits = b.getIntegerType(element.getType().getIntOrFloatBitWidth(),
-                                 /*isSigned=*/false);
-    element = Scalar(b, element).bitcast(bits).to(type);
-  }
   writes[result].push_back({result, offset, mask, element});
 }
 
-void Emitter::storeVector(ArrayRef<Write> lanes) {
-  Type type = lanes[0].element.getType();
-  auto width = static_cast<int64_t>(lanes.size());
-  Value vector = LLVM::PoisonOp::create(b, VectorType::get(width, type));
-  for (auto [i, lane] : llvm::enumerate(lanes))
-    vector = LLVM::InsertElementOp::create(b, vector, lane.element,
+/// The op that has rounded `element` to a byte, if any.
+static kernel::SaturateOp getSaturation(Value element) {
+  Value source = element;
+  if (auto narrowing = source.getDefiningOp<arith::TruncFOp>())
+    if (auto widening = narrowing.getIn().getDefiningOp<arith::ExtFOp>())
+      source = widening.getIn();
+  return source.getType() == element.getType()
+             ? source.getDefiningOp<kernel::SaturateOp>()
+             : nullptr;
+}
+
+/// A vector with the bytes that `lanes` have in memory.
+Value Emitter::joinLanes(ArrayRef<Write> lanes) {
+  kernel::SaturateOp first = getSaturation(lanes[0].element);
+  SmallVector<Value> parts, unrounded;
+  for (const Write &lane : lanes)
+    if (kernel::SaturateOp own = getSaturation(lane.element);
+        first && own && own.getTo() == first.getTo())
+      unrounded.push_back(own.getInput());
+  if (lanes.size() >= 4 && unrounded.size() == lanes.size() &&
+      convertsBytes(kernel::getTarget(source), first.getTo())) {
+    for (size_t i = 0; i < lanes.size(); i += 4)
+      parts.push_back(
+          saturateIntoWord(b, ArrayRef(unrounded).slice(i, 4), first.getTo()));
+  } else {
+    Type own = lanes[0].element.getType(), type = getMemoryType(own, b.isGPU());
+    Type bits = b.getIntegerType(own.getIntOrFloatBitWidth(), false);
+    for (const Write &lane : lanes)
+      parts.push_back(type == own
+                          ? lane.element
+                          : Scalar(b, lane.element).bitcast(bits).to(type));
+  }
+  Value vector = LLVM::PoisonOp::create(
+      b, VectorType::get(std::ssize(parts), parts[0].getType()));
+  for (auto [i, part] : llvm::enumerate(parts))
+    vector = LLVM::InsertElementOp::create(b, vector, part,
                                            b.getI32(static_cast<int64_t>(i)));
+  return vector;
+}
+
+void Emitter::storeVector(ArrayRef<Write> lanes) {
+  Type type = getMemoryType(lanes[0].element.getType(), b.isGPU());
+  auto width = static_cast<int64_t>(lanes.size());
+  Value vector = joinLanes(lanes);
   Value start = b.getArgument(b.getAttr<kernel::PointerAttr>(
       source.getNumArguments() + lanes[0].result));
   Value address = b.offset(start, lanes[0].offset, type);

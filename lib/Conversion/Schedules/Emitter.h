@@ -56,8 +56,8 @@ public:
   void computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
                       const Dim &mask = 1);
   /// Issues only the loads that `computeResults` will need, which lets their
-  /// latency pass while `root` is being computed.
-  void preload(Value root, ArrayRef<Dim> index, ArrayRef<Dim> sizes);
+  /// latency pass while `roots` are being computed.
+  void preload(ValueRange roots, ArrayRef<Dim> index, ArrayRef<Dim> sizes);
   /// Queues a write of `element` to a result, `offset` elements from its start.
   void write(unsigned result, const Dim &offset, Value element,
              const Dim &mask);
@@ -85,6 +85,7 @@ private:
   Value extract(kernel::ExtractOp op, ArrayRef<Dim> symbols, const Dim &mask);
   Value load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask);
   void store(ArrayRef<Write> rest);
+  Value joinLanes(ArrayRef<Write> lanes);
   void storeVector(ArrayRef<Write> lanes);
   int64_t getVectorBytes() const { return b.isGPU() ? 16 : 32; }
   const void *getEpoch() const;

@@ -20,19 +20,27 @@ Dim getJoinedColumn(ThreadBuilder &b, const Dim &lane) {
   return 4 * b.bind(lane % 2 * 2 + lane % 4 / 2, 4);
 }
 
-/// Calls `visit` with the index and mask of each of a thread's elements. Those
-/// beyond an edge repeat the last.
+Fragment Epilogue::getSums(ArrayRef<Value> fragment, int64_t half,
+                           int64_t chunk) const {
+  return llvm::map_to_vector(llvm::seq(getRun()), [&](int64_t i) {
+    return fragment[2 * (chunk * getRun() + half) + i / 2 * 4 + i % 2];
+  });
+}
+
+/// Calls `visit` with the index and mask of each of a thread's elements in the
+/// first result. Those beyond an edge repeat the last.
 void Epilogue::forEachElement(const Place &place,
                               function_ref<void(int, Dims, Dim)> visit) {
   Dim rows = op.getRows(), columns = op.getColumns();
   Dim row = place.row + lane / 4;
   Dim rowExists = isLess(row, rows);
   row = b.bind(min(row, rows - 1), rows);
-  int64_t run = op.getInterleaved() ? 8 : 4;
+  int64_t run = op.getRun() ? getRun() : 4, gates = op.getNumResults();
   int64_t width = std::gcd(columns.getDivisor(), run);
-  Dim first = run == 8 ? 8 * b.bind(lane % 4, 4) : getJoinedColumn(b, lane);
+  Dim first =
+      op.getRun() ? run * b.bind(lane % 4, 4) : getJoinedColumn(b, lane);
   Dim vectors = columns / width;
-  for (int i : llvm::seq(8)) {
+  for (int i = 0; i < getRun(); i += gates) {
     Dim vector = (place.column + first + i / run * 16 + i % run) / width;
     Dim exists =
         columns.isMultipleOf(tileColumns) ? 1 : isLess(vector, vectors);
@@ -40,7 +48,7 @@ void Epilogue::forEachElement(const Place &place,
       vector = b.bind(min(vector, vectors - 1), vectors);
     Dims index = place.batch;
     index.insert(op.getTaps() ? index.begin() : index.end(), row);
-    index.push_back(vector * width + i % width);
+    index.push_back((vector * width + i % width) / gates);
     visit(i, index, rowExists * exists);
   }
 }
@@ -48,19 +56,20 @@ void Epilogue::forEachElement(const Place &place,
 void Epilogue::preload(const Place &place) {
   forEachElement(place, [&](int, const Dims &index, const Dim &mask) {
     if (mask != 0)
-      emitter.preload(op, index, getDims(op));
+      emitter.preload(op.getResults(), index, getDims(op.getResult(0)));
   });
 }
 
 void Epilogue::finish(const Place &place, ArrayRef<Value> sums) {
   Fragment runs(sums);
-  if (!op.getInterleaved()) {
+  if (op.getRun() == 0) {
     runs = joinPairs(b, lane, sums.take_front(4));
     llvm::append_range(runs, joinPairs(b, lane, sums.take_back(4)));
   }
   forEachElement(place, [&](int i, const Dims &index, const Dim &mask) {
-    emitter.define(op, runs[i]);
-    emitter.computeResults(index, getDims(op), mask);
+    for (OpResult gate : op.getResults())
+      emitter.define(gate, runs[i + gate.getResultNumber()]);
+    emitter.computeResults(index, getDims(op.getResult(0)), mask);
   });
   emitter.flush();
 }
@@ -68,8 +77,9 @@ void Epilogue::finish(const Place &place, ArrayRef<Value> sums) {
 int64_t Epilogue::countOperandRegisters(int64_t rows) {
   int64_t bytes = 0;
   for (Value input : emitter.getSource().getArguments())
-    if (llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>))
-      bytes += 8 * kernel::getElementBytes(input.getType()) /
+    if (llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>) &&
+        product(getDims(input)) != 1)
+      bytes += getRun() * kernel::getElementBytes(input.getType()) /
                (emitter.isConstant(input) ? rows : 1);
   return llvm::divideCeil(bytes, 4);
 }

@@ -31,8 +31,13 @@ public:
       : b(b), emitter(emitter), op(op), lane(std::move(lane)),
         tileColumns(tileColumns) {}
 
-  /// The corner of 8 rows by 32 columns of the result, of which each thread of
-  /// a warp holds eight sums.
+  int64_t getChunk() const { return kernel::getChunkColumns(op); }
+  int64_t getRun() const { return getChunk() / 4; }
+  /// The run in the `half`th 8 rows and the `chunk`th chunk of a fragment.
+  Fragment getSums(ArrayRef<Value> fragment, int64_t half, int64_t chunk) const;
+
+  /// The corner of 8 rows by one chunk of columns of the result, of which each
+  /// thread of a warp holds one run of sums.
   struct Place {
     Dims batch;
     Dim row, column;

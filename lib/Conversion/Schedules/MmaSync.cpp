@@ -26,7 +26,7 @@ public:
                   Emitter &emitter)
       : b(b), schedule(schedule),
         op(*emitter.getSource().getOps<kernel::ProductOp>().begin()),
-        type(getElementTypeOrSelf(op)), m(schedule.getM()), n(schedule.getN()),
+        type(op.getLhsType()), m(schedule.getM()), n(schedule.getN()),
         k(schedule.getK()), warpM(schedule.getWarpM()),
         warpN(schedule.getWarpN()), stages(schedule.getStages()),
         slices(k * kernel::getElementBytes(type) / 32),
@@ -200,10 +200,10 @@ private:
                      function_ref<void()> between = nullptr) {
     Fragment rounded = roundOperand(b, operands, type);
     for (int64_t block : llvm::seq(warpM / 16)) {
-      multiplyInWarp(b,
-                     MutableArrayRef(sums).slice(block * warpN / 2, warpN / 2),
-                     ArrayRef(rounded).slice(4 * block, 4),
-                     ArrayRef(rounded).drop_front(warpM / 4), type);
+      multiplyInWarp(
+          b, MutableArrayRef(sums).slice(block * warpN / 2, warpN / 2),
+          ArrayRef(rounded).slice(4 * block, 4),
+          ArrayRef(rounded).drop_front(warpM / 4), type, op.getRhsType());
       if (between)
         between();
     }
@@ -216,7 +216,7 @@ private:
     warps.awaitCopies(stages - 1);
     warps.synchronize();
     int64_t count = warpM * warpN / 32;
-    Fragment sums(count, makeScalar(b, b.getF32Type(), 0));
+    Fragment sums(count, makeScalar(b, op.getSumType(), 0));
     Fragment operands = loadSlice(0, 0);
     for (int64_t slice : llvm::seq<int64_t>(1, slices))
       multiplySlice(sums, std::exchange(operands, loadSlice(0, slice)));
@@ -258,19 +258,19 @@ private:
 
   //===--- The epilogue ---------------------------------------------------===//
 
-  int64_t countPlaces() const { return warpM / 8 * (warpN / 32); }
+  int64_t countChunks() const { return warpN / epilogue.getChunk(); }
+  int64_t countPlaces() const { return warpM / 8 * countChunks(); }
 
   /// Places along a row come together, as they share lines of the cache.
   Epilogue::Place getPlace(int64_t i) const {
-    return {batch, firstRow + warpRow + i / (warpN / 32) * 8,
-            firstColumn + warpColumn + i % (warpN / 32) * 32};
+    return {batch, firstRow + warpRow + i / countChunks() * 8,
+            firstColumn + warpColumn + i % countChunks() * epilogue.getChunk()};
   }
 
   Fragment getSums(ArrayRef<Value> sums, int64_t place) const {
-    int64_t row = place / (warpN / 32), chunk = place % (warpN / 32);
-    int64_t first = row / 2 * warpN / 2 + chunk * 16 + row % 2 * 2;
-    return llvm::map_to_vector(
-        llvm::seq(8), [&](int i) { return sums[first + i / 2 * 4 + i % 2]; });
+    int64_t row = place / countChunks();
+    return epilogue.getSums(sums.drop_front(row / 2 * warpN / 2), row % 2,
+                            place % countChunks());
   }
 
   void preloadUpTo(int64_t end) {

@@ -113,7 +113,7 @@ private:
         Fragment right = keyTile.loadRight(stage, key, channel);
         for (auto [sums, query] : llvm::zip(scores, left))
           multiplyInWarp(b, MutableArrayRef(sums).slice(key / 2, 8), query,
-                         right, type);
+                         right, type, type);
       }
     }
   }
@@ -128,7 +128,7 @@ private:
                          MutableArrayRef(running.output)
                              .drop_front(channel / 2)
                              .take_front(8),
-                         ArrayRef(left).slice(key / 4, 4), right, type);
+                         ArrayRef(left).slice(key / 4, 4), right, type, type);
       }
   }
 

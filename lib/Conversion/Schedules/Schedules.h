@@ -18,6 +18,7 @@ void applySchedule(kernel::MergeAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::SuppressAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::WgmmaAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::FlashAttr, ThreadBuilder &, Emitter &emitter);
+void applySchedule(kernel::ThinAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::MmaSyncAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::FlashSyncAttr, ThreadBuilder &, Emitter &emitter);
 

@@ -63,8 +63,12 @@ void Softmax::maskTail(Fragment &scores, const Dim &firstKey) {
       scores[i] = b.holds(exists).choose(wrap(scores[i]), -kInfinity);
 }
 
+double Softmax::getScale() {
+  return op.getScaleAttr().getValueAsDouble() * std::numbers::log2e;
+}
+
 Softmax::Decay Softmax::exponentiate(Fragment &scores, Running &running) {
-  double scale = op.getScaleAttr().getValueAsDouble() * std::numbers::log2e;
+  double scale = getScale();
   auto greater = [](Scalar x, Scalar y) {
     return x.apply<arith::MaxNumFOp>(Value(y));
   };
@@ -119,6 +123,26 @@ Softmax::Decay Softmax::exponentiate(Fragment &scores, Running &running) {
 void Softmax::rescale(Running &running, const Decay &decay) {
   for (int64_t i : llvm::seq<int64_t>(std::ssize(running.output)))
     running.output[i] = wrap(running.output[i]) * wrap(decay[getHalf(i)]);
+}
+
+void Softmax::merge(Running &running, const Running &other) {
+  Decay own, others;
+  for (int64_t half : {0, 1}) {
+    Scalar last = wrap(running.greatest[half]);
+    Scalar next = last.apply<arith::MaxNumFOp>(other.greatest[half]);
+    running.greatest[half] = next;
+    auto getDecay = [&](Scalar x) {
+      return x.equals(next).choose(
+          number(1), ((x - next) * getScale()).apply<math::Exp2Op>());
+    };
+    own[half] = getDecay(last);
+    others[half] = getDecay(wrap(other.greatest[half]));
+    running.total[half] = wrap(running.total[half]) * own[half] +
+                          wrap(other.total[half]) * others[half];
+  }
+  rescale(running, own);
+  for (auto [i, sum, part] : llvm::enumerate(running.output, other.output))
+    sum = wrap(part) * others[getHalf(static_cast<int64_t>(i))] + sum;
 }
 
 Fragment Softmax::narrow(const Fragment &weights) {

@@ -47,6 +47,8 @@ public:
   using Decay = std::array<Value, 2>;
   Decay exponentiate(Fragment &scores, Running &running);
   void rescale(Running &running, const Decay &decay);
+  /// Adds the state of other keys to `running`.
+  void merge(Running &running, const Running &other);
   /// Rounds pairs of weights into the registers of a left operand, whose layout
   /// is that of sums.
   Fragment narrow(const Fragment &weights);
@@ -56,6 +58,7 @@ private:
   Scalar number(double value) { return makeScalar(b, b.getF32Type(), value); }
   Scalar wrap(Value value) { return {b, value}; }
 
+  double getScale();
   /// Of the element in register `i` of a fragment.
   static int64_t getHalf(int64_t i) { return i / 2 % 2; }
   Dim getColumn(int64_t i);

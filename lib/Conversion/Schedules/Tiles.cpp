@@ -204,12 +204,19 @@ void Ring::release(const Cursor &cursor) {
 // Copies
 //===----------------------------------------------------------------------===//
 
+/// The copy engine has one type for all bytes.
+static Type getCopiedType(ThreadBuilder &b, Value input) {
+  return kernel::getElementBytes(input.getType()) == 1
+             ? b.getIntegerType(8, /*isSigned=*/false)
+             : getElementTypeOrSelf(input);
+}
+
 TileLoader::TileLoader(ThreadBuilder &b, Value input, kernel::ViewAttr view,
                        ArrayRef<int64_t> box, kernel::TapsAttr taps)
-    : b(b), map(b.getArgument(b.getAttr<kernel::TensorMapAttr>(
-                cast<BlockArgument>(input).getArgNumber(),
-                getElementTypeOrSelf(input), view, b.getDenseI64ArrayAttr(box),
-                taps))) {}
+    : b(b),
+      map(b.getArgument(b.getAttr<kernel::TensorMapAttr>(
+          cast<BlockArgument>(input).getArgNumber(), getCopiedType(b, input),
+          view, b.getDenseI64ArrayAttr(box), taps))) {}
 
 SmallVector<Value> TileLoader::getReversed(ArrayRef<Dim> dims, Type type) {
   return llvm::map_to_vector(llvm::reverse(dims), [&](const Dim &dim) -> Value {
@@ -249,14 +256,22 @@ void sendToBlock(ThreadBuilder &b, const Dim &rank, Value address,
                  Value barrier, ArrayRef<Value> values) {
   SmallVector<Value> operands{b.getI32(rank), getAddress(b, address),
                               getAddress(b, barrier)};
-  llvm::append_range(operands, values);
+  for (Value value : values)
+    operands.push_back(Scalar(b, value).bitcast(b.getI32Type()));
   buildEffectfulPTX(b, {},
                     "{ .reg .b32 data, done; "
                     "mapa.shared::cluster.u32 data, $1, $0; "
                     "mapa.shared::cluster.u32 done, $2, $0; "
                     "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
-                    ".v4.f32 [data], {$3, $4, $5, $6}, [done]; }",
-                    "r,r,r,f,f,f,f,~{memory}", operands);
+                    ".v4.b32 [data], {$3, $4, $5, $6}, [done]; }",
+                    "r,r,r,r,r,r,r,~{memory}", operands);
+}
+
+Fragment loadFour(ThreadBuilder &b, Value address, Type type) {
+  Value vector = LLVM::LoadOp::create(b, VectorType::get(4, type), address, 16);
+  return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t i) -> Value {
+    return LLVM::ExtractElementOp::create(b, vector, b.getI32(i));
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -299,12 +314,12 @@ Value SharedMatrix::getDescriptor(int64_t slice, const Dim &offset) const {
 }
 
 Fragment multiply(ThreadBuilder &b, ValueRange sums, ValueRange lhs,
-                  const SharedMatrix &rhs, int64_t slice, Type type,
-                  bool accumulate, const Dim &rhsOffset) {
+                  const SharedMatrix &rhs, int64_t slice, Type lhsType,
+                  Type rhsType, bool accumulate, const Dim &rhsOffset) {
   Value descriptor = rhs.getDescriptor(slice, rhsOffset);
   return kernel::MmaOp::create(b, sums.getTypes(), sums, lhs, descriptor,
-                               makeScalar(b, b.getI1Type(), accumulate), type,
-                               rhs.isTransposed())
+                               makeScalar(b, b.getI1Type(), accumulate),
+                               lhsType, rhsType, rhs.isTransposed())
       .getResults();
 }
 

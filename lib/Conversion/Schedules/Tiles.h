@@ -149,10 +149,13 @@ private:
   Value map;
 };
 
-/// Sends four floats to `address` in the shared memory of block `rank`, and
+/// Sends four words to `address` in the shared memory of block `rank`, and
 /// counts their bytes on its `barrier`. Unlike a store, this needs no fence.
 void sendToBlock(ThreadBuilder &b, const Dim &rank, Value address,
                  Value barrier, ArrayRef<Value> values);
+
+/// Reads what that has sent.
+Fragment loadFour(ThreadBuilder &b, Value address, Type type);
 
 /// A matrix in shared memory, as tensor cores address it.
 class SharedMatrix {
@@ -179,8 +182,8 @@ private:
 /// Starts `sums += lhs * rhs` for one slice, or `sums = lhs * rhs`. Each warp
 /// of the warpgroup has the next 16 of the 64 rows.
 Fragment multiply(ThreadBuilder &b, ValueRange sums, ValueRange lhs,
-                  const SharedMatrix &rhs, int64_t slice, Type type,
-                  bool accumulate, const Dim &rhsOffset);
+                  const SharedMatrix &rhs, int64_t slice, Type lhsType,
+                  Type rhsType, bool accumulate, const Dim &rhsOffset);
 /// Must come between other accesses to `registers` and products that use them.
 Fragment fenceRegisters(ThreadBuilder &b, ValueRange registers);
 /// Closes a group of products.

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "WarpTiles.h"
+#include "../Saturation.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -90,7 +91,8 @@ void SwizzledTile::copyPiece(Value target, Value input, const Source &source,
                              const Dim &isWanted) {
   Value start = b.getArgument(b.getAttr<kernel::PointerAttr>(
       cast<BlockArgument>(input).getArgNumber()));
-  Value address = b.offset(start, source.offset, type);
+  Value address = b.offset(start, source.offset,
+                           b.getIntegerType(type.getIntOrFloatBitWidth()));
   // The last operand is the number of bytes to read or, more cheaply, whether
   // to read none.
   bool isAllOrNothing = source.length.isMultipleOf(unit);
@@ -178,19 +180,23 @@ Fragment roundOperand(ThreadBuilder &b, Fragment registers, Type type) {
 }
 
 void multiplyInWarp(ThreadBuilder &b, MutableArrayRef<Value> sums,
-                    ArrayRef<Value> lhs, ArrayRef<Value> rhs, Type type) {
+                    ArrayRef<Value> lhs, ArrayRef<Value> rhs, Type lhsType,
+                    Type rhsType) {
+  bool isInteger = lhsType.isInteger();
   std::string text = llvm::formatv(
-      "mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2};",
-      32 / kernel::getElementBytes(type),
-      type.isF32() ? "tf32" : (type.isF16() ? "f16" : "bf16"),
+      "mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1} {4};",
+      32 / kernel::getElementBytes(lhsType), isInteger ? "s32" : "f32",
+      getTensorCoreName(lhsType), getTensorCoreName(rhsType),
       "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13}");
   for (size_t i : llvm::seq(sums.size() / 4)) {
     MutableArrayRef<Value> part = sums.slice(4 * i, 4);
     SmallVector<Value> operands(lhs);
     llvm::append_range(operands, rhs.slice(2 * i, 2));
     llvm::append_range(operands, part);
-    llvm::copy(buildQuad(b, b.getF32Type(), text,
-                         "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", operands),
+    llvm::copy(buildQuad(b, part[0].getType(), text,
+                         isInteger ? "=r,=r,=r,=r,r,r,r,r,r,r,r,r,r,r"
+                                   : "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f",
+                         operands),
                part.begin());
   }
 }

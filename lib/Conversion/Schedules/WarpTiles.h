@@ -91,7 +91,8 @@ Fragment roundOperand(ThreadBuilder &b, Fragment registers, Type type);
 /// `sums += lhs * rhs` for 16 rows, 32 bytes of depth, and the 8 columns for
 /// each four registers of `sums` and two of `rhs`.
 void multiplyInWarp(ThreadBuilder &b, MutableArrayRef<Value> sums,
-                    ArrayRef<Value> lhs, ArrayRef<Value> rhs, Type type);
+                    ArrayRef<Value> lhs, ArrayRef<Value> rhs, Type lhsType,
+                    Type rhsType);
 
 } // namespace mlir::trt
 

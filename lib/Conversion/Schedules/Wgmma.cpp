@@ -21,8 +21,8 @@ struct Tile {
   Dim row, column;
 };
 
-/// Eight sums of one row that a thread holds: of its `block`th 64 rows, the
-/// `half`th, and of the tile's columns, the `chunk`th 32.
+/// A run of sums in one row that a thread holds: of its `block`th 64 rows, the
+/// `half`th, and of the tile's columns, the `chunk`th chunk.
 struct Unit {
   Dim block, half, chunk;
 };
@@ -32,9 +32,8 @@ public:
   WgmmaSchedule(kernel::WgmmaAttr schedule, ThreadBuilder &b, Emitter &emitter)
       : b(b), emitter(emitter), schedule(schedule),
         op(*emitter.getSource().getOps<kernel::ProductOp>().begin()),
-        type(getElementTypeOrSelf(op)), m(schedule.getM()), n(schedule.getN()),
-        depth(static_cast<int64_t>(op.getDepth())),
-        rowBytes(depth * kernel::getElementBytes(type)),
+        m(schedule.getM()), n(schedule.getN()),
+        depth(static_cast<int64_t>(op.getDepth())), rowBytes(op.getStepBytes()),
         blocksPerGroup(m / 64 / schedule.getGroups()),
         multicast(schedule.getMulticast()), split(schedule.getSplit()),
         unroll(schedule.getUnroll()), leftRows(kernel::countLoadedRows(op, m)),
@@ -229,14 +228,17 @@ private:
   std::vector<TileLoader> makeEpilogueLoaders() {
     std::vector<TileLoader> loaders;
     Dims sizes{op.getRows(), op.getColumns()};
-    if (product(op.getBatch()) != 1 || ownTiles == 1 ||
-        !sizes[1].isMultipleOf(8))
+    if (product(op.getBatch()) != 1 || ownTiles == 1)
       return loaders;
     auto view = b.getAttr<kernel::ViewAttr>(
         Dim(0), b.getAttr<ShapeAttr>(ArrayRef<Dim>(sizes)),
         b.getAttr<ShapeAttr>(ArrayRef<Dim>(getDenseStrides(sizes))));
     for (Value input : emitter.getSource().getArguments())
-      if (getElementTypeOrSelf(input) == type &&
+      if ((sizes[1] * kernel::getElementBytes(input.getType()))
+              .isMultipleOf(16) &&
+          kernel::getElementBytes(input.getType()) <= 2 &&
+          !getElementTypeOrSelf(input).isInteger(16) &&
+          !emitter.isConstant(input) &&
           product(getDims(input)) == product(sizes) &&
           llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>))
         loaders.push_back(makeLoader(input, view, m, n));
@@ -301,9 +303,9 @@ private:
           auto part = MutableArrayRef(next).slice(block * n / 2, n / 2);
           Value rows =
               left.getDescriptor(j % slices, offset + block * 64 * rowBytes);
-          llvm::copy(
-              multiply(b, part, rows, right, j % slices, type, true, offset),
-              part.begin());
+          llvm::copy(multiply(b, part, rows, right, j % slices, op.getLhsType(),
+                              op.getRhsType(), true, offset),
+                     part.begin());
         }
       commitProducts(b);
       b.when(isLess(0, i), [&] {
@@ -313,7 +315,7 @@ private:
       return next;
     };
     Dim base = ordinal * rounds;
-    Fragment zeros(blocksPerGroup * n / 2, makeScalar(b, b.getF32Type(), 0));
+    Fragment zeros(blocksPerGroup * n / 2, makeScalar(b, op.getSumType(), 0));
     Fragment sums = ring.walk(base, rounds, zeros, multiplyRound);
     turns.pass(team);
     sums = awaitProducts(b, sums);
@@ -323,20 +325,22 @@ private:
     return sums;
   }
 
-  int64_t countUnits() const { return blocksPerGroup * 2 * n / 32; }
+  int64_t countUnits() const {
+    return blocksPerGroup * 2 * n / epilogue.getChunk();
+  }
 
   /// Units that share columns come together, as they share a bias.
   Unit getUnit(const Dim &ordinal) const {
-    Dims index = delinearize(ordinal, {n / 32, blocksPerGroup, 2});
+    Dims index =
+        delinearize(ordinal, {n / epilogue.getChunk(), blocksPerGroup, 2});
     return {index[1], index[2], index[0]};
   }
 
   Fragment getSums(ArrayRef<Value> sums, int64_t ordinal) const {
     Unit unit = getUnit(ordinal);
-    Dim first = unit.block * (n / 2) + unit.chunk * 16 + unit.half * 2;
-    return llvm::map_to_vector(llvm::seq(8), [&](int i) {
-      return sums[first.getConstantTerm() + i / 2 * 4 + i % 2];
-    });
+    return epilogue.getSums(
+        sums.drop_front(unit.block.getConstantTerm() * n / 2),
+        unit.half.getConstantTerm(), unit.chunk.getConstantTerm());
   }
 
   /// `warp` counts through all of a team's.
@@ -345,7 +349,7 @@ private:
     return {tile.batch,
             tile.row * m + (warp / 4 * blocksPerGroup + unit.block) * 64 +
                 warp % 4 * 16 + unit.half * 8,
-            tile.column * n + unit.chunk * 32};
+            tile.column * n + unit.chunk * epilogue.getChunk()};
   }
 
   void preloadUnit(const Tile &tile, const Unit &unit, const Dim &warp) {
@@ -403,18 +407,20 @@ private:
                   getPiece(first) % warps);
     Fragment sums = multiplyTile(0);
 
-    auto vectorType = VectorType::get(4, b.getF32Type());
-    auto address = [&](const Dim &from, const Dim &piece, int64_t half) {
-      return b.offset(
-          inbox, ((from * share + piece / split) * 2 + half) * 32 + roles.lane,
-          vectorType);
+    auto vectorType = VectorType::get(4, op.getSumType());
+    int64_t quads = epilogue.getRun() / 4;
+    auto address = [&](const Dim &from, const Dim &piece, int64_t quad) {
+      return b.offset(inbox,
+                      ((from * share + piece / split) * quads + quad) * 32 +
+                          roles.lane,
+                      vectorType);
     };
     for (int64_t unit : llvm::seq(countUnits())) {
       Dim piece = unit * warps + getWarp();
       Fragment values = getSums(sums, unit);
-      for (int64_t half : {0, 1})
-        sendToBlock(b, piece % split, address(roles.rank, piece, half),
-                    delivery.get(0), ArrayRef(values).slice(4 * half, 4));
+      for (int64_t quad : llvm::seq(quads))
+        sendToBlock(b, piece % split, address(roles.rank, piece, quad),
+                    delivery.get(0), ArrayRef(values).slice(4 * quad, 4));
     }
     delivery.wait(0, 0, /*isRemote=*/true);
 
@@ -422,17 +428,15 @@ private:
       b.when(isLess(first + getWarp(), share), [&] {
         Dim piece = getPiece(first);
         Fragment values;
-        for (int64_t half : {0, 1}) {
-          auto load = [&](int64_t from) -> Value {
-            return LLVM::LoadOp::create(b, vectorType,
-                                        address(from, piece, half), 16);
-          };
-          Value total = load(0);
+        for (int64_t quad : llvm::seq(quads)) {
+          Fragment totals =
+              loadFour(b, address(0, piece, quad), op.getSumType());
           for (int64_t from : llvm::seq<int64_t>(1, split))
-            total = LLVM::FAddOp::create(b, total, load(from));
-          for (int64_t i : llvm::seq(4))
-            values.push_back(
-                LLVM::ExtractElementOp::create(b, total, b.getI32(i)));
+            for (auto [total, part] :
+                 llvm::zip(totals, loadFour(b, address(from, piece, quad),
+                                            op.getSumType())))
+              total = Scalar(b, total) + part;
+          values.append(totals);
         }
         finishUnit(tile, getUnit(piece / warps), piece % warps, values);
       });
@@ -454,7 +458,6 @@ private:
   Emitter &emitter;
   kernel::WgmmaAttr schedule;
   kernel::ProductOp op;
-  Type type;
   int64_t m, n, depth, rowBytes, blocksPerGroup, multicast, split, unroll,
       leftRows, stepBytes;
   Roles roles;

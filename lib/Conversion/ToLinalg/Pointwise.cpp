@@ -1,9 +1,11 @@
 //===- Pointwise.cpp - Formulas of pointwise ops --------------------------===//
 
+#include "../Saturation.h"
 #include "Element.h"
 #include "trt/Dialect/TRT/Constants.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numbers>
@@ -249,28 +251,51 @@ static Scalar compute(BitcastOp op, ArrayRef<Scalar> operands) {
                                  : kernel::getComputeType(op.getTo()));
 }
 
-/// The least and the greatest finite value of a type of at most 16 bits.
-static std::pair<double, double> getLimits(Type type) {
-  if (auto floatType = dyn_cast<FloatType>(type)) {
-    double largest =
-        APFloat::getLargest(floatType.getFloatSemantics()).convertToDouble();
-    return {-largest, largest};
+/// Whether `tensor` stems from a sum in this kernel. The order of that sum is
+/// open, so its last bit means nothing.
+static bool followsSum(Value tensor) {
+  SetVector<Operation *> pending;
+  pending.insert(tensor.getDefiningOp());
+  for (size_t i = 0; i < pending.size(); ++i) {
+    if (!pending[i])
+      continue;
+    if (isa<kernel::ProductOp, kernel::ThinProductOp, kernel::AttentionOp,
+            NormalizeOp, SoftmaxOp, MatMulOp, ConvolutionOp>(pending[i]))
+      return true;
+    for (Value operand : pending[i]->getOperands())
+      pending.insert(operand.getDefiningOp());
   }
-  unsigned width = type.getIntOrFloatBitWidth();
-  if (type.isUnsignedInteger())
-    return {0, llvm::maxUIntN(width)};
-  return {llvm::minIntN(width), llvm::maxIntN(width)};
+  return false;
 }
 
 static Scalar compute(QuantizeOp op, ArrayRef<Scalar> operands) {
-  Scalar x =
-      (operands[0] / operands[1]).to(getElementTypeOrSelf(op.getInput()));
-  if (op.getTo().isInteger())
+  Scalar x = operands[0], scale = operands[1];
+  Type type = op.getTo();
+  x = followsSum(op.getInput())
+          ? x * (scale.like(1) / scale)
+          : (x / scale).to(getElementTypeOrSelf(op.getInput()));
+  bool isByte = type.getIntOrFloatBitWidth() == 8 && x.getType().isF32();
+  if (op.getZeroPoint() && getSplatValue(op.getZeroPoint()) != 0.0) {
+    Scalar zero = operands[2].to(x.getType());
+    // The last place of this number is 1, so adding it rounds.
+    constexpr double kRounder = 0x1.8p23;
+    if (!type.isInteger())
+      x = x + zero;
+    else if (isByte)
+      x = (x + kRounder) + (zero - kRounder);
+    else
+      x = x.apply<math::RoundEvenOp>() + zero;
+  }
+  if (isByte) {
+    ImplicitLocOpBuilder &b = x.getBuilder();
+    Scalar byte(b, kernel::SaturateOp::create(
+                       b, type.isInteger() ? b.getI8Type() : type, x, type));
+    return type.isInteger() ? byte.to(type) : byte.to(b.getF32Type());
+  }
+  if (type.isInteger())
     x = x.equals(x).choose(x.apply<math::RoundEvenOp>(), 0);
-  if (op.getZeroPoint())
-    x = x + operands[2].to(x.getType());
-  auto [least, greatest] = getLimits(op.getTo());
-  return x.max(least).min(greatest).to(op.getTo());
+  auto [least, greatest] = getLimits(type);
+  return x.max(least).min(greatest).to(type);
 }
 
 static Scalar compute(DequantizeOp op, ArrayRef<Scalar> operands) {

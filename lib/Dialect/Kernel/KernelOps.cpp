@@ -55,20 +55,28 @@ Dims RemapOp::getSourceIndex(ArrayRef<Dim> index) {
 }
 
 Dim ProductOp::getRows() {
-  Dims sizes = getDims(getType());
+  Dims sizes = getDims(getType(0));
   return getTaps() ? sizes.front() : sizes[sizes.size() - 2];
 }
 
-Dim ProductOp::getColumns() { return getDims(getType()).back(); }
+Dim ProductOp::getColumns() {
+  return getDims(getType(0)).back() * getNumResults();
+}
 
 Dims ProductOp::getBatch() {
-  Dims sizes = getDims(getType());
+  Dims sizes = getDims(getType(0));
   return getTaps() ? Dims{sizes[1]} : Dims(ArrayRef(sizes).drop_back(2));
 }
 
 Dim ProductOp::getSteps() {
   return ceilDiv(getRhsView().getSizes().getDims().back(), getDepth());
 }
+
+int64_t ProductOp::getStepBytes() {
+  return static_cast<int64_t>(getDepth()) * getElementBytes(getLhsType());
+}
+
+Type ProductOp::getSumType() { return getComputeType(getType(0)); }
 
 bool ProductOp::isRhsTransposed() {
   return getRhsView().getStrides().getDims().back() != 1;

@@ -29,6 +29,8 @@ bool needsMemory(OpOperand &use) {
   Operation *user = use.getOwner();
   if (isa<AttentionOp>(user))
     return use.getOperandNumber() < 3;
+  if (isa<ThinProductOp>(user))
+    return use.getOperandNumber() > 0;
   if (isa<ReduceSegmentsOp>(user))
     return use.getOperandNumber() == 2;
   return isa<ProductOp, MergeOp, SearchOp, SuppressOp>(user) ||
@@ -37,7 +39,7 @@ bool needsMemory(OpOperand &use) {
 
 int64_t countLoadedRows(ProductOp op, int64_t m) {
   // Only rows of 128 bytes keep what follows them aligned for every swizzle.
-  if (op.getDepth() * getElementBytes(op.getType()) < 128)
+  if (op.getStepBytes() < 128)
     return m;
   return (std::clamp<int64_t>(op.getRows().getRange().max, 1, m) + 7) / 8 * 8;
 }

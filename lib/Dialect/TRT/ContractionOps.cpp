@@ -72,7 +72,7 @@ static LogicalResult slideWindow(Adaptor op, ShapeRule &rule,
 
 LogicalResult ConvolutionOp::inferShapes(Adaptor op, ShapeRule &rule) {
   if (failed(checkSameElementType(rule, op.getOperands())) ||
-      failed(checkFloat(rule, op.getInput())) ||
+      failed(checkNumber(rule, op.getInput())) ||
       failed(checkSameRank(rule, op.getOperands())))
     return failure();
   Dims sizes = getDims(op.getInput()), filter = getDims(op.getFilter());

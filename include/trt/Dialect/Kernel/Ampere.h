@@ -31,7 +31,7 @@ inline int64_t getSpareRegisters(kernel::ProductOp op, kernel::MmaSyncAttr s) {
   int64_t used =
       s.getWarpM() * s.getWarpN() / 32 + (s.getWarpM() + s.getWarpN()) / 2 + 32;
   if (kernel::TapsAttr taps = op.getTapsAttr())
-    used += s.getM() * s.getK() * kernel::getElementBytes(op.getType()) /
+    used += s.getM() * s.getK() * kernel::getElementBytes(op.getLhsType()) /
             (512 * warps) * (taps.getSizes().size() + 1);
   return getRegisters(warps, s.getResident()) - used;
 }

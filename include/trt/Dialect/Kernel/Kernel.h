@@ -60,9 +60,19 @@ bool isRoot(Operation *op);
 /// the user's fusion.
 bool needsMemory(OpOperand &use);
 
+/// Whether each filter of `op`, which has its channels last, sees one of many.
+inline bool isDepthwise(ConvolutionOp op) {
+  return op.getGroups() > 1 && getDims(op.getFilter()).back() == 1;
+}
+
 /// How many rows of a tile of `m` to copy. A product of few rows leaves out
 /// those that would only be zeros, and has more room for its weights.
 int64_t countLoadedRows(ProductOp op, int64_t m);
+
+/// The columns that a quad of threads finishes at a time.
+inline int64_t getChunkColumns(ProductOp op) {
+  return 4 * std::max<int64_t>(static_cast<int64_t>(op.getRun()), 8);
+}
 
 /// The bytes that an element takes in memory.
 int64_t getElementBytes(Type type);

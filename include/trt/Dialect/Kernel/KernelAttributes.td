@@ -70,9 +70,20 @@ def Kernel_FlashAttr : Kernel_Attr<"Flash", "wgmma_attention"> {
   let summary = "Attention on Hopper's tensor cores, with a running softmax";
   let description = [{
     Each of `groups` warpgroups takes 64 queries through tiles of `keys` keys.
+    With at most 16 queries, a cluster of `split` blocks may share the keys.
   }];
   let parameters = (ins "int64_t":$groups, "int64_t":$keys, "int64_t":$stages,
-                        Kernel_Count<>:$resident);
+                        Kernel_Count<>:$resident, Kernel_Count<>:$split);
+}
+
+def Kernel_ThinAttr : Kernel_Attr<"Thin", "thin"> {
+  let summary = "A thin product, with its weights going straight into registers";
+  let description = [{
+    A block computes an `m` by `n` tile, and `warps` warps share its sum. Each
+    loads the weights of `ahead` steps before it needs them.
+  }];
+  let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$warps,
+                        "int64_t":$ahead);
 }
 
 def Kernel_MmaSyncAttr : Kernel_Attr<"MmaSync", "mma_sync"> {

@@ -86,24 +86,63 @@ def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
     up to whole steps of `depth`. The right view is `[group, n, k]` and the
     result `[m, group, n]`.
 
-    If `interleaved`, row `8j + 2q + e` of each 32 rows of the right operand
-    stands for `n = 8q + 2j + e`. A thread's accumulators are then neighbours in
-    the result, and the epilogue moves 16 bytes at a time without any exchange.
+    Sums of 8-bit integers are `i32`, and all others `f32`. The operands' types
+    are attributes too, since linalg's tensors have no signs.
+
+    With a `run` of 8 or 16, row `8j + 2q + e` of each `4 * run` rows of the
+    right operand stands for `n = run * q + 2j + e`. A thread's accumulators are
+    then neighbours in the result, and the epilogue moves whole vectors without
+    any exchange.
+
+    With `G` results, column `n` goes to column `n / G` of result `n % G`. So one
+    thread has all the gates of a recurrent cell or a gated linear unit.
   }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
                        Kernel_ViewAttr:$lhs_view, Kernel_ViewAttr:$rhs_view,
+                       TypeAttr:$lhs_type, TypeAttr:$rhs_type,
                        I64Attr:$depth, OptionalAttr<Kernel_TapsAttr>:$taps,
-                       UnitAttr:$interleaved);
-  let results = (outs AnyRankedTensor:$result);
+                       DefaultValuedAttr<I64Attr, "0">:$run);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
   let extraClassDeclaration = [{
     Dim getRows();
+    /// Of all results together.
     Dim getColumns();
     /// The batch sizes, or the number of groups.
     Dims getBatch();
-    /// The number of steps of `depth` that make up the sum.
+    /// The number of steps of `depth` that make up the sum, and the bytes that
+    /// a row has in each.
     Dim getSteps();
+    int64_t getStepBytes();
+    /// `i32` or `f32`.
+    Type getSumType();
     /// Whether `n`, not `k`, is the right operand's contiguous axis.
     bool isRhsTransposed();
+  }];
+}
+
+def Kernel_ThinProductOp : Kernel_Op<"thin_product",
+    [Pure, TRT_Contraction, AttrSizedOperandSegments]> {
+  let summary = "A product of few rows, whose time is that of reading its weights";
+  let description = [{
+    `result[b, m, n] = sum over k of lhs[b, m, k] * w[b, n, k]`, with several
+    results as in `kernel.product`. `w` has the 16-bit type of `lhs`, or it is
+    `(code - zero) * scale` with unsigned codes of 4 or 8 `bits`, and a zero and
+    a scale for each `block` of a column. Without `zeros`, they are mid-range.
+
+    All three lie in the order in which a warp loads them, for tiles of 16
+    columns: `weights[b, tile, step, load, lane, :]` are 16 bytes, of which each
+    step of 64 has `bits / 4` a lane. `scales[b, tile, block, r, h]` and `zeros`
+    belong to column `8h + r`, in `f32` and in the type of `lhs`.
+  }];
+  let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$weights,
+                       Optional<AnyRankedTensor>:$scales,
+                       Optional<AnyRankedTensor>:$zeros, I64Attr:$bits,
+                       I64Attr:$block);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let extraClassDeclaration = [{
+    static constexpr int64_t kTile = 16, kStep = 64;
+    int64_t getTiles() { return getWeights().getType().getDimSize(1); }
+    int64_t getSteps() { return getWeights().getType().getDimSize(2); }
   }];
 }
 
@@ -160,6 +199,17 @@ def Kernel_ExtractOp : Kernel_Op<"extract", [NoMemoryEffect]> {
   }];
 }
 
+def Kernel_SaturateOp : Kernel_Op<"saturate", [Pure]> {
+  let summary = "The nearest finite value of the 8-bit type `to`";
+  let description = [{
+    Ties go to even, and NaN is 0 as an integer. GPUs do this for several
+    elements in one instruction.
+  }];
+  let arguments = (ins F32:$input, TypeAttr:$to);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$input `to` $to attr-dict `:` type($result)";
+}
+
 def Kernel_UpdateOp : Kernel_Op<"update", [Pure]> {
   let summary = "Writes `values` at row-major `positions`, except negative ones";
   let arguments = (ins AnyRankedTensor:$data, AnyRankedTensor:$positions,
@@ -179,10 +229,11 @@ def Kernel_MmaOp : Kernel_Op<"mma",
     `lhs` is a shared-memory descriptor or four registers, and `rhs` a
     descriptor. The results may be read only after a `kernel.mma_wait`.
   }];
-  let arguments = (ins Variadic<F32>:$sums, Variadic<AnyTypeOf<[I32, I64]>>:$lhs,
-                       I64:$rhs, I1:$accumulate, TypeAttr:$element_type,
+  let arguments = (ins Variadic<AnyTypeOf<[F32, I32]>>:$sums,
+                       Variadic<AnyTypeOf<[I32, I64]>>:$lhs, I64:$rhs,
+                       I1:$accumulate, TypeAttr:$lhs_type, TypeAttr:$rhs_type,
                        UnitAttr:$rhs_transposed);
-  let results = (outs Variadic<F32>:$results);
+  let results = (outs Variadic<AnyTypeOf<[F32, I32]>>:$results);
 }
 
 class Kernel_MmaSyncOp<string mnemonic> : Kernel_Op<mnemonic,

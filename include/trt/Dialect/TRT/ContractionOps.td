@@ -33,7 +33,7 @@ def TRT_ConvolutionOp : TRT_LayerOp<"convolution", [TRT_Contraction]> {
         : (tensor<1x3x8xf32>, tensor<4x3x3xf32>) -> tensor<1x4x8xf32>
     ```
   }];
-  let arguments = (ins TRT_FloatTensor:$input, TRT_FloatTensor:$filter,
+  let arguments = (ins TRT_Tensor:$input, TRT_Tensor:$filter,
                        DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
                        TRT_ShapeAttr:$pad_before, TRT_ShapeAttr:$pad_after,
                        I64Attr:$groups, UnitAttr:$channels_last);

@@ -1,0 +1,28 @@
+//===- Saturation.h - Rounding into 8 bits ----------------------*- C++ -*-===//
+
+#ifndef TRT_LIB_CONVERSION_SATURATION_H
+#define TRT_LIB_CONVERSION_SATURATION_H
+
+#include "Scalar.h"
+#include "trt/Dialect/Kernel/Kernel.h"
+
+namespace mlir::trt {
+
+/// The least and the greatest finite value of a type of at most 16 bits.
+std::pair<double, double> getLimits(Type type);
+
+/// PTX's name for a type that tensor cores multiply; empty for others.
+StringRef getTensorCoreName(Type type);
+/// Whether `target` has instructions that convert to the 8-bit `type` and back.
+bool convertsBytes(StringRef target, Type type);
+
+/// What kernel.saturate gives for `x`, on any target.
+Scalar saturate(Scalar x, Type type);
+/// The same for up to four values, as the bytes of a word. Needs a target that
+/// converts bytes.
+Value saturateIntoWord(ImplicitLocOpBuilder &b, ArrayRef<Value> values,
+                       Type type);
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_CONVERSION_SATURATION_H

@@ -1,0 +1,42 @@
+//===- Gates.h - Products that are used in equal slices ---------*- C++ -*-===//
+
+#ifndef TRT_LIB_TRANSFORMS_GATES_H
+#define TRT_LIB_TRANSFORMS_GATES_H
+
+#include "TensorBuilder.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace mlir::trt {
+
+/// The gates of a recurrent cell or a gated linear unit are equal slices of one
+/// product's columns, which pointwise ops then combine. If the product gives
+/// each as a result of its own, those ops are its epilogue.
+class Gates {
+public:
+  /// One gate, the product itself, unless all that becomes of `product` through
+  /// pointwise ops is two to `most` such slices.
+  Gates(MatMulOp product, int64_t most);
+
+  /// The number of results that the product is to have, a power of two.
+  int64_t getCount() const {
+    return static_cast<int64_t>(llvm::PowerOf2Ceil(count));
+  }
+  /// Reorders the last axis of weights so that the gates take turns.
+  Value interleave(TensorBuilder &b, Value weights) const;
+  void replaceBy(ValueRange gates);
+
+private:
+  bool follow(Value tensor);
+  bool addSlice(SliceOp slice);
+
+  MatMulOp product;
+  int64_t count = 0;
+  /// The ops between the product and the slices.
+  SetVector<Operation *> between;
+  SetVector<SliceOp> slices;
+};
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_TRANSFORMS_GATES_H

@@ -1,0 +1,35 @@
+//===- ThinProducts.h - Products of few rows --------------------*- C++ -*-===//
+
+#ifndef TRT_LIB_TRANSFORMS_THINPRODUCTS_H
+#define TRT_LIB_TRANSFORMS_THINPRODUCTS_H
+
+#include "Gates.h"
+#include "Quantized.h"
+
+namespace mlir::trt {
+
+/// Of the product's rows at the sizes to optimize for, the most for which it is
+/// faster to unpack narrow weights than to read wide ones.
+constexpr int64_t kMaxUnpackingRows = 64;
+
+/// The rows that meet each matrix of the right operand.
+Dim countRowsPerMatrix(MatMulOp op);
+
+/// Whether `op`, whose right operand is constant, is best as a thin product
+/// that reads 16-bit weights.
+bool isThin(MatMulOp op);
+/// Why a thin product cannot unpack `weights` for `op`; empty if it can.
+std::string findUnpackingObstacle(MatMulOp op, const Quantized &weights);
+
+/// A kernel.thin_product in place of `op`, with a result for each gate. It
+/// unpacks `weights`, if there are such.
+SmallVector<Value> buildThinProduct(TensorBuilder &b, MatMulOp op,
+                                    const std::optional<Quantized> &weights,
+                                    const Gates &gates);
+
+/// The schedules of `op`, from the fastest to the slowest as a model has it.
+SmallVector<Attribute> rankSchedules(kernel::ThinProductOp op);
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_TRANSFORMS_THINPRODUCTS_H
