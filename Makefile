@@ -8,6 +8,7 @@
 #   make docs    regenerate the dialect reference and the table of ONNX operators
 #   make bench   time networks beside PyTorch; ARGS go to bench/run.py
 #   make wheel   dist/*.whl; with PYTHON=python3.12 it serves later versions too
+#   make check-install   run the demo from the wheel, and from `pip install git+file://...`
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -16,6 +17,8 @@ BUILD_PACKAGES := build-essential ccache clang-22 cmake flatbuffers-compiler \
   libflatbuffers-dev libgmock-dev libgtest-dev libmlir-22-dev libprotobuf-dev \
   libxxhash-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools \
   ninja-build protobuf-compiler python3-dev python3-venv zlib1g-dev
+# A browser for the HTML report, and what ultralytics' OpenCV links.
+TEST_PACKAGES := chromium-headless-shell libgl1 libglib2.0-0
 LINT_PACKAGES := clang-format-22 clang-tidy-22 git
 
 CXX_SOURCES = $(wildcard $(shell git ls-files -co --exclude-standard '*.cpp' '*.h'))
@@ -27,7 +30,8 @@ CUDA_GROUP := .venv/cuda.group
 export CUDA_HOME := $(CURDIR)/.venv/cuda
 endif
 
-.PHONY: build demo test lint format docs bench wheel clean build-packages lint-packages
+.PHONY: build demo test lint format docs bench wheel check-install clean
+.PHONY: build-packages lint-packages test-packages
 .NOTPARALLEL:
 
 build: build/build.ninja $(CUDA_GROUP) .venv/build.group
@@ -37,7 +41,7 @@ build: build/build.ninja $(CUDA_GROUP) .venv/build.group
 demo: build .venv/demo.group
 	$(BIN)/python examples/semantic_search.py --plan build/minilm.plan
 
-test: build .venv/test.group
+test: build .venv/test.group test-packages
 	ctest --test-dir build --output-on-failure
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8
 
@@ -63,6 +67,9 @@ bench: build .venv/networks.group
 wheel: build
 	scripts/build-wheel.sh $(PYTHON)
 
+check-install: wheel
+	scripts/check-install.sh $(PYTHON)
+
 clean:
 	rm -rf build build-wheel-* dist
 
@@ -71,6 +78,9 @@ build-packages:
 
 lint-packages:
 	@scripts/install-packages.sh $(LINT_PACKAGES)
+
+test-packages:
+	@scripts/install-packages.sh $(TEST_PACKAGES)
 
 build/build.ninja: CMakePresets.json | build-packages .venv/build.group $(CUDA_GROUP)
 	cmake --preset default

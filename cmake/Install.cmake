@@ -28,7 +28,15 @@ get_property(libraries GLOBAL PROPERTY TRT_STATIC_LIBRARIES)
 foreach(library IN LISTS libraries)
   target_compile_features(${library} INTERFACE cxx_std_20)
 endforeach()
-install(TARGETS ${libraries} TRTONNXSchema EXPORT trtMLIRTargets
+
+# The whole compiler. Nothing refers to the host target, which registers itself.
+add_library(trt_mlir INTERFACE)
+add_library(trt::mlir ALIAS trt_mlir)
+set_target_properties(trt_mlir PROPERTIES EXPORT_NAME mlir)
+target_link_libraries(trt_mlir INTERFACE
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,$<TARGET_NAME:TRTCompiler>>)
+
+install(TARGETS ${libraries} TRTONNXSchema trt_mlir EXPORT trtMLIRTargets
   ARCHIVE DESTINATION lib INCLUDES DESTINATION include)
 install(EXPORT trtMLIRTargets NAMESPACE trt:: DESTINATION ${package_dir})
 install(FILES cmake/StaticLLVM.cmake DESTINATION ${package_dir})

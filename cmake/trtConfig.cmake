@@ -1,8 +1,8 @@
 # find_package(trt) defines trt::runtime and trt::compiler.
 #
 # find_package(trt COMPONENTS mlir) also finds MLIR, and defines the static
-# libraries that trt::compiler is made of, such as trt::TRTDialect and
-# trt::TRTCompiler. A program links either those or trt::compiler.
+# libraries that trt::compiler is made of, such as trt::TRTDialect, and trt::mlir
+# for all of them. A program links either those or trt::compiler.
 
 include(${CMAKE_CURRENT_LIST_DIR}/trtTargets.cmake)
 

@@ -4,6 +4,15 @@ add_test(NAME lit
     --param build=${PROJECT_BINARY_DIR} --param llvm_bin=${LLVM_TOOLS_BINARY_DIR}
     ${CMAKE_CURRENT_SOURCE_DIR})
 
+# The settings of this build that Install/examples.test builds the examples with.
+file(CONFIGURE OUTPUT Examples.cmake CONTENT [[
+set(CMAKE_C_COMPILER "${CMAKE_C_COMPILER}" CACHE FILEPATH "")
+set(CMAKE_CXX_COMPILER "${CMAKE_CXX_COMPILER}" CACHE FILEPATH "")
+set(CMAKE_EXE_LINKER_FLAGS "-fuse-ld=lld -Wl,--gc-sections" CACHE STRING "")
+set(MLIR_DIR "${MLIR_DIR}" CACHE PATH "")
+set(TRT_CUDA_INCLUDE_DIR "${TRT_CUDA_INCLUDE_DIR}" CACHE PATH "")
+]])
+
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/unit/CMakeLists.txt)
   add_subdirectory(unit)
 endif()

@@ -22,5 +22,6 @@ for name in ("CUDA_HOME", "HOME", "TRT_PTXAS", "XDG_CACHE_HOME"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
 
+config.substitutions.append(("%build", str(build)))
 # Turns ONNX's text syntax into a model file.
 config.substitutions.append(("%onnx", f"{sys.executable} {source}/Import/Inputs/assemble.py"))

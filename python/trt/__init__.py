@@ -18,6 +18,9 @@ from ._types import volume as volume
 # package's own version is that of the distribution, trt-mlir.
 __version__ = "10.16.0"
 
+# For CMAKE_PREFIX_PATH: an installed wheel also holds the C++ libraries and their headers.
+cmake_prefix_path = __path__[0]
+
 float32 = DataType.FLOAT
 float16 = DataType.HALF
 bfloat16 = DataType.BF16
