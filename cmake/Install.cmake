@@ -14,7 +14,7 @@ install(TARGETS trt-exec trt-opt trt-translate RUNTIME DESTINATION bin)
 
 # The headers in folders below include/trt are not part of the sealed API.
 install(DIRECTORY include/ DESTINATION include
-  FILES_MATCHING PATTERN *.h REGEX "/include/trt/[A-Za-z]+$" EXCLUDE)
+  FILES_MATCHING PATTERN *.h PATTERN *.def REGEX "/include/trt/[A-Za-z]+$" EXCLUDE)
 
 write_basic_package_version_file(trtConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/trtConfig.cmake ${PROJECT_BINARY_DIR}/trtConfigVersion.cmake

@@ -7,14 +7,15 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/Error.h"
+
 #include "trt/Compiler/Compile.h"
 #include "trt/Dialect/TRT/TRT.h"
 #include "trt/Import/ONNX.h"
 #include "trt/Runtime.h"
-
-#include "mlir/Pass/Pass.h"
-#include "mlir/Pass/PassManager.h"
-#include "llvm/Support/Error.h"
 
 using namespace mlir;
 using namespace mlir::trt;

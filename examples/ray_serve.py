@@ -63,7 +63,9 @@ def application(path: Path, replicas: int, wait_s: float = 0.005) -> Any:
     for value in onnx.load(path, load_external_data=False).graph.input:
         tensor = value.type.tensor_type
         shape = [dim.dim_value for dim in tensor.shape.dim[1:]]
-        example[value.name] = np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+        example[value.name] = np.zeros(
+            shape, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        )
     shapes = {
         name: ((1, *x.shape), (MAX_BATCH // 2, *x.shape), (MAX_BATCH, *x.shape))
         for name, x in example.items()
@@ -82,7 +84,9 @@ def application(path: Path, replicas: int, wait_s: float = 0.005) -> Any:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("model", type=Path)
     parser.add_argument("--replicas", type=int, default=1)
     parser.add_argument("--port", type=int, default=8000)

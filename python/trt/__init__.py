@@ -11,6 +11,11 @@ from ._model import compile as compile
 from ._model import load as load
 from ._trt import *
 from ._types import Dims as Dims
+from ._types import Dims2 as Dims2
+from ._types import Dims3 as Dims3
+from ._types import Dims4 as Dims4
+from ._types import DimsHW as DimsHW
+from ._types import Permutation as Permutation
 from ._types import nptype as nptype
 from ._types import volume as volume
 

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from ._trt import (
     IHostMemory,
     IInt8Calibrator,
     IOutputAllocator,
+    IProgressMonitor,
     OnnxParser,
     Runtime,
     TensorIOMode,
@@ -222,6 +224,8 @@ def compile(
     calibration_method: Literal["entropy", "minmax"] = "entropy",
     calibration_cache: PathLike | None = None,
     layer_precisions: Mapping[str, str] | None = None,
+    timing_cache: PathLike | None = None,
+    progress: IProgressMonitor | None = None,
 ) -> Model:
     """Compiles an ONNX model. By default, this needs no GPU.
 
@@ -239,6 +243,8 @@ def compile(
         calibration_method: "entropy" clips outliers, and "minmax" covers them.
         calibration_cache: The file that the ranges are written to or, without data, read from.
         layer_precisions: The least precision of layers by name, such as `{"/head/*": "fp32"}`.
+        timing_cache: The file that keeps timed schedules for later builds. It need not exist yet.
+        progress: Is told of each step, and may cancel the build.
     """
     reporter = Reporter()
     check = reporter.check
@@ -248,6 +254,11 @@ def compile(
     if target is not None:
         config.targets = target if isinstance(target, str) else ",".join(target)
     config.builder_optimization_level = optimization_level
+    config.progress_monitor = progress
+    if timing_cache is not None:
+        stored = _files.read(timing_cache) if Path(timing_cache).exists() else b""
+        timings = check(config.create_timing_cache(stored))
+        check(config.set_timing_cache(timings, ignore_mismatch=False))
     _set_precision(config, precision, layer_precisions or {})
     if not tf32:
         config.clear_flag(BuilderFlag.TF32)
@@ -279,7 +290,10 @@ def compile(
     plan = builder.build_serialized_network(network, config)
     if calibrator:
         calibrator.finish()
-    return Model(check(plan))
+    plan = check(plan)
+    if timing_cache is not None:
+        _files.write_atomically(timing_cache, check(timings.serialize()))
+    return Model(plan)
 
 
 def load(path: PathLike, target: str | None = None) -> Model:

@@ -54,6 +54,54 @@ class Dims(tuple[int, ...]):
     """A shape. Any sequence of integers serves as one, and queries return plain tuples."""
 
 
+class _FixedDims(Dims):
+    """Takes its sizes one by one or as a sequence. They default to 0."""
+
+    _RANK: int
+
+    def __new__(cls, *sizes: Any) -> "_FixedDims":
+        shape = tuple(sizes[0] if len(sizes) == 1 else sizes or [0] * cls._RANK)
+        if len(shape) != cls._RANK:
+            raise ValueError(f"{cls.__name__} expects {cls._RANK} sizes, got {shape}")
+        return super().__new__(cls, shape)
+
+
+class Dims2(_FixedDims):
+    """A shape of two sizes."""
+
+    _RANK = 2
+
+
+class Dims3(_FixedDims):
+    """A shape of three sizes."""
+
+    _RANK = 3
+
+
+class Dims4(_FixedDims):
+    """A shape of four sizes."""
+
+    _RANK = 4
+
+
+class DimsHW(Dims2):
+    """A height and a width."""
+
+    @property
+    def h(self) -> int:
+        """The height."""
+        return self[0]
+
+    @property
+    def w(self) -> int:
+        """The width."""
+        return self[1]
+
+
+class Permutation(tuple[int, ...]):
+    """An order of axes. Any sequence of integers serves as one."""
+
+
 def volume(shape: Iterable[int]) -> int:
     """The number of elements in a tensor of this shape."""
     return math.prod(shape)

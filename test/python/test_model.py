@@ -86,3 +86,34 @@ def test_pickling(target, model, inputs):
     copy = pickle.loads(pickle.dumps(used))
     assert copy.target == target
     assert_close(copy.run(inputs)["y"], reference(model, inputs)["y"])
+
+
+def test_timing_cache_file(model, tmp_path):
+    path = tmp_path / "timings"
+    for _ in range(2):
+        trt.compile(model, target="host", timing_cache=path)
+        assert path.read_text().startswith("trt timing cache")
+    path.write_text("a file of something else")
+    with pytest.raises(trt.Error, match="timing cache"):
+        trt.compile(model, target="host", timing_cache=path)
+    assert path.read_text() == "a file of something else"
+
+
+def test_progress_can_cancel(model):
+    class Impatient(trt.IProgressMonitor):
+        def phase_start(self, name, parent, steps): ...
+        def phase_finish(self, name): ...
+        def step_complete(self, name, step):
+            return False
+
+    with pytest.raises(trt.Error, match="cancel"):
+        trt.compile(model, target="host", progress=Impatient())
+
+
+def test_dims_take_sizes_or_a_sequence():
+    assert (
+        trt.Dims3(1, 2, 3) == trt.Dims3([1, 2, 3]) == pickle.loads(pickle.dumps(trt.Dims3(1, 2, 3)))
+    )
+    assert (trt.DimsHW(3, 5).h, trt.DimsHW(3, 5).w, trt.Dims2()) == (3, 5, (0, 0))
+    with pytest.raises(ValueError, match="expects 4 sizes"):
+        trt.Dims4(1, 2)
