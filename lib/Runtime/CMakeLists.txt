@@ -31,6 +31,7 @@ add_library(trt_runtime SHARED
   ExecutionContext.cpp
   Interpreter.cpp
   PlanFile.cpp
+  PluginRegistry.cpp
   Runtime.cpp
   Verifier.cpp
   Workspace.cpp)

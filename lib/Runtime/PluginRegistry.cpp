@@ -1,0 +1,141 @@
+//===- PluginRegistry.cpp - The creators of plugins -----------------------===//
+
+#include "trt/Plugin.h"
+#include "trt/Runtime/Support.h"
+
+#include <cstdio>
+#include <cstring>
+#include <dlfcn.h>
+#include <filesystem>
+#include <map>
+#include <mutex>
+
+using namespace trt;
+using namespace trt::runtime;
+
+namespace {
+
+struct StandardError final : ILogger {
+  void log(Severity, const char *message) noexcept override {
+    std::fprintf(stderr, "error: %s\n", message);
+  }
+};
+
+class PluginRegistry final : public IPluginRegistry {
+public:
+  bool registerCreator(IPluginCreatorInterface &creator,
+                       const char *pluginNamespace) noexcept override {
+    // A creator may be written in Python, so no lock is held while it runs.
+    Key key = makeKey(creator.getPluginName(), creator.getPluginVersion(),
+                      pluginNamespace);
+    {
+      std::scoped_lock lock(mutex);
+      if (!creators.try_emplace(key, Entry{&creator}).second)
+        return false;
+    }
+    if (loading)
+      loading->push_back(key);
+    if (IPluginCreator *old = creator.asV2())
+      old->setPluginNamespace(std::get<2>(key).c_str());
+    return true;
+  }
+
+  bool
+  deregisterCreator(const IPluginCreatorInterface &creator) noexcept override {
+    std::scoped_lock lock(mutex);
+    return std::erase_if(
+        creators, [&](auto &item) { return item.second.creator == &creator; });
+  }
+
+  IPluginCreatorInterface *
+  getCreator(const char *name, const char *version,
+             const char *pluginNamespace) noexcept override {
+    std::scoped_lock lock(mutex);
+    auto found = creators.find(makeKey(name, version, pluginNamespace));
+    return found == creators.end() ? nullptr : found->second.creator;
+  }
+
+  IPluginCreatorInterface *const *
+  getAllCreators(int32_t *count) const noexcept override {
+    thread_local std::vector<IPluginCreatorInterface *> list;
+    list.clear();
+    std::scoped_lock lock(mutex);
+    for (const auto &[key, entry] : creators)
+      list.push_back(entry.creator);
+    if (count)
+      *count = list.size();
+    return list.data();
+  }
+
+  void *loadLibrary(const char *path, ILogger *logger) noexcept override {
+    std::vector<Key> added;
+    loading = &added;
+    StandardError console;
+    void *library =
+        guard(logger ? *logger : console, [&] { return load(path); });
+    loading = nullptr;
+    std::scoped_lock lock(mutex);
+    for (const Key &key : added)
+      if (auto found = creators.find(key); found != creators.end())
+        found->second.library = library;
+    return library;
+  }
+
+  void deregisterLibrary(void *library) noexcept override {
+    std::scoped_lock lock(mutex);
+    std::erase_if(creators, [&](auto &item) {
+      return library && item.second.library == library;
+    });
+  }
+
+private:
+  using Key = std::tuple<std::string, std::string, std::string>;
+  struct Entry {
+    IPluginCreatorInterface *creator;
+    void *library = nullptr;
+  };
+
+  static Key makeKey(const char *name, const char *version, const char *space) {
+    return {name ? name : "", version ? version : "", space ? space : ""};
+  }
+
+  void *load(const char *path) {
+    if (!path || !*path)
+      fail("expected the path of a plugin library");
+    // The loader searches its own folders for a bare name, but not this one.
+    std::string local = concat("./", path);
+    bool isLocal = !std::strchr(path, '/') && std::filesystem::exists(local);
+    void *library = dlopen(isLocal ? local.c_str() : path, RTLD_NOW);
+    if (!library)
+      fail("cannot load a plugin library: ", dlerror());
+
+    using List = IPluginCreatorInterface *const *(int32_t &);
+    auto *list = reinterpret_cast<List *>(dlsym(library, "getCreators"));
+    int32_t count = 0;
+    IPluginCreatorInterface *const *listed = list ? list(count) : nullptr;
+    for (int32_t i = 0; listed && i < count; ++i) {
+      IPluginCreatorInterface &creator = *listed[i];
+      const char *space = creator.getPluginNamespace();
+      if (!registerCreator(creator, space) &&
+          getCreator(creator.getPluginName(), creator.getPluginVersion(),
+                     space) != &creator)
+        fail("'", path, "' has the plugin '", creator.getPluginName(),
+             "', which another creator has registered already");
+    }
+    return library;
+  }
+
+  /// What the library that this thread is loading has registered.
+  static inline thread_local std::vector<Key> *loading = nullptr;
+
+  mutable std::mutex mutex;
+  std::map<Key, Entry> creators;
+};
+
+} // namespace
+
+IPluginRegistry *trt::getPluginRegistry() noexcept {
+  // Never destroyed, since static objects of other libraries deregister.
+  static auto *registry = new PluginRegistry;
+  return registry;
+}
