@@ -69,6 +69,28 @@ def test_bert_with_dynamic_shapes(device, builds):
     assert len(builds) == 1
 
 
+def test_pytorchs_own_transformer_layers(device):
+    options = {"batch_first": True, "device": device}
+    first = nn.TransformerEncoderLayer(32, 2, 48, **options).eval()
+    second = nn.TransformerEncoderLayer(32, 2, 48, activation="gelu", norm_first=True, **options)
+    attention, second = nn.MultiheadAttention(32, 4, **options).eval(), second.eval()
+    x = torch.randn(2, 5, 32, device=device)
+    padding = (torch.arange(5) >= torch.tensor([[5], [3]])).to(device)
+    future = torch.ones(5, 5, dtype=torch.bool, device=device).triu(1)
+
+    def function(x):
+        x = second(first(x, src_key_padding_mask=padding), future)
+        return attention(x, x, x)
+
+    for pair in zip(compiled(function)(x), function(x), strict=True):
+        assert_same(*pair, "tf32")
+
+
+def test_a_graph_of_weights_alone(device):
+    model = perceptron(device)
+    assert_same(compiled(lambda: model[0].bias.exp())(), model[0].bias.exp())
+
+
 def test_sizes_outgrow_the_plan(device, builds):
     model = perceptron(device)
     fast = compiled(model, dynamic=True)
@@ -206,6 +228,7 @@ def test_cache_drops_what_has_gone_unused(monkeypatch, tmp_path):
     ("function", "reason"),
     [
         (lambda x: torch.linalg.matrix_exp(x), "matrix_exp"),
+        (lambda x: x.T.as_strided((2, 2), (1, 2)) + 1, "as_strided"),
         (lambda x: x + torch.rand_like(x), "random numbers"),
         (lambda x: nn.functional.batch_norm(x, x[0] * 0, x[1].abs(), training=True), "training"),
     ],

@@ -17,8 +17,8 @@ from .graph import Graph, Input, inverse, permute
 
 # The arguments that switch an operator to its behaviour in training.
 _TRAINING = ("train", "training", "dropout_p")
-# The modules whose functions mean the same for as long as PyTorch's version does.
-_STABLE = ("torch", "_operator", "builtins", "math")
+# The modules whose functions mean the same for as long as the versions in a key do.
+_STABLE = ("torch", "trt", "_operator", "builtins", "math")
 
 
 def _is_stable(module: torch.fx.GraphModule) -> bool:
@@ -45,6 +45,9 @@ def _check_operator(node: torch.fx.Node) -> None:
     # The exporter writes these as they behave in evaluation.
     if keeps_statistics or any(arguments.get(name) for name in switches):
         raise Error(f"{node.target} is in training mode; call the model's eval()")
+    # The exporter takes the input to be contiguous.
+    if node.target is torch.ops.aten.as_strided.default:
+        raise Error(f"{node.target} depends on where elements lie in memory")
     # A plan's random values are the same in every run.
     if torch.Tag.nondeterministic_seeded in node.target.tags and not switches:
         raise Error(f"{node.target} draws random numbers")

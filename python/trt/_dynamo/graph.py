@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, free_unbacked_sy
 from torch.utils._sympy.printers import PythonPrinter
 
 from .._errors import Error
+from .fast_paths import REPLACEMENTS
 
 Arguments = Sequence[Any]
 
@@ -114,6 +115,8 @@ class Graph:
         copies: dict[Node, Node] = {}
         graph.graph_copy(module.graph, copies)
         graph.output(tuple(copies[node] for node in self.results))
+        for node in graph.nodes:
+            node.target = REPLACEMENTS.get(node.target, node.target)
         self.module = GraphModule(copy.copy(module), graph)
 
     def _read_arguments(self) -> None:

@@ -12,7 +12,7 @@ import onnx
 import onnx_ir as ir
 import torch
 
-from .. import _model
+from .. import _arrays, _model
 from .._errors import Error
 from . import cache
 from .export import Export
@@ -74,8 +74,8 @@ class Plans:
         plan = self._find(args, values)
         if self._graph.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
             self._captured.append(plan.model)
-        results = plan.model(*(self._tensor(index, args, values) for index in plan.inputs))
-        results = results if isinstance(results, tuple) else (results,)
+        inputs = {f"input{index}": self._tensor(index, args, values) for index in plan.inputs}
+        results = tuple(plan.model._run(inputs, _arrays.Torch(plan.model._engine)).values())
         for result, dtype in zip(results, self._graph.result_types, strict=False):
             if result.dtype != dtype:
                 raise Error(f"the exporter has turned a result of {dtype} into {result.dtype}")
