@@ -27,6 +27,7 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   network.addPass(createNormalizeControlFlowPass());
   network.addPass(createInsertAssertsPass());
   network.addPass(createExpandLayersPass());
+  network.addPass(createApplyFormatsPass());
   network.addPass(createPackBoundariesPass());
   cleanUp(network);
   network.addPass(createHoistInvariantsPass());

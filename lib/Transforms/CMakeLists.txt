@@ -1,5 +1,6 @@
 trt_add_library(TRTTransforms
   AmpereSchedules.cpp
+  ApplyFormats.cpp
   ChooseSchedules.cpp
   DecomposeSorting.cpp
   ExpandLayers.cpp

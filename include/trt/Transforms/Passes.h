@@ -18,6 +18,11 @@ namespace mlir::trt {
 /// The function attribute with the value of each symbol to optimize for.
 constexpr StringLiteral kOptimumAttr = "trt.optimum";
 
+/// On an argument or result of a network: the `TensorFormats` that it may have,
+/// and the `TensorFormat` that it was given.
+constexpr StringLiteral kFormatsAttr = "trt.formats",
+                        kFormatAttr = "trt.format";
+
 /// Bounds the symbols of `network`'s inputs by `profiles`, which may be none.
 LogicalResult specializeShapes(func::FuncOp network,
                                ArrayRef<Profile> profiles);

@@ -49,6 +49,10 @@ def ExpandLayersPass : NetworkPass<"trt-expand-layers"> {
   let summary = "Express deconvolution and ragged softmax in other layers";
 }
 
+def ApplyFormatsPass : NetworkPass<"trt-apply-formats"> {
+  let summary = "Take and return tensors in the formats that the user allows";
+}
+
 def PackBoundariesPass : NetworkPass<"trt-pack-boundaries"> {
   let summary = "Take and return elements of 2 and 4 bits packed in bytes";
 }
