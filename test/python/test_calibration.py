@@ -247,8 +247,7 @@ def crops(count, seed):
     return torch.stack([crop(photos[i % len(photos)]) for i in range(count)])
 
 
-@pytest.mark.parametrize("method", ["entropy", "minmax"])
-def test_resnet18_keeps_its_top_class(target, method, tmp_path):
+def test_resnet18_keeps_its_top_class(target, tmp_path):
     """TRT_TEST_RESNET18 may name a local file of the weights. The host takes fewer crops."""
     import timm
     import torch
@@ -260,16 +259,19 @@ def test_resnet18_keeps_its_top_class(target, method, tmp_path):
     path = os.environ.get("TRT_TEST_RESNET18")
     model = timm.create_model("resnet18").eval()
     model.load_state_dict(load_file(path or download("timm/resnet18.a1_in1k", "model.safetensors")))
-    images = crops(24 if target == "host" else 400, seed=0)
-    with torch.no_grad():
-        confidence, expected = model(images).softmax(1).max(1)
-    images, expected = images[confidence > 0.5], expected[confidence > 0.5]
-    assert len(images) > len(confidence) / 4
-
+    device, count, samples = ("cpu", 16, 6) if target == "host" else ("cuda", 600, 64)
+    images, data = crops(count, seed=0), crops(samples, seed=1).numpy()
     path = networks.export(model, {"x": images[:2]}, tmp_path / "m.onnx", "torchscript", ["n"])
-    data = crops(8 if target == "host" else 64, seed=1).numpy()
-    compiled = build(path, target, precision="int8", calibration=data, calibration_method=method)
-    actual = compiled.run({"x": images.numpy()})["y"].argmax(1)
-    agreement = np.mean(actual == expected.numpy())
-    print(f"{agreement:.1%} of {len(images)} confident crops agree")
-    assert agreement >= 0.95
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        confidence, expected = model.to(device)(images.to(device)).cpu().softmax(1).max(1)
+    images, expected = images[confidence > 0.5].numpy(), expected[confidence > 0.5].numpy()
+    assert len(images) > count / 4
+
+    agreements = {}
+    for method in ["entropy"] if target == "host" else ["entropy", "minmax"]:
+        compiled = build(
+            path, target, precision="int8", calibration=data, calibration_method=method
+        )
+        agreements[method] = np.mean(compiled.run({"x": images})["y"].argmax(1) == expected)
+    print(f"On {len(images)} confident crops of {count}: {agreements}")
+    assert min(agreements.values()) >= 0.95

@@ -92,7 +92,6 @@ STATIC = {
 }
 
 
-@pytest.mark.ampere
 @pytest.mark.parametrize("form", STATIC)
 @pytest.mark.parametrize("make", [convolutional, sequential])
 def test_onnx_runtime_static(target, make, form, tmp_path):
@@ -163,17 +162,20 @@ def test_pytorch_fake_quantization(target, tmp_path):
     reason="set TRT_TEST_MODELOPT to the Python of an environment with nvidia-modelopt[onnx]",
 )
 @pytest.mark.parametrize("mode", ["int8", "fp8"])
-@pytest.mark.parametrize("make", [convolutional, sequential])
-def test_model_optimizer(target, make, mode, tmp_path):
+@pytest.mark.parametrize(("make", "wide"), [(convolutional, "fp16"), (sequential, "fp32")])
+def test_model_optimizer(target, make, wide, mode, tmp_path):
     model, inputs = make()
     onnx.save(model, tmp_path / "float.onnx")
     np.savez(tmp_path / "data.npz", **inputs)
     command = [os.environ["TRT_TEST_MODELOPT"], "-m", "modelopt.onnx.quantization"]
     command += ["--onnx_path=float.onnx", "--output_path=quantized.onnx", f"--quantize_mode={mode}"]
     command += ["--calibration_data=data.npz", "--calibration_eps=cpu"]
+    command += [f"--high_precision_dtype={wide}"]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert "QuantizeLinear" in operators(tmp_path / "quantized.onnx")
-    check_file(tmp_path / "quantized.onnx", model, inputs, target)
+    # ONNX Runtime computes an FP16 file in FP32, so after a few layers the two round independently.
+    share = 2**0.5 if wide == "fp16" else 0.5
+    check_file(tmp_path / "quantized.onnx", model, inputs, target, share)
 
 
 def test_published_quantized_minilm(target):

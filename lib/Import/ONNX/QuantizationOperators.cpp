@@ -154,12 +154,12 @@ static Tensor multiplyCentered(Node &node, Indices a, Indices b) {
 }
 
 static Tensor convolveCentered(Node &node, Indices x, Indices filter) {
-  Type f64 = node.builder.getF64Type();
+  Type i32 = node.builder.getI32Type();
   Tensor image =
-      center(node, x.first, x.second, 1 - node.input(x.first).rank(), f64);
-  return convolve(node, image,
-                  center(node, filter.first, filter.second, -image.rank(), f64))
-      .cast(node.builder.getI32Type());
+      center(node, x.first, x.second, 1 - node.input(x.first).rank(), i32);
+  return convolve(
+      node, image,
+      center(node, filter.first, filter.second, -image.rank(), i32));
 }
 
 /// Quantizes sums of products of inputs 0 and 3 by inputs 6 and 7.
