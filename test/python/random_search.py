@@ -1,0 +1,227 @@
+"""Compares trt with ONNX Runtime on random graphs, and shrinks each graph that fails.
+
+python test/python/random_search.py --count 10000 --target host --jobs 16
+"""
+
+import argparse
+import collections
+import contextlib
+import dataclasses
+import multiprocessing
+import os
+import queue
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+import trt
+from random_graphs import Value, generate
+from support import has_h100, precision_options
+
+# The relative size of one rounding, with room for the order of sums.
+ROUNDING = {"fp32": 2e-6, "tf32": 2**-11, "fp16": 2**-11, "bf16": 2**-8}
+NOISY_RUNS, MARGIN = 8, 8
+TIMEOUT_S = 120
+
+
+# Not trt's fault: ONNX Runtime refuses the graph, or its values are too large for FP16.
+UNDECIDED = "undecided"
+
+
+def _session(model):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def evaluate(graph):
+    """Every step's value in each run, by name, or None if the graph cannot be decided."""
+    values = [value for value, _ in graph.steps]
+    try:
+        session = _session(dataclasses.replace(graph, outputs=values).model())
+        runs = [session.run(None, inputs) for inputs in graph.runs]
+    except Exception:
+        return None
+    if not all(np.abs(x).max(initial=0) < 1e3 for run in runs for x in run):
+        return None
+    return [{value.name: x for value, x in zip(values, run, strict=True)} for run in runs]
+
+
+def _tolerances(graph, expected):
+    """How far each output moves when every input and step is off by about a rounding.
+
+    So a graph that cancels, or rounds next to a tie, gets the room that it needs and no other does.
+    """
+    size, random = ROUNDING[graph.precision], np.random.default_rng(0)
+
+    def disturb(v):
+        return f""" {v}_e = RandomNormalLike<scale = {size:.9f}, seed = {v.name[1:]}.0>({v}_raw)
+                    {v}_m = Abs({v}_raw)  {v}_f = Constant<value_float = 0.1>()
+                    {v}_s = Add({v}_m, {v}_f)  {v}_d = Mul({v}_e, {v}_s)
+                    {v} = Add({v}_raw, {v}_d)"""
+
+    def jitter(x):
+        return np.asarray(x * (1 + size * random.standard_normal(x.shape)), np.float32)
+
+    session = _session(graph.model(after_step=disturb))
+    for inputs, exact in zip(graph.runs, expected, strict=True):
+        worst = dict.fromkeys((y.name for y in graph.outputs), size)
+        for _ in range(NOISY_RUNS):
+            results = session.run(None, {name: jitter(x) for name, x in inputs.items()})
+            for name, y in zip(worst, results, strict=True):
+                worst[name] = max(worst[name], np.abs(y - exact[name]).max(initial=0))
+        yield {name: MARGIN * distance for name, distance in worst.items()}
+
+
+def _profile(graph):
+    shapes = {}
+    for name, value in graph.inputs.items():
+        sizes = np.array([run[name].shape for run in graph.runs], np.int64)
+        if any(isinstance(size, str) for size in value.shape):
+            shapes[name] = (sizes.min(0).tolist(), sizes[0].tolist(), sizes.max(0).tolist())
+    return shapes
+
+
+def find_fault(graph, target):
+    """What is wrong, as "kind: details", or None. Without an H100, GPU targets only compile."""
+    expected = evaluate(graph)
+    if not expected:
+        return UNDECIDED
+    try:
+        shapes = _profile(graph) if graph.has_profile else None
+        options = precision_options(graph.precision)
+        model = trt.compile(graph.model(), target, shapes=shapes, **options)
+        if target != "host" and not has_h100():
+            return None
+        actual = [model.run(inputs) for inputs in graph.runs]
+    except trt.Error as error:
+        return f"refused: {error}"
+    for ours, exact, limits in zip(actual, expected, _tolerances(graph, expected), strict=True):
+        for name, limit in limits.items():
+            if ours[name].shape != exact[name].shape:
+                return f"wrong shape: {name} is {ours[name].shape}, not {exact[name].shape}"
+            if not (distance := np.abs(ours[name] - exact[name]).max(initial=0)) <= limit:
+                return f"wrong values: {name} is off by {distance:.3g}, beyond {limit:.3g}"
+    return None
+
+
+def _smaller(graph):
+    """Graphs that are simpler in one way, the most promising first."""
+    replace = dataclasses.replace
+    for value, _ in graph.steps:
+        if graph.outputs != [value]:
+            yield replace(graph, outputs=[value]).pruned()
+    if len(graph.runs) > 1:
+        yield from (replace(graph, runs=[run]) for run in graph.runs)
+    values = evaluate(graph)
+    for value, _ in reversed(graph.steps):
+        shape = value.shape
+        if not all(isinstance(size, int) or size in ("N", "M") for size in shape):
+            shape = [f"{value}_{i}" if isinstance(n, str) else n for i, n in enumerate(shape)]
+        if value in graph.outputs:
+            if len(graph.outputs) > 1:
+                yield replace(graph, outputs=[y for y in graph.outputs if y != value]).pruned()
+            continue
+        inputs = graph.inputs | {value.name: Value(value.name, tuple(shape))}
+        runs = [run | own for run, own in zip(graph.runs, values, strict=True)]
+        yield replace(graph, inputs=inputs, runs=runs).pruned()
+    static = {name: Value(name, x.shape) for name, x in graph.runs[0].items()}
+    if len(graph.runs) == 1 and static != graph.inputs:
+        yield replace(graph, inputs=static)
+    if graph.precision != "fp32":
+        yield replace(graph, precision="fp32")
+
+
+def shrink(graph, fault, find):
+    """A graph, and its fault of the same kind, that none of `_smaller` keeps."""
+    for candidate in _smaller(graph):
+        found = find(candidate)
+        if found and found.split(":")[0] == fault.split(":")[0]:
+            return shrink(candidate, found, find)
+    return graph, fault
+
+
+def _serve(pipe, target):
+    with contextlib.suppress(EOFError):
+        while True:
+            pipe.send(find_fault(pipe.recv(), target))
+
+
+class Isolated:
+    """Calls `find_fault` in another process, where a crash or a hang is one more fault."""
+
+    def __init__(self, target):
+        self.target, self.process = target, None
+
+    def __call__(self, graph):
+        if not self.process:
+            context = multiprocessing.get_context("spawn")
+            self.pipe, theirs = context.Pipe()
+            self.process = context.Process(target=_serve, args=(theirs, self.target), daemon=True)
+            self.process.start()
+            theirs.close()
+        self.pipe.send(graph)
+        try:
+            fault = self.pipe.recv() if self.pipe.poll(TIMEOUT_S) else "hang: no answer"
+        except EOFError:
+            self.process.join()
+            fault = f"crash: status {self.process.exitcode}"
+        # A kernel's fault spoils the CUDA context too.
+        if fault and (fault.startswith(("hang", "crash")) or "CUDA" in fault):
+            self.process.kill()
+            self.process = None
+        return fault
+
+
+def describe(graph, fault):
+    runs = [{name: x.shape for name, x in run.items()} for run in graph.runs]
+    constants = [
+        f"{name} = {x.tolist()}" if x.size <= 6 else f"{name}: {x.dtype}{list(x.shape)}"
+        for name, x in graph.constants.items()
+    ]
+    profile = "with" if graph.has_profile else "without"
+    lines = [fault, f"{graph.precision}, {profile} a profile, on {runs}", graph.text()]
+    return "\n".join([*lines, "; ".join(constants)])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--target", default="host")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--keep", type=Path, default=Path("build/random"), help="for the faults")
+    arguments = parser.parse_args()
+    finders = queue.LifoQueue()
+    for _ in range(arguments.jobs):
+        finders.put(Isolated(arguments.target))
+
+    def attempt(seed):
+        find, graph = finders.get(), generate(seed)
+        try:
+            fault = find(graph)
+            if fault and fault != UNDECIDED:
+                graph, fault = shrink(graph, fault, find)
+                print(f"Seed {seed}: {describe(graph, fault)}\n", flush=True)
+                arguments.keep.mkdir(parents=True, exist_ok=True)
+                onnx.save(graph.model(), arguments.keep / f"{seed}.onnx")
+                np.savez(arguments.keep / f"{seed}.npz", **graph.runs[-1])
+        finally:
+            finders.put(find)
+        return fault.split(":")[0] if fault else passed
+
+    passed = "right" if arguments.target == "host" or has_h100() else "compiled, but not run"
+    with ThreadPoolExecutor(arguments.jobs) as threads:
+        seeds = range(arguments.first, arguments.first + arguments.count)
+        tally = collections.Counter(threads.map(attempt, seeds))
+    print(", ".join(f"{count} {kind}" for kind, count in tally.most_common()))
+    return bool(tally.keys() - {passed, UNDECIDED})
+
+
+if __name__ == "__main__":
+    sys.exit(main())

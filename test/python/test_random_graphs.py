@@ -1,0 +1,32 @@
+"""A quick run of random_search.py, and checks that it would notice a fault."""
+
+import pytest
+
+import trt
+from random_graphs import generate
+from random_search import describe, find_fault, shrink
+from support import skip_unless_runnable
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graph(target, seed):
+    graph = generate(seed)
+    fault = find_fault(graph, target)
+    assert not fault, describe(*shrink(graph, fault, lambda smaller: find_fault(smaller, target)))
+    skip_unless_runnable(target)
+
+
+def test_finds_and_shrinks_a_planted_fault(monkeypatch):
+    def compile_wrongly(model, *arguments, real=trt.compile, **options):
+        for node in model.graph.node:
+            node.op_type = node.op_type.replace("Erf", "Tanh")
+        return real(model, *arguments, **options)
+
+    monkeypatch.setattr(trt, "compile", compile_wrongly)
+    graphs = (graph for graph in map(generate, range(200)) if graph.precision == "fp32")
+    graph = next(graph for graph in graphs if "Erf" in graph.text() and len(graph.steps) > 4)
+    fault = find_fault(graph, "host")
+    assert fault.startswith("wrong values")
+    small, _ = shrink(graph, fault, lambda smaller: find_fault(smaller, "host"))
+    assert len(small.steps) == 1
+    assert "Erf" in small.text()
