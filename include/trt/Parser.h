@@ -7,21 +7,82 @@
 
 namespace trt {
 
+/// nvonnxparser's ErrorCode, of which these occur.
+enum class ParserErrorCode : int32_t {
+  kSUCCESS = 0,
+  kMODEL_DESERIALIZE_FAILED = 3,
+  kINVALID_GRAPH = 5,
+  kINVALID_NODE = 6,
+  kUNSUPPORTED_NODE = 8,
+};
+
 /// One reason why parsing failed. Its parser owns it until the next parse.
 class TRT_API IParserError {
 public:
+  virtual ParserErrorCode code() const noexcept = 0;
   /// The message, which starts with the node's name if there is one.
   virtual const char *desc() const noexcept = 0;
+  /// The node's index in the graph, or -1, and its name and operator.
+  virtual int32_t node() const noexcept = 0;
   virtual const char *nodeName() const noexcept = 0;
+  virtual const char *nodeOperator() const noexcept = 0;
+  /// The model's path. There is no place in the parser's source to tell of.
+  virtual const char *file() const noexcept = 0;
+  int32_t line() const noexcept { return 0; }
+  const char *func() const noexcept { return "parse"; }
 
 protected:
   ~IParserError() = default;
 };
 
-/// Fills an empty network from a model.
+/// These have no effect: what they ask for always holds.
+enum class OnnxParserFlag : int32_t {
+  kNATIVE_INSTANCENORM,
+  kENABLE_UINT8_AND_ASYMMETRIC_QUANTIZATION_DLA,
+};
+/// Bits, each `1 << OnnxParserFlag`.
+using OnnxParserFlags = uint32_t;
+
+/// What to parse, and what to tell of it. Null clears a file's name.
+class TRT_API IOnnxConfig {
+public:
+  using Verbosity = int32_t;
+
+  virtual ~IOnnxConfig() = default;
+  void destroy() noexcept { delete this; }
+
+  virtual void setModelFileName(const char *path) noexcept = 0;
+  virtual const char *getModelFileName() const noexcept = 0;
+  /// Any type but kFLOAT becomes the precision of each layer.
+  virtual void setModelDtype(DataType type) noexcept = 0;
+  virtual DataType getModelDtype() const noexcept = 0;
+
+  /// The highest ILogger::Severity that the parser passes on; kWARNING at
+  /// first.
+  virtual void setVerbosityLevel(Verbosity level) noexcept = 0;
+  virtual Verbosity getVerbosityLevel() const noexcept = 0;
+  void addVerbosity() noexcept { setVerbosityLevel(getVerbosityLevel() + 1); }
+  void reduceVerbosity() noexcept {
+    setVerbosityLevel(getVerbosityLevel() - 1);
+  }
+
+  /// Where to write the network in the `trt` dialect, without and with weights.
+  virtual void setTextFileName(const char *path) noexcept = 0;
+  virtual const char *getTextFileName() const noexcept = 0;
+  virtual void setFullTextFileName(const char *path) noexcept = 0;
+  virtual const char *getFullTextFileName() const noexcept = 0;
+
+  /// Whether to log each layer's name and outputs at kINFO, whatever the level.
+  virtual void setPrintLayerInfo(bool print) noexcept = 0;
+  virtual bool getPrintLayerInfo() const noexcept = 0;
+};
+
+/// Adds a model's inputs, layers and outputs to a network. A failure leaves the
+/// network as it was.
 class TRT_API IParser {
 public:
   virtual ~IParser() = default;
+  void destroy() noexcept { delete this; }
 
   /// Copies what it needs of `model`. An ONNX model's external data is looked
   /// up beside `modelPath`.
@@ -31,10 +92,30 @@ public:
   /// `verbosity` has no effect: the logger decides what to show.
   virtual bool parseFromFile(const char *path,
                              int32_t verbosity = 0) noexcept = 0;
+  virtual bool parseWithConfig(const IOnnxConfig &config) noexcept = 0;
+
+  virtual bool supportsOperator(const char *name) const noexcept = 0;
 
   virtual int32_t getNbErrors() const noexcept = 0;
   virtual const IParserError *getError(int32_t index) const noexcept = 0;
   virtual void clearErrors() noexcept = 0;
+
+  virtual void setFlags(OnnxParserFlags flags) noexcept = 0;
+  virtual OnnxParserFlags getFlags() const noexcept = 0;
+  void setFlag(OnnxParserFlag flag) noexcept {
+    setFlags(getFlags() | toBit(flag));
+  }
+  void clearFlag(OnnxParserFlag flag) noexcept {
+    setFlags(getFlags() & ~toBit(flag));
+  }
+  bool getFlag(OnnxParserFlag flag) const noexcept {
+    return getFlags() & toBit(flag);
+  }
+
+private:
+  static OnnxParserFlags toBit(OnnxParserFlag flag) {
+    return 1U << (uint32_t(flag) % 32);
+  }
 };
 
 /// Creates a parser of ONNX models. `network` must outlive its use.
@@ -44,6 +125,8 @@ TRT_API IParser *createParser(INetworkDefinition &network,
 /// Creates a parser of modules in the `trt` dialect, as text or bytecode.
 TRT_API IParser *createMLIRParser(INetworkDefinition &network,
                                   ILogger &logger) noexcept;
+
+TRT_API IOnnxConfig *createONNXConfig() noexcept;
 
 } // namespace trt
 

@@ -1,4 +1,10 @@
+# Layers are replayed through the importer, whose headers are private to lib/.
+file(GLOB network CONFIGURE_DEPENDS Network/*.cpp)
+set_source_files_properties(${network} PROPERTIES
+  INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/lib)
+
 trt_add_library(TRTCompiler
+  ${network}
   Builder.cpp
   BuilderConfig.cpp
   BuilderFlags.cpp
@@ -8,9 +14,7 @@ trt_add_library(TRTCompiler
   Generate.cpp
   Histogram.cpp
   HostDevice.cpp
-  Network.cpp
   OptimizationProfile.cpp
-  Parser.cpp
   Pipelines.cpp
   PrecisionOptions.cpp
   ShapeInputs.cpp

@@ -1,75 +1,176 @@
-//===- Network.h - The module behind INetworkDefinition ---------*- C++ -*-===//
+//===- Network.h - The graph behind INetworkDefinition ----------*- C++ -*-===//
+//
+// A network only records its layers, since any of them may change at any time.
+// Shapes and modules both come from replaying the records through the importer,
+// so the ops' shape rules are the only ones.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef TRT_LIB_COMPILER_NETWORK_H
 #define TRT_LIB_COMPILER_NETWORK_H
 
 #include "trt/Network.h"
+#include "trt/Runtime/Support.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/MLIRContext.h"
 #include "mlir/IR/OwningOpRef.h"
 
-#include <memory>
-#include <string>
-#include <vector>
+#include <deque>
+#include <functional>
+#include <map>
+#include <set>
+
+namespace mlir::trt::importer {
+class Lowering;
+class Site;
+struct Results;
+} // namespace mlir::trt::importer
 
 namespace trt::compiler {
 
-class Tensor final : public ITensor {
-public:
-  Tensor(std::string name, DataType type, Dims dims)
-      : name(std::move(name)), type(type), dims(dims) {}
+class Network;
+struct Construct;
 
-  const char *getName() const noexcept override { return name.c_str(); }
-  DataType getType() const noexcept override { return type; }
-  Dims getDimensions() const noexcept override { return dims; }
+struct TensorRecord final : ITensor {
+  TensorRecord(Network &network, std::string name, LayerRecord *producer)
+      : network(network), name(std::move(name)), producer(producer) {}
 
-private:
+  Network &network;
   std::string name;
-  DataType type;
-  Dims dims;
+  /// Null for an input.
+  LayerRecord *producer;
+  bool wasEverUsed = false, isRemoved = false;
+
+  /// The type that callers see, and that which the layer is asked to give.
+  std::optional<DataType> type, layerType;
+  std::optional<TensorFormats> formats;
+  std::optional<std::pair<float, float>> range;
+
+  /// An input's shape.
+  Dims dims{};
+  std::map<int32_t, std::string> sizeNames;
+  /// The type that a parsed model expects. Its sizes, which may be bounded or
+  /// related, stand until the user sets others.
+  mlir::RankedTensorType parsedType;
+  bool hasParsedSizes = false;
+  /// Those of a parsed function's argument or result.
+  mlir::DictionaryAttr attributes;
+};
+
+struct LayerRecord {
+  using Formula =
+      std::function<mlir::trt::importer::Results(mlir::trt::importer::Site &)>;
+
+  LayerRecord(Network &network, LayerType type, size_t index);
+
+  /// "layer 'name' (Kind)"
+  std::string describe() const;
+  bool has(const std::string &key) const { return settings.contains(key); }
+  template <typename T>
+  void put(const std::string &key, const T &value) {
+    settings[key].assign(reinterpret_cast<const char *>(&value), sizeof(T));
+  }
+
+  Network &network;
+  LayerType type;
+  size_t index;
+  /// An object of the class that `type` has.
+  std::shared_ptr<ILayer> interface;
+  std::string kind, name, metadata;
+  std::vector<TensorRecord *> inputs, outputs;
+  size_t maxInputs = 0;
+  std::optional<DataType> precision;
+  /// The bytes of each setting that was given, and those that are weights.
+  std::map<std::string, std::string> settings;
+  std::map<std::string, Weights> weights;
+  /// What a boundary layer is the boundary of.
+  Construct *construct = nullptr;
+
+  /// Replaces the formula of `type`.
+  Formula formula;
+  /// Settings then only describe the node, and cannot change it.
+  bool isParsed = false;
+  /// The name of a parsed constant's weights.
+  std::string weightsName;
+};
+
+/// A loop or a conditional.
+struct Construct final : ILoop, IIfConditional {
+  Construct(Network &network, bool isLoop, std::string name)
+      : network(network), isLoop(isLoop), name(std::move(name)) {}
+
+  std::vector<LayerRecord *> getLayers(LayerType type) const;
+
+  Network &network;
+  bool isLoop;
+  std::string name;
+  std::vector<LayerRecord *> layers;
 };
 
 class Network final : public INetworkDefinition {
 public:
   Network(NetworkDefinitionCreationFlags flags, IBuilder &builder,
           ILogger &logger);
+  ~Network() override;
 
   mlir::MLIRContext *getContext() { return &context; }
-
-  IBuilder &getBuilder() const noexcept override { return builder; }
-  ILogger &getLogger() const { return logger; }
-
-  /// Returns a module of what the network holds now, or throws.
-  mlir::OwningOpRef<mlir::ModuleOp> createModule();
-
-  /// Null until a parser has filled the network.
-  mlir::ModuleOp getModule() const { return module.get(); }
-
-  /// Takes `module`, unless its `@main` has a signature that the API cannot
-  /// express. Reports diagnostics through the context.
-  mlir::LogicalResult setModule(mlir::OwningOpRef<mlir::ModuleOp> module);
-
-  int32_t getNbInputs() const noexcept override { return inputs.size(); }
-  int32_t getNbOutputs() const noexcept override { return outputs.size(); }
-  ITensor *getInput(int32_t index) const noexcept override {
-    return size_t(index) < inputs.size() ? inputs[index].get() : nullptr;
+  bool isStronglyTyped() const {
+    return getFlag(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED);
   }
-  ITensor *getOutput(int32_t index) const noexcept override {
-    return size_t(index) < outputs.size() ? outputs[index].get() : nullptr;
-  }
-  bool getFlag(NetworkDefinitionCreationFlag flag) const noexcept override {
-    return uint32_t(flag) < 32 && (flags >> uint32_t(flag) & 1);
-  }
+
+  /// Returns a module of what the network holds now. If `isRefittable`, its
+  /// float weights are named resources, whose values no folder sees.
+  ///
+  /// This and the calls below throw on failure.
+  mlir::OwningOpRef<mlir::ModuleOp> createModule(bool isRefittable = false);
+  mlir::RankedTensorType inferType(TensorRecord &tensor);
+  bool isShapeTensor(TensorRecord &tensor);
+
+  /// Checks that `tensor` is one of this network's.
+  TensorRecord &own(ITensor *tensor);
+  TensorRecord &addTensor(std::string name, LayerRecord *producer);
+  /// `operands` may be null where they are left out.
+  LayerRecord &addLayer(LayerType type, llvm::ArrayRef<TensorRecord *> operands,
+                        size_t outputCount, size_t maxInputs = 0);
+  /// Adds a layer and lets `configure` give it its settings. On failure, logs
+  /// why, leaves the network as it was and returns null.
+  ILayer *
+  tryAddLayer(LayerType type, llvm::ArrayRef<ITensor *> operands,
+              size_t outputCount, size_t maxInputs,
+              llvm::function_ref<bool(LayerRecord &)> configure) noexcept;
+
+  /// Forgets the inferred types that a change to `layer` may affect, or all.
+  void invalidate(const LayerRecord *layer = nullptr) noexcept;
+
+  const NetworkDefinitionCreationFlags flags;
+  IBuilder &builder;
+  runtime::Reporter logger;
+  mlir::MLIRContext context;
+  std::string name = "Unnamed Network 0";
+
+  std::deque<TensorRecord> tensors;
+  std::deque<LayerRecord> layers;
+  std::deque<Construct> constructs;
+  std::vector<TensorRecord *> inputs, outputs, debugged;
+  std::map<const void *, std::string> weightNames;
+  std::set<std::string> refittableWeights;
 
 private:
-  NetworkDefinitionCreationFlags flags;
-  IBuilder &builder;
-  ILogger &logger;
-  mlir::MLIRContext context;
-  mlir::OwningOpRef<mlir::ModuleOp> module;
-  std::vector<std::unique_ptr<Tensor>> inputs, outputs;
+  mlir::trt::importer::Lowering &getPreview();
+
+  /// A module that grows as types are asked for.
+  std::unique_ptr<mlir::trt::importer::Lowering> preview;
 };
+
+/// Throws unless `name` is one, of at most 4096 bytes.
+std::string checkName(const char *name);
+
+std::optional<DataType> toDataType(mlir::Type type);
+/// Null for a value that is no DataType.
+mlir::Type toElementType(DataType type, mlir::MLIRContext *context);
+/// Throws if the rank is too high.
+Dims toDims(mlir::ShapedType type);
 
 } // namespace trt::compiler
 

@@ -29,7 +29,7 @@ public:
   Tensor fail(const Parts &...parts) {
     std::string message;
     llvm::raw_string_ostream os(message);
-    (os << ... << parts);
+    ((os << parts), ...);
     return report(message);
   }
   /// Fails if `condition` is known to be 0, and asserts it if it is not known.

@@ -1,14 +1,16 @@
 //===- Import.cpp - From an ONNX model to a function ----------------------===//
 
 #include "Composite.h"
-#include "Node.h"
+#include "Graph.h"
 #include "Normalize.h"
 #include "trt/Dialect/TRT/TensorNames.h"
 #include "trt/Import/ONNX.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/Verifier.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <map>
@@ -32,7 +34,7 @@ static std::string getOperatorName(const onnx::NodeProto &node) {
          node.op_type();
 }
 
-static const Operator *findOperator(const onnx::NodeProto &node) {
+static const Operator *findOperator(StringRef name) {
   static const Operators operators = [] {
     Operators table;
     addAttentionOperators(table);
@@ -55,9 +57,11 @@ static const Operator *findOperator(const onnx::NodeProto &node) {
     addWindowOperators(table);
     return table;
   }();
-  auto entry = operators.find(getOperatorName(node));
+  auto entry = operators.find(name);
   return entry != operators.end() ? &entry->second : nullptr;
 }
+
+bool importer::isOperator(StringRef type) { return findOperator(type); }
 
 static std::string getNodeName(const onnx::NodeProto &node, size_t index) {
   return node.name().empty() ? node.op_type() + "_" + std::to_string(index)
@@ -93,7 +97,7 @@ using NodesByOperator = std::map<std::string, SmallVector<std::string>>;
 static void findUnsupported(const onnx::GraphProto &graph,
                             NodesByOperator &unsupported) {
   for (auto [index, node] : llvm::enumerate(graph.node())) {
-    if (!findOperator(node))
+    if (!findOperator(getOperatorName(node)))
       unsupported[getOperatorName(node)].push_back(getNodeName(node, index));
     for (const onnx::AttributeProto &attribute : node.attribute())
       if (attribute.has_g())
@@ -144,31 +148,38 @@ static FailureOr<int64_t> getOpset(const onnx::ModelProto &model,
 
 namespace {
 
+/// What the import of any of a model's nodes needs.
+struct Source {
+  std::shared_ptr<const onnx::ModelProto> model;
+  std::string path;
+  int64_t opset;
+};
+
 class GraphImporter {
 public:
-  GraphImporter(const std::shared_ptr<const onnx::ModelProto> &model,
-                StringRef path, int64_t opset, func::FuncOp function)
-      : graph(model->graph()), opset(opset), function(function),
-        builder(*function.addEntryBlock(), function.getLoc()),
-        weights(builder, model, path), scopes(1) {}
+  GraphImporter(const Source &source, importer::Builder &builder)
+      : source(source), graph(source.model->graph()), builder(builder),
+        weights(builder, source.model, source.path), scopes(1) {}
 
-  LogicalResult run();
+  /// Fills `function`, where the builder stands.
+  LogicalResult run(func::FuncOp function, Graph &record);
+  Results applyNode(const onnx::NodeProto &proto, ArrayRef<Tensor> inputs);
 
 private:
   Location enter(StringRef kind, StringRef name, const Twine &detail = "");
   Tensor lookup(StringRef name);
   void define(StringRef name, Tensor value);
   Dims getInputDims(const onnx::ValueInfoProto &input);
-  void importInput(const onnx::ValueInfoProto &input);
+  void importInput(const onnx::ValueInfoProto &input, func::FuncOp function);
   void importNode(const onnx::NodeProto &proto, size_t index);
+  Graph::Entry describe(const onnx::NodeProto &proto, size_t index);
   Results inlineGraph(const onnx::GraphProto &subgraph,
                       ArrayRef<Tensor> arguments);
-  void importOutputs();
+  void importOutputs(func::FuncOp function);
 
+  const Source &source;
   const onnx::GraphProto &graph;
-  int64_t opset;
-  func::FuncOp function;
-  importer::Builder builder;
+  importer::Builder &builder;
   WeightReader weights;
   /// The values of each graph around the present node, outermost first.
   SmallVector<llvm::StringMap<Tensor>> scopes;
@@ -219,7 +230,8 @@ Dims GraphImporter::getInputDims(const onnx::ValueInfoProto &input) {
   return dims;
 }
 
-void GraphImporter::importInput(const onnx::ValueInfoProto &input) {
+void GraphImporter::importInput(const onnx::ValueInfoProto &input,
+                                func::FuncOp function) {
   Location location = enter("input", input.name());
   if (!input.type().has_tensor_type())
     builder.fail("expected a tensor, got a sequence, a map or another type");
@@ -237,28 +249,69 @@ void GraphImporter::importInput(const onnx::ValueInfoProto &input) {
   inputAttributes.push_back(makeNameAttribute(builder, input.name()));
 }
 
+Results GraphImporter::applyNode(const onnx::NodeProto &proto,
+                                 ArrayRef<Tensor> inputs) {
+  auto inliner = std::bind_front(&GraphImporter::inlineGraph, this);
+  Node node(proto, source.opset, inputs, builder, weights, inliner);
+  Results results = (*findOperator(getOperatorName(proto)))(node);
+  node.checkAllRead();
+  for (auto [i, name] : llvm::enumerate(proto.output()))
+    if (!name.empty() && i >= results.size())
+      node.fail("output ", i, " is not supported");
+  if (builder.hasFailed())
+    results.assign(proto.output_size(), node.fail());
+  return results;
+}
+
 void GraphImporter::importNode(const onnx::NodeProto &proto, size_t index) {
   enter("node", getNodeName(proto, index), " (" + proto.op_type() + ")");
   SmallVector<Tensor> inputs;
   for (const std::string &name : proto.input())
     inputs.push_back(name.empty() ? Tensor() : lookup(name));
 
-  auto inliner = std::bind_front(&GraphImporter::inlineGraph, this);
-  Node node(proto, opset, inputs, builder, weights, inliner);
-  Results results = (*findOperator(proto))(node);
-  node.checkAllRead();
-  if (builder.hasFailed())
-    return;
-  for (auto [i, name] : llvm::enumerate(proto.output())) {
-    if (name.empty())
+  Results results = applyNode(proto, inputs);
+  for (auto [name, result] : llvm::zip(proto.output(), results)) {
+    if (name.empty() || builder.hasFailed())
       continue;
-    Tensor result = i < results.size()
-                        ? results[i]
-                        : node.fail("output ", i, " is not supported");
     define(name, result);
     if (result)
       setTensorName(result, name);
   }
+}
+
+/// Adds every name that the subgraphs of `node` read, their own included.
+static void findReadNames(const onnx::NodeProto &node,
+                          SetVector<StringRef> &names) {
+  for (const onnx::AttributeProto &attribute : node.attribute()) {
+    for (const onnx::NodeProto &inner : attribute.g().node()) {
+      names.insert_range(inner.input());
+      findReadNames(inner, names);
+    }
+    for (const onnx::ValueInfoProto &output : attribute.g().output())
+      names.insert(output.name());
+  }
+}
+
+Graph::Entry GraphImporter::describe(const onnx::NodeProto &proto,
+                                     size_t index) {
+  SetVector<StringRef> read;
+  findReadNames(proto, read);
+  auto captured = llvm::filter_to_vector<0>(
+      read, [&](StringRef name) { return scopes.front().contains(name); });
+  Graph::Entry entry{getNodeName(proto, index),
+                     proto.op_type(),
+                     {proto.input().begin(), proto.input().end()},
+                     {proto.output().begin(), proto.output().end()}};
+  entry.inputs.insert(entry.inputs.end(), captured.begin(), captured.end());
+  entry.import = [source = source, &proto, captured](importer::Builder &builder,
+                                                     ArrayRef<Tensor> inputs) {
+    GraphImporter again(source, builder);
+    for (auto [name, value] :
+         llvm::zip_equal(captured, inputs.take_back(captured.size())))
+      again.define(name, value);
+    return again.applyNode(proto, inputs.drop_back(captured.size()));
+  };
+  return entry;
 }
 
 Results GraphImporter::inlineGraph(const onnx::GraphProto &subgraph,
@@ -289,7 +342,7 @@ Results GraphImporter::inlineGraph(const onnx::GraphProto &subgraph,
   return results;
 }
 
-void GraphImporter::importOutputs() {
+void GraphImporter::importOutputs(func::FuncOp function) {
   SmallVector<Value> results;
   SmallVector<DictionaryAttr> attributes;
   for (const onnx::ValueInfoProto &output : graph.output()) {
@@ -313,16 +366,22 @@ void GraphImporter::importOutputs() {
   function.setAllResultAttrs(attributes);
 }
 
-LogicalResult GraphImporter::run() {
+LogicalResult GraphImporter::run(func::FuncOp function, Graph &record) {
   if (graph.output().empty())
     return emitError(function.getLoc(),
                      "expected a graph with outputs, got none");
+  auto recordValue = [&](StringRef name) {
+    if (Tensor value = scopes.front().lookup(name))
+      matchPattern(value, m_Constant(&record.entries.back().value));
+  };
 
   llvm::StringSet<> initializers;
   for (const onnx::TensorProto &tensor : graph.initializer()) {
     enter("initializer", tensor.name());
     define(tensor.name(), weights.read(tensor, tensor.name()));
     initializers.insert(tensor.name());
+    record.entries.push_back({tensor.name(), "Constant", {}, {tensor.name()}});
+    recordValue(tensor.name());
   }
   for (const onnx::ValueInfoProto &input : graph.input())
     for (const auto &dim : input.type().tensor_type().shape().dim())
@@ -330,32 +389,84 @@ LogicalResult GraphImporter::run() {
   // Old files list their weights as inputs too.
   for (const onnx::ValueInfoProto &input : graph.input())
     if (!initializers.contains(input.name()))
-      importInput(input);
+      importInput(input, function);
   for (auto [index, node] : llvm::enumerate(graph.node())) {
     if (builder.hasFailed())
-      return failure();
+      break;
+    record.currentNode = static_cast<int32_t>(index);
+    record.entries.push_back(describe(node, index));
     importNode(node, index);
+    if (getOperatorName(node) == "Constant" && node.output_size() == 1)
+      recordValue(node.output(0));
   }
-  importOutputs();
-
-  // Shape arithmetic and folding leave many ops behind that nothing uses.
-  function.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
-      [](Operation *op) {
-        if (isOpTriviallyDead(op))
-          op->erase();
-      });
+  if (builder.hasFailed())
+    return failure();
+  record.currentNode = -1;
+  importOutputs(function);
+  eraseUnusedOps(function.getBody());
   return failure(builder.hasFailed());
 }
 
-OwningOpRef<ModuleOp> trt::importONNX(std::unique_ptr<llvm::MemoryBuffer> bytes,
-                                      StringRef path, MLIRContext *context) {
+void importer::eraseUnusedOps(Region &region) {
+  region.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+static void setValue(onnx::AttributeProto &attribute,
+                     const AttributeValue &value) {
+  using Proto = onnx::AttributeProto;
+  if (const auto *integer = std::get_if<int64_t>(&value)) {
+    attribute.set_type(Proto::INT);
+    attribute.set_i(*integer);
+  } else if (const auto *real = std::get_if<float>(&value)) {
+    attribute.set_type(Proto::FLOAT);
+    attribute.set_f(*real);
+  } else if (const auto *text = std::get_if<StringRef>(&value)) {
+    attribute.set_type(Proto::STRING);
+    attribute.set_s(text->str());
+  } else if (const auto *integers = std::get_if<SmallVector<int64_t>>(&value)) {
+    attribute.set_type(Proto::INTS);
+    attribute.mutable_ints()->Add(integers->begin(), integers->end());
+  } else {
+    attribute.set_type(Proto::STRINGS);
+    for (StringRef item : std::get<SmallVector<StringRef>>(value))
+      attribute.add_strings(item.str());
+  }
+}
+
+Results importer::applyOperator(Builder &builder, StringRef type,
+                                ArrayRef<Tensor> inputs, Attributes attributes,
+                                size_t outputs) {
+  static const Source source{std::make_shared<onnx::ModelProto>(), "",
+                             kNewestOpset};
+  if (builder.hasFailed())
+    return Results(outputs, builder.fail());
+  onnx::NodeProto proto;
+  proto.set_op_type(type.str());
+  for (size_t i = 0; i < outputs; ++i)
+    proto.add_output("output");
+  for (const auto &[name, value] : attributes) {
+    onnx::AttributeProto &attribute = *proto.add_attribute();
+    attribute.set_name(name.str());
+    setValue(attribute, value);
+  }
+  return GraphImporter(source, builder).applyNode(proto, inputs);
+}
+
+OwningOpRef<ModuleOp>
+importer::importGraph(std::unique_ptr<llvm::MemoryBuffer> bytes, StringRef path,
+                      MLIRContext *context, Graph &graph) {
   context->loadDialect<TRTDialect, func::FuncDialect>();
   Location location =
       NameLoc::get(StringAttr::get(context, path.empty() ? "model" : path));
   auto model = std::make_shared<onnx::ModelProto>();
-  if (failed(parseModel(bytes->getBuffer(), *model, location)) ||
-      failed(normalizeModel(*model, location)) ||
-      failed(checkOperators(model->graph(), location)))
+  graph.isDecoded = succeeded(parseModel(bytes->getBuffer(), *model, location));
+  graph.isSupported = graph.isDecoded &&
+                      succeeded(normalizeModel(*model, location)) &&
+                      succeeded(checkOperators(model->graph(), location));
+  if (!graph.isSupported)
     return nullptr;
   bytes.reset();
   FailureOr<int64_t> opset = getOpset(*model, location);
@@ -366,8 +477,16 @@ OwningOpRef<ModuleOp> trt::importONNX(std::unique_ptr<llvm::MemoryBuffer> bytes,
   auto function = func::FuncOp::create(location, "main",
                                        FunctionType::get(context, {}, {}));
   module->push_back(function);
-  if (failed(GraphImporter(model, path, *opset, function).run()) ||
+  Source source{model, path.str(), *opset};
+  Builder builder(*function.addEntryBlock(), location);
+  if (failed(GraphImporter(source, builder).run(function, graph)) ||
       failed(verify(*module)))
     return nullptr;
   return module;
+}
+
+OwningOpRef<ModuleOp> trt::importONNX(std::unique_ptr<llvm::MemoryBuffer> bytes,
+                                      StringRef path, MLIRContext *context) {
+  Graph graph;
+  return importGraph(std::move(bytes), path, context, graph);
 }

@@ -112,6 +112,37 @@ static std::string unpackBits(StringRef packed, uint64_t count,
   return bytes;
 }
 
+static bool isPacked(unsigned width) { return width == 2 || width == 4; }
+
+uint64_t getPackedSize(RankedTensorType type) {
+  uint64_t width = type.getElementTypeBitWidth(), count = type.getNumElements();
+  return isPacked(width) ? llvm::divideCeil(count * width, 8)
+                         : count * llvm::divideCeil(width, 8);
+}
+
+Tensor makeWeights(Builder &builder, RankedTensorType type, Bytes bytes,
+                   StringRef name, bool allowLiteral) {
+  unsigned width = type.getElementTypeBitWidth();
+  if (isPacked(width)) {
+    auto unpacked = std::make_shared<std::string>(
+        unpackBits(bytes.data, type.getNumElements(), width));
+    bytes = {*unpacked, unpacked};
+  }
+
+  ArrayRef<char> data(bytes.data.data(), bytes.data.size());
+  if (!allowLiteral || type.getNumElements() > kMaxLiteralElements) {
+    auto release = [owner = bytes.owner](void *, size_t, size_t) {};
+    return builder.constant(DenseResourceElementsAttr::get(
+        type, name,
+        UnmanagedAsmResourceBlob::allocateWithAlign(data, /*align=*/1,
+                                                    release)));
+  }
+  if (width == 1)
+    return builder.constant(
+        DenseElementsAttr::get(type, ArrayRef(SmallVector<bool>(data))));
+  return builder.constant(DenseElementsAttr::getFromRawBuffer(type, data));
+}
+
 static bool isInside(StringRef file, StringRef folder) {
   return std::mismatch(path::begin(folder), path::end(folder),
                        path::begin(file), path::end(file))
@@ -157,8 +188,7 @@ std::shared_ptr<llvm::MemoryBuffer> WeightReader::open(StringRef location) {
   return std::move(*buffer);
 }
 
-WeightReader::Bytes WeightReader::readExternal(const TensorProto &tensor,
-                                               uint64_t size) {
+Bytes WeightReader::readExternal(const TensorProto &tensor, uint64_t size) {
   StringRef location;
   uint64_t offset = 0;
   for (const auto &entry : tensor.external_data()) {
@@ -188,12 +218,8 @@ Tensor WeightReader::read(const TensorProto &tensor, StringRef name) {
                         elementType)))
     return builder.fail(rule.getError());
   auto type = cast<RankedTensorType>(rule.getResultTypes().front());
-  unsigned width = type.getElementTypeBitWidth();
-  uint64_t count = type.getNumElements(),
-           elementSize = llvm::divideCeil(width, 8);
-  bool isPacked = width == 2 || width == 4;
-  uint64_t size =
-      isPacked ? llvm::divideCeil(count * width, 8) : count * elementSize;
+  uint64_t size = getPackedSize(type),
+           elementSize = llvm::divideCeil(type.getElementTypeBitWidth(), 8);
 
   Bytes bytes{tensor.raw_data(), model};
   if (tensor.data_location() == TensorProto::EXTERNAL) {
@@ -206,24 +232,7 @@ Tensor WeightReader::read(const TensorProto &tensor, StringRef name) {
   if (bytes.data.size() != size)
     return builder.fail("expected ", size, " bytes for a ", type, ", got ",
                         bytes.data.size());
-  if (isPacked) {
-    auto unpacked =
-        std::make_shared<std::string>(unpackBits(bytes.data, count, width));
-    bytes = {*unpacked, unpacked};
-  }
-
-  ArrayRef<char> data(bytes.data.data(), bytes.data.size());
-  if (type.getNumElements() > kMaxLiteralElements) {
-    auto release = [owner = bytes.owner](void *, size_t, size_t) {};
-    return builder.constant(DenseResourceElementsAttr::get(
-        type, name,
-        UnmanagedAsmResourceBlob::allocateWithAlign(data, /*align=*/1,
-                                                    release)));
-  }
-  if (elementType.isInteger(1))
-    return builder.constant(
-        DenseElementsAttr::get(type, ArrayRef(SmallVector<bool>(data))));
-  return builder.constant(DenseElementsAttr::getFromRawBuffer(type, data));
+  return makeWeights(builder, type, bytes, name);
 }
 
 Tensor WeightReader::read(const onnx::SparseTensorProto &tensor,

@@ -22,6 +22,19 @@ constexpr StringLiteral kGitLFSPrefix = "version https://git-lfs";
 /// The type of a `TensorProto::DataType`. On failure, f32.
 Type getElementType(Builder &builder, int64_t dataType);
 
+struct Bytes {
+  StringRef data;
+  /// May be null for data that outlives the module.
+  std::shared_ptr<const void> owner;
+};
+
+/// The bytes of a tensor whose bools take one each, and narrower integers less.
+uint64_t getPackedSize(RankedTensorType type);
+
+/// A constant that points into `bytes`, unless it is small and `allowLiteral`.
+Tensor makeWeights(Builder &builder, RankedTensorType type, Bytes bytes,
+                   StringRef name, bool allowLiteral = true);
+
 /// Makes constants that point into the model and its external files, and keep
 /// those alive.
 class WeightReader {
@@ -35,10 +48,6 @@ public:
   Tensor read(const onnx::SparseTensorProto &tensor, StringRef name);
 
 private:
-  struct Bytes {
-    StringRef data;
-    std::shared_ptr<const void> owner;
-  };
   Bytes readExternal(const onnx::TensorProto &tensor, uint64_t size);
   std::shared_ptr<llvm::MemoryBuffer> open(StringRef location);
 

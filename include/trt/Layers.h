@@ -1,0 +1,236 @@
+//===- Layers.h - The tensors and layers of a network -----------*- C++ -*-===//
+//
+// A network owns all of these. A setter that refuses logs why, returns false
+// and changes nothing. Whether settings suit the shapes is checked when a shape
+// or a type is asked for, and by the builder. Names have at most 4096 bytes.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TRT_LAYERS_H
+#define TRT_LAYERS_H
+
+#include "trt/Types.h"
+
+namespace trt {
+
+class IIfConditional;
+class ILoop;
+class INetworkDefinition;
+
+namespace compiler {
+struct LayerRecord;
+} // namespace compiler
+
+struct Dims2 : Dims {
+  Dims2(int64_t a = 0, int64_t b = 0)
+      : Dims{2, {a, b}} {} // NOLINT(*-explicit-*)
+};
+struct DimsHW : Dims2 {
+  using Dims2::Dims2;
+  int64_t &h() { return d[0]; }
+  int64_t h() const { return d[0]; }
+  int64_t &w() { return d[1]; }
+  int64_t w() const { return d[1]; }
+};
+struct Dims3 : Dims {
+  Dims3() : Dims3(0, 0, 0) {}
+  Dims3(int64_t a, int64_t b, int64_t c) : Dims{3, {a, b, c}} {}
+};
+struct Dims4 : Dims {
+  Dims4() : Dims4(0, 0, 0, 0) {}
+  Dims4(int64_t a, int64_t b, int64_t c, int64_t e) : Dims{4, {a, b, c, e}} {}
+};
+
+/// Entries beyond a tensor's rank are not read.
+struct Permutation {
+  int32_t order[Dims::MAX_DIMS];
+};
+
+#define TRT_ENUM(Name, doc, ...) enum class Name : int32_t { __VA_ARGS__ };
+#include "trt/Layers.def"
+
+enum class LayerType : int32_t {
+#define TRT_LAYER(Class, Base, TYPE, number, doc) k##TYPE = (number),
+#include "trt/Layers.def"
+};
+
+/// An input of a network, or an output of a layer.
+class TRT_API ITensor {
+public:
+  ITensor(const ITensor &) = delete;
+  ITensor &operator=(const ITensor &) = delete;
+
+  bool setName(const char *name) noexcept;
+  const char *getName() const noexcept;
+
+  /// Only an input's shape can be set.
+  bool setDimensions(const Dims &dims) noexcept;
+  Dims getDimensions() const noexcept;
+  /// Sizes of -1 in inputs are equal if their names are. Null unnames one.
+  bool setDimensionName(int32_t axis, const char *name) noexcept;
+  const char *getDimensionName(int32_t axis) const noexcept;
+
+  /// The type in which callers pass an input or receive an output. Of other
+  /// tensors, it converts only that of an identity layer.
+  bool setType(DataType type) noexcept;
+  DataType getType() const noexcept;
+  bool setAllowedFormats(TensorFormats formats) noexcept;
+  TensorFormats getAllowedFormats() const noexcept;
+  /// Only kDEVICE is accepted. The engine tells where it expects a tensor.
+  bool setLocation(TensorLocation location) noexcept;
+  TensorLocation getLocation() const noexcept {
+    return TensorLocation::kDEVICE;
+  }
+
+  /// The range that an INT8 build covers, which is symmetric around 0.
+  bool setDynamicRange(float min, float max) noexcept;
+  bool dynamicRangeIsSet() const noexcept;
+  void resetDynamicRange() noexcept;
+  float getDynamicRangeMin() const noexcept;
+  float getDynamicRangeMax() const noexcept;
+
+  bool isNetworkInput() const noexcept;
+  bool isNetworkOutput() const noexcept;
+  /// Whether shapes follow from an input's values, or the host computes those
+  /// of another tensor.
+  bool isShapeTensor() const noexcept;
+  bool isExecutionTensor() const noexcept { return !isShapeTensor(); }
+  bool getBroadcastAcrossBatch() const noexcept { return false; }
+
+protected:
+  ITensor() = default;
+  ~ITensor() = default;
+};
+
+/// `getType` tells which class of Layers.def a layer can be cast to.
+class TRT_API ILayer {
+public:
+  explicit ILayer(compiler::LayerRecord &record) : record(record) {}
+  ILayer(const ILayer &) = delete;
+  ILayer &operator=(const ILayer &) = delete;
+
+  LayerType getType() const noexcept;
+  INetworkDefinition &getNetwork() const noexcept;
+
+  /// These two appear in errors, profiles and the engine inspector.
+  bool setName(const char *name) noexcept;
+  const char *getName() const noexcept;
+  bool setMetadata(const char *metadata) noexcept;
+  const char *getMetadata() const noexcept;
+
+  /// An optional input or output that is left out is null.
+  int32_t getNbInputs() const noexcept;
+  ITensor *getInput(int32_t index) const noexcept;
+  bool setInput(int32_t index, ITensor &tensor) noexcept;
+  int32_t getNbOutputs() const noexcept;
+  ITensor *getOutput(int32_t index) const noexcept;
+
+  /// Constrains a build that may choose precisions. A strongly typed network
+  /// refuses this and `setOutputType`.
+  bool setPrecision(DataType type) noexcept;
+  DataType getPrecision() const noexcept;
+  bool precisionIsSet() const noexcept;
+  void resetPrecision() noexcept;
+
+  bool setOutputType(int32_t index, DataType type) noexcept;
+  DataType getOutputType(int32_t index) const noexcept;
+  bool outputTypeIsSet(int32_t index) const noexcept;
+  void resetOutputType(int32_t index) noexcept;
+
+  /// Only 1 is accepted.
+  bool setNbRanks(int32_t count) noexcept;
+  int32_t getNbRanks() const noexcept { return 1; }
+
+protected:
+  ~ILayer() = default;
+
+  template <typename T>
+  bool set(const char *key, const T &value) noexcept {
+    return store(key, &value, sizeof(T));
+  }
+  bool set(const char *key, const Dims &value) noexcept;
+  bool set(const char *key, const Weights &value) noexcept;
+  template <typename T>
+  T get(const char *key) const noexcept {
+    T value{};
+    load(key, &value, sizeof(T));
+    return value;
+  }
+  bool store(const char *key, const void *value, size_t size) noexcept;
+  void load(const char *key, void *value, size_t size) const noexcept;
+
+  compiler::LayerRecord &record;
+};
+
+class TRT_API ILoopBoundaryLayer : public ILayer {
+public:
+  using ILayer::ILayer;
+  ILoop *getLoop() const noexcept;
+};
+
+class TRT_API IIfConditionalBoundaryLayer : public ILayer {
+public:
+  using ILayer::ILayer;
+  IIfConditional *getConditional() const noexcept;
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TRT_LAYER(Class, Base, TYPE, number, doc)                              \
+  class TRT_API Class : public Base {                                          \
+  public:                                                                      \
+    static constexpr LayerType kType = LayerType::k##TYPE;                     \
+    using Base::Base;
+#define TRT_SETTING(Type, Name, name, doc)                                     \
+  bool set##Name(Type value) noexcept { return set(#Name, value); }            \
+  Type get##Name() const noexcept { return get<Type>(#Name); }
+#define TRT_DERIVED(Type, Name, name, doc)                                     \
+  bool set##Name(Type value) noexcept;                                         \
+  Type get##Name() const noexcept;
+#define TRT_ALIAS(Old, old, Name)                                              \
+  bool set##Old(Dims value) noexcept { return set##Name(value); }              \
+  DimsHW get##Old() const noexcept {                                           \
+    return {get##Name().d[0], get##Name().d[1]};                               \
+  }
+#define TRT_METHODS(...) __VA_ARGS__
+#define TRT_END                                                                \
+  }                                                                            \
+  ;
+#include "trt/Layers.def"
+// NOLINTEND(bugprone-macro-parentheses)
+
+/// The layers that follow from its iterators and recurrences are its body.
+class TRT_API ILoop {
+public:
+  /// A loop needs a count, a condition or one of each. The condition is tested
+  /// before each trip, and may follow from recurrences.
+  ITripLimitLayer *addTripLimit(ITensor &tensor, TripLimit kind) noexcept;
+  IRecurrenceLayer *addRecurrence(ITensor &initialValue) noexcept;
+  IIteratorLayer *addIterator(ITensor &tensor, int32_t axis = 0,
+                              bool reverse = false) noexcept;
+  /// Only a recurrence has a last value.
+  ILoopOutputLayer *addLoopOutput(ITensor &tensor, LoopOutput kind,
+                                  int32_t axis = 0) noexcept;
+  bool setName(const char *name) noexcept;
+  const char *getName() const noexcept;
+
+protected:
+  ~ILoop() = default;
+};
+
+/// The layers that follow from its inputs are its branches.
+class TRT_API IIfConditional {
+public:
+  IConditionLayer *setCondition(ITensor &condition) noexcept;
+  IIfConditionalInputLayer *addInput(ITensor &input) noexcept;
+  IIfConditionalOutputLayer *addOutput(ITensor &ifTrue,
+                                       ITensor &ifFalse) noexcept;
+  bool setName(const char *name) noexcept;
+  const char *getName() const noexcept;
+
+protected:
+  ~IIfConditional() = default;
+};
+
+} // namespace trt
+
+#endif // TRT_LAYERS_H

@@ -1,0 +1,506 @@
+//===- Parser.cpp - Filling a network from ONNX or MLIR -------------------===//
+
+#include "trt/Parser.h"
+
+#include "Site.h"
+#include "trt/Compiler/Diagnostics.h"
+#include "trt/Dialect/TRT/Constants.h"
+
+#include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace trt;
+using namespace trt::compiler;
+using llvm::MemoryBuffer, llvm::StringRef;
+using mlir::func::FuncOp;
+using runtime::guard;
+namespace importer = mlir::trt::importer;
+using Module = mlir::OwningOpRef<mlir::ModuleOp>;
+
+//===----------------------------------------------------------------------===//
+// Functions
+//===----------------------------------------------------------------------===//
+
+static Module importMLIR(std::unique_ptr<MemoryBuffer> model,
+                         mlir::MLIRContext *context) {
+  // With a shared owner, the resources of bytecode stay mapped, not copied.
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(model), {});
+  return mlir::parseSourceFile<mlir::ModuleOp>(sources, context);
+}
+
+static StringRef getName(mlir::DictionaryAttr attributes) {
+  auto name = attributes
+                  ? attributes.getAs<mlir::StringAttr>(mlir::trt::kNameAttr)
+                  : nullptr;
+  return name ? name.getValue() : StringRef();
+}
+
+/// Returns `@main`, unless the API cannot express its signature.
+static FuncOp getMain(mlir::ModuleOp module, bool needsNames) {
+  auto main = module.lookupSymbol<FuncOp>("main");
+  if (!main || !main.getBody().hasOneBlock() ||
+      !llvm::hasSingleElement(*module.getBody())) {
+    module.emitError(
+        "expected a function named @main, with one block, and nothing else");
+    return nullptr;
+  }
+  auto check = [&](StringRef role, size_t index, mlir::Type type,
+                   mlir::DictionaryAttr attributes) {
+    auto tensor = llvm::dyn_cast<mlir::RankedTensorType>(type);
+    if (needsNames && !getName(attributes).data())
+      main.emitError() << role << " " << index << " has no '"
+                       << mlir::trt::kNameAttr << "' attribute";
+    else if (!tensor || !toDataType(tensor.getElementType()) ||
+             tensor.getRank() > Dims::MAX_DIMS)
+      main.emitError() << role << " '" << getName(attributes)
+                       << "' must be a tensor of numbers with at most "
+                       << Dims::MAX_DIMS << " dimensions, got " << type;
+    else
+      return true;
+    return false;
+  };
+  for (auto [i, type] : llvm::enumerate(main.getArgumentTypes()))
+    if (!check("input", i, type, main.getArgAttrDict(i)))
+      return nullptr;
+  for (auto [i, type] : llvm::enumerate(main.getResultTypes()))
+    if (!check("output", i, type, main.getResultAttrDict(i)))
+      return nullptr;
+  return main;
+}
+
+static void setFunction(LayerRecord &layer, Module module, FuncOp main) {
+  layer.formula = [owner = std::make_shared<Module>(std::move(module)),
+                   main](importer::Site &site) {
+    for (size_t i : llvm::seq(site.inputs.size()))
+      site.inputs[i] = site.input(i);
+    return inlineFunction(site.builder, main, site.inputs);
+  };
+}
+
+ICompositeLayer *INetworkDefinition::addFunction(ITensor *const *inputs,
+                                                 int32_t count,
+                                                 const char *text) noexcept {
+  auto &network = static_cast<Network &>(*this);
+  return guard(network.logger, [&]() -> ICompositeLayer * {
+    mlir::trt::DiagnosticLogger diagnostics(network.getContext(),
+                                            network.logger);
+    Module module =
+        importMLIR(MemoryBuffer::getMemBufferCopy(text ? text : "", "function"),
+                   network.getContext());
+    FuncOp main = module ? getMain(*module, /*needsNames=*/false) : nullptr;
+    if (!main)
+      return nullptr;
+    if (std::cmp_not_equal(main.getNumArguments(), count) ||
+        (count > 0 && !inputs))
+      runtime::fail("expected the function's ", main.getNumArguments(),
+                    " inputs, got ", inputs ? count : 0);
+    return static_cast<ICompositeLayer *>(
+        network.tryAddLayer(LayerType::kCOMPOSITE, {inputs, size_t(count)},
+                            main.getNumResults(), 0, [&](LayerRecord &layer) {
+                              setFunction(layer, std::move(module), main);
+                              return true;
+                            }));
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// ONNX's nodes as layers
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// The layer that some operators are. If it has a setting that tells them
+/// apart, they stand in the order of its enumerators, and "-" skips one.
+struct Family {
+  LayerType type;
+  const char *operators;
+  const char *setting = nullptr;
+};
+} // namespace
+
+static LayerRecord &addNode(Network &network,
+                            const importer::Graph::Entry &node,
+                            llvm::ArrayRef<TensorRecord *> inputs) {
+  using enum LayerType;
+  static constexpr Family kFamilies[] = {
+      {kACTIVATION,
+       "Relu Sigmoid Tanh LeakyRelu Elu Selu Softsign Softplus Clip "
+       "HardSigmoid - ThresholdedRelu",
+       "ActivationType"},
+      {kACTIVATION, "Gelu"},
+      {kELEMENTWISE,
+       "Add Mul Max Min Sub Div Pow - And Or Xor Equal Greater Less",
+       "Operation"},
+      {kUNARY,
+       "Exp Log Sqrt Reciprocal Abs Neg Sin Cos Tan Sinh Cosh Asin Acos Atan "
+       "Asinh Acosh Atanh Ceil Floor Erf Not Sign Round IsInf IsNaN",
+       "Operation"},
+      {kREDUCE, "ReduceSum ReduceProd ReduceMax ReduceMin ReduceMean",
+       "Operation"},
+      {kREDUCE, "- - GlobalMaxPool - GlobalAveragePool", "Operation"},
+      {kPOOLING, "MaxPool AveragePool", "PoolingType"},
+      {kGATHER, "Gather GatherElements GatherND", "Mode"},
+      {kSCATTER, "ScatterElements ScatterND", "Mode"},
+      {kATTENTION_OUTPUT, "Attention"},
+      {kCAST, "Cast CastLike"},
+      {kCONCATENATION, "Concat"},
+      {kCONSTANT, "Constant"},
+      {kCONVOLUTION, "Conv"},
+      {kCUMULATIVE, "CumSum"},
+      {kDECONVOLUTION, "ConvTranspose"},
+      {kDEQUANTIZE, "DequantizeLinear"},
+      {kEINSUM, "Einsum"},
+      {kFILL, "Range RandomUniform RandomNormal"},
+      {kGRID_SAMPLE, "GridSample"},
+      {kIDENTITY, "Identity"},
+      {kLRN, "LRN"},
+      {kMATRIX_MULTIPLY, "MatMul Gemm"},
+      {kNMS, "NonMaxSuppression"},
+      {kNON_ZERO, "NonZero"},
+      {kNORMALIZATION,
+       "LayerNormalization GroupNormalization InstanceNormalization"},
+      {kONE_HOT, "OneHot"},
+      {kPARAMETRIC_RELU, "PRelu"},
+      {kQUANTIZE, "QuantizeLinear"},
+      {kRESIZE, "Resize Upsample"},
+      {kREVERSE_SEQUENCE, "ReverseSequence"},
+      {kSCALE, "BatchNormalization"},
+      {kSELECT, "Where"},
+      {kSHAPE, "Shape"},
+      {kSHUFFLE, "Reshape Transpose Flatten"},
+      {kSLICE, "Slice Pad Expand Tile"},
+      {kSOFTMAX, "Softmax"},
+      {kSQUEEZE, "Squeeze"},
+      {kTOPK, "TopK"},
+      {kUNSQUEEZE, "Unsqueeze"}};
+  static const auto members = [] {
+    llvm::StringMap<std::pair<const Family *, int32_t>> table;
+    for (const Family &family : kFamilies)
+      for (int32_t number = 0;
+           StringRef name : llvm::split(family.operators, ' '))
+        table[name] = {&family, number++};
+    return table;
+  }();
+  auto [family, number] = members.lookup(node.type);
+  LayerRecord &layer =
+      network.addLayer(family ? family->type : kCOMPOSITE, inputs, 0);
+  layer.name = node.name;
+  if (family && family->setting)
+    layer.put(family->setting, number);
+
+  // An ordinary constant layer lets the user replace the weights.
+  mlir::ShapedType type = node.value ? node.value.getShapedType() : nullptr;
+  if (type && type.getRank() <= Dims::MAX_DIMS &&
+      !llvm::is_contained({2U, 4U}, type.getElementTypeBitWidth())) {
+    auto &constant = static_cast<IConstantLayer &>(*layer.interface);
+    constant.setDimensions(toDims(type));
+    constant.setWeights({*toDataType(type.getElementType()),
+                         mlir::trt::getRawBytes(node.value).data(),
+                         type.getNumElements()});
+    layer.weightsName = node.outputs.front();
+    return layer;
+  }
+  layer.isParsed = true;
+  layer.kind = node.type;
+  layer.formula = [value = node.value,
+                   import = node.import](importer::Site &site) {
+    return value ? site.builder.constant(value)
+                 : import(site.builder, site.inputs);
+  };
+  return layer;
+}
+
+static TensorRecord *addArgument(Network &network, FuncOp main,
+                                 unsigned index) {
+  auto type =
+      llvm::cast<mlir::RankedTensorType>(main.getArgumentTypes()[index]);
+  TensorRecord &input =
+      network.addTensor(getName(main.getArgAttrDict(index)).str(), nullptr);
+  input.type = toDataType(type.getElementType());
+  input.dims = toDims(type);
+  input.parsedType = type;
+  input.hasParsedSizes = true;
+  input.attributes = main.getArgAttrDict(index);
+  if (type.getEncoding())
+    for (auto [axis, size] : llvm::enumerate(mlir::trt::getDims(type)))
+      if (size.getSymbol())
+        input.sizeNames[axis] = size.getSymbol()->name;
+  return network.inputs.emplace_back(&input);
+}
+
+/// Adds `graph`, of which `main` is the import, or without one `main` itself.
+static void addModel(Network &network, Module module, FuncOp main,
+                     const importer::Graph *graph) {
+  network.invalidate();
+  llvm::StringMap<TensorRecord *> tensors;
+  std::vector<TensorRecord *> inputs;
+  for (unsigned i : llvm::seq(main.getNumArguments())) {
+    inputs.push_back(addArgument(network, main, i));
+    tensors[inputs.back()->name] = inputs.back();
+  }
+  if (!graph) {
+    LayerRecord &layer =
+        network.addLayer(LayerType::kCOMPOSITE, inputs, main.getNumResults());
+    layer.name = layer.kind = "main";
+    for (auto [i, output] : llvm::enumerate(layer.outputs)) {
+      output->attributes = main.getResultAttrDict(i);
+      output->name = getName(output->attributes);
+      network.outputs.push_back(output);
+    }
+    return setFunction(layer, std::move(module), main);
+  }
+
+  for (const importer::Graph::Entry &node : graph->entries) {
+    auto operands = llvm::map_to_vector(node.inputs, [&](StringRef name) {
+      return name.empty() ? nullptr : tensors.lookup(name);
+    });
+    LayerRecord &layer = addNode(network, node, operands);
+    for (const std::string &name : node.outputs)
+      layer.outputs.push_back(
+          name.empty() ? nullptr
+                       : tensors[name] = &network.addTensor(name, &layer));
+  }
+  for (unsigned i : llvm::seq(main.getNumResults()))
+    network.outputs.push_back(tensors.at(getName(main.getResultAttrDict(i))));
+}
+
+//===----------------------------------------------------------------------===//
+// IParser
+//===----------------------------------------------------------------------===//
+
+static void writeText(mlir::ModuleOp module, StringRef path, bool withWeights) {
+  if (path.empty())
+    return;
+  mlir::OpPrintingFlags flags;
+  flags.enableDebugInfo();
+  if (!withWeights)
+    flags.elideLargeResourceString(0);
+  if (llvm::Error error = llvm::writeToOutput(path, [&](llvm::raw_ostream &os) {
+        module.print(os, flags);
+        return llvm::Error::success();
+      }))
+    emitError(mlir::UnknownLoc::get(module.getContext()), "cannot write ")
+        << toString(std::move(error));
+}
+
+namespace {
+
+class OnnxConfig final : public IOnnxConfig {
+public:
+  void setModelFileName(const char *path) noexcept override {
+    model = path ? path : "";
+  }
+  const char *getModelFileName() const noexcept override {
+    return model.c_str();
+  }
+  void setModelDtype(DataType newType) noexcept override { type = newType; }
+  DataType getModelDtype() const noexcept override { return type; }
+  void setVerbosityLevel(Verbosity level) noexcept override {
+    verbosity = std::clamp(level, 0, Verbosity(ILogger::Severity::kVERBOSE));
+  }
+  Verbosity getVerbosityLevel() const noexcept override { return verbosity; }
+  void setTextFileName(const char *path) noexcept override {
+    text = path ? path : "";
+  }
+  const char *getTextFileName() const noexcept override { return text.c_str(); }
+  void setFullTextFileName(const char *path) noexcept override {
+    fullText = path ? path : "";
+  }
+  const char *getFullTextFileName() const noexcept override {
+    return fullText.c_str();
+  }
+  void setPrintLayerInfo(bool print) noexcept override { printsLayers = print; }
+  bool getPrintLayerInfo() const noexcept override { return printsLayers; }
+
+private:
+  std::string model, text, fullText;
+  DataType type = DataType::kFLOAT;
+  Verbosity verbosity = Verbosity(ILogger::Severity::kWARNING);
+  bool printsLayers = false;
+};
+
+struct ParserError final : IParserError {
+  ParserErrorCode code() const noexcept override { return kind; }
+  const char *desc() const noexcept override { return error.message.c_str(); }
+  int32_t node() const noexcept override { return index; }
+  const char *nodeName() const noexcept override { return error.node.c_str(); }
+  const char *nodeOperator() const noexcept override { return type.c_str(); }
+  const char *file() const noexcept override { return path.c_str(); }
+
+  mlir::trt::DiagnosticLogger::Error error;
+  ParserErrorCode kind;
+  int32_t index;
+  std::string type, path;
+};
+
+/// Passes on the messages up to a level.
+struct QuietLogger final : ILogger {
+  QuietLogger(ILogger &logger, int32_t level) : logger(logger), level(level) {}
+  void log(Severity severity, const char *message) noexcept override {
+    if (int32_t(severity) <= level)
+      logger.log(severity, message);
+  }
+
+  ILogger &logger;
+  int32_t level;
+};
+
+class Parser final : public IParser {
+public:
+  Parser(bool isONNX, INetworkDefinition &network, ILogger &logger)
+      : isONNX(isONNX), network(static_cast<Network &>(network)),
+        logger(logger) {}
+
+  bool parse(const void *model, size_t size,
+             const char *modelPath) noexcept override {
+    StringRef path = modelPath ? modelPath : "";
+    StringRef bytes(static_cast<const char *>(model), model ? size : 0);
+    return guard(logger, [&] {
+      std::unique_ptr<MemoryBuffer> copy =
+          MemoryBuffer::getMemBufferCopy(bytes, path);
+      if (!copy)
+        throw std::bad_alloc();
+      return import(std::move(copy), path);
+    });
+  }
+
+  bool parseFromFile(const char *modelPath, int32_t) noexcept override {
+    StringRef path = modelPath ? modelPath : "";
+    return guard(logger,
+                 [&] { return import(MemoryBuffer::getFile(path), path); });
+  }
+
+  bool parseWithConfig(const IOnnxConfig &config) noexcept override {
+    return guard(logger, [&] {
+      DataType type = config.getModelDtype();
+      if (type != DataType::kFLOAT &&
+          (network.isStronglyTyped() ||
+           !toElementType(type, network.getContext())))
+        runtime::fail("expected a known model type, and for a strongly typed "
+                      "network FLOAT");
+      size_t first = network.layers.size();
+      StringRef path = config.getModelFileName();
+      if (!import(MemoryBuffer::getFile(path), path, &config))
+        return false;
+      for (LayerRecord &layer : llvm::drop_begin(network.layers, first)) {
+        if (type != DataType::kFLOAT)
+          layer.precision = type;
+        if (config.getPrintLayerInfo())
+          logger.log(ILogger::Severity::kINFO, describeOutputs(layer).c_str());
+      }
+      return true;
+    });
+  }
+
+  bool supportsOperator(const char *name) const noexcept override {
+    return isONNX && name && importer::isOperator(name);
+  }
+
+  int32_t getNbErrors() const noexcept override { return errors.size(); }
+  const IParserError *getError(int32_t index) const noexcept override {
+    return size_t(index) < errors.size() ? &errors[index] : nullptr;
+  }
+  void clearErrors() noexcept override { errors.clear(); }
+
+  void setFlags(OnnxParserFlags newFlags) noexcept override {
+    flags = newFlags;
+  }
+  OnnxParserFlags getFlags() const noexcept override { return flags; }
+
+private:
+  std::string describeOutputs(const LayerRecord &layer) {
+    std::string text = layer.describe() + ":";
+    for (TensorRecord *output : layer.outputs) {
+      if (!output)
+        continue;
+      text += " '" + output->name + "'";
+      try {
+        text += " " + mlir::trt::toString(
+                          mlir::trt::getDims(network.inferType(*output)));
+      } catch (const std::runtime_error &) {
+        text += " (no tensor)";
+      }
+    }
+    return text;
+  }
+
+  /// Returns the module's function, if it can be added to the network.
+  FuncOp check(mlir::ModuleOp module, const IOnnxConfig *config) {
+    FuncOp main = getMain(module, /*needsNames=*/true);
+    if (!main)
+      return nullptr;
+    for (unsigned i : llvm::seq(main.getNumArguments()))
+      for (const TensorRecord *input : network.inputs)
+        if (input->name == getName(main.getArgAttrDict(i)))
+          main.emitError("the network already has an input named '")
+              << input->name << "'";
+    if (config) {
+      writeText(module, config->getTextFileName(), /*withWeights=*/false);
+      writeText(module, config->getFullTextFileName(), /*withWeights=*/true);
+    }
+    return main;
+  }
+
+  bool import(llvm::ErrorOr<std::unique_ptr<MemoryBuffer>> model,
+              StringRef path, const IOnnxConfig *config = nullptr) {
+    mlir::MLIRContext *context = network.getContext();
+    QuietLogger quiet(logger, config ? config->getVerbosityLevel() : INT32_MAX);
+    mlir::trt::DiagnosticLogger diagnostics(context, quiet);
+    importer::Graph graph;
+    Module module;
+    if (!model)
+      emitError(mlir::UnknownLoc::get(context))
+          << "cannot read '" << path << "': " << model.getError().message();
+    else if (isONNX)
+      module = importGraph(std::move(*model), path, context, graph);
+    else
+      module = importMLIR(std::move(*model), context);
+    FuncOp main = module ? check(*module, config) : nullptr;
+
+    errors.clear();
+    using enum ParserErrorCode;
+    for (const auto &error : diagnostics.getErrors()) {
+      ParserError &added = errors.emplace_back();
+      added.error = error;
+      added.index = graph.currentNode;
+      added.type = added.index < 0 ? "" : graph.entries.back().type;
+      added.path = path;
+      added.kind = module               ? kINVALID_GRAPH
+                   : !graph.isDecoded   ? kMODEL_DESERIALIZE_FAILED
+                   : !graph.isSupported ? kUNSUPPORTED_NODE
+                   : added.index < 0    ? kINVALID_GRAPH
+                                        : kINVALID_NODE;
+    }
+    if (!main || !errors.empty())
+      return false;
+    addModel(network, std::move(module), main, isONNX ? &graph : nullptr);
+    return true;
+  }
+
+  bool isONNX;
+  Network &network;
+  ILogger &logger;
+  std::vector<ParserError> errors;
+  OnnxParserFlags flags = 1U << uint32_t(OnnxParserFlag::kNATIVE_INSTANCENORM);
+};
+
+} // namespace
+
+IParser *trt::createParser(INetworkDefinition &network,
+                           ILogger &logger) noexcept {
+  return guard(logger,
+               [&] { return new Parser(/*isONNX=*/true, network, logger); });
+}
+
+IParser *trt::createMLIRParser(INetworkDefinition &network,
+                               ILogger &logger) noexcept {
+  return guard(logger,
+               [&] { return new Parser(/*isONNX=*/false, network, logger); });
+}
+
+IOnnxConfig *trt::createONNXConfig() noexcept {
+  return new (std::nothrow) OnnxConfig;
+}

@@ -1,0 +1,100 @@
+//===- Site.h - One layer, as its formula sees it ---------------*- C++ -*-===//
+
+#ifndef TRT_LIB_COMPILER_NETWORK_SITE_H
+#define TRT_LIB_COMPILER_NETWORK_SITE_H
+
+#include "Compiler/Network.h"
+#include "Import/ONNX/Formulas.h"
+#include "Import/ONNX/Graph.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::trt::importer {
+
+namespace api = ::trt;
+using api::compiler::Construct;
+using api::compiler::LayerRecord;
+using api::compiler::TensorRecord;
+
+/// Reads a layer's inputs and settings. Like a Node, it fails the builder on
+/// what is missing or malformed, which then reads as a harmless value.
+class Site {
+public:
+  /// `inputs` are null where the layer leaves one out.
+  Site(Builder &builder, LayerRecord &layer, ArrayRef<Tensor> inputs,
+       bool isRefittable)
+      : builder(builder), layer(layer), inputs(inputs),
+        isRefittable(isRefittable) {}
+
+  template <typename... Parts>
+  Tensor fail(const Parts &...parts) {
+    return builder.fail(parts...);
+  }
+
+  Tensor input(size_t index);
+  Tensor optionalInput(size_t index);
+  /// Unless the network is strongly typed, gives the inputs from `first` on one
+  /// type if they are all floats of up to 32 bits, or all INT32 and INT64.
+  void promoteInputs(size_t first = 0);
+  /// The elements of input `index` if it is there, and else `setting`.
+  Dims getList(size_t index, const api::Dims &setting);
+
+  /// `role` completes the layer's name for weights that have none.
+  Tensor getWeights(api::Weights weights, ArrayRef<Dim> shape, StringRef role);
+  Type getType(api::DataType type);
+  /// `type`, unless `setOutputType` has asked for another.
+  Type getResultType(api::DataType type);
+
+  /// Counts `axis` from the front. 0 unless it is one of `rank` axes.
+  int64_t resolveAxis(int64_t axis, int64_t rank);
+  Axes getMaskedAxes(uint32_t mask, int64_t rank);
+  int64_t getMaskedAxis(uint32_t mask, int64_t rank);
+
+  /// The one of `choices` that has the enumerator's number.
+  template <typename Enum, typename T>
+  T pick(Enum value, std::initializer_list<T> choices) {
+    if (size_t(value) < choices.size())
+      return choices.begin()[size_t(value)];
+    fail("expected an enumerator below ", choices.size(), ", got ",
+         int32_t(value));
+    return *choices.begin();
+  }
+
+  /// The first output of an ONNX operator.
+  Tensor apply(StringRef type, ArrayRef<Tensor> operands,
+               Attributes attributes = {}) {
+    return applyOperator(builder, type, operands, attributes, 1).front();
+  }
+
+  Builder &builder;
+  LayerRecord &layer;
+  SmallVector<Tensor> inputs;
+
+private:
+  bool isRefittable;
+};
+
+SmallVector<int64_t> toList(const api::Dims &dims);
+
+/// The formula of each kind of layer.
+class LayerFormulas : public std::map<api::LayerType, LayerRecord::Formula> {
+public:
+  template <typename Result, typename Layer>
+  void add(Result (*formula)(Site &, Layer &)) {
+    (*this)[Layer::kType] = [formula](Site &site) -> Results {
+      return formula(site, static_cast<Layer &>(*site.layer.interface));
+    };
+  }
+};
+
+void addArithmeticLayers(LayerFormulas &formulas);
+void addIndexLayers(LayerFormulas &formulas);
+void addProductLayers(LayerFormulas &formulas);
+
+/// Copies the body of `function`, with its sizes bound to those of `inputs`.
+Results inlineFunction(Builder &builder, func::FuncOp function,
+                       ArrayRef<Tensor> inputs);
+
+} // namespace mlir::trt::importer
+
+#endif // TRT_LIB_COMPILER_NETWORK_SITE_H

@@ -1,0 +1,54 @@
+//===- Graph.h - ONNX's nodes, for networks that change ---------*- C++ -*-===//
+
+#ifndef TRT_LIB_IMPORT_ONNX_GRAPH_H
+#define TRT_LIB_IMPORT_ONNX_GRAPH_H
+
+#include "Node.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+#include <variant>
+
+namespace mlir::trt::importer {
+
+using AttributeValue =
+    std::variant<int64_t, float, StringRef, SmallVector<int64_t>,
+                 SmallVector<StringRef>>;
+using Attributes = std::initializer_list<std::pair<StringRef, AttributeValue>>;
+
+/// Applies an operator of the newest opset, as a node with `outputs` would.
+Results applyOperator(Builder &builder, StringRef type, ArrayRef<Tensor> inputs,
+                      Attributes attributes, size_t outputs);
+bool isOperator(StringRef type);
+
+/// A model's graph, whose nodes can be imported again with other inputs.
+struct Graph {
+  struct Entry {
+    std::string name, type;
+    /// Those that are left out are "". What subgraphs use of the enclosing
+    /// graph follows the node's own inputs.
+    std::vector<std::string> inputs, outputs;
+    /// An initializer or a Constant has this, and any other node `import`.
+    ElementsAttr value;
+    std::function<Results(Builder &, ArrayRef<Tensor>)> import;
+  };
+
+  std::vector<Entry> entries;
+  /// Whether the bytes were a model, and all its operators are supported.
+  bool isDecoded = false, isSupported = false;
+  /// The node that was last begun, which is the last entry too, or -1.
+  int32_t currentNode = -1;
+};
+
+/// As `importONNX`, and describes the model in `graph`.
+OwningOpRef<ModuleOp> importGraph(std::unique_ptr<llvm::MemoryBuffer> bytes,
+                                  StringRef path, MLIRContext *context,
+                                  Graph &graph);
+
+/// Shape arithmetic and folding leave many ops behind that nothing uses.
+void eraseUnusedOps(Region &region);
+
+} // namespace mlir::trt::importer
+
+#endif // TRT_LIB_IMPORT_ONNX_GRAPH_H

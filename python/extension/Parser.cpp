@@ -1,0 +1,149 @@
+//===- Parser.cpp - Bindings of Parser.h ----------------------------------===//
+
+#include "trt/Parser.h"
+
+#include "Layers.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+
+using namespace trt;
+using namespace trt::python;
+using namespace nb::literals;
+
+using Path = std::filesystem::path;
+
+namespace {
+/// Python gets a copy of an error, since the next parse drops the parser's.
+struct ErrorCopy {
+  ParserErrorCode code;
+  int32_t node;
+  nb::str desc, nodeName, nodeOperator, file;
+};
+} // namespace
+
+static void bindError(nb::module_ &module) {
+  using Code = ParserErrorCode;
+  nb::enum_<Code>(module, "ParserErrorCode", nb::is_arithmetic(),
+                  "The kind of a parser's error.")
+      .value("SUCCESS", Code::kSUCCESS)
+      .value("MODEL_DESERIALIZE_FAILED", Code::kMODEL_DESERIALIZE_FAILED)
+      .value("INVALID_GRAPH", Code::kINVALID_GRAPH)
+      .value("INVALID_NODE", Code::kINVALID_NODE)
+      .value("UNSUPPORTED_NODE", Code::kUNSUPPORTED_NODE);
+
+  nb::class_<ErrorCopy>(module, "ParserError", "One reason why parsing failed.")
+      .def(
+          "code", [](ErrorCopy &self) { return self.code; },
+          "The kind of error.")
+      .def(
+          "node", [](ErrorCopy &self) { return self.node; },
+          "The node's index in the graph, or -1.")
+      .def(
+          "desc", [](ErrorCopy &self) { return self.desc; }, "The message.")
+      .def(
+          "node_name", [](ErrorCopy &self) { return self.nodeName; },
+          "The node's name.")
+      .def(
+          "node_operator", [](ErrorCopy &self) { return self.nodeOperator; },
+          "The node's operator.")
+      .def(
+          "file", [](ErrorCopy &self) { return self.file; },
+          "The model's path.")
+      .def(
+          "line", [](ErrorCopy &) { return 0; }, "Always 0.")
+      .def(
+          "func", [](ErrorCopy &) { return "parse"; }, "Always 'parse'.")
+      .def("__str__", [](ErrorCopy &self) { return self.desc; })
+      .def("__repr__", [](ErrorCopy &self) { return self.desc; });
+}
+
+static void bindConfig(nb::module_ &module) {
+  using Config = IOnnxConfig;
+  nb::class_<Config> type(module, "IOnnxConfig",
+                          "What to parse, and what to tell of it.");
+  auto addPath = [&](const char *name, auto get, auto set, const char *doc) {
+    type.def_prop_rw(
+        name, get,
+        [set](Config &self, const Path &path) { (self.*set)(path.c_str()); },
+        doc);
+  };
+  addPath("model_file_name", &Config::getModelFileName,
+          &Config::setModelFileName, "The model.");
+  addPath("text_file_name", &Config::getTextFileName, &Config::setTextFileName,
+          "Where to write the network in the trt dialect, without weights.");
+  addPath("full_text_file_name", &Config::getFullTextFileName,
+          &Config::setFullTextFileName, "The same, with weights.");
+  type.def(nb::new_([] { return createONNXConfig(); }))
+      .def_prop_rw("model_dtype", &Config::getModelDtype,
+                   &Config::setModelDtype,
+                   "Any type but FLOAT becomes the precision of each layer.")
+      .def_prop_rw("verbosity_level", &Config::getVerbosityLevel,
+                   &Config::setVerbosityLevel,
+                   "The highest severity that the parser logs.")
+      .def("add_verbosity", &Config::addVerbosity, "Raises the level by one.")
+      .def("reduce_verbosity", &Config::reduceVerbosity,
+           "Lowers the level by one.")
+      .def_prop_rw("print_layer_info", &Config::getPrintLayerInfo,
+                   &Config::setPrintLayerInfo,
+                   "Whether to log each layer and its outputs.");
+}
+
+void python::bindParser(nb::module_ &module) {
+  bindError(module);
+  bindConfig(module);
+  nb::enum_<OnnxParserFlag>(
+      module, "OnnxParserFlag", nb::is_arithmetic(),
+      "These have no effect: what they ask for always holds.")
+      .value("NATIVE_INSTANCENORM", OnnxParserFlag::kNATIVE_INSTANCENORM)
+      .value("ENABLE_UINT8_AND_ASYMMETRIC_QUANTIZATION_DLA",
+             OnnxParserFlag::kENABLE_UINT8_AND_ASYMMETRIC_QUANTIZATION_DLA);
+
+  auto parse = [](IParser &self, nb::handle model, std::optional<Path> path) {
+    Bytes bytes(model);
+    nb::gil_scoped_release released;
+    return self.parse(bytes.data(), bytes.size(),
+                      path ? path->c_str() : nullptr);
+  };
+  auto parseFromFile = [](IParser &self, const Path &path) {
+    return self.parseFromFile(path.c_str());
+  };
+  auto getError = [](IParser &self, int32_t index) -> std::optional<ErrorCopy> {
+    const IParserError *error = self.getError(index);
+    if (!error)
+      return std::nullopt;
+    return ErrorCopy{error->code(),
+                     error->node(),
+                     decode(error->desc()),
+                     decode(error->nodeName()),
+                     decode(error->nodeOperator()),
+                     decode(error->file())};
+  };
+  withContextManager(
+      nb::class_<IParser>(
+          module, "OnnxParser",
+          "Adds a model's inputs, layers and outputs to a network."))
+      .def(nb::new_([](INetworkDefinition &network, ILogger &logger) {
+             return createParser(network, logger);
+           }),
+           "network"_a, "logger"_a, nb::keep_alive<0, 2>(),
+           nb::keep_alive<0, 3>())
+      .def("parse", parse, "model"_a, "path"_a = nb::none(),
+           "Parses bytes. External data is looked up beside `path`.")
+      .def("parse_from_file", parseFromFile, "model"_a, WithoutGIL(),
+           "Parses a file.")
+      .def("parse_with_config", &IParser::parseWithConfig, "config"_a,
+           WithoutGIL(), "Parses the config's file.")
+      .def("supports_operator", &IParser::supportsOperator, "op_name"_a,
+           "Whether nodes may have this operator.")
+      .def_prop_ro("num_errors", &IParser::getNbErrors, "Of the last parse.")
+      .def("get_error", getError, "index"_a, "None for an index out of range.")
+      .def("clear_errors", &IParser::clearErrors, "Empties the list of errors.")
+      .def_prop_rw("flags", &IParser::getFlags, &IParser::setFlags,
+                   "Bits, each `1 << OnnxParserFlag`.")
+      .def("set_flag", &IParser::setFlag, "flag"_a, "Sets one bit of `flags`.")
+      .def("clear_flag", &IParser::clearFlag, "flag"_a,
+           "Clears one bit of `flags`.")
+      .def("get_flag", &IParser::getFlag, "flag"_a,
+           "Reads one bit of `flags`.");
+}
