@@ -92,6 +92,10 @@ static void bindConfig(nb::module_ &module) {
 void python::bindParser(nb::module_ &module) {
   bindError(module);
   bindConfig(module);
+  module.def(
+      "init_libnvinfer_plugins", [](ILogger *, const char *) { return true; },
+      "logger"_a.none(), "namespace"_a,
+      "Succeeds, and registers nothing: trt has none of NVIDIA's plugins.");
   nb::enum_<OnnxParserFlag>(
       module, "OnnxParserFlag", nb::is_arithmetic(),
       "These have no effect: what they ask for always holds.")

@@ -1,0 +1,3 @@
+//===- NvInferRuntimeBase.h - Part of NvInferRuntime.h ----------*- C++ -*-===//
+
+#include "NvInferRuntime.h"

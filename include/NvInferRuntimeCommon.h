@@ -1,0 +1,3 @@
+//===- NvInferRuntimeCommon.h - Part of NvInferRuntime.h --------*- C++ -*-===//
+
+#include "NvInferRuntime.h"

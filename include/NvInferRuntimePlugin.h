@@ -1,0 +1,3 @@
+//===- NvInferRuntimePlugin.h - Part of NvInferRuntime.h --------*- C++ -*-===//
+
+#include "NvInferRuntime.h"

@@ -1,0 +1,3 @@
+//===- NvOnnxConfig.h - Part of NvOnnxParser.h ------------------*- C++ -*-===//
+
+#include "NvOnnxParser.h"
