@@ -10,96 +10,71 @@
 #ifndef TRT_RUNTIME_H
 #define TRT_RUNTIME_H
 
-#include "trt/Types.h"
+#include "trt/Context.h"
 
 namespace trt {
 
-/// The cost of one launch or copy.
-struct LayerProfile {
-  const char *name;
-  const char *schedule;
-  float milliseconds;
-  int64_t flops;
-  /// The fewest bytes that it has to move.
-  int64_t bytes;
+/// Who allocates a context's working memory, and when.
+enum class ExecutionContextAllocationStrategy : int32_t {
+  /// The context, once, for all profiles.
+  kSTATIC,
+  /// The context, for its present profile.
+  kON_PROFILE_CHANGE,
+  /// The caller, through `IExecutionContext::setDeviceMemoryV2`.
+  kUSER_MANAGED,
 };
 
-/// Receives the time of each launch, in order, before `enqueueV3` returns.
-class TRT_API IProfiler {
+class TRT_API IRuntimeConfig {
 public:
-  virtual ~IProfiler() = default;
-  virtual void reportLayerTime(const char *name, float ms) noexcept {}
-  virtual void reportLayer(const LayerProfile &layer) noexcept {
-    reportLayerTime(layer.name, layer.milliseconds);
-  }
+  virtual ~IRuntimeConfig() = default;
+  virtual void setExecutionContextAllocationStrategy(
+      ExecutionContextAllocationStrategy strategy) noexcept = 0;
+  virtual ExecutionContextAllocationStrategy
+  getExecutionContextAllocationStrategy() const noexcept = 0;
 };
 
-/// Supplies an output's memory once its size is known. From then on, the
-/// context's `getTensorShape` gives its shape.
-class TRT_API IOutputAllocator {
-public:
-  virtual ~IOutputAllocator() = default;
+enum class SerializationFlag : int32_t {
+  /// Leaves out what a refit computes. The engine must be refittable.
+  kEXCLUDE_WEIGHTS,
+  /// These two always hold: a plan has no runtime, and stays refittable.
+  kEXCLUDE_LEAN_RUNTIME,
+  kINCLUDE_REFIT,
+};
+/// Bits, each `1 << SerializationFlag`.
+using SerializationFlags = uint32_t;
 
-  /// Returns `size` bytes, or null to fail the run. `currentMemory` is the
-  /// tensor's address so far. Null is a valid answer for a size of 0.
-  virtual void *reallocateOutput(const char *tensorName, void *currentMemory,
-                                 uint64_t size, uint64_t alignment) noexcept {
-    return nullptr;
-  }
-  virtual void *reallocateOutputAsync(const char *tensorName,
-                                      void *currentMemory, uint64_t size,
-                                      uint64_t alignment,
-                                      Stream stream) noexcept {
-    return reallocateOutput(tensorName, currentMemory, size, alignment);
-  }
-  virtual void notifyShape(const char *tensorName,
-                           const Dims &dims) noexcept = 0;
+class TRT_API ISerializationConfig {
+public:
+  virtual ~ISerializationConfig() = default;
+  virtual bool setFlags(SerializationFlags flags) noexcept = 0;
+  virtual SerializationFlags getFlags() const noexcept = 0;
+  virtual bool setFlag(SerializationFlag flag) noexcept = 0;
+  virtual bool clearFlag(SerializationFlag flag) noexcept = 0;
+  virtual bool getFlag(SerializationFlag flag) const noexcept = 0;
 };
 
-/// The shapes, addresses and working memory of one run at a time. Use one
-/// context for each thread and each stream.
-class TRT_API IExecutionContext {
+enum class LayerInformationFormat : int32_t { kONELINE, kJSON };
+
+/// Describes an engine, as far as its profiling verbosity allows. Text is valid
+/// until the next call.
+class TRT_API IEngineInspector {
 public:
-  virtual ~IExecutionContext() = default;
+  virtual ~IEngineInspector() = default;
 
-  /// Selects the profile that input shapes must lie in, and forgets the shapes
-  /// of dynamic inputs if that is a change.
-  virtual bool setOptimizationProfileAsync(int32_t profileIndex,
-                                           Stream stream) noexcept = 0;
-  virtual int32_t getOptimizationProfile() const noexcept = 0;
+  /// Describes the shapes of `context`, in place of the first profile's
+  /// optimum. It must be of the same engine, and outlive its use.
+  virtual bool
+  setExecutionContext(const IExecutionContext *context) noexcept = 0;
+  virtual const IExecutionContext *getExecutionContext() const noexcept = 0;
 
-  virtual bool setInputShape(const char *tensorName,
-                             const Dims &dims) noexcept = 0;
-  virtual bool allInputDimensionsSpecified() const noexcept = 0;
+  virtual const char *
+  getLayerInformation(int32_t layerIndex,
+                      LayerInformationFormat format) const noexcept = 0;
+  virtual const char *
+  getEngineInformation(LayerInformationFormat format) const noexcept = 0;
 
-  /// The shape that follows from the input shapes. A size that depends on data
-  /// is -1 before a run, and that of the latest run afterwards.
-  virtual Dims getTensorShape(const char *tensorName) const noexcept = 0;
-
-  /// Binds dense row-major memory on the engine's target. On a GPU, an address
-  /// that is not a multiple of 16 costs a copy. An empty tensor needs none.
-  virtual bool setTensorAddress(const char *tensorName,
-                                void *data) noexcept = 0;
-  bool setInputTensorAddress(const char *tensorName,
-                             const void *data) noexcept {
-    return setTensorAddress(tensorName, const_cast<void *>(data));
-  }
-  virtual const void *
-  getTensorAddress(const char *tensorName) const noexcept = 0;
-
-  /// An output whose shape depends on data needs an allocator.
-  virtual bool setOutputAllocator(const char *tensorName,
-                                  IOutputAllocator *allocator) noexcept = 0;
-
-  /// While a profiler is set, runs are synchronous and much slower.
-  virtual void setProfiler(IProfiler *profiler) noexcept = 0;
-
-  /// Starts a run on `stream`, which may be under capture. On the host target
-  /// the run is over when this returns.
-  virtual bool enqueueV3(Stream stream) noexcept = 0;
-
-  /// Binds one address for each I/O tensor, runs, and waits.
-  virtual bool executeV2(void *const *bindings) noexcept = 0;
+  virtual void setErrorRecorder(IErrorRecorder *recorder) noexcept = 0;
+  virtual IErrorRecorder *getErrorRecorder() const noexcept = 0;
 };
 
 /// One program of a plan, loaded on its device. Threads may share it.
@@ -108,27 +83,128 @@ public:
   virtual ~ICudaEngine() = default;
 
   virtual const char *getName() const noexcept = 0;
-
   /// Where it runs, such as "sm_90" or "host".
   virtual const char *getTarget() const noexcept = 0;
+  /// The number that CUDA gives its GPU, or -1 on the host.
+  virtual int32_t getDevice() const noexcept = 0;
+  virtual int32_t getNbLayers() const noexcept = 0;
+  virtual int32_t getNbAuxStreams() const noexcept = 0;
+  virtual bool isRefittable() const noexcept = 0;
+  virtual bool isDebugTensor(const char *name) const noexcept = 0;
+  virtual ProfilingVerbosity getProfilingVerbosity() const noexcept = 0;
+  virtual HardwareCompatibilityLevel
+  getHardwareCompatibilityLevel() const noexcept = 0;
+  EngineCapability getEngineCapability() const noexcept {
+    return EngineCapability::kSTANDARD;
+  }
+  TacticSources getTacticSources() const noexcept { return 0; }
+  bool hasImplicitBatchDimension() const noexcept { return false; }
+
+  virtual void setErrorRecorder(IErrorRecorder *recorder) noexcept = 0;
+  virtual IErrorRecorder *getErrorRecorder() const noexcept = 0;
+
+  virtual IEngineInspector *createEngineInspector() const noexcept = 0;
+
+  //===--- Inputs and outputs ---------------------------------------------===//
 
   /// Inputs come before outputs.
   virtual int32_t getNbIOTensors() const noexcept = 0;
   virtual const char *getIOTensorName(int32_t index) const noexcept = 0;
-  virtual TensorIOMode
-  getTensorIOMode(const char *tensorName) const noexcept = 0;
-  virtual DataType getTensorDataType(const char *tensorName) const noexcept = 0;
-  virtual Dims getTensorShape(const char *tensorName) const noexcept = 0;
+  virtual TensorIOMode getTensorIOMode(const char *name) const noexcept = 0;
+  virtual DataType getTensorDataType(const char *name) const noexcept = 0;
+  virtual Dims getTensorShape(const char *name) const noexcept = 0;
+
+  /// Whether this is a shape input: one whose values the profiles bound. Such
+  /// an input lies in host memory, and is read when a run is enqueued.
+  virtual bool isShapeInferenceIO(const char *name) const noexcept = 0;
+  virtual TensorLocation getTensorLocation(const char *name) const noexcept = 0;
+
+  /// A tensor has one format in all profiles.
+  virtual TensorFormat getTensorFormat(const char *name,
+                                       int32_t profile = 0) const noexcept = 0;
+  virtual const char *
+  getTensorFormatDesc(const char *name, int32_t profile = 0) const noexcept = 0;
+  /// These three give -1 unless the format keeps several channels together.
+  virtual int32_t
+  getTensorVectorizedDim(const char *name,
+                         int32_t profile = 0) const noexcept = 0;
+  virtual int32_t
+  getTensorComponentsPerElement(const char *name,
+                                int32_t profile = 0) const noexcept = 0;
+  virtual int32_t
+  getTensorBytesPerComponent(const char *name,
+                             int32_t profile = 0) const noexcept = 0;
+
+  //===--- Profiles -------------------------------------------------------===//
 
   virtual int32_t getNbOptimizationProfiles() const noexcept = 0;
 
   /// A maximum of -1 means that the size has no bound.
-  virtual Dims getProfileShape(const char *tensorName, int32_t profileIndex,
+  virtual Dims getProfileShape(const char *name, int32_t profile,
                                OptProfileSelector select) const noexcept = 0;
 
-  virtual int32_t getNbLayers() const noexcept = 0;
+  /// The values of a shape input. The first is null unless they fit 32 bits.
+  virtual const int32_t *
+  getProfileTensorValues(const char *name, int32_t profile,
+                         OptProfileSelector select) const noexcept = 0;
+  virtual const int64_t *
+  getProfileTensorValuesV2(const char *name, int32_t profile,
+                           OptProfileSelector select) const noexcept = 0;
 
-  virtual IExecutionContext *createExecutionContext() const noexcept = 0;
+  //===--- Contexts -------------------------------------------------------===//
+
+  virtual IExecutionContext *createExecutionContext(
+      ExecutionContextAllocationStrategy strategy =
+          ExecutionContextAllocationStrategy::kSTATIC) const noexcept = 0;
+  virtual IExecutionContext *
+  createExecutionContext(IRuntimeConfig *config) const noexcept = 0;
+  IExecutionContext *
+  createExecutionContextWithoutDeviceMemory() const noexcept {
+    return createExecutionContext(
+        ExecutionContextAllocationStrategy::kUSER_MANAGED);
+  }
+  virtual IRuntimeConfig *createRuntimeConfig() const noexcept = 0;
+
+  /// A context's working memory, within the bounds that the profiles give.
+  virtual int64_t getDeviceMemorySizeV2() const noexcept = 0;
+  virtual int64_t
+  getDeviceMemorySizeForProfileV2(int32_t profile) const noexcept = 0;
+  size_t getDeviceMemorySize() const noexcept {
+    return getDeviceMemorySizeV2();
+  }
+  size_t getDeviceMemorySizeForProfile(int32_t profile) const noexcept {
+    return getDeviceMemorySizeForProfileV2(profile);
+  }
+
+  //===--- Serializing ----------------------------------------------------===//
+
+  /// A plan of this program alone, with the weights as they are now.
+  virtual IHostMemory *serialize() const noexcept = 0;
+  virtual ISerializationConfig *createSerializationConfig() const noexcept = 0;
+  virtual IHostMemory *
+  serializeWithConfig(ISerializationConfig &config) const noexcept = 0;
+
+  //===--- Weight streaming -----------------------------------------------===//
+
+  /// 0 unless the plan was built for weight streaming.
+  virtual int64_t getStreamableWeightsSize() const noexcept = 0;
+
+  /// Keeps at most `bytes` of weights on the device, and copies the others
+  /// from pinned host memory in each run. It fails while a context exists.
+  virtual bool setWeightStreamingBudgetV2(int64_t bytes) noexcept = 0;
+  virtual int64_t getWeightStreamingBudgetV2() const noexcept = 0;
+
+  /// A budget that leaves room for a context, and a tenth of the free memory.
+  virtual int64_t getWeightStreamingAutomaticBudget() const noexcept = 0;
+
+  /// The part of a context's working memory that streamed weights pass through.
+  virtual int64_t getWeightStreamingScratchMemorySize() const noexcept = 0;
+
+  /// The older form, whose budget includes the scratch memory. It takes 0 for
+  /// no streaming and -1 for the automatic budget.
+  virtual bool setWeightStreamingBudget(int64_t bytes) noexcept = 0;
+  virtual int64_t getWeightStreamingBudget() const noexcept = 0;
+  virtual int64_t getMinimumWeightStreamingBudget() const noexcept = 0;
 };
 
 /// What a plan holds, whether or not this machine can run it. An index out of
@@ -145,21 +221,55 @@ public:
                                        int32_t layer) const noexcept = 0;
 };
 
+/// Supplies the bytes of a plan.
+class TRT_API IStreamReader {
+public:
+  virtual ~IStreamReader() = default;
+  /// Returns how many bytes it has read: 0 at the end, and -1 on failure.
+  virtual int64_t read(void *destination, int64_t nbBytes) = 0;
+};
+
 class TRT_API IRuntime {
 public:
   virtual ~IRuntime() = default;
 
   /// Verifies a plan and loads its program for `target`. Without a target, it
   /// takes the program that the GPU runs, else the host's with a warning. The
-  /// GPU is that of the current CUDA context, else the first. The engine keeps
-  /// no reference to `blob`.
+  /// engine keeps no reference to `blob`.
   virtual ICudaEngine *
   deserializeCudaEngine(const void *blob, size_t size,
+                        const char *target = nullptr) noexcept = 0;
+  /// Reads `reader` to its end.
+  virtual ICudaEngine *
+  deserializeCudaEngine(IStreamReader &reader,
                         const char *target = nullptr) noexcept = 0;
 
   /// Verifies a plan without loading it on a device.
   virtual IPlanInspector *createPlanInspector(const void *blob,
                                               size_t size) noexcept = 0;
+
+  /// Chooses the GPU of later engines, by CUDA's number. With -1, the default,
+  /// it is that of the current CUDA context, else the first.
+  virtual bool setDevice(int32_t ordinal) noexcept = 0;
+  virtual int32_t getDevice() const noexcept = 0;
+
+  virtual ILogger *getLogger() const noexcept = 0;
+  virtual void setErrorRecorder(IErrorRecorder *recorder) noexcept = 0;
+  virtual IErrorRecorder *getErrorRecorder() const noexcept = 0;
+
+  /// No plan runs on a DLA, so any core but -1 is refused.
+  virtual void setDLACore(int32_t core) noexcept = 0;
+  int32_t getDLACore() const noexcept { return -1; }
+  int32_t getNbDLACores() const noexcept { return 0; }
+
+  /// Loading uses one thread, which is within any valid limit.
+  virtual bool setMaxThreads(int32_t count) noexcept = 0;
+  virtual int32_t getMaxThreads() const noexcept = 0;
+
+  /// In TensorRT, this permits a plan to bring its own runtime. No plan has
+  /// one, so it has no effect, and it does not concern the host target.
+  virtual void setEngineHostCodeAllowed(bool allowed) noexcept = 0;
+  virtual bool getEngineHostCodeAllowed() const noexcept = 0;
 };
 
 TRT_API IRuntime *createInferRuntime(ILogger &logger) noexcept;

@@ -54,8 +54,6 @@ constexpr Exception kExceptions[] = {
     {kREFIT_INDIVIDUAL, "REFIT_INDIVIDUAL", Refused,
      "plans cannot be refitted"},
     {kSTRIP_PLAN, "STRIP_PLAN", Refused, "plans cannot be refitted"},
-    {kWEIGHT_STREAMING, "WEIGHT_STREAMING", Refused,
-     "weights stay on the device"},
 };
 
 void compiler::checkFlag(BuilderFlag flag, ILogger &logger) {

@@ -42,7 +42,7 @@ static FailureOr<func::FuncOp> getNetwork(ModuleOp module) {
 static LogicalResult compileTarget(ModuleOp module, StringRef target,
                                    const BuildOptions &options,
                                    const Phase &parent, PlanWriter &writer,
-                                   WeightBuffers &weights) {
+                                   WeightPreparer &weights) {
   Phase phase(parent, "Compiling for " + target, 4);
   if (failed(run(module,
                  [&](OpPassManager &pm) {
@@ -55,20 +55,7 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
   FailureOr<CompiledKernels> kernels = generateKernels(module, options, phase);
   if (failed(kernels) || failed(phase.step()))
     return failure();
-
-  SmallVector<uint32_t> blobs;
-  if (auto program =
-          module.lookupSymbol<plan::ProgramOp>(kernel::kWeightsFunction)) {
-    FailureOr<WeightBuffers> outputs = runWeightProgram(program, *kernels);
-    if (failed(outputs))
-      return failure();
-    for (auto &output : *outputs) {
-      blobs.push_back(writer.addBlob(output->getBuffer()));
-      weights.push_back(std::move(output));
-    }
-  }
-  if (failed(writer.addProgram(module.lookupSymbol<plan::ProgramOp>("main"),
-                               *kernels, blobs)))
+  if (failed(weights.addProgram(module, *kernels, writer)))
     return failure();
   return phase.step();
 }
@@ -86,7 +73,9 @@ std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
               1 + options.targets.size());
   OwningOpRef<ModuleOp> simplified = network.clone();
   FailureOr<func::FuncOp> function = getNetwork(*simplified);
+  WeightPreparer weights(options);
   if (failed(function) || failed(applyPrecisionOptions(*function, options)) ||
+      failed(weights.takeNamed(*simplified)) ||
       failed(specialize(*simplified, options)) ||
       failed(run(*simplified,
                  [&](OpPassManager &pm) {
@@ -95,8 +84,7 @@ std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
       failed(phase.step()))
     return nullptr;
 
-  PlanWriter writer(options.profiles);
-  WeightBuffers weights;
+  PlanWriter writer(options);
   for (const std::string &target : options.targets)
     if (OwningOpRef<ModuleOp> module = simplified->clone();
         failed(

@@ -71,14 +71,13 @@ public:
                  std::span<const Command> commands)
       : device(device), kernels(kernels), commands(commands) {}
 
-  void run(Bases bases, Stream) override {
-    for (const Command &command : commands)
-      run(command, bases);
+  void run(Bases bases, const Queue &) override {
+    device.follow(commands, bases, nullptr,
+                  [&](size_t command) { run(commands[command], bases); });
   }
 
-  std::vector<float> profile(Bases bases, Stream stream) override {
-    auto next = commands.begin();
-    return device.time(commands.size(), stream, [&] { run(*next++, bases); });
+  float time(size_t command, Bases bases, Stream stream, bool) override {
+    return device.time(1, stream, [&] { run(commands[command], bases); })[0];
   }
 
 private:
@@ -129,8 +128,8 @@ public:
       kernels.push_back(link(*kernel));
   }
 
-  std::unique_ptr<Executable>
-  prepare(std::span<const Command> commands) const override {
+  std::unique_ptr<Executable> prepare(std::span<const Command> commands,
+                                      const Lanes &) const override {
     return std::make_unique<HostExecutable>(device, kernels, commands);
   }
 

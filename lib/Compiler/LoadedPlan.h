@@ -3,6 +3,7 @@
 #ifndef TRT_LIB_COMPILER_LOADEDPLAN_H
 #define TRT_LIB_COMPILER_LOADEDPLAN_H
 
+#include "trt/Runtime.h"
 #include "trt/Target/PlanWriter.h"
 
 namespace mlir::trt {

@@ -51,8 +51,10 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32) {
   network.addPass(createFoldQuantizationPass());
   network.addPass(createPrepareContractionsPass({tf32}));
   network.addPass(createHoistInvariantsPass());
+  network.addPass(createKeepControlOnDevicePass());
   cleanUp(network);
   pm.addPass(createSplitWeightsPass());
+  pm.addPass(createCarryWeightProgramPass());
   pm.addNestedPass<func::FuncOp>(createSinkViewsPass());
   pm.addNestedPass<func::FuncOp>(createFusePass());
   pm.addNestedPass<func::FuncOp>(createChooseSchedulesPass());

@@ -27,7 +27,9 @@ trt_add_library(TRTConversion
   ToLinalg/Pointwise.cpp
   ToLinalg/Roots.cpp
   ToLinalg/Sampling.cpp
+  ToPlan/CarryWeightProgram.cpp
   ToPlan/ConvertToPlan.cpp
+  ToPlan/KeepControlOnDevice.cpp
   ToPlan/KernelOutliner.cpp
   ToPlan/LoopMemory.cpp
   LINK TRTKernelDialect TRTPlanDialect MLIRFuncDialect MLIRLinalgDialect

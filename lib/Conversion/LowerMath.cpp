@@ -31,7 +31,7 @@ public:
     b.setInsertionPoint(op);
     auto saturation = dyn_cast<kernel::SaturateOp>(op);
     Value result = saturation ? convert(saturation) : convertSmallFloat(op);
-    if (!result)
+    if (!result && !module->hasAttr(plan::kExactAttr))
       result = isGPU ? approximate(op) : convertBF16(op);
     if (!result)
       result = callLibrary(op);

@@ -7,6 +7,8 @@
 
 #include "Arena.h"
 
+#include "Lanes.h"
+
 #include <limits>
 
 using namespace trt;
@@ -17,8 +19,8 @@ namespace {
 struct Block {
   size_t allocation;
   size_t size;
-  /// The last command that uses it.
-  size_t end;
+  /// The last command that uses it in each lane, while blocks are being found.
+  std::span<const std::optional<size_t>> ends;
   /// The blocks that are live at some time when this one is.
   std::vector<Block *> conflicts;
   std::optional<size_t> offset;
@@ -29,23 +31,65 @@ struct Block {
 /// Beyond any machine's memory, yet far from overflowing a sum of two.
 constexpr size_t kMaxArenaSize = size_t(1) << 56;
 
-/// Returns a block for each allocation that a command uses, by first use.
-static std::vector<Block> findBlocks(const Segment &segment, Sizing sizing) {
-  std::vector<size_t> lastUses(segment.regionCount);
-  for (size_t i = 0; i < segment.commands.size(); ++i)
-    forEachRegion(segment.commands[i],
-                  [&](Region region) { lastUses[region] = i; });
+/// Branches may make the arena this much larger than the live peak.
+constexpr double kMaxOverhead = 1.2;
 
-  std::vector<const Allocation *> unused(segment.regionCount);
+/// For each region and lane, the last command that needs the region there.
+static std::vector<std::optional<size_t>> findLastUses(const Segment &segment,
+                                                       const Lanes &lanes) {
+  std::vector<std::optional<size_t>> lastUses(segment.regionSizes.size() *
+                                              lanes.count);
+  // What a loop on the device takes from outside, its next trip needs again.
+  struct Scope {
+    std::optional<size_t> loopStart;
+    std::vector<Region> outer;
+  };
+  std::vector<Scope> scopes;
+  std::vector<std::optional<size_t>> firstUses(segment.regionSizes.size());
+  for (size_t i = 0; i < segment.commands.size(); ++i) {
+    uint32_t lane = lanes.places.empty() ? 0 : lanes.places[i].lane;
+    forEachRegion(segment.commands[i], [&](Region region) {
+      lastUses[region * lanes.count + lane] = i;
+      firstUses[region] = firstUses[region].value_or(i);
+      for (Scope &scope : scopes)
+        if (firstUses[region] < scope.loopStart)
+          scope.outer.push_back(region);
+    });
+    const auto *control = std::get_if<Control>(&segment.commands[i]);
+    if (control && control->kind == Control::End) {
+      for (Region region : scopes.back().outer)
+        lastUses[region * lanes.count] = i;
+      scopes.pop_back();
+    } else if (control && control->kind != Control::Else) {
+      scopes.emplace_back();
+      if (control->kind == Control::While)
+        scopes.back().loopStart = i;
+    }
+  }
+  return lastUses;
+}
+
+/// Returns a block for each allocation that a command uses, by first use.
+static std::vector<Block> findBlocks(const Segment &segment, Sizing sizing,
+                                     const Lanes &lanes, size_t &livePeak) {
+  std::vector<std::optional<size_t>> lastUses = findLastUses(segment, lanes);
+  std::vector<const Allocation *> unused(segment.regionSizes.size());
   for (const Allocation &allocation : segment.allocations)
     if (!allocation.escapes)
       unused[allocation.region] = &allocation;
 
   std::vector<Block> blocks;
   blocks.reserve(segment.allocations.size());
-  std::vector<Block *> live;
+  // With one lane, what is dead for a command is dead for all that follow it.
+  std::vector<Block *> candidates;
   for (size_t i = 0; i < segment.commands.size(); ++i) {
-    std::erase_if(live, [&](Block *block) { return block->end < i; });
+    auto isDead = [&](const Block *block) {
+      return std::ranges::all_of(block->ends, [&](std::optional<size_t> end) {
+        return !end || lanes.precedes(*end, i);
+      });
+    };
+    if (lanes.count == 1)
+      std::erase_if(candidates, isDead);
     forEachRegion(segment.commands[i], [&](Region region) {
       const Allocation *allocation = std::exchange(unused[region], nullptr);
       if (!allocation)
@@ -53,11 +97,21 @@ static std::vector<Block> findBlocks(const Segment &segment, Sizing sizing) {
       int64_t bytes =
           std::max(allocation->bytes,
                    sizing == Sizing::Bounded ? allocation->maxBytes : 0);
-      blocks.push_back({size_t(allocation - segment.allocations.data()),
-                        plan::alignUp(bytes), lastUses[region], live});
-      for (Block *other : live)
-        other->conflicts.push_back(&blocks.back());
-      live.push_back(&blocks.back());
+      blocks.push_back(
+          {size_t(allocation - segment.allocations.data()),
+           plan::alignUp(bytes),
+           std::span(lastUses).subspan(region * lanes.count, lanes.count)});
+      Block &block = blocks.back();
+      size_t live = block.size;
+      for (Block *other : candidates) {
+        if (isDead(other))
+          continue;
+        other->conflicts.push_back(&block);
+        block.conflicts.push_back(other);
+        live += other->size;
+      }
+      livePeak = std::max(livePeak, live);
+      candidates.push_back(&block);
     });
   }
   return blocks;
@@ -81,8 +135,11 @@ static size_t findOffset(Block &block) {
   return best.value_or(end);
 }
 
-ArenaLayout runtime::layOutArena(const Segment &segment, Sizing sizing) {
-  std::vector<Block> blocks = findBlocks(segment, sizing);
+ArenaLayout runtime::layOutArena(const Segment &segment, Sizing sizing,
+                                 const Lanes &lanes) {
+  ArenaLayout layout = {std::vector<size_t>(segment.allocations.size())};
+  std::vector<Block> blocks =
+      findBlocks(segment, sizing, lanes, layout.livePeak);
   std::vector<Block *> order;
   for (Block &block : blocks)
     order.push_back(&block);
@@ -90,7 +147,6 @@ ArenaLayout runtime::layOutArena(const Segment &segment, Sizing sizing) {
     return lhs->size != rhs->size ? lhs->size > rhs->size : lhs < rhs;
   });
 
-  ArenaLayout layout = {std::vector<size_t>(segment.allocations.size())};
   for (Block *block : order) {
     size_t offset = findOffset(*block);
     block->offset = layout.offsets[block->allocation] = offset;
@@ -99,4 +155,37 @@ ArenaLayout runtime::layOutArena(const Segment &segment, Sizing sizing) {
       fail("the activations need more than ", kMaxArenaSize, " bytes");
   }
   return layout;
+}
+
+void runtime::tightenBounds(Segment &segment, const ProfileNeeds &needs) {
+  for (Allocation &allocation : segment.allocations)
+    if (auto found = needs.maxBytes.find(allocation.instruction);
+        found != needs.maxBytes.end())
+      allocation.maxBytes = std::min(allocation.maxBytes, found->second);
+}
+
+Placement runtime::place(const Segment &segment, const LoadedProgram &loaded,
+                         size_t capacity, bool mayBranch) {
+  // Exact sizes keep small shapes close together, which suits the caches. But
+  // greedy placement is not monotonic: smaller blocks may pack worse.
+  ArenaLayout serial = layOutArena(segment, Sizing::Exact);
+  if (serial.size > capacity)
+    if (ArenaLayout bounded = layOutArena(segment, Sizing::Bounded);
+        bounded.size <= capacity)
+      return {assignLanes(segment, loaded, 1), std::move(bounded)};
+
+  size_t limit = std::max(
+      serial.size, std::min<size_t>(kMaxOverhead * serial.livePeak, capacity));
+  for (uint32_t count = mayBranch ? loaded.getMaxLanes() : 1; count > 1;) {
+    Lanes lanes = assignLanes(segment, loaded, count);
+    if (lanes.count == 1)
+      break;
+    ArenaLayout layout = layOutArena(segment, Sizing::Exact, lanes);
+    layout.livePeak = serial.livePeak;
+    if (layout.size <= limit)
+      return {std::move(lanes), std::move(layout)};
+    count = std::min(count, lanes.count) - 1;
+  }
+  // The copies of streamed weights still get a lane. They touch no activation.
+  return {assignLanes(segment, loaded, 1), std::move(serial)};
 }

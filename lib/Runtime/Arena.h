@@ -11,6 +11,8 @@ struct ArenaLayout {
   /// For each allocation of the segment; unused for those that escape.
   std::vector<size_t> offsets;
   size_t size = 0;
+  /// The most bytes that are live at once, which no layout could go below.
+  size_t livePeak = 0;
 };
 
 enum class Sizing : uint8_t {
@@ -22,7 +24,20 @@ enum class Sizing : uint8_t {
 
 /// Places the allocations that do not escape `segment`, so that two overlap
 /// only if every command that uses one precedes all that use the other.
-ArenaLayout layOutArena(const Segment &segment, Sizing sizing);
+ArenaLayout layOutArena(const Segment &segment, Sizing sizing,
+                        const Lanes &lanes = {});
+
+/// Lowers the bounds of the allocations to those of one profile.
+void tightenBounds(Segment &segment, const ProfileNeeds &needs);
+
+struct Placement {
+  Lanes lanes;
+  ArenaLayout layout;
+};
+
+/// The best placement that fits in `capacity` bytes, or else the best of all.
+Placement place(const Segment &segment, const LoadedProgram &loaded,
+                size_t capacity, bool mayBranch = true);
 
 } // namespace trt::runtime
 

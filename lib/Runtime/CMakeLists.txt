@@ -2,8 +2,8 @@ find_program(TRT_FLATC flatc REQUIRED)
 find_path(TRT_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 find_path(TRT_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-# Only the header is needed, since the driver is loaded at run time. Without a
-# toolkit, the nvidia-cuda-runtime package has it.
+# Only headers are needed, since the driver is loaded at run time. Without a
+# toolkit, the nvidia-cuda-runtime and nvidia-nvtx packages have them.
 find_package(Python REQUIRED COMPONENTS Interpreter)
 execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path, sep=';', end='')"
@@ -25,15 +25,26 @@ add_library(trt_runtime SHARED
   Arena.cpp
   CudaDevice.cpp
   CudaDriver.cpp
+  CudaExecutable.cpp
   CudaModule.cpp
+  DataTypes.cpp
   Device.cpp
   Engine.cpp
   ExecutionContext.cpp
+  Inspector.cpp
   Interpreter.cpp
+  Json.cpp
+  Lanes.cpp
+  LoadedProgram.cpp
   PlanFile.cpp
   PluginRegistry.cpp
+  Refitter.cpp
+  Runner.cpp
   Runtime.cpp
+  Serialization.cpp
+  Streaming.cpp
   Verifier.cpp
+  WeightStore.cpp
   Workspace.cpp)
 add_library(trt::runtime ALIAS trt_runtime)
 add_dependencies(trt_runtime TRTPlanSchema)

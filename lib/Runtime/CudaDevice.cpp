@@ -5,6 +5,8 @@
 #include "CudaDriver.h"
 #include "trt/Runtime/Support.h"
 
+#include <mutex>
+
 using namespace trt;
 using namespace trt::runtime;
 
@@ -22,14 +24,55 @@ static CUdevice getCurrentGpu() {
   return gpu;
 }
 
+/// Like the CUDA runtime, this keeps the context until the process ends.
+/// Creating it again for each engine would take a good part of a second.
+static CUcontext getPrimaryContext(CUdevice gpu) {
+  CUcontext context;
+  check(cuda().cuDevicePrimaryCtxRetain(&context, gpu),
+        "create a CUDA context");
+  return context;
+}
+
+static int getAttribute(CUdevice gpu, CUdevice_attribute attribute) {
+  int value;
+  check(cuda().cuDeviceGetAttribute(&value, attribute, gpu), "query the GPU");
+  return value;
+}
+
 int runtime::getComputeCapability() {
-  auto get = [gpu = getCurrentGpu()](CUdevice_attribute attribute) {
-    int value;
-    check(cuda().cuDeviceGetAttribute(&value, attribute, gpu), "query the GPU");
-    return value;
+  CUdevice gpu = getCurrentGpu();
+  return 10 * getAttribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         getAttribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
+std::shared_ptr<void> runtime::selectGpu(int ordinal) {
+  if (ordinal == -1)
+    return nullptr;
+  int count;
+  check(cuda().cuDeviceGetCount(&count), "count the GPUs");
+  if (ordinal < 0 || ordinal >= count)
+    fail("there is no GPU ", ordinal, "; the machine has ", count);
+  CUdevice gpu;
+  check(cuda().cuDeviceGet(&gpu, ordinal), "find a GPU");
+  return std::make_shared<CudaScope>(getPrimaryContext(gpu));
+}
+
+/// At the highest clock, and for dense operands.
+static Peaks findPeaks() {
+  auto get = [gpu = getCurrentGpu()](CUdevice_attribute attribute) -> double {
+    return getAttribute(gpu, attribute);
   };
-  return 10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-         get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  double cycles = get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) * 1e3 *
+                  get(CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
+  double transfers = 2e3 * get(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+  int chip = getComputeCapability();
+  return {.bytes =
+              transfers * get(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8,
+          .fp32Flops = cycles * (chip == 80 ? 128 : 256),
+          .fp16TensorFlops = cycles * (chip / 10 == 10 ? 8192
+                                       : chip == 90    ? 4096
+                                       : chip == 80    ? 2048
+                                                       : 1024)};
 }
 
 std::string runtime::getGpuTarget() {
@@ -52,15 +95,25 @@ namespace {
 class CudaDevice final : public Device {
 public:
   CudaDevice() : gpu(getCurrentGpu()), context(getCurrentContext()) {
-    // Like the CUDA runtime, keep the primary context until the process ends.
-    // Creating it again for each engine would take a good part of a second.
     if (!context)
-      check(cuda().cuDevicePrimaryCtxRetain(&context, gpu),
-            "create a CUDA context");
+      context = getPrimaryContext(gpu);
   }
 
   int getOrdinal() const override { return gpu; }
   size_t getAlignment() const override { return 16; }
+
+  Peaks getPeaks() const override {
+    CudaScope scope(context);
+    // Asking for the clocks takes milliseconds.
+    std::scoped_lock lock(mutex);
+    return peaks ? *peaks : peaks.emplace(findPeaks());
+  }
+  size_t getFreeMemory() override {
+    CudaScope scope(context);
+    size_t free, total;
+    check(cuda().cuMemGetInfo(&free, &total), "query the GPU's memory");
+    return free;
+  }
 
   std::unique_ptr<Module> load(const plan::Program &program) override {
     return loadCudaModule(*this, context, program);
@@ -76,6 +129,28 @@ public:
   void deallocate(Address address) noexcept override {
     CudaScope scope(context);
     cuda().cuMemFree(address);
+  }
+
+  std::shared_ptr<std::byte> allocatePinned(size_t bytes) override {
+    CudaScope scope(context);
+    void *memory;
+    check(cuda().cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP),
+          concat("pin ", bytes, " bytes of host memory"));
+    return {static_cast<std::byte *>(memory), [owner = context](void *pinned) {
+              CudaScope scope(owner);
+              cuda().cuMemFreeHost(pinned);
+            }};
+  }
+  bool isOnHost(const void *pointer) override {
+    auto ask = [&](CUpointer_attribute attribute) {
+      // The driver fails for memory that it does not know, which is the host's.
+      unsigned value = 0;
+      cuda().cuPointerGetAttribute(&value, attribute,
+                                   reinterpret_cast<CUdeviceptr>(pointer));
+      return value;
+    };
+    return ask(CU_POINTER_ATTRIBUTE_MEMORY_TYPE) != CU_MEMORYTYPE_DEVICE ||
+           ask(CU_POINTER_ATTRIBUTE_IS_MANAGED);
   }
 
   void upload(Address target, const void *source, size_t bytes,
@@ -113,15 +188,21 @@ public:
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
+  void record(Event event, Stream stream) override {
+    CudaScope scope(context);
+    check(cuda().cuEventRecord(event, stream), "record an event");
+  }
+  std::shared_ptr<CUstream_st> createStream() override {
+    CudaScope scope(context);
+    return makeStream();
+  }
+
   std::vector<float> time(size_t count, Stream stream,
                           const std::function<void()> &enqueue) override {
     CudaScope scope(context);
     std::vector<Owned<CUevent>> events(2 * count);
-    for (Owned<CUevent> &event : events) {
-      CUevent handle;
-      check(cuda().cuEventCreate(&handle, CU_EVENT_DEFAULT), "create an event");
-      event.reset(handle);
-    }
+    for (Owned<CUevent> &event : events)
+      event = makeEvent(CU_EVENT_DEFAULT);
 
     // Waiting only at the end lets the host run ahead of the GPU.
     for (size_t i = 0; i < events.size(); ++i) {
@@ -142,6 +223,8 @@ public:
 private:
   CUdevice gpu;
   CUcontext context;
+  mutable std::mutex mutex;
+  mutable std::optional<Peaks> peaks;
 };
 
 } // namespace

@@ -12,6 +12,10 @@ namespace trt::runtime {
 /// Of the GPU that an engine would use, such as 86.
 int getComputeCapability();
 
+/// Makes a GPU's primary context current while the result lives. An ordinal of
+/// -1 leaves the choice as it is.
+std::shared_ptr<void> selectGpu(int ordinal);
+
 /// Opens the current CUDA context, or else the first GPU's primary one.
 std::shared_ptr<Device> openCudaDevice();
 

@@ -71,3 +71,16 @@ CudaScope::~CudaScope() {
   if (isPushed)
     cuda().cuCtxPopCurrent(&popped);
 }
+
+Owned<CUstream> runtime::makeStream() {
+  CUstream stream;
+  check(cuda().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING),
+        "create a stream");
+  return Owned<CUstream>(stream);
+}
+
+Owned<CUevent> runtime::makeEvent(CUevent_flags flags) {
+  CUevent event;
+  check(cuda().cuEventCreate(&event, flags), "create an event");
+  return Owned<CUevent>(event);
+}

@@ -19,6 +19,7 @@
   X(cuCtxPushCurrent)                                                          \
   X(cuDeviceGet)                                                               \
   X(cuDeviceGetAttribute)                                                      \
+  X(cuDeviceGetCount)                                                          \
   X(cuDevicePrimaryCtxRetain)                                                  \
   X(cuEventCreate)                                                             \
   X(cuEventDestroy)                                                            \
@@ -26,6 +27,8 @@
   X(cuEventRecord)                                                             \
   X(cuFuncSetAttribute)                                                        \
   X(cuGetErrorString)                                                          \
+  X(cuGraphAddNode)                                                            \
+  X(cuGraphConditionalHandleCreate)                                            \
   X(cuGraphDestroy)                                                            \
   X(cuGraphExecDestroy)                                                        \
   X(cuGraphExecKernelNodeSetParams)                                            \
@@ -36,19 +39,26 @@
   X(cuLaunchKernelEx)                                                          \
   X(cuMemAlloc)                                                                \
   X(cuMemFree)                                                                 \
+  X(cuMemFreeHost)                                                             \
+  X(cuMemGetInfo)                                                              \
+  X(cuMemHostAlloc)                                                            \
   X(cuMemcpyDtoDAsync)                                                         \
   X(cuMemcpyDtoHAsync)                                                         \
   X(cuMemcpyHtoDAsync)                                                         \
   X(cuModuleGetFunction)                                                       \
   X(cuModuleLoadData)                                                          \
   X(cuModuleUnload)                                                            \
+  X(cuPointerGetAttribute)                                                     \
   X(cuStreamBeginCapture)                                                      \
+  X(cuStreamBeginCaptureToGraph)                                               \
   X(cuStreamCreate)                                                            \
   X(cuStreamDestroy)                                                           \
   X(cuStreamEndCapture)                                                        \
   X(cuStreamGetCaptureInfo)                                                    \
   X(cuStreamIsCapturing)                                                       \
   X(cuStreamSynchronize)                                                       \
+  X(cuStreamUpdateCaptureDependencies)                                         \
+  X(cuStreamWaitEvent)                                                         \
   X(cuTensorMapEncodeIm2col)                                                   \
   X(cuTensorMapEncodeTiled)                                                    \
   X(cuThreadExchangeStreamCaptureMode)
@@ -94,6 +104,10 @@ struct CudaDeleter {
 
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CudaDeleter>;
+
+/// These use the current context.
+Owned<CUstream> makeStream();
+Owned<CUevent> makeEvent(CUevent_flags flags);
 
 } // namespace trt::runtime
 

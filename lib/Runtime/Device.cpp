@@ -2,12 +2,13 @@
 
 #include "trt/Runtime/Device.h"
 
-#include "Engine.h"
+#include "LoadedProgram.h"
 
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <unistd.h>
 
 using namespace trt;
 using namespace trt::runtime;
@@ -25,6 +26,42 @@ std::shared_ptr<Device> runtime::getHostDevice() {
   return hostDevice;
 }
 
+/// Returns the position of the next control that is not nested further, going
+/// by `step` from `position`.
+static size_t findPartner(std::span<const Command> commands, size_t position,
+                          int step) {
+  for (int depth = 0;;) {
+    position += step;
+    const auto *control = std::get_if<Control>(&commands[position]);
+    if (!control)
+      continue;
+    if (control->kind != Control::Else)
+      depth += control->kind == Control::End ? -step : step;
+    if (depth < 0 || (depth == 0 && control->kind == Control::Else))
+      return position;
+  }
+}
+
+void Device::follow(std::span<const Command> commands, Bases bases,
+                    Stream stream, const std::function<void(size_t)> &run) {
+  for (size_t i = 0; i < commands.size();) {
+    const auto *control = std::get_if<Control>(&commands[i]);
+    if (!control) {
+      run(i++);
+    } else if (control->kind == Control::End) {
+      size_t start = findPartner(commands, i, -1);
+      bool repeats = std::get<Control>(commands[start]).kind == Control::While;
+      i = repeats ? start : i + 1;
+    } else {
+      int64_t enters = 0;
+      if (control->kind != Control::Else)
+        download(&enters, control->condition.resolve(bases), sizeof(enters),
+                 stream);
+      i = (enters ? i : findPartner(commands, i, 1)) + 1;
+    }
+  }
+}
+
 Address SynchronousDevice::allocate(size_t bytes) {
   void *memory = nullptr;
   if (posix_memalign(&memory, plan::kAlignment, bytes))
@@ -34,6 +71,14 @@ Address SynchronousDevice::allocate(size_t bytes) {
 
 void SynchronousDevice::deallocate(Address address) noexcept {
   std::free(reinterpret_cast<void *>(address));
+}
+
+std::shared_ptr<std::byte> SynchronousDevice::allocatePinned(size_t bytes) {
+  return {reinterpret_cast<std::byte *>(allocate(bytes)), std::free};
+}
+
+size_t SynchronousDevice::getFreeMemory() {
+  return sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
 void SynchronousDevice::upload(Address target, const void *source, size_t bytes,

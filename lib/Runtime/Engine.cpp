@@ -1,124 +1,36 @@
-//===- Engine.cpp - A program loaded on its device ------------------------===//
+//===- Engine.cpp - The API around a loaded program -----------------------===//
 
-#include "Engine.h"
+#include "Objects.h"
 
-#include <map>
+#include <set>
 
 using namespace trt;
 using namespace trt::runtime;
-
-static DataType toDataType(plan::ElementType type) {
-  using enum DataType;
-  constexpr DataType kTypes[] = {
-      kFLOAT,       kHALF,        kBF16,    kDOUBLE, kINT8,   kINT16,
-      kINT32,       kINT64,       kUINT8,   kUINT16, kUINT32, kUINT64,
-      kBOOL,        kFP8,         kFP8E5M2, kINT4,   kUINT4,  kFP4,
-      kFP8E4M3FNUZ, kFP8E5M2FNUZ, kINT2,    kUINT2};
-  static_assert(std::size(kTypes) == size_t(plan::ElementType::MAX) + 1);
-  return kTypes[size_t(type)];
-}
-
-int32_t trt::getBitWidth(DataType type) noexcept {
-  switch (type) {
-  case DataType::kINT2:
-  case DataType::kUINT2:
-    return 2;
-  case DataType::kFP4:
-  case DataType::kINT4:
-  case DataType::kUINT4:
-    return 4;
-  case DataType::kBOOL:
-  case DataType::kINT8:
-  case DataType::kUINT8:
-  case DataType::kFP8:
-  case DataType::kFP8E5M2:
-  case DataType::kFP8E4M3FNUZ:
-  case DataType::kFP8E5M2FNUZ:
-    return 8;
-  case DataType::kHALF:
-  case DataType::kBF16:
-  case DataType::kINT16:
-  case DataType::kUINT16:
-    return 16;
-  case DataType::kFLOAT:
-  case DataType::kINT32:
-  case DataType::kUINT32:
-    return 32;
-  case DataType::kDOUBLE:
-  case DataType::kINT64:
-  case DataType::kUINT64:
-    return 64;
-  }
-  return 0;
-}
-
-LoadedProgram::LoadedProgram(ILogger &logger, plan::PlanFile &&planFile,
-                             std::span<const std::byte> bytes,
-                             const plan::Program &program,
-                             std::shared_ptr<Device> programDevice)
-    : logger(logger), file(std::move(planFile)), plan(file.getPlan()),
-      program(program), inputCount(plan.inputs()->size()),
-      device(std::move(programDevice)), module(device->load(program)) {
-  for (const auto *list : {plan.inputs(), plan.outputs()}) {
-    for (const plan::Tensor *tensor : *list) {
-      tensorIndices[tensor->name()->c_str()] = tensors.size();
-      tensors.push_back(
-          {tensor->name()->c_str(), toDataType(tensor->type()),
-           Shape(tensor->shape()->begin(), tensor->shape()->end())});
-    }
-  }
-
-  // The file also has the blobs of other targets, and slots may share a blob.
-  std::map<uint32_t, size_t> offsets;
-  size_t size = 0;
-  for (uint32_t blob : *program.weights())
-    if (offsets.try_emplace(blob, size).second)
-      size +=
-          plan::alignUp(std::max<size_t>(file.getBlob(bytes, blob).size(), 1));
-  weightMemory = Buffer(device, size);
-  for (auto [blob, offset] : offsets) {
-    std::span data = file.getBlob(bytes, blob);
-    device->upload(weightMemory.getAddress() + offset, data.data(), data.size(),
-                   nullptr);
-  }
-  for (uint32_t blob : *program.weights())
-    weights.push_back(weightMemory.getAddress() + offsets[blob]);
-}
-
-size_t LoadedProgram::findTensor(const char *name) const {
-  if (!name)
-    fail("expected a tensor's name, got null");
-  if (auto found = tensorIndices.find(name); found != tensorIndices.end())
-    return found->second;
-  std::string names;
-  for (const IOTensor &tensor : tensors)
-    names += concat(names.empty() ? "'" : ", '", tensor.name, "'");
-  fail("no input or output is named '", name, "'; the engine has ", names);
-}
-
-Shape LoadedProgram::getProfileShape(size_t input, int32_t profile,
-                                     OptProfileSelector select) const {
-  if (input >= inputCount)
-    fail("'", tensors[input].name, "' is an output, which has no profile");
-  if (uint32_t(profile) >= plan.profiles()->size())
-    fail("there is no profile ", profile, "; the engine has ",
-         plan.profiles()->size());
-  const plan::ShapeRange &range =
-      *plan.profiles()->Get(profile)->ranges()->Get(input);
-  const auto *shape = select == OptProfileSelector::kMIN   ? range.min()
-                      : select == OptProfileSelector::kOPT ? range.opt()
-                                                           : range.max();
-  return Shape(shape->begin(), shape->end());
-}
+using Strategy = ExecutionContextAllocationStrategy;
 
 namespace {
 
+class RuntimeConfig final : public IRuntimeConfig {
+public:
+  void setExecutionContextAllocationStrategy(Strategy next) noexcept override {
+    strategy = next;
+  }
+  Strategy getExecutionContextAllocationStrategy() const noexcept override {
+    return strategy;
+  }
+
+private:
+  Strategy strategy = Strategy::kSTATIC;
+};
+
 class Engine final : public ICudaEngine {
 public:
-  explicit Engine(std::shared_ptr<const LoadedProgram> loaded)
-      : loaded(std::move(loaded)) {}
-
-  const std::shared_ptr<Device> &getDevice() const { return loaded->device; }
+  Engine(SharedProgram program, const Reporter &reporter)
+      : loaded(std::move(program)), weights(*loaded->weights),
+        reporter(reporter) {
+    for (const IOTensor &tensor : loaded->tensors)
+      formatNames.push_back(describeFormat(tensor.type, tensor.format));
+  }
 
   const char *getName() const noexcept override {
     return flatbuffers::GetCstring(loaded->plan.name());
@@ -126,14 +38,53 @@ public:
   const char *getTarget() const noexcept override {
     return loaded->program.target()->c_str();
   }
-  int32_t getNbIOTensors() const noexcept override {
-    return loaded->tensors.size();
+  int32_t getDevice() const noexcept override {
+    return loaded->device->getOrdinal();
   }
+  int32_t getNbLayers() const noexcept override {
+    return loaded->program.layers()->size();
+  }
+  int32_t getNbAuxStreams() const noexcept override {
+    return guard(reporter, [&] {
+      return std::ranges::max_element(loaded->getNeeds(), {},
+                                      &ProfileNeeds::lanes)
+                 ->lanes -
+             1;
+    });
+  }
+  bool isRefittable() const noexcept override {
+    return loaded->program.refit() != nullptr;
+  }
+  bool isDebugTensor(const char *name) const noexcept override {
+    return loaded->findDebugTensor(name).has_value();
+  }
+  ProfilingVerbosity getProfilingVerbosity() const noexcept override {
+    return ProfilingVerbosity(loaded->plan.verbosity());
+  }
+  HardwareCompatibilityLevel
+  getHardwareCompatibilityLevel() const noexcept override {
+    return std::string_view(getTarget()) == "sm_80"
+               ? HardwareCompatibilityLevel::kAMPERE_PLUS
+               : HardwareCompatibilityLevel::kNONE;
+  }
+  void setErrorRecorder(IErrorRecorder *recorder) noexcept override {
+    reporter.setRecorder(recorder);
+  }
+  IErrorRecorder *getErrorRecorder() const noexcept override {
+    return reporter.getRecorder();
+  }
+  IEngineInspector *createEngineInspector() const noexcept override {
+    return guard(reporter, [&] { return createInspector(loaded, reporter); });
+  }
+
+  //===--- Inputs and outputs ---------------------------------------------===//
+
+  int32_t getNbIOTensors() const noexcept override { return loaded->ioCount; }
   const char *getIOTensorName(int32_t index) const noexcept override {
-    return guard(loaded->logger, [&] {
-      if (size_t(index) >= loaded->tensors.size())
+    return guard(reporter, [&] {
+      if (size_t(index) >= loaded->ioCount)
         fail("there is no I/O tensor ", index, "; the engine has ",
-             loaded->tensors.size());
+             loaded->ioCount);
       return loaded->tensors[index].name;
     });
   }
@@ -146,13 +97,52 @@ public:
                                               : TensorIOMode::kOUTPUT;
   }
   DataType getTensorDataType(const char *name) const noexcept override {
-    return guard(loaded->logger, [&] { return getTensor(name).type; });
+    return guard(reporter, [&] { return getTensor(name).type; });
   }
   Dims getTensorShape(const char *name) const noexcept override {
-    return guard(
-        loaded->logger, [&] { return toDims(getTensor(name).shape); },
-        kInvalidDims);
+    auto get = [&] { return toDims(getTensor(name).shape); };
+    return guard(reporter, get, kInvalidDims);
   }
+  bool isShapeInferenceIO(const char *name) const noexcept override {
+    return guard(reporter, [&] { return getTensor(name).isShapeInput; });
+  }
+  TensorLocation getTensorLocation(const char *name) const noexcept override {
+    return isShapeInferenceIO(name) ? TensorLocation::kHOST
+                                    : TensorLocation::kDEVICE;
+  }
+  TensorFormat getTensorFormat(const char *name,
+                               int32_t profile) const noexcept override {
+    return guard(reporter, [&] { return getTensor(name, profile).format; });
+  }
+  const char *getTensorFormatDesc(const char *name,
+                                  int32_t profile) const noexcept override {
+    auto get = [&] {
+      loaded->checkProfile(profile);
+      return formatNames[loaded->findTensor(name)].c_str();
+    };
+    return guard(reporter, get, "");
+  }
+  int32_t getTensorVectorizedDim(const char *name,
+                                 int32_t profile) const noexcept override {
+    auto get = [&] { return getTensor(name, profile).getVectorizedAxis(); };
+    return guard(reporter, get, -1);
+  }
+  int32_t
+  getTensorComponentsPerElement(const char *name,
+                                int32_t profile) const noexcept override {
+    return getTensorVectorizedDim(name, profile) < 0
+               ? -1
+               : getTensor(name).layout->components;
+  }
+  int32_t getTensorBytesPerComponent(const char *name,
+                                     int32_t profile) const noexcept override {
+    return getTensorVectorizedDim(name, profile) < 0
+               ? -1
+               : (getBitWidth(getTensor(name).type) + 7) / 8;
+  }
+
+  //===--- Profiles -------------------------------------------------------===//
+
   int32_t getNbOptimizationProfiles() const noexcept override {
     return loaded->plan.profiles()->size();
   }
@@ -162,30 +152,166 @@ public:
       return toDims(
           loaded->getProfileShape(loaded->findTensor(name), profile, select));
     };
-    return guard(loaded->logger, get, kInvalidDims);
+    return guard(reporter, get, kInvalidDims);
   }
-  int32_t getNbLayers() const noexcept override {
-    return loaded->program.layers()->size();
+  const int64_t *
+  getProfileTensorValuesV2(const char *name, int32_t profile,
+                           OptProfileSelector select) const noexcept override {
+    return guard(reporter,
+                 [&] { return getValues(name, profile, select).data(); });
   }
-  IExecutionContext *createExecutionContext() const noexcept override {
-    return guard(loaded->logger, [&] { return createContext(loaded); });
+  const int32_t *
+  getProfileTensorValues(const char *name, int32_t profile,
+                         OptProfileSelector select) const noexcept override {
+    return guard(reporter, [&] {
+      std::span values = getValues(name, profile, select);
+      if (!std::ranges::all_of(values, std::in_range<int32_t, int64_t>))
+        fail("the values of '", name, "' do not fit 32 bits");
+      std::scoped_lock lock(mutex);
+      return narrowValues.emplace(values.begin(), values.end()).first->data();
+    });
   }
 
+  //===--- Contexts -------------------------------------------------------===//
+
+  IExecutionContext *
+  createExecutionContext(Strategy strategy) const noexcept override {
+    return guard(reporter,
+                 [&] { return createContext(*this, strategy, reporter); });
+  }
+  IExecutionContext *
+  createExecutionContext(IRuntimeConfig *config) const noexcept override {
+    return createExecutionContext(
+        config ? config->getExecutionContextAllocationStrategy()
+               : Strategy::kSTATIC);
+  }
+  IRuntimeConfig *createRuntimeConfig() const noexcept override {
+    return guard(reporter, [] { return new RuntimeConfig; });
+  }
+  int64_t getDeviceMemorySizeV2() const noexcept override {
+    return guard(reporter, [&] {
+      return loaded->getLargestArenaSize() + getScratch(weights.getBudget());
+    });
+  }
+  int64_t
+  getDeviceMemorySizeForProfileV2(int32_t profile) const noexcept override {
+    return guard(reporter, [&] {
+      loaded->checkProfile(profile);
+      return loaded->getNeeds()[profile].arenaSize +
+             getScratch(weights.getBudget());
+    });
+  }
+
+  //===--- Serializing ----------------------------------------------------===//
+
+  IHostMemory *serialize() const noexcept override {
+    return guard(reporter, [&] {
+      return runtime::serialize(*loaded, weights.isStripped());
+    });
+  }
+  ISerializationConfig *createSerializationConfig() const noexcept override {
+    return guard(reporter, [&] {
+      return runtime::createSerializationConfig(*loaded, reporter);
+    });
+  }
+  IHostMemory *
+  serializeWithConfig(ISerializationConfig &config) const noexcept override {
+    return guard(reporter, [&] {
+      return runtime::serialize(
+          *loaded, config.getFlag(SerializationFlag::kEXCLUDE_WEIGHTS));
+    });
+  }
+
+  //===--- Weight streaming -----------------------------------------------===//
+
+  int64_t getStreamableWeightsSize() const noexcept override {
+    return weights.getStreamableSize();
+  }
+  bool setWeightStreamingBudgetV2(int64_t bytes) noexcept override {
+    return succeeds(reporter, [&] {
+      if (bytes < 0)
+        fail("expected a weight streaming budget of at least 0, got ", bytes);
+      weights.setBudget(bytes);
+    });
+  }
+  int64_t getWeightStreamingBudgetV2() const noexcept override {
+    return weights.getBudget();
+  }
+  int64_t getWeightStreamingAutomaticBudget() const noexcept override {
+    return guard(reporter, [&] {
+      int64_t room = int64_t(weights.getAvailableMemory() / 10 * 9) -
+                     int64_t(loaded->getLargestArenaSize());
+      int64_t all = getStreamableWeightsSize();
+      return room >= all ? all
+                         : std::clamp<int64_t>(room - getScratch(0), 0, all);
+    });
+  }
+  int64_t getWeightStreamingScratchMemorySize() const noexcept override {
+    return guard(reporter, [&] { return getScratch(weights.getBudget()); });
+  }
+
+  bool setWeightStreamingBudget(int64_t bytes) noexcept override {
+    return succeeds(reporter, [&] {
+      int64_t all = getStreamableWeightsSize();
+      int64_t least = getMinimumWeightStreamingBudget();
+      if (bytes < -1 || (bytes > 0 && bytes < least))
+        fail("expected a weight streaming budget of -1, 0 or at least ", least,
+             ", got ", bytes);
+      weights.setBudget(bytes == -1 ? getWeightStreamingAutomaticBudget()
+                        : bytes == 0 || bytes >= all ? all
+                                                     : bytes - least);
+    });
+  }
+  int64_t getWeightStreamingBudget() const noexcept override {
+    int64_t budget = getWeightStreamingBudgetV2();
+    return budget == getStreamableWeightsSize()
+               ? 0
+               : budget + getMinimumWeightStreamingBudget();
+  }
+  int64_t getMinimumWeightStreamingBudget() const noexcept override {
+    return guard(reporter, [&] {
+      return std::min(getScratch(0), getStreamableWeightsSize());
+    });
+  }
+
+  const SharedProgram loaded;
+
 private:
-  const IOTensor &getTensor(const char *name) const {
+  const IOTensor &getTensor(const char *name, int32_t profile = 0) const {
+    loaded->checkProfile(profile);
     return loaded->tensors[loaded->findTensor(name)];
   }
 
-  std::shared_ptr<const LoadedProgram> loaded;
+  std::span<const int64_t> getValues(const char *name, int32_t profile,
+                                     OptProfileSelector select) const {
+    if (!getTensor(name).isShapeInput)
+      fail("'", name, "' is not a shape input");
+    return loaded->getProfileValues(loaded->findTensor(name), profile, select);
+  }
+
+  int64_t getScratch(size_t budget) const {
+    return LoadedProgram::kStageCount * weights.getStageBytes(budget);
+  }
+
+  WeightStore &weights;
+  mutable Reporter reporter;
+  std::vector<std::string> formatNames;
+  /// What `getProfileTensorValues` has pointed to.
+  mutable std::set<std::vector<int32_t>> narrowValues;
+  mutable std::mutex mutex;
 };
 
 } // namespace
 
-ICudaEngine *
-runtime::createEngine(std::shared_ptr<const LoadedProgram> loaded) {
-  return new Engine(std::move(loaded));
+ICudaEngine *runtime::createEngine(SharedProgram loaded,
+                                   const Reporter &reporter) {
+  return new Engine(std::move(loaded), reporter);
+}
+
+const SharedProgram &runtime::getProgram(const ICudaEngine &engine) {
+  return static_cast<const Engine &>(engine).loaded;
 }
 
 std::shared_ptr<Device> runtime::getDevice(const ICudaEngine &engine) {
-  return static_cast<const Engine &>(engine).getDevice();
+  return getProgram(engine)->device;
 }

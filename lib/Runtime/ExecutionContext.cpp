@@ -1,349 +1,294 @@
-//===- ExecutionContext.cpp - Binding tensors and running -----------------===//
-//
-// The first segment of a program depends on the input shapes alone, so it is
-// evaluated once for each change of them. For most networks it is all there is.
-//
-//===----------------------------------------------------------------------===//
+//===- ExecutionContext.cpp - The API around a runner ---------------------===//
 
-#include "Engine.h"
-#include "Workspace.h"
+#include "Objects.h"
 
 using namespace trt;
 using namespace trt::runtime;
 
-static bool isStatic(const Shape &shape) {
-  return std::ranges::all_of(shape, [](int64_t size) { return size >= 0; });
-}
-
-/// Returns an arena size that serves every shape within bounded profiles,
-/// unless one leads through a branch that none of the profiles' own shapes do.
-static size_t getArenaBound(const LoadedProgram &loaded) {
-  using enum OptProfileSelector;
-  size_t size = 0;
-  std::optional<std::vector<Shape>> previous;
-  for (size_t profile = 0; profile < loaded.plan.profiles()->size();
-       ++profile) {
-    for (OptProfileSelector select : {kMIN, kOPT, kMAX}) {
-      std::vector<Shape> shapes;
-      for (size_t input = 0; input < loaded.inputCount; ++input)
-        shapes.push_back(loaded.getProfileShape(input, profile, select));
-      if (shapes == previous || !std::ranges::all_of(shapes, isStatic))
-        continue;
-      previous = shapes;
-      try {
-        Segment segment = Interpreter(loaded, std::move(shapes)).advance();
-        size = std::max(size, layOutArena(segment, Sizing::Bounded).size);
-      } catch (const std::runtime_error &) {
-        // The network need not accept every shape in range. Those that it
-        // refuses are reported when someone runs them.
-      }
-    }
-  }
-  return size;
+/// The enumerators' own order is not that of their detail.
+static int getDetail(ProfilingVerbosity verbosity) {
+  return verbosity == ProfilingVerbosity::kNONE ? -1 : int(verbosity);
 }
 
 namespace {
 
 class ExecutionContext final : public IExecutionContext {
 public:
-  explicit ExecutionContext(std::shared_ptr<const LoadedProgram> program)
-      : loaded(std::move(program)), device(*loaded->device),
-        workspace(loaded->device, getArenaBound(*loaded)),
-        bases(loaded->tensors.size()) {
-    for (const IOTensor &tensor : loaded->tensors)
-      bindings.push_back({tensor.shape});
-    bases.insert(bases.end(), loaded->weights.begin(), loaded->weights.end());
+  ExecutionContext(const ICudaEngine &engine,
+                   ExecutionContextAllocationStrategy strategy,
+                   const Reporter &reporter)
+      : runner(getProgram(engine), strategy), engine(engine),
+        loaded(*runner.loaded), reporter(reporter) {}
+
+  const ICudaEngine &getEngine() const noexcept override { return engine; }
+  void setName(const char *newName) noexcept override {
+    succeeds(reporter, [&] { contextName = newName ? newName : ""; });
   }
+  const char *getName() const noexcept override { return contextName.c_str(); }
+  void setErrorRecorder(IErrorRecorder *recorder) noexcept override {
+    reporter.setRecorder(recorder);
+  }
+  IErrorRecorder *getErrorRecorder() const noexcept override {
+    return reporter.getRecorder();
+  }
+
+  //===--- Shapes ---------------------------------------------------------===//
 
   bool setOptimizationProfileAsync(int32_t index, Stream) noexcept override {
-    return succeeds([&] { setProfile(index); });
+    return succeeds(reporter, [&] { runner.setProfile(index); });
   }
-  int32_t getOptimizationProfile() const noexcept override { return profile; }
-
+  int32_t getOptimizationProfile() const noexcept override {
+    return runner.getProfile();
+  }
   bool setInputShape(const char *name, const Dims &dims) noexcept override {
-    return succeeds([&] { setShape(loaded->findTensor(name), toShape(dims)); });
+    return succeeds(reporter, [&] {
+      runner.setShape(loaded.findTensor(name), toShape(dims));
+    });
   }
   bool allInputDimensionsSpecified() const noexcept override {
-    return std::all_of(
-        bindings.begin(), bindings.begin() + loaded->inputCount,
-        [](const Binding &input) { return isStatic(input.shape); });
+    return std::ranges::all_of(
+        std::span(runner.bindings).first(loaded.inputCount), isStatic,
+        &Runner::Binding::shape);
+  }
+  bool allInputShapesSpecified() const noexcept override {
+    for (size_t i = 0; i < loaded.inputCount; ++i)
+      if (loaded.tensors[i].isShapeInput && !runner.bindings[i].address)
+        return false;
+    return true;
+  }
+  int32_t inferShapes(int32_t capacity, const char **names) noexcept override {
+    auto infer = [&] {
+      std::vector<const char *> missing = runner.findUnspecifiedInputs();
+      if (missing.empty())
+        runner.getPrepared();
+      return fillList(missing, capacity, names);
+    };
+    return guard(reporter, infer, -1);
   }
   Dims getTensorShape(const char *name) const noexcept override {
+    auto get = [&] { return toDims(getShape(loaded.findTensor(name))); };
+    return guard(reporter, get, kInvalidDims);
+  }
+  Dims getTensorStrides(const char *name) const noexcept override {
     auto get = [&] {
-      size_t index = loaded->findTensor(name);
-      if (index < loaded->inputCount || !allInputDimensionsSpecified())
-        return toDims(bindings[index].shape);
-      return toDims(getPrepared().shapes[index]);
+      size_t index = loaded.findTensor(name);
+      return toDims(loaded.tensors[index].getStrides(getShape(index)));
     };
-    return guard(loaded->logger, get, kInvalidDims);
+    return guard(reporter, get, kInvalidDims);
+  }
+  int64_t getMaxOutputSize(const char *name) const noexcept override {
+    auto get = [&] {
+      size_t index = loaded.findOutput(name);
+      for (const Segment::Output &output : runner.getPrepared().segment.outputs)
+        if (output.region == index)
+          return output.bytes;
+      return loaded.tensors[index].maxBytes;
+    };
+    return guard(reporter, get, -1);
   }
 
+  //===--- Memory ---------------------------------------------------------===//
+
   bool setTensorAddress(const char *name, void *data) noexcept override {
-    return succeeds([&] { bindings[loaded->findTensor(name)].address = data; });
+    return succeeds(reporter, [&] { getBinding(name).address = data; });
+  }
+  bool setInputTensorAddress(const char *name,
+                             const void *data) noexcept override {
+    return succeeds(reporter, [&] {
+      if (loaded.findTensor(name) >= loaded.inputCount)
+        fail("expected an input, got the output '", name, "'");
+      getBinding(name).address = const_cast<void *>(data);
+    });
+  }
+  bool setOutputTensorAddress(const char *name, void *data) noexcept override {
+    return succeeds(reporter, [&] { getOutput(name).address = data; });
   }
   const void *getTensorAddress(const char *name) const noexcept override {
-    return guard(loaded->logger,
-                 [&] { return bindings[loaded->findTensor(name)].address; });
+    return guard(reporter, [&] { return getBinding(name).address; });
+  }
+  void *getOutputTensorAddress(const char *name) const noexcept override {
+    return guard(reporter, [&] { return getOutput(name).address; });
   }
   bool setOutputAllocator(const char *name,
                           IOutputAllocator *allocator) noexcept override {
-    return succeeds([&] {
-      size_t index = loaded->findTensor(name);
-      if (index < loaded->inputCount)
-        fail("'", name, "' is an input, which cannot have an allocator");
-      bindings[index].allocator = allocator;
+    return succeeds(reporter, [&] { getOutput(name).allocator = allocator; });
+  }
+  IOutputAllocator *
+  getOutputAllocator(const char *name) const noexcept override {
+    return guard(reporter, [&] { return getOutput(name).allocator; });
+  }
+
+  void setDeviceMemoryV2(void *memory, int64_t size) noexcept override {
+    succeeds(reporter,
+             [&] { runner.setMemory(memory, std::max<int64_t>(size, 0)); });
+  }
+  void setDeviceMemory(void *memory) noexcept override {
+    succeeds(reporter, [&] {
+      runner.setMemory(memory,
+                       statedSize.value_or(runner.getProfileMemorySize()));
     });
   }
-  void setProfiler(IProfiler *newProfiler) noexcept override {
-    profiler = newProfiler;
+  size_t updateDeviceMemorySizeForShapes() noexcept override {
+    return guard(reporter, [&] {
+      return statedSize.emplace(runner.getShapesMemorySize());
+    });
   }
+  void setPersistentCacheLimit(size_t size) noexcept override {
+    if (size)
+      reporter.log(ILogger::Severity::kERROR,
+                   "the persistent cache limit can only be 0: activations are "
+                   "never pinned in L2");
+  }
+
+  //===--- Running --------------------------------------------------------===//
 
   bool enqueueV3(Stream stream) noexcept override {
-    return succeeds([&] { enqueue(stream); });
+    return succeeds(reporter, [&] { enqueue(stream); });
   }
   bool executeV2(void *const *addresses) noexcept override {
-    return succeeds([&] {
+    return succeeds(reporter, [&] {
       if (!addresses)
         fail("expected an address for each input and output, got null");
-      for (size_t i = 0; i < bindings.size(); ++i)
-        bindings[i].address = addresses[i];
+      for (size_t i = 0; i < loaded.ioCount; ++i)
+        runner.bindings[i].address = addresses[i];
       enqueue(nullptr);
-      device.synchronize(nullptr);
+      loaded.device->synchronize(nullptr);
     });
   }
+  void setAuxStreams(Stream *streams, int32_t count) noexcept override {
+    succeeds(reporter, [&] {
+      if (count < 0 || (count && !streams))
+        fail("expected a list of auxiliary streams");
+      std::span given(streams, count);
+      for (Stream stream : given)
+        if (!stream || std::ranges::count(given, stream) > 1)
+          fail("auxiliary streams must differ from each other, and from the "
+               "default stream");
+      runner.setAuxStreams(given);
+    });
+  }
+  bool setInputConsumedEvent(Event event) noexcept override {
+    runner.inputsConsumed = event;
+    return true;
+  }
+  Event getInputConsumedEvent() const noexcept override {
+    return runner.inputsConsumed;
+  }
+
+  //===--- Watching a run -------------------------------------------------===//
+
+  void setProfiler(IProfiler *newProfiler) noexcept override {
+    profiler = newProfiler;
+    runner.times.reset();
+    if (profiler)
+      runner.times.emplace();
+  }
+  IProfiler *getProfiler() const noexcept override { return profiler; }
+  void setEnqueueEmitsProfile(bool emits) noexcept override {
+    emitsProfile = emits;
+  }
+  bool getEnqueueEmitsProfile() const noexcept override { return emitsProfile; }
+  bool reportToProfiler() const noexcept override {
+    return succeeds(reporter, [&] {
+      if (!profiler || runner.times->empty())
+        fail("there are no times to report: they need a profiler, and a run "
+             "that is not captured");
+      report();
+    });
+  }
+
+  bool setNvtxVerbosity(ProfilingVerbosity verbosity) noexcept override {
+    return succeeds(reporter, [&] {
+      if (getDetail(verbosity) >
+          getDetail(ProfilingVerbosity(loaded.plan.verbosity())))
+        fail("the NVTX verbosity cannot exceed that of the engine");
+      runner.nvtx = verbosity;
+    });
+  }
+  ProfilingVerbosity getNvtxVerbosity() const noexcept override {
+    return runner.nvtx;
+  }
+  void setDebugSync(bool sync) noexcept override {
+    runner.synchronizesLaunches = sync;
+  }
+  bool getDebugSync() const noexcept override {
+    return runner.synchronizesLaunches;
+  }
+
+  bool setDebugListener(IDebugListener *listener) noexcept override {
+    runner.listener = listener;
+    return true;
+  }
+  IDebugListener *getDebugListener() noexcept override {
+    return runner.listener;
+  }
+  bool setTensorDebugState(const char *name, bool flag) noexcept override {
+    return succeeds(reporter, [&] { getDebugTensor(name).isReported = flag; });
+  }
+  bool getDebugState(const char *name) const noexcept override {
+    return guard(reporter, [&] { return getDebugTensor(name).isReported; });
+  }
+  bool setAllTensorsDebugState(bool flag) noexcept override {
+    for (Runner::Binding &binding : runner.bindings)
+      binding.isReported = flag;
+    return true;
+  }
+
+  /// Queries of shapes evaluate the program, and keep the result.
+  mutable Runner runner;
 
 private:
-  struct Binding {
-    /// An output keeps the shape that the plan declares.
-    Shape shape;
-    void *address = nullptr;
-    IOutputAllocator *allocator = nullptr;
-  };
-
-  /// What follows from the input shapes.
-  struct Prepared {
-    /// Stands at the end of `segment`.
-    Interpreter interpreter;
-    Segment segment;
-    /// Of all I/O tensors.
-    std::vector<Shape> shapes;
-    ArenaLayout layout;
-    std::unique_ptr<Executable> executable;
-  };
-
-  /// The state of one call to `enqueue`.
-  struct Run {
-    struct StagedOutput {
-      Address target, source;
-      size_t bytes;
-    };
-    Stream stream;
-    bool isCapturing;
-    std::vector<StagedOutput> stagedOutputs;
-  };
-
-  template <typename Body>
-  bool succeeds(Body body) const noexcept {
-    return guard(loaded->logger, [&] {
-      body();
-      return true;
-    });
+  Runner::Binding &getBinding(const char *name) const {
+    return runner.bindings[loaded.findTensor(name)];
+  }
+  Runner::Binding &getOutput(const char *name) const {
+    return runner.bindings[loaded.findOutput(name)];
+  }
+  Runner::Binding &getDebugTensor(const char *name) const {
+    std::optional<size_t> index = loaded.findDebugTensor(name);
+    if (!index)
+      fail("no debug tensor is named '", name ? name : "", "'");
+    return runner.bindings[*index];
   }
 
-  void setProfile(int32_t index);
-  void setShape(size_t index, Shape shape);
-  Prepared &getPrepared() const;
-  void enqueue(Stream stream);
-  void bindTensor(Region region, size_t bytes, Run &run);
-  void bindOutput(const Segment::Output &output, bool dependsOnData, Run &run);
-  void runSegment(const Segment &segment, const ArenaLayout &layout,
-                  Executable &executable, const Run &run);
-  void runAfterReadBack(Run &run);
-  void report(const Command &command, float milliseconds) const;
+  const Shape &getShape(size_t index) const {
+    if (index < loaded.inputCount || !runner.findUnspecifiedInputs().empty())
+      return runner.bindings[index].shape;
+    return runner.getPrepared().shapes[index];
+  }
 
-  std::shared_ptr<const LoadedProgram> loaded;
-  Device &device;
-  Workspace workspace;
-  std::vector<Binding> bindings;
-  std::vector<Address> bases;
-  int32_t profile = 0;
+  void enqueue(Stream stream) {
+    runner.enqueue(stream);
+    if (profiler && emitsProfile)
+      report();
+  }
+
+  void report() const {
+    // The profiler may call back, and replace itself.
+    IProfiler &receiver = *profiler;
+    for (const LayerProfile &layer : std::vector(*runner.times))
+      receiver.reportLayer(layer);
+  }
+
+  const ICudaEngine &engine;
+  const LoadedProgram &loaded;
+  mutable Reporter reporter;
+  std::string contextName;
   IProfiler *profiler = nullptr;
-  mutable std::unique_ptr<Prepared> prepared;
+  bool emitsProfile = true;
+  /// What `updateDeviceMemorySizeForShapes` last gave.
+  std::optional<size_t> statedSize;
 };
 
 } // namespace
 
-void ExecutionContext::setProfile(int32_t index) {
-  size_t count = loaded->plan.profiles()->size();
-  if (size_t(index) >= count)
-    fail("there is no profile ", index, "; the engine has ", count);
-  if (std::exchange(profile, index) == index)
-    return;
-  for (size_t i = 0; i < loaded->inputCount; ++i)
-    bindings[i].shape = loaded->tensors[i].shape;
-  prepared.reset();
-}
-
-void ExecutionContext::setShape(size_t index, Shape shape) {
-  const IOTensor &tensor = loaded->tensors[index];
-  if (index >= loaded->inputCount)
-    fail("'", tensor.name, "' is an output, whose shape cannot be set");
-  if (shape == bindings[index].shape && isStatic(shape))
-    return;
-
-  // A caller who overlooks a refusal must not run with the shape before it.
-  bindings[index].shape = tensor.shape;
-  prepared.reset();
-
-  auto matches = [](int64_t size, int64_t declared) {
-    return size >= 0 && (declared < 0 || size == declared);
-  };
-  if (!std::ranges::equal(shape, tensor.shape, matches))
-    fail("input '", tensor.name, "' expects the shape ", toString(tensor.shape),
-         ", got ", toString(shape));
-
-  Shape min = loaded->getProfileShape(index, profile, OptProfileSelector::kMIN);
-  Shape max = loaded->getProfileShape(index, profile, OptProfileSelector::kMAX);
-  for (size_t i = 0; i < shape.size(); ++i)
-    if (shape[i] < min[i] || (max[i] >= 0 && shape[i] > max[i]))
-      fail("input '", tensor.name, "' has the shape ", toString(shape),
-           ", which is outside the profile's range of ", toString(min), " to ",
-           toString(max));
-  bindings[index].shape = std::move(shape);
-}
-
-ExecutionContext::Prepared &ExecutionContext::getPrepared() const {
-  if (prepared)
-    return *prepared;
-
-  std::vector<Shape> shapes;
-  for (size_t i = 0; i < bindings.size(); ++i) {
-    if (i < loaded->inputCount && !isStatic(bindings[i].shape))
-      fail("the shape of input '", loaded->tensors[i].name, "', ",
-           toString(bindings[i].shape), ", has not been set");
-    shapes.push_back(bindings[i].shape);
-  }
-  Interpreter interpreter(*loaded, shapes);
-  Segment segment = interpreter.advance();
-  for (const Segment::Output &output : segment.outputs)
-    shapes[output.region] = output.shape;
-  ArenaLayout layout = workspace.layOut(segment);
-  prepared.reset(new Prepared{std::move(interpreter), std::move(segment),
-                              std::move(shapes), std::move(layout)});
-  return *prepared;
-}
-
-void ExecutionContext::enqueue(Stream stream) {
-  Prepared &first = getPrepared();
-  Run run = {stream, device.isCapturing(stream)};
-  if (run.isCapturing && first.segment.readBack)
-    fail("this network cannot be captured in a CUDA graph: it reads a size or "
-         "a condition back from the GPU");
-  workspace.beginRun(stream, run.isCapturing);
-
-  for (Region i = 0; i < loaded->inputCount; ++i)
-    bindTensor(i, getByteSize(loaded->tensors[i].type, first.shapes[i]), run);
-  for (const Segment::Output &output : first.segment.outputs)
-    bindOutput(output, /*dependsOnData=*/false, run);
-
-  if (!first.executable)
-    first.executable = loaded->module->prepare(first.segment.commands);
-  runSegment(first.segment, first.layout, *first.executable, run);
-  if (first.segment.readBack)
-    runAfterReadBack(run);
-
-  for (auto [target, source, bytes] : run.stagedOutputs)
-    device.copy(target, source, bytes, stream);
-}
-
-void ExecutionContext::runAfterReadBack(Run &run) {
-  Interpreter interpreter = prepared->interpreter;
-  std::optional<Segment::ReadBack> readBack = prepared->segment.readBack;
-  while (readBack) {
-    std::vector<int64_t> values(readBack->count);
-    device.download(values.data(), readBack->source.resolve(bases),
-                    values.size() * sizeof(int64_t), run.stream);
-
-    Segment segment = interpreter.advance(values);
-    for (const Segment::Output &output : segment.outputs) {
-      prepared->shapes[output.region] = output.shape;
-      bindOutput(output, !isStatic(bindings[output.region].shape), run);
-    }
-    runSegment(segment, workspace.layOut(segment),
-               *loaded->module->prepare(segment.commands), run);
-    readBack = segment.readBack;
-  }
-}
-
-void ExecutionContext::bindTensor(Region region, size_t bytes, Run &run) {
-  auto address = reinterpret_cast<Address>(bindings[region].address);
-  if (bytes == 0) {
-    // Nothing is accessed, but a tensor map needs a real address.
-    bases[region] = loaded->weightMemory.getAddress();
-    return;
-  }
-  if (!address)
-    fail("the address of '", loaded->tensors[region].name,
-         "' has not been set");
-  if (address % device.getAlignment() == 0) {
-    bases[region] = address;
-    return;
-  }
-
-  bases[region] = workspace.acquire(region, bytes);
-  if (region < loaded->inputCount)
-    device.copy(bases[region], address, bytes, run.stream);
-  else
-    run.stagedOutputs.push_back({address, bases[region], bytes});
-}
-
-void ExecutionContext::bindOutput(const Segment::Output &output,
-                                  bool dependsOnData, Run &run) {
-  const IOTensor &tensor = loaded->tensors[output.region];
-  Binding &binding = bindings[output.region];
-  size_t bytes = getByteSize(tensor.type, output.shape);
-  if (binding.allocator) {
-    binding.address = binding.allocator->reallocateOutputAsync(
-        tensor.name, binding.address, bytes, plan::kAlignment, run.stream);
-    if (bytes && !binding.address)
-      fail("the allocator of '", tensor.name, "' did not supply ", bytes,
-           " bytes");
-    binding.allocator->notifyShape(tensor.name, toDims(output.shape));
-  } else if (dependsOnData) {
-    fail("the shape of '", tensor.name,
-         "' depends on data, so it needs an output allocator");
-  }
-  bindTensor(output.region, bytes, run);
-}
-
-void ExecutionContext::runSegment(const Segment &segment,
-                                  const ArenaLayout &layout,
-                                  Executable &executable, const Run &run) {
-  bases.resize(segment.regionCount);
-  workspace.place(segment, layout, bases);
-  if (profiler && !run.isCapturing) {
-    std::vector<float> times = executable.profile(bases, run.stream);
-    for (size_t i = 0; i < times.size(); ++i)
-      report(segment.commands[i], times[i]);
-  } else {
-    executable.run(bases, run.stream);
-  }
-  for (Region region : segment.released)
-    workspace.release(region);
-}
-
-void ExecutionContext::report(const Command &command,
-                              float milliseconds) const {
-  if (const auto *copy = std::get_if<Copy>(&command))
-    return profiler->reportLayer(
-        {"copy", "copy", milliseconds, 0, 2 * copy->bytes});
-  const auto &launch = std::get<Launch>(command);
-  const plan::Layer &layer = *loaded->program.layers()->Get(launch.layer);
-  profiler->reportLayer({layer.name()->c_str(), layer.schedule()->c_str(),
-                         milliseconds, launch.flops, launch.bytes});
-}
-
 IExecutionContext *
-runtime::createContext(std::shared_ptr<const LoadedProgram> loaded) {
-  return new ExecutionContext(std::move(loaded));
+runtime::createContext(const ICudaEngine &engine,
+                       ExecutionContextAllocationStrategy strategy,
+                       const Reporter &reporter) {
+  return new ExecutionContext(engine, strategy, reporter);
+}
+
+Runner &runtime::getRunner(const IExecutionContext &context) {
+  return static_cast<const ExecutionContext &>(context).runner;
 }

@@ -42,15 +42,17 @@ static int64_t compute(plan::ArithmeticKind kind, int64_t lhs, int64_t rhs) {
   return result;
 }
 
-Interpreter::Interpreter(const LoadedProgram &loaded, std::vector<Shape> shapes)
-    : loaded(&loaded), inputShapes(std::move(shapes)),
+Interpreter::Interpreter(const LoadedProgram &loaded, InputShapes given,
+                         bool recordsShapes)
+    : loaded(&loaded), inputs(std::move(given)), recordsShapes(recordsShapes),
       frames{{loaded.program.body()}}, scalars(loaded.program.scalar_count()),
       buffers(loaded.program.buffer_count()),
       regionSizes(loaded.tensors.size(), -1) {
   for (size_t i = 0; i < loaded.inputCount; ++i)
-    regionSizes[i] = getByteSize(loaded.tensors[i].type, inputShapes[i]);
+    regionSizes[i] = loaded.tensors[i].getBytes(inputs.shapes[i]);
   for (uint32_t blob : *loaded.program.weights())
     regionSizes.push_back(loaded.plan.blobs()->Get(blob)->size());
+  regionSizes.resize(regionSizes.size() + LoadedProgram::kStageCount);
 }
 
 Segment Interpreter::advance(std::span<const int64_t> values) {
@@ -61,6 +63,9 @@ Segment Interpreter::advance(std::span<const int64_t> values) {
   }
 
   Segment segment;
+  for (Region input = 0; input < loaded->inputCount; ++input)
+    if (!loaded->tensors[input].isShapeInput)
+      segment.inputBytes.emplace_back(input, regionSizes[input]);
   size_t trips = 0;
   while (!frames.empty() && !pendingReadBack) {
     Frame &frame = frames.back();
@@ -68,7 +73,7 @@ Segment Interpreter::advance(std::span<const int64_t> values) {
       evaluate(*frame.body->Get(frame.next++), segment);
     } else {
       trips += frame.isHead;
-      leaveFrame();
+      leaveFrame(segment);
     }
     if (std::max(trips, segment.commands.size() + segment.allocations.size()) >
         kMaxSegmentSize)
@@ -82,12 +87,14 @@ Segment Interpreter::advance(std::span<const int64_t> values) {
       if (regionSizes[i] < 0)
         fail("the plan is invalid: it never binds output '",
              loaded->tensors[i].name, "'");
-  segment.regionCount = regionSizes.size();
+  segment.regionSizes = regionSizes;
   return segment;
 }
 
-void Interpreter::leaveFrame() {
+void Interpreter::leaveFrame(Segment &segment) {
   Frame &frame = frames.back();
+  if (frame.closing)
+    segment.commands.emplace_back(*frame.closing);
   const plan::While *loop = frame.loop;
   if (!loop || (frame.isHead && !scalars[loop->condition()]))
     frames.pop_back();
@@ -122,6 +129,10 @@ Reference Interpreter::getBuffer(uint32_t index, int64_t offset) const {
   const std::optional<Reference> &buffer = buffers[index];
   if (!buffer)
     fail("the plan is invalid: it uses the unbound buffer register ", index);
+  if (buffer->region < loaded->inputCount &&
+      loaded->tensors[buffer->region].isShapeInput)
+    fail("the plan is invalid: it uses the shape input '",
+         loaded->tensors[buffer->region].name, "' on the device");
   return {buffer->region,
           compute(plan::ArithmeticKind::Add, buffer->offset, offset)};
 }
@@ -147,15 +158,13 @@ void Interpreter::evaluate(const plan::Instruction &instruction,
   } else if (const auto *op = instruction.operation_as_Assert()) {
     evaluate(*op);
   } else if (const auto *op = instruction.operation_as_ReadBack()) {
-    size_t count = op->results()->size();
-    segment.readBack = {getSpan(op->buffer(), count * sizeof(int64_t)), count};
-    pendingReadBack = op;
+    evaluate(*op, segment);
   } else if (const auto *op = instruction.operation_as_Input()) {
     evaluate(*op);
   } else if (const auto *op = instruction.operation_as_Output()) {
     evaluate(*op, segment);
   } else if (const auto *op = instruction.operation_as_Weight()) {
-    buffers[op->buffer()] = {Region(loaded->tensors.size() + op->slot())};
+    buffers[op->buffer()] = {loaded->getFirstWeight() + op->slot()};
   } else if (const auto *op = instruction.operation_as_Allocate()) {
     evaluate(*op, segment);
   } else if (const auto *op = instruction.operation_as_Alias()) {
@@ -173,7 +182,32 @@ void Interpreter::evaluate(const plan::Instruction &instruction,
         {scalars[op->condition()] ? op->then_body() : op->else_body()});
   } else if (const auto *op = instruction.operation_as_While()) {
     frames.push_back({.body = op->head(), .loop = op, .isHead = true});
+  } else if (const auto *op = instruction.operation_as_DeviceIf()) {
+    Reference flag = getSpan(op->condition(), sizeof(int64_t));
+    segment.commands.emplace_back(Control{Control::If, flag});
+    frames.push_back(
+        {.body = op->else_body(), .closing = Control{Control::End, flag}});
+    frames.push_back(
+        {.body = op->then_body(), .closing = Control{Control::Else, flag}});
+  } else if (const auto *op = instruction.operation_as_DeviceWhile()) {
+    Reference flag = getSpan(op->condition(), sizeof(int64_t));
+    segment.commands.emplace_back(Control{Control::While, flag});
+    frames.push_back(
+        {.body = op->body(), .closing = Control{Control::End, flag}});
   }
+}
+
+void Interpreter::evaluate(const plan::ReadBack &op, Segment &segment) {
+  size_t count = op.results()->size();
+  const std::optional<Reference> &buffer = buffers[op.buffer()];
+  if (buffer && buffer->region < loaded->inputCount && buffer->offset == 0 &&
+      inputs.values[buffer->region].size() == count) {
+    for (size_t i = 0; i < count; ++i)
+      scalars[op.results()->Get(i)] = inputs.values[buffer->region][i];
+    return;
+  }
+  segment.readBack = {getSpan(op.buffer(), count * sizeof(int64_t)), count};
+  pendingReadBack = &op;
 }
 
 void Interpreter::evaluate(const plan::Assert &op) const {
@@ -188,7 +222,7 @@ void Interpreter::evaluate(const plan::Assert &op) const {
 
 void Interpreter::evaluate(const plan::Input &op) {
   buffers[op.buffer()] = {op.index()};
-  const Shape &shape = inputShapes[op.index()];
+  const Shape &shape = inputs.shapes[op.index()];
   for (size_t i = 0; i < shape.size(); ++i)
     scalars[op.sizes()->Get(i)] = shape[i];
 }
@@ -206,9 +240,9 @@ void Interpreter::evaluate(const plan::Output &op, Segment &segment) {
     if (shape[i] < 0 || (tensor.shape[i] >= 0 && tensor.shape[i] != shape[i]))
       fail("these inputs give output '", tensor.name, "' a size of ", shape[i],
            " in dimension ", i, " of ", toString(tensor.shape));
-  regionSizes[region] = getByteSize(tensor.type, shape);
+  regionSizes[region] = tensor.getBytes(shape);
   buffers[op.buffer()] = {region};
-  segment.outputs.push_back({region, std::move(shape)});
+  segment.outputs.push_back({region, std::move(shape), regionSizes[region]});
 }
 
 void Interpreter::evaluate(const plan::Allocate &op, Segment &segment) {
@@ -223,7 +257,7 @@ void Interpreter::evaluate(const plan::Allocate &op, Segment &segment) {
   freeRegions.pop_back();
   regionSizes[region] = bytes;
   buffers[op.buffer()] = {region};
-  segment.allocations.push_back({region, bytes, op.max_bytes()});
+  segment.allocations.push_back({region, bytes, op.max_bytes(), &op});
 }
 
 Argument Interpreter::evaluate(const plan::Argument &argument,
@@ -270,5 +304,11 @@ void Interpreter::evaluate(const plan::Launch &op, Segment &segment) const {
     launch.reads.push_back(getBuffer(buffer).region);
   for (uint32_t buffer : *op.writes())
     launch.writes.push_back(getBuffer(buffer).region);
+  if (recordsShapes && layer.operands())
+    for (const plan::Operand *operand : *layer.operands()) {
+      Shape &shape = launch.shapes.emplace_back();
+      for (uint32_t size : *operand->sizes())
+        shape.push_back(scalars[size]);
+    }
   segment.commands.emplace_back(std::move(launch));
 }

@@ -8,7 +8,7 @@
 #ifndef TRT_LIB_RUNTIME_INTERPRETER_H
 #define TRT_LIB_RUNTIME_INTERPRETER_H
 
-#include "Engine.h"
+#include "LoadedProgram.h"
 
 #include <optional>
 
@@ -19,6 +19,7 @@ struct Allocation {
   int64_t bytes;
   /// A bound on `bytes` over every profile, or -1.
   int64_t maxBytes;
+  const plan::Allocate *instruction;
   /// Whether a later segment can still reach it.
   bool escapes = false;
 };
@@ -28,26 +29,31 @@ struct Segment {
   struct Output {
     Region region;
     Shape shape;
+    int64_t bytes;
   };
   struct ReadBack {
     Reference source;
     size_t count;
   };
 
+  /// The size of each input that lies on the device.
+  std::vector<std::pair<Region, int64_t>> inputBytes;
   std::vector<Output> outputs;
   std::vector<Allocation> allocations;
   std::vector<Command> commands;
   std::optional<ReadBack> readBack;
   /// Escaped allocations, of any segment, that die with this one.
   std::vector<Region> released;
-  /// A bound on the regions that it names.
-  size_t regionCount = 0;
+  /// The bytes of each region that it may name.
+  std::vector<int64_t> regionSizes;
 };
 
 /// A copy resumes where the original stood.
 class Interpreter {
 public:
-  Interpreter(const LoadedProgram &loaded, std::vector<Shape> inputShapes);
+  /// With `recordsShapes`, launches have the shapes of their operands.
+  Interpreter(const LoadedProgram &loaded, InputShapes inputs,
+              bool recordsShapes = false);
 
   /// Evaluates the next segment, given the values that the last one read back.
   Segment advance(std::span<const int64_t> values = {});
@@ -63,11 +69,14 @@ private:
     /// The loop that `body` is the head or the body of.
     const plan::While *loop = nullptr;
     bool isHead = false;
+    /// The command that closes `body`, if the device decides about it.
+    std::optional<Control> closing;
   };
 
-  void leaveFrame();
+  void leaveFrame(Segment &segment);
   void evaluate(const plan::Instruction &instruction, Segment &segment);
   void evaluate(const plan::Assert &op) const;
+  void evaluate(const plan::ReadBack &op, Segment &segment);
   void evaluate(const plan::Input &op);
   void evaluate(const plan::Output &op, Segment &segment);
   void evaluate(const plan::Allocate &op, Segment &segment);
@@ -82,7 +91,8 @@ private:
   Reference getSpan(uint32_t index, int64_t bytes) const;
 
   const LoadedProgram *loaded;
-  std::vector<Shape> inputShapes;
+  InputShapes inputs;
+  bool recordsShapes;
   std::vector<Frame> frames;
   std::vector<int64_t> scalars;
   std::vector<std::optional<Reference>> buffers;

@@ -50,16 +50,15 @@ static uint64_t checksum(std::span<const std::byte> bytes) {
 }
 
 std::unique_ptr<IHostMemory>
-plan::writePlanFile(PlanT &plan,
-                    std::span<const std::span<const std::byte>> blobs) noexcept
-    try {
+plan::writePlanFile(PlanT &plan, std::span<const BlobSource> blobs) try {
   Header header = {.version = kFormatVersion};
   kMagic.copy(header.magic, kMagic.size());
 
   plan.blobs.clear();
-  for (std::span<const std::byte> blob : blobs) {
-    plan.blobs.emplace_back(header.weightsSize, blob.size());
-    header.weightsSize += alignUp(blob.size());
+  for (const BlobSource &blob : blobs) {
+    plan.blobs.emplace_back(blob.fill ? header.weightsSize : kStripped,
+                            blob.size);
+    header.weightsSize += blob.fill ? alignUp(blob.size) : 0;
   }
 
   flatbuffers::FlatBufferBuilder builder;
@@ -73,7 +72,8 @@ plan::writePlanFile(PlanT &plan,
   std::span weights = file.subspan(weightsStart);
   std::memcpy(table.data(), builder.GetBufferPointer(), builder.GetSize());
   for (size_t i = 0; i < blobs.size(); ++i)
-    std::ranges::copy(blobs[i], weights.data() + plan.blobs[i].offset());
+    if (blobs[i].fill)
+      blobs[i].fill(weights.data() + plan.blobs[i].offset());
 
   header.tableChecksum = checksum(table);
   header.weightsChecksum = checksum(weights);
@@ -131,6 +131,8 @@ PlanFile::PlanFile(std::span<const std::byte> file) {
 std::span<const std::byte> PlanFile::getBlob(std::span<const std::byte> file,
                                              uint32_t index) const {
   const Blob &blob = *getPlan().blobs()->Get(index);
+  if (blob.offset() == kStripped)
+    return {};
   return file.subspan(sizeof(Header) + table.size() + blob.offset(),
                       blob.size());
 }

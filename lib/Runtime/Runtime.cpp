@@ -3,7 +3,7 @@
 #include "trt/Runtime.h"
 
 #include "CudaDevice.h"
-#include "Engine.h"
+#include "Objects.h"
 
 using namespace trt;
 using namespace trt::runtime;
@@ -12,6 +12,20 @@ static std::span<const std::byte> toBytes(const void *blob, size_t size) {
   if (!blob && size)
     fail("expected a plan, got null");
   return {static_cast<const std::byte *>(blob), size};
+}
+
+static std::vector<std::byte> readAll(IStreamReader &reader) {
+  constexpr int64_t kChunk = 1 << 24;
+  std::vector<std::byte> bytes;
+  for (size_t size = 0;;) {
+    bytes.resize(size + kChunk);
+    int64_t count = reader.read(&bytes[size], kChunk);
+    if (count < 0 || count > kChunk)
+      fail("the plan's reader failed after ", size, " bytes");
+    bytes.resize(size += count);
+    if (count == 0)
+      return bytes;
+  }
 }
 
 static const plan::Program *findProgram(const plan::Plan &plan,
@@ -108,33 +122,77 @@ private:
 
 class Runtime final : public IRuntime {
 public:
-  explicit Runtime(ILogger &logger) : logger(logger) {}
+  explicit Runtime(ILogger &logger) : reporter(logger) {}
 
   ICudaEngine *deserializeCudaEngine(const void *blob, size_t size,
-                                     const char *wanted) noexcept override {
-    return guard(logger, [&] {
-      std::span bytes = toBytes(blob, size);
-      plan::PlanFile file(bytes);
-      const plan::Plan &plan = file.getPlan();
-      std::string target =
-          wanted && *wanted ? wanted : chooseTarget(plan, logger);
-      const plan::Program *program = findProgram(plan, target);
-      if (!program)
-        fail("the plan has no program for '", target, "', only for ",
-             listTargets(plan));
-      return createEngine(std::make_shared<LoadedProgram>(
-          logger, std::move(file), bytes, *program, openDevice(target)));
-    });
+                                     const char *target) noexcept override {
+    return guard(reporter, [&] { return load(toBytes(blob, size), target); });
   }
-
+  ICudaEngine *deserializeCudaEngine(IStreamReader &reader,
+                                     const char *target) noexcept override {
+    return guard(reporter, [&] { return load(readAll(reader), target); });
+  }
   IPlanInspector *createPlanInspector(const void *blob,
                                       size_t size) noexcept override {
-    return guard(logger,
+    return guard(reporter,
                  [&] { return new PlanInspector(toBytes(blob, size)); });
   }
 
+  bool setDevice(int32_t ordinal) noexcept override {
+    // A caller who overlooks a refusal must not run on another GPU.
+    gpu = ordinal;
+    return succeeds(reporter, [&] { selectGpu(gpu); });
+  }
+  int32_t getDevice() const noexcept override { return gpu; }
+
+  ILogger *getLogger() const noexcept override { return &reporter.getLogger(); }
+  void setErrorRecorder(IErrorRecorder *recorder) noexcept override {
+    reporter.setRecorder(recorder);
+  }
+  IErrorRecorder *getErrorRecorder() const noexcept override {
+    return reporter.getRecorder();
+  }
+
+  void setDLACore(int32_t core) noexcept override {
+    if (core != -1)
+      reporter.log(ILogger::Severity::kERROR,
+                   "there is no DLA core to select: plans run on GPUs");
+  }
+  bool setMaxThreads(int32_t count) noexcept override {
+    return succeeds(reporter, [&] {
+      if (count < 1)
+        fail("expected at least one thread, got ", count);
+      maxThreads = count;
+    });
+  }
+  int32_t getMaxThreads() const noexcept override { return maxThreads; }
+  void setEngineHostCodeAllowed(bool allowed) noexcept override {
+    allowsHostCode = allowed;
+  }
+  bool getEngineHostCodeAllowed() const noexcept override {
+    return allowsHostCode;
+  }
+
 private:
-  ILogger &logger;
+  ICudaEngine *load(std::span<const std::byte> bytes, const char *wanted) {
+    plan::PlanFile file(bytes);
+    const plan::Plan &plan = file.getPlan();
+    std::shared_ptr<void> selection = selectGpu(gpu);
+    std::string target =
+        wanted && *wanted ? wanted : chooseTarget(plan, reporter);
+    const plan::Program *program = findProgram(plan, target);
+    if (!program)
+      fail("the plan has no program for '", target, "', only for ",
+           listTargets(plan));
+    return createEngine(std::make_shared<LoadedProgram>(std::move(file), bytes,
+                                                        *program,
+                                                        openDevice(target)),
+                        reporter);
+  }
+
+  Reporter reporter;
+  int32_t gpu = -1, maxThreads = 1;
+  bool allowsHostCode = false;
 };
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "Verifier.h"
 
+#include "trt/Runtime/PlanFile.h"
 #include "trt/Runtime/Support.h"
 
 #include <set>
@@ -50,10 +51,26 @@ public:
     for (const Kernel *kernel : *program.kernels())
       require(kernel->code()->size() && kernel->threads() && kernel->cluster(),
               "kernel '", kernel->name()->str(), "' is empty");
+    for (const Layer *layer : *program.layers()) {
+      requireKnown("an element type", layer->precision() <= ElementType::MAX);
+      for (size_t i = 0; i < sizeOf(layer->operands()); ++i)
+        requireKnown("an element type",
+                     layer->operands()->Get(i)->type() <= ElementType::MAX);
+    }
     verify(program.body());
+    if (const Refit *refit = program.refit())
+      verify(*refit);
   }
 
 private:
+  void verify(const Refit &refit) {
+    requireIndex("blob", refit.plan(), sizeOf(plan.blobs()));
+    for (uint32_t blob : *refit.targets())
+      requireIndex("blob", blob, sizeOf(plan.blobs()));
+    for (const Tensor *source : *refit.sources())
+      requireKnown("an element type", source->type() <= ElementType::MAX);
+  }
+
   void scalars(std::initializer_list<uint32_t> registers) {
     for (uint32_t index : registers)
       requireIndex("scalar register", index, program.scalar_count());
@@ -112,6 +129,12 @@ private:
     scalars({op.blocks(), layer.flops(), layer.bytes()});
     bufferList(op.reads());
     bufferList(op.writes());
+    require(!sizeOf(layer.operands()) ||
+                layer.operands()->size() ==
+                    op.reads()->size() + op.writes()->size(),
+            "a layer does not describe each operand of its launch");
+    for (size_t i = 0; i < sizeOf(layer.operands()); ++i)
+      scalarList(layer.operands()->Get(i)->sizes());
     for (const Argument *argument : *op.arguments()) {
       if (const auto *pointer = argument->value_as_PointerArgument())
         buffers({pointer->buffer()});
@@ -136,6 +159,7 @@ private:
       scalars({op->condition()});
       scalarList(op->values());
     } else if (const auto *op = instruction.operation_as_ReadBack()) {
+      require(!deviceDepth, "it reads back in a body that the device decides");
       buffers({op->buffer()});
       scalarList(op->results());
     } else if (const auto *op = instruction.operation_as_Input()) {
@@ -166,6 +190,13 @@ private:
       scalars({op->condition()});
       verify(op->head());
       verify(op->body());
+    } else if (const auto *op = instruction.operation_as_DeviceIf()) {
+      buffers({op->condition()});
+      verifyOnDevice(op->then_body());
+      verifyOnDevice(op->else_body());
+    } else if (const auto *op = instruction.operation_as_DeviceWhile()) {
+      buffers({op->condition()});
+      verifyOnDevice(op->body());
     } else {
       requireKnown("an instruction", false);
     }
@@ -176,19 +207,35 @@ private:
       verify(*body->Get(i));
   }
 
+  void verifyOnDevice(const Vector<Offset<Instruction>> *body) {
+    ++deviceDepth;
+    verify(body);
+    --deviceDepth;
+  }
+
   const Plan &plan;
   const Program &program;
+  int deviceDepth = 0;
 };
 
 } // namespace
 
 static void verifyTensors(const Plan &plan) {
   std::set<std::string> names;
+  bool isPastOutputs = false;
   for (const auto *tensors : {plan.inputs(), plan.outputs()}) {
     for (const Tensor *tensor : *tensors) {
       std::string name = tensor->name()->str();
-      require(names.insert(name).second, "two of its inputs and outputs are ",
-              "named '", name, "'");
+      require(tensor->is_debug() || names.insert(name).second,
+              "two of its inputs and outputs are named '", name, "'");
+      require(tensor->is_debug() ? tensors == plan.outputs() : !isPastOutputs,
+              "its debug tensors are not its last outputs");
+      isPastOutputs = tensor->is_debug();
+      auto format = TensorFormat(tensor->format());
+      auto layout = runtime::getChannelLayout(format);
+      requireKnown("a format", layout || format == TensorFormat::kLINEAR);
+      require(!layout || int32_t(tensor->shape()->size()) > layout->spatialRank,
+              "'", name, "' has too few dimensions for its format");
       requireKnown("an element type", tensor->type() <= ElementType::MAX);
       require(tensor->shape()->size() <= Dims::MAX_DIMS, "'", name,
               "' has more than ", Dims::MAX_DIMS, " dimensions");
@@ -207,6 +254,21 @@ static void verifyProfile(const Plan &plan, const Profile &profile) {
     for (const auto *shape : {range.min(), range.opt(), range.max()})
       require(shape->size() == input.shape()->size(), "a profile of '",
               input.name()->str(), "' has the wrong rank");
+
+    size_t count =
+        sizeOf(plan.profiles()->Get(0)->ranges()->Get(i)->min_values());
+    for (const auto *values :
+         {range.min_values(), range.opt_values(), range.max_values()})
+      require(sizeOf(values) == count, "a profile of '", input.name()->str(),
+              "' has the wrong number of values");
+    require(!count ||
+                ((input.type() == ElementType::I32 ||
+                  input.type() == ElementType::I64) &&
+                 runtime::getByteSize(DataType::kINT8,
+                                      runtime::Shape(input.shape()->begin(),
+                                                     input.shape()->end())) ==
+                     int64_t(count)),
+            "'", input.name()->str(), "' cannot be a shape input");
   }
 }
 
@@ -215,12 +277,19 @@ void plan::verifyPlan(const Plan &plan, uint64_t weightsSize) {
   require(plan.profiles()->size(), "it has no profile");
   for (const Profile *profile : *plan.profiles())
     verifyProfile(plan, *profile);
+  std::set<uint32_t> refitted;
+  for (const Program *program : *plan.programs())
+    if (const Refit *refit = program->refit())
+      refitted.insert(refit->targets()->begin(), refit->targets()->end());
   for (size_t i = 0; i < sizeOf(plan.blobs()); ++i) {
     const Blob &blob = *plan.blobs()->Get(i);
-    require(blob.offset() <= weightsSize &&
-                blob.size() <= weightsSize - blob.offset(),
+    require(blob.offset() == kStripped
+                ? refitted.contains(i) && blob.size() < uint64_t(1) << 48
+                : blob.offset() <= weightsSize &&
+                      blob.size() <= weightsSize - blob.offset(),
             "blob ", i, " lies outside the weights");
   }
+  requireKnown("a verbosity", plan.verbosity() <= Verbosity::MAX);
   require(plan.programs()->size(), "it has no program");
   for (const Program *program : *plan.programs())
     ProgramVerifier(plan, *program).verify();

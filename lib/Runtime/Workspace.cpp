@@ -7,17 +7,33 @@
 using namespace trt;
 using namespace trt::runtime;
 
-Workspace::Workspace(std::shared_ptr<Device> device, size_t arenaSize)
-    : device(device), arena(device, arenaSize) {}
+size_t Workspace::getArenaCapacity() const {
+  size_t size = borrowed ? borrowed->size : own.getSize();
+  return size - std::min(size, getScratchSize());
+}
 
-ArenaLayout Workspace::layOut(const Segment &segment) const {
-  // Exact sizes keep small shapes close together, which suits the caches. But
-  // greedy placement is not monotonic: smaller blocks may pack worse.
-  ArenaLayout exact = layOutArena(segment, Sizing::Exact);
-  if (exact.size <= arena.getSize())
-    return exact;
-  ArenaLayout bounded = layOutArena(segment, Sizing::Bounded);
-  return bounded.size <= arena.getSize() ? bounded : exact;
+void Workspace::dropOwn() {
+  if (isOwnCaptured)
+    retired.push_back(std::move(own));
+  // Freeing waits for the work that still uses the memory.
+  own = Buffer();
+  isOwnCaptured = false;
+}
+
+void Workspace::reserve(size_t size) {
+  // The old memory and the new need not fit at once.
+  dropOwn();
+  own = Buffer(device, getScratchSize() + size);
+}
+
+void Workspace::borrow(Address address, size_t size) {
+  // A caller who overlooks a refusal must not run in the memory before it.
+  if (!std::exchange(borrowed, Borrowed{0, 0}))
+    dropOwn();
+  if (address % plan::kAlignment && device->getOrdinal() >= 0)
+    fail("expected device memory that is aligned to ", plan::kAlignment,
+         " bytes, got the address ", reinterpret_cast<void *>(address));
+  borrowed = Borrowed{address, address ? size : 0};
 }
 
 void Workspace::beginRun(Stream runStream, bool isRunCaptured) {
@@ -27,29 +43,38 @@ void Workspace::beginRun(Stream runStream, bool isRunCaptured) {
     release(held.begin()->first);
 }
 
-void Workspace::growArena(size_t size) {
-  // Slack keeps a sequence that grows step by step from allocating each time.
-  size = std::max(size, plan::alignUp(arena.getSize() + arena.getSize() / 4));
-  if (isArenaCaptured || isCapturing)
-    outgrownArenas.push_back(std::move(arena));
-  else
-    device->synchronize(stream);
-  // Both need not fit at once.
-  arena = Buffer();
-  arena = Buffer(device, size);
-  isArenaCaptured = false;
+Address Workspace::findMemory(size_t arenaSize, bool isFirst) {
+  size_t size = getScratchSize() + arenaSize;
+  if (borrowed && size <= borrowed->size)
+    return size ? borrowed->address : getPlaceholder();
+  if (borrowed && isFirst)
+    fail("these shapes need ", size,
+         " bytes of device memory, but the context ", "was given ",
+         borrowed->size, "; see setDeviceMemoryV2");
+  if (size > own.getSize() || !own.getAddress()) {
+    // Nothing may be freed, or waited for, during a capture.
+    isOwnCaptured |= isCapturing;
+    if (!isOwnCaptured)
+      device->synchronize(stream);
+    // Slack keeps a sequence that grows step by step from allocating each time.
+    reserve(std::max(arenaSize, plan::alignUp(own.getSize() / 4 * 5)));
+  }
+  isOwnCaptured |= isCapturing;
+  return own.getAddress();
 }
 
 void Workspace::place(const Segment &segment, const ArenaLayout &layout,
+                      bool isFirst, Region firstStage,
                       std::vector<Address> &bases) {
-  if (layout.size > arena.getSize() || !arena.getAddress())
-    growArena(layout.size);
-  isArenaCaptured |= isCapturing;
+  Address memory = findMemory(layout.size, isFirst);
+  for (Region i = 0; i < LoadedProgram::kStageCount; ++i)
+    bases[firstStage + i] = memory + i * stageBytes;
+  Address arena = memory + getScratchSize();
   for (size_t i = 0; i < segment.allocations.size(); ++i) {
     const Allocation &allocation = segment.allocations[i];
     bases[allocation.region] =
         allocation.escapes ? acquire(allocation.region, allocation.bytes)
-                           : arena.getAddress() + layout.offsets[i];
+                           : arena + layout.offsets[i];
   }
 }
 

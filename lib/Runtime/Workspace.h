@@ -16,36 +16,59 @@ namespace trt::runtime {
 
 class Workspace {
 public:
-  Workspace(std::shared_ptr<Device> device, size_t arenaSize);
+  /// The stages of streamed weights take `stageBytes` each, before the arena.
+  Workspace(std::shared_ptr<Device> device, size_t stageBytes)
+      : device(std::move(device)), stageBytes(stageBytes),
+        placeholder(this->device, 0) {}
 
-  /// Lays out `segment`, within the present arena if possible.
-  ArenaLayout layOut(const Segment &segment) const;
+  size_t getScratchSize() const {
+    return LoadedProgram::kStageCount * stageBytes;
+  }
+  size_t getArenaCapacity() const;
+
+  /// Replaces the memory by its own, with an arena of `size` bytes.
+  void reserve(size_t size);
+  /// Replaces it by the caller's. Null leaves it with none, and none to grow.
+  void borrow(Address address, size_t size);
 
   /// Takes back what the last run held.
   void beginRun(Stream stream, bool isCapturing);
 
-  /// Finds memory for the allocations of `segment`, and records it in `bases`.
-  void place(const Segment &segment, const ArenaLayout &layout,
-             std::vector<Address> &bases);
+  /// Finds memory for the stages and the allocations of `segment`, and records
+  /// it in `bases`. The caller cannot know what a segment needs unless it
+  /// `isFirst`, so the others may go beyond borrowed memory.
+  void place(const Segment &segment, const ArenaLayout &layout, bool isFirst,
+             Region firstStage, std::vector<Address> &bases);
 
   /// Gives `region` memory of its own, until it is released or the run ends.
   Address acquire(Region region, size_t bytes);
   void release(Region region);
 
+  /// An address on the device, for what is never accessed.
+  Address getPlaceholder() const { return placeholder.getAddress(); }
+
 private:
-  void growArena(size_t size);
+  struct Borrowed {
+    Address address;
+    size_t size;
+  };
+
+  Address findMemory(size_t size, bool isFirst);
+  void dropOwn();
 
   std::shared_ptr<Device> device;
-  Buffer arena;
+  size_t stageBytes;
+  Buffer placeholder, own;
+  std::optional<Borrowed> borrowed;
   std::map<Region, Buffer> held;
   /// By size, a power of two.
   std::multimap<size_t, Buffer> pool;
 
   Stream stream = nullptr;
-  /// A caller's graph may run at any later time, so the arenas that it refers
-  /// to are kept when they are outgrown.
-  bool isArenaCaptured = false, isCapturing = false;
-  std::vector<Buffer> outgrownArenas;
+  /// A caller's graph may run at any later time, so memory that it refers to
+  /// is kept when it is replaced.
+  bool isOwnCaptured = false, isCapturing = false;
+  std::vector<Buffer> retired;
 };
 
 } // namespace trt::runtime

@@ -3,6 +3,7 @@
 #include "trt/Target/Kernels.h"
 #include "Toolkit.h"
 #include "trt/Dialect/Kernel/Kernel.h"
+#include "trt/Dialect/Plan/Plan.h"
 #include "trt/Target/DiskCache.h"
 
 #include "mlir/Target/LLVMIR/Export.h"
@@ -43,8 +44,8 @@ static StringRef getChip(ModuleOp kernel) {
   return kernel::isForHopper(kernel) ? "sm_90a" : kernel::getTarget(kernel);
 }
 
-static std::unique_ptr<llvm::TargetMachine> createMachine(bool isGPU,
-                                                          StringRef chip) {
+static std::unique_ptr<llvm::TargetMachine>
+createMachine(bool isGPU, StringRef chip, bool isExact) {
   [[maybe_unused]] static bool isInitialized = [] {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
@@ -55,9 +56,8 @@ static std::unique_ptr<llvm::TargetMachine> createMachine(bool isGPU,
   }();
   llvm::Triple triple(isGPU ? "nvptx64-nvidia-cuda" : getHostTriple());
   llvm::TargetOptions options;
-  // The host also prepares weights, which must round as the model says.
   options.AllowFPOpFusion =
-      isGPU ? llvm::FPOpFusion::Fast : llvm::FPOpFusion::Standard;
+      isExact ? llvm::FPOpFusion::Standard : llvm::FPOpFusion::Fast;
   std::string error;
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, error)
@@ -112,9 +112,10 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
 
 /// PTX, or an object for the host.
 static Expected<std::string> generateCode(llvm::Module &module, StringRef chip,
-                                          const Toolkit *toolkit) {
+                                          const Toolkit *toolkit,
+                                          bool isExact) {
   std::unique_ptr<llvm::TargetMachine> machine =
-      createMachine(toolkit != nullptr, chip);
+      createMachine(toolkit != nullptr, chip, isExact);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   if (toolkit)
@@ -154,6 +155,10 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, bool usesCache) {
     return llvm::createStringError("cannot translate a kernel to LLVM IR");
   std::string text;
   llvm::raw_string_ostream(text) << *module;
+  // Kernels that may prepare weights must round as the model says.
+  bool isExact = !toolkit || kernel->hasAttr(plan::kExactAttr);
+  if (toolkit && isExact)
+    text += "; exact";
   StringRef chip = getChip(kernel);
   std::string key =
       hashParts({kCodeGenerator, chip,
@@ -171,7 +176,8 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, bool usesCache) {
     code = std::move(*cached);
   } else {
     module->getFunction(kernel::kEntryPoint)->setName(name);
-    if (Error error = generateCode(*module, chip, toolkit).moveInto(code))
+    if (Error error =
+            generateCode(*module, chip, toolkit, isExact).moveInto(code))
       return error;
     StringRef stem = *kernel.getName();
     if (toolkit) {

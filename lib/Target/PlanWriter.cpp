@@ -1,6 +1,7 @@
 //===- PlanWriter.cpp - From the plan dialect to a plan file --------------===//
 
 #include "ProgramWriter.h"
+#include "trt/Compiler/BuildOptions.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -32,11 +33,25 @@ std::optional<schema::ElementType> getSchemaType(Type type) {
   return std::nullopt;
 }
 
+PlanWriter::PlanWriter() { plan.verbosity = schema::Verbosity::None; }
+
+PlanWriter::PlanWriter(const BuildOptions &options)
+    : profiles(options.profiles) {
+  plan.verbosity = static_cast<schema::Verbosity>(options.profilingVerbosity);
+  plan.max_aux_streams = options.maxAuxStreams;
+  plan.streams_weights = options.weightStreaming;
+}
+
+uint32_t PlanWriter::addOwnBlob(schema::BlobSource source) {
+  blobs.push_back(std::move(source));
+  return blobs.size() - 1;
+}
+
 uint32_t PlanWriter::addBlob(ArrayRef<char> bytes) {
   auto [entry, isNew] = blobsByContent.try_emplace(
       StringRef(bytes.data(), bytes.size()), blobs.size());
   if (isNew)
-    blobs.push_back(std::as_bytes(std::span(bytes.data(), bytes.size())));
+    addOwnBlob(schema::BlobSource::of(std::as_bytes(std::span(bytes))));
   return entry->second;
 }
 
@@ -49,6 +64,9 @@ static std::unique_ptr<schema::ShapeRangeT> getRange(plan::InputOp input,
     range->min = given->second.min;
     range->opt = given->second.opt;
     range->max = given->second.max;
+    range->min_values = given->second.minValues;
+    range->opt_values = given->second.optValues;
+    range->max_values = given->second.maxValues;
     return range;
   }
   for (const Dim &size : getDims(input.getTensorType())) {
@@ -77,8 +95,21 @@ LogicalResult PlanWriter::describeInterface(plan::ProgramOp program) {
     tensor->type = *element;
     for (const Dim &size : getDims(type))
       tensor->shape.push_back(size.getConstant().value_or(-1));
+    tensor->format = static_cast<int32_t>(op.getFormat().value_or(0));
+    tensor->is_debug = op.getDebug();
+    int64_t most =
+        ceilDiv(product(getDims(type)) * (type.getElementType().isInteger(1)
+                                              ? 8
+                                              : type.getElementTypeBitWidth()),
+                8)
+            .getRange()
+            .max;
+    if (!tensor->format && most < Interval::kMax / 8)
+      tensor->max_bytes = most;
     return success();
   };
+  if (auto name = program->getAttrOfType<StringAttr>(kNameAttr))
+    plan.name = name.str();
   for (auto input : program.getOps<plan::InputOp>())
     if (failed(describe(input, plan.inputs)))
       return failure();
@@ -97,12 +128,14 @@ LogicalResult PlanWriter::describeInterface(plan::ProgramOp program) {
 
 LogicalResult PlanWriter::addProgram(plan::ProgramOp program,
                                      const CompiledKernels &kernels,
-                                     ArrayRef<uint32_t> weights) {
+                                     ArrayRef<uint32_t> weights,
+                                     std::unique_ptr<schema::RefitT> refit) {
   if (plan.programs.empty() && failed(describeInterface(program)))
     return failure();
   auto written = writeProgram(program, kernels, weights, *this);
   if (failed(written))
     return failure();
+  (*written)->refit = std::move(refit);
   plan.programs.push_back(std::move(*written));
   return success();
 }

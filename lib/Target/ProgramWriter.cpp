@@ -43,7 +43,8 @@ private:
           .Case<plan::InputOp, plan::OutputOp, plan::ConstantOp, plan::WeightOp,
                 plan::AllocateOp, plan::AliasOp, plan::ReleaseOp, plan::CopyOp,
                 plan::LaunchOp, plan::AssertOp, plan::ReadBackOp, plan::IfOp,
-                plan::WhileOp>([&](auto typed) { write(typed); });
+                plan::WhileOp, plan::DeviceIfOp, plan::DeviceWhileOp>(
+              [&](auto typed) { write(typed); });
       if (!culprit && !unboundSymbol.empty())
         culprit = &op;
     }
@@ -308,6 +309,21 @@ private:
     append(std::move(loop));
   }
 
+  void write(plan::DeviceIfOp op) {
+    schema::DeviceIfT branch;
+    branch.condition = getBuffer(op.getCondition());
+    nest(branch.then_body, [&] { write(*op.getBody(0)); });
+    nest(branch.else_body, [&] { write(*op.getBody(1)); });
+    append(std::move(branch));
+  }
+
+  void write(plan::DeviceWhileOp op) {
+    schema::DeviceWhileT loop;
+    loop.condition = getBuffer(op.getCondition());
+    nest(loop.body, [&] { write(*op.getBody()); });
+    append(std::move(loop));
+  }
+
   //===--- Launches -------------------------------------------------------===//
 
   schema::TensorMapArgumentT describe(kernel::TensorMapAttr attr,
@@ -357,6 +373,43 @@ private:
     return entry->second;
   }
 
+  /// Adds what only the engine inspector tells.
+  void describe(plan::LaunchOp op, schema::LayerT &layer) {
+    SetVector<StringRef> nodes, metadata;
+    op.getLoc()->walk([&](Location part) {
+      if (auto named = dyn_cast<NameLoc>(part))
+        nodes.insert(named.getName());
+      else if (auto fused = dyn_cast<FusedLocWith<StringAttr>>(part);
+               fused &&
+               llvm::any_of(fused.getLocations(), llvm::IsaPred<NameLoc>))
+        metadata.insert(fused.getMetadata());
+      return WalkResult::advance();
+    });
+    layer.nodes = {nodes.begin(), nodes.end()};
+    layer.metadata = {metadata.begin(), metadata.end()};
+    if (std::optional<ArrayAttr> names = op.getOps())
+      for (StringRef name : names->getAsValueRange<StringAttr>())
+        layer.ops.push_back(name.str());
+
+    auto addOperands = [&](TypeRange types, bool areResults) {
+      for (Type type : types) {
+        auto operand = std::make_unique<schema::OperandT>();
+        operand->type = getSchemaType(getElementTypeOrSelf(type))
+                            .value_or(schema::ElementType::U8);
+        Dims sizes = getDims(cast<RankedTensorType>(type));
+        for (const Dim &size : sizes)
+          operand->shape.push_back(size.getConstant().value_or(-1));
+        operand->sizes = getScalars(sizes);
+        operand->is_result = areResults;
+        layer.operands.push_back(std::move(operand));
+      }
+    };
+    if (std::optional<FunctionType> signature = op.getSignature()) {
+      addOperands(signature->getInputs(), false);
+      addOperands(signature->getResults(), true);
+    }
+  }
+
   void write(plan::LaunchOp op) {
     auto module = modules.lookup<ModuleOp>(op.getKernel());
     auto description =
@@ -396,6 +449,13 @@ private:
         kernel::describeSchedule(module->getAttr(kernel::kScheduleAttr));
     layer->flops = getScalar(op.getFlops());
     layer->bytes = getScalar(op.getBytes());
+    if (std::optional<Type> precision = op.getPrecision()) {
+      layer->is_tf32 = precision->isTF32();
+      layer->precision =
+          getSchemaType(*precision).value_or(schema::ElementType::F32);
+    }
+    if (plan.describesLayers())
+      describe(op, *layer);
     launch.layer = program.layers.size();
     program.layers.push_back(std::move(layer));
     append(std::move(launch));

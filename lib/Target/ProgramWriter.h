@@ -9,9 +9,6 @@ namespace mlir::trt {
 
 namespace schema = ::trt::plan;
 
-/// None for a type that plans do not have.
-std::optional<schema::ElementType> getSchemaType(Type type);
-
 FailureOr<std::unique_ptr<schema::ProgramT>>
 writeProgram(plan::ProgramOp program, const CompiledKernels &kernels,
              ArrayRef<uint32_t> weights, PlanWriter &plan);

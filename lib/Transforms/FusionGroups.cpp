@@ -14,7 +14,7 @@ static Dim getCount(Value tensor) { return product(getDims(tensor)); }
 
 static bool isLiteral(Operation *op) {
   auto constant = dyn_cast<ConstantOp>(op);
-  return constant && constant.getValue().isSplat();
+  return constant && isa<SplatElementsAttr>(constant.getValue());
 }
 
 static bool isFusible(Operation *op) {

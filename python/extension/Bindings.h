@@ -20,6 +20,7 @@ using WithoutGIL = nb::call_guard<nb::gil_scoped_release>;
 
 void bindBuilder(nb::module_ &module);
 void bindCalibrator(nb::module_ &module);
+void bindContext(nb::module_ &module);
 void bindMemory(nb::module_ &module);
 void bindNetwork(nb::module_ &module);
 void bindRuntime(nb::module_ &module);

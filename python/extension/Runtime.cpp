@@ -8,184 +8,274 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/trampoline.h>
 
+#include <numeric>
+
 using namespace trt;
 using namespace trt::python;
 using namespace nb::literals;
+using Engine = ICudaEngine;
+using Strategy = ExecutionContextAllocationStrategy;
+
+constexpr OptProfileSelector kSelectors[] = {OptProfileSelector::kMIN,
+                                             OptProfileSelector::kOPT,
+                                             OptProfileSelector::kMAX};
 
 namespace {
 
-struct PythonProfiler : IProfiler {
-  NB_TRAMPOLINE(IProfiler);
+struct PythonReader : IStreamReader {
+  NB_TRAMPOLINE(IStreamReader);
 
-  void reportLayerTime(const char *name, float ms) noexcept override {
-    callPython("IProfiler.report_layer_time", [&] {
-      nb_trampoline.base().attr("report_layer_time")(decode(name), ms);
-    });
-  }
-};
-
-struct PythonAllocator : IOutputAllocator {
-  NB_TRAMPOLINE(IOutputAllocator);
-
-  void *reallocateOutputAsync(const char *name, void *current, uint64_t size,
-                              uint64_t alignment,
-                              Stream stream) noexcept override {
-    return callPython("IOutputAllocator.reallocate_output", [&] {
-      nb::handle self = nb_trampoline.base();
-      nb::object address =
-          nb::hasattr(self, "reallocate_output_async")
-              ? self.attr("reallocate_output_async")(name, toInteger(current),
-                                                     size, alignment,
-                                                     toInteger(stream))
-              : self.attr("reallocate_output")(name, toInteger(current), size,
-                                               alignment);
-      return address.is_none() ? nullptr
-                               : toPointer(nb::cast<uintptr_t>(address));
-    });
-  }
-
-  void notifyShape(const char *name, const Dims &dims) noexcept override {
-    callPython("IOutputAllocator.notify_shape", [&] {
-      nb::handle self = nb_trampoline.base();
-      if (nb::hasattr(self, "notify_shape"))
-        self.attr("notify_shape")(name, dims);
-    });
+  int64_t read(void *destination, int64_t size) override {
+    return callPython("IStreamReader.read",
+                      [&] {
+                        nb::object chunk =
+                            nb_trampoline.base().attr("read")(size);
+                        Bytes bytes(chunk);
+                        std::memcpy(destination, bytes.data(),
+                                    std::min<size_t>(bytes.size(), size));
+                        return std::optional<int64_t>(bytes.size());
+                      })
+        .value_or(-1);
   }
 };
 
 } // namespace
 
-static void bindCallbacks(nb::module_ &module) {
-  nb::class_<IProfiler, PythonProfiler>(
-      module, "IProfiler", "A subclass defines report_layer_time(name, ms).")
-      .def(nb::init<>());
+static void bindConfigs(nb::module_ &module) {
+  nb::enum_<Strategy>(module, "ExecutionContextAllocationStrategy",
+                      nb::is_arithmetic(),
+                      "Who allocates a context's working memory, and when.")
+      .value("STATIC", Strategy::kSTATIC)
+      .value("ON_PROFILE_CHANGE", Strategy::kON_PROFILE_CHANGE)
+      .value("USER_MANAGED", Strategy::kUSER_MANAGED);
+  withContextManager(nb::class_<IRuntimeConfig>(module, "IRuntimeConfig",
+                                                "The settings of a context."))
+      .def("set_execution_context_allocation_strategy",
+           &IRuntimeConfig::setExecutionContextAllocationStrategy,
+           "strategy"_a = Strategy::kSTATIC, "Sets who allocates memory.")
+      .def("get_execution_context_allocation_strategy",
+           &IRuntimeConfig::getExecutionContextAllocationStrategy,
+           "Who allocates memory.");
 
-  nb::class_<IOutputAllocator, PythonAllocator>(
-      module, "IOutputAllocator",
-      "A subclass defines reallocate_output(name, memory, size, alignment), "
-      "and may define notify_shape(name, shape).")
-      .def(nb::init<>());
-}
-
-static void bindContext(nb::module_ &module) {
-  using Context = IExecutionContext;
-  auto getProfiler = [](nb::handle self) {
-    return nb::getattr(self, "_profiler", nb::none());
-  };
-  auto setProfiler = [](nb::pointer_and_handle<Context> self,
-                        IProfiler *profiler) {
-    self.h.attr("_profiler") = nb::cast(profiler, nb::rv_policy::none);
-    self.p->setProfiler(profiler);
-  };
-  // Callbacks are held in attributes, where the garbage collector sees them:
-  // an allocator often refers back to its context.
-  auto setAllocator = [](nb::pointer_and_handle<Context> self, const char *name,
-                         IOutputAllocator *allocator) {
-    if (!self.p->setOutputAllocator(name, allocator))
-      return false;
-    if (!nb::hasattr(self.h, "_allocators"))
-      self.h.attr("_allocators") = nb::dict();
-    self.h.attr("_allocators")[name] = nb::cast(allocator, nb::rv_policy::none);
-    return true;
-  };
-  auto executeV2 = [](nb::pointer_and_handle<Context> self,
-                      const std::vector<uintptr_t> &addresses) {
-    if (addresses.size() !=
-        nb::cast<size_t>(self.h.attr("engine").attr("num_io_tensors")))
-      throw nb::value_error("expected one address for each input and output");
-    std::vector<void *> pointers;
-    for (uintptr_t address : addresses)
-      pointers.push_back(toPointer(address));
-    nb::gil_scoped_release released;
-    return self.p->executeV2(pointers.data());
-  };
-
+  using Config = ISerializationConfig;
+  nb::enum_<SerializationFlag>(module, "SerializationFlag", nb::is_arithmetic(),
+                               "What a serialized engine leaves out.")
+      .value("EXCLUDE_WEIGHTS", SerializationFlag::kEXCLUDE_WEIGHTS)
+      .value("EXCLUDE_LEAN_RUNTIME", SerializationFlag::kEXCLUDE_LEAN_RUNTIME)
+      .value("INCLUDE_REFIT", SerializationFlag::kINCLUDE_REFIT);
   withContextManager(
-      nb::class_<Context>(module, "IExecutionContext", nb::dynamic_attr()))
-      .def(
-          "set_optimization_profile_async",
-          [](Context &self, int32_t index, uintptr_t stream) {
-            return self.setOptimizationProfileAsync(index,
-                                                    toPointer<Stream>(stream));
-          },
-          "profile_index"_a, "stream_handle"_a)
-      .def_prop_ro("active_optimization_profile",
-                   &Context::getOptimizationProfile)
-      .def("set_input_shape", &Context::setInputShape, "name"_a, "shape"_a)
-      .def_prop_ro("all_binding_shapes_specified",
-                   &Context::allInputDimensionsSpecified)
-      .def("get_tensor_shape", &Context::getTensorShape, "name"_a)
-      .def(
-          "set_tensor_address",
-          [](Context &self, const char *name, uintptr_t memory) {
-            return self.setTensorAddress(name, toPointer(memory));
-          },
-          "name"_a, "memory"_a)
-      .def(
-          "get_tensor_address",
-          [](Context &self, const char *name) {
-            return toInteger(self.getTensorAddress(name));
-          },
-          "name"_a)
-      .def("set_output_allocator", setAllocator, "name"_a,
-           "output_allocator"_a.none())
-      .def_prop_rw("profiler", getProfiler, setProfiler,
-                   nb::for_setter(nb::arg().none()))
-      .def(
-          "execute_async_v3",
-          [](Context &self, uintptr_t stream) {
-            return self.enqueueV3(toPointer<Stream>(stream));
-          },
-          "stream_handle"_a, WithoutGIL())
-      .def("execute_v2", executeV2, "bindings"_a);
+      nb::class_<Config>(module, "ISerializationConfig",
+                         "The settings of serialize_with_config."))
+      .def_prop_rw("flags", &Config::getFlags, &Config::setFlags,
+                   "Bits, each 1 << int(flag).")
+      .def("set_flag", &Config::setFlag, "flag"_a, "Sets one flag.")
+      .def("clear_flag", &Config::clearFlag, "flag"_a, "Clears one flag.")
+      .def("get_flag", &Config::getFlag, "flag"_a, "Whether a flag is set.");
 }
 
-static void bindEngine(nb::module_ &module) {
-  using Engine = ICudaEngine;
+static void bindEngineInspector(nb::module_ &module) {
+  using Inspector = IEngineInspector;
+  using Format = LayerInformationFormat;
+  nb::enum_<Format>(module, "LayerInformationFormat", nb::is_arithmetic(),
+                    "The form of an inspector's answers.")
+      .value("ONELINE", Format::kONELINE)
+      .value("JSON", Format::kJSON);
+
+  auto toText = [](const char *text) {
+    return text ? std::optional(decode(text)) : std::nullopt;
+  };
+  auto setContext = [](nb::pointer_and_handle<Inspector> self,
+                       IExecutionContext *context) {
+    if (self.p->setExecutionContext(context))
+      self.h.attr("_context") = nb::cast(context, nb::rv_policy::none);
+  };
+  withErrorRecorder(
+      withContextManager(nb::class_<Inspector>(
+          module, "EngineInspector", nb::dynamic_attr(),
+          "Describes an engine, as far as its profiling verbosity allows.")))
+      .def_prop_rw("execution_context", &Inspector::getExecutionContext,
+                   setContext, nb::for_setter(nb::arg().none()),
+                   nb::for_getter(nb::rv_policy::reference),
+                   "Its shapes are described, in place of the optimum.")
+      .def(
+          "get_layer_information",
+          [=](Inspector &self, int32_t index, Format format) {
+            return toText(self.getLayerInformation(index, format));
+          },
+          "layer_index"_a, "format"_a, "Describes one layer.")
+      .def(
+          "get_engine_information",
+          [=](Inspector &self, Format format) {
+            return toText(self.getEngineInformation(format));
+          },
+          "format"_a, "Describes all layers, their launches and the memory.");
+}
+
+static void bindTensorQueries(nb::class_<Engine> &type) {
+  auto getItem = [](Engine &self, int32_t index) {
+    if (index < 0 || index >= self.getNbIOTensors())
+      throw nb::index_error();
+    return self.getIOTensorName(index);
+  };
   auto getProfileShapes = [](Engine &self, const char *name, int32_t profile) {
-    using enum OptProfileSelector;
     std::vector<Dims> shapes;
-    for (OptProfileSelector select : {kMIN, kOPT, kMAX}) {
+    for (OptProfileSelector select : kSelectors) {
       shapes.push_back(self.getProfileShape(name, profile, select));
       if (shapes.back().nbDims < 0)
         return std::vector<Dims>();
     }
     return shapes;
   };
-  auto createContext = [](nb::pointer_and_handle<Engine> self) {
+  auto getProfileValues = [](Engine &self, int32_t profile, const char *name) {
+    std::vector<std::vector<int64_t>> lists;
+    for (OptProfileSelector select : kSelectors) {
+      const int64_t *values =
+          self.getProfileTensorValuesV2(name, profile, select);
+      if (!values)
+        break;
+      Dims shape = self.getTensorShape(name);
+      lists.emplace_back(
+          values, values + std::accumulate(shape.d, shape.d + shape.nbDims,
+                                           int64_t(1), std::multiplies()));
+    }
+    return lists;
+  };
+  auto defineForFormat = [&](const char *name, auto method, const char *doc) {
+    type.def(name, method, "name"_a, "profile_index"_a = 0, doc);
+  };
+  defineForFormat("get_tensor_format", &Engine::getTensorFormat,
+                  "How the tensor lies in memory.");
+  defineForFormat("get_tensor_format_desc", &Engine::getTensorFormatDesc,
+                  "Its format, in words.");
+  defineForFormat("get_tensor_vectorized_dim", &Engine::getTensorVectorizedDim,
+                  "The axis whose elements its format keeps together, or -1.");
+  defineForFormat("get_tensor_components_per_element",
+                  &Engine::getTensorComponentsPerElement,
+                  "How many its format keeps together, or -1.");
+  defineForFormat("get_tensor_bytes_per_component",
+                  &Engine::getTensorBytesPerComponent,
+                  "The size of each of those, or -1.");
+  type.def_prop_ro("num_io_tensors", &Engine::getNbIOTensors,
+                   "Inputs come before outputs.")
+      .def("__getitem__", getItem)
+      .def("get_tensor_name", &Engine::getIOTensorName, "index"_a,
+           "The name of an input or output.")
+      .def("get_tensor_mode", &Engine::getTensorIOMode, "name"_a,
+           "NONE for a name that is neither input nor output.")
+      .def("get_tensor_dtype", &Engine::getTensorDataType, "name"_a,
+           "The type of its elements.")
+      .def("get_tensor_shape", &Engine::getTensorShape, "name"_a,
+           "Its shape, with -1 for each dynamic size.")
+      .def("get_tensor_location", &Engine::getTensorLocation, "name"_a,
+           "HOST for a shape input.")
+      .def("is_shape_inference_io", &Engine::isShapeInferenceIO, "name"_a,
+           "Whether the profiles bound its values, which then decide shapes.")
+      .def("is_debug_tensor", &Engine::isDebugTensor, "name"_a,
+           "Whether the network marked it for debugging.")
+      .def_prop_ro("num_optimization_profiles",
+                   &Engine::getNbOptimizationProfiles, "At least 1.")
+      .def("get_tensor_profile_shape", getProfileShapes, "name"_a,
+           "profile_index"_a, "An input's min, opt and max shapes.")
+      .def("get_tensor_profile_values", getProfileValues, "profile_index"_a,
+           "name"_a, "A shape input's min, opt and max values.")
+      .def(
+          "get_tensor_profile_values",
+          [=](Engine &self, const char *name, int32_t profile) {
+            return getProfileValues(self, profile, name);
+          },
+          "name"_a, "profile_index"_a);
+}
+
+static void bindEngineMemory(nb::class_<Engine> &type) {
+  // The context's attribute keeps the engine alive, and with it the logger.
+  auto create = [](nb::pointer_and_handle<Engine> self, Strategy strategy) {
     IExecutionContext *context;
     {
       nb::gil_scoped_release released;
-      context = self.p->createExecutionContext();
+      context = self.p->createExecutionContext(strategy);
     }
     nb::object result = nb::cast(context, nb::rv_policy::take_ownership);
     if (context)
-      result.attr("engine") = self.h;
-    return result;
+      result.attr("_engine") = self.h;
+    return nb::typed<nb::object, std::optional<IExecutionContext *>>(result);
   };
-  auto getItem = [](Engine &self, int32_t index) {
-    if (index < 0 || index >= self.getNbIOTensors())
-      throw nb::index_error();
-    return self.getIOTensorName(index);
-  };
+  using Self = nb::pointer_and_handle<Engine>;
+  type.def("create_execution_context", create, "strategy"_a = Strategy::kSTATIC,
+           "Makes a context, of which each thread and stream needs its own.")
+      .def(
+          "create_execution_context",
+          [=](Self self, IRuntimeConfig &config) {
+            return create(self, config.getExecutionContextAllocationStrategy());
+          },
+          "runtime_config"_a)
+      .def(
+          "create_execution_context_without_device_memory",
+          [=](Self self) { return create(self, Strategy::kUSER_MANAGED); },
+          "Makes a context that needs set_device_memory.")
+      .def("create_runtime_config", &Engine::createRuntimeConfig,
+           "Makes settings for create_execution_context.");
+  for (const char *name : {"device_memory_size", "device_memory_size_v2"})
+    type.def_prop_ro(name, &Engine::getDeviceMemorySizeV2,
+                     "A context's working memory, for any profile.");
+  for (const char *name : {"get_device_memory_size_for_profile",
+                           "get_device_memory_size_for_profile_v2"})
+    type.def(name, &Engine::getDeviceMemorySizeForProfileV2, "profile_index"_a,
+             "A context's working memory, for one profile.");
 
-  withContextManager(nb::class_<Engine>(module, "ICudaEngine"))
-      .def_prop_ro("name", &Engine::getName)
-      .def_prop_ro("target", &Engine::getTarget)
-      .def_prop_ro("num_io_tensors", &Engine::getNbIOTensors)
-      .def_prop_ro("num_layers", &Engine::getNbLayers)
-      .def_prop_ro("num_optimization_profiles",
-                   &Engine::getNbOptimizationProfiles)
-      .def("__getitem__", getItem)
-      .def("get_tensor_name", &Engine::getIOTensorName, "index"_a)
-      .def("get_tensor_mode", &Engine::getTensorIOMode, "name"_a)
-      .def("get_tensor_dtype", &Engine::getTensorDataType, "name"_a)
-      .def("get_tensor_shape", &Engine::getTensorShape, "name"_a)
-      .def("get_tensor_profile_shape", getProfileShapes, "name"_a,
-           "profile_index"_a)
-      .def("create_execution_context", createContext,
-           nb::sig("def create_execution_context(self) -> "
-                   "IExecutionContext | None"));
+  type.def_prop_ro("streamable_weights_size", &Engine::getStreamableWeightsSize,
+                   "0 unless the plan was built with WEIGHT_STREAMING.")
+      .def_prop_rw("weight_streaming_budget_v2",
+                   &Engine::getWeightStreamingBudgetV2,
+                   &Engine::setWeightStreamingBudgetV2,
+                   "The bytes of weights that stay on the device. It cannot "
+                   "change while a context exists.")
+      .def("get_weight_streaming_automatic_budget",
+           &Engine::getWeightStreamingAutomaticBudget,
+           "A budget that leaves room for a context.")
+      .def_prop_ro("weight_streaming_scratch_memory_size",
+                   &Engine::getWeightStreamingScratchMemorySize,
+                   "The working memory that streamed weights pass through.")
+      .def_prop_rw("weight_streaming_budget", &Engine::getWeightStreamingBudget,
+                   &Engine::setWeightStreamingBudget,
+                   "The older form, with the scratch memory included: 0 for no "
+                   "streaming, and -1 for the automatic budget.")
+      .def_prop_ro("minimum_weight_streaming_budget",
+                   &Engine::getMinimumWeightStreamingBudget,
+                   "The least budget of the older form.");
+}
+
+static void bindEngine(nb::class_<Engine> &type) {
+  withErrorRecorder(withContextManager(type))
+      .def_prop_ro("name", &Engine::getName, "That of the network.")
+      .def_prop_ro("target", &Engine::getTarget, "Such as 'sm_90' or 'host'.")
+      .def_prop_ro("device", &Engine::getDevice,
+                   "CUDA's number for its GPU, or -1 on the host.")
+      .def_prop_ro("num_layers", &Engine::getNbLayers,
+                   "One for each kernel call.")
+      .def_prop_ro("num_aux_streams", &Engine::getNbAuxStreams,
+                   "How many branches may run beside the first.")
+      .def_prop_ro("refittable", &Engine::isRefittable,
+                   "Whether a Refitter can replace its weights.")
+      .def_prop_ro("profiling_verbosity", &Engine::getProfilingVerbosity,
+                   "As it was built.")
+      .def_prop_ro("hardware_compatibility_level",
+                   &Engine::getHardwareCompatibilityLevel,
+                   "AMPERE_PLUS for the target sm_80.")
+      .def_prop_ro("engine_capability", &Engine::getEngineCapability,
+                   "Always STANDARD.")
+      .def_prop_ro("tactic_sources", &Engine::getTacticSources, "Always 0.")
+      .def_prop_ro("has_implicit_batch_dimension",
+                   &Engine::hasImplicitBatchDimension, "Always False.")
+      .def("create_engine_inspector", &Engine::createEngineInspector,
+           nb::keep_alive<0, 1>(), "Makes an EngineInspector.")
+      .def("serialize", &Engine::serialize, WithoutGIL(),
+           "A plan of this program alone, with the weights as they are now.")
+      .def("create_serialization_config", &Engine::createSerializationConfig,
+           nb::keep_alive<0, 1>(), "Makes settings for serialize_with_config.")
+      .def("serialize_with_config", &Engine::serializeWithConfig, "config"_a,
+           WithoutGIL(), "As serialize, which may leave out the weights.");
+  bindTensorQueries(type);
+  bindEngineMemory(type);
 }
 
 static void bindPlanInspector(nb::module_ &module) {
@@ -203,35 +293,64 @@ static void bindPlanInspector(nb::module_ &module) {
                           decode(self.getLayerSchedule(target, i)));
     return layers;
   };
-  nb::class_<Inspector>(module, "IPlanInspector")
-      .def_prop_ro("targets", getTargets)
+  nb::class_<Inspector>(module, "IPlanInspector",
+                        "What a plan holds, whether or not it can run here.")
+      .def_prop_ro("targets", getTargets, "Those that it has programs for.")
       .def("get_layers", getLayers, "target_index"_a,
            "The name and the schedule of each layer.");
 }
 
 void python::bindRuntime(nb::module_ &module) {
   bindTypes(module);
-  bindCallbacks(module);
+  nb::class_<Engine> engine(module, "ICudaEngine",
+                            "One program of a plan, loaded on its device.");
   bindContext(module);
-  bindEngine(module);
+  bindConfigs(module);
+  bindEngineInspector(module);
+  bindEngine(engine);
   bindPlanInspector(module);
 
+  nb::class_<IStreamReader, PythonReader>(
+      module, "IStreamReader", "A subclass defines read(size), as a file does.")
+      .def(nb::init<>());
+
   auto deserialize = [](IRuntime &self, nb::handle plan,
-                        std::optional<std::string> target) {
+                        const std::optional<std::string> &name) {
+    const char *target = name ? name->c_str() : nullptr;
+    if (nb::isinstance<IStreamReader>(plan))
+      return self.deserializeCudaEngine(nb::cast<IStreamReader &>(plan),
+                                        target);
     Bytes bytes(plan);
     nb::gil_scoped_release released;
-    return self.deserializeCudaEngine(bytes.data(), bytes.size(),
-                                      target ? target->c_str() : nullptr);
+    return self.deserializeCudaEngine(bytes.data(), bytes.size(), target);
   };
   auto inspect = [](IRuntime &self, nb::handle plan) {
     Bytes bytes(plan);
     nb::gil_scoped_release released;
     return self.createPlanInspector(bytes.data(), bytes.size());
   };
-  withContextManager(nb::class_<IRuntime>(module, "Runtime"))
+  withErrorRecorder(withContextManager(nb::class_<IRuntime>(module, "Runtime",
+                                                            "Loads plans.")))
       .def(nb::new_([](ILogger &logger) { return createInferRuntime(logger); }),
            "logger"_a, nb::keep_alive<0, 2>())
       .def("deserialize_cuda_engine", deserialize, "serialized_engine"_a,
-           "target"_a = nb::none(), nb::keep_alive<0, 1>())
-      .def("create_plan_inspector", inspect, "serialized_engine"_a);
+           "target"_a = nb::none(), nb::keep_alive<0, 1>(),
+           "Verifies a plan, from bytes or an IStreamReader, and loads its "
+           "program for the target, or else the best for this machine.")
+      .def("create_plan_inspector", inspect, "serialized_engine"_a,
+           "Verifies a plan without loading it on a device.")
+      .def_prop_rw("device", &IRuntime::getDevice, &IRuntime::setDevice,
+                   "CUDA's number for the GPU of later engines; -1 for that of "
+                   "the current CUDA context.")
+      .def_prop_ro("logger", &IRuntime::getLogger, nb::rv_policy::reference,
+                   "The one that it was made with.")
+      .def_prop_rw("DLA_core", &IRuntime::getDLACore, &IRuntime::setDLACore,
+                   "It can only be -1.")
+      .def_prop_ro("num_DLA_cores", &IRuntime::getNbDLACores, "Always 0.")
+      .def_prop_rw("max_threads", &IRuntime::getMaxThreads,
+                   &IRuntime::setMaxThreads, "Loading uses one thread.")
+      .def_prop_rw("engine_host_code_allowed",
+                   &IRuntime::getEngineHostCodeAllowed,
+                   &IRuntime::setEngineHostCodeAllowed,
+                   "Has no effect: no plan brings its own runtime.");
 }

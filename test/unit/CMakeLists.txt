@@ -9,10 +9,12 @@ set_target_properties(TRTFakeDriver PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(TRTRuntimeTests
+  ContextTest.cpp
   ExecutionTest.cpp
   Fixture.cpp
   GraphTest.cpp
-  LoadingTest.cpp)
+  LoadingTest.cpp
+  StreamingTest.cpp)
 target_link_libraries(TRTRuntimeTests
   PRIVATE trt::runtime TRTFakeDriver GTest::gtest_main)
 set_target_properties(TRTRuntimeTests PROPERTIES

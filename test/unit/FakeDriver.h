@@ -1,7 +1,9 @@
 //===- FakeDriver.h - A CUDA driver that runs on the host -------*- C++ -*-===//
 //
 // Its memory is host memory, and it finishes each call before it returns. Every
-// kernel is `addToEach`.
+// kernel is `addToEach`. A graph runs its nodes as far from the order of their
+// capture as its edges allow, so that a missing edge changes the result. It has
+// two GPUs, and is also a tool that NVTX attaches to.
 //
 //===----------------------------------------------------------------------===//
 
@@ -10,6 +12,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
+#include <vector>
 
 namespace trt::test {
 
@@ -26,6 +30,10 @@ struct DriverState {
   char image = 0;
   size_t launches = 0, dependentLaunches = 0;
   size_t instantiations = 0, replays = 0, patches = 0;
+  size_t liveBytes = 0, freeBytes = size_t(1) << 30, uploadedBytes = 0;
+  /// How often a graph has run a node before one that was captured earlier.
+  size_t overtakings = 0;
+  std::vector<std::string> ranges;
 };
 
 __attribute__((visibility("default"))) DriverState &getDriverState();

@@ -14,7 +14,7 @@ struct FakeExecutable : runtime::Executable {
   explicit FakeExecutable(std::span<const runtime::Command> commands)
       : commands(commands) {}
 
-  void run(runtime::Bases bases, Stream) override {
+  void run(runtime::Bases bases, const runtime::Queue &) override {
     for (const runtime::Command &command : commands) {
       const auto &launch = std::get<runtime::Launch>(command);
       auto address = [&](size_t i) -> int64_t {
@@ -26,17 +26,15 @@ struct FakeExecutable : runtime::Executable {
         addToEach(arguments, block);
     }
   }
-  std::vector<float> profile(runtime::Bases bases, Stream stream) override {
-    run(bases, stream);
-    return std::vector<float>(commands.size());
-  }
+  float time(size_t, runtime::Bases, Stream, bool) override { std::abort(); }
 
   std::span<const runtime::Command> commands;
 };
 
 struct FakeModule : runtime::Module {
   std::unique_ptr<runtime::Executable>
-  prepare(std::span<const runtime::Command> commands) const override {
+  prepare(std::span<const runtime::Command> commands,
+          const runtime::Lanes &) const override {
     return std::make_unique<FakeExecutable>(commands);
   }
 };
@@ -60,6 +58,7 @@ static T &append(std::vector<std::unique_ptr<T>> &list, T value = {}) {
 
 RuntimeTest::RuntimeTest() {
   driver = {};
+  setenv("NVTX_INJECTION64_PATH", "libcuda.so.1", /*replace=*/1);
   runtime::registerHostDevice(nullptr);
 
   append(plan.inputs, {.name = "x", .type = ElementType::I64, .shape = {-1}});
@@ -69,7 +68,9 @@ RuntimeTest::RuntimeTest() {
   program = &append(plan.programs);
   program->target = "sm_90";
   append(program->kernels, {.name = "add", .code = {0}});
-  append(program->layers, {.name = "node", .schedule = "map"});
+  LayerT &layer = append(program->layers);
+  layer.name = "node";
+  layer.schedule = "map";
   body = &program->body;
 
   x = program->buffer_count++;
@@ -126,6 +127,13 @@ RuntimeTest::Register RuntimeTest::bindWeight(Values values) {
   return program->buffer_count++;
 }
 
+RuntimeTest::Register RuntimeTest::alias(Register buffer, int64_t position) {
+  emit(AliasT{.buffer = program->buffer_count,
+              .source = buffer,
+              .offset = toBytes(constant(position))});
+  return program->buffer_count++;
+}
+
 RuntimeTest::Register RuntimeTest::readBack(Register buffer) {
   emit(ReadBackT{.buffer = buffer, .results = {program->scalar_count}});
   return program->scalar_count++;
@@ -165,9 +173,9 @@ void RuntimeTest::removeBounds() {
 }
 
 std::string RuntimeTest::serialize() {
-  std::vector<std::span<const std::byte>> blobs;
+  std::vector<BlobSource> blobs;
   for (const Values &values : weights)
-    blobs.push_back(std::as_bytes(std::span(values)));
+    blobs.push_back(BlobSource::of(std::as_bytes(std::span(values))));
   std::unique_ptr<IHostMemory> file = writePlanFile(plan, blobs);
   return {static_cast<const char *>(file->data()), file->size()};
 }

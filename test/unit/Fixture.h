@@ -4,6 +4,7 @@
 #define TRT_TEST_UNIT_FIXTURE_H
 
 #include "FakeDriver.h"
+#include "trt/Runtime.h"
 #include "trt/Runtime/PlanFile.h"
 
 #include <gtest/gtest.h>
@@ -40,6 +41,7 @@ protected:
   Register allocate(Register count);
   Register bindOutput(Register count);
   Register bindWeight(Values values);
+  Register alias(Register buffer, int64_t position);
   Register readBack(Register buffer);
   void add(Register target, Register source, int64_t addend, Register count);
   void copy(Register target, Register source, Register count);

@@ -4,7 +4,10 @@
 
 #include <cuda.h>
 
+#include <random>
+
 using namespace trt;
+using namespace trt::plan;
 using namespace trt::test;
 
 namespace {
@@ -18,7 +21,7 @@ struct Graphs : RuntimeTest {
     cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
     cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
     isCaptured = enqueue(input.size(), input.data(), output.data(), stream);
-    cuStreamEndCapture(stream, &graph);
+    EXPECT_EQ(cuStreamEndCapture(stream, &graph), CUDA_SUCCESS);
     cuGraphInstantiate(&instance, graph, 0);
     cuGraphDestroy(graph);
     cuStreamDestroy(stream);
@@ -91,6 +94,181 @@ TEST_F(Graphs, ACallersGraphOutlivesAChangeOfShapes) {
   cuGraphLaunch(graph, nullptr);
   EXPECT_EQ(output, (Values{4, 5}));
   cuGraphExecDestroy(graph);
+}
+
+//===--- Branches ---------------------------------------------------------===//
+
+struct Branches : Graphs {
+  /// Makes y[i] = x[0] + 2 * (i + 1), each through a chain of its own.
+  void emitBranches(int64_t count) {
+    Register one = constant(1), y = bindOutput(constant(2 * count));
+    std::vector<Register> ends;
+    for (int64_t i = 0; i < count; ++i) {
+      Register middle = allocate(one);
+      add(middle, x, i + 1, one);
+      add(ends.emplace_back(allocate(one)), middle, i + 1, one);
+    }
+    for (int64_t i = 0; i < count; ++i)
+      add(alias(y, 2 * i), ends[i], 0, one);
+    output.resize(2 * count);
+  }
+
+  /// Raises the live peak, so that the branches' memory hardly counts.
+  void emitLargeBuffer() { add(allocate(constant(4096)), x, 0, constant(1)); }
+};
+
+TEST_F(Branches, RunSideBySideInAGraph) {
+  emitLargeBuffer();
+  emitBranches(3);
+  plan.max_aux_streams = 2;
+  ASSERT_TRUE(load());
+  EXPECT_EQ(engine->getNbAuxStreams(), 2);
+  repeat(3, input, output);
+  EXPECT_EQ(output, (Values{3, 0, 5, 0, 7, 0}));
+  EXPECT_GT(driver.overtakings, 0u);
+
+  Values moved(6);
+  repeat(1, {10, 0}, moved);
+  EXPECT_EQ(moved, (Values{12, 0, 14, 0, 16, 0}));
+  EXPECT_EQ(driver.instantiations, 1u);
+}
+
+TEST_F(Branches, StayInOrderWithoutAuxStreams) {
+  emitBranches(3);
+  plan.max_aux_streams = 0;
+  ASSERT_TRUE(load());
+  EXPECT_EQ(engine->getNbAuxStreams(), 0);
+  repeat(3, input, output);
+  EXPECT_EQ(driver.overtakings, 0u);
+}
+
+TEST_F(Branches, GiveWayToMemory) {
+  for (int i = 0; i < 4; ++i)
+    emitLargeBuffer();
+  emitChain(1);
+  plan.max_aux_streams = 3;
+  ASSERT_TRUE(load());
+  EXPECT_EQ(engine->getDeviceMemorySizeV2(), 4096 * 8);
+}
+
+TEST_F(Branches, JoinACallersCaptureOnItsStreams) {
+  emitLargeBuffer();
+  emitBranches(3);
+  plan.max_aux_streams = 2;
+  ASSERT_TRUE(load());
+  CUstream given;
+  cuStreamCreate(&given, CU_STREAM_NON_BLOCKING);
+  context->setAuxStreams(&given, 1);
+  CUgraphExec graph = capture(input, output);
+  ASSERT_TRUE(isCaptured) << messages;
+  cuGraphLaunch(graph, nullptr);
+  EXPECT_EQ(output, (Values{3, 0, 5, 0, 7, 0}));
+  EXPECT_GT(driver.overtakings, 0u);
+  cuGraphExecDestroy(graph);
+  cuStreamDestroy(given);
+}
+
+TEST_F(Branches, ReadAnInputBeforeAnOutputAtItsAddressIsWritten) {
+  Register saved = allocate(length), y = bindOutput(length);
+  add(saved, x, 0, length);
+  add(y, bindWeight({7, 7}), 0, length);
+  add(y, saved, 1, constant(1));
+  plan.max_aux_streams = 1;
+  ASSERT_TRUE(load());
+  repeat(3, input, input);
+  EXPECT_EQ(input, (Values{4, 7}));
+}
+
+struct RandomBranches : Branches, testing::WithParamInterface<int> {};
+
+TEST_P(RandomBranches, GiveWhatTheirOrderDoes) {
+  constexpr int64_t kSteps = 40;
+  std::mt19937 random(GetParam());
+  emitLargeBuffer();
+  Register one = constant(1), y = bindOutput(constant(2 * kSteps));
+  std::vector<std::pair<Register, int64_t>> values = {{x, 1}};
+  Values expected(2 * kSteps);
+  for (int64_t i = 0; i < kSteps; ++i) {
+    auto [source, value] =
+        values.end()[-1 - random() % std::min<int>(i + 1, 6)];
+    if (random() % 3 == 0) {
+      add(alias(y, 2 * i), source, 0, one);
+      expected[2 * i] = value;
+    }
+    int64_t addend = random() % 4;
+    values.emplace_back(allocate(one), value + addend);
+    if (addend)
+      add(values.back().first, source, addend, one);
+    else
+      copy(values.back().first, source, one);
+  }
+  plan.max_aux_streams = 1 + GetParam() % 4;
+  ASSERT_TRUE(load());
+  output.resize(expected.size());
+  repeat(2, input, output);
+  EXPECT_EQ(output, expected);
+  EXPECT_GT(driver.overtakings, 0u);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomBranches, testing::Range(0, 16));
+
+//===--- Conditional nodes ------------------------------------------------===//
+
+struct Conditionals : Graphs {
+  /// Makes y = x + 10 * x[0], where each trip adds 3 and 7 in two branches.
+  void emitLoop() {
+    Register one = constant(1), trips = allocate(one), y = bindOutput(length);
+    Register state = allocate(length), never = bindWeight({0});
+    copy(trips, x, one);
+    copy(state, x, length);
+    DeviceWhileT loop;
+    loop.condition = trips;
+    loop.body = collect([&] {
+      Register middle = allocate(length);
+      for (auto [flag, target, source] :
+           {std::tuple(trips, middle, state), {never, state, middle}}) {
+        DeviceIfT branch;
+        branch.condition = flag;
+        branch.then_body = collect([&] { add(target, source, 3, length); });
+        branch.else_body = collect([&] { add(target, source, 7, length); });
+        emit(std::move(branch));
+      }
+      add(y, state, 0, length);
+      add(trips, trips, -1, one);
+      // This must not get the memory of `state`, which the next trip reads.
+      add(allocate(length), x, -1000, length);
+    });
+    emit(std::move(loop));
+  }
+};
+
+TEST_F(Conditionals, NeverWait) {
+  emitLoop();
+  ASSERT_TRUE(load());
+  size_t waits = driver.synchronizations;
+  EXPECT_EQ(run({3, 1}), (Values{33, 31}));
+  EXPECT_EQ(run({0, 1}), (Values{0, 0}));
+  EXPECT_EQ(run({5, 1}), (Values{55, 51}));
+  EXPECT_EQ(driver.synchronizations, waits);
+  EXPECT_EQ(driver.instantiations, 1u);
+}
+
+TEST_F(Conditionals, JoinACallersCapture) {
+  emitLoop();
+  ASSERT_TRUE(load());
+  CUgraphExec graph = capture(input, output);
+  ASSERT_TRUE(isCaptured) << messages;
+  input[0] = 4;
+  cuGraphLaunch(graph, nullptr);
+  EXPECT_EQ(output, (Values{44, 42}));
+  cuGraphExecDestroy(graph);
+}
+
+TEST_F(Conditionals, AreFollowedByTheHostStepByStep) {
+  emitLoop();
+  ASSERT_TRUE(load());
+  context->setDebugSync(true);
+  EXPECT_EQ(run({3, 1}), (Values{33, 31}));
 }
 
 TEST_F(Graphs, RefusesToCaptureAReadBack) {

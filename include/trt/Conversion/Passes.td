@@ -5,6 +5,24 @@
 
 include "mlir/Pass/PassBase.td"
 
+def KeepControlOnDevicePass : Pass<"trt-keep-control-on-device", "::mlir::func::FuncOp"> {
+  let summary = "Let the device decide about loops and conditionals of fixed shapes";
+  let description = [{
+    Integers that come from data need not be read back if no shape or check
+    depends on them. They become tensors, along with the counters of the loops
+    that they steer, and only the conditions remain symbols.
+  }];
+}
+
+def CarryWeightProgramPass : Pass<"trt-carry-weight-program", "::mlir::ModuleOp"> {
+  let summary = "Give a refittable network a copy of @weights for its target";
+  let description = [{
+    Named weights that kernels read as they came pass through both functions,
+    so that a refit writes them too.
+  }];
+  let dependentDialects = ["::mlir::trt::kernel::KernelDialect"];
+}
+
 def ConvertToPlanPass : Pass<"trt-convert-to-plan", "::mlir::ModuleOp"> {
   let summary = "Turn networks into programs over buffers, and fusions into kernels";
   let description = [{

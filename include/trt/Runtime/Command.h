@@ -9,6 +9,8 @@
 #ifndef TRT_RUNTIME_COMMAND_H
 #define TRT_RUNTIME_COMMAND_H
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <variant>
@@ -49,14 +51,63 @@ struct Launch {
   std::vector<Region> reads, writes;
   uint32_t layer;
   int64_t flops, bytes;
+  /// Of the layer's operands, if the interpreter was asked for them.
+  std::vector<std::vector<int64_t>> shapes;
 };
 
 struct Copy {
   Reference target, source;
   int64_t bytes;
+  /// Whether the source is a streamed weight, in pinned host memory.
+  bool isFetch = false;
 };
 
-using Command = std::variant<Launch, Copy>;
+inline const char *getName(const Copy &copy) {
+  return copy.isFetch ? "fetch weights" : "copy";
+}
+inline int64_t getMovedBytes(const Copy &copy) {
+  return copy.isFetch ? copy.bytes : 2 * copy.bytes;
+}
+
+/// Brackets commands that the device decides about, as `If ... Else ... End` or
+/// `While ... End`. Each of them names the int64 that decides.
+struct Control {
+  enum Kind : uint8_t { If, Else, While, End };
+  Kind kind;
+  Reference condition;
+};
+
+using Command = std::variant<Launch, Copy, Control>;
+
+inline bool hasControls(std::span<const Command> commands) {
+  return std::ranges::any_of(commands, [](const Command &command) {
+    return std::holds_alternative<Control>(command);
+  });
+}
+
+/// Which commands may run side by side. Each lane runs its own in order. The
+/// order of the list is always valid too.
+struct Lanes {
+  struct Place {
+    uint32_t lane = 0;
+    /// Commands of other lanes that must have finished first.
+    std::vector<uint32_t> waits;
+    bool isAwaited = false;
+  };
+
+  /// Whether command `first` has finished before command `second` starts.
+  bool precedes(size_t first, size_t second) const {
+    return places.empty() ? first < second
+                          : first < clocks[second * count + places[first].lane];
+  }
+
+  uint32_t count = 1;
+  /// For each command; empty for a single lane.
+  std::vector<Place> places;
+  /// For each command and lane, a number of commands at the front of the list.
+  /// Those of them that are in that lane have finished when the command starts.
+  std::vector<uint32_t> clocks;
+};
 
 /// Calls `visit` with each region that `command` may touch.
 template <typename Visitor>
@@ -66,11 +117,31 @@ void forEachRegion(const Command &command, Visitor visit) {
     visit(copy->source.region);
     return;
   }
+  if (const auto *control = std::get_if<Control>(&command)) {
+    visit(control->condition.region);
+    return;
+  }
   for (const Argument &argument : std::get<Launch>(command).arguments) {
     if (const auto *pointer = std::get_if<Reference>(&argument))
       visit(pointer->region);
     else if (const auto *map = std::get_if<TensorMap>(&argument))
       visit(map->base.region);
+  }
+}
+
+/// Calls `visit` with each region that `command` uses, and whether it writes.
+template <typename Visitor>
+void forEachAccess(const Command &command, Visitor visit) {
+  if (const auto *launch = std::get_if<Launch>(&command)) {
+    for (Region region : launch->reads)
+      visit(region, false);
+    for (Region region : launch->writes)
+      visit(region, true);
+  } else if (const auto *copy = std::get_if<Copy>(&command)) {
+    visit(copy->source.region, false);
+    visit(copy->target.region, true);
+  } else {
+    visit(std::get<Control>(command).condition.region, false);
   }
 }
 

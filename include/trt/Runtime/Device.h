@@ -17,20 +17,35 @@
 #include <string>
 #include <utility>
 
+namespace trt {
+class IRefitter;
+} // namespace trt
+
 namespace trt::plan {
 struct Program;
 } // namespace trt::plan
 
 namespace trt::runtime {
 
+/// Where a run goes.
+struct Queue {
+  Stream stream = nullptr;
+  /// For each lane but the first. Without them, commands go to `stream` in
+  /// order, unless a graph of the executable's own replays them.
+  std::span<const Stream> auxStreams;
+  ProfilingVerbosity nvtx = ProfilingVerbosity::kNONE;
+};
+
 /// Commands in the form that a device runs fastest. One thread uses it.
 class TRT_API Executable {
 public:
   virtual ~Executable() = default;
-  virtual void run(Bases bases, Stream stream) = 0;
+  virtual void run(Bases bases, const Queue &queue) = 0;
 
-  /// Has the effect of `run`, waits, and returns each command's milliseconds.
-  virtual std::vector<float> profile(Bases bases, Stream stream) = 0;
+  /// Runs one launch or copy, waits, and returns its milliseconds. They are
+  /// more exact if it `mayRepeat`.
+  virtual float time(size_t command, Bases bases, Stream stream,
+                     bool mayRepeat) = 0;
 };
 
 /// The loaded kernels of one program. Threads may share it.
@@ -38,9 +53,14 @@ class TRT_API Module {
 public:
   virtual ~Module() = default;
 
-  /// This module and `commands` must outlive the result.
-  virtual std::unique_ptr<Executable>
-  prepare(std::span<const Command> commands) const = 0;
+  /// This module and both arguments must outlive the result.
+  virtual std::unique_ptr<Executable> prepare(std::span<const Command> commands,
+                                              const Lanes &lanes) const = 0;
+};
+
+/// The most that a device can do in a second; 0 if that is not known.
+struct Peaks {
+  double bytes = 0, fp32Flops = 0, fp16TensorFlops = 0;
 };
 
 /// Threads may share a device.
@@ -54,12 +74,21 @@ public:
   /// What kernels assume of the addresses of inputs and outputs.
   virtual size_t getAlignment() const { return 1; }
 
+  virtual Peaks getPeaks() const { return {}; }
+  virtual size_t getFreeMemory() = 0;
+
   /// This device and `program` must outlive the result.
   virtual std::unique_ptr<Module> load(const plan::Program &program) = 0;
 
   /// Returns memory that is aligned to 256 bytes.
   virtual Address allocate(size_t bytes) = 0;
   virtual void deallocate(Address address) noexcept = 0;
+
+  /// Host memory, aligned alike, that the device can reach at the same address.
+  virtual std::shared_ptr<std::byte> allocatePinned(size_t bytes) = 0;
+
+  /// Whether the host can read `pointer`.
+  virtual bool isOnHost(const void *pointer) { return true; }
 
   /// These two follow the earlier work on `stream`, and return when done.
   virtual void upload(Address target, const void *source, size_t bytes,
@@ -71,6 +100,13 @@ public:
                     Stream stream) = 0;
   virtual void synchronize(Stream stream) {}
   virtual bool isCapturing(Stream stream) { return false; }
+  virtual void record(Event event, Stream stream) {}
+  virtual std::shared_ptr<CUstream_st> createStream() { return nullptr; }
+
+  /// Calls `run` with the position of each launch and copy that a run performs.
+  /// The host decides about controls, and so waits at each one.
+  void follow(std::span<const Command> commands, Bases bases, Stream stream,
+              const std::function<void(size_t)> &run);
 
   /// Calls `enqueue` `count` times, and returns the milliseconds that the
   /// device spent on each call's work.
@@ -84,6 +120,8 @@ class TRT_API SynchronousDevice : public Device {
 public:
   Address allocate(size_t bytes) override;
   void deallocate(Address address) noexcept override;
+  std::shared_ptr<std::byte> allocatePinned(size_t bytes) override;
+  size_t getFreeMemory() override;
   void upload(Address target, const void *source, size_t bytes,
               Stream stream) override;
   void download(void *target, Address source, size_t bytes,
@@ -129,6 +167,10 @@ TRT_API void registerHostDevice(std::shared_ptr<Device> device);
 
 /// The device that `engine` runs on.
 TRT_API std::shared_ptr<Device> getDevice(const ICudaEngine &engine);
+
+/// Whether the network of the refitter's engine had a constant that cannot be
+/// refitted, with this checksum.
+TRT_API bool hasLiteral(const IRefitter &refitter, uint64_t checksum);
 
 /// The target of the GPU that an engine would use, such as "sm_90". Throws if
 /// there is no driver or no GPU.

@@ -10,18 +10,29 @@
 
 namespace mlir::trt {
 
+struct BuildOptions;
+
 /// Collects the programs of one network, and the weights that they share.
 class PlanWriter {
 public:
-  explicit PlanWriter(ArrayRef<Profile> profiles = {}) : profiles(profiles) {}
+  /// A plan for the builder's own use, which describes none of its layers.
+  PlanWriter();
+  explicit PlanWriter(const BuildOptions &options);
 
   /// Returns the blob that holds `bytes`, which must outlive this object.
   uint32_t addBlob(ArrayRef<char> bytes);
+  /// Returns a blob that nothing else shares, so that a refit may write it.
+  uint32_t addOwnBlob(::trt::plan::BlobSource source);
 
   /// `weights` are the blobs of the program's `plan.weight` slots.
-  LogicalResult addProgram(plan::ProgramOp program,
-                           const CompiledKernels &kernels,
-                           ArrayRef<uint32_t> weights);
+  LogicalResult
+  addProgram(plan::ProgramOp program, const CompiledKernels &kernels,
+             ArrayRef<uint32_t> weights,
+             std::unique_ptr<::trt::plan::RefitT> refit = nullptr);
+
+  bool describesLayers() const {
+    return plan.verbosity != ::trt::plan::Verbosity::None;
+  }
 
   /// Null if memory runs out.
   std::unique_ptr<::trt::IHostMemory> write();
@@ -31,9 +42,12 @@ private:
 
   ArrayRef<Profile> profiles;
   ::trt::plan::PlanT plan;
-  std::vector<std::span<const std::byte>> blobs;
+  std::vector<::trt::plan::BlobSource> blobs;
   DenseMap<StringRef, uint32_t> blobsByContent;
 };
+
+/// None for a type that plans do not have.
+std::optional<::trt::plan::ElementType> getSchemaType(Type type);
 
 } // namespace mlir::trt
 

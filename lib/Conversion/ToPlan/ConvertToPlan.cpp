@@ -28,9 +28,7 @@ bool isReadAfter(Value tensor, Operation *op) {
 
 /// The type of an input or output as callers see it.
 RankedTensorType getDeclaredType(Value tensor, DictionaryAttr attributes) {
-  auto declared = attributes
-                      ? attributes.getAs<TypeAttr>(kernel::kDeclaredTypeAttr)
-                      : nullptr;
+  auto declared = attributes.getAs<TypeAttr>(kernel::kDeclaredTypeAttr);
   return cast<RankedTensorType>(declared ? declared.getValue()
                                          : tensor.getType());
 }
@@ -67,13 +65,13 @@ public:
     auto program = plan::ProgramOp::create(b, network.getName());
     program->setAttr(kernel::kTargetAttr,
                      b.getStringAttr(kernel::getTarget(network)));
+    if (Attribute name = network->getAttr(kNameAttr))
+      program->setAttr(kNameAttr, name);
     b.createBlock(&program.getRegion());
     for (BlockArgument input : network.getArguments()) {
       unsigned index = input.getArgNumber();
-      buffers[input] = plan::InputOp::create(
-          b, bufferType, index,
-          getName(network.getArgAttrDict(index), "input", index),
-          getDeclaredType(input, network.getArgAttrDict(index)));
+      buffers[input] = bind<plan::InputOp>(input, "input", index,
+                                           network.getArgAttrDict(index));
       noteBound(getDims(input));
     }
     outputs.resize(network.getNumResults());
@@ -89,10 +87,18 @@ public:
   }
 
 private:
-  static std::string getName(DictionaryAttr attributes, StringRef kind,
-                             unsigned index) {
-    auto name = attributes ? attributes.getAs<StringAttr>(kNameAttr) : nullptr;
-    return name ? name.str() : (kind + Twine(index)).str();
+  template <typename Op>
+  Value bind(Value tensor, StringRef kind, unsigned index,
+             DictionaryAttr attributes) {
+    if (!attributes)
+      attributes = b.getDictionaryAttr({});
+    auto name = attributes.getAs<StringAttr>(kNameAttr);
+    auto op =
+        Op::create(b, index, name ? name.str() : (kind + Twine(index)).str(),
+                   getDeclaredType(tensor, attributes));
+    op.setFormatAttr(attributes.getAs<IntegerAttr>(plan::kFormatAttr));
+    op.setDebug(attributes.contains(plan::kDebugAttr));
+    return op;
   }
 
   void noteBound(ArrayRef<Dim> dims) {
@@ -115,10 +121,8 @@ private:
         });
       if (!isKnown)
         continue;
-      output = plan::OutputOp::create(
-          b, bufferType, index,
-          getName(network.getResultAttrDict(index), "output", index),
-          getDeclaredType(result, network.getResultAttrDict(index)));
+      output = bind<plan::OutputOp>(result, "output", index,
+                                    network.getResultAttrDict(index));
       destinations.try_emplace(getStorage(result), output);
     }
   }
@@ -143,6 +147,10 @@ private:
               assertion.getValues().value_or(ArrayRef<Dim>()));
         })
         .Case([&](ReadDimsOp read) {
+          if (read->hasAttr(plan::kOnDeviceAttr)) {
+            flags[read.getSymbols().front().str()] = read.getInput();
+            return;
+          }
           plan::ReadBackOp::create(b, getBuffer(read.getInput()),
                                    read.getSymbols());
           noteBound(read.getSymbols());
@@ -180,7 +188,86 @@ private:
     return success();
   }
 
+  //===--- Control that stays on the device -------------------------------===//
+
+  /// The tensor that `condition` stands for, if the host does not read it.
+  Value findFlag(const Dim &condition) { return flags.lookup(condition.str()); }
+
+  /// The device repeats or skips the same commands, so references cannot move.
+  /// Each value that leaves a region gets memory of its own beforehand.
+  Value allocateFor(Value tensor) {
+    return plan::AllocateOp::create(b, bufferType, getBytes(tensor));
+  }
+
+  /// Copies all at once, so that the tensors may lie in the targets.
+  void copyInto(ValueRange tensors, ValueRange targets) {
+    SmallVector<Value> sources = getBuffers(tensors);
+    for (auto [i, tensor, source] : llvm::enumerate(tensors, sources))
+      if (llvm::is_contained(targets.take_front(i), source)) {
+        Value staged = allocateFor(tensor);
+        plan::CopyOp::create(b, std::exchange(source, staged), staged,
+                             getBytes(tensor));
+      }
+    for (auto [tensor, source, target] :
+         llvm::zip_equal(tensors, sources, targets))
+      if (source != target)
+        plan::CopyOp::create(b, source, target, getBytes(tensor));
+  }
+
+  LogicalResult convertOnDevice(IfOp op, Value flag) {
+    SmallVector<Value> results = llvm::map_to_vector(
+        op.getResults(), [&](Value result) { return allocateFor(result); });
+    auto branch = plan::DeviceIfOp::create(b, getBuffer(flag));
+    for (unsigned i : {0, 1}) {
+      Block *block = b.createBlock(&branch->getRegion(i));
+      ValueRange values = op.getBody(i)->back().getOperands();
+      for (auto [value, result] : llvm::zip_equal(values, results))
+        if (getStorage(value).getParentBlock() == op.getBody(i))
+          destinations.try_emplace(getStorage(value), result);
+      if (failed(convertBody(*op.getBody(i))))
+        return failure();
+      copyInto(values, results);
+      releaseBuffers(*block);
+    }
+    b.setInsertionPointAfter(branch);
+    setBuffers(op.getResults(), results);
+    return success();
+  }
+
+  LogicalResult convertOnDevice(LoopOp op, Value firstFlag) {
+    SmallVector<Value> firsts = {firstFlag};
+    llvm::append_range(firsts, op.getInits());
+    SmallVector<Value> memory = llvm::map_to_vector(
+        firsts, [&](Value first) { return allocateFor(first); });
+    copyInto(firsts, memory);
+    ValueRange states = ValueRange(memory).drop_front();
+    setBuffers(op.getBody()->getArguments(), states);
+    setBuffers(op.getResults(), states);
+    for (BlockArgument state : op.getBody()->getArguments())
+      if (isUpdatedInPlace(op, state.getArgNumber()))
+        overwritable.insert(state);
+    for (ReadDimsOp read : op.getOps<ReadDimsOp>())
+      if (read.getSymbols() == op.getYield().getDims() &&
+          getStorage(read.getInput()).getParentBlock() == op.getBody())
+        destinations.try_emplace(getStorage(read.getInput()), memory.front());
+
+    auto loop = plan::DeviceWhileOp::create(b, memory.front());
+    Block *body = b.createBlock(&loop.getRegion());
+    if (failed(convertBody(*op.getBody())))
+      return failure();
+    SmallVector<Value> nexts = {findFlag(op.getYield().getDims().front())};
+    llvm::append_range(nexts, op.getYield().getValues());
+    copyInto(nexts, memory);
+    releaseBuffers(*body);
+    b.setInsertionPointAfter(loop);
+    return success();
+  }
+
+  //===--- Control that the host follows ----------------------------------===//
+
   LogicalResult convert(IfOp op) {
+    if (Value flag = findFlag(op.getCondition()))
+      return convertOnDevice(op, flag);
     auto branch =
         plan::IfOp::create(b, SmallVector<Type>(op.getNumResults(), bufferType),
                            op.getCondition(), op.getSymbols());
@@ -222,6 +309,9 @@ private:
         llvm::any_of(op.getOutputAxes(), [](int64_t x) { return x != 0; }) ||
         llvm::is_contained(op.getOutputReversed(), true))
       return op.emitOpError("has not been normalized");
+    if (op.getInitialDims().size() == 1)
+      if (Value flag = findFlag(op.getInitialDims().front()))
+        return convertOnDevice(op, flag);
     // The bounds of the index hold only inside, so another symbol counts.
     std::string prefix = "$" + op.getIndex().getSymbol()->name;
     Dim trips = op.getTrips().value_or(Dim::symbol(prefix + ".trips"));
@@ -279,6 +369,8 @@ private:
     noteBound(trips);
     return success();
   }
+
+  //===--- Launches -------------------------------------------------------===//
 
   static std::string describe(Operation *op, StringRef message) {
     std::string names = getNodeNames(op->getLoc());
@@ -339,9 +431,13 @@ private:
       bytes += getBytes(tensor);
     ModuleOp kernel = outliner.outline(fusion, inputStrides, resultStrides);
     std::string layer = getNodeNames(fusion.getLoc());
-    plan::LaunchOp::create(b, *kernel.getName(), reads, writes,
-                           layer.empty() ? *kernel.getName() : layer,
-                           countFlops(fusion), bytes);
+    plan::LaunchOp::create(
+        b, *kernel.getName(), reads, writes,
+        layer.empty() ? *kernel.getName() : layer, countFlops(fusion), bytes,
+        TypeAttr::get(getPrecision(fusion)),
+        TypeAttr::get(b.getFunctionType(fusion.getOperandTypes(),
+                                        fusion.getResultTypes())),
+        getOpNames(fusion));
     return success();
   }
 
@@ -369,6 +465,8 @@ private:
   DenseMap<Value, Value> destinations;
   /// Recurrences whose memory is their loop's alone.
   DenseSet<Value> overwritable;
+  /// The tensors behind the conditions that stay on the device, by symbol.
+  llvm::StringMap<Value> flags;
   SmallVector<Value> outputs;
   llvm::StringSet<> bound;
   bool mayBindOutputs = true;

@@ -1,6 +1,7 @@
 //===- KernelOutliner.cpp - Fusions into kernels --------------------------===//
 
 #include "KernelOutliner.h"
+#include "trt/Dialect/Plan/Plan.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -19,6 +20,9 @@ ModuleOp KernelOutliner::outline(kernel::FusionOp fusion,
   (*kernel)->setAttr(kernel::kScheduleAttr, fusion.getScheduleAttr());
   if (Attribute backwards = fusion->getAttr(kernel::kBackwardsAttr))
     (*kernel)->setAttr(kernel::kBackwardsAttr, backwards);
+  if (kernel::isForGPU(fusion) &&
+      fusion->getParentOfType<func::FuncOp>().getName() == plan::kRefitFunction)
+    (*kernel)->setAttr(plan::kExactAttr, b.getUnitAttr());
 
   b.setInsertionPointToEnd(kernel->getBody());
   Operation *root = fusion.getRoot();
@@ -88,13 +92,46 @@ Dim countFlops(kernel::FusionOp fusion) {
             return product(ArrayRef<Dim>(getDims(op.getFilter())).drop_front());
           })
           .Case([](kernel::ProductOp op) { return getDepth(op); })
+          .Case([](kernel::ThinProductOp op) {
+            return getDims(op.getLhs()).back();
+          })
           .Case([](kernel::AttentionOp op) {
             ArrayRef<Dim> key = op.getKeyView().getSizes().getDims();
             Dim channels = getDims(op).back();
             return key[2] * (key[3] + channels) / channels;
           })
           .Default(Dim(0));
-  return 2 * termsPerElement * product(getDims(root->getResult(0)));
+  return 2 * termsPerElement * root->getNumResults() *
+         product(getDims(root->getResult(0)));
+}
+
+Type getPrecision(kernel::FusionOp fusion) {
+  if (Operation *root = fusion.getRoot();
+      root && root->hasTrait<Contraction>()) {
+    Type type = getElementTypeOrSelf(root->getOperand(0));
+    bool isOnTensorCores = isa<kernel::ProductOp, kernel::AttentionOp>(root);
+    return type.isF32() && isOnTensorCores
+               ? FloatTF32Type::get(type.getContext())
+               : type;
+  }
+  // Indices and masks say little about a kernel that computes floats.
+  auto rank = [](Type type) {
+    return std::pair(isa<FloatType>(type), type.getIntOrFloatBitWidth());
+  };
+  Type widest = getElementTypeOrSelf(fusion.getResult(0));
+  for (Value tensor :
+       llvm::concat<Value>(fusion.getInputs(), fusion.getResults()))
+    if (Type type = getElementTypeOrSelf(tensor); rank(type) > rank(widest))
+      widest = type;
+  return widest;
+}
+
+ArrayAttr getOpNames(kernel::FusionOp fusion) {
+  SetVector<Attribute> names;
+  for (Operation &op : fusion.getBody()->without_terminator())
+    if (!isa<ConstantOp>(op))
+      names.insert(op.getName().getIdentifier());
+  return ArrayAttr::get(fusion.getContext(), names.getArrayRef());
 }
 
 } // namespace mlir::trt

@@ -40,7 +40,13 @@ def Plan_ProgramOp : Plan_Op<"program",
 
 class Plan_BindingOp<string mnemonic> : Plan_BufferOp<mnemonic> {
   let arguments = (ins I64Attr:$index, StrAttr:$tensor_name,
-                       TypeAttrOf<AnyRankedTensor>:$tensor_type);
+                       TypeAttrOf<AnyRankedTensor>:$tensor_type,
+                       OptionalAttr<I32Attr>:$format, UnitAttr:$debug);
+  let builders = [OpBuilder<(ins "int64_t":$index, "StringRef":$name,
+                                 "RankedTensorType":$type), [{
+    build($_builder, $_state, $_builder.getType<BufferType>(), index, name, type,
+          nullptr);
+  }]>];
   let assemblyFormat = "$index $tensor_name attr-dict `:` $tensor_type";
 }
 
@@ -92,9 +98,16 @@ def Plan_CopyOp : Plan_Op<"copy"> {
 def Plan_LaunchOp : Plan_Op<"launch",
     [AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs the kernel in the module `kernel`";
+  let description = [{
+    The other attributes serve profiles and inspection. `signature` has the
+    tensors that the buffers hold, and `ops` the names of what was fused.
+  }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Plan_BufferType>:$reads,
                        Variadic<Plan_BufferType>:$writes, StrAttr:$layer,
-                       TRT_DimAttr:$flops, TRT_DimAttr:$bytes);
+                       TRT_DimAttr:$flops, TRT_DimAttr:$bytes,
+                       OptionalAttr<TypeAttr>:$precision,
+                       OptionalAttr<TypeAttrOf<FunctionType>>:$signature,
+                       OptionalAttr<StrArrayAttr>:$ops);
   let assemblyFormat = "$kernel `reads` `(` $reads `)` `writes` `(` $writes `)` attr-dict";
 }
 
@@ -133,6 +146,22 @@ def Plan_WhileOp : Plan_Op<"while", [SingleBlock]> {
     (`->` type($buffers)^)? attr-dict-with-keyword $region
   }];
   let hasRegionVerifier = 1;
+}
+
+def Plan_DeviceIfOp : Plan_Op<"device_if",
+    [NoRegionArguments, NoTerminator, SingleBlock]> {
+  let summary = "The device follows one of two branches, by the integer in a buffer";
+  let arguments = (ins Plan_BufferType:$condition);
+  let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
+  let assemblyFormat = "$condition attr-dict-with-keyword $then_region `else` $else_region";
+}
+
+def Plan_DeviceWhileOp : Plan_Op<"device_while",
+    [NoRegionArguments, NoTerminator, SingleBlock]> {
+  let summary = "The device repeats the body until the integer in a buffer is 0";
+  let arguments = (ins Plan_BufferType:$condition);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$condition attr-dict-with-keyword $region";
 }
 
 def Plan_YieldOp : Plan_Op<"yield", [Terminator, ParentOneOf<["IfOp", "WhileOp"]>]> {

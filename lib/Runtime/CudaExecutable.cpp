@@ -1,0 +1,332 @@
+//===- CudaExecutable.cpp - Issuing commands and replaying them -----------===//
+//
+// Commands are always issued to streams. A graph is that same sequence
+// captured, in which the driver turns each dependent launch into programmatic
+// edges, so a replay cannot differ from a direct run.
+//
+//===----------------------------------------------------------------------===//
+
+#include "CudaModule.h"
+#include "Nvtx.h"
+#include "trt/Runtime/Support.h"
+
+using namespace trt;
+using namespace trt::runtime;
+
+namespace {
+
+/// The graph that a stream is being captured into, and what comes last in it.
+struct Frontier {
+  explicit Frontier(CUstream stream) {
+    CUstreamCaptureStatus status;
+    check(cuda().cuStreamGetCaptureInfo(stream, &status, nullptr, &graph,
+                                        &nodes, &edges, &count),
+          "inspect a CUDA graph");
+  }
+
+  CUgraph graph;
+  const CUgraphNode *nodes;
+  const CUgraphEdgeData *edges;
+  size_t count;
+};
+
+using Issue = std::function<void(CUstream)>;
+
+/// Captures what `issue` puts on the stream that it is given, into `graph` or,
+/// if that is null, into a new one.
+CUgraph capture(CUgraph graph, const Issue &issue) {
+  Owned<CUstream> stream = makeStream();
+  constexpr CUstreamCaptureMode kMode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  check(graph ? cuda().cuStreamBeginCaptureToGraph(stream.get(), graph, nullptr,
+                                                   nullptr, 0, kMode)
+              : cuda().cuStreamBeginCapture(stream.get(), kMode),
+        "begin a CUDA graph");
+  CUgraph result = nullptr;
+  try {
+    issue(stream.get());
+  } catch (...) {
+    cuda().cuStreamEndCapture(stream.get(), &result);
+    Owned<CUgraph> discarded(graph ? nullptr : result);
+    throw;
+  }
+  check(cuda().cuStreamEndCapture(stream.get(), &result), "end a CUDA graph");
+  return result;
+}
+
+class Graph {
+public:
+  explicit Graph(const Issue &issue) : definition(capture(nullptr, issue)) {
+    CUgraphExec handle;
+    check(cuda().cuGraphInstantiateWithFlags(&handle, definition.get(), 0),
+          "instantiate a CUDA graph");
+    instance.reset(handle);
+  }
+
+  CUgraphExec getInstance() const { return instance.get(); }
+
+  void launch(CUstream stream) const {
+    check(cuda().cuGraphLaunch(instance.get(), stream), "launch a CUDA graph");
+  }
+
+private:
+  /// Patches name its nodes, so it lives as long as the instance.
+  Owned<CUgraph> definition;
+  Owned<CUgraphExec> instance;
+};
+
+/// A stream, and whether all that its next command must follow are kernels.
+/// Only then may that command start early. It waits for each of those kernels
+/// itself, and each of them has waited for its own predecessors in turn.
+struct Lane {
+  CUstream stream;
+  bool followsKernels = false;
+};
+
+/// A point in a lane that others can wait for.
+class Signal {
+public:
+  void record(const Lane &lane) {
+    if (!event)
+      event = makeEvent(CU_EVENT_DISABLE_TIMING);
+    check(cuda().cuEventRecord(event.get(), lane.stream), "record an event");
+    followsKernels = lane.followsKernels;
+  }
+
+  /// Only a graph has early starts across streams.
+  void await(Lane &lane, bool isCaptured) const {
+    check(cuda().cuStreamWaitEvent(lane.stream, event.get(), 0),
+          "wait for an event");
+    lane.followsKernels &= followsKernels && isCaptured;
+  }
+
+  /// Makes an idle lane start here.
+  void open(Lane &lane, bool isCaptured) const {
+    lane.followsKernels = true;
+    await(lane, isCaptured);
+  }
+
+private:
+  Owned<CUevent> event;
+  bool followsKernels = false;
+};
+
+class CudaExecutable final : public Executable {
+public:
+  CudaExecutable(const CudaModule &module, std::span<const Command> commands,
+                 const Lanes &lanes)
+      : module(module), commands(commands), lanes(lanes),
+        needsGraph(hasControls(commands)), signals(lanes.places.size()) {
+    steps.reserve(commands.size());
+    for (const Command &command : commands)
+      steps.emplace_back(module, command);
+  }
+  ~CudaExecutable() override {
+    CudaScope scope(module.context);
+    graph.reset();
+  }
+
+  void run(Bases bases, const Queue &queue) override {
+    CudaScope scope(module.context);
+    bind(bases);
+    nvtx = queue.nvtx;
+    // A graph costs more to make than its launches do, so it waits for a sign
+    // that these shapes recur.
+    bool recurs = std::exchange(hasRun, true);
+    bool isCapturing = module.device.isCapturing(queue.stream);
+    if (isCapturing || (!needsGraph && (!recurs || steps.size() < 2)))
+      return issue(queue.stream, queue.auxStreams,
+                   isCapturing ? Mode::CallersGraph : Mode::Direct);
+    if (!graph)
+      makeGraph();
+    graph->launch(queue.stream);
+  }
+
+  /// Events around one launch add more time than a small kernel takes, so a
+  /// step is timed as a graph of repetitions.
+  float time(size_t command, Bases bases, Stream stream,
+             bool mayRepeat) override {
+    CudaScope scope(module.context);
+    bind(bases);
+    Step &step = steps[command];
+    if (step.isEmpty())
+      return 0;
+    Device &device = module.device;
+    float once = device.time(1, stream, [&] { step.issue(stream, false); })[0];
+    if (!mayRepeat)
+      return once;
+
+    constexpr float kMillisecondsPerGraph = 0.5f;
+    int count = std::clamp(kMillisecondsPerGraph / once, 2.0f, 64.0f);
+    Graph repetitions([&](CUstream side) {
+      for (int i = 0; i < count; ++i)
+        step.issue(side, i > 0);
+    });
+    // The first launch uploads the graph, and covers the latency of the rest.
+    std::vector<float> times =
+        device.time(3, stream, [&] { repetitions.launch(stream); });
+    return std::min(times[1], times[2]) / count;
+  }
+
+private:
+  enum class Mode : uint8_t { Direct, OwnGraph, CallersGraph };
+
+  /// Brings the steps whose regions have moved, and their nodes, up to date.
+  void bind(Bases bases) {
+    if (!boundBases.empty() && std::ranges::equal(bases, boundBases))
+      return;
+    // If a step fails to bind, the next call starts from nothing.
+    std::vector<Address> previous = std::exchange(boundBases, {});
+    if (previous.empty())
+      graph.reset();
+    for (size_t i = 0; i < steps.size(); ++i) {
+      bool hasMoved = previous.empty();
+      forEachRegion(commands[i], [&](Region region) {
+        hasMoved = hasMoved || bases[region] != previous[region];
+      });
+      if (!hasMoved)
+        continue;
+      bool wasEmpty = steps[i].isEmpty();
+      steps[i].bind(bases);
+      if (graph && !(wasEmpty && steps[i].isEmpty()) && !patch(i))
+        graph.reset();
+    }
+    boundBases.assign(bases.begin(), bases.end());
+  }
+
+  bool patch(size_t index) {
+    return nodes[index] && !steps[index].isEmpty() &&
+           steps[index].patch(graph->getInstance(), nodes[index]);
+  }
+
+  void makeGraph() {
+    std::vector<Owned<CUstream>> owners;
+    std::vector<Stream> streams;
+    for (uint32_t lane = 1; lane < lanes.count; ++lane)
+      streams.push_back(owners.emplace_back(makeStream()).get());
+    nodes.assign(steps.size(), nullptr);
+    graph.emplace([&](CUstream side) { issue(side, streams, Mode::OwnGraph); });
+  }
+
+  void issue(CUstream stream, std::span<const Stream> auxStreams, Mode mode) {
+    if (auxStreams.empty())
+      issueInOrder(0, stream, mode);
+    else
+      issueInLanes(stream, auxStreams, mode);
+  }
+
+  void issueStep(size_t index, Lane &lane, Mode mode) {
+    Step &step = steps[index];
+    if (step.isEmpty())
+      return;
+    NvtxRange range(step.getName(), nvtx);
+    step.issue(lane.stream, lane.followsKernels);
+    lane.followsKernels = step.isKernel();
+    if (mode == Mode::OwnGraph)
+      if (Frontier frontier(lane.stream); frontier.count == 1)
+        nodes[index] = frontier.nodes[0];
+  }
+
+  void issueInLanes(CUstream stream, std::span<const Stream> auxStreams,
+                    Mode mode) {
+    bool isCaptured = mode != Mode::Direct;
+    std::vector<std::optional<Lane>> open(lanes.count);
+    start.record(open[0].emplace(Lane{stream}));
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const Lanes::Place &place = lanes.places[i];
+      std::optional<Lane> &lane = open[place.lane];
+      std::span waits = place.waits;
+      if (!lane) {
+        // Whatever it waits for follows the start already.
+        (waits.empty() ? start : signals[waits.front()])
+            .open(lane.emplace(Lane{auxStreams[place.lane - 1]}), isCaptured);
+        waits = waits.subspan(!waits.empty());
+      }
+      for (uint32_t other : waits)
+        signals[other].await(*lane, isCaptured);
+      issueStep(i, *lane, mode);
+      if (place.isAwaited)
+        signals[i].record(*lane);
+    }
+    for (std::optional<Lane> &lane : std::span(open).subspan(1)) {
+      end.record(*lane);
+      end.await(*open[0], isCaptured);
+    }
+  }
+
+  /// Stops at the control that closes this body, and returns its position.
+  size_t issueInOrder(size_t position, CUstream stream, Mode mode) {
+    for (Lane lane = {stream}; position < steps.size(); ++position) {
+      const auto *control = std::get_if<Control>(&commands[position]);
+      if (!control) {
+        issueStep(position, lane, mode);
+      } else if (control->kind == Control::If ||
+                 control->kind == Control::While) {
+        position = issueConditional(position, stream, mode);
+        lane.followsKernels = false;
+      } else {
+        break;
+      }
+    }
+    return position;
+  }
+
+  /// Adds a conditional node to the capture, and returns the End's position.
+  size_t issueConditional(size_t position, CUstream stream, Mode mode) {
+    const auto &control = std::get<Control>(commands[position]);
+    bool repeats = control.kind == Control::While;
+    Address condition = control.condition.resolve(boundBases);
+    CUgraphConditionalHandle handle;
+    check(cuda().cuGraphConditionalHandleCreate(&handle, Frontier(stream).graph,
+                                                module.context, 0, 0),
+          "create a CUDA graph's condition");
+    module.setCondition(handle, condition, stream);
+
+    CUgraphNodeParams parameters = {.type = CU_GRAPH_NODE_TYPE_CONDITIONAL};
+    parameters.conditional = {.handle = handle,
+                              .type = repeats ? CU_GRAPH_COND_TYPE_WHILE
+                                              : CU_GRAPH_COND_TYPE_IF,
+                              .size = repeats ? 1u : 2u,
+                              .ctx = module.context};
+    Frontier frontier(stream);
+    CUgraphNode node;
+    check(cuda().cuGraphAddNode(&node, frontier.graph, frontier.nodes,
+                                frontier.edges, frontier.count, &parameters),
+          "add a conditional node to a CUDA graph");
+    check(cuda().cuStreamUpdateCaptureDependencies(
+              stream, &node, nullptr, 1, CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+          "add a conditional node to a CUDA graph");
+
+    for (CUgraph body : std::span(parameters.conditional.phGraph_out,
+                                  parameters.conditional.size))
+      capture(body, [&](CUstream side) {
+        position = issueInOrder(position + 1, side, mode);
+        if (repeats)
+          module.setCondition(handle, condition, side);
+      });
+    return position;
+  }
+
+  const CudaModule &module;
+  std::span<const Command> commands;
+  const Lanes &lanes;
+  /// Controls exist only as nodes.
+  bool needsGraph;
+  std::vector<Step> steps;
+  /// For each step, if there are lanes.
+  std::vector<Signal> signals;
+  Signal start, end;
+  std::vector<Address> boundBases;
+  ProfilingVerbosity nvtx = ProfilingVerbosity::kNONE;
+  bool hasRun = false;
+  std::optional<Graph> graph;
+  /// For each step; null for one that cannot be patched.
+  std::vector<CUgraphNode> nodes;
+};
+
+} // namespace
+
+std::unique_ptr<Executable>
+CudaModule::prepare(std::span<const Command> commands,
+                    const Lanes &lanes) const {
+  return std::make_unique<CudaExecutable>(*this, commands, lanes);
+}

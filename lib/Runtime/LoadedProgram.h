@@ -1,0 +1,141 @@
+//===- LoadedProgram.h - A program loaded on its device ---------*- C++ -*-===//
+
+#ifndef TRT_LIB_RUNTIME_LOADEDPROGRAM_H
+#define TRT_LIB_RUNTIME_LOADEDPROGRAM_H
+
+#include "WeightStore.h"
+#include "trt/Runtime/Support.h"
+
+#include <string_view>
+#include <unordered_map>
+
+namespace trt::runtime {
+
+DataType toDataType(plan::ElementType type);
+/// Such as "FP16".
+const char *getTypeName(DataType type);
+/// The name of the type that `layer` computes in.
+const char *getPrecisionName(const plan::Layer &layer);
+
+std::string describeFormat(DataType type, TensorFormat format);
+
+inline bool isStatic(const Shape &shape) {
+  return std::ranges::all_of(shape, [](int64_t size) { return size >= 0; });
+}
+
+/// Copies as many of `items` as fit to the caller's list, and counts them all.
+template <typename T>
+int32_t fillList(const std::vector<T> &items, int32_t capacity, T *list) {
+  if (list)
+    std::copy_n(items.begin(), std::clamp<int64_t>(capacity, 0, items.size()),
+                list);
+  return items.size();
+}
+
+template <typename T>
+std::vector<T> toVector(const flatbuffers::Vector<T> *list) {
+  return list ? std::vector<T>(list->begin(), list->end()) : std::vector<T>();
+}
+
+struct IOTensor {
+  explicit IOTensor(const plan::Tensor &tensor);
+
+  /// The memory that it takes in its format, if it has the shape `sizes`.
+  int64_t getBytes(Shape sizes) const;
+  Shape getStrides(Shape sizes) const;
+  /// -1 unless the format keeps several channels together.
+  int32_t getVectorizedAxis() const;
+
+  const char *name;
+  DataType type;
+  Shape shape;
+  TensorFormat format;
+  std::optional<ChannelLayout> layout;
+  /// Of an output whose shape depends on data, or -1.
+  int64_t maxBytes;
+  bool isShapeInput = false;
+};
+
+/// All that decides a program's first segment.
+struct InputShapes {
+  std::vector<Shape> shapes;
+  /// For each input; empty but for shape inputs.
+  std::vector<Shape> values;
+
+  bool operator==(const InputShapes &) const = default;
+};
+
+/// What a context needs for any shape within one profile.
+struct ProfileNeeds {
+  size_t arenaSize = 0;
+  uint32_t lanes = 1;
+  /// Bounds for allocations, where they are tighter than the plan's.
+  std::unordered_map<const plan::Allocate *, int64_t> maxBytes;
+};
+
+/// The state that an engine shares with its contexts.
+///
+/// Regions are numbered inputs first, then outputs, debug tensors, weights, the
+/// stages of streamed weights, and allocations. So a tensor's index is also its
+/// region.
+struct LoadedProgram {
+  static constexpr Region kStageCount = 2;
+
+  /// `program` belongs to `file`, which was made from `bytes`.
+  LoadedProgram(plan::PlanFile &&file, std::span<const std::byte> bytes,
+                const plan::Program &program, std::shared_ptr<Device> device);
+
+  /// These return an index into `tensors`, or throw.
+  size_t findTensor(const char *name) const;
+  size_t findOutput(const char *name) const;
+  std::optional<size_t> findDebugTensor(const char *name) const;
+
+  void checkProfile(int32_t profile) const;
+  Shape getProfileShape(size_t input, int32_t profile,
+                        OptProfileSelector select) const;
+  std::span<const int64_t> getProfileValues(size_t input, int32_t profile,
+                                            OptProfileSelector select) const;
+  /// None if a size has no bound.
+  std::optional<InputShapes> getProfileInputs(int32_t profile,
+                                              OptProfileSelector select) const;
+
+  /// For each profile. The first call evaluates the program to find them.
+  const std::vector<ProfileNeeds> &getNeeds() const;
+  size_t getLargestArenaSize() const;
+  uint32_t getMaxLanes() const;
+
+  Region getFirstWeight() const { return tensors.size(); }
+  Region getFirstStage() const {
+    return getFirstWeight() + program.weights()->size();
+  }
+
+  plan::PlanFile file;
+  const plan::Plan &plan;
+  const plan::Program &program;
+
+  std::vector<IOTensor> tensors;
+  /// Of inputs and outputs, which debug tensors follow.
+  std::unordered_map<std::string_view, size_t> tensorIndices;
+  size_t inputCount, ioCount;
+
+  std::shared_ptr<Device> device;
+  std::unique_ptr<Module> module;
+  std::unique_ptr<WeightStore> weights;
+  /// The plan file that refits the weights, if they can be.
+  std::vector<std::byte> refitPlan;
+
+private:
+  const plan::ShapeRange &getRange(size_t input, int32_t profile) const;
+
+  mutable std::mutex needsMutex;
+  mutable std::vector<ProfileNeeds> needs;
+};
+
+using SharedProgram = std::shared_ptr<const LoadedProgram>;
+
+/// The host device that was registered last, or null.
+std::shared_ptr<Device> getHostDevice();
+
+} // namespace trt::runtime
+
+#endif // TRT_LIB_RUNTIME_LOADEDPROGRAM_H

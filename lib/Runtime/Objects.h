@@ -1,0 +1,32 @@
+//===- Objects.h - Making the objects of the public API ---------*- C++ -*-===//
+//
+// The caller owns what the `create` functions return.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TRT_LIB_RUNTIME_OBJECTS_H
+#define TRT_LIB_RUNTIME_OBJECTS_H
+
+#include "Runner.h"
+
+namespace trt::runtime {
+
+ICudaEngine *createEngine(SharedProgram loaded, const Reporter &reporter);
+const SharedProgram &getProgram(const ICudaEngine &engine);
+
+IExecutionContext *createContext(const ICudaEngine &engine,
+                                 ExecutionContextAllocationStrategy strategy,
+                                 const Reporter &reporter);
+Runner &getRunner(const IExecutionContext &context);
+
+IEngineInspector *createInspector(SharedProgram loaded,
+                                  const Reporter &reporter);
+
+/// A plan of this one program. With `strips`, it lacks what a refit computes.
+IHostMemory *serialize(const LoadedProgram &loaded, bool strips);
+ISerializationConfig *createSerializationConfig(const LoadedProgram &loaded,
+                                                const Reporter &reporter);
+
+} // namespace trt::runtime
+
+#endif // TRT_LIB_RUNTIME_OBJECTS_H

@@ -1,0 +1,393 @@
+//===- Runner.cpp - Binding tensors and running ---------------------------===//
+
+#include "Runner.h"
+
+#include "Nvtx.h"
+#include "Streaming.h"
+
+#include <cstring>
+
+using namespace trt;
+using namespace trt::runtime;
+using Strategy = ExecutionContextAllocationStrategy;
+
+Runner::Runner(SharedProgram program, Strategy strategy)
+    : loaded(std::move(program)),
+      nvtx(ProfilingVerbosity(loaded->plan.verbosity())),
+      device(*loaded->device), strategy(strategy),
+      residency(loaded->weights->getResidency()),
+      streamsWeights(residency->stageBytes != 0),
+      workspace(loaded->device, residency->stageBytes),
+      bases(loaded->tensors.size()) {
+  for (const IOTensor &tensor : loaded->tensors) {
+    if (tensor.isShapeInput)
+      shapeInputs.push_back(bindings.size());
+    bindings.push_back({tensor.shape});
+  }
+  bases.insert(bases.end(), residency->addresses.begin(),
+               residency->addresses.end());
+
+  if (strategy == Strategy::kSTATIC)
+    workspace.reserve(loaded->getLargestArenaSize());
+  else if (strategy == Strategy::kON_PROFILE_CHANGE)
+    workspace.reserve(loaded->getNeeds()[0].arenaSize);
+  else if (strategy == Strategy::kUSER_MANAGED)
+    workspace.borrow(0, 0);
+  else
+    fail("unknown allocation strategy ", int32_t(strategy));
+}
+
+//===----------------------------------------------------------------------===//
+// Shapes
+//===----------------------------------------------------------------------===//
+
+void Runner::setProfile(int32_t index) {
+  loaded->checkProfile(index);
+  if (std::exchange(profile, index) == index)
+    return;
+  for (size_t i = 0; i < loaded->inputCount; ++i)
+    bindings[i].shape = loaded->tensors[i].shape;
+  prepared.reset();
+  if (strategy == Strategy::kON_PROFILE_CHANGE)
+    workspace.reserve(loaded->getNeeds()[profile].arenaSize);
+}
+
+void Runner::setShape(size_t index, Shape shape) {
+  const IOTensor &tensor = loaded->tensors[index];
+  if (index >= loaded->inputCount)
+    fail("'", tensor.name, "' is an output, whose shape cannot be set");
+  if (shape == bindings[index].shape && isStatic(shape))
+    return;
+
+  // A caller who overlooks a refusal must not run with the shape before it.
+  bindings[index].shape = tensor.shape;
+  prepared.reset();
+
+  auto matches = [](int64_t size, int64_t declared) {
+    return size >= 0 && (declared < 0 || size == declared);
+  };
+  if (!std::ranges::equal(shape, tensor.shape, matches))
+    fail("input '", tensor.name, "' expects the shape ", toString(tensor.shape),
+         ", got ", toString(shape));
+
+  Shape min = loaded->getProfileShape(index, profile, OptProfileSelector::kMIN);
+  Shape max = loaded->getProfileShape(index, profile, OptProfileSelector::kMAX);
+  for (size_t i = 0; i < shape.size(); ++i)
+    if (shape[i] < min[i] || (max[i] >= 0 && shape[i] > max[i]))
+      fail("input '", tensor.name, "' has the shape ", toString(shape),
+           ", which is outside the profile's range of ", toString(min), " to ",
+           toString(max));
+  bindings[index].shape = std::move(shape);
+}
+
+std::vector<const char *> Runner::findUnspecifiedInputs() const {
+  std::vector<const char *> names;
+  for (size_t i = 0; i < loaded->inputCount; ++i)
+    if (!isStatic(bindings[i].shape) ||
+        (loaded->tensors[i].isShapeInput && !bindings[i].address))
+      names.push_back(loaded->tensors[i].name);
+  return names;
+}
+
+Shape Runner::readValues(size_t input) const {
+  const IOTensor &tensor = loaded->tensors[input];
+  const auto *address = static_cast<const char *>(bindings[input].address);
+  if (!address)
+    fail("the address of the shape input '", tensor.name, "' has not been set");
+  if (!device.isOnHost(address))
+    fail("the shape input '", tensor.name, "' must lie in host memory");
+  std::span min =
+      loaded->getProfileValues(input, profile, OptProfileSelector::kMIN);
+  std::span max =
+      loaded->getProfileValues(input, profile, OptProfileSelector::kMAX);
+
+  Shape values(min.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    auto read = [&](auto element) -> int64_t {
+      std::memcpy(&element, address + i * sizeof(element), sizeof(element));
+      return element;
+    };
+    values[i] =
+        tensor.type == DataType::kINT32 ? read(int32_t()) : read(int64_t());
+    if (values[i] < min[i] || values[i] > max[i])
+      fail("element ", i, " of the shape input '", tensor.name, "' is ",
+           values[i], ", which is outside the profile's range of ", min[i],
+           " to ", max[i]);
+  }
+  return values;
+}
+
+Segment Runner::evaluate(Interpreter &interpreter,
+                         std::span<const int64_t> values) const {
+  Segment segment = interpreter.advance(values);
+  tightenBounds(segment, loaded->getNeeds()[profile]);
+  stageWeights(segment, *loaded, *residency);
+  return segment;
+}
+
+Runner::Prepared &Runner::getPrepared() {
+  if (prepared && std::ranges::all_of(shapeInputs, [&](size_t input) {
+        return readValues(input) == prepared->inputs.values[input];
+      }))
+    return *prepared;
+
+  prepared.reset();
+  InputShapes inputs;
+  std::vector<Shape> shapes;
+  for (size_t i = 0; i < bindings.size(); ++i) {
+    shapes.push_back(bindings[i].shape);
+    if (i >= loaded->inputCount)
+      continue;
+    if (!isStatic(shapes[i]))
+      fail("the shape of input '", loaded->tensors[i].name, "', ",
+           toString(shapes[i]), ", has not been set");
+    inputs.shapes.push_back(shapes[i]);
+    inputs.values.push_back(loaded->tensors[i].isShapeInput ? readValues(i)
+                                                            : Shape());
+  }
+  Interpreter interpreter(*loaded, inputs);
+  Segment segment = evaluate(interpreter);
+  for (const Segment::Output &output : segment.outputs)
+    shapes[output.region] = output.shape;
+  prepared.reset(new Prepared{std::move(inputs), std::move(interpreter),
+                              std::move(segment), std::move(shapes)});
+  return *prepared;
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+size_t Runner::getProfileMemorySize() const {
+  return workspace.getScratchSize() + loaded->getNeeds()[profile].arenaSize;
+}
+
+size_t Runner::getShapesMemorySize() {
+  // Where the profile has a bound, that is all that any shape is to take.
+  size_t bound = loaded->getNeeds()[profile].arenaSize;
+  return workspace.getScratchSize() +
+         place(getPrepared().segment, *loaded, bound).layout.size;
+}
+
+void Runner::setMemory(void *address, size_t size) {
+  strategy = Strategy::kUSER_MANAGED;
+  workspace.borrow(reinterpret_cast<Address>(address), size);
+}
+
+void Runner::bindTensor(Region region, size_t bytes, Run &run) {
+  auto address = reinterpret_cast<Address>(bindings[region].address);
+  // Nothing of an empty tensor is accessed, but a tensor map needs an address.
+  if (bytes == 0 || region >= loaded->ioCount) {
+    bases[region] =
+        bytes ? workspace.acquire(region, bytes) : workspace.getPlaceholder();
+    return;
+  }
+  if (!address)
+    fail("the address of '", loaded->tensors[region].name,
+         "' has not been set");
+  if (address % device.getAlignment() == 0) {
+    bases[region] = address;
+    return;
+  }
+
+  bases[region] = workspace.acquire(region, bytes);
+  if (region < loaded->inputCount)
+    device.copy(bases[region], address, bytes, run.stream);
+  else
+    run.stagedOutputs.push_back({address, bases[region], bytes});
+}
+
+void Runner::bindOutput(const Segment::Output &output, bool dependsOnData,
+                        Run &run) {
+  const IOTensor &tensor = loaded->tensors[output.region];
+  Binding &binding = bindings[output.region];
+  if (binding.allocator) {
+    binding.address = binding.allocator->reallocateOutputAsync(
+        tensor.name, binding.address, output.bytes, plan::kAlignment,
+        run.stream);
+    if (output.bytes && !binding.address)
+      fail("the allocator of '", tensor.name, "' did not supply ", output.bytes,
+           " bytes");
+    binding.allocator->notifyShape(tensor.name, toDims(output.shape));
+  } else if (dependsOnData && output.region < loaded->ioCount &&
+             (!binding.address || output.bytes > tensor.maxBytes)) {
+    fail("the shape of '", tensor.name,
+         "' depends on data, so it needs an output allocator");
+  }
+  bindTensor(output.region, output.bytes, run);
+}
+
+//===----------------------------------------------------------------------===//
+// Running
+//===----------------------------------------------------------------------===//
+
+void Runner::setAuxStreams(std::span<const Stream> streams) {
+  auxStreams.assign(streams.begin(), streams.end());
+  ownStreams.clear();
+}
+
+/// Launching across streams costs the host more than branches save, so runs
+/// that no graph records stay on one stream, unless they stream weights.
+std::span<const Stream> Runner::getAuxStreams(const Lanes &lanes,
+                                              const Run &run) {
+  if (!run.isCapturing && !streamsWeights)
+    return {};
+  while (auxStreams.size() + 1 < lanes.count)
+    auxStreams.push_back(ownStreams.emplace_back(device.createStream()).get());
+  return std::span(auxStreams).first(lanes.count - 1);
+}
+
+void Runner::enqueue(Stream stream) {
+  NvtxRange range("ExecutionContext::enqueue", nvtx);
+  if (loaded->weights->isStripped())
+    fail("the engine was stripped of its weights, and must be refitted first");
+  Prepared &first = getPrepared();
+  Run run = {stream, device.isCapturing(stream)};
+  if (run.isCapturing && first.segment.readBack)
+    fail("this network cannot be captured in a CUDA graph: it reads a size or "
+         "a condition back from the GPU");
+  workspace.beginRun(stream, run.isCapturing);
+  if (times)
+    times->clear();
+
+  for (auto [region, bytes] : first.segment.inputBytes)
+    bindTensor(region, bytes, run);
+  for (const Segment::Output &output : first.segment.outputs)
+    bindOutput(output, /*dependsOnData=*/false, run);
+
+  if (size_t capacity = workspace.getArenaCapacity();
+      !first.executable || first.placement->layout.size > capacity) {
+    first.executable.reset();
+    first.placement = place(first.segment, *loaded, capacity);
+    first.executable =
+        loaded->module->prepare(first.segment.commands, first.placement->lanes);
+  }
+  runSegment(first.segment, *first.placement, *first.executable, run);
+  if (first.segment.readBack)
+    runAfterReadBack(run);
+
+  if (inputsConsumed)
+    device.record(inputsConsumed, stream);
+  for (auto [target, source, bytes] : run.stagedOutputs)
+    device.copy(target, source, bytes, stream);
+  if (listener && !run.isCapturing)
+    reportDebugTensors(stream);
+}
+
+void Runner::runAfterReadBack(Run &run) {
+  Interpreter interpreter = prepared->interpreter;
+  std::optional<Segment::ReadBack> readBack = prepared->segment.readBack;
+  while (readBack) {
+    std::vector<int64_t> values(readBack->count);
+    device.download(values.data(), readBack->source.resolve(bases),
+                    values.size() * sizeof(int64_t), run.stream);
+
+    Segment segment = evaluate(interpreter, values);
+    for (const Segment::Output &output : segment.outputs) {
+      prepared->shapes[output.region] = output.shape;
+      bindOutput(output, !isStatic(bindings[output.region].shape), run);
+    }
+    Placement placement = place(segment, *loaded, workspace.getArenaCapacity(),
+                                /*mayBranch=*/false);
+    runSegment(segment, placement,
+               *loaded->module->prepare(segment.commands, placement.lanes),
+               run);
+    readBack = segment.readBack;
+  }
+}
+
+void Runner::runSegment(const Segment &segment, const Placement &placement,
+                        Executable &executable, const Run &run) {
+  bases.resize(segment.regionSizes.size());
+  workspace.place(segment, placement.layout, &segment == &prepared->segment,
+                  loaded->getFirstStage(), bases);
+  if ((times || synchronizesLaunches) && !run.isCapturing)
+    runStepwise(segment, executable, run);
+  else
+    executable.run(bases,
+                   {run.stream, getAuxStreams(placement.lanes, run), nvtx});
+  for (Region region : segment.released)
+    workspace.release(region);
+}
+
+static float getRooflineShare(const LayerProfile &profile,
+                              const plan::Layer *layer, const Peaks &peaks) {
+  if (peaks.bytes <= 0 || profile.milliseconds <= 0)
+    return 0;
+  double flops = peaks.fp32Flops;
+  if (layer) {
+    // A tensor core's rate goes with the inverse of its operands' width.
+    int bits = std::max(getBitWidth(toDataType(layer->precision())), 8);
+    if (bits < 32 || layer->is_tf32())
+      flops = peaks.fp16TensorFlops * 16 / bits;
+  }
+  return std::max(profile.bytes / peaks.bytes, profile.flops / flops) * 1e3 /
+         profile.milliseconds;
+}
+
+/// What a launch updates in place is put back after the repetitions.
+float Runner::time(const Segment &segment, size_t command,
+                   Executable &executable, Stream stream) {
+  std::vector<std::pair<Address, Buffer>> saved;
+  if (const auto *launch = std::get_if<Launch>(&segment.commands[command]))
+    for (Region region : launch->writes) {
+      if (std::ranges::none_of(launch->reads, [&](Region read) {
+            return bases[read] == bases[region];
+          }))
+        continue;
+      Buffer copy(loaded->device, segment.regionSizes[region]);
+      device.copy(copy.getAddress(), bases[region], copy.getSize(), stream);
+      saved.emplace_back(bases[region], std::move(copy));
+    }
+  float milliseconds =
+      executable.time(command, bases, stream, /*mayRepeat=*/true);
+  for (const auto &[address, copy] : saved)
+    device.copy(address, copy.getAddress(), copy.getSize(), stream);
+  if (!saved.empty())
+    executable.time(command, bases, stream, /*mayRepeat=*/false);
+  return milliseconds;
+}
+
+void Runner::runStepwise(const Segment &segment, Executable &executable,
+                         const Run &run) {
+  Peaks peaks = device.getPeaks();
+  device.follow(segment.commands, bases, run.stream, [&](size_t index) {
+    LayerProfile profile;
+    const plan::Layer *layer = nullptr;
+    if (const auto *launch = std::get_if<Launch>(&segment.commands[index])) {
+      layer = loaded->program.layers()->Get(launch->layer);
+      profile = {
+          layer->name()->c_str(), layer->schedule()->c_str(), 0, launch->flops,
+          launch->bytes,          getPrecisionName(*layer)};
+    } else {
+      const auto &copy = std::get<Copy>(segment.commands[index]);
+      profile = {getName(copy), "copy", 0, 0, getMovedBytes(copy)};
+    }
+    try {
+      profile.milliseconds =
+          times
+              ? time(segment, index, executable, run.stream)
+              : executable.time(index, bases, run.stream, /*mayRepeat=*/false);
+    } catch (const std::runtime_error &error) {
+      fail(profile.name, ": ", error.what());
+    }
+    profile.rooflineShare = getRooflineShare(profile, layer, peaks);
+    if (times)
+      times->push_back(profile);
+  });
+}
+
+void Runner::reportDebugTensors(Stream stream) {
+  for (size_t i = loaded->ioCount; i < bindings.size(); ++i) {
+    if (!bindings[i].isReported)
+      continue;
+    device.synchronize(stream);
+    const IOTensor &tensor = loaded->tensors[i];
+    if (!listener->processDebugTensor(
+            reinterpret_cast<const void *>(bases[i]),
+            device.getOrdinal() < 0 ? TensorLocation::kHOST
+                                    : TensorLocation::kDEVICE,
+            tensor.type, toDims(prepared->shapes[i]), tensor.name, stream))
+      fail("the debug listener refused '", tensor.name, "'");
+  }
+}

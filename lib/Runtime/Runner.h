@@ -1,0 +1,113 @@
+//===- Runner.h - Binding tensors and running -------------------*- C++ -*-===//
+//
+// The first segment of a program depends on the inputs' shapes alone, so it is
+// evaluated once for each change of them. For most networks it is all there is.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef TRT_LIB_RUNTIME_RUNNER_H
+#define TRT_LIB_RUNTIME_RUNNER_H
+
+#include "Workspace.h"
+
+namespace trt::runtime {
+
+/// The work behind an execution context. Its methods throw.
+class Runner {
+public:
+  struct Binding {
+    /// An output keeps the shape that the plan declares.
+    Shape shape;
+    void *address = nullptr;
+    IOutputAllocator *allocator = nullptr;
+    /// Of a debug tensor.
+    bool isReported = true;
+  };
+
+  /// What follows from the input shapes.
+  struct Prepared {
+    InputShapes inputs;
+    /// Stands at the end of `segment`.
+    Interpreter interpreter;
+    Segment segment;
+    /// Of all tensors.
+    std::vector<Shape> shapes;
+    /// These two wait for the first run, as they depend on the memory at hand.
+    std::optional<Placement> placement;
+    std::unique_ptr<Executable> executable;
+  };
+
+  Runner(SharedProgram loaded, ExecutionContextAllocationStrategy strategy);
+
+  int32_t getProfile() const { return profile; }
+  void setProfile(int32_t index);
+  void setShape(size_t index, Shape shape);
+  /// The inputs that lack a shape, or as shape inputs an address.
+  std::vector<const char *> findUnspecifiedInputs() const;
+  Prepared &getPrepared();
+
+  /// The next segment of `interpreter`, as this would run it.
+  Segment evaluate(Interpreter &interpreter,
+                   std::span<const int64_t> values = {}) const;
+  size_t getArenaCapacity() const { return workspace.getArenaCapacity(); }
+
+  /// The working memory for the present profile, and for the present shapes.
+  size_t getProfileMemorySize() const;
+  size_t getShapesMemorySize();
+  void setMemory(void *address, size_t size);
+
+  void setAuxStreams(std::span<const Stream> streams);
+  void enqueue(Stream stream);
+
+  const SharedProgram loaded;
+  /// For each tensor.
+  std::vector<Binding> bindings;
+  /// If set, a run waits for each launch, and leaves its time here.
+  std::optional<std::vector<LayerProfile>> times;
+  bool synchronizesLaunches = false;
+  IDebugListener *listener = nullptr;
+  Event inputsConsumed = nullptr;
+  ProfilingVerbosity nvtx;
+
+private:
+  /// The state of one call to `enqueue`.
+  struct Run {
+    struct StagedOutput {
+      Address target, source;
+      size_t bytes;
+    };
+    Stream stream;
+    bool isCapturing;
+    std::vector<StagedOutput> stagedOutputs;
+  };
+
+  Shape readValues(size_t input) const;
+  void bindTensor(Region region, size_t bytes, Run &run);
+  void bindOutput(const Segment::Output &output, bool dependsOnData, Run &run);
+  std::span<const Stream> getAuxStreams(const Lanes &lanes, const Run &run);
+  void runSegment(const Segment &segment, const Placement &placement,
+                  Executable &executable, const Run &run);
+  void runStepwise(const Segment &segment, Executable &executable,
+                   const Run &run);
+  float time(const Segment &segment, size_t command, Executable &executable,
+             Stream stream);
+  void runAfterReadBack(Run &run);
+  void reportDebugTensors(Stream stream);
+
+  Device &device;
+  ExecutionContextAllocationStrategy strategy;
+  std::shared_ptr<const Residency> residency;
+  bool streamsWeights;
+  Workspace workspace;
+  std::vector<size_t> shapeInputs;
+  std::vector<Address> bases;
+  int32_t profile = 0;
+  /// The caller's, and then those of `ownStreams`.
+  std::vector<Stream> auxStreams;
+  std::vector<std::shared_ptr<CUstream_st>> ownStreams;
+  std::unique_ptr<Prepared> prepared;
+};
+
+} // namespace trt::runtime
+
+#endif // TRT_LIB_RUNTIME_RUNNER_H
