@@ -121,7 +121,10 @@ private:
 
   /// The quantized convolution that `value` is the epilogue of, or null.
   Operation *findConvolution(Value value) {
-    while (value.hasOneUse()) {
+    // Outputs do not count, so that looking at a tensor moves no Q/DQ.
+    while (llvm::count_if(value.getUsers(), [](Operation *user) {
+             return !isa<func::ReturnOp>(user);
+           }) == 1) {
       Operation *op = value.getDefiningOp();
       if (isa_and_present<ConvolutionOp>(op))
         return products.contains(op) ? op : nullptr;

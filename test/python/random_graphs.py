@@ -13,6 +13,7 @@ from graphs import parse
 # 1, primes, whole vectors and tiles, and one past them.
 SIZES = [1, 1, 2, 3, 4, 5, 7, 8, 13, 16, 17, 24, 31, 32, 33, 64, 65, 96, 128, 129, 257]
 MOST_ELEMENTS = 150_000
+FP8 = ml_dtypes.float8_e4m3fn
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,11 +103,14 @@ class Generator:
             {name: self.pick(sizes) for name in "NM"}
             for sizes in (SIZES[2:17], [0, 1, 1, 2, 3, 8, 9])
         ]
-        self.is_dynamic = self.chance(0.4)
+        self.is_dynamic, self.prefers_fp8 = self.chance(0.4), self.chance(0.25)
         self.inputs, self.constants, self.pool, self.count = {}, {}, [], 0
 
     def chance(self, probability):
         return self.random.random() < probability
+
+    def takes_fp8(self):
+        return self.prefers_fp8 != self.chance(0.05)
 
     def name(self, stem):
         self.count += 1
@@ -193,7 +197,7 @@ class Generator:
 
     def rounded(self, x, result="$"):
         forms = [np.int8(0), np.int8(0), np.int8(-20), np.uint8(120)]
-        zero = self.constant(self.pick([*forms, np.array(0, ml_dtypes.float8_e4m3fn)]))
+        zero = self.constant(np.array(0, FP8) if self.takes_fp8() else self.pick(forms))
         t, scale = self.name("t"), self.constant(np.float32(self.random.uniform(0.01, 0.05)))
         nodes = f"{t} = QuantizeLinear({x}, {scale}, {zero})  "
         return nodes + f"{result} = DequantizeLinear({t}, {scale}, {zero})", x.shape
@@ -245,9 +249,9 @@ class Generator:
             return "", x, self.weights(*shape, fan_in=fan_in)
         need(math.prod(shape) <= 2 * MOST_ELEMENTS)
         dtype, limit, attributes, scales = np.int8, 127, f"axis = {axis}", [shape[axis]]
-        if self.chance(0.25):
-            dtype, limit = ml_dtypes.float8_e4m3fn, 448
-        elif len(shape) == 2 and shape[0] > 32 and self.chance(0.4):
+        if self.takes_fp8():
+            dtype, limit = FP8, 448
+        elif len(shape) == 2 and shape[0] > 32 and self.chance(0.3):
             dtype, limit, attributes = ml_dtypes.int4, 7, "axis = 0, block_size = 32"
             scales = [-(-shape[0] // 32), shape[1]]
         values = self.constant(
@@ -255,7 +259,7 @@ class Generator:
         )
         scale = self.constant(np.float32(self.data.uniform(1, 2, scales) / limit / fan_in**0.5))
         nodes = f"{t}w = DequantizeLinear<{attributes}>({values}, {scale})  "
-        if self.chance(0.25):
+        if self.chance(0.8 if limit == 7 else 0.15):
             return nodes, x, f"{t}w"
         return f"{nodes}{self.rounded(x, t)[0]}  ", t, f"{t}w"
 

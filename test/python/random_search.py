@@ -7,6 +7,7 @@ import argparse
 import collections
 import contextlib
 import dataclasses
+import logging
 import multiprocessing
 import os
 import queue
@@ -24,7 +25,9 @@ from support import has_h100, precision_options
 
 # The relative size of one rounding, with room for the order of sums.
 ROUNDING = {"fp32": 2e-6, "tf32": 2**-11, "fp16": 2**-11, "bf16": 2**-8}
-NOISY_RUNS, MARGIN = 8, 8
+NOISY_RUNS = 8
+# What trt's errors may be, as multiples of the noisy runs': the largest and the mean.
+MARGINS = np.array([8, 3])
 TIMEOUT_S = 120
 
 
@@ -52,6 +55,12 @@ def evaluate(graph):
     return [{value.name: x for value, x in zip(values, run, strict=True)} for run in runs]
 
 
+def _errors(actual, exact):
+    """The mean notices a small, wide error, which one value next to a tie would hide."""
+    distance = np.abs(actual - exact)
+    return np.array([distance.max(), distance.mean()]) if distance.size else np.zeros(2)
+
+
 def _tolerances(graph, expected):
     """How far each output moves when every input and step is off by about a rounding.
 
@@ -70,12 +79,12 @@ def _tolerances(graph, expected):
 
     session = _session(graph.model(after_step=disturb))
     for inputs, exact in zip(graph.runs, expected, strict=True):
-        worst = dict.fromkeys((y.name for y in graph.outputs), size)
+        worst = dict.fromkeys((y.name for y in graph.outputs), size / 8)
         for _ in range(NOISY_RUNS):
             results = session.run(None, {name: jitter(x) for name, x in inputs.items()})
             for name, y in zip(worst, results, strict=True):
-                worst[name] = max(worst[name], np.abs(y - exact[name]).max(initial=0))
-        yield {name: MARGIN * distance for name, distance in worst.items()}
+                worst[name] = np.maximum(worst[name], _errors(y, exact[name]))
+        yield {name: MARGINS * distance for name, distance in worst.items()}
 
 
 def _profile(graph):
@@ -105,8 +114,8 @@ def find_fault(graph, target):
         for name, limit in limits.items():
             if ours[name].shape != exact[name].shape:
                 return f"wrong shape: {name} is {ours[name].shape}, not {exact[name].shape}"
-            if not (distance := np.abs(ours[name] - exact[name]).max(initial=0)) <= limit:
-                return f"wrong values: {name} is off by {distance:.3g}, beyond {limit:.3g}"
+            if not all((errors := _errors(ours[name], exact[name])) <= limit):
+                return f"wrong values: the largest and mean error of {name} {errors} pass {limit}"
     return None
 
 
@@ -147,6 +156,7 @@ def shrink(graph, fault, find):
 
 
 def _serve(pipe, target):
+    logging.getLogger("trt").setLevel(logging.ERROR)
     with contextlib.suppress(EOFError):
         while True:
             pipe.send(find_fault(pipe.recv(), target))

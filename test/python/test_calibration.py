@@ -160,6 +160,28 @@ def test_a_cache_from_tensorrt_and_a_pin(target, tmp_path):
     assert_close(compiled.run(inputs)["y"], expected, 3e-3)
 
 
+def test_dynamic_ranges_and_a_layers_own_pin(target):
+    model, inputs, w = dense()
+
+    def load(prepare):
+        plan = build_plan(model, target, None, prepare)
+        skip_unless_runnable(target)
+        return trt.Model(plan)
+
+    def set_ranges(definition):
+        layers = {layer.name: layer for layer in definition}
+        assert definition.get_input(0).set_dynamic_range(-1, 2)
+        assert layers["node_h"].get_output(0).set_dynamic_range(0, 3)
+        return layers
+
+    def pin(definition):
+        set_ranges(definition)["node_y"].precision = trt.float32
+
+    h = np.maximum(product(inputs["x"], w["w0"], 2), 0)
+    assert_close(load(set_ranges).run(inputs)["y"], product(h, w["w1"], 3), 2e-3)
+    assert_close(load(pin).run(inputs)["y"], h @ w["w1"], 2e-3)
+
+
 def test_a_pin_prevents_overflow(target):
     inputs = {"x": 300 * randn(8, 64)}
     constants = {"w0": 300 * randn(64, 32), "w1": randn(32, 16) / 100}

@@ -192,5 +192,5 @@ def test_published_quantized_minilm(target):
         sums = (outputs["last_hidden_state"] * mask[..., None]).sum(1)
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
-    actual = embed(build(path, target, precision="fp16").run(inputs))
+    actual = embed(build(path, target).run(inputs))
     assert (actual * embed(reference(path, inputs))).sum(1).min() > 0.99

@@ -23,9 +23,9 @@ def test_finds_and_shrinks_a_planted_fault(monkeypatch):
         return real(model, *arguments, **options)
 
     monkeypatch.setattr(trt, "compile", compile_wrongly)
-    graphs = (graph for graph in map(generate, range(200)) if graph.precision == "fp32")
-    graph = next(graph for graph in graphs if "Erf" in graph.text() and len(graph.steps) > 4)
-    fault = find_fault(graph, "host")
+    # Later steps may hide the difference, so one graph in a few has to show it.
+    graphs = [g for g in map(generate, range(100)) if "Erf" in g.text() and len(g.steps) > 4]
+    graph, fault = next((g, fault) for g in graphs if (fault := find_fault(g, "host")))
     assert fault.startswith("wrong values")
     small, _ = shrink(graph, fault, lambda smaller: find_fault(smaller, "host"))
     assert len(small.steps) == 1
