@@ -1,61 +1,58 @@
 //===- BuildFlags.cpp - Building a plan as the flags say ------------------===//
 
 #include "BuildFlags.h"
+#include "ProgressBar.h"
+
+#include "llvm/Support/FileSystem.h"
 
 using namespace trt;
 using namespace trt::tools;
 
-static void addProfile(const BuildFlags &flags, IBuilder &builder,
-                       const INetworkDefinition &network,
-                       IBuilderConfig &config) {
-  std::vector<std::string> inputs;
-  for (int32_t i = 0; i < network.getNbInputs(); ++i)
-    inputs.emplace_back(network.getInput(i)->getName());
-  for (const PerInputFlag *flag :
-       {&flags.minShapes, &flags.optShapes, &flags.maxShapes, &flags.shapes})
-    flag->checkNames(inputs);
+/// Creates a missing file, so that a bad path fails before a long build.
+static std::unique_ptr<ITimingCache> openCache(StringRef path,
+                                               const IBuilderConfig &config) {
+  if (!llvm::sys::fs::exists(path))
+    writeFile(path, *own(own(config.createTimingCache("", 0))->serialize()));
+  std::unique_ptr<llvm::MemoryBuffer> file = readFile(path);
+  std::unique_ptr<ITimingCache> cache(
+      config.createTimingCache(file->getBufferStart(), file->getBufferSize()));
+  if (!cache)
+    fail("cannot use '", path.str(), "' as a timing cache");
+  return cache;
+}
 
-  IOptimizationProfile *profile = nullptr;
-  for (const std::string &input : inputs) {
-    std::optional<Shape> min = flags.minShapes.lookupShape(input);
-    std::optional<Shape> opt = flags.optShapes.lookupShape(input);
-    std::optional<Shape> max = flags.maxShapes.lookupShape(input);
-    if (!opt)
-      opt = flags.shapes.lookupShape(input);
-    if (!opt && (min || max))
-      fail("'", input, "' has --minShapes or --maxShapes but no --optShapes");
-    if (!opt)
-      continue;
-
-    if (!profile)
-      profile = require(builder.createOptimizationProfile());
-    auto set = [&](OptProfileSelector select, const Shape &shape) {
-      require(profile->setDimensions(input.c_str(), select,
-                                     runtime::toDims(shape)));
-    };
-    set(OptProfileSelector::kMIN, min.value_or(*opt));
-    set(OptProfileSelector::kOPT, *opt);
-    set(OptProfileSelector::kMAX, max.value_or(*opt));
-  }
-  if (profile)
-    require(config.addOptimizationProfile(profile) >= 0);
+/// Keeps what other builds have added to the file meanwhile, and leaves it
+/// alone if there is nothing new.
+static void saveCache(StringRef path, const ITimingCache &cache,
+                      const IBuilderConfig &config) {
+  std::unique_ptr<ITimingCache> saved = openCache(path, config);
+  auto before = own(saved->serialize());
+  require(saved->combine(cache, /*ignoreMismatch=*/true));
+  if (auto after = own(saved->serialize()); getText(*after) != getText(*before))
+    writeFile(path, *after);
 }
 
 std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
                                                ParserFactory makeParser,
-                                               ILogger &logger) const {
+                                               ILogger &logger,
+                                               Adjuster adjust) const {
   auto builder = own(createInferBuilder(logger));
   auto config = own(builder->createBuilderConfig());
   require(config->setTargets(target.c_str()));
-  require(config->setBuilderOptimizationLevel(level));
-  if (fp16)
-    require(config->setFlag(BuilderFlag::kFP16));
-  if (bf16)
-    require(config->setFlag(BuilderFlag::kBF16));
-  if (noTF32)
-    config->clearFlag(BuilderFlag::kTF32);
+  settings.apply(*config, logger);
 
-  auto network = own(builder->createNetworkV2());
+  std::unique_ptr<ITimingCache> cache;
+  if (!timingCache.empty()) {
+    cache = openCache(timingCache, *config);
+    require(config->setTimingCache(*cache, /*ignoreMismatch=*/false));
+  }
+  ProgressBar bar;
+  if (config->getBuilderOptimizationLevel() >= 4)
+    config->setProgressMonitor(&bar);
+
+  auto network = own(builder->createNetworkV2(
+      uint32_t(stronglyTyped)
+      << int32_t(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED)));
   auto parser = own(makeParser(*network, logger));
   if (path == "-") {
     std::unique_ptr<llvm::MemoryBuffer> model = readFile(path);
@@ -63,16 +60,15 @@ std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
   } else {
     require(parser->parseFromFile(path.str().c_str()));
   }
-
-  addProfile(*this, *builder, *network, *config);
+  types.apply(*network);
+  profiles.apply(*network, *config);
   auto calibrator = precision.apply(*config, *network, logger);
+  if (adjust)
+    adjust(*network, *config);
+
   auto plan = own(builder->buildSerializedNetwork(*network, *config));
   precision.saveCache(calibrator.get());
+  if (cache)
+    saveCache(timingCache, *cache, *config);
   return plan;
-}
-
-bool BuildFlags::changesBuild() const {
-  return fp16 || bf16 || precision.isAnySet() || noTF32 ||
-         level.getNumOccurrences() || !minShapes.empty() ||
-         !optShapes.empty() || !maxShapes.empty();
 }

@@ -1,12 +1,19 @@
 trt_add_library(TRTTools
+  Benchmark.cpp
   BuildFlags.cpp
+  ConfigFlags.cpp
   Exec.cpp
   HostTensor.cpp
   NumPyFile.cpp
   Opt.cpp
+  PerInputFlag.cpp
   PrecisionFlags.cpp
   Profile.cpp
+  ProfileFlags.cpp
+  ProgressBar.cpp
   Session.cpp
+  TensorFlags.cpp
   Tool.cpp
   Translate.cpp
+  TypeFlags.cpp
   LINK TRTCompiler MLIROptLib)

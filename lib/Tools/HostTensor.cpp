@@ -71,6 +71,57 @@ size_t HostTensor::getElementCount() const {
   return std::reduce(shape.begin(), shape.end(), int64_t(1), std::multiplies());
 }
 
+size_t HostTensor::getByteSize(TensorFormat format) const {
+  runtime::Shape padded = shape;
+  if (auto layout = runtime::getChannelLayout(format)) {
+    int64_t &channels = padded.at(shape.size() - 1 - layout->spatialRank);
+    channels = llvm::alignTo(channels, layout->components);
+  }
+  return runtime::getByteSize(type, padded);
+}
+
+/// Calls `copy` with the offsets of each run of bytes in row-major order and in
+/// `format`, and with its length.
+static void forEachRun(const HostTensor &tensor, TensorFormat format,
+                       llvm::function_ref<void(size_t, size_t, size_t)> copy) {
+  std::optional<runtime::ChannelLayout> layout =
+      runtime::getChannelLayout(format);
+  if (tensor.bytes.empty())
+    return;
+  if (!layout)
+    return copy(0, 0, tensor.bytes.size());
+  auto axis = tensor.shape.end() - 1 - layout->spatialRank;
+  size_t channels = *axis, padded = llvm::alignTo(channels, layout->components);
+  size_t pixels =
+      std::reduce(axis + 1, tensor.shape.end(), int64_t(1), std::multiplies());
+  size_t lanes = layout->isChannelsLast ? padded : layout->components;
+  size_t width = getBitWidth(tensor.type) / 8;
+  for (size_t i = 0, count = tensor.getElementCount(); i < count; ++i) {
+    size_t pixel = i % pixels, channel = i / pixels % channels;
+    size_t vector = (i / pixels / channels * padded + channel) / lanes;
+    copy(i * width,
+         ((vector * pixels + pixel) * lanes + channel % lanes) * width, width);
+  }
+}
+
+std::vector<char> HostTensor::toFormat(TensorFormat format) const {
+  std::vector<char> formatted(getByteSize(format));
+  forEachRun(*this, format, [&](size_t linear, size_t offset, size_t length) {
+    std::memcpy(&formatted[offset], &bytes[linear], length);
+  });
+  return formatted;
+}
+
+void HostTensor::fromFormat(TensorFormat format,
+                            std::span<const char> formatted) {
+  if (formatted.size() < getByteSize(format))
+    runtime::fail("'", name, "' of shape ", formatShape(), " has only ",
+                  formatted.size(), " bytes");
+  forEachRun(*this, format, [&](size_t linear, size_t offset, size_t length) {
+    std::memcpy(&bytes[linear], &formatted[offset], length);
+  });
+}
+
 std::string HostTensor::formatElement(size_t index) const {
   unsigned width = getBitWidth(type);
   uint64_t bits = 0;

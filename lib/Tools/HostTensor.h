@@ -19,6 +19,12 @@ struct HostTensor {
 
   size_t getElementCount() const;
 
+  /// `bytes` are in row-major order. These convert them to and from `format`,
+  /// whose padding is zeros.
+  size_t getByteSize(TensorFormat format) const;
+  std::vector<char> toFormat(TensorFormat format) const;
+  void fromFormat(TensorFormat format, std::span<const char> formatted);
+
   /// Returns text that reads back as the same value, in JSON's syntax as Python
   /// extends it with NaN and Infinity.
   std::string formatElement(size_t index) const;

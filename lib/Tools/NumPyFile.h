@@ -1,4 +1,4 @@
-//===- NumPyFile.h - Reading .npy files -------------------------*- C++ -*-===//
+//===- NumPyFile.h - Reading and writing .npy files -------------*- C++ -*-===//
 
 #ifndef TRT_LIB_TOOLS_NUMPYFILE_H
 #define TRT_LIB_TOOLS_NUMPYFILE_H
@@ -11,6 +11,7 @@ namespace trt::tools {
 
 /// Reads an array of `type`, and names it after `path`. Throws on failure.
 HostTensor readNumPyFile(llvm::StringRef path, DataType type);
+void writeNumPyFile(llvm::StringRef path, const HostTensor &tensor);
 
 } // namespace trt::tools
 

@@ -187,9 +187,3 @@ void PrecisionFlags::saveCache(const IInt8Calibrator *calibrator) const {
     writeFile(cache,
               [&](llvm::raw_ostream &stream) { stream << files->measured; });
 }
-
-bool PrecisionFlags::isAnySet() const {
-  return int8 || fp8 || int4 || best || !data.empty() || !cache.empty() ||
-         method.getNumOccurrences() || !layers.empty() ||
-         constraints.getNumOccurrences();
-}

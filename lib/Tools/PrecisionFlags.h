@@ -19,39 +19,37 @@ struct PrecisionFlags {
   /// Writes what `calibrator`, the result of `apply`, has measured to --calib.
   void saveCache(const IInt8Calibrator *calibrator) const;
 
-  bool isAnySet() const;
-
   /// Whether a float network without calibration data is built all the same.
   bool allowsPlaceholders = false;
 
-  cl::opt<bool> int8{"int8", getCategory(),
+  cl::opt<bool> int8{"int8", getBuildCategory(),
                      cl::desc("Quantize a float model to INT8")};
-  cl::opt<bool> fp8{"fp8", getCategory(),
+  cl::opt<bool> fp8{"fp8", getBuildCategory(),
                     cl::desc("Quantize a float model to FP8")};
-  cl::opt<bool> int4{"int4", getCategory(),
+  cl::opt<bool> int4{"int4", getBuildCategory(),
                      cl::desc("Has no effect: the model says what is INT4")};
-  cl::opt<bool> best{"best", getCategory(), cl::desc("--int8 and --fp16")};
+  cl::opt<bool> best{"best", getBuildCategory(), cl::desc("--int8 and --fp16")};
   cl::opt<std::string> data{
-      "calibData", cl::value_desc("folder"), getCategory(),
+      "calibData", cl::value_desc("folder"), getBuildCategory(),
       cl::desc("Calibrate on the .npy files in a folder")};
   cl::opt<std::string> cache{
-      "calib", cl::value_desc("file"), getCategory(),
+      "calib", cl::value_desc("file"), getBuildCategory(),
       cl::desc("The calibration cache to read, or with --calibData to write")};
   cl::opt<CalibrationAlgoType> method{
       "calibMethod", cl::init(CalibrationAlgoType::kENTROPY_CALIBRATION_2),
-      getCategory(), cl::desc("How --calibData finds ranges"),
+      getBuildCategory(), cl::desc("How --calibData finds ranges"),
       cl::values(clEnumValN(CalibrationAlgoType::kENTROPY_CALIBRATION_2,
                             "entropy", "Clip outliers (the default)"),
                  clEnumValN(CalibrationAlgoType::kMINMAX_CALIBRATION, "minmax",
                             "Cover the largest magnitude"))};
   cl::list<std::string> layers{
       "layerPrecisions", cl::CommaSeparated, cl::value_desc("layer:type"),
-      getCategory(),
+      getBuildCategory(),
       cl::desc("Pin layers, whose names may hold *, to fp32, "
                "fp16, bf16, int8 or fp8")};
   enum class Constraints : uint8_t { None, Prefer, Obey };
   cl::opt<Constraints> constraints{
-      "precisionConstraints", cl::init(Constraints::None), getCategory(),
+      "precisionConstraints", cl::init(Constraints::None), getBuildCategory(),
       cl::desc("What to do with a pin that cannot be met"),
       cl::values(clEnumValN(Constraints::None, "none", "Warn"),
                  clEnumValN(Constraints::Prefer, "prefer", "Warn"),

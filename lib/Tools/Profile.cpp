@@ -31,7 +31,9 @@ double Times::getPercentile(double percent) const {
 void Profile::reportLayer(const LayerProfile &layer) noexcept {
   if (nextRow == rows.size())
     rows.push_back({layer.name, layer.schedule, layer.flops, layer.bytes});
-  rows[nextRow++].times.samples.push_back(layer.milliseconds);
+  Row &row = rows[nextRow++];
+  row.times.samples.push_back(layer.milliseconds);
+  row.rooflineShares.samples.push_back(layer.rooflineShare);
 }
 
 void Profile::endRun() {
@@ -52,15 +54,22 @@ void Profile::printTable(llvm::raw_ostream &stream) const {
     width = std::max(width, row.schedule.size());
 
   double total = getSumOfMedians();
-  stream << " Time (us)   Share  TFLOP/s     GB/s  "
-         << llvm::left_justify("Schedule", width) << "  Layer\n";
+  stream
+      << " Time (us)   Share     MFLOP  TFLOP/s        MB     GB/s Roofline  "
+      << llvm::left_justify("Schedule", width) << "  Layer\n";
   for (const Row &row : rows) {
-    double ms = row.times.getMedian();
-    stream << llvm::format("%10.2f %6.1f%% %8.2f %8.1f  ", ms * 1e3,
-                           divide(100 * ms, total), divide(row.flops, ms * 1e9),
-                           divide(row.bytes, ms * 1e6))
-           << llvm::left_justify(row.schedule, width) << "  " << row.name
-           << "\n";
+    double ms = row.times.getMedian(), share = row.rooflineShares.getMedian();
+    stream << llvm::format("%10.2f %6.1f%% %9.1f %8.2f %9.3f %8.1f ", ms * 1e3,
+                           divide(100 * ms, total), row.flops / 1e6,
+                           divide(row.flops, ms * 1e9), row.bytes / 1e6,
+                           divide(row.bytes, ms * 1e6));
+    // The host has no known peaks.
+    if (share > 0)
+      stream << llvm::format("%7.1f%%", 100 * share);
+    else
+      stream << llvm::right_justify("-", 8);
+    stream << "  " << llvm::left_justify(row.schedule, width) << "  "
+           << row.name << "\n";
   }
   stream << llvm::format("%10.2f", total * 1e3) << " in " << rows.size()
          << " launches, each timed alone\n";
@@ -82,6 +91,7 @@ void Profile::printJSON(llvm::raw_ostream &stream) const {
         json.attribute("schedule", row.schedule);
         json.attribute("flops", row.flops);
         json.attribute("bytes", row.bytes);
+        json.attribute("rooflineShare", row.rooflineShares.getMedian());
       });
     }
   });

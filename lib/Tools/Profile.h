@@ -12,7 +12,7 @@
 
 namespace trt::tools {
 
-/// Samples of one duration, in milliseconds. Queries need at least one.
+/// Samples of one quantity, such as milliseconds. Queries need at least one.
 struct Times {
   double getTotal() const;
   double getMean() const { return getTotal() / samples.size(); }
@@ -30,14 +30,14 @@ public:
 
   void printTable(llvm::raw_ostream &stream) const;
 
-  /// Writes trtexec's format, with a schedule, FLOP and bytes for each entry.
+  /// Writes trtexec's format, with the columns of the table added.
   void printJSON(llvm::raw_ostream &stream) const;
 
 private:
   struct Row {
     std::string name, schedule;
     int64_t flops, bytes;
-    Times times;
+    Times times, rooflineShares;
   };
 
   double getSumOfMedians() const;

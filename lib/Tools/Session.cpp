@@ -6,93 +6,97 @@ using namespace trt;
 using namespace trt::runtime;
 using namespace trt::tools;
 
-Session::Session(const ICudaEngine &engine, ILogger &logger)
+/// CU_STREAM_PER_THREAD.
+static const auto kThreadStream = reinterpret_cast<Stream>(2);
+
+std::vector<std::string> tools::getTensorNames(const ICudaEngine &engine,
+                                               TensorIOMode mode) {
+  std::vector<std::string> names;
+  for (int32_t i = 0; i < engine.getNbIOTensors(); ++i)
+    if (const char *name = engine.getIOTensorName(i);
+        engine.getTensorIOMode(name) == mode)
+      names.emplace_back(name);
+  return names;
+}
+
+Session::Session(const ICudaEngine &engine, int32_t profile,
+                 llvm::ArrayRef<HostTensor> tensors, ILogger &logger)
     : engine(engine), logger(logger), device(getDevice(engine)),
       context(own(engine.createExecutionContext())) {
-  for (int32_t i = 0; i < engine.getNbIOTensors(); ++i) {
-    const char *name = engine.getIOTensorName(i);
-    bool isInput = engine.getTensorIOMode(name) == TensorIOMode::kINPUT;
-    (isInput ? inputs : outputs).emplace_back(name);
-    if (!isInput)
-      require(context->setOutputAllocator(name, this));
-  }
-}
-
-Shape Session::getDefaultShape(const char *input) const {
-  auto get = [&](OptProfileSelector select) {
-    return toShape(engine.getProfileShape(input, 0, select));
-  };
-  Shape shape = get(OptProfileSelector::kOPT);
-  for (int64_t &size : shape)
-    size = size < 0 ? 1 : size;
-  if (llvm::is_contained(get(OptProfileSelector::kMAX), -1))
-    logger.log(ILogger::Severity::kWARNING,
-               concat("input '", input, "' has no profile and no --shapes, so ",
-                      "it takes the shape ", toString(shape))
-                   .c_str());
-  return shape;
-}
-
-void Session::bindInputs(const PerInputFlag &shapes,
-                         const PerInputFlag &files) {
-  shapes.checkNames(inputs);
-  files.checkNames(inputs);
-  std::minstd_rand random;
-  for (const std::string &input : inputs) {
-    const char *name = input.c_str();
-    std::optional<Shape> shape = shapes.lookupShape(input);
-    if (!shape)
-      shape = getDefaultShape(name);
-    require(context->setInputShape(name, toDims(*shape)));
-
-    HostTensor tensor(input, engine.getTensorDataType(name), *shape);
-    if (std::optional<StringRef> path = files.lookup(input)) {
-      std::unique_ptr<llvm::MemoryBuffer> file = readFile(*path);
-      if (file->getBufferSize() != tensor.bytes.size())
-        fail("input '", input, "' of shape ", toString(*shape), " takes ",
-             tensor.bytes.size(), " bytes, but '", path->str(), "' has ",
-             file->getBufferSize());
-      llvm::copy(file->getBuffer(), tensor.bytes.begin());
-    } else {
-      tensor.randomize(random);
+  require(context->setOptimizationProfileAsync(profile, kThreadStream));
+  for (const HostTensor &tensor : tensors) {
+    const char *name = tensor.name.c_str();
+    require(context->setInputShape(name, toDims(tensor.shape)));
+    const void *address = tensor.bytes.data();
+    if (engine.getTensorLocation(name) == TensorLocation::kDEVICE) {
+      Binding &input = inputs[name];
+      input.host = tensor.toFormat(engine.getTensorFormat(name));
+      input.buffer = Buffer(device, input.host.size());
+      address = input.buffer.getPointer();
     }
-
-    Buffer &buffer = buffers[input] = Buffer(device, tensor.bytes.size());
-    device->upload(buffer.getAddress(), tensor.bytes.data(),
-                   tensor.bytes.size(), nullptr);
-    require(context->setTensorAddress(name, buffer.getPointer()));
+    require(context->setInputTensorAddress(name, address));
   }
+  timeUpload();
+  for (const std::string &name : getTensorNames(engine, TensorIOMode::kOUTPUT))
+    require(context->setOutputAllocator(name.c_str(), this));
 }
 
 void *Session::reallocateOutput(const char *name, void *, uint64_t size,
                                 uint64_t) noexcept {
   return guard(logger, [&] {
-    Buffer &buffer = buffers[name];
-    if (buffer.getSize() < size)
-      buffer = Buffer(device, size);
-    return buffer.getPointer();
+    Binding &output = outputs[name];
+    if (output.buffer.getSize() < size)
+      output.buffer = Buffer(device, size);
+    output.host.resize(size);
+    return output.buffer.getPointer();
   });
 }
 
-std::vector<float> Session::time(size_t count) {
-  return device->time(count, nullptr,
-                      [&] { require(context->enqueueV3(nullptr)); });
+std::vector<RunTimes> Session::time(size_t count, const Stopwatch &clock) {
+  std::vector<RunTimes> runs;
+  runs.reserve(count);
+  std::vector<float> times = device->time(count, kThreadStream, [&] {
+    double start = clock.getMilliseconds();
+    require(context->enqueueV3(kThreadStream));
+    runs.push_back({start, clock.getMilliseconds()});
+  });
+  for (auto [run, time] : llvm::zip_equal(runs, times))
+    run.compute = time;
+  return runs;
+}
+
+double Session::timeUpload() {
+  Stopwatch clock;
+  for (auto &[host, buffer] : llvm::make_second_range(inputs))
+    device->upload(buffer.getAddress(), host.data(), host.size(),
+                   kThreadStream);
+  return clock.getMilliseconds();
+}
+
+double Session::timeDownload() {
+  Stopwatch clock;
+  for (auto &[host, buffer] : llvm::make_second_range(outputs))
+    device->download(host.data(), buffer.getAddress(), host.size(),
+                     kThreadStream);
+  return clock.getMilliseconds();
 }
 
 void Session::profile(IProfiler &profiler) {
   context->setProfiler(&profiler);
-  time(1);
+  time(1, Stopwatch());
   context->setProfiler(nullptr);
 }
 
-std::vector<HostTensor> Session::getOutputs() const {
+std::vector<HostTensor> Session::getOutputs() {
+  timeDownload();
   std::vector<HostTensor> tensors;
-  for (const std::string &output : outputs) {
-    HostTensor &tensor =
-        tensors.emplace_back(output, engine.getTensorDataType(output.c_str()),
-                             toShape(context->getTensorShape(output.c_str())));
-    device->download(tensor.bytes.data(), buffers.at(output).getAddress(),
-                     tensor.bytes.size(), nullptr);
+  for (const std::string &output :
+       getTensorNames(engine, TensorIOMode::kOUTPUT)) {
+    const char *name = output.c_str();
+    tensors
+        .emplace_back(output, engine.getTensorDataType(name),
+                      toShape(context->getTensorShape(name)))
+        .fromFormat(engine.getTensorFormat(name), outputs[output].host);
   }
   return tensors;
 }

@@ -11,37 +11,58 @@
 
 namespace trt::tools {
 
+/// The times of one run, in milliseconds.
+struct RunTimes {
+  double getEnqueue() const { return enqueueEnd - enqueueStart; }
+  double getLatency() const { return upload + compute + download; }
+
+  double enqueueStart, enqueueEnd, compute, upload, download;
+};
+
 class Session final : private IOutputAllocator {
 public:
-  Session(const ICudaEngine &engine, ILogger &logger);
+  /// `inputs` are in row-major order, and must outlive the session.
+  Session(const ICudaEngine &engine, int32_t profile,
+          llvm::ArrayRef<HostTensor> inputs, ILogger &logger);
 
-  /// An input takes its profile's optimum shape unless `shapes` has another,
-  /// and random values unless `files` names a file of raw bytes.
-  void bindInputs(const PerInputFlag &shapes, const PerInputFlag &files);
+  bool isOnHost() const { return device->getOrdinal() < 0; }
 
-  /// Runs `count` times, and returns the device's milliseconds for each.
-  std::vector<float> time(size_t count);
+  /// Runs `count` times on a stream of the calling thread's own, and waits.
+  std::vector<RunTimes> time(size_t count, const Stopwatch &clock);
+
+  /// These copy all inputs or all outputs, and return the milliseconds.
+  double timeUpload();
+  double timeDownload();
 
   /// Runs once, and waits.
   void profile(IProfiler &profiler);
 
-  /// Fetches the results of the latest run.
-  std::vector<HostTensor> getOutputs() const;
+  /// Fetches the results of the latest run, in row-major order.
+  std::vector<HostTensor> getOutputs();
+
+  IExecutionContext &getContext() const { return *context; }
 
 private:
+  /// A tensor's bytes, in the engine's format, on both sides.
+  struct Binding {
+    std::vector<char> host;
+    runtime::Buffer buffer;
+  };
+
   void *reallocateOutput(const char *name, void *current, uint64_t size,
                          uint64_t alignment) noexcept override;
   void notifyShape(const char *, const Dims &) noexcept override {}
 
-  Shape getDefaultShape(const char *input) const;
-
   const ICudaEngine &engine;
   ILogger &logger;
   std::shared_ptr<runtime::Device> device;
-  std::vector<std::string> inputs, outputs;
-  std::map<std::string, runtime::Buffer> buffers;
+  std::map<std::string, Binding> inputs, outputs;
   std::unique_ptr<IExecutionContext> context;
 };
+
+/// The names of the inputs or of the outputs, in order.
+std::vector<std::string> getTensorNames(const ICudaEngine &engine,
+                                        TensorIOMode mode);
 
 } // namespace trt::tools
 

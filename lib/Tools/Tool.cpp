@@ -2,16 +2,20 @@
 
 #include "Tool.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/WithColor.h"
 
 #include <mutex>
+#include <set>
 
 using namespace trt;
 using namespace trt::tools;
+
+constexpr StringRef kEraseLine = "\r\033[K";
+static std::mutex consoleMutex;
+static std::string statusLine;
 
 namespace {
 
@@ -20,25 +24,69 @@ public:
   explicit ConsoleLogger(bool isVerbose) : isVerbose(isVerbose) {}
 
   void log(Severity severity, const char *message) noexcept override {
-    std::scoped_lock lock(mutex);
-    if (severity <= Severity::kERROR)
-      llvm::WithColor::error() << message << "\n";
-    else if (severity == Severity::kWARNING)
-      llvm::WithColor::warning() << message << "\n";
-    else if (isVerbose)
-      llvm::WithColor::remark() << message << "\n";
+    if (severity > Severity::kWARNING && !isVerbose)
+      return;
+    std::scoped_lock lock(consoleMutex);
+    if (!statusLine.empty())
+      llvm::errs() << kEraseLine;
+    (severity <= Severity::kERROR     ? llvm::WithColor::error()
+     : severity == Severity::kWARNING ? llvm::WithColor::warning()
+                                      : llvm::WithColor::remark())
+        << message << "\n"
+        << statusLine;
   }
 
 private:
   bool isVerbose;
-  std::mutex mutex;
 };
 
 } // namespace
 
+void tools::setStatusLine(StringRef text) {
+  if (!llvm::errs().is_displayed())
+    return;
+  std::scoped_lock lock(consoleMutex);
+  statusLine = text;
+  llvm::errs() << kEraseLine << statusLine;
+}
+
+cl::cat tools::getBuildCategory() {
+  static cl::OptionCategory category("Options for building");
+  return cl::cat(category);
+}
+
+cl::cat tools::getRunCategory() {
+  static cl::OptionCategory category("Options for running");
+  return cl::cat(category);
+}
+
 cl::cat tools::getCategory() {
   static cl::OptionCategory category("Options");
   return cl::cat(category);
+}
+
+void tools::warnOfUnusedFlags(cl::cat category, StringRef cause,
+                              ILogger &logger) {
+  std::set<std::string> given;
+  for (const auto &entry : cl::getRegisteredOptions())
+    if (const cl::Option *flag = entry.second;
+        flag->getNumOccurrences() &&
+        llvm::is_contained(flag->Categories, &category.Category))
+      given.insert("--" + flag->ArgStr.str());
+  if (!given.empty())
+    logger.log(ILogger::Severity::kWARNING,
+               runtime::concat(llvm::join(given, ", "),
+                               given.size() == 1 ? " has" : " have",
+                               " no effect with ", cause.str())
+                   .c_str());
+}
+
+void tools::noteNoEffect(const cl::Option &flag, StringRef reason,
+                         ILogger &logger) {
+  if (flag.getNumOccurrences())
+    logger.log(
+        ILogger::Severity::kWARNING,
+        ("--" + flag.ArgStr + " has no effect: " + reason).str().c_str());
 }
 
 int tools::runTool(int argc, char **argv, StringRef overview,
@@ -47,7 +95,9 @@ int tools::runTool(int argc, char **argv, StringRef overview,
   llvm::setBugReportMsg("This is a bug in trt. Please report it.\n");
   cl::opt<bool> verbose("verbose", cl::desc("Also log what is not a problem"),
                         getCategory());
-  cl::HideUnrelatedOptions(getCategory().Category);
+  cl::HideUnrelatedOptions({&getCategory().Category,
+                            &getBuildCategory().Category,
+                            &getRunCategory().Category});
   cl::ParseCommandLineOptions(argc, argv, overview);
   llvm::errs().tie(&llvm::outs());
 
@@ -91,63 +141,23 @@ void tools::writeFile(StringRef path,
 }
 
 void tools::writeFile(StringRef path, const IHostMemory &bytes) {
-  writeFile(path, [&](llvm::raw_ostream &stream) {
-    stream.write(static_cast<const char *>(bytes.data()), bytes.size());
-  });
+  writeFile(path, [&](llvm::raw_ostream &stream) { stream << getText(bytes); });
 }
 
-static bool matches(StringRef pattern, StringRef name) {
-  if (!pattern.contains('*'))
-    return pattern == name;
-  auto [prefix, suffix] = pattern.split('*');
-  return name.consume_front(prefix) && name.ends_with(suffix);
-}
-
-PerInputFlag::PerInputFlag(StringRef name, StringRef value, StringRef help)
-    : items(name, cl::CommaSeparated, cl::value_desc(value), cl::desc(help),
-            getCategory()) {}
-
-std::pair<StringRef, StringRef> PerInputFlag::split(StringRef item) const {
-  // Names such as "input:0" have colons of their own.
-  auto [name, value] = item.rsplit(':');
-  if (value.empty())
-    fail("--", items.ArgStr.str(), " expects ", items.ValueStr.str(), ", got '",
-         item.str(), "'");
-  return {name.trim('\''), value};
-}
-
-void PerInputFlag::checkNames(llvm::ArrayRef<std::string> inputs) const {
-  for (StringRef item : items) {
-    StringRef pattern = split(item).first;
-    if (llvm::none_of(inputs,
-                      [&](StringRef input) { return matches(pattern, input); }))
-      fail("--", items.ArgStr.str(), " names '", pattern.str(),
-           "', but the inputs are ", llvm::join(inputs, ", "));
-  }
-}
-
-std::optional<StringRef> PerInputFlag::lookup(StringRef input) const {
-  std::optional<StringRef> wildcardValue;
-  for (StringRef item : items) {
-    auto [pattern, value] = split(item);
-    if (pattern == input)
-      return value;
-    if (matches(pattern, input))
-      wildcardValue = value;
-  }
-  return wildcardValue;
-}
-
-std::optional<Shape> PerInputFlag::lookupShape(StringRef input) const {
-  std::optional<StringRef> text = lookup(input);
-  if (!text)
-    return std::nullopt;
-  Shape shape;
-  if (*text == "scalar")
-    return shape;
-  for (StringRef size : llvm::split(*text, 'x'))
-    if (size.getAsInteger(10, shape.emplace_back()) || shape.back() < 0)
-      fail("--", items.ArgStr.str(), " expects a shape such as 1x3x224x224, ",
-           "got '", text->str(), "'");
-  return shape;
+int64_t tools::parseBytes(StringRef flag, StringRef text, int64_t unit) {
+  StringRef number = text.trim().take_until(llvm::isAlpha);
+  std::string suffix = text.trim().substr(number.size()).upper();
+  bool isKnown = suffix.empty();
+  for (auto [power, prefix] : llvm::enumerate(std::array{"", "K", "M", "G"}))
+    for (const char *ending : {"", "B", "IB"})
+      if (!suffix.empty() && suffix == std::string(prefix) + ending) {
+        unit = int64_t(1) << 10 * power;
+        isKnown = true;
+      }
+  double count;
+  if (!isKnown || number.trim().getAsDouble(count) ||
+      !(count >= 0 && count * unit < 0x1p63))
+    fail("--", flag.str(), " expects a size such as 512M or 1.5G, got '",
+         text.str(), "'");
+  return count * unit;
 }

@@ -5,9 +5,11 @@
 
 #include "trt/Runtime/Support.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/MemoryBuffer.h"
 
+#include <chrono>
 #include <memory>
 
 namespace trt::tools {
@@ -32,8 +34,21 @@ std::unique_ptr<T> own(T *object) {
   return std::unique_ptr<T>(require(object));
 }
 
-/// The flags that `--help` lists. The rest are LLVM's.
+/// The flags that `--help` lists: those that matter only to a build, only to a
+/// run, and the others. The rest are LLVM's.
+cl::cat getBuildCategory();
+cl::cat getRunCategory();
 cl::cat getCategory();
+
+/// Names the flags of `category` that were given, though `cause` makes them
+/// pointless.
+void warnOfUnusedFlags(cl::cat category, StringRef cause, ILogger &logger);
+
+/// Warns if `flag`, which is accepted for trtexec's sake, was given.
+void noteNoEffect(const cl::Option &flag, StringRef reason, ILogger &logger);
+
+/// Shows `text` below the log until the next call, but only on a terminal.
+void setStatusLine(StringRef text);
 
 /// Parses the command line, runs `body` with a logger that writes to standard
 /// error, and returns the exit status.
@@ -48,24 +63,35 @@ void writeFile(StringRef path,
                llvm::function_ref<void(llvm::raw_ostream &)> write);
 void writeFile(StringRef path, const IHostMemory &bytes);
 
-/// A flag such as `--shapes=a:1x3,'b:0':2`, which gives a value for each of
-/// some inputs. A name may hold one `*`.
-class PerInputFlag {
+inline StringRef getText(const IHostMemory &bytes) {
+  return {static_cast<const char *>(bytes.data()), bytes.size()};
+}
+
+/// Returns the value that `text` names, in any case, or throws.
+template <typename T>
+T parseChoice(StringRef flag, StringRef text,
+              std::initializer_list<std::pair<StringRef, T>> choices) {
+  for (auto [name, value] : choices)
+    if (text.trim().equals_insensitive(name))
+      return value;
+  fail("--", flag.str(), " expects one of ",
+       llvm::join(llvm::make_first_range(choices), ", "), "; got '", text.str(),
+       "'");
+}
+
+/// Reads a size such as "1.5G" or "256MiB", or a number of `unit`s, or throws.
+int64_t parseBytes(StringRef flag, StringRef text, int64_t unit);
+
+class Stopwatch {
 public:
-  PerInputFlag(StringRef name, StringRef value, StringRef help);
-
-  bool empty() const { return items.empty(); }
-
-  /// Throws if an item matches none of `inputs`.
-  void checkNames(llvm::ArrayRef<std::string> inputs) const;
-
-  std::optional<StringRef> lookup(StringRef input) const;
-  std::optional<Shape> lookupShape(StringRef input) const;
+  double getMilliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start)
+        .count();
+  }
 
 private:
-  std::pair<StringRef, StringRef> split(StringRef item) const;
-
-  cl::list<std::string> items;
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
 };
 
 } // namespace trt::tools

@@ -44,10 +44,10 @@ int tools::translateMain(int argc, char **argv) {
 
   auto translate = [&](ILogger &logger) {
     if (translation == Translation::ImportONNX) {
-      if (flags.changesBuild() || !flags.target.empty() ||
-          !flags.shapes.empty())
+      warnOfUnusedFlags(getBuildCategory(), "--import-onnx", logger);
+      if (!flags.target.empty() || !flags.profiles.shapes.empty())
         logger.log(ILogger::Severity::kWARNING,
-                   "build flags have no effect on --import-onnx");
+                   "--target and --shapes have no effect with --import-onnx");
       return printAsMLIR(input, output, logger);
     }
     if (output == "-" && llvm::outs().is_displayed())

@@ -1,5 +1,7 @@
 """A builder, a network and a config together, with a logger that keeps what it is told."""
 
+import torch
+
 import trt
 from support import skip_unless_runnable
 
@@ -50,3 +52,13 @@ class Build:
         self.log.errors.clear()
         assert self.builder.build_serialized_network(self.network, self.config) is None
         return "\n".join(self.log.errors)
+
+
+def on_device(array, target):
+    return torch.tensor(array, device="cpu" if target == "host" else "cuda")
+
+
+def execute(context, **tensors):
+    for name, tensor in tensors.items():
+        assert context.set_tensor_address(name, tensor.data_ptr())
+    assert context.execute_async_v3(0)

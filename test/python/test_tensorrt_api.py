@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import trt
+from building import execute, on_device
 from graphs import network, randn, weights
 from support import BOUNDS, assert_close, reference, skip_unless_runnable
 
@@ -36,16 +37,6 @@ def build_engine(model, target, profile=None, flag=None):
     skip_unless_runnable(target)
     with trt.Runtime(logger) as runtime:
         return runtime.deserialize_cuda_engine(plan)
-
-
-def on_device(array, target):
-    return torch.tensor(array, device="cpu" if target == "host" else "cuda")
-
-
-def execute(context, **tensors):
-    for name, tensor in tensors.items():
-        assert context.set_tensor_address(name, tensor.data_ptr())
-    assert context.execute_async_v3(0)
 
 
 def test_version_is_one_that_clients_accept():

@@ -1,14 +1,20 @@
 """The command-line tools, from an ONNX file to a timed plan."""
 
 import json
+import os
+import pty
+import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import trt
-from graphs import network, randn, weights
+from graphs import network, parse, randn, weights
 from support import BOUNDS, assert_close, reference, skip_unless_runnable, tool
+from trt import _tools
 
 PROFILE = ["--minShapes=x:1x32", "--optShapes=x:8x32", "--maxShapes=x:64x32"]
 BRIEFLY = ["--iterations=3", "--duration=0", "--warmUp=0"]
@@ -59,7 +65,150 @@ def test_exec_builds_then_runs_given_inputs(target, model, tmp_path):
     assert_close(np.float32(y["values"]).reshape(20, 24), expected, BOUNDS["fp16"])
 
 
-def test_exec_profile_names_the_nodes(target, model):
+def run(*options, fails=False):
+    return tool("trt-exec", *options, *BRIEFLY, fails=fails)
+
+
+def read_json(name):
+    return json.loads(Path(name).read_text())
+
+
+def test_exec_profile(target, model):
     skip_unless_runnable(target)
-    options = [f"--target={target}", "--shapes=x:32x32", "--dumpProfile", *BRIEFLY]
-    assert "node_product" in tool("trt-exec", f"--onnx={model}", *options)
+    options = [f"--target={target}", "--shapes=x:32x32", "--dumpProfile", "--exportProfile=p.json"]
+    assert re.search(r"MFLOP.*Roofline(.|\n)*node_product", run(f"--onnx={model}", *options))
+    count, *layers = read_json("p.json")
+    assert count == {"count": 3}
+    [product] = [layer for layer in layers if "node_product" in layer["name"]]
+    assert product["flops"] == 2 * 32 * 32 * 24
+    assert product["bytes"] >= 4 * (32 * 32 + 2 * 32 * 24)
+    assert product["rooflineShare"] == 0 if target == "host" else 0 < product["rooflineShare"] < 1
+
+
+def test_exec_times_several_streams(target, model):
+    skip_unless_runnable(target)
+    options = ["--shapes=x:8x32", "--streams=2", "--avgRuns=2", "--exportTimes=t.json"]
+    log = run(f"--onnx={model}", f"--target={target}", "--percentile=50", *options)
+    times = read_json("t.json")
+    assert len(times) == 6
+    assert log.count("Average on 2 runs") == 3
+    assert all((time["h2dMs"] > 0) == (target != "host") for time in times)
+    for title, key in ("GPU Compute Time", "computeMs"), ("Latency", "latencyMs"):
+        line = rf"^{title}: min = (\S+) ms, max = .* mean = (\S+) ms, .* percentile\(50%\) = "
+        values = [time[key] for time in times]
+        printed = list(map(float, re.search(line, log, re.MULTILINE).groups()))
+        assert printed == pytest.approx([min(values), np.mean(values)], rel=1e-4)
+
+
+def test_exec_takes_an_old_script(model):
+    old = ["--workspace=4096", "--explicitBatch", "--memPoolSize=workspace:1.5G", "--buildOnly"]
+    old += ["--useCudaGraph", "--useSpinWait", "--noDataTransfers", "--tacticSources=-CUDNN"]
+    log = tool("trt-exec", f"--onnx={model}", "--target=host", "--saveEngine=old.plan", *old)
+    for flag in "workspace", "--explicitBatch", "--useSpinWait", "--tacticSources":
+        assert re.search(rf"warning: .*{flag}.* no effect", log)
+    tool("trt-translate", "--onnx-to-plan", model, "--target=host", "-o", "new.plan")
+    assert Path("old.plan").read_bytes() == Path("new.plan").read_bytes()
+    assert "--fp16 has no effect with --loadEngine" in run("--loadEngine=old.plan", "--fp16")
+
+
+def test_exec_with_two_profiles(model):
+    profiles = ["--profile=1", "--optShapes=x:5x32", "--profile=0", *PROFILE]
+    run(f"--onnx={model}", "--target=host", "--saveEngine=m.plan", *profiles)
+    for number, shape in enumerate(["8x24", "5x24"]):
+        assert f"y: ({shape})" in run("--loadEngine=m.plan", f"--useProfile={number}", "--dumpOutput")
+    assert "0 to 1" in run("--loadEngine=m.plan", "--useProfile=2", fails=True)
+
+
+def test_exec_with_a_shape_input(model):
+    text = "(float[12] x, int64[2] size) => (float[?, ?] y) { y = Reshape(x, size) }"
+    onnx.save(parse(text), model)
+    ranges = ["--minShapes=size:-1x2", "--optShapes=size:-1x3", "--maxShapes=size:-1x6"]
+    options = [f"--onnx={model}", "--target=host", "--dumpOutput", *ranges]
+    assert "y: (4x3)" in run(*options)
+    assert "y: (2x6)" in run(*options, "--shapes=size:-1x6")
+
+
+@pytest.mark.parametrize(
+    "saved", [np.ascontiguousarray, np.asfortranarray, lambda x: x.astype(">f4")], ids="CF>"
+)
+def test_exec_reads_and_writes_npy(model, saved):
+    x = randn(20, 32)
+    np.save("my x.npy", saved(x))
+    run(f"--onnx={model}", "--target=host", "--loadInputs=x:my x.npy", "--saveOutputs=y:y.npy")
+    assert_close(np.load("y.npy"), reference(model, {"x": x})["y"])
+
+
+def test_exec_with_io_formats(target, model):
+    """A .npy file has the tensor's own shape, and a raw file is the engine's memory."""
+    x = np.float16(randn(2, 5, 3, 4))
+    onnx.save(network("y = Softmax<axis = 1>(x)", {"x": np.float32(x)}), model)
+    formats = ["--inputIOFormats=fp16:hwc8", "--outputIOFormats=fp32:chw4"]
+    run(f"--onnx={model}", f"--target={target}", "--saveEngine=m.plan", "--buildOnly", *formats)
+    skip_unless_runnable(target)
+    expected = reference(model, {"x": np.float32(x)})["y"]
+
+    np.pad(x.transpose(0, 2, 3, 1), [(0, 0)] * 3 + [(0, 3)]).tofile("x.bin")
+    run("--loadEngine=m.plan", "--loadInputs=x:x.bin", "--saveOutputs=y:y.npy")
+    assert_close(np.load("y.npy"), expected)
+    np.save("x.npy", x)
+    run("--loadEngine=m.plan", "--loadInputs=x:x.npy", "--saveOutputs=y:y.bin")
+    y = np.fromfile("y.bin", np.float32).reshape(2, 2, 3, 4, 4)
+    assert_close(y.transpose(0, 1, 4, 2, 3).reshape(2, 8, 3, 4)[:, :5], expected)
+
+
+def test_exec_exports_layers(model):
+    options = ["--shapes=x:4x32", "--profilingVerbosity=detailed", "--exportLayerInfo=l.json"]
+    run(f"--onnx={model}", "--target=host", *options)
+    assert any("node_product" in layer["Name"] for layer in read_json("l.json")["Layers"])
+
+
+@pytest.mark.parametrize("shapes", ["'a, b:0':2x3,c:scalar", ' "a, b:0" : 2X3 , c:scalar,', "a*:2x3"])
+def test_shapes_as_people_type_them(model, shapes):
+    graph = network("y = Add(x, c)", {"x": randn(1, 3), "c": randn()}, dims={"x": ("N", 3)})
+    graph.graph.input[0].name = graph.graph.node[0].input[0] = "a, b:0"
+    onnx.save(graph, model)
+    assert "y: (2x3)" in run(f"--onnx={model}", "--target=host", f"--shapes={shapes}", "--dumpOutput")
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("--shapes=x", "expects name:shape"),
+        ("--shapes='x:1x32", "expects name:shape"),
+        ("--shapes=x:1*32", "such as 1x3x224x224"),
+        ("--shapes=z:1x32", "the inputs are x"),
+        ("--minShapes=x:1x32", "no --optShapes"),
+        ("--optShapes=x:1x32 --profile=0", "must follow"),
+        ("--profile=1 --optShapes=x:1x32", "--profile=0 is missing"),
+        ("--memPoolSize=workspace:4X", "such as 512M"),
+        ("--memPoolSize=scratch:4", "one of workspace"),
+        ("--stronglyTyped --fp16", "strongly typed"),
+        ("--useDLACore=0", "DLA"),
+        ("--inputIOFormats=fp16:nhwc", "one of chw"),
+        ("--inputIOFormats=fp16:chw,fp16:chw", "one for each"),
+        ("--layerOutputTypes=missing:fp16", "the layers are"),
+        ("--timingCacheFile=model.onnx", "as a timing cache"),
+        ("--timingCacheFile=no/folder", "cannot write"),
+        ("--loadInputs=x:double.npy", "holds float64"),
+        ("--loadInputs=x:single.npy --shapes=x:3x32", "has [2, 32]"),
+        ("--streams=0", "1 to 128"),
+    ],
+)
+def test_exec_refuses(model, options, reason):
+    np.save("double.npy", np.zeros((2, 32)))
+    np.save("single.npy", randn(2, 32))
+    assert reason in run(f"--onnx={model}", "--target=host", *options.split(), fails=True)
+    onnx.load(model)
+
+
+def test_progress_bar_is_only_for_a_terminal(model):
+    options = [f"--onnx={model}", "--target=host", "--builderOptimizationLevel=4", "--buildOnly"]
+    assert "Compiling kernels" not in tool("trt-exec", *options, "--timingCacheFile=cache")
+    assert Path("cache").read_text() == "trt timing cache 1\n"
+
+    screen, terminal = pty.openpty()
+    subprocess.run([_tools.path("trt-exec"), *options], stderr=terminal, check=True)
+    shown = os.read(screen, 4096).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert re.search(r"\[#{20}\] (\d+)/\1 .*Compiling kernels", shown)
