@@ -170,6 +170,11 @@ public:
   virtual void setAuxStreams(Stream *auxStreams,
                              int32_t nbStreams) noexcept = 0;
 
+  /// Gives collectives their peers: an `ncclComm_t` on a GPU, and on the host
+  /// an `MPI_Comm` cast to a pointer. It must have as many ranks as the plan,
+  /// and outlive its use.
+  virtual bool setCommunicator(void *communicator) noexcept = 0;
+
   /// Each run records `event` once it is done with the inputs.
   virtual bool setInputConsumedEvent(Event event) noexcept = 0;
   virtual Event getInputConsumedEvent() const noexcept = 0;

@@ -23,6 +23,8 @@ add_dependencies(TRTGeneratedHeaders TRTPlanSchema)
 
 add_library(trt_runtime SHARED
   Arena.cpp
+  Calls.cpp
+  Collective.cpp
   CudaDevice.cpp
   CudaDriver.cpp
   CudaExecutable.cpp
@@ -36,8 +38,11 @@ add_library(trt_runtime SHARED
   Json.cpp
   Lanes.cpp
   LoadedProgram.cpp
+  MpiCommunicator.cpp
+  NcclCommunicator.cpp
   PlanFile.cpp
   PluginRegistry.cpp
+  Plugins.cpp
   Refitter.cpp
   Runner.cpp
   Runtime.cpp

@@ -196,6 +196,10 @@ public:
     CudaScope scope(context);
     return makeStream();
   }
+  void activate(const std::function<void()> &body) override {
+    CudaScope scope(context);
+    body();
+  }
 
   std::vector<float> time(size_t count, Stream stream,
                           const std::function<void()> &enqueue) override {

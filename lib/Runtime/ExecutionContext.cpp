@@ -167,6 +167,9 @@ public:
       runner.setAuxStreams(given);
     });
   }
+  bool setCommunicator(void *handle) noexcept override {
+    return succeeds(reporter, [&] { runner.caller.setCommunicator(handle); });
+  }
   bool setInputConsumedEvent(Event event) noexcept override {
     runner.inputsConsumed = event;
     return true;

@@ -177,6 +177,8 @@ void Interpreter::evaluate(const plan::Instruction &instruction,
                                          getSpan(op->source(), bytes), bytes});
   } else if (const auto *op = instruction.operation_as_Launch()) {
     evaluate(*op, segment);
+  } else if (const auto *op = instruction.operation_as_Call()) {
+    evaluate(*op, segment);
   } else if (const auto *op = instruction.operation_as_If()) {
     frames.push_back(
         {scalars[op->condition()] ? op->then_body() : op->else_body()});
@@ -311,4 +313,26 @@ void Interpreter::evaluate(const plan::Launch &op, Segment &segment) const {
         shape.push_back(scalars[size]);
     }
   segment.commands.emplace_back(std::move(launch));
+}
+
+void Interpreter::evaluate(const plan::Call &op, Segment &segment) const {
+  const plan::Layer &layer = *loaded->program.layers()->Get(op.layer());
+  Launch call = {.layer = op.layer(),
+                 .bytes = scalars[layer.bytes()],
+                 .plugin = op.plugin()};
+  auto add = [&](uint32_t buffer) {
+    const plan::Operand &operand = *layer.operands()->Get(call.shapes.size());
+    Shape &shape = call.shapes.emplace_back();
+    for (uint32_t size : *operand.sizes())
+      shape.push_back(scalars[size]);
+    Reference start =
+        getSpan(buffer, getByteSize(toDataType(operand.type()), shape));
+    call.arguments.emplace_back(start);
+    return start.region;
+  };
+  for (uint32_t buffer : *op.reads())
+    call.reads.push_back(add(buffer));
+  for (uint32_t buffer : *op.writes())
+    call.writes.push_back(add(buffer));
+  segment.commands.emplace_back(std::move(call));
 }

@@ -81,6 +81,7 @@ private:
   void evaluate(const plan::Output &op, Segment &segment);
   void evaluate(const plan::Allocate &op, Segment &segment);
   void evaluate(const plan::Launch &op, Segment &segment) const;
+  void evaluate(const plan::Call &op, Segment &segment) const;
   Argument evaluate(const plan::Argument &argument,
                     const plan::Layer &layer) const;
   void findEscapes(Segment &segment);

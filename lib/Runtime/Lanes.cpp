@@ -153,7 +153,7 @@ Lanes runtime::assignLanes(const Segment &segment, const LoadedProgram &loaded,
   if (streams)
     maxLanes = 2;
   if (maxLanes == 1 || commands.size() > kMaxBranchingCommands ||
-      hasControls(commands))
+      hasControls(commands) || std::ranges::any_of(commands, isCall))
     return {};
 
   Scheduler scheduler(maxLanes);

@@ -31,6 +31,9 @@ LoadedProgram::LoadedProgram(plan::PlanFile &&planFile,
   for (size_t i = 0; i < inputCount; ++i)
     tensors[i].isShapeInput =
         !getProfileValues(i, 0, OptProfileSelector::kMIN).empty();
+  for (size_t i = 0; program.plugins() && i < program.plugins()->size(); ++i)
+    device->activate(
+        [&] { plugins.push_back(loadPlugin(*program.plugins()->Get(i))); });
   if (const plan::Refit *refit = program.refit()) {
     std::span blob = file.getBlob(bytes, refit->plan());
     refitPlan.assign(blob.begin(), blob.end());

@@ -3,6 +3,7 @@
 #ifndef TRT_LIB_RUNTIME_LOADEDPROGRAM_H
 #define TRT_LIB_RUNTIME_LOADEDPROGRAM_H
 
+#include "Plugins.h"
 #include "WeightStore.h"
 #include "trt/Runtime/Support.h"
 
@@ -121,6 +122,7 @@ struct LoadedProgram {
   std::shared_ptr<Device> device;
   std::unique_ptr<Module> module;
   std::unique_ptr<WeightStore> weights;
+  std::vector<std::unique_ptr<Plugin>> plugins;
   /// The plan file that refits the weights, if they can be.
   std::vector<std::byte> refitPlan;
 

@@ -260,7 +260,7 @@ void Runner::enqueue(Stream stream) {
     first.executable.reset();
     first.placement = place(first.segment, *loaded, capacity);
     first.executable =
-        loaded->module->prepare(first.segment.commands, first.placement->lanes);
+        caller.prepare(first.segment.commands, first.placement->lanes);
   }
   runSegment(first.segment, *first.placement, *first.executable, run);
   if (first.segment.readBack)
@@ -290,8 +290,7 @@ void Runner::runAfterReadBack(Run &run) {
     Placement placement = place(segment, *loaded, workspace.getArenaCapacity(),
                                 /*mayBranch=*/false);
     runSegment(segment, placement,
-               *loaded->module->prepare(segment.commands, placement.lanes),
-               run);
+               *caller.prepare(segment.commands, placement.lanes), run);
     readBack = segment.readBack;
   }
 }
@@ -365,7 +364,7 @@ void Runner::runStepwise(const Segment &segment, Executable &executable,
     }
     try {
       profile.milliseconds =
-          times
+          times && !isCall(segment.commands[index])
               ? time(segment, index, executable, run.stream)
               : executable.time(index, bases, run.stream, /*mayRepeat=*/false);
     } catch (const std::runtime_error &error) {

@@ -8,6 +8,7 @@
 #ifndef TRT_LIB_RUNTIME_RUNNER_H
 #define TRT_LIB_RUNTIME_RUNNER_H
 
+#include "Calls.h"
 #include "Workspace.h"
 
 namespace trt::runtime {
@@ -60,6 +61,7 @@ public:
   void enqueue(Stream stream);
 
   const SharedProgram loaded;
+  Caller caller{*loaded};
   /// For each tensor.
   std::vector<Binding> bindings;
   /// If set, a run waits for each launch, and leaves its time here.

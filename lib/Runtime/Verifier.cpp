@@ -122,19 +122,32 @@ private:
             "the lists of a tensor map do not match its rank of ", rank);
   }
 
-  void verify(const Launch &op) {
-    requireIndex("kernel", op.kernel(), program.kernels()->size());
+  template <typename Work>
+  void verifyLayer(const Work &op, bool needsOperands) {
     requireIndex("layer", op.layer(), program.layers()->size());
     const Layer &layer = *program.layers()->Get(op.layer());
-    scalars({op.blocks(), layer.flops(), layer.bytes()});
+    scalars({layer.flops(), layer.bytes()});
     bufferList(op.reads());
     bufferList(op.writes());
-    require(!sizeOf(layer.operands()) ||
-                layer.operands()->size() ==
-                    op.reads()->size() + op.writes()->size(),
+    size_t count = sizeOf(layer.operands());
+    require((!count && !needsOperands) ||
+                count == op.reads()->size() + op.writes()->size(),
             "a layer does not describe each operand of its launch");
-    for (size_t i = 0; i < sizeOf(layer.operands()); ++i)
+    for (size_t i = 0; i < count; ++i)
       scalarList(layer.operands()->Get(i)->sizes());
+  }
+
+  void verify(const Call &op) {
+    require(!deviceDepth,
+            "it calls a plugin in a body that the device decides");
+    requireIndex("plugin", op.plugin(), sizeOf(program.plugins()));
+    verifyLayer(op, /*needsOperands=*/true);
+  }
+
+  void verify(const Launch &op) {
+    requireIndex("kernel", op.kernel(), program.kernels()->size());
+    scalars({op.blocks()});
+    verifyLayer(op, /*needsOperands=*/false);
     for (const Argument *argument : *op.arguments()) {
       if (const auto *pointer = argument->value_as_PointerArgument())
         buffers({pointer->buffer()});
@@ -181,6 +194,8 @@ private:
       buffers({op->target(), op->source()});
       scalars({op->bytes()});
     } else if (const auto *op = instruction.operation_as_Launch()) {
+      verify(*op);
+    } else if (const auto *op = instruction.operation_as_Call()) {
       verify(*op);
     } else if (const auto *op = instruction.operation_as_If()) {
       scalars({op->condition()});

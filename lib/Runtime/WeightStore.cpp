@@ -121,6 +121,13 @@ size_t WeightStore::getStageBytes(size_t limit) const {
   // The streamed blobs that each buffer register may refer to.
   std::map<uint32_t, std::set<uint32_t>> blobs;
   size_t most = 0;
+  auto noteReads = [&](const flatbuffers::Vector<uint32_t> &buffers) {
+    size_t sum = 0;
+    for (uint32_t buffer : buffers)
+      for (uint32_t blob : blobs[buffer])
+        sum += getAlignedSize(blob);
+    most = std::max(most, sum);
+  };
   walk(program.body(), [&](const plan::Instruction &instruction) {
     if (const auto *op = instruction.operation_as_Weight()) {
       if (uint32_t blob = program.weights()->Get(op->slot());
@@ -129,11 +136,9 @@ size_t WeightStore::getStageBytes(size_t limit) const {
     } else if (const auto *op = instruction.operation_as_Alias()) {
       blobs[op->buffer()].merge(std::set(blobs[op->source()]));
     } else if (const auto *op = instruction.operation_as_Launch()) {
-      size_t sum = 0;
-      for (uint32_t buffer : *op->reads())
-        for (uint32_t blob : blobs[buffer])
-          sum += getAlignedSize(blob);
-      most = std::max(most, sum);
+      noteReads(*op->reads());
+    } else if (const auto *op = instruction.operation_as_Call()) {
+      noteReads(*op->reads());
     }
   });
   return most;

@@ -2,6 +2,7 @@ trt_add_library(TRTTarget
   DiskCache.cpp
   Kernels.cpp
   PlanWriter.cpp
+  PluginWriter.cpp
   ProgramWriter.cpp
   Toolkit.cpp
   LINK TRTKernelDialect TRTPlanDialect MLIRBuiltinToLLVMIRTranslation

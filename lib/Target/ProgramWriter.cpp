@@ -28,6 +28,8 @@ public:
       program.cpu = getHostCPU();
     }
     write(*source.getBody());
+    if (hasFailed)
+      return failure();
     if (culprit)
       return emitError(culprit->getLoc(), "no input defines the size ")
              << unboundSymbol;
@@ -42,9 +44,9 @@ private:
       TypeSwitch<Operation *>(&op)
           .Case<plan::InputOp, plan::OutputOp, plan::ConstantOp, plan::WeightOp,
                 plan::AllocateOp, plan::AliasOp, plan::ReleaseOp, plan::CopyOp,
-                plan::LaunchOp, plan::AssertOp, plan::ReadBackOp, plan::IfOp,
-                plan::WhileOp, plan::DeviceIfOp, plan::DeviceWhileOp>(
-              [&](auto typed) { write(typed); });
+                plan::LaunchOp, plan::CallOp, plan::AssertOp, plan::ReadBackOp,
+                plan::IfOp, plan::WhileOp, plan::DeviceIfOp,
+                plan::DeviceWhileOp>([&](auto typed) { write(typed); });
       if (!culprit && !unboundSymbol.empty())
         culprit = &op;
     }
@@ -374,9 +376,9 @@ private:
   }
 
   /// Adds what only the engine inspector tells.
-  void describe(plan::LaunchOp op, schema::LayerT &layer) {
+  static void describeSources(Location location, schema::LayerT &layer) {
     SetVector<StringRef> nodes, metadata;
-    op.getLoc()->walk([&](Location part) {
+    location->walk([&](Location part) {
       if (auto named = dyn_cast<NameLoc>(part))
         nodes.insert(named.getName());
       else if (auto fused = dyn_cast<FusedLocWith<StringAttr>>(part);
@@ -387,10 +389,9 @@ private:
     });
     layer.nodes = {nodes.begin(), nodes.end()};
     layer.metadata = {metadata.begin(), metadata.end()};
-    if (std::optional<ArrayAttr> names = op.getOps())
-      for (StringRef name : names->getAsValueRange<StringAttr>())
-        layer.ops.push_back(name.str());
+  }
 
+  void describeOperands(FunctionType signature, schema::LayerT &layer) {
     auto addOperands = [&](TypeRange types, bool areResults) {
       for (Type type : types) {
         auto operand = std::make_unique<schema::OperandT>();
@@ -404,10 +405,31 @@ private:
         layer.operands.push_back(std::move(operand));
       }
     };
-    if (std::optional<FunctionType> signature = op.getSignature()) {
-      addOperands(signature->getInputs(), false);
-      addOperands(signature->getResults(), true);
-    }
+    addOperands(signature.getInputs(), false);
+    addOperands(signature.getResults(), true);
+  }
+
+  void write(plan::CallOp op) {
+    FailureOr<std::unique_ptr<schema::PluginT>> plugin = writePlugin(op);
+    hasFailed |= failed(plugin);
+    if (hasFailed)
+      return;
+    auto layer = std::make_unique<schema::LayerT>();
+    layer->name = op.getLayer();
+    layer->schedule = "plugin<" + (*plugin)->name + ">";
+    layer->flops = getScalar(0);
+    layer->bytes = getScalar(op.getBytes());
+    describeOperands(op.getSignature(), *layer);
+    if (!layer->operands.empty())
+      layer->precision = layer->operands.back()->type;
+    if (plan.describesLayers())
+      describeSources(op.getLoc(), *layer);
+    append(schema::CallT{.plugin = uint32_t(program.plugins.size()),
+                         .reads = getBuffers(op.getReads()),
+                         .writes = getBuffers(op.getWrites()),
+                         .layer = uint32_t(program.layers.size())});
+    program.plugins.push_back(std::move(*plugin));
+    program.layers.push_back(std::move(layer));
   }
 
   void write(plan::LaunchOp op) {
@@ -454,8 +476,14 @@ private:
       layer->precision =
           getSchemaType(*precision).value_or(schema::ElementType::F32);
     }
-    if (plan.describesLayers())
-      describe(op, *layer);
+    if (plan.describesLayers()) {
+      describeSources(op.getLoc(), *layer);
+      if (std::optional<ArrayAttr> names = op.getOps())
+        for (StringRef name : names->getAsValueRange<StringAttr>())
+          layer->ops.push_back(name.str());
+      if (std::optional<FunctionType> signature = op.getSignature())
+        describeOperands(*signature, *layer);
+    }
     launch.layer = program.layers.size();
     program.layers.push_back(std::move(layer));
     append(std::move(launch));
@@ -475,6 +503,7 @@ private:
   std::string unboundSymbol;
   /// The first op that uses a symbol which nothing binds.
   Operation *culprit = nullptr;
+  bool hasFailed = false;
 };
 
 } // namespace

@@ -13,6 +13,8 @@ FailureOr<std::unique_ptr<schema::ProgramT>>
 writeProgram(plan::ProgramOp program, const CompiledKernels &kernels,
              ArrayRef<uint32_t> weights, PlanWriter &plan);
 
+FailureOr<std::unique_ptr<schema::PluginT>> writePlugin(plan::CallOp op);
+
 } // namespace mlir::trt
 
 #endif // TRT_LIB_TARGET_PROGRAMWRITER_H

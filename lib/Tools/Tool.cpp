@@ -1,6 +1,7 @@
 //===- Tool.cpp - What trt-exec and trt-translate share -------------------===//
 
 #include "Tool.h"
+#include "trt/Plugin.h"
 
 #include "llvm/Support/Error.h"
 #include "llvm/Support/InitLLVM.h"
@@ -95,6 +96,15 @@ int tools::runTool(int argc, char **argv, StringRef overview,
   llvm::setBugReportMsg("This is a bug in trt. Please report it.\n");
   cl::opt<bool> verbose("verbose", cl::desc("Also log what is not a problem"),
                         getCategory());
+  cl::list<std::string> plugins(
+      "plugins", cl::CommaSeparated, cl::value_desc("library"),
+      cl::desc("Load the plugins in these libraries"), getCategory());
+  cl::alias staticPlugins("staticPlugins", cl::aliasopt(plugins),
+                          cl::CommaSeparated,
+                          cl::desc("The same as --plugins"));
+  cl::alias dynamicPlugins("dynamicPlugins", cl::aliasopt(plugins),
+                           cl::CommaSeparated,
+                           cl::desc("The same as --plugins"));
   cl::HideUnrelatedOptions({&getCategory().Category,
                             &getBuildCategory().Category,
                             &getRunCategory().Category});
@@ -104,6 +114,8 @@ int tools::runTool(int argc, char **argv, StringRef overview,
   ConsoleLogger logger(verbose);
   bool succeeded = runtime::guard(logger, [&] {
     try {
+      for (const std::string &path : plugins)
+        require(getPluginRegistry()->loadLibrary(path.c_str(), &logger));
       body(logger);
       return true;
     } catch (const ReportedFailure &) {

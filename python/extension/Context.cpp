@@ -194,6 +194,12 @@ static void bindRunning(nb::class_<Context> &type) {
       streams.push_back(toPointer<Stream>(handle));
     self.setAuxStreams(streams.data(), streams.size());
   };
+  auto setCommunicator = [](Context &self, nb::handle handle) {
+    if (!nb::isinstance<nb::capsule>(handle))
+      return self.setCommunicator(
+          toPointer(nb::cast<uintptr_t>(nb::int_(handle))));
+    return self.setCommunicator(nb::borrow<nb::capsule>(handle).data());
+  };
   auto setEvent = [](Context &self, uintptr_t event) {
     return self.setInputConsumedEvent(toPointer<Event>(event));
   };
@@ -206,6 +212,9 @@ static void bindRunning(nb::class_<Context> &type) {
            "Binds one address for each I/O tensor, runs, and waits.")
       .def("set_aux_streams", setAuxStreams, "aux_streams"_a,
            "The streams on which branches are launched into a capture.")
+      .def("set_communicator", setCommunicator, "communicator"_a,
+           "Gives collectives their peers: an ncclComm_t on a GPU, or an "
+           "MPI_Comm on the host, as an integer or in a capsule.")
       .def("set_input_consumed_event", setEvent, "event"_a,
            "Each run records this event once it is done with the inputs.")
       .def("get_input_consumed_event", getEvent, "That event, or 0.");

@@ -115,7 +115,9 @@ def test_exec_with_two_profiles(model):
     profiles = ["--profile=1", "--optShapes=x:5x32", "--profile=0", *PROFILE]
     run(f"--onnx={model}", "--target=host", "--saveEngine=m.plan", *profiles)
     for number, shape in enumerate(["8x24", "5x24"]):
-        assert f"y: ({shape})" in run("--loadEngine=m.plan", f"--useProfile={number}", "--dumpOutput")
+        assert f"y: ({shape})" in run(
+            "--loadEngine=m.plan", f"--useProfile={number}", "--dumpOutput"
+        )
     assert "0 to 1" in run("--loadEngine=m.plan", "--useProfile=2", fails=True)
 
 
@@ -162,12 +164,16 @@ def test_exec_exports_layers(model):
     assert any("node_product" in layer["Name"] for layer in read_json("l.json")["Layers"])
 
 
-@pytest.mark.parametrize("shapes", ["'a, b:0':2x3,c:scalar", ' "a, b:0" : 2X3 , c:scalar,', "a*:2x3"])
+@pytest.mark.parametrize(
+    "shapes", ["'a, b:0':2x3,c:scalar", ' "a, b:0" : 2X3 , c:scalar,', "a*:2x3"]
+)
 def test_shapes_as_people_type_them(model, shapes):
     graph = network("y = Add(x, c)", {"x": randn(1, 3), "c": randn()}, dims={"x": ("N", 3)})
     graph.graph.input[0].name = graph.graph.node[0].input[0] = "a, b:0"
     onnx.save(graph, model)
-    assert "y: (2x3)" in run(f"--onnx={model}", "--target=host", f"--shapes={shapes}", "--dumpOutput")
+    assert "y: (2x3)" in run(
+        f"--onnx={model}", "--target=host", f"--shapes={shapes}", "--dumpOutput"
+    )
 
 
 @pytest.mark.parametrize(

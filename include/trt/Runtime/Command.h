@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <variant>
 #include <vector>
@@ -53,6 +54,9 @@ struct Launch {
   int64_t flops, bytes;
   /// Of the layer's operands, if the interpreter was asked for them.
   std::vector<std::vector<int64_t>> shapes;
+  /// If set, this calls a plugin in place of a kernel. It then has shapes, and
+  /// a pointer argument for each of its reads and writes.
+  std::optional<uint32_t> plugin;
 };
 
 struct Copy {
@@ -78,6 +82,11 @@ struct Control {
 };
 
 using Command = std::variant<Launch, Copy, Control>;
+
+inline bool isCall(const Command &command) {
+  const auto *launch = std::get_if<Launch>(&command);
+  return launch && launch->plugin;
+}
 
 inline bool hasControls(std::span<const Command> commands) {
   return std::ranges::any_of(commands, [](const Command &command) {

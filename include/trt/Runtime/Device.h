@@ -103,6 +103,9 @@ public:
   virtual void record(Event event, Stream stream) {}
   virtual std::shared_ptr<CUstream_st> createStream() { return nullptr; }
 
+  /// Runs the user's code, whose calls to CUDA then concern this device.
+  virtual void activate(const std::function<void()> &body) { body(); }
+
   /// Calls `run` with the position of each launch and copy that a run performs.
   /// The host decides about controls, and so waits at each one.
   void follow(std::span<const Command> commands, Bases bases, Stream stream,

@@ -135,6 +135,7 @@ private:
     TypeSwitch<Operation *>(op)
         .Case([&](kernel::FusionOp fusion) { result = launch(fusion); })
         .Case<IfOp, LoopOp>([&](auto typed) { result = convert(typed); })
+        .Case([&](PluginOp plugin) { call(plugin); })
         .Case([&](ConstantOp constant) {
           define(plan::ConstantOp::create(b, bufferType, constant.getValue()));
         })
@@ -439,6 +440,19 @@ private:
                                         fusion.getResultTypes())),
         getOpNames(fusion));
     return success();
+  }
+
+  void call(PluginOp op) {
+    for (Value result : op.getResults())
+      buffers[result] = allocate(result, nullptr);
+    Dim bytes;
+    for (Value tensor : llvm::concat<Value>(op.getInputs(), op.getResults()))
+      bytes += getBytes(tensor);
+    std::string layer = getNodeNames(op.getLoc());
+    plan::CallOp::create(
+        b, op.getPlugin(), getBuffers(op.getInputs()),
+        getBuffers(op.getResults()), layer.empty() ? "plugin" : layer, bytes,
+        b.getFunctionType(op.getOperandTypes(), op.getResultTypes()));
   }
 
   void releaseBuffers(Block &block) {

@@ -111,6 +111,14 @@ def Plan_LaunchOp : Plan_Op<"launch",
   let assemblyFormat = "$kernel `reads` `(` $reads `)` `writes` `(` $writes `)` attr-dict";
 }
 
+def Plan_CallOp : Plan_Op<"call", [AttrSizedOperandSegments]> {
+  let summary = "Runs what `trt.plugin` describes, on the tensors of `signature`";
+  let arguments = (ins DictionaryAttr:$plugin, Variadic<Plan_BufferType>:$reads,
+                       Variadic<Plan_BufferType>:$writes, StrAttr:$layer,
+                       TRT_DimAttr:$bytes, TypeAttrOf<FunctionType>:$signature);
+  let assemblyFormat = "$plugin `reads` `(` $reads `)` `writes` `(` $writes `)` attr-dict";
+}
+
 def Plan_AssertOp : Plan_Op<"assert"> {
   let summary = "Fails the run if `condition` is 0";
   let arguments = (ins TRT_DimAttr:$condition, StrAttr:$message, TRT_ShapeAttr:$values);
