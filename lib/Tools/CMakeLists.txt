@@ -11,6 +11,7 @@ trt_add_library(TRTTools
   Profile.cpp
   ProfileFlags.cpp
   ProgressBar.cpp
+  Report.cpp
   Session.cpp
   TensorFlags.cpp
   Tool.cpp

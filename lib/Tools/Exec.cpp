@@ -4,6 +4,7 @@
 #include "BuildFlags.h"
 #include "Profile.h"
 #include "TensorFlags.h"
+#include "trt/Report.h"
 #include "trt/Tools/Tools.h"
 
 #include "llvm/Support/Format.h"
@@ -51,6 +52,8 @@ struct ExecFlags {
       cl::desc("Print the time, work and efficiency of each launch")};
   Path exportProfile{"exportProfile", file, getRunCategory(),
                      cl::desc("Write the same as JSON")};
+  Path exportReport{"exportReport", file, getRunCategory(),
+                    cl::desc("Write a page of HTML about the plan's launches")};
 
   bool wantsProfile() const { return dumpProfile || !exportProfile.empty(); }
 };
@@ -135,6 +138,9 @@ static void runEngine(ICudaEngine &engine, const ExecFlags &flags,
     flags.tensors.report(engine, session.getOutputs());
   if (flags.wantsProfile())
     reportProfile(session, flags);
+  if (!flags.exportReport.empty())
+    writeFile(flags.exportReport,
+              *own(createReport(session.getContext(), nullptr, logger)));
   if (!flags.exportLayerInfo.empty())
     exportLayers(engine, &session.getContext(), flags.exportLayerInfo);
 }
@@ -168,7 +174,7 @@ static void exec(const ExecFlags &flags, ILogger &logger) {
   if (!flags.skipInference)
     flags.benchmark.check(logger);
   else if (flags.tensors.wantsOutputs() || flags.wantsProfile() ||
-           !flags.benchmark.exportTimes.empty())
+           !flags.exportReport.empty() || !flags.benchmark.exportTimes.empty())
     fail("--skipInference leaves no outputs and no times to report");
   else
     warnOfUnusedFlags(getRunCategory(), "--skipInference", logger);

@@ -23,6 +23,7 @@ void bindCalibrator(nb::module_ &module);
 void bindContext(nb::module_ &module);
 void bindMemory(nb::module_ &module);
 void bindNetwork(nb::module_ &module);
+void bindReport(nb::module_ &module);
 void bindRuntime(nb::module_ &module);
 void bindTypes(nb::module_ &module);
 

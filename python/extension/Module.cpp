@@ -10,4 +10,5 @@ NB_MODULE(_trt, module) {
   trt::python::bindBuilder(module);
   trt::python::bindCalibrator(module);
   trt::python::bindMemory(module);
+  trt::python::bindReport(module);
 }

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -19,18 +19,22 @@ from ._trt import (
     DataType,
     IBuilderConfig,
     ICudaEngine,
+    IExecutionContext,
     IHostMemory,
     IInt8Calibrator,
     IOutputAllocator,
     IProgressMonitor,
     OnnxParser,
     Runtime,
+    TensorFormat,
     TensorIOMode,
     _Buffer,
+    create_report,
 )
 from ._types import PACKED
 
 ShapeRange = tuple[Sequence[int], Sequence[int], Sequence[int]]
+_Execute = Callable[[IExecutionContext, int], object]
 
 # In a plan, this sets an output apart from an input that has its name.
 _ECHO = "trt.output:"
@@ -54,24 +58,37 @@ class _Runner(IOutputAllocator):
         self._inputs = _tensors(engine, TensorIOMode.INPUT)
         self._outputs = _tensors(engine, TensorIOMode.OUTPUT)
         self._packed = [n for n, dtype in (self._inputs | self._outputs).items() if dtype in PACKED]
+        self._shape_inputs = set(filter(engine.is_shape_inference_io, self._inputs))
+        for name in self._inputs | self._outputs:
+            if (layout := engine.get_tensor_format(name)) != TensorFormat.LINEAR:
+                raise Error(f"'{name}' has the format {layout.name}; use IExecutionContext")
         self._context = self._check(engine.create_execution_context())
         self._arrays: _arrays.Arrays | None = None
         self._failure: Exception | None = None
 
-    def run(self, inputs: Mapping[str, Any], arrays: _arrays.Arrays) -> dict[str, Any]:
+    def run(
+        self, inputs: Mapping[str, Any], arrays: _arrays.Arrays, execute: _Execute
+    ) -> dict[str, Any]:
         if inputs.keys() != self._inputs.keys():
             raise Error(f"expected the inputs {list(self._inputs)}, got {list(inputs)}")
         if self._packed and not isinstance(arrays, _arrays.NumPyOnHost | _arrays.NumPyOnGpu):
             raise Error(f"'{self._packed[0]}' is packed; use run() or IExecutionContext")
+        # The host reads shape inputs, wherever the rest is.
+        on_host = _arrays.NumPyOnHost()
         for name, dtype in self._inputs.items():
-            address, shape = arrays.borrow(name, inputs[name], dtype)
+            value = inputs[name]
+            if name in self._shape_inputs:
+                value = value.cpu() if _arrays.are_torch([value]) else value
+                address, shape = on_host.borrow(name, value, dtype)
+            else:
+                address, shape = arrays.borrow(name, value, dtype)
             self._check(self._context.set_input_shape(name, shape))
             self._context.set_tensor_address(name, address)
 
         self._arrays = arrays
         self._set_allocator(self)
         try:
-            self._check(self._context.execute_async_v3(arrays.stream))
+            self._check(execute(self._context, arrays.stream))
         except Error as error:
             raise error from self._failure
         finally:
@@ -141,9 +158,12 @@ class Model:
     def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
         """Runs on NumPy arrays, which must have the inputs' exact types, and waits."""
         with self._lock:
-            if self.target == "host":
-                return self._run(inputs, _arrays.NumPyOnHost())
-            return self._run(inputs, _arrays.NumPyOnGpu(self._engine, self._buffers))
+            return self._run(inputs, self._numpy())
+
+    def _numpy(self) -> _arrays.Arrays:
+        if self.target == "host":
+            return _arrays.NumPyOnHost()
+        return _arrays.NumPyOnGpu(self._engine, self._buffers)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Runs on tensors that are on the model's device already, given in order or by name.
@@ -166,11 +186,16 @@ class Model:
         results = tuple(outputs.values())
         return results[0] if len(results) == 1 else results
 
-    def _run(self, inputs: Mapping[str, Any], arrays: _arrays.Arrays) -> dict[str, Any]:
+    def _run(
+        self,
+        inputs: Mapping[str, Any],
+        arrays: _arrays.Arrays,
+        execute: _Execute = IExecutionContext.execute_async_v3,
+    ) -> dict[str, Any]:
         if arrays.stream not in self._runners:
             self._runners[arrays.stream] = _Runner(self._engine, self._reporter)
         try:
-            return self._runners[arrays.stream].run(inputs, arrays)
+            return self._runners[arrays.stream].run(inputs, arrays, execute)
         except Error:
             raise
         except RuntimeError as error:
@@ -180,6 +205,17 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Writes the plan: the whole file or nothing."""
         _files.write_atomically(path, self._plan)
+
+    def save_report(self, path: PathLike, inputs: Mapping[str, Any]) -> None:
+        """Times each launch on inputs such as `run` takes, and writes a page of HTML about them."""
+
+        def write(context: IExecutionContext, stream: int) -> bool:
+            page = self._reporter.check(create_report(context, stream, self._reporter))
+            _files.write_atomically(path, page)
+            return True
+
+        with self._lock:
+            self._run(inputs, self._numpy(), write)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the plan alone. The copy loads it on its own device, when it first needs it."""

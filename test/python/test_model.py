@@ -7,8 +7,10 @@ import sys
 import numpy as np
 import onnx
 import pytest
+import torch
 
 import trt
+from engines import build_plan
 from graphs import network, parse, randn, weights
 from support import BOUNDS, assert_close, build, check, has_h100, reference, skip_unless_runnable
 
@@ -117,3 +119,28 @@ def test_dims_take_sizes_or_a_sequence():
     assert (trt.DimsHW(3, 5).h, trt.DimsHW(3, 5).w, trt.Dims2()) == (3, 5, (0, 0))
     with pytest.raises(ValueError, match="expects 4 sizes"):
         trt.Dims4(1, 2)
+
+
+def test_a_plan_with_a_shape_input(target):
+    model = parse(
+        "(float[6] x, int64[2] s) => (float[A, B] y) { r = Reshape(x, s)  y = Softmax(r) }"
+    )
+    compiled = trt.Model(build_plan(model, target, profiles=[{"s": ([1, 1], [2, 3], [6, 6])}]))
+    skip_unless_runnable(target)
+    inputs = {"x": randn(6), "s": np.int64([3, 2])}
+    expected = reference(model, inputs)["y"]
+    assert_close(compiled.run(inputs)["y"], expected)
+    tensors = [
+        torch.tensor(x, device="cpu" if target == "host" else "cuda") for x in inputs.values()
+    ]
+    assert_close(compiled(*tensors).cpu().numpy(), expected)
+
+
+def test_a_plan_with_another_format_is_refused():
+    def edit(network):
+        network.get_input(0).allowed_formats = 1 << int(trt.TensorFormat.HWC)
+
+    inputs = {"x": randn(1, 3, 4, 4)}
+    compiled = trt.Model(build_plan(network("y = Relu(x)", inputs), "host", edit=edit))
+    with pytest.raises(trt.Error, match="'x' has the format HWC"):
+        compiled.run(inputs)
