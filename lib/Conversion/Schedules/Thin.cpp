@@ -47,6 +47,8 @@ public:
     b.releaseNextKernel();
     for (int64_t i : llvm::seq(ahead * n / kTile))
       fetched.push_back(fetch(0, i));
+    // Without this, ptxas would wait first and load then.
+    warps.synchronize();
     b.awaitLastKernel();
     forEachOutput([&](const Dims &index, const Dim &, const Dim &) {
       emitter.preload(op.getResults(), index, sizes);
@@ -91,18 +93,17 @@ private:
 
   //===--- Weights --------------------------------------------------------===//
 
-  /// Loads `count` words from `tensor[index]` on. As PTX with effects, the load
-  /// stays in front of the wait for the last kernel.
+  /// Loads `count` words from `tensor[index]` on. Not through the read-only
+  /// path, which would let ptxas move the load behind any barrier.
   Fragment load(Value tensor, ArrayRef<Dim> index, int64_t count) {
-    Value address = b.offset(
-        b.getArgument(b.getAttr<kernel::PointerAttr>(
-                          cast<BlockArgument>(tensor).getArgNumber()),
-                      /*isConstant=*/true),
-        linearize(index, getDims(tensor)), getElementTypeOrSelf(tensor));
+    Value address = b.offset(b.getArgument(b.getAttr<kernel::PointerAttr>(
+                                 cast<BlockArgument>(tensor).getArgNumber())),
+                             linearize(index, getDims(tensor)),
+                             getElementTypeOrSelf(tensor));
     static constexpr std::pair<const char *, const char *> forms[] = {
-        {"ld.global.nc.b32 $0, [$1];", "=r,l"},
-        {"ld.global.nc.v2.b32 {$0, $1}, [$2];", "=r,=r,l"},
-        {"ld.global.nc.L1::no_allocate.v4.b32 {$0, $1, $2, $3}, [$4];",
+        {"ld.global.b32 $0, [$1];", "=r,l"},
+        {"ld.global.v2.b32 {$0, $1}, [$2];", "=r,=r,l"},
+        {"ld.global.L1::no_allocate.v4.b32 {$0, $1, $2, $3}, [$4];",
          "=r,=r,=r,=r,l"}};
     Value words = b.memoize({{address.getAsOpaquePointer(), this}, {}}, [&] {
       auto [text, constraints] = forms[count / 2];
