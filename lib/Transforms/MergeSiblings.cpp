@@ -79,29 +79,54 @@ void merge(ArrayRef<Sibling> siblings) {
   }
 }
 
-/// A slice between a product and its activation would cost that a kernel.
+/// A slice between a product and its activation would cost that a kernel, but
+/// for gates.
 bool hasEpilogue(Value result) {
   return llvm::any_of(result.getUsers(), [](Operation *user) {
     return user->hasTrait<Pointwise>();
   });
 }
 
+/// The pointwise ops that follow closely on `result`; none unless all its users
+/// are such.
+SetVector<Operation *> getEpilogue(Value result) {
+  constexpr size_t kMaxOps = 8;
+  auto isPointwise = [](Operation *op) { return op->hasTrait<Pointwise>(); };
+  SetVector<Operation *> ops;
+  if (llvm::all_of(result.getUsers(), isPointwise))
+    ops.insert_range(result.getUsers());
+  for (size_t i = 0; i < std::min(ops.size(), kMaxOps); ++i)
+    ops.insert_range(llvm::make_filter_range(ops[i]->getUsers(), isPointwise));
+  return ops;
+}
+
+/// Two products that one epilogue combines become the gates of one.
+bool areGates(ArrayRef<Sibling> siblings) {
+  if (siblings.size() != 2 ||
+      siblings[0].result.getType() != siblings[1].result.getType())
+    return false;
+  SetVector<Operation *> first = getEpilogue(siblings[0].result);
+  return llvm::any_of(getEpilogue(siblings[1].result),
+                      [&](Operation *op) { return first.contains(op); });
+}
+
 struct MergeSiblingsPass : impl::MergeSiblingsPassBase<MergeSiblingsPass> {
   void runOnOperation() override {
     ConstantAnalysis constants;
-    llvm::MapVector<std::tuple<Value, Block *, char>, SmallVector<Sibling>>
+    llvm::MapVector<std::tuple<Value, Block *, char, char>,
+                    SmallVector<Sibling>>
         families;
     getOperation().walk([&](MatMulOp op) {
       if (!constants.isConstant(op.getRhs()) || !hasTrueRank(op.getRhs(), 2) ||
           !getDims(op).back().isMultipleOf(8))
         return;
       Sibling sibling = withBias(op, constants);
-      if (!hasEpilogue(sibling.result))
-        families[{op.getLhs(), op->getBlock(), sibling.bias != nullptr}]
-            .push_back(sibling);
+      families[{op.getLhs(), op->getBlock(), sibling.bias != nullptr,
+                hasEpilogue(sibling.result)}]
+          .push_back(sibling);
     });
     for (const auto &[key, siblings] : families)
-      if (siblings.size() > 1)
+      if (std::get<3>(key) ? areGates(siblings) : siblings.size() > 1)
         merge(siblings);
     eraseDeadOps(getOperation());
   }

@@ -36,18 +36,89 @@ static int64_t chooseRun(const Dim &columns, const ProductResults &results) {
 
 static kernel::ProductOp createProduct(TensorBuilder &b, Dims sizes,
                                        const ProductResults &results,
-                                       const StridedView &left,
+                                       ArrayRef<StridedView> left,
                                        const StridedView &right, int64_t depth,
                                        int64_t run, kernel::TapsAttr taps = {},
                                        bool isRightTransposed = false) {
   sizes.back() = sizes.back() / results.gates;
+  SmallVector<Value> parts;
+  SmallVector<Attribute> views;
+  for (const StridedView &part : left) {
+    parts.push_back(part.source);
+    views.push_back(part.getAttr(part.sizes.size() - 1));
+  }
   return kernel::ProductOp::create(
       b, SmallVector<Type>(results.gates, getTensorType(sizes, results.type)),
-      left.source, right.source, left.getAttr(left.sizes.size() - 1),
+      parts[0], right.source, ArrayRef(parts).drop_front(),
+      cast<kernel::ViewAttr>(views[0]),
       right.getAttr(right.sizes.size() - 1 - isRightTransposed),
-      getElementTypeOrSelf(left.source), getElementTypeOrSelf(right.source),
-      depth, taps, run);
+      views.size() > 1 ? b.getArrayAttr(ArrayRef(views).drop_front()) : nullptr,
+      getElementTypeOrSelf(parts[0]), getElementTypeOrSelf(right.source), depth,
+      taps, run);
 }
+
+namespace {
+
+/// A left operand, as the tensors that it joins along its last axis if the copy
+/// engine can take them in turn, and else whole.
+class LeftParts {
+public:
+  LeftParts(TensorBuilder &b, Value whole, bool maySplit, bool isPerTap)
+      : parts{whole} {
+    constexpr size_t kMaxParts = 8;
+    Type type = getElementTypeOrSelf(whole);
+    Dims sizes = getDims(whole);
+    depth = chooseDepth(sizes.back(), type, isPerTap);
+    auto concat = kernel::getStorage(whole).getDefiningOp<ConcatOp>();
+    if (!maySplit || !concat || !kernel::isForHopper(concat) ||
+        concat.getAxis() + 1 != getDims(concat).size() ||
+        getDims(concat).back() != sizes.back() ||
+        concat.getInputs().size() > kMaxParts ||
+        llvm::any_of(concat.getInputs(), [&](Value part) {
+          return getDims(part).back().getConstant().value_or(0) *
+                     getElementBytes(type) <
+                 32;
+        }))
+      return;
+    parts.clear();
+    for (Value part : concat.getInputs()) {
+      sizes.back() = getDims(part).back();
+      parts.push_back(b.reshape(part, sizes));
+      depth = std::min(depth, chooseDepth(sizes.back(), type, true));
+    }
+  }
+
+  /// Gives the last axis of `weights` zeros between the parts.
+  Value spread(TensorBuilder &b, Value weights) const {
+    if (parts.size() == 1)
+      return weights;
+    int64_t axis = getRank(weights) - 1;
+    Dim start = 0;
+    return b.concat(
+        llvm::map_to_vector(parts,
+                            [&](Value part) {
+                              Dim size = getDims(part).back();
+                              start += size;
+                              return b.padToMultiple(
+                                  b.slice(weights, axis, start - size, size),
+                                  axis, depth);
+                            }),
+        axis);
+  }
+
+  SmallVector<StridedView, 1> getViews(TensorBuilder &b,
+                                       size_t batchRank) const {
+    return llvm::map_to_vector<1>(
+        parts, [&](Value part) { return makeCopyable(b, part, batchRank); });
+  }
+
+  int64_t depth;
+
+private:
+  SmallVector<Value> parts;
+};
+
+} // namespace
 
 /// Packs constant `[..., n, k]` weights as kernel.product's `run` says, times
 /// `scale` if there is one.
@@ -128,12 +199,14 @@ SmallVector<Value> buildProduct(TensorBuilder &b, Value lhs, Value rhs,
   }
 
   size_t last = batch.size() + 1;
-  StridedView leftView = makeCopyable(b, lhs, batch.size());
-  rhs = b.moveAxis(rhs, -1, -2);
+  bool isWeights = ConstantAnalysis().isConstant(rhs);
+  LeftParts parts(b, lhs, isWeights, /*isPerTap=*/false);
+  SmallVector<StridedView, 1> leftViews = parts.getViews(b, batch.size());
+  rhs = parts.spread(b, b.moveAxis(rhs, -1, -2));
   StridedView rightView = StridedView::of(rhs);
   bool isTransposed = false;
   int64_t run = 0;
-  if (ConstantAnalysis().isConstant(rhs)) {
+  if (isWeights) {
     run = chooseRun(columns, results);
     rightView = packWeights(b, rhs, run);
   } else if (!rightView.isCopyable(last, batch.size())) {
@@ -149,8 +222,8 @@ SmallVector<Value> buildProduct(TensorBuilder &b, Value lhs, Value rhs,
   }
   batch.append({rows, columns});
   kernel::ProductOp flat =
-      createProduct(b, batch, results, leftView, rightView,
-                    chooseDepth(depth, type, false), run, {}, isTransposed);
+      createProduct(b, batch, results, leftViews, rightView, parts.depth, run,
+                    {}, isTransposed);
   result.back() = columns / results.gates;
   return llvm::map_to_vector(flat.getResults(),
                              [&](Value x) { return b.reshape(x, result); });
@@ -263,11 +336,27 @@ struct Convolution {
     filter = fold(b.padToMultiple(filter, axis + 1, stride));
   }
 
+  /// Computes two neighbouring pixels as one with twice the channels, from a
+  /// window that covers both. That halves the rows to copy.
+  void pairPixels(TensorBuilder &b) {
+    Dims none(result.size(), 0), shift = none;
+    shift[getSpatialRank()] = strides.back();
+    filter =
+        b.concat({b.pad(filter, none, shift), b.pad(filter, shift, none)}, 0);
+    strides.back() *= 2;
+    result[getSpatialRank()] = result[getSpatialRank()] / 2;
+    result.back() *= 2;
+  }
+
   /// An image of very few channels would fill each step with zeros. The taps
   /// along its last axis are contiguous, so a view with overlapping rows makes
   /// them the channels of a narrower window.
   void foldLastAxisIntoChannels(TensorBuilder &b) {
     size_t last = getSpatialRank() - 1;
+    if (result[last + 1].isMultipleOf(2) &&
+        result.back().getRange().max <= 64 &&
+        ConstantAnalysis().isConstant(filter))
+      pairPixels(b);
     if (last > 0 && strides[last - 1] > 1 && dilations[last - 1] == 1 &&
         (getGroupChannels() * strides[last - 1]).getConstantTerm() <=
             2 * getAlignedChannels())
@@ -331,18 +420,19 @@ struct Convolution {
         constants(ArrayRef<Dim>(getDims(filter)).drop_front().drop_back()),
         b.getDenseI64ArrayAttr(strides), b.getDenseI64ArrayAttr(dilations),
         constants(before), constants(after));
-    int64_t depth = chooseDepth(getGroupChannels(), type, true);
-    Value weights = b.padToMultiple(filter, -1, depth);
+    bool isWeights = ConstantAnalysis().isConstant(filter);
+    LeftParts parts(b, image, isWeights && groups == 1, /*isPerTap=*/true);
+    int64_t depth =
+        groups == 1 ? parts.depth : chooseDepth(getGroupChannels(), type, true);
+    Value weights = b.padToMultiple(parts.spread(b, filter), -1, depth);
     Dim outputs = result.back() / groups;
     weights = b.reshape(
         weights, {groups, outputs,
                   product(ArrayRef<Dim>(getDims(weights)).drop_front())});
-    int64_t run = ConstantAnalysis().isConstant(weights)
-                      ? chooseRun(outputs, results)
-                      : 0;
-    StridedView left = makeCopyable(b, image, 0),
-                right = run > 0 ? packWeights(b, weights, run)
-                                : makeCopyable(b, weights, 1);
+    int64_t run = isWeights ? chooseRun(outputs, results) : 0;
+    SmallVector<StridedView, 1> left = parts.getViews(b, 0);
+    StridedView right =
+        isWeights ? packWeights(b, weights, run) : makeCopyable(b, weights, 1);
     return b.reshape(createProduct(b, {getPixels(), groups, outputs}, results,
                                    left, right, depth, run, taps)
                          .getResult(0),
@@ -380,7 +470,7 @@ Value buildProduct(TensorBuilder &b, ConvolutionOp op, Value image,
   if (conv.groups == 1 && conv.dilations.back() == 1 &&
       conv.getGroupChannels().getConstantTerm() < 2 * conv.getAlignedChannels())
     conv.foldLastAxisIntoChannels(b);
-  return conv.buildImplicit(b);
+  return b.reshape(conv.buildImplicit(b), getDims(op));
 }
 
 } // namespace mlir::trt

@@ -46,11 +46,17 @@ public:
         {128, 2, 1, 1}, {256, 2, 1, 1}, {192, 3, 1, 1}, {128, 1, 2, 1},
         {64, 1, 2, 1},  {64, 1, 3, 1},  {128, 2, 1, 2}, {64, 1, 1, 2},
         {64, 1, 1, 1},  {64, 1, 1, 3},  {64, 1, 1, 4}};
+    struct Sharing {
+      int64_t multicast = 1, split = 1;
+      bool stationary = false;
+    };
+    static constexpr Sharing sharings[] = {
+        {},           {.stationary = true}, {.multicast = 2},
+        {.split = 2}, {.split = 4},         {.split = 8}};
     Ranking ranking;
     for (auto [m, groups, teams, resident] : shapes)
       for (int64_t n = 32; n <= 256; n += 32)
-        for (auto [multicast, split] :
-             {std::pair(1, 1), {2, 1}, {1, 2}, {1, 4}, {1, 8}}) {
+        for (auto [multicast, split, stationary] : sharings) {
           // Of the schedules that differ only in unrolling, the best stands for
           // all.
           Ranking variants;
@@ -58,7 +64,7 @@ public:
             auto get = [&](int64_t stages) {
               return kernel::WgmmaAttr::get(op.getContext(), m, n, stages,
                                             groups, teams, resident, multicast,
-                                            split, unroll);
+                                            split, unroll, stationary);
             };
             if (int64_t stages = countStages(get(1)); stages > 0)
               variants.emplace(getCycles(get(stages)), get(stages));
@@ -73,6 +79,17 @@ private:
   int64_t countTiles(kernel::WgmmaAttr s) const {
     return batch * divideUp(rows, s.getM() * s.getMulticast()) *
            s.getMulticast() * divideUp(columns, s.getN());
+  }
+
+  /// Whether each block has several tiles, and all with the same weights.
+  bool repeatsWeights(kernel::WgmmaAttr s) {
+    auto fusion = cast<kernel::FusionOp>(op->getParentOp());
+    int64_t slots = kMultiprocessors * s.getResident();
+    return kernel::isWeights(fusion.getOperand(
+               cast<BlockArgument>(op.getRhs()).getArgNumber())) &&
+           !op.isRhsTransposed() && product(op.getBatch()) == 1 &&
+           op.getColumns().isConstant() && op.getSteps().isConstant() &&
+           slots % divideUp(columns, s.getN()) == 0 && countTiles(s) > slots;
   }
 
   /// The length of the ring, or 0 if the schedule does not fit or makes no
@@ -97,8 +114,11 @@ private:
       return 0;
     if (s.getTeams() > 1 && tiles <= kMultiprocessors)
       return 0;
-    int64_t memory =
-        hopper::getTileMemory(s.getResident()) - (split > 1 ? m * n * 4 : 0);
+    if (s.getStationary() && !repeatsWeights(s))
+      return 0;
+    int64_t memory = hopper::getTileMemory(s.getResident()) -
+                     (split > 1 ? m * n * 4 : 0) -
+                     (s.getStationary() ? steps * n * rowBytes + 1024 : 0);
     int64_t loaded = kernel::countLoadedRows(op, m);
     int64_t unroll = s.getUnroll(), rounds = divideUp(steps / unroll, split);
     if (!op.getSteps().isMultipleOf(unroll) || steps / unroll < split)
@@ -109,9 +129,10 @@ private:
     int64_t useful = std::min<int64_t>(tilesPerBlock * rounds, 16);
     if (!op.getSteps().isConstant() || !op.getRows().isConstant())
       useful = std::max<int64_t>(useful, 2);
-    int64_t stages = std::min((memory - (m - loaded) * rowBytes) /
-                                  ((loaded + n) * rowBytes * unroll),
-                              useful);
+    int64_t stages = std::min(
+        (memory - (m - loaded) * rowBytes) /
+            ((loaded + (s.getStationary() ? 0 : n)) * rowBytes * unroll),
+        useful);
     return stages < std::min<int64_t>(useful, unroll > 1 ? 4 : 3) ? 0 : stages;
   }
 
@@ -124,12 +145,14 @@ private:
     // are faster while L2 is not busy with all multiprocessors.
     double multiply =
         m / 64 * rowBytes / 32 * std::max(n / 2, (64 + n) / 4 + 6);
-    double copy =
-        (kernel::countLoadedRows(op, s.getM()) + n / s.getMulticast()) *
-        rowBytes / (waves > 2 ? 46 : 64);
-    // The copy engine gathers windows at a fixed rate.
-    if (op.getTapsAttr())
-      copy = std::max(copy, (s.getMulticast() > 1 ? 4.6 : 4.2) * m);
+    auto left = static_cast<double>(kernel::countLoadedRows(op, s.getM()));
+    double right = s.getStationary() ? 0 : n;
+    // The copy engine takes as long for a short row, and a multiprocessor takes
+    // in no more for having shared a copy.
+    double copy = std::max((left + right / s.getMulticast()) *
+                               std::max(rowBytes / (waves > 2 ? 46.0 : 64.0),
+                                        op.getTapsAttr() ? 2.4 : 0),
+                           (left + right) * rowBytes / 64);
     double round = std::max(unroll * std::max(multiply, copy), 220.0) + 20;
     double main = divideUp(steps / unroll, split) * round + (unroll - 1) * 10;
     double work = m * n * (0.03 + epilogueWork / 100) / split;
@@ -152,8 +175,8 @@ private:
                        1600;
     if (residualBytes > 0)
       streaming *= 1 + static_cast<double>(sums) / 800;
-    bool isNarrow = s.getN() * std::max<int64_t>(resultBytes, 2) < 128 &&
-                    columns > s.getN();
+    int64_t written = columns > s.getN() ? s.getN() * resultBytes : 128;
+    bool isNarrow = written < 128;
     cycles = std::max(cycles, streaming * (isNarrow ? 2 : 1)) + cycles / 8;
     // Clusters are slow to start.
     if (split > 1)
@@ -216,7 +239,9 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
       auto rounds = static_cast<double>(divideUp(tiles, kMultiprocessors));
       auto multiply = static_cast<double>(keys * (depth + channels)) / 32;
       double softmax = keys * 4.5 + channels + 150;
-      double alone = steps * (multiply / 2 + softmax + 300) + multiply + 700;
+      double waiting = op.getBias() ? 600.0 + 2 * keys : 300;
+      double alone =
+          steps * (multiply / 2 + softmax + waiting) + multiply + 700;
       double shared = steps * groups * (std::max(multiply, softmax) + 100);
       double overlap = std::min<double>(resident, rounds);
       ranking.emplace(rounds * (std::max(shared, alone / overlap) +

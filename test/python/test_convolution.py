@@ -77,3 +77,19 @@ def test_squeeze_and_excite(target):
               g = Sigmoid(e)  m = Mul(g, x)  y = Conv(m, down)"""
     down, up = weights(10, 48, 1, 1, fan_in=48), weights(48, 10, 1, 1, fan_in=10)
     check(network(body, inputs, down=down, up=up), inputs, target, "fp16")
+
+
+@pytest.mark.parametrize("precision", ["tf32", "fp16"])
+@pytest.mark.parametrize("size", [1, 3])
+def test_concatenated_input(target, size, precision):
+    """The parts are whole tensors and slices, of which some end within a step."""
+    inputs = {"x": randn(2, 20, 13, 9)}
+    body = f"""a = Conv(x, first)  b = Conv(x, second)  u, v = Split<axis = 1, num_outputs = 2>(b)
+               r = Relu(v)  c = Concat<axis = 1>(a, u, r)
+               y = Conv<pads = {[size // 2] * 4}>(c, w)"""
+    constants = {
+        "first": weights(77, 20, 1, 1, fan_in=20),
+        "second": weights(80, 20, 1, 1, fan_in=20),
+    }
+    constants["w"] = weights(48, 157, size, size, fan_in=157 * size**2)
+    check(network(body, inputs, **constants), inputs, target, precision)

@@ -21,3 +21,11 @@ def test_convolution(target, precision):
     inputs = {"x": randn(41, 64, 28, 29)}
     w = weights(128, 64, 3, 3, fan_in=576)
     check(network("y = Conv<pads = [1, 1, 1, 1]>(x, w)", inputs, w=w), inputs, target, precision)
+
+
+@pytest.mark.parametrize(("channels", "filters", "size"), [(3, 64, 7), (64, 64, 3), (64, 256, 1)])
+def test_many_tiles_with_few_weights(target, precision, channels, filters, size):
+    inputs = {"x": randn(17, channels, 60, 62)}
+    w = weights(filters, channels, size, size, fan_in=channels * size**2)
+    model = network(f"y = Conv<pads = {[size // 2] * 4}>(x, w)", inputs, w=w)
+    check(model, inputs, target, precision)

@@ -89,3 +89,11 @@ def test_gates_of_narrow_weights(target):
     nodes, constants = narrow_weights(ml_dtypes.uint4, 256, 80, 128, True)
     body = f"{nodes}  s = MatMul(x, w)  {GATES[2]}"
     check(network(body, inputs, opset=21, **constants), inputs, target, "fp16")
+
+
+@pytest.mark.parametrize("m", [1, 90])
+def test_gated_linear_unit_of_two_products(target, m):
+    inputs = {"x": randn(m, 96)}
+    body = "g = MatMul(x, w)  u = MatMul(x, v)  s = Sigmoid(g)  a = Mul(g, s)  y = Mul(a, u)"
+    constants = {name: weights(96, 136, fan_in=96) for name in "wv"}
+    check(network(body, inputs, **constants), inputs, target, "fp16")

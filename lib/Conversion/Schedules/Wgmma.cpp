@@ -37,7 +37,8 @@ public:
         blocksPerGroup(m / 64 / schedule.getGroups()),
         multicast(schedule.getMulticast()), split(schedule.getSplit()),
         unroll(schedule.getUnroll()), leftRows(kernel::countLoadedRows(op, m)),
-        stepBytes((leftRows + n) * rowBytes),
+        isStationary(schedule.getStationary()),
+        stepBytes((leftRows + (isStationary ? 0 : n)) * rowBytes),
         roles(b, schedule.getGroups() * schedule.getTeams(),
               schedule.getResident(), multicast * split),
         ring(b, roles, schedule.getStages(), unroll * stepBytes, multicast),
@@ -62,6 +63,8 @@ public:
     b.allocateShared((m - leftRows) * rowBytes, 16);
     if (split > 1)
       inbox = b.allocateShared(m * n * 4, 16);
+    else if (isStationary)
+      inbox = b.allocateShared(getStationaryBytes(), 1024);
   }
 
   void build() {
@@ -69,9 +72,10 @@ public:
         [&] {
           ring.initialize(schedule.getGroups());
           turns.initialize(schedule.getGroups());
-          if (split > 1) {
+          if (inbox) {
             delivery.initialize(1);
-            delivery.arriveExpecting(0, m * n * 4);
+            delivery.arriveExpecting(0, isStationary ? getStationaryBytes()
+                                                     : m * n * 4);
           }
         },
         [&] { produce(); }, [&] { consume(); });
@@ -79,6 +83,10 @@ public:
   }
 
 private:
+  int64_t getStationaryBytes() {
+    return op.getSteps().getConstantTerm() * n * rowBytes;
+  }
+
   /// Tiles that run at once should share operands in L2. So if the right
   /// operand is large, the result is walked in bands of columns, each from top
   /// to bottom.
@@ -87,7 +95,7 @@ private:
     while (band > 1 && !columnTiles.isMultipleOf(band))
       --band;
     bool isBanded =
-        band >= 4 &&
+        band >= 4 && !isStationary &&
         (op.getColumns() * op.getSteps() * rowBytes).getRange().max >
             kCachedBytes;
     Dims sizes = op.getBatch();
@@ -178,24 +186,36 @@ private:
     return corner;
   }
 
-  void loadLeft(TileLoader &loader, Ring::Slot slot, const Dim &place,
-                const Tile &tile, const Dim &step) {
+  void loadLeft(MutableArrayRef<TileLoader> loaders, Ring::Slot slot,
+                const Dim &place, const Tile &tile, const Dim &step) {
     kernel::TapsAttr taps = op.getTapsAttr();
-    if (!taps)
-      return loader.load(
-          slot, place,
-          getCorner(op.getLhsView(), tile, tile.row * m, step * depth));
-    Dim channels =
-        op.getLhsView().getSizes().getDims().back() / op.getBatch()[0];
-    Dims sizes(taps.getSizes().asArrayRef().begin(),
-               taps.getSizes().asArrayRef().end());
-    sizes.push_back(ceilDiv(channels, depth));
-    Dims tap = delinearize(step, sizes), corner = getWindowCorner(tile);
-    corner.push_back(tile.batch[0] * channels + tap.pop_back_val() * depth);
-    for (auto [offset, dilation] :
-         llvm::zip(tap, taps.getDilations().asArrayRef()))
-      offset *= dilation;
-    loader.load(slot, place, corner, tap);
+    Dims tap{step}, corner;
+    if (taps) {
+      Dims sizes(taps.getSizes().asArrayRef().begin(),
+                 taps.getSizes().asArrayRef().end());
+      sizes.push_back(op.getSteps() / product(sizes));
+      tap = delinearize(step, sizes);
+      for (auto [offset, dilation] :
+           llvm::zip(tap, taps.getDilations().asArrayRef()))
+        offset *= dilation;
+      corner = getWindowCorner(tile);
+    }
+    // The step within the part that has it.
+    Dim own = tap.pop_back_val();
+    for (auto [loader, part] : llvm::zip(loaders, op.getLeftParts())) {
+      kernel::ViewAttr view = part.second;
+      Dim channels = view.getSizes().getDims().back();
+      Dims at = corner;
+      if (taps)
+        at.push_back(tile.batch[0] * (channels / op.getBatch()[0]) +
+                     own * depth);
+      else
+        at = getCorner(view, tile, tile.row * m, own * depth);
+      Dim steps = ceilDiv(channels, depth);
+      b.when(loaders.size() == 1 ? 1 : isLessEqual(0, own) * isLess(own, steps),
+             [&] { loader.load(slot, place, at, tap); });
+      own = own - steps;
+    }
   }
 
   /// While the last kernel still runs, a block fills its ring with weights, and
@@ -205,6 +225,14 @@ private:
     if (!emitter.isConstant(op.getRhs()) || op.isRhsTransposed())
       return 0;
     Tile tile = getTile(0);
+    if (isStationary) {
+      b.loop(op.getSteps(), [&](const Dim &step) {
+        right.load(
+            {inbox, delivery.get(0)}, step * n * rowBytes,
+            getCorner(op.getRhsView(), tile, tile.column * n, step * depth));
+      });
+      return 0;
+    }
     Dim early = min(rounds, schedule.getStages());
     b.loop(early, [&](const Dim &i) {
       loadRight(right, ring.acquire({i, 0}), tile, i);
@@ -246,13 +274,15 @@ private:
   }
 
   void produce() {
-    TileLoader left =
-        op.getTaps()
-            ? TileLoader(b, op.getLhs(), op.getLhsView(), {leftRows, depth},
-                         op.getTapsAttr())
-            : makeLoader(op.getLhs(), op.getLhsView(), leftRows, depth);
+    std::vector<TileLoader> left;
+    for (auto [input, view] : op.getLeftParts()) {
+      left.push_back(
+          op.getTaps()
+              ? TileLoader(b, input, view, {leftRows, depth}, op.getTapsAttr())
+              : makeLoader(input, view, leftRows, depth));
+      left.back().prefetchMap();
+    }
     TileLoader right = makeRightLoader();
-    left.prefetchMap();
     right.prefetchMap();
     std::vector<TileLoader> residuals = makeEpilogueLoaders();
     Dim early = fetchWeights(right);
@@ -265,7 +295,9 @@ private:
                 [&](const Dim &i, const Ring::Cursor &cursor, ValueRange) {
                   Ring::Slot slot = ring.getSlot(cursor);
                   b.when(isLessEqual(early, base + i), [&] {
-                    loadRight(right, ring.acquire(cursor), tile, i);
+                    ring.acquire(cursor);
+                    if (!isStationary)
+                      loadRight(right, slot, tile, i);
                   });
                   for (int64_t j : llvm::seq(unroll))
                     loadLeft(left, slot, j * stepBytes, tile, getStep(i, j));
@@ -286,7 +318,8 @@ private:
     Dim length = op.getRhsView().getSizes().getDims().back();
     int64_t slices = llvm::divideCeil(std::min(length.getRange().max, depth),
                                       depth * 32 / rowBytes);
-    Value rightStart = b.offset(ring.getStart(), leftRows * rowBytes);
+    Value rightStart =
+        isStationary ? inbox : b.offset(ring.getStart(), leftRows * rowBytes);
     auto left = SharedMatrix::alongDepth(
         b, b.offset(ring.getStart(), group * blocksPerGroup * 64 * rowBytes),
         rowBytes);
@@ -300,11 +333,13 @@ private:
       for (int64_t j : llvm::seq(unroll * slices))
         for (int64_t block : llvm::seq(blocksPerGroup)) {
           Dim offset = ring.getOffset(cursor) + j / slices * stepBytes;
+          Dim rightOffset =
+              isStationary ? (i * unroll + j / slices) * n * rowBytes : offset;
           auto part = MutableArrayRef(next).slice(block * n / 2, n / 2);
           Value rows =
               left.getDescriptor(j % slices, offset + block * 64 * rowBytes);
           llvm::copy(multiply(b, part, rows, right, j % slices, op.getLhsType(),
-                              op.getRhsType(), true, offset),
+                              op.getRhsType(), true, rightOffset),
                      part.begin());
         }
       commitProducts(b);
@@ -447,6 +482,8 @@ private:
     team = b.bind(roles.warpgroup / schedule.getGroups(), teams);
     group =
         b.bind(roles.warpgroup % schedule.getGroups(), schedule.getGroups());
+    if (isStationary)
+      delivery.wait(0, 0);
     b.awaitLastKernel();
     if (split > 1)
       return computeSplitTile();
@@ -459,14 +496,17 @@ private:
   kernel::WgmmaAttr schedule;
   kernel::ProductOp op;
   int64_t m, n, depth, rowBytes, blocksPerGroup, multicast, split, unroll,
-      leftRows, stepBytes;
+      leftRows;
+  bool isStationary;
+  int64_t stepBytes;
   Roles roles;
   Ring ring;
   /// These also keep a team from waiting on the ring more than a phase ahead,
   /// which parity cannot tell.
   Turns turns;
   Epilogue epilogue;
-  /// Where the parts of a split sum arrive, and the barrier that counts them.
+  /// Where the parts of a split sum or stationary weights arrive, and the
+  /// barrier that counts them.
   Barriers delivery;
   Value inbox;
   Dim rowTiles, columnTiles, tiles, clusters;

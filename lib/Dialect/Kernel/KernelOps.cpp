@@ -54,6 +54,13 @@ Dims RemapOp::getSourceIndex(ArrayRef<Dim> index) {
   return source;
 }
 
+SmallVector<std::pair<Value, ViewAttr>> ProductOp::getLeftParts() {
+  SmallVector<std::pair<Value, ViewAttr>> parts{{getLhs(), getLhsView()}};
+  for (auto [i, tail] : llvm::enumerate(getTails()))
+    parts.emplace_back(tail, cast<ViewAttr>(getTailViewsAttr()[i]));
+  return parts;
+}
+
 Dim ProductOp::getRows() {
   Dims sizes = getDims(getType(0));
   return getTaps() ? sizes.front() : sizes[sizes.size() - 2];

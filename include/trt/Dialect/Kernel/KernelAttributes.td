@@ -57,13 +57,16 @@ def Kernel_WgmmaAttr : Kernel_Attr<"Wgmma", "wgmma"> {
     `groups` warpgroups share the rows of an `m` by `n` tile, and `teams` such
     sets take tiles in turns, so that one's epilogue hides behind the other's
     products. Operands pass through a ring of `stages` buffers of `unroll` steps
-    each, and `resident` blocks fit on a multiprocessor. A cluster of blocks either shares the right
-    operand between `multicast` tiles, or one tile's sum between `split` blocks.
+    each, and `resident` blocks fit on a multiprocessor. A cluster of blocks
+    either shares the right operand between `multicast` tiles, or one tile's sum
+    between `split` blocks. If `stationary`, a block's tiles all have the same
+    columns, whose weights it copies only once.
   }];
   let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$stages,
                         Kernel_Count<>:$groups, Kernel_Count<>:$teams,
                         Kernel_Count<>:$resident, Kernel_Count<>:$multicast,
-                        Kernel_Count<>:$split, Kernel_Count<>:$unroll);
+                        Kernel_Count<>:$split, Kernel_Count<>:$unroll,
+                        Kernel_Flag:$stationary);
 }
 
 def Kernel_FlashAttr : Kernel_Attr<"Flash", "wgmma_attention"> {

@@ -86,6 +86,9 @@ def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
     up to whole steps of `depth`. The right view is `[group, n, k]` and the
     result `[m, group, n]`.
 
+    `tails` continue the left operand along its last axis, each from a whole step
+    on, so that a concatenation needs no copy.
+
     Sums of 8-bit integers are `i32`, and all others `f32`. The operands' types
     are attributes too, since linalg's tensors have no signs.
 
@@ -98,12 +101,16 @@ def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
     thread has all the gates of a recurrent cell or a gated linear unit.
   }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
+                       Variadic<AnyRankedTensor>:$tails,
                        Kernel_ViewAttr:$lhs_view, Kernel_ViewAttr:$rhs_view,
+                       OptionalAttr<ArrayAttr>:$tail_views,
                        TypeAttr:$lhs_type, TypeAttr:$rhs_type,
                        I64Attr:$depth, OptionalAttr<Kernel_TapsAttr>:$taps,
                        DefaultValuedAttr<I64Attr, "0">:$run);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let extraClassDeclaration = [{
+    /// The left operand and its tails.
+    SmallVector<std::pair<Value, ViewAttr>> getLeftParts();
     Dim getRows();
     /// Of all results together.
     Dim getColumns();
