@@ -74,18 +74,19 @@ void Epilogue::finish(const Place &place, ArrayRef<Value> sums) {
   emitter.flush();
 }
 
-int64_t Epilogue::countOperandRegisters(int64_t rows) {
+int64_t Epilogue::countOperandRegisters(int64_t places, int64_t rows) {
   int64_t bytes = 0;
   for (Value input : emitter.getSource().getArguments())
     if (llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>) &&
         product(getDims(input)) != 1)
-      bytes += getRun() * kernel::getElementBytes(input.getType()) /
-               (emitter.isConstant(input) ? rows : 1);
-  return llvm::divideCeil(bytes, 4);
+      bytes +=
+          getRun() * kernel::getElementBytes(input.getType()) *
+          (emitter.isConstant(input) ? (places + rows - 1) / rows : places);
+  return (bytes + 3) / 4;
 }
 
 int64_t Epilogue::countVectorOperands() {
-  return llvm::divideCeil(countOperandRegisters(2), 4);
+  return (countOperandRegisters(2, 2) + 7) / 8;
 }
 
 } // namespace mlir::trt

@@ -49,8 +49,9 @@ public:
 
   /// How many 16-byte vectors a thread reads for a place, rounded up.
   int64_t countVectorOperands();
-  /// The registers that those take, if `rows` places share their weights.
-  int64_t countOperandRegisters(int64_t rows);
+  /// The registers that those take for the first `places`, if each `rows` of
+  /// them share their weights.
+  int64_t countOperandRegisters(int64_t places, int64_t rows);
 
 private:
   void forEachElement(const Place &place,

@@ -406,22 +406,27 @@ private:
         hopper::getConsumerRegisters(schedule.getGroups() * schedule.getTeams(),
                                      schedule.getResident()) -
         blocksPerGroup * n / 2 - 24;
-    int64_t ahead =
-        spare / std::max<int64_t>(
-                    epilogue.countOperandRegisters(2 * blocksPerGroup), 1);
     Tile tile = getTile(ordinal);
-    int64_t fetched = 0;
-    auto fetchUpTo = [&](int64_t end) {
-      for (; fetched < std::min(end, countUnits()); ++fetched)
+    int64_t fetched = 0, rows = 2 * blocksPerGroup;
+    // Each finished unit has freed the registers of its sums and its operands.
+    auto fetchMore = [&](int64_t finished) {
+      int64_t room =
+          spare + finished * epilogue.getRun() +
+          epilogue.countOperandRegisters(finished / rows * rows, rows);
+      for (; fetched < countUnits() &&
+             epilogue.countOperandRegisters(fetched + 1, rows) <= room;
+           ++fetched)
         preloadUnit(tile, getUnit(fetched), getWarp());
     };
-    fetchUpTo(ahead);
+    fetchMore(0);
     turns.take(team, turn);
     Fragment sums = multiplyTile(ordinal);
+    int64_t refill = fetched / 2;
     for (int64_t unit : llvm::seq(countUnits())) {
-      // Each finished unit has freed the registers of its sums too.
-      if (unit == ahead / 2 || unit == fetched)
-        fetchUpTo(ahead + 3 * unit + 1);
+      if (unit >= refill) {
+        fetchMore(unit);
+        refill = (unit + fetched + 1) / 2;
+      }
       finishUnit(tile, getUnit(unit), getWarp(), getSums(sums, unit));
     }
   }
