@@ -47,6 +47,12 @@ compileProbe(mlir::func::FuncOp network, llvm::ArrayRef<Activation> activations,
   mlir::IRMapping mapping;
   mlir::func::FuncOp probe = network.clone(mapping);
   module->push_back(probe);
+  // Inputs keep only their names, so the data is row-major whatever format the
+  // plan is to take.
+  for (unsigned i = 0; i < probe.getNumArguments(); ++i) {
+    mlir::Attribute name = probe.getArgAttr(i, mlir::trt::kNameAttr);
+    probe.setArgAttrs(i, mlir::NamedAttribute(mlir::trt::kNameAttr, name));
+  }
 
   mlir::Operation *end = probe.front().getTerminator();
   mlir::OpBuilder b(end);
@@ -157,7 +163,9 @@ private:
     DataType type = engine->getTensorDataType(name);
     Dims declared = engine->getTensorShape(name);
     const mlir::trt::ShapeRange *range = findRange(name);
-    BatchLayout layout{range ? toDims(range->opt) : declared, isOnHost};
+    bool isShapeInput = range && !range->optValues.empty();
+    BatchLayout layout{range && !isShapeInput ? toDims(range->opt) : declared,
+                       isOnHost || isShapeInput};
     options.calibrator->describeBatch(name, layout);
     Shape shape = toShape(layout.shape);
     if (llvm::is_contained(shape, -1))
@@ -180,7 +188,9 @@ private:
 
   int64_t getMostRows(const char *input) const {
     const mlir::trt::ShapeRange *range = findRange(input);
-    Shape most = range ? range->max : toShape(engine->getTensorShape(input));
+    Shape most = range && range->optValues.empty()
+                     ? range->max
+                     : toShape(engine->getTensorShape(input));
     return most.empty() ? -1 : most.front();
   }
 

@@ -1,6 +1,7 @@
 trt_add_library(TRTTools
   Benchmark.cpp
   BuildFlags.cpp
+  Compare.cpp
   ConfigFlags.cpp
   Exec.cpp
   HostTensor.cpp

@@ -2,6 +2,7 @@
 
 #include "Benchmark.h"
 #include "BuildFlags.h"
+#include "Compare.h"
 #include "Profile.h"
 #include "TensorFlags.h"
 #include "trt/Report.h"
@@ -54,6 +55,12 @@ struct ExecFlags {
                      cl::desc("Write the same as JSON")};
   Path exportReport{"exportReport", file, getRunCategory(),
                     cl::desc("Write a page of HTML about the plan's launches")};
+  cl::opt<bool> compareLayers{
+      "compareLayers", getCategory(),
+      cl::desc("Run beside an FP32 build, and name the layers that diverge")};
+  cl::opt<double> compareTolerance{
+      "compareTolerance", cl::init(0.05), getCategory(),
+      cl::desc("The relative error at which a layer diverges (0.05)")};
 
   bool wantsProfile() const { return dumpProfile || !exportProfile.empty(); }
 };
@@ -116,18 +123,23 @@ static void setBudget(ICudaEngine &engine, const cl::opt<std::string> &flag) {
          << " of " << total << " bytes\n";
 }
 
-static void runEngine(ICudaEngine &engine, const ExecFlags &flags,
-                      ILogger &logger) {
-  outs() << "Target: " << engine.getTarget() << "\n";
-  outs().flush();
+static std::vector<HostTensor>
+makeInputs(const ICudaEngine &engine, const ExecFlags &flags, ILogger &logger) {
   if (int32_t count = engine.getNbOptimizationProfiles();
       flags.useProfile < 0 || flags.useProfile >= count)
     fail("--useProfile expects 0 to ", count - 1, " for this plan, got ",
          flags.useProfile.getValue());
+  return flags.tensors.makeInputs(engine, flags.useProfile,
+                                  flags.build.profiles.shapes.parse(), logger);
+}
+
+static void runEngine(ICudaEngine &engine, const ExecFlags &flags,
+                      ILogger &logger) {
+  outs() << "Target: " << engine.getTarget() << "\n";
+  outs().flush();
   setBudget(engine, flags.budget);
   flags.tensors.checkOutputs(engine);
-  std::vector<HostTensor> inputs = flags.tensors.makeInputs(
-      engine, flags.useProfile, flags.build.profiles.shapes.parse(), logger);
+  std::vector<HostTensor> inputs = makeInputs(engine, flags, logger);
   std::deque<Session> sessions;
   for (unsigned i = 0; i < flags.benchmark.streams; ++i)
     sessions.emplace_back(engine, flags.useProfile, inputs, logger);
@@ -168,9 +180,33 @@ static void usePlan(StringRef plan, const ExecFlags &flags, ILogger &logger) {
     runEngine(*engine, flags, logger);
 }
 
+static void compare(const ExecFlags &flags, ILogger &logger) {
+  if (flags.onnx.empty() || flags.skipInference || !flags.saveEngine.empty() ||
+      flags.tensors.wantsOutputs() || flags.wantsProfile() ||
+      !flags.exportReport.empty())
+    fail("--compareLayers needs --onnx, and runs plans of its own, which other "
+         "flags cannot skip, save or report on");
+  std::vector<HostTensor> inputs;
+  auto run = [&](const IHostMemory &plan) {
+    auto runtime = own(createInferRuntime(logger));
+    require(runtime->setDevice(flags.device));
+    auto engine = own(runtime->deserializeCudaEngine(plan.data(), plan.size()));
+    if (inputs.empty())
+      inputs = makeInputs(*engine, flags, logger);
+    Session session(*engine, flags.useProfile, inputs, logger);
+    session.time(1, Stopwatch());
+    return session.getOutputs();
+  };
+  compareLayers(flags.onnx, flags.build, flags.compareTolerance, run, logger);
+}
+
 static void exec(const ExecFlags &flags, ILogger &logger) {
   if (flags.onnx.empty() == flags.loadEngine.empty())
     fail("expected either --onnx or --loadEngine; see --help");
+  if (flags.compareLayers)
+    return compare(flags, logger);
+  if (flags.compareTolerance.getNumOccurrences())
+    fail("--compareTolerance needs --compareLayers");
   if (!flags.skipInference)
     flags.benchmark.check(logger);
   else if (flags.tensors.wantsOutputs() || flags.wantsProfile() ||

@@ -100,9 +100,9 @@ class ArrayCalibrator(IInt8Calibrator):
     def write_calibration_cache(self, cache: bytes) -> None:
         self._measured = cache
 
-    def finish(self) -> None:
+    def finish(self, is_built: bool) -> None:
         """Does, after the build, what may raise an exception."""
         if self._failure:
             raise self._failure
-        if self._cache and self._measured:
+        if is_built and self._cache and self._measured:
             _files.write_atomically(self._cache, self._measured)

@@ -325,7 +325,7 @@ def compile(
         config.int8_calibrator = calibrator
     plan = builder.build_serialized_network(network, config)
     if calibrator:
-        calibrator.finish()
+        calibrator.finish(is_built=plan is not None)
     plan = check(plan)
     if timing_cache is not None:
         _files.write_atomically(timing_cache, check(timings.serialize()))

@@ -253,6 +253,8 @@ def test_tools(tmp_path):
     np.save(data / "first.npy", np.zeros((8, 64)))
     output = tool("trt-exec", *run, "--int8", f"--calibData={data}", f"--calib={cache}", fails=True)
     assert "first.npy' holds float64, but its input is float32" in output
+    with pytest.raises(trt.Error, match="all zeros"):
+        trt.compile(model, "host", "int8", calibration=0 * randn(8, 64), calibration_cache=cache)
     assert cache.read_text() == (tmp_path / "other").read_text()
 
 

@@ -44,7 +44,8 @@ that tolerance of ONNX's reference evaluated in FP64 instead.
   They are refused inside loops and conditionals.
 - **Resize** with `align_corners` uses whole lengths, as ONNX Runtime and PyTorch do.
 - **DFT and STFT** are matrix products in FP64, so their cost grows with the square of the length.
-- **Quantized operators** are computed as they are written, without 8-bit tensor cores.
+- **Quantized operators** include those of other domains that
+  [quantizers write](quantization.md#files-from-other-quantizers).
 
 ## The backend interface
 
