@@ -137,9 +137,10 @@ public:
   bool outputTypeIsSet(int32_t index) const noexcept;
   void resetOutputType(int32_t index) noexcept;
 
-  /// Only 1 is accepted.
+  /// How many devices take part. Only a collective or an attention, whose heads
+  /// they then share, takes more than 1.
   bool setNbRanks(int32_t count) noexcept;
-  int32_t getNbRanks() const noexcept { return 1; }
+  int32_t getNbRanks() const noexcept;
 
 protected:
   ~ILayer() = default;

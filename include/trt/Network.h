@@ -141,6 +141,14 @@ public:
   ICumulativeLayer *addCumulative(ITensor &input, ITensor &axis,
                                   CumulativeOperation operation, bool exclusive,
                                   bool reverse) noexcept;
+  /// All ranks take part, so `group` must be empty. To work in groups, give the
+  /// context a smaller communicator.
+  IDistCollectiveLayer *addDistCollective(ITensor &input,
+                                          CollectiveOperation operation,
+                                          ReduceOperation reduction,
+                                          int64_t root,
+                                          const int64_t *group = nullptr,
+                                          int64_t groupSize = 0) noexcept;
   ITopKLayer *addTopK(ITensor &input, TopKOperation operation, int32_t k,
                       uint32_t axes,
                       DataType indices = DataType::kINT32) noexcept;

@@ -189,6 +189,16 @@ static void bindAdders(nb::class_<Network> &type) {
       "exclusive"_a, "reverse"_a);
   add("add_dequantize", &Network::addDequantize, "input"_a, "scale"_a,
       "output_type"_a = DataType::kFLOAT);
+  add(
+      "add_dist_collective",
+      [](Network &self, ITensor &input, CollectiveOperation operation,
+         ReduceOperation reduction, int64_t root,
+         const std::vector<int64_t> &group) {
+        return self.addDistCollective(input, operation, reduction, root,
+                                      group.data(), group.size());
+      },
+      "input"_a, "dist_collective_op"_a, "reduce_op"_a, "root"_a,
+      "groups"_a = std::vector<int64_t>());
   add("add_dynamic_quantize", &Network::addDynamicQuantize, "input"_a, "axis"_a,
       "block_size"_a, "output_type"_a, "scale_type"_a);
   add("add_dynamic_quantize_v2", &Network::addDynamicQuantizeV2, "input"_a,

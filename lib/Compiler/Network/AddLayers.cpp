@@ -312,6 +312,18 @@ INetworkDefinition::addCumulative(ITensor &input, ITensor &axis,
   });
 }
 
+IDistCollectiveLayer *INetworkDefinition::addDistCollective(
+    ITensor &input, CollectiveOperation operation, ReduceOperation reduction,
+    int64_t root, const int64_t *group, int64_t groupSize) noexcept {
+  return add<IDistCollectiveLayer>(this, &input, {}, [&](auto &layer) {
+    if (group && groupSize > 0)
+      runtime::fail("a collective cannot have a group of ranks; give the "
+                    "context a communicator of that group");
+    return layer.setOperation(operation) &&
+           layer.setReduceOperation(reduction) && layer.setRoot(root);
+  });
+}
+
 ITopKLayer *INetworkDefinition::addTopK(ITensor &input, TopKOperation operation,
                                         int32_t k, uint32_t axes,
                                         DataType indices) noexcept {

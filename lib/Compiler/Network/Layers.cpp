@@ -137,9 +137,17 @@ void ILayer::resetOutputType(int32_t index) noexcept {
 
 bool ILayer::setNbRanks(int32_t count) noexcept {
   return change(record, [&] {
-    if (count != 1)
-      fail("expected one rank, got ", count, ": a plan runs on one device");
+    if (count < 1)
+      fail("expected at least one rank, got ", count);
+    if (count > 1 && record.type != LayerType::kDIST_COLLECTIVE &&
+        (record.type != IAttention::kType || record.isParsed))
+      fail("only a collective or an added attention can have several ranks");
+    set("NbRanks", count);
   });
+}
+
+int32_t ILayer::getNbRanks() const noexcept {
+  return record.has("NbRanks") ? get<int32_t>("NbRanks") : 1;
 }
 
 //===----------------------------------------------------------------------===//

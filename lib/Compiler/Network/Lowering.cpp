@@ -130,6 +130,7 @@ void Lowering::lowerOne(LayerRecord &layer) {
     LayerFormulas table;
     addArithmeticLayers(table);
     addIndexLayers(table);
+    addCollectiveLayers(table);
     addProductLayers(table);
     return table;
   }();

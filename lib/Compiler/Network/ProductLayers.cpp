@@ -162,7 +162,7 @@ static Tensor lowerEinsum(Site &site, api::IEinsumLayer &layer) {
   return site.apply("Einsum", site.inputs, {{"equation", layer.getEquation()}});
 }
 
-static Tensor lowerAttention(Site &site, api::IAttention &layer) {
+static Tensor attend(Site &site, api::IAttention &layer) {
   Builder &builder = site.builder;
   Tensor q = site.input(0), v = site.input(2), mask = site.optionalInput(3),
          scale = site.optionalInput(4);
@@ -188,6 +188,11 @@ static Tensor lowerAttention(Site &site, api::IAttention &layer) {
         Value());
   }
   return matmul(weights, repeatEach(v, 1, q.dims()[1] / v.dims()[1]));
+}
+
+static Tensor lowerAttention(Site &site, api::IAttention &layer) {
+  return shareHeads(site, layer.getNbRanks(),
+                    [&] { return attend(site, layer); });
 }
 
 static Tensor lowerRotaryEmbedding(Site &site,

@@ -88,8 +88,13 @@ public:
 };
 
 void addArithmeticLayers(LayerFormulas &formulas);
+void addCollectiveLayers(LayerFormulas &formulas);
 void addIndexLayers(LayerFormulas &formulas);
 void addProductLayers(LayerFormulas &formulas);
+
+/// Leaves each of `ranks` its own heads of an attention's inputs, and gathers
+/// what `attend` makes of them.
+Tensor shareHeads(Site &site, int32_t ranks, function_ref<Tensor()> attend);
 
 /// Copies the body of `function`, with its sizes bound to those of `inputs`.
 Results inlineFunction(Builder &builder, func::FuncOp function,
