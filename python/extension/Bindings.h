@@ -122,7 +122,7 @@ Class withContextManager(Class type) {
 
 } // namespace trt::python
 
-/// Dims come from any sequence, and go to a tuple, or to None for a failure.
+/// Dims come from any sequence, and go to trt.Dims, or to None for a failure.
 template <>
 struct nanobind::detail::type_caster<trt::Dims> {
   NB_TYPE_CASTER(trt::Dims, io_name("collections.abc.Sequence[int]",
@@ -146,7 +146,9 @@ struct nanobind::detail::type_caster<trt::Dims> {
     PyObject *sizes = PyTuple_New(dims.nbDims);
     for (int32_t i = 0; sizes && i < dims.nbDims; ++i)
       PyTuple_SetItem(sizes, i, PyLong_FromLongLong(dims.d[i]));
-    return sizes;
+    object types = steal(sizes ? PyImport_ImportModule("trt._types") : nullptr);
+    return types ? PyObject_CallMethod(types.ptr(), "Dims", "(N)", sizes)
+                 : nullptr;
   }
 };
 

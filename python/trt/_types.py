@@ -51,7 +51,16 @@ _DLPACK_CODES = {
 
 
 class Dims(tuple[int, ...]):
-    """A shape. Any sequence of integers serves as one, and queries return plain tuples."""
+    """A shape, which also equals a list of its sizes. Calls take any sequence in its place."""
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(tuple(other) if isinstance(other, list) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return super().__hash__()
 
 
 class _FixedDims(Dims):

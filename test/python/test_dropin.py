@@ -11,7 +11,7 @@ import pytest
 
 import trt
 from graphs import parse, randn, weights
-from support import BOUNDS, assert_close, has_h100, needs_h100, reference
+from support import BOUNDS, assert_close, has_h100, reference
 
 YOLO = Path(__file__).with_name("yolo_client.py")
 
@@ -86,14 +86,29 @@ def test_polygraphy_builds_and_inspects(dynamic_model, tmp_path):
     assert "max=(8, 3, 32, 16)" in polygraphy("inspect", "model", plan, "--show", "layers")
 
 
-@needs_h100
+@pytest.fixture
+def _device(target, tmp_path, monkeypatch):
+    """Polygraphy allocates through libcudart, so for the host it gets one that has no GPU."""
+    if target == "host":
+        source = Path(__file__).with_name("host_cudart.c")
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", source, "-o", tmp_path / "libcudart.so"], check=True
+        )
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=os.pathsep)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    elif not has_h100():
+        pytest.skip("needs an H100")
+
+
+@pytest.mark.usefixtures("_device")
 def test_polygraphy_runs_dynamic_shapes(dynamic_model):
     shape = "--input-shapes", "x:[5,3,20,16]"
     assert "PASSED" in polygraphy("run", dynamic_model, "--trt", "--onnxrt", *PROFILE, *shape)
-    assert "PASSED" in polygraphy("run", dynamic_model, "--trt", "--onnxrt")
+    every_tensor = "--trt-outputs", "mark", "all", "--onnx-outputs", "mark", "all"
+    assert "PASSED" in polygraphy("run", dynamic_model, "--trt", "--onnxrt", *every_tensor)
 
 
-@needs_h100
+@pytest.mark.usefixtures("_device")
 @pytest.mark.parametrize("threshold", [0.3, 2.0], ids=["some boxes", "no box"])
 def test_polygraphy_runs_nms(threshold, tmp_path):
     text = """(float[1, 200, 4] boxes, float[1, 3, 200] scores) => (int64[K, 3] kept) {
@@ -104,7 +119,10 @@ def test_polygraphy_runs_nms(threshold, tmp_path):
         "least": np.float32([threshold]),
     }
     onnx.save(parse(text, **limits), tmp_path / "nms.onnx")
-    assert "PASSED" in polygraphy("run", tmp_path / "nms.onnx", "--trt", "--onnxrt")
+    output = polygraphy("run", tmp_path / "nms.onnx", "--trt", "--onnxrt")
+    assert "PASSED" in output
+    # It finds dynamic inputs by comparing their shapes with lists.
+    assert "No shapes provided" not in output
 
 
 def test_ultralytics(target, tmp_path):
