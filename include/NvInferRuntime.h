@@ -5,6 +5,7 @@
 
 #include "NvInferVersion.h"
 #include "trt/Plugin.h"
+#include "trt/Refit.h"
 #include "trt/Runtime.h"
 
 // Programs count on TensorRT's headers to include this one.

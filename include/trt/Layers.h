@@ -16,6 +16,8 @@ namespace trt {
 class IIfConditional;
 class ILoop;
 class INetworkDefinition;
+class IPluginV2;
+class IPluginV3;
 
 namespace compiler {
 struct LayerRecord;

@@ -187,6 +187,14 @@ public:
   IResizeLayer *addResize(ITensor &input) noexcept;
   IGridSampleLayer *addGridSample(ITensor &input, ITensor &grid) noexcept;
 
+  /// The layer has a clone of `plugin`. Only its shape function sees
+  /// `shapeInputs`, which are the layer's last inputs.
+  IPluginV2Layer *addPluginV2(ITensor *const *inputs, int32_t count,
+                              IPluginV2 &plugin) noexcept;
+  IPluginV3Layer *addPluginV3(ITensor *const *inputs, int32_t count,
+                              ITensor *const *shapeInputs, int32_t shapeCount,
+                              IPluginV3 &plugin) noexcept;
+
   /// Adds `@main` of a module in the `trt` dialect, given as text. Its sizes
   /// are bound to those of the inputs, and its ops fuse like any others.
   ICompositeLayer *addFunction(ITensor *const *inputs, int32_t count,

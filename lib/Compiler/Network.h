@@ -89,6 +89,8 @@ struct LayerRecord {
 
   /// Replaces the formula of `type`.
   Formula formula;
+  /// That of a plugin layer, which its formula owns.
+  void *plugin = nullptr;
   /// Settings then only describe the node, and cannot change it.
   bool isParsed = false;
   /// The name of a parsed constant's weights.

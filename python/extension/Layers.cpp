@@ -5,8 +5,6 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 
-#include <sstream>
-
 using namespace trt;
 using namespace trt::python;
 using namespace nb::literals;
@@ -21,17 +19,6 @@ Weights python::lend(INetworkDefinition &network,
         .attr("setdefault")("_weights", nb::list())
         .attr("append")(argument->owner);
   return argument->weights;
-}
-
-/// `names` are like "kA, kB", and count from 0.
-template <typename Enum>
-static void bindEnum(nb::module_ &module, const char *name, const char *doc,
-                     const char *names) {
-  nb::enum_<Enum> type(module, name, nb::is_arithmetic(), doc);
-  std::istringstream stream(names);
-  int32_t number = 0;
-  for (std::string item; std::getline(stream >> std::ws, item, ',');)
-    type.value(item.c_str() + 1, Enum(number++));
 }
 
 namespace {

@@ -266,4 +266,5 @@ void python::bindNetwork(nb::module_ &module) {
   bindGraph(type);
   bindAdders(type);
   bindParser(module);
+  bindPlugins(module, type);
 }

@@ -3,6 +3,7 @@
 #include "trt/Parser.h"
 
 #include "Layers.h"
+#include "trt/BuilderConfig.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
@@ -92,10 +93,6 @@ static void bindConfig(nb::module_ &module) {
 void python::bindParser(nb::module_ &module) {
   bindError(module);
   bindConfig(module);
-  module.def(
-      "init_libnvinfer_plugins", [](ILogger *, const char *) { return true; },
-      "logger"_a.none(), "namespace"_a,
-      "Succeeds, and registers nothing: trt has none of NVIDIA's plugins.");
   nb::enum_<OnnxParserFlag>(
       module, "OnnxParserFlag", nb::is_arithmetic(),
       "These have no effect: what they ask for always holds.")
@@ -140,6 +137,10 @@ void python::bindParser(nb::module_ &module) {
            WithoutGIL(), "Parses the config's file.")
       .def("supports_operator", &IParser::supportsOperator, "op_name"_a,
            "Whether nodes may have this operator.")
+      .def(
+          "set_builder_config",
+          [](IParser &, IBuilderConfig &) { return true; }, "builder_config"_a,
+          "Has no effect: parsing does not depend on a build's settings.")
       .def_prop_ro("num_errors", &IParser::getNbErrors, "Of the last parse.")
       .def("get_error", getError, "index"_a, "None for an index out of range.")
       .def("clear_errors", &IParser::clearErrors, "Empties the list of errors.")

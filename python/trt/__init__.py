@@ -9,6 +9,7 @@ from ._errors import Logger as Logger
 from ._model import Model as Model
 from ._model import compile as compile
 from ._model import load as load
+from ._plugins import *
 from ._trt import *
 from ._types import Dims as Dims
 from ._types import Dims2 as Dims2

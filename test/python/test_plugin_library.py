@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import graphs
 import trt
+from defining import Definition
 from graphs import randn
 from support import assert_close, skip_unless_runnable, tool
 
@@ -78,3 +80,26 @@ def test_what_goes_wrong(library):
     assert "the plugin 'Repeat' of version '1' is not registered" in run(fails=True)
     assert "missing.so" in run("--plugins=missing.so", fails=True)
     assert "first: the plugin's enqueue failed with status 1" in run(library, fails=True)
+
+
+def test_networks_take_the_library_s_plugins(target, library):
+    registry, on_gpu = trt.get_plugin_registry(), int(target != "host")
+    with pytest.raises(OSError, match=r"missing\.so"):
+        registry.load_library("missing.so")
+    registry.load_library(library.removeprefix("--plugins="))
+    d, x = Definition(target), randn(2, 3)
+    model = graphs.parse(
+        f"""(float[n, 3] x) => (float[m, 3] y) {{
+              h = Repeat<count=2, on_gpu={on_gpu}>(x)
+              y = RepeatV2<count=3, on_gpu={on_gpu}>(h) }}"""
+    )
+    assert trt.OnnxParser(d.network, d.log).parse(model.SerializeToString())
+    d.inputs, source = {"x": x}, [d.network.get_input(0)]
+    d.expect(d.network.get_output(0), np.tile(x, (6, 1)))
+
+    new, old = registry.get_creator("Repeat", "1"), registry.get_plugin_creator("RepeatV2", "1")
+    fields = new.field_names
+    fields[0].data, fields[1].data = 4, on_gpu
+    d.expect(d.add("plugin_v3", source, [], new.create_plugin("a", fields)), np.tile(x, (4, 1)))
+    d.expect(d.add("plugin_v2", source, old.create_plugin("b", fields)), np.tile(x, (4, 1)))
+    d.check()

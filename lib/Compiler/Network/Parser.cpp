@@ -396,7 +396,9 @@ public:
   }
 
   bool supportsOperator(const char *name) const noexcept override {
-    return isONNX && name && importer::isOperator(name);
+    return isONNX && name &&
+           (importer::isOperator(name) ||
+            importer::findPlugin(name, /*mayConvert=*/true));
   }
 
   int32_t getNbErrors() const noexcept override { return errors.size(); }
@@ -450,6 +452,10 @@ private:
     QuietLogger quiet(logger, config ? config->getVerbosityLevel() : INT32_MAX);
     mlir::trt::DiagnosticLogger diagnostics(context, quiet);
     importer::Graph graph;
+    graph.findOther = [mayConvert =
+                           !network.isStronglyTyped()](StringRef type) {
+      return importer::findPlugin(type, mayConvert);
+    };
     Module module;
     if (!model)
       emitError(mlir::UnknownLoc::get(context))

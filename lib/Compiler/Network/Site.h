@@ -96,6 +96,10 @@ void addProductLayers(LayerFormulas &formulas);
 /// what `attend` makes of them.
 Tensor shareHeads(Site &site, int32_t ranks, function_ref<Tensor()> attend);
 
+/// The operator of the registry's plugins that are named `type`, or null. With
+/// `mayConvert`, one that refuses its float inputs gets them as FP32 or FP16.
+Operator findPlugin(StringRef type, bool mayConvert);
+
 /// Copies the body of `function`, with its sizes bound to those of `inputs`.
 Results inlineFunction(Builder &builder, func::FuncOp function,
                        ArrayRef<Tensor> inputs);

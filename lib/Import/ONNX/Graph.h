@@ -34,6 +34,10 @@ struct Graph {
     std::function<Results(Builder &, ArrayRef<Tensor>)> import;
   };
 
+  /// May be given, to look up the operators that the importer lacks by their
+  /// name in any domain.
+  std::function<Operator(StringRef)> findOther;
+
   std::vector<Entry> entries;
   /// Whether the bytes were a model, and all its operators are supported.
   bool isDecoded = false, isSupported = false;

@@ -61,6 +61,15 @@ static const Operator *findOperator(StringRef name) {
   return entry != operators.end() ? &entry->second : nullptr;
 }
 
+using Finder = decltype(Graph::findOther);
+
+static Operator findOperator(const onnx::NodeProto &node,
+                             const Finder &findOther) {
+  if (const Operator *known = findOperator(getOperatorName(node)))
+    return *known;
+  return findOther ? findOther(node.op_type()) : nullptr;
+}
+
 bool importer::isOperator(StringRef type) { return findOperator(type); }
 
 static std::string getNodeName(const onnx::NodeProto &node, size_t index) {
@@ -95,21 +104,23 @@ static LogicalResult parseModel(StringRef bytes, onnx::ModelProto &model,
 using NodesByOperator = std::map<std::string, SmallVector<std::string>>;
 
 static void findUnsupported(const onnx::GraphProto &graph,
+                            const Finder &findOther,
                             NodesByOperator &unsupported) {
   for (auto [index, node] : llvm::enumerate(graph.node())) {
-    if (!findOperator(getOperatorName(node)))
+    if (!findOperator(node, findOther))
       unsupported[getOperatorName(node)].push_back(getNodeName(node, index));
     for (const onnx::AttributeProto &attribute : node.attribute())
       if (attribute.has_g())
-        findUnsupported(attribute.g(), unsupported);
+        findUnsupported(attribute.g(), findOther, unsupported);
   }
 }
 
 /// Lists every unsupported operator, with some of its nodes.
 static LogicalResult checkOperators(const onnx::GraphProto &graph,
+                                    const Finder &findOther,
                                     Location location) {
   NodesByOperator unsupported;
-  findUnsupported(graph, unsupported);
+  findUnsupported(graph, findOther, unsupported);
   if (unsupported.empty())
     return success();
 
@@ -153,6 +164,7 @@ struct Source {
   std::shared_ptr<const onnx::ModelProto> model;
   std::string path;
   int64_t opset;
+  Finder findOther;
 };
 
 class GraphImporter {
@@ -253,7 +265,9 @@ Results GraphImporter::applyNode(const onnx::NodeProto &proto,
                                  ArrayRef<Tensor> inputs) {
   auto inliner = std::bind_front(&GraphImporter::inlineGraph, this);
   Node node(proto, source.opset, inputs, builder, weights, inliner);
-  Results results = (*findOperator(getOperatorName(proto)))(node);
+  Operator import = findOperator(proto, source.findOther);
+  Results results =
+      import ? import(node) : node.fail("its plugin is no longer registered");
   node.checkAllRead();
   for (auto [i, name] : llvm::enumerate(proto.output()))
     if (!name.empty() && i >= results.size())
@@ -463,9 +477,9 @@ importer::importGraph(std::unique_ptr<llvm::MemoryBuffer> bytes, StringRef path,
       NameLoc::get(StringAttr::get(context, path.empty() ? "model" : path));
   auto model = std::make_shared<onnx::ModelProto>();
   graph.isDecoded = succeeded(parseModel(bytes->getBuffer(), *model, location));
-  graph.isSupported = graph.isDecoded &&
-                      succeeded(normalizeModel(*model, location)) &&
-                      succeeded(checkOperators(model->graph(), location));
+  graph.isSupported =
+      graph.isDecoded && succeeded(normalizeModel(*model, location)) &&
+      succeeded(checkOperators(model->graph(), graph.findOther, location));
   if (!graph.isSupported)
     return nullptr;
   bytes.reset();
@@ -477,7 +491,7 @@ importer::importGraph(std::unique_ptr<llvm::MemoryBuffer> bytes, StringRef path,
   auto function = func::FuncOp::create(location, "main",
                                        FunctionType::get(context, {}, {}));
   module->push_back(function);
-  Source source{model, path.str(), *opset};
+  Source source{model, path.str(), *opset, graph.findOther};
   Builder builder(*function.addEntryBlock(), location);
   if (failed(GraphImporter(source, builder).run(function, graph)) ||
       failed(verify(*module)))

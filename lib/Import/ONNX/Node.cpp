@@ -3,6 +3,7 @@
 #include "Node.h"
 #include "Composite.h"
 
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <onnx-ml.pb.h>
@@ -135,6 +136,38 @@ StringRef Node::getChoice(StringRef name, ArrayRef<StringRef> choices) {
     fail("expected '", name, "' to be '", llvm::join(choices, "' or '"),
          "', got '", attribute->s(), "'");
   return choices.front();
+}
+
+Attribute Node::getAny(StringRef name) {
+  auto found = llvm::find_if(proto.attribute(), [&](auto &attribute) {
+    return attribute.name() == name;
+  });
+  if (found == proto.attribute().end())
+    return {};
+  Attribute tensor;
+  switch (found->type()) {
+  case AttributeProto::INT:
+    return builder.getI64ArrayAttr(getInt(name));
+  case AttributeProto::INTS:
+    return builder.getI64ArrayAttr(getInts(name));
+  case AttributeProto::FLOAT:
+    return builder.getF32ArrayAttr(getFloat(name));
+  case AttributeProto::FLOATS:
+    return builder.getF32ArrayAttr(getFloats(name));
+  case AttributeProto::STRING:
+    return builder.getStringAttr(getString(name));
+  default:
+    matchPattern(getTensor(name), m_Constant(&tensor));
+    return tensor;
+  }
+}
+
+SmallVector<StringRef> Node::ignoreRest() {
+  SmallVector<StringRef> names;
+  for (const AttributeProto &attribute : proto.attribute())
+    if (readAttributes.insert(attribute.name()).second)
+      names.push_back(attribute.name());
+  return names;
 }
 
 void Node::ignore(ArrayRef<StringRef> names) {

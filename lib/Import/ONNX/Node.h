@@ -73,8 +73,12 @@ public:
   StringRef getString(StringRef name);
   /// A string attribute that is one of `choices`, by default the first.
   StringRef getChoice(StringRef name, ArrayRef<StringRef> choices);
+  /// A string, an array of numbers or a tensor; null if it is left out.
+  Attribute getAny(StringRef name);
   /// Accepts attributes that cannot change the result.
   void ignore(ArrayRef<StringRef> names);
+  /// Accepts the attributes that have not been read, and returns their names.
+  SmallVector<StringRef> ignoreRest();
 
   /// Integers that opsets before `since` give as the attribute `name`, and
   /// later ones as input `index`.
