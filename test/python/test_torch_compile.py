@@ -141,6 +141,10 @@ def test_weights_that_keep_changing_become_inputs(device, builds, monkeypatch, c
         assert_same(fast(model, x), model(x))
     assert len(builds) == 3
     assert "keep changing" in caplog.text
+    # The statistics were equal in every model, and so stayed frozen.
+    models[0][1].running_var.add_(1)
+    assert_same(fast(models[0], x), models[0](x))
+    assert len(builds) == 4
 
 
 def test_writes_to_inputs_and_buffers(device):

@@ -19,7 +19,7 @@ from .export import Export
 from .graph import Graph, permute
 from .weights import Watch, can_watch
 
-# After so many sets of weights, it is cheaper to read them at each call than to build again.
+# After so many sets of weights, it is cheaper to read those that change at each call.
 _MAX_FREEZES = 8
 
 Ranges = dict[int, tuple[int, int]]
@@ -61,7 +61,7 @@ class Plans:
             for index, spec in export.inputs.items()
             if options.freeze and spec.is_weight and index not in export.updates
         ]
-        self._watch = Watch()
+        self._watch = Watch([])
         self._plans: dict[str, _Plan] = {}
         self._freezes = 0
         # A CUDA graph may replay these at any time.
@@ -89,27 +89,35 @@ class Plans:
         return permute(args[index], spec.order) if spec.sizes else args[index].to(device)
 
     def _find(self, args: Sequence[Any], values: Sequence[Any]) -> _Plan:
-        weights = [args[index] for index in self._weights]
-        if not self._watch.is_current(weights):
-            self._weights = [index for index in self._weights if can_watch(args[index])]
-            outdated = self._watch.update([args[index] for index in self._weights])
-            self._plans.pop(outdated, None)
+        if not self._watch.is_current([args[index] for index in self._weights]):
+            self._review_weights(args)
         plan = self._plans.get(self._watch.digest)
         if plan and all(low <= values[i] <= high for i, (low, high) in plan.ranges.items()):
             return plan
 
         self._freezes += plan is None
-        if self._freezes > _MAX_FREEZES and self._weights:
-            logging.getLogger("trt").warning(
-                "the weights of a graph keep changing, so its plan now reads them at each call"
-            )
-            self._weights, self._plans = [], {}
-            return self._find(args, values)
         ranges = self._widen(plan.ranges if plan else {}, values)
         inputs = [index for index in self.export.inputs if index not in self._weights]
         plan = _Plan(self._load(args, values, ranges, inputs), ranges, inputs)
         self._plans[self._watch.digest] = plan
         return plan
+
+    def _review_weights(self, args: Sequence[Any]) -> None:
+        old, watched = self._watch, [index for index in self._weights if can_watch(args[index])]
+        new = Watch([args[index] for index in watched])
+        if new.digest not in self._plans and self._freezes >= _MAX_FREEZES:
+            logging.getLogger("trt").warning(
+                "some weights of a graph keep changing, so its plan now reads them at each call"
+            )
+            before = dict(zip(self._weights, old.digests, strict=True))
+            watched = [i for i, now in zip(watched, new.digests, strict=True) if before[i] == now]
+            new = Watch([args[index] for index in watched])
+        if watched != self._weights:
+            self._plans.clear()
+        elif new.identities == old.identities and new.digest != old.digest:
+            # Other tensors may be another instance of the module, and the first may come back.
+            self._plans.pop(old.digest, None)
+        self._watch, self._weights = new, watched
 
     def _widen(self, ranges: Ranges, values: Sequence[Any]) -> Ranges:
         """The largest shapes decide the working memory, so room for them grows in steps."""

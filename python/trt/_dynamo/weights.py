@@ -44,21 +44,19 @@ def _digest(tensor: torch.Tensor) -> bytes:
 
 
 class Watch:
-    """The digest of a list of weights, which is quick to confirm."""
+    """The digests of a list of marked weights, which are quick to confirm."""
 
-    def __init__(self) -> None:
-        self._state: tuple[int, list[int], list[int]] = -1, [], []
-        self.digest = ""
+    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
+        self._marks = _marks
+        self._addresses = [*map(_address, weights)]
+        self.identities = [*map(id, weights)]
+        self.digests = [*map(_digest, weights)]
+        self.digest = cache.key(*self.digests)
 
     def is_current(self, weights: Sequence[torch.Tensor]) -> bool:
-        return self._state == self._read(weights) and all(map(_is_marked, weights))
-
-    def update(self, weights: Sequence[torch.Tensor]) -> str:
-        """Takes marked weights. Returns the last digest if only their values have changed."""
-        old, is_same = self.digest, self._state[1] == [*map(id, weights)]
-        self._state, self.digest = self._read(weights), cache.key(*map(_digest, weights))
-        return old if is_same and old != self.digest else ""
-
-    @staticmethod
-    def _read(weights: Sequence[torch.Tensor]) -> tuple[int, list[int], list[int]]:
-        return _marks, [*map(id, weights)], [*map(_address, weights)]
+        return (
+            self._marks == _marks
+            and self.identities == [*map(id, weights)]
+            and self._addresses == [*map(_address, weights)]
+            and all(map(_is_marked, weights))
+        )
