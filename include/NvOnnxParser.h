@@ -4,9 +4,11 @@
 #define TRT_NVONNXPARSER_H
 
 #include "NvInfer.h"
+#include "trt/ParserRefitter.h"
 
 namespace nvonnxparser {
 using ::trt::createONNXConfig, ::trt::createParser;
+using ::trt::createParserRefitter, ::trt::IParserRefitter;
 using ::trt::IOnnxConfig, ::trt::IParser, ::trt::IParserError;
 using ::trt::OnnxParserFlag, ::trt::OnnxParserFlags;
 using ErrorCode = ::trt::ParserErrorCode;

@@ -14,6 +14,7 @@ enum class ParserErrorCode : int32_t {
   kINVALID_GRAPH = 5,
   kINVALID_NODE = 6,
   kUNSUPPORTED_NODE = 8,
+  kREFIT_FAILED = 14,
 };
 
 /// One reason why parsing failed. Its parser owns it until the next parse.

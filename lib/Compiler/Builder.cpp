@@ -118,8 +118,9 @@ private:
            Job job) noexcept {
     return guard(*reporter, [&] {
       auto &network = static_cast<compiler::Network &>(definition);
-      mlir::OwningOpRef<mlir::ModuleOp> module = network.createModule();
       mlir::trt::BuildOptions options = compiler::getOptions(config, network);
+      mlir::OwningOpRef<mlir::ModuleOp> module =
+          network.createModule(options.refit);
 
       Threads threads(*network.getContext(),
                       std::min(maxThreads, getCoreCount()));

@@ -48,12 +48,6 @@ constexpr Exception kExceptions[] = {
     {kSTRICT_NANS, "STRICT_NANS", Refused, "padded products can spread a NaN"},
     {kDISTRIBUTIVE_INDEPENDENCE, "DISTRIBUTIVE_INDEPENDENCE", Refused,
      "schedules do not promise equal bits for equal rows"},
-
-    {kREFIT, "REFIT", Refused, "plans cannot be refitted"},
-    {kREFIT_IDENTICAL, "REFIT_IDENTICAL", Refused, "plans cannot be refitted"},
-    {kREFIT_INDIVIDUAL, "REFIT_INDIVIDUAL", Refused,
-     "plans cannot be refitted"},
-    {kSTRIP_PLAN, "STRIP_PLAN", Refused, "plans cannot be refitted"},
 };
 
 void compiler::checkFlag(BuilderFlag flag, ILogger &logger) {

@@ -15,6 +15,7 @@ trt_add_library(TRTCompiler
   Histogram.cpp
   HostDevice.cpp
   OptimizationProfile.cpp
+  ParserRefitter.cpp
   Pipelines.cpp
   PrecisionOptions.cpp
   ShapeInputs.cpp

@@ -21,8 +21,9 @@ constexpr StringLiteral kMarkedRefittableAttr = "trt.refittable";
 //===----------------------------------------------------------------------===//
 
 std::optional<uint64_t> getLiteralChecksum(ConstantOp constant) {
-  if (!isa<FloatType>(constant.getType().getElementType()) &&
-      !constant->hasAttr(kNameAttr))
+  RankedTensorType type = constant.getType();
+  if (type.getElementType().isInteger(64) &&
+      type.getNumElements() <= kMaxLiteralElements)
     return std::nullopt;
   auto splat = dyn_cast<SplatElementsAttr>(constant.getValue());
   ArrayRef<char> bytes =

@@ -11,7 +11,7 @@
 namespace mlir::trt {
 
 /// The checksum that a plan keeps of `constant` if it cannot be refitted. None
-/// for integers, which are mostly shapes.
+/// for a few 64-bit integers, which are shapes, and may differ between exports.
 std::optional<uint64_t> getLiteralChecksum(ConstantOp constant);
 
 /// Owns the bytes that a PlanWriter borrows, for all targets of one build.

@@ -138,6 +138,8 @@ public:
                               refit.literals()->end(), checksum);
   }
 
+  std::vector<std::shared_ptr<void>> owners;
+
 private:
   struct Given {
     Weights weights;
@@ -340,10 +342,15 @@ void Refitter::run(Stream stream) {
   program->module->prepare(segment.commands, Lanes())->run(bases, {stream});
   engine->weights->finishRefit(stream);
   std::ranges::fill(given, std::nullopt);
+  owners.clear();
 }
 
 bool runtime::hasLiteral(const IRefitter &refitter, uint64_t checksum) {
   return static_cast<const Refitter &>(refitter).hasLiteral(checksum);
+}
+
+void runtime::keepUntilRefit(IRefitter &refitter, std::shared_ptr<void> owner) {
+  static_cast<Refitter &>(refitter).owners.push_back(std::move(owner));
 }
 
 IRefitter *trt::createInferRefitter(ICudaEngine &engine,

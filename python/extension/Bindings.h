@@ -24,6 +24,7 @@ void bindContext(nb::module_ &module);
 void bindMemory(nb::module_ &module);
 void bindNetwork(nb::module_ &module);
 void bindReport(nb::module_ &module);
+void bindRefit(nb::module_ &module);
 void bindRuntime(nb::module_ &module);
 void bindTypes(nb::module_ &module);
 

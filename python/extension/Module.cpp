@@ -7,6 +7,7 @@ NB_MODULE(_trt, module) {
   nanobind::set_leak_warnings(false);
   trt::python::bindRuntime(module);
   trt::python::bindNetwork(module);
+  trt::python::bindRefit(module);
   trt::python::bindBuilder(module);
   trt::python::bindCalibrator(module);
   trt::python::bindMemory(module);

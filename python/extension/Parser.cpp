@@ -1,6 +1,6 @@
 //===- Parser.cpp - Bindings of Parser.h ----------------------------------===//
 
-#include "trt/Parser.h"
+#include "trt/ParserRefitter.h"
 
 #include "Layers.h"
 #include "trt/BuilderConfig.h"
@@ -31,7 +31,8 @@ static void bindError(nb::module_ &module) {
       .value("MODEL_DESERIALIZE_FAILED", Code::kMODEL_DESERIALIZE_FAILED)
       .value("INVALID_GRAPH", Code::kINVALID_GRAPH)
       .value("INVALID_NODE", Code::kINVALID_NODE)
-      .value("UNSUPPORTED_NODE", Code::kUNSUPPORTED_NODE);
+      .value("UNSUPPORTED_NODE", Code::kUNSUPPORTED_NODE)
+      .value("REFIT_FAILED", Code::kREFIT_FAILED);
 
   nb::class_<ErrorCopy>(module, "ParserError", "One reason why parsing failed.")
       .def(
@@ -90,9 +91,54 @@ static void bindConfig(nb::module_ &module) {
                    "Whether to log each layer and its outputs.");
 }
 
+template <typename Parser>
+static std::optional<ErrorCopy> getError(Parser &self, int32_t index) {
+  const IParserError *error = self.getError(index);
+  if (!error)
+    return std::nullopt;
+  return ErrorCopy{error->code(),
+                   error->node(),
+                   decode(error->desc()),
+                   decode(error->nodeName()),
+                   decode(error->nodeOperator()),
+                   decode(error->file())};
+}
+
+static void bindParserRefitter(nb::module_ &module) {
+  using Refitter = IParserRefitter;
+  auto fromBytes = [](Refitter &self, nb::handle model,
+                      std::optional<Path> path) {
+    Bytes bytes(model);
+    nb::gil_scoped_release released;
+    return self.refitFromBytes(bytes.data(), bytes.size(),
+                               path ? path->c_str() : nullptr);
+  };
+  auto fromFile = [](Refitter &self, const Path &path) {
+    return self.refitFromFile(path.c_str());
+  };
+  withContextManager(
+      nb::class_<Refitter>(module, "OnnxParserRefitter",
+                           "Gives a Refitter the weights of an ONNX model."))
+      .def(nb::new_([](IRefitter &refitter, ILogger &logger) {
+             return createParserRefitter(refitter, logger);
+           }),
+           "refitter"_a, "logger"_a, nb::keep_alive<0, 2>(),
+           nb::keep_alive<0, 3>(), nb::keep_alive<2, 3>())
+      .def("refit_from_bytes", fromBytes, "model"_a, "path"_a = nb::none(),
+           "Sets all of the model's weights, or none. Then refit the engine.")
+      .def("refit_from_file", fromFile, "model"_a, WithoutGIL(),
+           "As refit_from_bytes, for a file.")
+      .def_prop_ro("num_errors", &Refitter::getNbErrors, "Of the last call.")
+      .def("get_error", getError<Refitter>, "index"_a,
+           "None for an index out of range.")
+      .def("clear_errors", &Refitter::clearErrors,
+           "Empties the list of errors.");
+}
+
 void python::bindParser(nb::module_ &module) {
   bindError(module);
   bindConfig(module);
+  bindParserRefitter(module);
   nb::enum_<OnnxParserFlag>(
       module, "OnnxParserFlag", nb::is_arithmetic(),
       "These have no effect: what they ask for always holds.")
@@ -108,17 +154,6 @@ void python::bindParser(nb::module_ &module) {
   };
   auto parseFromFile = [](IParser &self, const Path &path) {
     return self.parseFromFile(path.c_str());
-  };
-  auto getError = [](IParser &self, int32_t index) -> std::optional<ErrorCopy> {
-    const IParserError *error = self.getError(index);
-    if (!error)
-      return std::nullopt;
-    return ErrorCopy{error->code(),
-                     error->node(),
-                     decode(error->desc()),
-                     decode(error->nodeName()),
-                     decode(error->nodeOperator()),
-                     decode(error->file())};
   };
   withContextManager(
       nb::class_<IParser>(
@@ -142,7 +177,8 @@ void python::bindParser(nb::module_ &module) {
           [](IParser &, IBuilderConfig &) { return true; }, "builder_config"_a,
           "Has no effect: parsing does not depend on a build's settings.")
       .def_prop_ro("num_errors", &IParser::getNbErrors, "Of the last parse.")
-      .def("get_error", getError, "index"_a, "None for an index out of range.")
+      .def("get_error", getError<IParser>, "index"_a,
+           "None for an index out of range.")
       .def("clear_errors", &IParser::clearErrors, "Empties the list of errors.")
       .def_prop_rw("flags", &IParser::getFlags, &IParser::setFlags,
                    "Bits, each `1 << OnnxParserFlag`.")

@@ -55,7 +55,8 @@ struct PythonRecorder : IErrorRecorder {
 } // namespace
 
 static void bindEnums(nb::module_ &module) {
-  nb::enum_<DataType>(module, "DataType", nb::is_arithmetic())
+  nb::enum_<DataType>(module, "DataType", nb::is_arithmetic(),
+                      "The type of a tensor's elements.")
       .value("FLOAT", DataType::kFLOAT)
       .value("HALF", DataType::kHALF)
       .value("INT8", DataType::kINT8)
@@ -78,10 +79,12 @@ static void bindEnums(nb::module_ &module) {
       .value("FP4", DataType::kFP4)
       .value("INT2", DataType::kINT2)
       .value("UINT2", DataType::kUINT2)
-      .def_prop_ro("itemsize",
-                   [](DataType type) { return (getBitWidth(type) + 7) / 8; });
+      .def_prop_ro(
+          "itemsize", [](DataType type) { return (getBitWidth(type) + 7) / 8; },
+          "The bytes of one element, rounded up.");
 
-  nb::enum_<TensorIOMode>(module, "TensorIOMode", nb::is_arithmetic())
+  nb::enum_<TensorIOMode>(module, "TensorIOMode", nb::is_arithmetic(),
+                          "Whether a tensor is an input or an output.")
       .value("NONE", TensorIOMode::kNONE)
       .value("INPUT", TensorIOMode::kINPUT)
       .value("OUTPUT", TensorIOMode::kOUTPUT);
@@ -190,7 +193,7 @@ static void bindHostMemory(nb::module_ &module) {
   withContextManager(nb::class_<IHostMemory>(module, "IHostMemory",
                                              nb::type_slots(slots),
                                              "Bytes, by the buffer protocol."))
-      .def_prop_ro("nbytes", &IHostMemory::size)
+      .def_prop_ro("nbytes", &IHostMemory::size, "The number of bytes.")
       .def("__len__", &IHostMemory::size);
 }
 

@@ -2,10 +2,12 @@
 
 import io
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from onnx import numpy_helper
 
 import trt
 from engines import Log, bind, build_engine, build_plan, device_of, inspect, load_engine, run
@@ -307,3 +309,37 @@ def test_a_loop_of_fixed_shapes_can_be_captured():
         graph.replay()
         for name, expected in reference(model, inputs | {"most": np.array(most)}).items():
             assert_close(tensors[name].cpu().numpy(), expected, name=name)
+
+
+def test_a_listener_sees_the_marked_tensors(target):
+    class Listener(trt.IDebugListener):
+        def process_debug_tensor(self, address, location, dtype, shape, name, stream):
+            assert dtype == trt.float32
+            seen[name] = read(address, location, shape)
+
+    def mark(definition):
+        for layer in definition:
+            if layer.get_output(0).name in ("r", "y"):
+                assert definition.mark_debug(layer.get_output(0))
+
+    def read(address, location, shape):
+        interface = {"shape": shape, "typestr": "<f4", "data": (address, False), "version": 3}
+        if location == trt.TensorLocation.HOST:
+            return np.array(SimpleNamespace(__array_interface__=interface))
+        return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface)).cpu().numpy()
+
+    model, inputs, seen = perceptron(), {"x": randn(3, 16)}, {}
+    engine = build_engine(model, target, edit=mark)
+    assert list(engine) == ["x", "y"]
+    assert engine.is_debug_tensor("r")
+    context = engine.create_execution_context()
+    context.set_debug_listener(Listener())
+    outputs = run(context, inputs)
+    u = numpy_helper.to_array(model.graph.initializer[0])
+    assert_close(seen["r"], np.maximum(inputs["x"] @ u, 0))
+    np.testing.assert_array_equal(seen["y"], outputs["y"])
+
+    seen.clear()
+    assert context.set_tensor_debug_state("r", False)
+    run(context, inputs)
+    assert list(seen) == ["y"]

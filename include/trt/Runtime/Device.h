@@ -175,6 +175,9 @@ TRT_API std::shared_ptr<Device> getDevice(const ICudaEngine &engine);
 /// refitted, with this checksum.
 TRT_API bool hasLiteral(const IRefitter &refitter, uint64_t checksum);
 
+/// Makes the refitter hold `owner` for as long as weights may point into it.
+TRT_API void keepUntilRefit(IRefitter &refitter, std::shared_ptr<void> owner);
+
 /// The target of the GPU that an engine would use, such as "sm_90". Throws if
 /// there is no driver or no GPU.
 TRT_API std::string getGpuTarget();

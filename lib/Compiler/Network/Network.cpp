@@ -297,7 +297,10 @@ bool INetworkDefinition::markWeightsRefittable(const char *name) noexcept {
   return succeeds(network.logger, [&] {
     std::string checked = checkName(name);
     if (!llvm::is_contained(llvm::make_second_range(network.weightNames),
-                            checked))
+                            checked) &&
+        llvm::none_of(network.layers, [&](const LayerRecord &layer) {
+          return layer.weightsName == checked;
+        }))
       fail("no weights are named '", checked, "'");
     network.refittableWeights.insert(checked);
   });

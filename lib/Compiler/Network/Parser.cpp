@@ -201,13 +201,18 @@ static LayerRecord &addNode(Network &network,
                          mlir::trt::getRawBytes(node.value).data(),
                          type.getNumElements()});
     layer.weightsName = node.outputs.front();
+    // Only an initializer's layer has the name of its value. One number in a
+    // Constant node is part of a formula, whatever its rank.
+    if (node.name != layer.weightsName && type.getNumElements() == 1)
+      layer.put("isScalar", true);
     return layer;
   }
   layer.isParsed = true;
   layer.kind = node.type;
   layer.formula = [value = node.value,
+                   name = node.value ? std::string(node.outputs.front()) : "",
                    import = node.import](importer::Site &site) {
-    return value ? site.builder.constant(value)
+    return value ? site.getWeights(value, name)
                  : import(site.builder, site.inputs);
   };
   return layer;

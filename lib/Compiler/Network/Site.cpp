@@ -79,20 +79,46 @@ Tensor Site::getWeights(api::Weights weights, ArrayRef<Dim> shape,
                      : !layer.weightsName.empty()
                          ? layer.weightsName
                          : layer.name + " " + role.str();
-  bool isReplaceable = isRefittable &&
-                       isa<FloatType>(tensorType.getElementType()) &&
-                       !shape.empty();
+  bool isNamed = isReplaceable(tensorType);
   StringRef bytes(static_cast<const char *>(weights.values),
                   getPackedSize(tensorType));
   Tensor constant = makeWeights(builder, tensorType, {bytes, nullptr}, name,
-                                /*allowLiteral=*/!isReplaceable);
-  if (isReplaceable) {
-    constant.getDefiningOp()->setAttr(kNameAttr, builder.getStringAttr(name));
-    if (layer.network.refittableWeights.contains(name))
-      constant.getDefiningOp()->setAttr("trt.refittable",
-                                        builder.getUnitAttr());
-  }
+                                /*allowLiteral=*/!isNamed);
+  if (isNamed)
+    setName(constant, name);
   return constant;
+}
+
+Tensor Site::getWeights(ElementsAttr values, const std::string &name) {
+  Tensor constant = builder.constant(values);
+  if (isa<DenseResourceElementsAttr>(values) &&
+      isReplaceable(values.getShapedType()))
+    setName(constant, name);
+  return constant;
+}
+
+/// Scalars are mostly parts of formulas, and integers shapes or zero points.
+/// But scales and quantized values are weights too.
+bool Site::isReplaceable(ShapedType type) const {
+  auto isOperandOf = [&](api::LayerType kind, size_t position) {
+    return llvm::any_of(layer.network.layers, [&](const LayerRecord &user) {
+      return user.type == kind && user.inputs.size() > position &&
+             user.inputs[position] == layer.outputs.front();
+    });
+  };
+  if (!isRefittable)
+    return false;
+  if (isa<FloatType>(type.getElementType()))
+    return (type.getRank() > 0 && !layer.has("isScalar")) ||
+           isOperandOf(api::LayerType::kQUANTIZE, 1) ||
+           isOperandOf(api::LayerType::kDEQUANTIZE, 1);
+  return isOperandOf(api::LayerType::kDEQUANTIZE, 0);
+}
+
+void Site::setName(Tensor constant, const std::string &name) {
+  constant.getDefiningOp()->setAttr(kNameAttr, builder.getStringAttr(name));
+  if (layer.network.refittableWeights.contains(name))
+    constant.getDefiningOp()->setAttr("trt.refittable", builder.getUnitAttr());
 }
 
 Type Site::getType(api::DataType type) {

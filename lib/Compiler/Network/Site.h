@@ -41,6 +41,8 @@ public:
 
   /// `role` completes the layer's name for weights that have none.
   Tensor getWeights(api::Weights weights, ArrayRef<Dim> shape, StringRef role);
+  /// Makes the constant of parsed weights, which a refit knows by `name`.
+  Tensor getWeights(ElementsAttr values, const std::string &name);
   Type getType(api::DataType type);
   /// `type`, unless `setOutputType` has asked for another.
   Type getResultType(api::DataType type);
@@ -71,6 +73,9 @@ public:
   SmallVector<Tensor> inputs;
 
 private:
+  bool isReplaceable(ShapedType type) const;
+  void setName(Tensor constant, const std::string &name);
+
   bool isRefittable;
 };
 
