@@ -32,6 +32,18 @@ static void saveCache(StringRef path, const ITimingCache &cache,
     writeFile(path, *after);
 }
 
+static ITensor &findTensor(const INetworkDefinition &network, StringRef name) {
+  for (int32_t i = 0; i < network.getNbInputs(); ++i)
+    if (name == network.getInput(i)->getName())
+      return *network.getInput(i);
+  for (int32_t i = 0; i < network.getNbLayers(); ++i)
+    for (int32_t j = 0; j < network.getLayer(i)->getNbOutputs(); ++j)
+      if (ITensor *output = network.getLayer(i)->getOutput(j);
+          output && name == output->getName())
+        return *output;
+  fail("the network has no tensor named '", name.str(), "'");
+}
+
 std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
                                                ParserFactory makeParser,
                                                ILogger &logger,
@@ -60,6 +72,8 @@ std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
   } else {
     require(parser->parseFromFile(path.str().c_str()));
   }
+  for (StringRef name : debugTensors)
+    require(network->markDebug(findTensor(*network, name.trim().trim('\''))));
   types.apply(*network);
   profiles.apply(*network, *config);
   auto calibrator = precision.apply(*config, *network, logger);

@@ -31,6 +31,10 @@ struct BuildFlags {
   cl::opt<std::string> timingCache{
       "timingCacheFile", cl::value_desc("file"), getBuildCategory(),
       cl::desc("Follow the tuned schedules in this file, and add to them")};
+  cl::list<std::string> debugTensors{
+      "markDebug", cl::CommaSeparated, cl::value_desc("tensor"),
+      getBuildCategory(),
+      cl::desc("Keep these tensors, for --saveDebugTensors")};
   ConfigFlags settings;
   PrecisionFlags precision;
   ProfileFlags profiles;

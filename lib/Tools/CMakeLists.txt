@@ -3,6 +3,7 @@ trt_add_library(TRTTools
   BuildFlags.cpp
   Compare.cpp
   ConfigFlags.cpp
+  EngineFlags.cpp
   Exec.cpp
   HostTensor.cpp
   NumPyFile.cpp

@@ -3,6 +3,7 @@
 #include "Benchmark.h"
 #include "BuildFlags.h"
 #include "Compare.h"
+#include "EngineFlags.h"
 #include "Profile.h"
 #include "TensorFlags.h"
 #include "trt/Report.h"
@@ -20,7 +21,8 @@ struct ExecFlags {
   using Path = cl::opt<std::string>;
   cl::value_desc file{"file"};
 
-  Path onnx{"onnx", file, getCategory(), cl::desc("Build this ONNX model")};
+  Path onnx{"onnx", file, getCategory(),
+            cl::desc("Build this ONNX model, or refit --loadEngine from it")};
   Path loadEngine{"loadEngine", file, getCategory(),
                   cl::desc("Load this plan")};
   Path saveEngine{"saveEngine", file, getBuildCategory(),
@@ -38,14 +40,7 @@ struct ExecFlags {
 
   cl::opt<int> useProfile{"useProfile", cl::init(0), getRunCategory(),
                           cl::desc("Run with this optimization profile")};
-  cl::opt<int> device{"device", cl::init(-1), getRunCategory(),
-                      cl::desc("Run on the GPU with this number")};
-  cl::opt<std::string> budget{
-      "weightStreamingBudget", cl::init("-2"), cl::value_desc("size"),
-      getRunCategory(),
-      cl::desc(
-          "The weights to keep on the device: a size, a share such as 25%, "
-          "-1 for what fits, or -2 for all")};
+  EngineFlags engine;
   TensorFlags tensors;
   Benchmark benchmark;
   cl::opt<bool> dumpProfile{
@@ -103,26 +98,6 @@ static void reportProfile(Session &session, const ExecFlags &flags) {
               [&](llvm::raw_ostream &stream) { profile.printJSON(stream); });
 }
 
-static void setBudget(ICudaEngine &engine, const cl::opt<std::string> &flag) {
-  StringRef text = StringRef(flag).trim();
-  if (text == "-2")
-    return;
-  int64_t total = engine.getStreamableWeightsSize(), bytes;
-  if (text == "-1")
-    bytes = engine.getWeightStreamingAutomaticBudget();
-  else if (!text.consume_back("%"))
-    bytes = parseBytes(flag.ArgStr, text, 1);
-  else if (double percent;
-           !text.getAsDouble(percent) && percent >= 0 && percent <= 100)
-    bytes = total * percent / 100;
-  else
-    fail("--", flag.ArgStr.str(), " expects 0% to 100%, got '", flag.getValue(),
-         "'");
-  require(engine.setWeightStreamingBudgetV2(bytes));
-  outs() << "Weight streaming budget: " << engine.getWeightStreamingBudgetV2()
-         << " of " << total << " bytes\n";
-}
-
 static std::vector<HostTensor>
 makeInputs(const ICudaEngine &engine, const ExecFlags &flags, ILogger &logger) {
   if (int32_t count = engine.getNbOptimizationProfiles();
@@ -133,21 +108,23 @@ makeInputs(const ICudaEngine &engine, const ExecFlags &flags, ILogger &logger) {
                                   flags.build.profiles.shapes.parse(), logger);
 }
 
-static void runEngine(ICudaEngine &engine, const ExecFlags &flags,
+static void runEngine(const ICudaEngine &engine, const ExecFlags &flags,
                       ILogger &logger) {
   outs() << "Target: " << engine.getTarget() << "\n";
   outs().flush();
-  setBudget(engine, flags.budget);
   flags.tensors.checkOutputs(engine);
   std::vector<HostTensor> inputs = makeInputs(engine, flags, logger);
   std::deque<Session> sessions;
   for (unsigned i = 0; i < flags.benchmark.streams; ++i)
-    sessions.emplace_back(engine, flags.useProfile, inputs, logger);
+    sessions.emplace_back(engine, flags.useProfile, inputs, logger,
+                          flags.engine.getStrategy());
 
   flags.benchmark.run(sessions);
   Session &session = sessions.front();
   if (flags.tensors.wantsOutputs())
     flags.tensors.report(engine, session.getOutputs());
+  if (!flags.tensors.saveDebugTensors.empty())
+    flags.tensors.saveDebug(session.getDebugTensors());
   if (flags.wantsProfile())
     reportProfile(session, flags);
   if (!flags.exportReport.empty())
@@ -158,39 +135,36 @@ static void runEngine(ICudaEngine &engine, const ExecFlags &flags,
 }
 
 static void usePlan(StringRef plan, const ExecFlags &flags, ILogger &logger) {
-  auto runtime = own(createInferRuntime(logger));
   if (flags.dumpLayerInfo || flags.skipInference) {
+    auto runtime = own(createInferRuntime(logger));
     auto inspector =
         own(runtime->createPlanInspector(plan.data(), plan.size()));
     if (flags.dumpLayerInfo)
       printLayers(*inspector);
-    if (flags.skipInference && flags.exportLayerInfo.empty())
-      return;
   }
+  bool replacesWeights = !flags.loadEngine.empty() && !flags.onnx.empty();
+  if (flags.skipInference && flags.exportLayerInfo.empty() &&
+      !flags.engine.dumpRefit && !replacesWeights)
+    return;
 
-  require(runtime->setDevice(flags.device));
-  // Among several targets, the runtime chooses.
-  const std::string &target = flags.build.target;
-  auto engine = own(runtime->deserializeCudaEngine(
-      plan.data(), plan.size(),
-      StringRef(target).contains(',') ? nullptr : target.c_str()));
-  if (flags.skipInference)
-    exportLayers(*engine, nullptr, flags.exportLayerInfo);
-  else
+  auto engine = flags.engine.load(plan, flags.build.target, logger);
+  if (replacesWeights || (!flags.onnx.empty() && isStripped(*engine, logger)))
+    refit(*engine, flags.onnx, logger);
+  if (!flags.skipInference)
     runEngine(*engine, flags, logger);
+  else if (!flags.exportLayerInfo.empty())
+    exportLayers(*engine, nullptr, flags.exportLayerInfo);
 }
 
 static void compare(const ExecFlags &flags, ILogger &logger) {
-  if (flags.onnx.empty() || flags.skipInference || !flags.saveEngine.empty() ||
-      flags.tensors.wantsOutputs() || flags.wantsProfile() ||
-      !flags.exportReport.empty())
+  if (!flags.loadEngine.empty() || flags.skipInference ||
+      !flags.saveEngine.empty() || flags.tensors.wantsOutputs() ||
+      flags.wantsProfile() || !flags.exportReport.empty())
     fail("--compareLayers needs --onnx, and runs plans of its own, which other "
          "flags cannot skip, save or report on");
   std::vector<HostTensor> inputs;
   auto run = [&](const IHostMemory &plan) {
-    auto runtime = own(createInferRuntime(logger));
-    require(runtime->setDevice(flags.device));
-    auto engine = own(runtime->deserializeCudaEngine(plan.data(), plan.size()));
+    auto engine = flags.engine.load(getText(plan), flags.build.target, logger);
     if (inputs.empty())
       inputs = makeInputs(*engine, flags, logger);
     Session session(*engine, flags.useProfile, inputs, logger);
@@ -201,8 +175,8 @@ static void compare(const ExecFlags &flags, ILogger &logger) {
 }
 
 static void exec(const ExecFlags &flags, ILogger &logger) {
-  if (flags.onnx.empty() == flags.loadEngine.empty())
-    fail("expected either --onnx or --loadEngine; see --help");
+  if (flags.onnx.empty() && flags.loadEngine.empty())
+    fail("expected --onnx or --loadEngine; see --help");
   if (flags.compareLayers)
     return compare(flags, logger);
   if (flags.compareTolerance.getNumOccurrences())

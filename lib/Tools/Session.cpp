@@ -20,9 +20,10 @@ std::vector<std::string> tools::getTensorNames(const ICudaEngine &engine,
 }
 
 Session::Session(const ICudaEngine &engine, int32_t profile,
-                 llvm::ArrayRef<HostTensor> tensors, ILogger &logger)
+                 llvm::ArrayRef<HostTensor> tensors, ILogger &logger,
+                 ExecutionContextAllocationStrategy strategy)
     : engine(engine), logger(logger), device(getDevice(engine)),
-      context(own(engine.createExecutionContext())) {
+      context(own(engine.createExecutionContext(strategy))) {
   require(context->setOptimizationProfileAsync(profile, kThreadStream));
   for (const HostTensor &tensor : tensors) {
     const char *name = tensor.name.c_str();
@@ -37,6 +38,11 @@ Session::Session(const ICudaEngine &engine, int32_t profile,
     require(context->setInputTensorAddress(name, address));
   }
   timeUpload();
+  if (strategy == ExecutionContextAllocationStrategy::kUSER_MANAGED) {
+    workingMemory = Buffer(device, context->updateDeviceMemorySizeForShapes());
+    context->setDeviceMemoryV2(workingMemory.getPointer(),
+                               workingMemory.getSize());
+  }
   for (const std::string &name : getTensorNames(engine, TensorIOMode::kOUTPUT))
     require(context->setOutputAllocator(name.c_str(), this));
 }
@@ -99,4 +105,25 @@ std::vector<HostTensor> Session::getOutputs() {
         .fromFormat(engine.getTensorFormat(name), outputs[output].host);
   }
   return tensors;
+}
+
+std::vector<HostTensor> Session::getDebugTensors() {
+  struct Collector final : IDebugListener {
+    bool processDebugTensor(const void *address, TensorLocation, DataType type,
+                            const Dims &shape, const char *name,
+                            Stream stream) override {
+      HostTensor &tensor = tensors.emplace_back(name, type, toShape(shape));
+      device->download(tensor.bytes.data(), reinterpret_cast<Address>(address),
+                       tensor.bytes.size(), stream);
+      return true;
+    }
+    Device *device;
+    std::vector<HostTensor> tensors;
+  } collector;
+  collector.device = device.get();
+  context->setDebugListener(&collector);
+  bool hasRun = context->enqueueV3(kThreadStream);
+  context->setDebugListener(nullptr);
+  require(hasRun);
+  return std::move(collector.tensors);
 }

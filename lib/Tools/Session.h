@@ -23,7 +23,8 @@ class Session final : private IOutputAllocator {
 public:
   /// `inputs` are in row-major order, and must outlive the session.
   Session(const ICudaEngine &engine, int32_t profile,
-          llvm::ArrayRef<HostTensor> inputs, ILogger &logger);
+          llvm::ArrayRef<HostTensor> inputs, ILogger &logger,
+          ExecutionContextAllocationStrategy strategy = {});
 
   bool isOnHost() const { return device->getOrdinal() < 0; }
 
@@ -39,6 +40,9 @@ public:
 
   /// Fetches the results of the latest run, in row-major order.
   std::vector<HostTensor> getOutputs();
+
+  /// Runs once, and fetches the tensors that were marked for debugging.
+  std::vector<HostTensor> getDebugTensors();
 
   IExecutionContext &getContext() const { return *context; }
 
@@ -57,6 +61,7 @@ private:
   ILogger &logger;
   std::shared_ptr<runtime::Device> device;
   std::map<std::string, Binding> inputs, outputs;
+  runtime::Buffer workingMemory;
   std::unique_ptr<IExecutionContext> context;
 };
 

@@ -4,6 +4,7 @@
 #include "NumPyFile.h"
 #include "Session.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/JSON.h"
 
@@ -105,17 +106,46 @@ bool TensorFlags::wantsOutputs() const {
   return dumpOutput || !exportOutput.empty() || !saveOutputs.empty();
 }
 
-void TensorFlags::checkOutputs(const ICudaEngine &engine) const {
-  std::vector<std::string> names =
-      getTensorNames(engine, TensorIOMode::kOUTPUT);
-  NamedValues files = saveOutputs.parse();
-  files.checkNames(names, "outputs");
+/// Throws unless each file is for just one of `names`, which are `what`.
+static void checkFiles(const NamedValues &files,
+                       llvm::ArrayRef<std::string> names, StringRef what) {
+  files.checkNames(names, what);
   llvm::StringMap<StringRef> owners;
   for (const std::string &name : names)
     if (std::optional<StringRef> path = files.lookup(name))
       if (auto [owner, isNew] = owners.try_emplace(*path, name); !isNew)
-        fail("--saveOutputs would write both '", owner->second.str(), "' and '",
-             name, "' to '", path->str(), "'");
+        fail("--", files.flag.str(), " would write both '", owner->second.str(),
+             "' and '", name, "' to '", path->str(), "'");
+}
+
+/// Does nothing unless `files` has one for `tensor`.
+static void save(const NamedValues &files, const HostTensor &tensor,
+                 TensorFormat format) {
+  std::optional<StringRef> path = files.lookup(tensor.name);
+  if (!path)
+    return;
+  if (isNumPyFile(*path))
+    return writeNumPyFile(*path, tensor);
+  std::vector<char> bytes = tensor.toFormat(format);
+  writeFile(*path, [&](llvm::raw_ostream &stream) {
+    stream.write(bytes.data(), bytes.size());
+  });
+}
+
+void TensorFlags::checkOutputs(const ICudaEngine &engine) const {
+  checkFiles(saveOutputs.parse(), getTensorNames(engine, TensorIOMode::kOUTPUT),
+             "outputs");
+}
+
+void TensorFlags::saveDebug(llvm::ArrayRef<HostTensor> tensors) const {
+  if (tensors.empty())
+    fail("--saveDebugTensors needs a plan that was built with --markDebug");
+  NamedValues files = saveDebugTensors.parse();
+  checkFiles(files,
+             llvm::map_to_vector(tensors, std::mem_fn(&HostTensor::name)),
+             "debug tensors");
+  for (const HostTensor &tensor : tensors)
+    save(files, tensor, TensorFormat::kLINEAR);
 }
 
 static void printValues(llvm::raw_ostream &stream, const HostTensor &tensor,
@@ -153,16 +183,7 @@ void TensorFlags::report(const ICudaEngine &engine,
       printValues(llvm::outs(), output, " ");
       llvm::outs() << "\n";
     }
-    std::optional<StringRef> path = files.lookup(output.name);
-    if (path && isNumPyFile(*path)) {
-      writeNumPyFile(*path, output);
-    } else if (path) {
-      std::vector<char> bytes =
-          output.toFormat(engine.getTensorFormat(output.name.c_str()));
-      writeFile(*path, [&](llvm::raw_ostream &stream) {
-        stream.write(bytes.data(), bytes.size());
-      });
-    }
+    save(files, output, engine.getTensorFormat(output.name.c_str()));
   }
   if (!exportOutput.empty())
     writeFile(exportOutput,

@@ -21,6 +21,7 @@ struct TensorFlags {
   void checkOutputs(const ICudaEngine &engine) const;
   void report(const ICudaEngine &engine,
               llvm::ArrayRef<HostTensor> outputs) const;
+  void saveDebug(llvm::ArrayRef<HostTensor> tensors) const;
 
   PerInputFlag loadInputs{"loadInputs", "name:file",
                           "Read inputs from .npy or raw files; the rest are "
@@ -29,6 +30,9 @@ struct TensorFlags {
   PerInputFlag saveOutputs{"saveOutputs", "name:file",
                            "Write outputs to .npy or raw files",
                            getRunCategory()};
+  PerInputFlag saveDebugTensors{"saveDebugTensors", "name:file",
+                                "The same for the tensors of --markDebug",
+                                getRunCategory()};
   cl::opt<bool> dumpOutput{"dumpOutput", getRunCategory(),
                            cl::desc("Print the outputs")};
   cl::opt<std::string> exportOutput{"exportOutput", cl::value_desc("file"),

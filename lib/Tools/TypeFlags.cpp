@@ -35,6 +35,23 @@ static TensorFormat parseFormat(StringRef flag, StringRef text) {
                                     {"dhwc8", kDHWC8}});
 }
 
+static void setType(StringRef flag, ITensor &tensor, StringRef text) {
+  using enum DataType;
+  DataType type = parseType(flag, text);
+  if (type == tensor.getType())
+    return;
+  // TensorRT would scale such values, and a cast would not.
+  if (type == kINT8)
+    fail("--", flag.str(), " cannot make '", tensor.getName(),
+         "' int8; put the quantization into the model");
+  // One entry for all tensors easily catches token numbers, which would round.
+  if (llvm::is_contained({kINT32, kINT64}, tensor.getType()) &&
+      llvm::is_contained({kHALF, kBF16, kFP8}, type))
+    fail("--", flag.str(), " cannot make the integers of '", tensor.getName(),
+         "' ", text.str(), "; give one entry for each tensor");
+  require(tensor.setType(type));
+}
+
 static void setFormats(const cl::list<std::string> &flag, size_t count,
                        llvm::function_ref<ITensor *(int32_t)> getTensor) {
   if (flag.empty())
@@ -46,14 +63,8 @@ static void setFormats(const cl::list<std::string> &flag, size_t count,
     ITensor &tensor = *getTensor(i);
     StringRef formats = flag[flag.size() == 1 ? 0 : i];
     if (formats.contains(':')) {
-      DataType type = parseType(flag.ArgStr, formats.split(':').first);
+      setType(flag.ArgStr, tensor, formats.split(':').first);
       formats = formats.split(':').second;
-      // TensorRT would scale such values, and a cast would not.
-      if (type != tensor.getType() && type == DataType::kINT8)
-        fail("--", flag.ArgStr.str(), " cannot make '", tensor.getName(),
-             "' int8; put the quantization into the model");
-      if (type != tensor.getType())
-        require(tensor.setType(type));
     }
     TensorFormats allowed = 0;
     for (StringRef format : llvm::split(formats, '+'))

@@ -128,6 +128,7 @@ def test_exec_with_a_shape_input(model):
     options = [f"--onnx={model}", "--target=host", "--dumpOutput", *ranges]
     assert "y: (4x3)" in run(*options)
     assert "y: (2x6)" in run(*options, "--shapes=size:-1x6")
+    assert "the integers of 'size'" in run(*options, "--inputIOFormats=fp16:chw", fails=True)
 
 
 @pytest.mark.parametrize(
@@ -156,6 +157,34 @@ def test_exec_with_io_formats(target, model):
     run("--loadEngine=m.plan", "--loadInputs=x:x.npy", "--saveOutputs=y:y.bin")
     y = np.fromfile("y.bin", np.float32).reshape(2, 2, 3, 4, 4)
     assert_close(y.transpose(0, 1, 4, 2, 3).reshape(2, 8, 3, 4)[:, :5], expected)
+
+
+def test_exec_refits_a_stripped_plan(target, model):
+    options = [f"--onnx={model}", f"--target={target}", *PROFILE, "--saveEngine=m.plan"]
+    run(*options, "--stripWeights", "--allowWeightStreaming", "--buildOnly")
+    skip_unless_runnable(target)
+    assert "Refitted" in run(*options, "--stripWeights", "--allowWeightStreaming")
+    assert "must be refitted" in run("--loadEngine=m.plan", fails=True)
+
+    x, other = randn(20, 32), onnx.load(model)
+    other.graph.initializer[0].raw_data = weights(32, 24, fan_in=32).tobytes()
+    onnx.save(other, "other.onnx")
+    np.save("x.npy", x)
+    options = ["--loadInputs=x:x.npy", "--saveOutputs=y:y.npy", "--weightStreamingBudget=0%"]
+    log = run("--loadEngine=m.plan", "--onnx=other.onnx", "--dumpRefit", *options)
+    assert "w: [32, 24]" in log
+    assert "budget: 0 of" in log
+    assert_close(np.load("y.npy"), reference(other, {"x": x})["y"], BOUNDS["tf32"])
+
+
+@pytest.mark.parametrize("strategy", ["static", "profile", "runtime"])
+def test_exec_saves_debug_tensors(model, strategy):
+    x = randn(20, 32)
+    np.save("x.npy", x)
+    options = ["--markDebug=product", "--saveDebugTensors=product:p.npy", "--loadInputs=x:x.npy"]
+    run(f"--onnx={model}", "--target=host", f"--allocationStrategy={strategy}", *options)
+    w = onnx.numpy_helper.to_array(onnx.load(model).graph.initializer[0])
+    assert_close(np.load("p.npy"), x @ w)
 
 
 def test_exec_exports_layers(model):
@@ -197,6 +226,8 @@ def test_shapes_as_people_type_them(model, shapes):
         ("--timingCacheFile=no/folder", "cannot write"),
         ("--loadInputs=x:double.npy", "holds float64"),
         ("--loadInputs=x:single.npy --shapes=x:3x32", "has [2, 32]"),
+        ("--markDebug=missing", "no tensor named"),
+        ("--weightStreamingBudget=120%", "0% to 100%"),
         ("--streams=0", "1 to 128"),
     ],
 )
