@@ -53,6 +53,12 @@ void Epilogue::forEachElement(const Place &place,
   }
 }
 
+void Epilogue::anchorLoads() {
+  lane = b.bind(
+      buildEffectfulPTX(b, b.getI32Type(), "mov.u32 $0, %laneid;", "=r", {}),
+      32);
+}
+
 void Epilogue::preload(const Place &place) {
   forEachElement(place, [&](int, const Dims &index, const Dim &mask) {
     if (mask != 0)

@@ -43,6 +43,9 @@ public:
     Dim row, column;
   };
 
+  /// Keeps compilers from moving later loads out of the loop that this is in,
+  /// where they would hold registers throughout.
+  void anchorLoads();
   /// Fetches what `finish` will read.
   void preload(const Place &place);
   void finish(const Place &place, ArrayRef<Value> sums);

@@ -408,6 +408,8 @@ private:
         blocksPerGroup * n / 2 - 24;
     Tile tile = getTile(ordinal);
     int64_t fetched = 0, rows = 2 * blocksPerGroup;
+    if (epilogue.countOperandRegisters(countUnits(), rows) * 3 / 2 > spare)
+      epilogue.anchorLoads();
     // Each finished unit has freed the registers of its sums and its operands.
     auto fetchMore = [&](int64_t finished) {
       int64_t room =

@@ -1,0 +1,40 @@
+// RUN: trt-opt %s --split-input-file --trt-simplify --trt-fuse | FileCheck %s
+
+!x = tensor<4x64xf16>
+
+// Two products and their gate are one kernel.
+// CHECK-LABEL: @gated_linear_unit
+// CHECK-NEXT: kernel.weight
+// CHECK-NEXT: kernel.fusion #kernel.thin
+// CHECK:        %{{.*}}:2 = kernel.thin_product
+// CHECK:        trt.activation sigmoid
+// CHECK:        kernel.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: return
+func.func @gated_linear_unit(%x: !x) -> !x {
+  %w = trt.constant dense<0.5> : tensor<64x64xf16>
+  %v = trt.constant dense<0.25> : tensor<64x64xf16>
+  %0 = trt.matmul %x, %w : (!x, tensor<64x64xf16>) -> !x
+  %1 = trt.matmul %x, %v : (!x, tensor<64x64xf16>) -> !x
+  %2 = trt.activation sigmoid %0 : (!x) -> !x
+  %3 = trt.elementwise mul %2, %1 : (!x, !x) -> !x
+  return %3 : !x
+}
+
+// -----
+
+!x = tensor<100x64xf16>
+
+// CHECK-LABEL: @concatenation
+// CHECK-NEXT: kernel.weight
+// CHECK-NEXT: kernel.fusion #kernel.wgmma
+// CHECK:        kernel.product {{.*}}tail_views
+// CHECK-NEXT:   kernel.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: return
+func.func @concatenation(%x: !x, %y: tensor<100x24xf16>) -> !x {
+  %w = trt.constant dense<0.5> : tensor<88x64xf16>
+  %0 = trt.concat %y, %x {axis = 1} : (tensor<100x24xf16>, !x) -> tensor<100x88xf16>
+  %1 = trt.matmul %0, %w : (tensor<100x88xf16>, tensor<88x64xf16>) -> !x
+  return %1 : !x
+}
