@@ -7,8 +7,11 @@ which Triton has compiled and run a kernel. Several may run at once; they take t
 import argparse
 import copy
 import fcntl
+import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TextIO
 
 import torch
 import triton
@@ -18,7 +21,7 @@ import timing
 import workloads
 from cases import relative_error
 
-CALLS = 100
+CALLS = 60
 
 
 @triton.jit
@@ -26,10 +29,21 @@ def _increment(pointer):  # type: ignore[no-untyped-def]
     tl.store(pointer, tl.load(pointer) + 1)
 
 
-def main() -> None:
+def _loop_ms(call: Callable[[], object]) -> tuple[float, float]:
+    """The wall time of a call, and the part of it that the host is busy."""
+    start = time.perf_counter()
+    for _ in range(CALLS):
+        call()
+    enqueued = time.perf_counter()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1e3 / CALLS, (enqueued - start) * 1e3 / CALLS
+
+
+def main(lock: TextIO) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", help="a workload, such as resnet50-b128 or bert-b32-s384")
     name = parser.parse_args().name
+    fcntl.flock(lock, fcntl.LOCK_SH)
 
     counter = torch.zeros(1, device="cuda")
     _increment[(1,)](counter)
@@ -49,20 +63,14 @@ def main() -> None:
     print(f"{name}: error {error:.2e}, and {half_error:.2e} for PyTorch in FP16", flush=True)
 
     graph = timing.capture(lambda: compiled(*inputs))
-    with Path(__file__).open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        # The two alternate, since the chip's clock sinks under load.
-        for _ in range(3):
-            plan_ms = timing.median_ms(graph)
-            start = time.perf_counter()
-            for _ in range(CALLS):
-                compiled(*inputs)
-            host_ms = (time.perf_counter() - start) * 1e3 / CALLS
-            torch.cuda.synchronize()
-            call_ms = (time.perf_counter() - start) * 1e3 / CALLS
-            print(f"{name}: plan {plan_ms:.3f} ms, call {call_ms:.3f} ms, host {host_ms:.3f} ms")
+    torch.cuda.synchronize()
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    # The two alternate, since the chip's clock sinks under load.
+    rounds = [(timing.median_ms(graph), *_loop_ms(lambda: compiled(*inputs))) for _ in range(5)]
+    plan_ms, call_ms, host_ms = map(statistics.median, zip(*rounds, strict=True))
+    print(f"{name}: plan {plan_ms:.3f} ms, call {call_ms:.3f} ms, of which host {host_ms:.3f} ms")
 
 
 if __name__ == "__main__":
-    with torch.no_grad():
-        main()
+    with torch.no_grad(), Path(__file__).open() as file:
+        main(file)

@@ -268,6 +268,7 @@ def test_current_stream_and_capture_beside_triton():
     torch.cuda.synchronize()
     assert_same(y, model(source))
 
+    fast(x)
     with torch.cuda.graph(graph, stream=stream):
         y = fast(x)
     x.normal_()

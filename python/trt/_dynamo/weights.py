@@ -2,7 +2,8 @@
 
 A tensor's version counter misses writes through `.data`, and inference tensors have none. But
 PyTorch can mark memory as copy-on-write, and clears the mark when anything asks to write to it.
-With no second owner, that copies nothing and moves nothing.
+With no second owner, that copies nothing and moves nothing. Some operators ask though they only
+read, so a cleared mark means that the weight has to be hashed again, not that it has changed.
 """
 
 import hashlib
@@ -38,6 +39,11 @@ def _digest(tensor: torch.Tensor) -> bytes:
     digests = tensor.untyped_storage()._trt_digests
     view = tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride()
     if view not in digests:
+        if tensor.is_cuda and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(
+                "trt cannot read weights while a CUDA graph is being captured; call the compiled "
+                "model once just before the capture"
+            )
         data = tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         digests[view] = hashlib.sha256(data.flatten().view(torch.uint8).numpy()).digest()
     return digests[view]
