@@ -169,10 +169,13 @@ Placement runtime::place(const Segment &segment, const LoadedProgram &loaded,
   // Exact sizes keep small shapes close together, which suits the caches. But
   // greedy placement is not monotonic: smaller blocks may pack worse.
   ArenaLayout serial = layOutArena(segment, Sizing::Exact);
-  if (serial.size > capacity)
-    if (ArenaLayout bounded = layOutArena(segment, Sizing::Bounded);
-        bounded.size <= capacity)
+  if (serial.size > capacity) {
+    ArenaLayout bounded = layOutArena(segment, Sizing::Bounded);
+    bounded.livePeak = serial.livePeak;
+    if (bounded.size <= capacity)
       return {assignLanes(segment, loaded, 1), std::move(bounded)};
+    capacity = SIZE_MAX;
+  }
 
   size_t limit = std::max(
       serial.size, std::min<size_t>(kMaxOverhead * serial.livePeak, capacity));

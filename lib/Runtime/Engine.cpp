@@ -290,7 +290,7 @@ private:
   }
 
   int64_t getScratch(size_t budget) const {
-    return LoadedProgram::kStageCount * weights.getStageBytes(budget);
+    return weights.getStages(budget).getTotal();
   }
 
   WeightStore &weights;

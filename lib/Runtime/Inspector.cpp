@@ -112,9 +112,8 @@ private:
     if (region < loaded.getFirstStage())
       return concat("weight ", region - loaded.getFirstWeight());
     Region rest = region - loaded.getFirstStage();
-    return rest < LoadedProgram::kStageCount
-               ? concat("stage ", rest)
-               : concat("buffer ", rest - LoadedProgram::kStageCount);
+    return rest < Stages::kCount ? concat("stage ", rest)
+                                 : concat("buffer ", rest - Stages::kCount);
   }
 
   uint32_t getLane(size_t command) const {

@@ -52,7 +52,7 @@ Interpreter::Interpreter(const LoadedProgram &loaded, InputShapes given,
     regionSizes[i] = loaded.tensors[i].getBytes(inputs.shapes[i]);
   for (uint32_t blob : *loaded.program.weights())
     regionSizes.push_back(loaded.plan.blobs()->Get(blob)->size());
-  regionSizes.resize(regionSizes.size() + LoadedProgram::kStageCount);
+  regionSizes.resize(regionSizes.size() + Stages::kCount);
 }
 
 Segment Interpreter::advance(std::span<const int64_t> values) {

@@ -16,6 +16,10 @@ using namespace trt::runtime;
 /// lane adds, and the longest that counts as small.
 constexpr double kLatency = 3, kWaitCost = 1, kSmall = 7;
 
+/// A graph with branches takes the host a microsecond or two longer to launch.
+/// Unless the plan asks for them, they must bring its time down to this share.
+constexpr double kWorthwhile = 0.9;
+
 /// With branches, the arena's layout takes time quadratic in the commands.
 constexpr size_t kMaxBranchingCommands = 4096;
 
@@ -30,8 +34,7 @@ static double estimateTime(const Command &command) {
 
 bool runtime::fillsStage(const Command &command, const LoadedProgram &loaded) {
   const auto *copy = std::get_if<Copy>(&command);
-  return copy && copy->target.region - loaded.getFirstStage() <
-                     LoadedProgram::kStageCount;
+  return copy && copy->target.region - loaded.getFirstStage() < Stages::kCount;
 }
 
 namespace {
@@ -115,6 +118,10 @@ public:
     return count;
   }
 
+  double getTotalTime() const {
+    return finishes.empty() ? 0 : std::ranges::max(finishes);
+  }
+
   Lanes lanes;
 
 private:
@@ -159,6 +166,7 @@ Lanes runtime::assignLanes(const Segment &segment, const LoadedProgram &loaded,
   Scheduler scheduler(maxLanes);
   Hazards hazards(segment);
   uint32_t lane = 0;
+  double serialTime = 0;
   for (uint32_t i = 0; i < commands.size(); ++i) {
     std::vector<uint32_t> earlier = hazards.add(commands[i], i);
     double time = estimateTime(commands[i]);
@@ -167,7 +175,11 @@ Lanes runtime::assignLanes(const Segment &segment, const LoadedProgram &loaded,
     else if (time <= kSmall)
       lane = scheduler.findEarliestLane(earlier);
     scheduler.append(lane, earlier, time);
+    serialTime += time;
   }
+  if (!streams && loaded.plan.max_aux_streams() < 0 &&
+      scheduler.getTotalTime() > kWorthwhile * serialTime)
+    return {};
   // Lanes open in order, so those that stayed empty are the last.
   uint32_t used = scheduler.countUsedLanes();
   return used == maxLanes ? std::move(scheduler.lanes)

@@ -8,7 +8,7 @@ using namespace trt;
 using namespace trt::runtime;
 
 /// For plans that leave the number to the runtime.
-constexpr uint32_t kDefaultAuxStreams = 0;
+constexpr uint32_t kDefaultAuxStreams = 3;
 /// More would only add to the cost of a change of shapes.
 constexpr uint32_t kMaxAuxStreams = 7;
 

@@ -80,8 +80,6 @@ struct ProfileNeeds {
 /// stages of streamed weights, and allocations. So a tensor's index is also its
 /// region.
 struct LoadedProgram {
-  static constexpr Region kStageCount = 2;
-
   /// `program` belongs to `file`, which was made from `bytes`.
   LoadedProgram(plan::PlanFile &&file, std::span<const std::byte> bytes,
                 const plan::Program &program, std::shared_ptr<Device> device);

@@ -335,7 +335,7 @@ void Refitter::run(Stream stream) {
     bases[output.region] = engine->weights->getHome(getTarget(output.region));
   std::ranges::copy(program->weights->getResidency()->addresses,
                     bases.begin() + program->getFirstWeight());
-  Workspace workspace(engine->device, /*stageBytes=*/0);
+  Workspace workspace(engine->device, Stages());
   workspace.place(segment, layOutArena(segment, Sizing::Exact),
                   /*isFirst=*/true, program->getFirstStage(), bases);
 

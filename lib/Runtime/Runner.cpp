@@ -16,8 +16,8 @@ Runner::Runner(SharedProgram program, Strategy strategy)
       nvtx(ProfilingVerbosity(loaded->plan.verbosity())),
       device(*loaded->device), strategy(strategy),
       residency(loaded->weights->getResidency()),
-      streamsWeights(residency->stageBytes != 0),
-      workspace(loaded->device, residency->stageBytes),
+      streamsWeights(residency->stages.getTotal() != 0),
+      workspace(loaded->device, residency->stages),
       bases(loaded->tensors.size()) {
   for (const IOTensor &tensor : loaded->tensors) {
     if (tensor.isShapeInput)

@@ -44,25 +44,31 @@ private:
   void endBatch() {
     std::ranges::move(batch, std::back_inserter(result));
     batch.clear();
-    turn += used != 0;
+    if (used)
+      turn = (turn + 1) % Stages::kCount;
     used = 0;
     offsets.clear();
   }
 
   void stage(Launch &launch) {
-    size_t needed = 0;
-    for (Region region : launch.reads)
-      needed += offsets.contains(region) ? 0 : getStreamedBytes(region);
-    if (used + needed > residency.stageBytes)
+    auto fits = [&] {
+      size_t needed = used;
+      for (Region region : launch.reads)
+        needed += offsets.contains(region) ? 0 : getStreamedBytes(region);
+      return needed <= residency.stages.bytes[turn];
+    };
+    if (!fits())
       endBatch();
+    if (!fits())
+      turn = 0;
 
-    Region stage = loaded.getFirstStage() + turn % LoadedProgram::kStageCount;
+    Region stage = loaded.getFirstStage() + turn;
     for (Region &region : launch.reads) {
       size_t bytes = getStreamedBytes(region);
       // A weight that reaches a launch only through a loop's later trips may
       // find no room. The kernel then reads it from the host.
       if (bytes && !offsets.contains(region) &&
-          used + bytes <= residency.stageBytes) {
+          used + bytes <= residency.stages.bytes[turn]) {
         offsets[region] = std::exchange(used, used + bytes);
         result.emplace_back(Copy{{stage, offsets[region]},
                                  {region},

@@ -114,19 +114,21 @@ static void walk(const Body *body,
   }
 }
 
-size_t WeightStore::getStageBytes(size_t limit) const {
+Stages WeightStore::getStages(size_t limit) const {
   if (!pinned || limit >= totalSize)
-    return 0;
+    return {};
   std::map<uint32_t, size_t> resident = chooseResident(limit).first;
   // The streamed blobs that each buffer register may refer to.
   std::map<uint32_t, std::set<uint32_t>> blobs;
-  size_t most = 0;
+  Stages stages;
   auto noteReads = [&](const flatbuffers::Vector<uint32_t> &buffers) {
     size_t sum = 0;
     for (uint32_t buffer : buffers)
       for (uint32_t blob : blobs[buffer])
         sum += getAlignedSize(blob);
-    most = std::max(most, sum);
+    for (size_t &bytes : stages.bytes)
+      if (sum > bytes)
+        std::swap(sum, bytes);
   };
   walk(program.body(), [&](const plan::Instruction &instruction) {
     if (const auto *op = instruction.operation_as_Weight()) {
@@ -141,7 +143,7 @@ size_t WeightStore::getStageBytes(size_t limit) const {
       noteReads(*op->reads());
     }
   });
-  return most;
+  return stages;
 }
 
 size_t WeightStore::getBudget() const {
@@ -187,7 +189,7 @@ void WeightStore::makeResidency() {
     std::tie(resident, size) = chooseResident(budget);
     if (size)
       next->memory = Buffer(device, size);
-    next->stageBytes = getStageBytes(budget);
+    next->stages = getStages(budget);
   }
   for (uint32_t blob : *program.weights()) {
     bool isCopied = resident.contains(blob);

@@ -12,11 +12,22 @@
 #include "trt/Runtime/Device.h"
 #include "trt/Runtime/PlanFile.h"
 
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
 
 namespace trt::runtime {
+
+/// The two buffers that streamed weights pass through. The first has room for
+/// any launch, and the second for all but the largest.
+struct Stages {
+  static constexpr Region kCount = 2;
+
+  size_t getTotal() const { return bytes[0] + bytes[1]; }
+
+  std::array<size_t, kCount> bytes = {};
+};
 
 /// The weights as runs see them. It does not change while a context holds it.
 struct Residency {
@@ -24,8 +35,7 @@ struct Residency {
   std::vector<Address> addresses;
   /// For each slot, the aligned bytes to copy before use; 0 if it is resident.
   std::vector<size_t> streamedBytes;
-  /// The most that one launch streams.
-  size_t stageBytes = 0;
+  Stages stages;
   /// Copies of weights whose home is on the host.
   Buffer memory;
 };
@@ -49,8 +59,8 @@ public:
   size_t getStreamableSize() const { return pinned ? totalSize : 0; }
   size_t getBudget() const;
   void setBudget(size_t bytes);
-  /// What `Residency::stageBytes` is with that budget.
-  size_t getStageBytes(size_t budget) const;
+  /// What `Residency::stages` is with that budget.
+  Stages getStages(size_t budget) const;
   /// What the device would have free without any resident copies.
   size_t getAvailableMemory();
 

@@ -67,8 +67,8 @@ void Workspace::place(const Segment &segment, const ArenaLayout &layout,
                       bool isFirst, Region firstStage,
                       std::vector<Address> &bases) {
   Address memory = findMemory(layout.size, isFirst);
-  for (Region i = 0; i < LoadedProgram::kStageCount; ++i)
-    bases[firstStage + i] = memory + i * stageBytes;
+  bases[firstStage] = memory;
+  bases[firstStage + 1] = memory + stages.bytes[0];
   Address arena = memory + getScratchSize();
   for (size_t i = 0; i < segment.allocations.size(); ++i) {
     const Allocation &allocation = segment.allocations[i];

@@ -16,14 +16,12 @@ namespace trt::runtime {
 
 class Workspace {
 public:
-  /// The stages of streamed weights take `stageBytes` each, before the arena.
-  Workspace(std::shared_ptr<Device> device, size_t stageBytes)
-      : device(std::move(device)), stageBytes(stageBytes),
+  /// The stages of streamed weights lie before the arena.
+  Workspace(std::shared_ptr<Device> device, Stages stages)
+      : device(std::move(device)), stages(stages),
         placeholder(this->device, 0) {}
 
-  size_t getScratchSize() const {
-    return LoadedProgram::kStageCount * stageBytes;
-  }
+  size_t getScratchSize() const { return stages.getTotal(); }
   size_t getArenaCapacity() const;
 
   /// Replaces the memory by its own, with an arena of `size` bytes.
@@ -57,7 +55,7 @@ private:
   void dropOwn();
 
   std::shared_ptr<Device> device;
-  size_t stageBytes;
+  Stages stages;
   Buffer placeholder, own;
   std::optional<Borrowed> borrowed;
   std::map<Region, Buffer> held;

@@ -33,7 +33,10 @@ std::optional<schema::ElementType> getSchemaType(Type type) {
   return std::nullopt;
 }
 
-PlanWriter::PlanWriter() { plan.verbosity = schema::Verbosity::None; }
+PlanWriter::PlanWriter() {
+  plan.verbosity = schema::Verbosity::None;
+  plan.max_aux_streams = 0;
+}
 
 PlanWriter::PlanWriter(const BuildOptions &options)
     : profiles(options.profiles) {

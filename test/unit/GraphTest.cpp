@@ -142,6 +142,19 @@ TEST_F(Branches, StayInOrderWithoutAuxStreams) {
   EXPECT_EQ(driver.overtakings, 0u);
 }
 
+TEST_F(Branches, AreUsedUnaskedOnlyWhereTheySaveTime) {
+  emitLargeBuffer();
+  emitBranches(3);
+  ASSERT_TRUE(load());
+  EXPECT_GT(engine->getNbAuxStreams(), 0);
+
+  Register state = allocate(constant(1));
+  for (int i = 0; i < 200; ++i)
+    add(state, x, 0, constant(1));
+  ASSERT_TRUE(load());
+  EXPECT_EQ(engine->getNbAuxStreams(), 0);
+}
+
 TEST_F(Branches, GiveWayToMemory) {
   for (int i = 0; i < 4; ++i)
     emitLargeBuffer();

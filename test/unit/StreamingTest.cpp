@@ -57,6 +57,17 @@ TEST_F(Streaming, StaysWithinBudgetAndScratch) {
   EXPECT_GT(driver.overtakings, 0u);
 }
 
+TEST_F(Streaming, HasOneStageForItsLargestWeight) {
+  for (int position : {4, 7})
+    weights[position].resize(position * kLength);
+  loadWithoutContext();
+  ASSERT_TRUE(engine->setWeightStreamingBudgetV2(0));
+  EXPECT_EQ(engine->getWeightStreamingScratchMemorySize(), (7 + 4) * kBytes);
+  expectRightRuns();
+  EXPECT_EQ(driver.uploadedBytes,
+            size_t(3 * engine->getStreamableWeightsSize()));
+}
+
 TEST_F(Streaming, IsOffByDefault) {
   loadWithoutContext();
   EXPECT_EQ(engine->getWeightStreamingBudgetV2(), kWeights * kBytes);
