@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import ray
 from numpy.typing import NDArray
 from ray import serve
 from starlette.requests import Request
@@ -92,6 +93,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000)
     arguments = parser.parse_args()
     app = application(arguments.model, arguments.replicas)
+    ray.init(include_dashboard=False)
     serve.start(http_options={"host": "127.0.0.1", "port": arguments.port})
     serve.run(app, blocking=True)
 
