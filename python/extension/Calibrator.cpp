@@ -88,37 +88,55 @@ private:
 } // namespace
 
 template <typename Calibrator>
-static void bindAlgorithm(nb::module_ &module, const char *name) {
-  nb::class_<Calibrator, IInt8Calibrator, PythonCalibrator<Calibrator>>(module,
-                                                                        name)
+static void bindAlgorithm(nb::module_ &module, const char *name,
+                          const char *doc) {
+  nb::class_<Calibrator, IInt8Calibrator, PythonCalibrator<Calibrator>>(
+      module, name, doc)
       .def(nb::init<>())
-      .def("get_algorithm",
-           [](Calibrator &self) { return self.Calibrator::getAlgorithm(); });
+      .def(
+          "get_algorithm",
+          [](Calibrator &self) { return self.Calibrator::getAlgorithm(); },
+          "The algorithm that the class is named for.");
 }
 
 void python::bindCalibrator(nb::module_ &module) {
   using enum CalibrationAlgoType;
   nb::enum_<CalibrationAlgoType>(module, "CalibrationAlgoType",
-                                 nb::is_arithmetic())
+                                 nb::is_arithmetic(),
+                                 "How calibration finds a tensor's range.")
       .value("ENTROPY_CALIBRATION", kENTROPY_CALIBRATION)
       .value("ENTROPY_CALIBRATION_2", kENTROPY_CALIBRATION_2)
       .value("MINMAX_CALIBRATION", kMINMAX_CALIBRATION);
 
   auto doNothing = [](nb::handle, nb::args) { return nb::object(nb::none()); };
   nb::class_<IInt8Calibrator, PythonCalibrator<IInt8Calibrator>>(
-      module, "IInt8Calibrator")
+      module, "IInt8Calibrator",
+      "Supplies calibration data. A subclass defines `get_algorithm()` and "
+      "`get_batch(names)`, which returns an address for each input, or None "
+      "after the last batch.")
       .def(nb::init<>())
-      .def("get_batch_size", [](nb::handle) { return 1; })
-      .def("describe_batch", doNothing)
-      .def("read_calibration_cache", doNothing)
-      .def("write_calibration_cache", doNothing);
-  bindAlgorithm<IInt8EntropyCalibrator>(module, "IInt8EntropyCalibrator");
-  bindAlgorithm<IInt8EntropyCalibrator2>(module, "IInt8EntropyCalibrator2");
-  bindAlgorithm<IInt8MinMaxCalibrator>(module, "IInt8MinMaxCalibrator");
+      .def(
+          "get_batch_size", [](nb::handle) { return 1; },
+          "Has no effect, since shapes include the batch.")
+      .def("describe_batch", doNothing,
+           "Given an input's name, may return `(shape, is_on_host)` for the "
+           "latest batch.")
+      .def("read_calibration_cache", doNothing,
+           "May return the bytes of a cache, which spares calibration.")
+      .def("write_calibration_cache", doNothing,
+           "Receives the bytes of the cache after calibration.");
+  bindAlgorithm<IInt8EntropyCalibrator>(module, "IInt8EntropyCalibrator",
+                                        "The same as IInt8EntropyCalibrator2.");
+  bindAlgorithm<IInt8EntropyCalibrator2>(module, "IInt8EntropyCalibrator2",
+                                         "A calibrator that clips outliers.");
+  bindAlgorithm<IInt8MinMaxCalibrator>(
+      module, "IInt8MinMaxCalibrator",
+      "A calibrator that covers the largest magnitude.");
 
   nb::borrow<nb::class_<IBuilderConfig>>(module.attr("IBuilderConfig"))
       .def_prop_rw("int8_calibrator", &IBuilderConfig::getInt8Calibrator,
                    &IBuilderConfig::setInt8Calibrator,
                    nb::for_setter(nb::arg("calibrator").none()),
-                   nb::for_setter(nb::keep_alive<1, 2>()));
+                   nb::for_setter(nb::keep_alive<1, 2>()),
+                   "The data that the INT8 and FP8 flags quantize by.");
 }
