@@ -36,12 +36,12 @@ struct PrecisionFlags {
       "calib", cl::value_desc("file"), getBuildCategory(),
       cl::desc("The calibration cache to read, or with --calibData to write")};
   cl::opt<CalibrationAlgoType> method{
-      "calibMethod", cl::init(CalibrationAlgoType::kENTROPY_CALIBRATION_2),
+      "calibMethod", cl::init(CalibrationAlgoType::kMINMAX_CALIBRATION),
       getBuildCategory(), cl::desc("How --calibData finds ranges"),
       cl::values(clEnumValN(CalibrationAlgoType::kENTROPY_CALIBRATION_2,
-                            "entropy", "Clip outliers (the default)"),
+                            "entropy", "Clip outliers"),
                  clEnumValN(CalibrationAlgoType::kMINMAX_CALIBRATION, "minmax",
-                            "Cover the largest magnitude"))};
+                            "Cover the largest magnitude (the default)"))};
   cl::list<std::string> layers{
       "layerPrecisions", cl::CommaSeparated, cl::value_desc("layer:type"),
       getBuildCategory(),

@@ -257,7 +257,7 @@ def compile(
     optimization_level: int = 3,
     *,
     calibration: PathLike | Iterable[Any] | IInt8Calibrator | None = None,
-    calibration_method: Literal["entropy", "minmax"] = "entropy",
+    calibration_method: Literal["entropy", "minmax"] = "minmax",
     calibration_cache: PathLike | None = None,
     layer_precisions: Mapping[str, str] | None = None,
     timing_cache: PathLike | None = None,
