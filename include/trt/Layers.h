@@ -73,7 +73,8 @@ public:
   const char *getDimensionName(int32_t axis) const noexcept;
 
   /// The type in which callers pass an input or receive an output. Of other
-  /// tensors, it converts only that of an identity layer.
+  /// tensors, it converts only that of an identity layer. An INT8 input or
+  /// output stands for floats if it has a dynamic range.
   bool setType(DataType type) noexcept;
   DataType getType() const noexcept;
   bool setAllowedFormats(TensorFormats formats) noexcept;

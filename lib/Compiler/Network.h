@@ -91,8 +91,9 @@ struct LayerRecord {
   Formula formula;
   /// That of a plugin layer, which its formula owns.
   void *plugin = nullptr;
-  /// Settings then only describe the node, and cannot change it.
-  bool isParsed = false;
+  /// Settings then only describe the node. Changing one, which needs
+  /// `isEditable`, drops the node.
+  bool isParsed = false, isEditable = false;
   /// The name of a parsed constant's weights.
   std::string weightsName;
 };

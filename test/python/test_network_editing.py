@@ -43,8 +43,60 @@ def test_parsed_layers_describe_the_model():
     np.testing.assert_array_equal(layers["w"].weights, w.ravel())
     layers["node_y"].__class__ = trt.IActivationLayer
     assert layers["node_y"].type == trt.ActivationType.RELU
-    layers["node_y"].type = trt.ActivationType.TANH
-    assert "cannot set ActivationType on a parsed layer" in d.log.errors[0]
+
+
+def as_own_class(layer):
+    names = {name.upper(): name for name in dir(trt)}
+    layer.__class__ = getattr(trt, names[f"I{layer.type.name.replace('_', '')}LAYER"])
+    return layer
+
+
+def test_parsed_settings_can_be_changed(target):
+    """The edited network must compute what the edited model does."""
+
+    def model(stride=1, taps=2, alpha=0.1, axis=1, order="0, 1, 3, 2", keep=1, *, w):
+        return graphs.network(
+            f"""conv = Conv<strides=[{stride}, 1], pads=[1, 0, 2, 0], group=2>(x, w, b)
+                up = ConvTranspose<strides=[2, 2]>(conv, v)
+                pool = AveragePool<kernel_shape=[{taps}, 2], pads=[1, 1, 0, 0]>(up)
+                act = Selu<alpha={alpha}>(pool)  soft = Softmax<axis={axis}>(act)
+                turn = Transpose<perm=[{order}]>(soft)
+                y = ReduceMax<axes=[-1], keepdims={keep}>(turn)
+                norm = LayerNormalization<epsilon=0.5>(x, s)""",
+            {"x": x},
+            opset=17,
+            **constants | {"w": w},
+        )
+
+    d, x, old, new = Definition(target), randn(1, 4, 6, 5), randn(6, 2, 3, 2), randn(6, 2, 3, 2)
+    constants = {"b": randn(6), "v": randn(6, 3, 2, 2), "s": randn(5)}
+    layers = {name[5:]: as_own_class(layer) for name, layer in parse(d, model(w=old)).items()}
+    conv, norm = layers["conv"], layers["norm"]
+    assert (conv.kernel_size_nd, conv.post_padding, conv.num_groups) == ((3, 2), (2, 0), 2)
+    assert (layers["up"].num_output_maps, norm.axes, norm.epsilon) == (3, 8, 0.5)
+    np.testing.assert_array_equal(conv.kernel, old.ravel())
+    norm.epsilon = 1
+    assert "cannot set Epsilon" in d.log.errors.pop()
+
+    conv.stride_nd, conv.kernel, layers["up"].stride_nd = (2, 1), new, (2, 2)
+    layers["pool"].window_size_nd, layers["act"].alpha, layers["soft"].axes = (3, 2), 0.7, 4
+    layers["turn"].first_transpose, layers["y"].keep_dims = (3, 0, 1, 2), False
+    d.inputs = {"x": x}
+    d.expected = support.reference(model(2, 3, 0.7, 2, "3, 0, 1, 2", 0, w=new), d.inputs)
+    d.check()
+
+
+def test_int8_edges_are_scaled_by_their_ranges(target):
+    d, w = Definition(target), np.eye(4, dtype=np.float32)
+    parse(d, dense(randn(2, 4), w))
+    x, y = d.network.get_input(0), d.network.get_output(0)
+    x.dtype = y.dtype = trt.int8
+    assert "input 'x': expected a dynamic range" in d.failure()
+    d.log.errors.clear()
+    x.dynamic_range, y.dynamic_range = (-2, 2), (0, 1)
+    d.inputs = {"x": np.int8([[-5, 0, 20, 100]])}
+    d.expect(y, np.int8([[0, 0, 40, 127]]))
+    d.check()
 
 
 def test_parsed_network_can_be_changed(target):

@@ -66,7 +66,7 @@ static Tensor lowerScale(Site &site, api::IScaleLayer &layer) {
                      StringRef role) {
     if (weights.count > 0)
       x = apply(kind, x,
-                site.getWeights(weights, shape, role).cast(x.elementType()));
+                site.matchInput(site.getWeights(weights, shape, role)));
   };
   combine(ElementwiseKind::mul, layer.getScale(), "SCALE");
   combine(ElementwiseKind::add, layer.getShift(), "SHIFT");

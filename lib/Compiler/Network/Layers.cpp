@@ -156,19 +156,32 @@ int32_t ILayer::getNbRanks() const noexcept {
 
 bool ILayer::store(const char *key, const void *value, size_t size) noexcept {
   return change(record, [&] {
-    if (record.isParsed)
+    if (record.isParsed && !record.isEditable)
       fail("cannot set ", key,
-           " on a parsed layer; add a new layer in its place");
+           ", since the layer's settings do not say all that the node does; "
+           "add a new layer in its place");
+    if (std::exchange(record.isParsed, false))
+      record.formula = nullptr;
     record.settings[key].assign(static_cast<const char *>(value), size);
     record.network.invalidate(&record);
   });
 }
 
+/// The input that can stand in for the weights `key`, or -1.
+static int32_t getWeightsInput(llvm::StringRef key) {
+  return key == "KernelWeights" ? 1 : key == "BiasWeights" ? 2 : -1;
+}
+
 void ILayer::load(const char *key, void *value, size_t size) const noexcept {
+  if (TensorRecord *input = at(record.inputs, getWeightsInput(key))) {
+    if (input->producer && input->producer->type == LayerType::kCONSTANT)
+      input->producer->interface->load("Weights", value, size);
+    return;
+  }
   auto found = record.settings.find(key);
   if (found != record.settings.end() && found->second.size() == size)
     std::memcpy(value, found->second.data(), size);
-  else if (record.isParsed)
+  else if (record.isParsed && !record.isEditable)
     record.network.logger.log(
         ILogger::Severity::kWARNING,
         concat(record.describe(), ": a parsed layer does not tell its ", key)
@@ -189,7 +202,11 @@ bool ILayer::set(const char *key, const Weights &value) noexcept {
       fail("unknown data type ", int32_t(value.type), " in ", key);
   };
   return change(record, check) && store(key, &value, sizeof(value)) &&
-         change(record, [&] { record.weights[key] = value; });
+         change(record, [&] {
+           record.weights[key] = value;
+           if (at(record.inputs, getWeightsInput(key)))
+             record.inputs[getWeightsInput(key)] = nullptr;
+         });
 }
 
 static const std::string &getBytes(const LayerRecord &layer, const char *key) {

@@ -41,6 +41,25 @@ void Lowering::enter(StringRef name, const Twine &subject) {
   builder.setSubject(NameLoc::get(builder.getStringAttr(name)), subject);
 }
 
+/// Converts an input or an output. Between floats and INT8, its range scales
+/// it.
+static Tensor convertAtEdge(const TensorRecord &tensor, Tensor x, Type type) {
+  importer::Builder &builder = x.getBuilder();
+  bool quantizes = x.isFloat() && type.isSignlessInteger(8);
+  if (!quantizes &&
+      !(isa<FloatType>(type) && x.elementType().isSignlessInteger(8)))
+    return x.elementType() == type ? x : x.cast(type);
+  auto [min, max] = tensor.range.value_or(std::pair(0, 0));
+  if (min == 0 && max == 0)
+    return builder.fail(
+        "expected a dynamic range, to convert between floats and INT8");
+  Tensor scale =
+      x.cast(builder.getF32Type()).scalar(std::max(-min, max) / 127.0);
+  return quantizes ? builder.create<QuantizeOp>(x.cast(scale.elementType()),
+                                                scale, Value(), type)
+                   : builder.create<DequantizeOp>(x, scale, Value()).cast(type);
+}
+
 Tensor Lowering::addArgument(TensorRecord &input) {
   enter(input.name, "input '" + input.name + "'");
   Type element = toElementType(*input.type, builder.getContext());
@@ -64,9 +83,11 @@ Tensor Lowering::addArgument(TensorRecord &input) {
                                    : rule.getResultTypes().front();
   Tensor argument(builder, arguments[&input] = function.front().addArgument(
                                type, builder.getOps().getLoc()));
-  bool differs =
-      input.parsedType && input.parsedType.getElementType() != element;
-  return differs ? argument.cast(input.parsedType.getElementType()) : argument;
+  if (!input.parsedType && !(input.range && element.isSignlessInteger(8)))
+    return argument;
+  return convertAtEdge(input, argument,
+                       input.parsedType ? input.parsedType.getElementType()
+                                        : builder.getF32Type());
 }
 
 Tensor Lowering::get(TensorRecord *tensor) {
@@ -262,7 +283,8 @@ OwningOpRef<ModuleOp> Lowering::finish() {
           builder.getNamedAttr(kNameAttr, attributes.get(kNameAttr)));
       attributes.set("trt.debug", builder.getUnitAttr());
     } else if (tensor->type) {
-      value = value.cast(toElementType(*tensor->type, builder.getContext()));
+      value = convertAtEdge(*tensor, value,
+                            toElementType(*tensor->type, builder.getContext()));
     }
     results.push_back(value);
     resultAttributes.push_back(attributes.getDictionary(builder.getContext()));

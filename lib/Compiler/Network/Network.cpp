@@ -426,12 +426,18 @@ bool ITensor::setDynamicRange(float min, float max) noexcept {
     if (!std::isfinite(min) || !std::isfinite(max) || min > max)
       fail("expected a finite range with min <= max, got ", min, " and ", max);
     tensor.range = {min, max};
+    if (!tensor.producer)
+      tensor.network.invalidate();
   });
 }
 bool ITensor::dynamicRangeIsSet() const noexcept {
   return self(this).range.has_value();
 }
-void ITensor::resetDynamicRange() noexcept { self(this).range.reset(); }
+void ITensor::resetDynamicRange() noexcept {
+  self(this).range.reset();
+  if (!self(this).producer)
+    self(this).network.invalidate();
+}
 float ITensor::getDynamicRangeMin() const noexcept {
   return self(this).range.value_or(std::pair(NAN, NAN)).first;
 }

@@ -2,12 +2,11 @@
 
 #include "trt/Parser.h"
 
-#include "Site.h"
+#include "ParsedLayers.h"
 #include "trt/Compiler/Diagnostics.h"
 #include "trt/Dialect/TRT/Constants.h"
 
 #include "mlir/Parser/Parser.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
@@ -111,85 +110,11 @@ ICompositeLayer *INetworkDefinition::addFunction(ITensor *const *inputs,
 // ONNX's nodes as layers
 //===----------------------------------------------------------------------===//
 
-namespace {
-/// The layer that some operators are. If it has a setting that tells them
-/// apart, they stand in the order of its enumerators, and "-" skips one.
-struct Family {
-  LayerType type;
-  const char *operators;
-  const char *setting = nullptr;
-};
-} // namespace
-
 static LayerRecord &addNode(Network &network,
                             const importer::Graph::Entry &node,
                             llvm::ArrayRef<TensorRecord *> inputs) {
-  using enum LayerType;
-  static constexpr Family kFamilies[] = {
-      {kACTIVATION,
-       "Relu Sigmoid Tanh LeakyRelu Elu Selu Softsign Softplus Clip "
-       "HardSigmoid - ThresholdedRelu",
-       "ActivationType"},
-      {kACTIVATION, "Gelu"},
-      {kELEMENTWISE,
-       "Add Mul Max Min Sub Div Pow - And Or Xor Equal Greater Less",
-       "Operation"},
-      {kUNARY,
-       "Exp Log Sqrt Reciprocal Abs Neg Sin Cos Tan Sinh Cosh Asin Acos Atan "
-       "Asinh Acosh Atanh Ceil Floor Erf Not Sign Round IsInf IsNaN",
-       "Operation"},
-      {kREDUCE, "ReduceSum ReduceProd ReduceMax ReduceMin ReduceMean",
-       "Operation"},
-      {kREDUCE, "- - GlobalMaxPool - GlobalAveragePool", "Operation"},
-      {kPOOLING, "MaxPool AveragePool", "PoolingType"},
-      {kGATHER, "Gather GatherElements GatherND", "Mode"},
-      {kSCATTER, "ScatterElements ScatterND", "Mode"},
-      {kATTENTION_OUTPUT, "Attention"},
-      {kCAST, "Cast CastLike"},
-      {kCONCATENATION, "Concat"},
-      {kCONSTANT, "Constant"},
-      {kCONVOLUTION, "Conv"},
-      {kCUMULATIVE, "CumSum"},
-      {kDECONVOLUTION, "ConvTranspose"},
-      {kDEQUANTIZE, "DequantizeLinear"},
-      {kEINSUM, "Einsum"},
-      {kFILL, "Range RandomUniform RandomNormal"},
-      {kGRID_SAMPLE, "GridSample"},
-      {kIDENTITY, "Identity"},
-      {kLRN, "LRN"},
-      {kMATRIX_MULTIPLY, "MatMul Gemm"},
-      {kNMS, "NonMaxSuppression"},
-      {kNON_ZERO, "NonZero"},
-      {kNORMALIZATION,
-       "LayerNormalization GroupNormalization InstanceNormalization"},
-      {kONE_HOT, "OneHot"},
-      {kPARAMETRIC_RELU, "PRelu"},
-      {kQUANTIZE, "QuantizeLinear"},
-      {kRESIZE, "Resize Upsample"},
-      {kREVERSE_SEQUENCE, "ReverseSequence"},
-      {kSCALE, "BatchNormalization"},
-      {kSELECT, "Where"},
-      {kSHAPE, "Shape"},
-      {kSHUFFLE, "Reshape Transpose Flatten"},
-      {kSLICE, "Slice Pad Expand Tile"},
-      {kSOFTMAX, "Softmax"},
-      {kSQUEEZE, "Squeeze"},
-      {kTOPK, "TopK"},
-      {kUNSQUEEZE, "Unsqueeze"}};
-  static const auto members = [] {
-    llvm::StringMap<std::pair<const Family *, int32_t>> table;
-    for (const Family &family : kFamilies)
-      for (int32_t number = 0;
-           StringRef name : llvm::split(family.operators, ' '))
-        table[name] = {&family, number++};
-    return table;
-  }();
-  auto [family, number] = members.lookup(node.type);
-  LayerRecord &layer =
-      network.addLayer(family ? family->type : kCOMPOSITE, inputs, 0);
+  LayerRecord &layer = network.addLayer(getLayerType(node), inputs, 0);
   layer.name = node.name;
-  if (family && family->setting)
-    layer.put(family->setting, number);
 
   // An ordinary constant layer lets the user replace the weights.
   mlir::ShapedType type = node.value ? node.value.getShapedType() : nullptr;
@@ -207,6 +132,7 @@ static LayerRecord &addNode(Network &network,
       layer.put("isScalar", true);
     return layer;
   }
+  layer.isEditable = describeNode(layer, node);
   layer.isParsed = true;
   layer.kind = node.type;
   layer.formula = [value = node.value,

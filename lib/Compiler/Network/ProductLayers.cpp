@@ -41,8 +41,7 @@ static Tensor getOperand(Site &site, size_t index, api::Weights weights,
   Tensor operand = site.optionalInput(index);
   if (!operand && (weights.count > 0 || role == "KERNEL"))
     operand = site.getWeights(weights, shape, role);
-  return operand ? operand.reshape(shape).cast(site.input(0).elementType())
-                 : operand;
+  return operand ? site.matchInput(operand.reshape(shape)) : operand;
 }
 
 template <typename Layer>

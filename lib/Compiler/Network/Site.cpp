@@ -121,6 +121,14 @@ void Site::setName(Tensor constant, const std::string &name) {
     constant.getDefiningOp()->setAttr("trt.refittable", builder.getUnitAttr());
 }
 
+Tensor Site::matchInput(Tensor weights) {
+  Tensor x = input(0);
+  if (weights.isFloat() && !x.isFloat())
+    return fail("expected a float input for float weights, got ",
+                x.elementType());
+  return weights.cast(x.elementType());
+}
+
 Type Site::getType(api::DataType type) {
   if (Type known = api::compiler::toElementType(type, builder.getContext()))
     return known;

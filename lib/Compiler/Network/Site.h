@@ -43,6 +43,9 @@ public:
   Tensor getWeights(api::Weights weights, ArrayRef<Dim> shape, StringRef role);
   /// Makes the constant of parsed weights, which a refit knows by `name`.
   Tensor getWeights(ElementsAttr values, const std::string &name);
+  /// Converts `weights` to the type of input 0, but not from floats to
+  /// integers.
+  Tensor matchInput(Tensor weights);
   Type getType(api::DataType type);
   /// `type`, unless `setOutputType` has asked for another.
   Type getResultType(api::DataType type);

@@ -32,6 +32,15 @@ struct Graph {
     /// An initializer or a Constant has this, and any other node `import`.
     ElementsAttr value;
     std::function<Results(Builder &, ArrayRef<Tensor>)> import;
+
+    /// Whether the operator is one of ONNX's own.
+    bool isStandard = true;
+    int64_t opset = 0;
+    /// Those that are numbers, integers or text. `import` keeps them alive.
+    llvm::StringMap<AttributeValue> attributes;
+    /// As they were imported, of the node's own inputs and its first output.
+    SmallVector<RankedTensorType> inputTypes;
+    RankedTensorType resultType;
   };
 
   /// May be given, to look up the operators that the importer lacks by their

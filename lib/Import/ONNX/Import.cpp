@@ -180,6 +180,7 @@ public:
 private:
   Location enter(StringRef kind, StringRef name, const Twine &detail = "");
   Tensor lookup(StringRef name);
+  RankedTensorType findType(StringRef name) const;
   void define(StringRef name, Tensor value);
   Dims getInputDims(const onnx::ValueInfoProto &input);
   void importInput(const onnx::ValueInfoProto &input, func::FuncOp function);
@@ -293,6 +294,24 @@ void GraphImporter::importNode(const onnx::NodeProto &proto, size_t index) {
   }
 }
 
+static AttributeValue getValue(const onnx::AttributeProto &attribute) {
+  switch (attribute.type()) {
+  case onnx::AttributeProto::INT:
+    return attribute.i();
+  case onnx::AttributeProto::FLOAT:
+    return attribute.f();
+  case onnx::AttributeProto::INTS:
+    return llvm::to_vector(attribute.ints());
+  default:
+    return attribute.s();
+  }
+}
+
+RankedTensorType GraphImporter::findType(StringRef name) const {
+  Tensor value = scopes.front().lookup(name);
+  return value ? dyn_cast<RankedTensorType>(value.getType()) : nullptr;
+}
+
 /// Adds every name that the subgraphs of `node` read, their own included.
 static void findReadNames(const onnx::NodeProto &node,
                           SetVector<StringRef> &names) {
@@ -317,6 +336,13 @@ Graph::Entry GraphImporter::describe(const onnx::NodeProto &proto,
                      {proto.input().begin(), proto.input().end()},
                      {proto.output().begin(), proto.output().end()}};
   entry.inputs.insert(entry.inputs.end(), captured.begin(), captured.end());
+  entry.isStandard =
+      isOperator(proto.op_type()) && isDefaultDomain(proto.domain());
+  entry.opset = source.opset;
+  for (const onnx::AttributeProto &attribute : proto.attribute())
+    entry.attributes[attribute.name()] = getValue(attribute);
+  for (const std::string &name : proto.input())
+    entry.inputTypes.push_back(findType(name));
   entry.import = [source = source, &proto, captured](importer::Builder &builder,
                                                      ArrayRef<Tensor> inputs) {
     GraphImporter again(source, builder);
@@ -410,6 +436,8 @@ LogicalResult GraphImporter::run(func::FuncOp function, Graph &record) {
     record.currentNode = static_cast<int32_t>(index);
     record.entries.push_back(describe(node, index));
     importNode(node, index);
+    if (!node.output().empty())
+      record.entries.back().resultType = findType(node.output(0));
     if (getOperatorName(node) == "Constant" && node.output_size() == 1)
       recordValue(node.output(0));
   }
