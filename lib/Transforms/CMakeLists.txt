@@ -26,6 +26,7 @@ trt_add_library(TRTTransforms
   SinkBroadcasts.cpp
   SortingBuilder.cpp
   SpecializeShapes.cpp
+  SplitReductions.cpp
   SplitWeights.cpp
   StridedView.cpp
   TensorBuilder.cpp

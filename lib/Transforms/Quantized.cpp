@@ -138,7 +138,13 @@ std::optional<Quantized> Quantized::after(TensorBuilder &b, Operation *op,
     if (part != &Quantized::data && isShared && product(getDims(own)) == 1)
       return b.reshape(own, Dims(getRank(op->getResult(0)), 1));
     return cloneOn(b, op, llvm::map_to_vector(operands, [&](const auto &x) {
-                     return b.broadcastTo(x.*part, getDims(x.data));
+                     // Folded into a literal, it would no longer show where it
+                     // repeats.
+                     Dims sizes = getDims(x.data);
+                     return getDims(x.*part) == sizes
+                                ? x.*part
+                                : BroadcastOp::create(b, x.*part,
+                                                      ArrayRef(sizes));
                    }));
   };
   return Quantized{follow(&Quantized::data), follow(&Quantized::scale),

@@ -366,12 +366,19 @@ struct Convolution {
     filter = b.padToMultiple(filter, -1, unit);
     padImage(b, last);
     image = b.padToMultiple(image, -1, unit);
-    image = b.padToMultiple(image, -2, getAlignedChannels() / unit);
-    Dims sizes = getDims(image), filterSizes = getDims(filter);
-    const Dim &channels = sizes.back();
+    // The copy engine is slow to fill the end of a row with zeros, so the
+    // window goes on to the end of its step.
+    Dims filterSizes = getDims(filter), none(result.size(), 0), more = none;
+    Dim channels = filterSizes.back(), window = getTaps(last) * channels;
+    Dim width =
+        roundUp(window, chooseDepth(window, getElementTypeOrSelf(image), true));
+    more[last + 1] = ceilDiv(width - window, channels);
+    image = b.padToMultiple(b.pad(image, none, more), -2,
+                            getAlignedChannels() / unit);
+    Dims sizes = getDims(image);
     Dims rows(ArrayRef(sizes).drop_back(2)), folded = rows;
     rows.push_back(sizes[last + 1] * channels);
-    folded.append({result[last + 1], getTaps(last) * channels});
+    folded.append({result[last + 1], width});
 
     Dims index = kernel::getLoopIndices(folded);
     Dim offset = index.pop_back_val();
@@ -380,8 +387,9 @@ struct Convolution {
     image = kernel::RemapOp::create(
         b, getTensorType(folded, getElementTypeOrSelf(image)), image, index);
     filterSizes[last + 1] = 1;
-    filterSizes.back() = folded.back();
-    filter = b.reshape(filter, filterSizes);
+    filterSizes.back() = window;
+    filter = b.padToMultiple(b.reshape(filter, filterSizes), -1,
+                             width.getConstantTerm());
     strides[last] = 1;
   }
 

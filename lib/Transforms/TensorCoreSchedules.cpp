@@ -112,7 +112,8 @@ private:
     if (split > 1 && (s.getResident() != 2 || steps < 2 * split ||
                       tiles * split > 2 * kMultiprocessors))
       return 0;
-    if (s.getTeams() > 1 && tiles <= kMultiprocessors)
+    if ((s.getTeams() > 1 && tiles <= kMultiprocessors) ||
+        (s.getTeams() > 2 && residualBytes > 0))
       return 0;
     if (s.getStationary() && !repeatsWeights(s))
       return 0;
@@ -153,7 +154,11 @@ private:
                                std::max(rowBytes / (waves > 2 ? 46.0 : 64.0),
                                         op.getTapsAttr() ? 2.4 : 0),
                            (left + right) * rowBytes / 64);
-    double round = std::max(unroll * std::max(multiply, copy), 220.0) + 20;
+    // A short ring does not cover the latency of memory under load.
+    double latency =
+        s.getStationary() ? 1800.0 / (s.getStages() * s.getResident()) : 0;
+    double round =
+        std::max({unroll * std::max(multiply, copy), latency, 220.0}) + 20;
     double main = divideUp(steps / unroll, split) * round + (unroll - 1) * 10;
     double work = m * n * (0.03 + epilogueWork / 100) / split;
     double epilogue = 300 + work * (s.getGroups() == 1 ? 1.4 : 1);
@@ -177,6 +182,8 @@ private:
       streaming *= 1 + static_cast<double>(sums) / 800;
     int64_t written = columns > s.getN() ? s.getN() * resultBytes : 128;
     bool isNarrow = written < 128;
+    if (written % 128 != 0)
+      streaming *= 1.1;
     cycles = std::max(cycles, streaming * (isNarrow ? 2 : 1)) + cycles / 8;
     // Clusters are slow to start.
     if (split > 1)

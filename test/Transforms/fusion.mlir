@@ -93,3 +93,13 @@ func.func @attention(%q: !q, %k: !q, %v: !q) -> !q {
   %4 = trt.matmul %3, %v : (!s, !q) -> !q
   return %4 : !q
 }
+
+// -----
+
+// CHECK-LABEL: @one_long_row
+// CHECK: kernel.fusion #kernel.reduction{{.*}} -> tensor<1024x1xf32>
+// CHECK: kernel.fusion #kernel.reduction{{.*}} -> tensor<1xf32>
+func.func @one_long_row(%x: tensor<4194304xf32>) -> tensor<1xf32> {
+  %0 = trt.reduce max %x axes [0] : (tensor<4194304xf32>) -> tensor<1xf32>
+  return %0 : tensor<1xf32>
+}

@@ -91,3 +91,14 @@ def test_layer_norm_of_a_large_mean(target):
     body = """m = ReduceMean(x, axes)  d = Sub(x, m)  p = Mul(d, d)  v = ReduceMean(p, axes)
               e = Add(v, eps)  s = Sqrt(e)  y = Div(d, s)"""
     check(network(body, inputs, axes=[-1], eps=1e-5), inputs, target, bound=3e-3)
+
+
+@pytest.mark.parametrize("operator", ["ReduceMax", "ReduceMean"])
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((300_000,), [0]), ((3, 101, 1009), [1, 2]), ((7, 20_000, 3), [0, 1]), ((65_537, 2), [0])],
+)
+def test_few_long_rows(target, operator, shape, axes):
+    """The bound is that of FP32 sums of this length, which the reference adds in order."""
+    inputs = {"x": randn(*shape) + 1}
+    check(network(f"y = {operator}(x, axes)", inputs, axes=axes), inputs, target, bound=1e-4)

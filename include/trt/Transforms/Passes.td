@@ -112,6 +112,10 @@ def RaiseAttentionPass : NetworkPass<"trt-raise-attention"> {
   let summary = "Turn softmax between two products into kernel.attention";
 }
 
+def SplitReductionsPass : NetworkPass<"trt-split-reductions"> {
+  let summary = "Reduce a few long rows in two steps, to use the whole GPU";
+}
+
 def SinkBroadcastsPass : NetworkPass<"trt-sink-broadcasts"> {
   let summary = "Compute values that repeat along an axis only once";
 }
