@@ -11,6 +11,7 @@
 #include "trt/BuilderConfig.h"
 #include "trt/Network.h"
 #include "trt/Parser.h"
+#include "trt/Plugin.h"
 #include "trt/Runtime.h"
 
 namespace trt {
@@ -51,6 +52,11 @@ public:
 
   /// Returns the number of threads and the error recorder to their defaults.
   virtual void reset() noexcept = 0;
+
+  /// The registry of the process: a builder has none of its own.
+  IPluginRegistry &getPluginRegistry() noexcept {
+    return *trt::getPluginRegistry();
+  }
 
   /// Every GPU that a plan runs on has tensor cores for these types.
   bool platformHasFastFp16() const noexcept { return true; }

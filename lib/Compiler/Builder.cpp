@@ -74,6 +74,7 @@ public:
     std::unique_ptr<IRuntime> runtime(createInferRuntime(*getLogger()));
     if (!plan || !runtime)
       return nullptr;
+    runtime->setErrorRecorder(getErrorRecorder());
     return runtime->deserializeCudaEngine(plan->data(), plan->size());
   }
 

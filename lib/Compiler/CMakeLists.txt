@@ -1,6 +1,7 @@
-# Layers are replayed through the importer, whose headers are private to lib/.
+# Layers and shape inputs are evaluated by the importer, whose headers are
+# private to lib/.
 file(GLOB network CONFIGURE_DEPENDS Network/*.cpp)
-set_source_files_properties(${network} PROPERTIES
+set_source_files_properties(${network} ShapeInputs.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/lib)
 
 trt_add_library(TRTCompiler

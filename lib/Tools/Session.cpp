@@ -19,6 +19,15 @@ std::vector<std::string> tools::getTensorNames(const ICudaEngine &engine,
   return names;
 }
 
+void Session::Binding::resize(const std::shared_ptr<Device> &device,
+                              size_t bytes) {
+  if (!pinned || bytes > buffer.getSize()) {
+    buffer = Buffer(device, bytes);
+    pinned = device->allocatePinned(std::max<size_t>(bytes, 1));
+  }
+  size = bytes;
+}
+
 Session::Session(const ICudaEngine &engine, int32_t profile,
                  llvm::ArrayRef<HostTensor> tensors, ILogger &logger,
                  ExecutionContextAllocationStrategy strategy)
@@ -31,8 +40,9 @@ Session::Session(const ICudaEngine &engine, int32_t profile,
     const void *address = tensor.bytes.data();
     if (engine.getTensorLocation(name) == TensorLocation::kDEVICE) {
       Binding &input = inputs[name];
-      input.host = tensor.toFormat(engine.getTensorFormat(name));
-      input.buffer = Buffer(device, input.host.size());
+      std::vector<char> bytes = tensor.toFormat(engine.getTensorFormat(name));
+      input.resize(device, bytes.size());
+      llvm::copy(bytes, input.getHost().begin());
       address = input.buffer.getPointer();
     }
     require(context->setInputTensorAddress(name, address));
@@ -51,9 +61,7 @@ void *Session::reallocateOutput(const char *name, void *, uint64_t size,
                                 uint64_t) noexcept {
   return guard(logger, [&] {
     Binding &output = outputs[name];
-    if (output.buffer.getSize() < size)
-      output.buffer = Buffer(device, size);
-    output.host.resize(size);
+    output.resize(device, size);
     return output.buffer.getPointer();
   });
 }
@@ -73,17 +81,15 @@ std::vector<RunTimes> Session::time(size_t count, const Stopwatch &clock) {
 
 double Session::timeUpload() {
   Stopwatch clock;
-  for (auto &[host, buffer] : llvm::make_second_range(inputs))
-    device->upload(buffer.getAddress(), host.data(), host.size(),
-                   kThreadStream);
+  for (auto &[size, pinned, buffer] : llvm::make_second_range(inputs))
+    device->upload(buffer.getAddress(), pinned.get(), size, kThreadStream);
   return clock.getMilliseconds();
 }
 
 double Session::timeDownload() {
   Stopwatch clock;
-  for (auto &[host, buffer] : llvm::make_second_range(outputs))
-    device->download(host.data(), buffer.getAddress(), host.size(),
-                     kThreadStream);
+  for (auto &[size, pinned, buffer] : llvm::make_second_range(outputs))
+    device->download(pinned.get(), buffer.getAddress(), size, kThreadStream);
   return clock.getMilliseconds();
 }
 
@@ -102,7 +108,7 @@ std::vector<HostTensor> Session::getOutputs() {
     tensors
         .emplace_back(output, engine.getTensorDataType(name),
                       toShape(context->getTensorShape(name)))
-        .fromFormat(engine.getTensorFormat(name), outputs[output].host);
+        .fromFormat(engine.getTensorFormat(name), outputs[output].getHost());
   }
   return tensors;
 }

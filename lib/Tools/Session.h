@@ -49,7 +49,13 @@ public:
 private:
   /// A tensor's bytes, in the engine's format, on both sides.
   struct Binding {
-    std::vector<char> host;
+    void resize(const std::shared_ptr<runtime::Device> &device, size_t bytes);
+    std::span<char> getHost() const {
+      return {reinterpret_cast<char *>(pinned.get()), size};
+    }
+
+    size_t size = 0;
+    std::shared_ptr<std::byte> pinned;
     runtime::Buffer buffer;
   };
 

@@ -62,6 +62,8 @@ void python::bindBuilder(nb::module_ &module) {
                    "How many threads a build keeps busy.")
       .def_prop_ro("logger", &IBuilder::getLogger, nb::rv_policy::reference,
                    "The logger that the builder was created with.")
+      .def("get_plugin_registry", &IBuilder::getPluginRegistry,
+           nb::rv_policy::reference, "The registry of the process.")
       .def("reset", &IBuilder::reset,
            "Returns `max_threads` and `error_recorder` to their defaults.")
       .def_prop_ro("platform_has_fast_fp16", &IBuilder::platformHasFastFp16,

@@ -1,6 +1,7 @@
 //===- BuilderConfig.cpp - Bindings of BuilderConfig.h --------------------===//
 
 #include "Progress.h"
+#include "trt/Layers.h"
 
 using namespace trt;
 using namespace trt::python;
@@ -269,6 +270,13 @@ static void bindForeignSettings(ConfigClass &config) {
       .def_prop_rw("profile_stream", getStream, setStream, kNoEffect)
       .def_prop_rw("default_device_type", &Config::getDefaultDeviceType,
                    &Config::setDefaultDeviceType, kOnlyDefault)
+      .def("set_device_type", &Config::setDeviceType, "layer"_a,
+           "device_type"_a, kOnlyDefault)
+      .def("reset_device_type", &Config::resetDeviceType, "layer"_a,
+           "Forgets a refused device type.")
+      .def("get_device_type", &Config::getDeviceType, "layer"_a, "GPU.")
+      .def("is_device_type_set", &Config::isDeviceTypeSet, "layer"_a, "False.")
+      .def("can_run_on_DLA", &Config::canRunOnDLA, "layer"_a, "False.")
       .def_prop_rw("DLA_core", &Config::getDLACore, &Config::setDLACore,
                    kOnlyDefault)
       .def_prop_rw("engine_capability", &Config::getEngineCapability,

@@ -32,6 +32,8 @@ def test_getters_answer_without_complaint(model):
     assert config.get_timing_cache() is config.progress_monitor is None
     assert build.builder.num_DLA_cores == 0
     assert build.builder.logger is build.log
+    assert build.builder.get_plugin_registry() is trt.get_plugin_registry()
+    assert not config.can_run_on_DLA(build.network.get_layer(0))
     assert build.log.errors == build.log.warnings == []
 
 

@@ -63,6 +63,18 @@ def test_bad_collective(arguments, reason):
     assert reason in rank.log.errors
 
 
+def test_shared_heads_keep_the_attention_kernel():
+    def define(network, q, k, v):
+        layer = network.add_attention(q, k, v, trt.AttentionNormalizationOp.SOFTMAX, True)
+        layer.num_ranks = 2
+        return {"y": layer.get_output(0)}
+
+    inputs = dict.fromkeys("qkv", randn(1, 4, 128, 64))
+    plan = Rank("sm_90", 0, 2, None).build(define, inputs, trt.BuilderFlag.FP16)
+    schedules = [schedule for _, schedule in trt.Model(plan).layers]
+    assert any("attention" in schedule for schedule in schedules), schedules
+
+
 def test_other_layers_keep_one_rank():
     log = ranks.Log()
     network = trt.Builder(log).create_network()
