@@ -49,6 +49,7 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32) {
   network.addPass(createSinkBroadcastsPass());
   network.addPass(createPropagateQuantizationPass());
   network.addPass(createFoldQuantizationPass());
+  network.addPass(createMergeSumsPass());
   network.addPass(createSplitReductionsPass());
   network.addPass(createPrepareContractionsPass({tf32}));
   network.addPass(createHoistInvariantsPass());

@@ -11,6 +11,7 @@ trt_add_library(TRTTransforms
   InsertAsserts.cpp
   LoopMotion.cpp
   MergeSiblings.cpp
+  MergeSums.cpp
   NarrowPrecision.cpp
   NormalizeControlFlow.cpp
   PackBoundaries.cpp

@@ -112,6 +112,12 @@ public:
         parts, [&](Value part) { return makeCopyable(b, part, batchRank); });
   }
 
+  bool areCopyable() const {
+    return llvm::all_of(parts, [](Value part) {
+      return StridedView::of(part).isCopyable(getRank(part) - 1, 0);
+    });
+  }
+
   int64_t depth;
 
 private:
@@ -254,6 +260,13 @@ struct Convolution {
              return getTaps(i) == 1 && strides[i] == 1 && before[i] == 0 &&
                     after[i] == 0;
            });
+  }
+
+  /// Whether the copy engine can read the image in place, but not as a matrix.
+  bool hasGapsBetweenRows(TensorBuilder &b) const {
+    Value rows = b.reshape(image, {getPixels(), getGroupChannels()});
+    return fitsTensorMap() && LeftParts(b, image, true, true).areCopyable() &&
+           !LeftParts(b, rows, true, false).areCopyable();
   }
 
   /// Whether the fields of an im2col tensor map can hold the window.
@@ -461,7 +474,7 @@ Value buildProduct(TensorBuilder &b, ConvolutionOp op, Value image,
                    static_cast<int64_t>(op.getGroups()),
                    getDims(op),
                    results};
-  if (conv.isPointwise()) {
+  if (conv.isPointwise() && !conv.hasGapsBetweenRows(b)) {
     Dim channels = conv.getGroupChannels();
     Value weights = b.reshape(conv.filter, {conv.result.back(), channels});
     if (getElementTypeOrSelf(image) == results.type)

@@ -38,3 +38,25 @@ func.func @concatenation(%x: !x, %y: tensor<100x24xf16>) -> !x {
   %1 = trt.matmul %0, %w : (tensor<100x88xf16>, tensor<88x64xf16>) -> !x
   return %1 : !x
 }
+
+// -----
+
+!y = tensor<2x8x8x64xf16>
+
+// CHECK-LABEL: @projected_shortcut
+// CHECK-NEXT: kernel.fusion #kernel.wgmma
+// CHECK:        kernel.product {{.*}}tail_views = [{{.*}}strides = <8192, 1024, 64, 1>
+// CHECK:        kernel.yield
+// CHECK-NEXT: }
+// CHECK-NEXT: trt.reshape
+// CHECK-NEXT: return
+func.func @projected_shortcut(%t: !y, %x: tensor<2x16x16x32xf16>) -> !y {
+  %w = trt.constant dense<0.5> : tensor<64x1x1x64xf16>
+  %v = trt.constant dense<0.25> : tensor<64x1x1x32xf16>
+  %0 = trt.convolution %t, %w strides [1, 1] dilations [1, 1] pad <0, 0>, <0, 0> {groups = 1, channels_last}
+      : (!y, tensor<64x1x1x64xf16>) -> !y
+  %1 = trt.convolution %x, %v strides [2, 2] dilations [1, 1] pad <0, 0>, <0, 0> {groups = 1, channels_last}
+      : (tensor<2x16x16x32xf16>, tensor<64x1x1x32xf16>) -> !y
+  %2 = trt.elementwise add %0, %1 : (!y, !y) -> !y
+  return %2 : !y
+}

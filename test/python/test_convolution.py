@@ -93,3 +93,15 @@ def test_concatenated_input(target, size, precision):
     }
     constants["w"] = weights(48, 157, size, size, fan_in=157 * size**2)
     check(network(body, inputs, **constants), inputs, target, precision)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_projected_shortcut(target, stride):
+    runs = [{"x": randn(batch, 32, 15, width)} for batch, width in [(1, 1), (3, 22)]]
+    body = f"""t = Conv<strides = {[stride] * 2}, pads = [1, 1, 1, 1]>(x, w)  r = Relu(t)
+               a = Conv(r, main, bias)  s = Conv<strides = {[stride] * 2}>(x, shortcut, bias)
+               u = Add(a, s)  y = Relu(u)"""
+    constants = {"w": weights(80, 32, 3, 3, fan_in=288), "main": weights(72, 80, 1, 1, fan_in=80)}
+    constants |= {"shortcut": weights(72, 32, 1, 1, fan_in=32), "bias": randn(72)}
+    model = network(body, runs[0], {"x": ("N", 32, 15, "W")}, **constants)
+    check(model, runs, target, "fp16")

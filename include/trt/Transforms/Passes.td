@@ -112,6 +112,10 @@ def RaiseAttentionPass : NetworkPass<"trt-raise-attention"> {
   let summary = "Turn softmax between two products into kernel.attention";
 }
 
+def MergeSumsPass : NetworkPass<"trt-merge-sums"> {
+  let summary = "Merge two pointwise convolutions whose results are added";
+}
+
 def SplitReductionsPass : NetworkPass<"trt-split-reductions"> {
   let summary = "Reduce a few long rows in two steps, to use the whole GPU";
 }

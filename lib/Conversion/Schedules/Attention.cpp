@@ -89,6 +89,24 @@ private:
            });
   }
 
+  /// Pulls a bias that all queries share into L1, ahead of the warps that would
+  /// wait for it.
+  void warmBias(const Tile &tile, const Dim &firstKey) {
+    auto bias = dyn_cast_if_present<BlockArgument>(Value(op.getBias()));
+    if (!bias || getDims(bias)[2] != 1)
+      return;
+    Dims own = getDims(bias);
+    Dims index = getBroadcastIndex({tile.batch, tile.head, 0, firstKey}, own,
+                                   {sizes[0], sizes[2], 1, own.back()});
+    Value start =
+        b.getArgument(b.getAttr<kernel::PointerAttr>(bias.getArgNumber()));
+    for (int64_t key = 0; key < keys; key += 16)
+      buildEffectfulPTX(b, {}, "prefetch.global.L1 [$0];", "l",
+                        b.offset(start,
+                                 dot(index, kernel::getStrides(bias)) + key,
+                                 b.getF32Type()));
+  }
+
   void produce() {
     TileLoader query(b, op.getQuery(), op.getQueryView(),
                      {1, 1, queries, kPanel}),
@@ -114,6 +132,7 @@ private:
       b.loop(steps, [&](const Dim &i) {
         load(key, op.getKeyView(), keyRing, ordinal * steps + i, keys,
              (firstStep + i) * keys);
+        warmBias(tile, (firstStep + i) * keys);
         load(value, op.getValueView(), valueRing, ordinal * steps + i, keys,
              (firstStep + i) * keys);
       });
