@@ -4,6 +4,7 @@
 #   make demo    compile MiniLM and rank sentences with it
 #   make test    the unit, lit and Python tests
 #   make lint    formatting, clang-tidy, ruff and mypy
+#   make tsan    the runtime's unit tests under ThreadSanitizer
 #   make format  reformat the sources
 #   make docs    regenerate the dialect reference and the table of ONNX operators
 #   make bench   time networks beside PyTorch; ARGS go to bench/run.py
@@ -30,7 +31,7 @@ CUDA_GROUP := .venv/cuda.group
 export CUDA_HOME := $(CURDIR)/.venv/cuda
 endif
 
-.PHONY: build demo test lint format docs bench wheel check-install clean
+.PHONY: build demo test lint tsan format docs bench wheel check-install clean
 .PHONY: build-packages lint-packages test-packages
 .NOTPARALLEL:
 
@@ -52,6 +53,13 @@ lint: build .venv/lint.group lint-packages
 	$(BIN)/mypy
 	$(BIN)/python scripts/tidy.py build
 
+tsan: build
+	@scripts/install-packages.sh libclang-rt-22-dev
+	cmake --preset default -B build-tsan \
+	  -DCMAKE_CXX_FLAGS="-g1 -fsanitize=thread -shared-libsan -frtlib-add-rpath -Qunused-arguments"
+	cmake --build build-tsan --target TRTRuntimeTests
+	build-tsan/test/unit/TRTRuntimeTests --gtest_brief=1
+
 format: .venv/lint.group lint-packages
 	@clang-format-22 -i $(CXX_SOURCES)
 	$(BIN)/ruff check --select I --fix
@@ -71,7 +79,7 @@ check-install: wheel
 	scripts/check-install.sh $(PYTHON)
 
 clean:
-	rm -rf build build-wheel-* dist
+	rm -rf build build-tsan build-wheel-* dist
 
 build-packages:
 	@scripts/install-packages.sh $(BUILD_PACKAGES)

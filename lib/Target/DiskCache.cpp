@@ -1,6 +1,7 @@
 //===- DiskCache.cpp - Results kept by their inputs -----------------------===//
 
 #include "trt/Target/DiskCache.h"
+#include "trt/Support/Files.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
@@ -43,9 +44,8 @@ void writeToCache(StringRef key, StringRef content) {
   if (path.empty() ||
       llvm::sys::fs::create_directories(llvm::sys::path::parent_path(path)))
     return;
-  llvm::consumeError(llvm::writeToOutput(path, [&](raw_ostream &os) {
+  llvm::consumeError(writeWholeFile(path, [&](raw_ostream &os) {
     os << hashParts({key, content}) << '\n' << content;
-    return llvm::Error::success();
   }));
 }
 

@@ -4,6 +4,7 @@
 #include "Toolkit.h"
 #include "trt/Dialect/Kernel/Kernel.h"
 #include "trt/Dialect/Plan/Plan.h"
+#include "trt/Support/Files.h"
 #include "trt/Target/DiskCache.h"
 
 #include "mlir/Target/LLVMIR/Export.h"
@@ -138,11 +139,7 @@ static Error dump(const Twine &name, StringRef content) {
       llvm::sys::Process::GetEnv("TRT_DUMP_DIR");
   if (!folder)
     return Error::success();
-  return llvm::writeToOutput((*folder + "/" + name).str(),
-                             [&](raw_ostream &os) {
-                               os << content;
-                               return Error::success();
-                             });
+  return writeWholeFile((*folder + "/" + name).str(), content);
 }
 
 /// `toolkit` is null for the host.

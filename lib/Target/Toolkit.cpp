@@ -1,7 +1,9 @@
 //===- Toolkit.cpp - NVIDIA's assembler and math library ------------------===//
 
 #include "Toolkit.h"
+#include "trt/Support/Files.h"
 
+#include "llvm/BinaryFormat/ELF.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -50,6 +52,19 @@ Expected<std::string> run(ArrayRef<StringRef> arguments) {
     return createStringError("ptxas (" + arguments[0] + ") failed: " + reason +
                              *output);
   return output;
+}
+
+/// On a full disk, ptxas leaves part of a cubin and still reports success. The
+/// tables of sections and segments come last.
+bool isWhole(StringRef cubin) {
+  ELF::Elf64_Ehdr header;
+  if (cubin.size() < sizeof(header))
+    return false;
+  std::memcpy(&header, cubin.data(), sizeof(header));
+  return cubin.size() >=
+         std::max(
+             header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize,
+             header.e_phoff + uint64_t{header.e_phnum} * header.e_phentsize);
 }
 
 /// The folders that may hold a toolkit's `bin` and `nvvm`.
@@ -107,10 +122,7 @@ Expected<Toolkit::Assembly> Toolkit::assemble(StringRef ptx,
   if (source.error || cubin.error)
     return createFileError("a temporary file",
                            source.error ? source.error : cubin.error);
-  if (Error error = writeToOutput(source.path, [&](raw_ostream &os) {
-        os << ptx;
-        return Error::success();
-      }))
+  if (Error error = writeWholeFile(source.path, ptx))
     return error;
   Assembly assembly;
   if (Error error = run({ptxas, "--gpu-name", chip, "--warn-on-spills",
@@ -119,6 +131,9 @@ Expected<Toolkit::Assembly> Toolkit::assemble(StringRef ptx,
     return error;
   if (Error error = cubin.read().moveInto(assembly.cubin))
     return error;
+  if (!isWhole(assembly.cubin))
+    return createStringError("ptxas could not write all of " + cubin.path +
+                             "; is that disk full?");
   return assembly;
 }
 

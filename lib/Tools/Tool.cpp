@@ -2,6 +2,7 @@
 
 #include "Tool.h"
 #include "trt/Plugin.h"
+#include "trt/Support/Files.h"
 
 #include "llvm/Support/Error.h"
 #include "llvm/Support/InitLLVM.h"
@@ -136,18 +137,7 @@ std::unique_ptr<llvm::MemoryBuffer> tools::readFile(StringRef path) {
 
 void tools::writeFile(StringRef path,
                       llvm::function_ref<void(llvm::raw_ostream &)> write) {
-  llvm::Error error = llvm::writeToOutput(path, [&](llvm::raw_ostream &stream) {
-    write(stream);
-    stream.flush();
-    if (path == "/dev/null")
-      return llvm::Error(llvm::Error::success());
-    // Unless it is taken here, a failed write aborts as the stream closes.
-    auto &file = static_cast<llvm::raw_fd_ostream &>(stream);
-    std::error_code status = file.error();
-    file.clear_error();
-    return llvm::errorCodeToError(status);
-  });
-  if (error)
+  if (llvm::Error error = mlir::trt::writeWholeFile(path, write))
     fail("cannot write '", path.str(),
          "': ", llvm::errorToErrorCode(std::move(error)).message());
 }

@@ -14,7 +14,8 @@ add_executable(TRTRuntimeTests
   Fixture.cpp
   GraphTest.cpp
   LoadingTest.cpp
-  StreamingTest.cpp)
+  StreamingTest.cpp
+  ThreadTest.cpp)
 target_link_libraries(TRTRuntimeTests
   PRIVATE trt::runtime TRTFakeDriver GTest::gtest_main)
 set_target_properties(TRTRuntimeTests PROPERTIES

@@ -181,6 +181,31 @@ TEST_F(Execution, GrowsWithoutBounds) {
   EXPECT_EQ(driver.frees, driver.allocations);
 }
 
+TEST_F(Execution, GoesOnAfterRunningOutOfMemory) {
+  emitChain(4);
+  removeBounds();
+  ASSERT_TRUE(load());
+  driver.freeBytes = 20000;
+  EXPECT_EQ(run({1}), (Values{5}));
+  Values large(5000);
+  EXPECT_FALSE(enqueue(large.size(), large.data(), large.data()));
+  EXPECT_TRUE(logged("cannot allocate 80384 bytes on the GPU"));
+  EXPECT_EQ(run({1}), (Values{5}));
+  driver.freeBytes = 100000;
+  EXPECT_EQ(run(large), Values(5000, 4));
+}
+
+TEST_F(Execution, LeaksNothingWhereverMemoryRunsOut) {
+  add(allocate(length), bindWeight(Values(100)), 0, length);
+  emitChain(3);
+  for (driver.freeBytes = 0; !load(); driver.freeBytes += 256) {
+    ASSERT_TRUE(logged("cannot allocate"));
+    engine.reset();
+    ASSERT_EQ(driver.liveBytes, 0u);
+  }
+  EXPECT_EQ(run({1}), (Values{4}));
+}
+
 TEST_F(Execution, StagesUnalignedAddresses) {
   emitChain(2);
   ASSERT_TRUE(load());

@@ -39,13 +39,15 @@ struct CUevent_st {
 };
 struct CUstream_st : CUevent_st {};
 
-static std::set<CUstream> streams;
-static std::map<CUdeviceptr, size_t> allocations;
+// Threads share nothing here, not even a lock, which would hide the runtime's
+// races from ThreadSanitizer.
+static thread_local std::set<CUstream> streams;
+static thread_local std::map<CUdeviceptr, size_t> allocations;
 /// A context's handle is the number of its GPU, counted from 1.
-static std::vector<CUcontext> contexts;
+static thread_local std::vector<CUcontext> contexts;
 static auto *const kConditionSetter = reinterpret_cast<CUfunction>(1);
 
-static DriverState state;
+static thread_local DriverState state;
 DriverState &trt::test::getDriverState() { return state; }
 
 template <typename T>
@@ -169,6 +171,8 @@ CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) {
 // Memory.
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  if (state.liveBytes + bytes > state.freeBytes)
+    return CUDA_ERROR_OUT_OF_MEMORY;
   ++state.allocations;
   state.allocatedBytes += bytes;
   state.liveBytes += bytes;
@@ -329,7 +333,7 @@ CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode *nodes,
 CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *handle,
                                         CUgraph, CUcontext, unsigned,
                                         unsigned) {
-  static std::deque<bool> conditions;
+  static thread_local std::deque<bool> conditions;
   return give(handle, reinterpret_cast<CUgraphConditionalHandle>(
                           &conditions.emplace_back()));
 }
@@ -382,7 +386,8 @@ extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t getTable) {
       ->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &functions, &size);
   *functions[NVTX_CBID_CORE_RangePushA] =
       reinterpret_cast<NvtxFunctionPointer>(+[](const char *name) {
-        state.ranges.emplace_back(name);
+        if (state.ranges.size() < 100)
+          state.ranges.emplace_back(name);
         return 0;
       });
   return 1;

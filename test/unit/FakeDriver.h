@@ -23,6 +23,7 @@ inline void addToEach(const int64_t *arguments, int64_t block) {
       reinterpret_cast<const int64_t *>(arguments[1])[block] + arguments[2];
 }
 
+/// Each thread has its own, and must free what it allocates.
 struct DriverState {
   int computeCapability = 90;
   size_t allocations = 0, frees = 0, allocatedBytes = 0, synchronizations = 0;
@@ -33,6 +34,7 @@ struct DriverState {
   size_t liveBytes = 0, freeBytes = size_t(1) << 30, uploadedBytes = 0;
   /// How often a graph has run a node before one that was captured earlier.
   size_t overtakings = 0;
+  /// The first that were opened.
   std::vector<std::string> ranges;
 };
 

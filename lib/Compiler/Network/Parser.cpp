@@ -5,6 +5,7 @@
 #include "ParsedLayers.h"
 #include "trt/Compiler/Diagnostics.h"
 #include "trt/Dialect/TRT/Constants.h"
+#include "trt/Support/Files.h"
 
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/Error.h"
@@ -209,10 +210,8 @@ static void writeText(mlir::ModuleOp module, StringRef path, bool withWeights) {
   flags.enableDebugInfo();
   if (!withWeights)
     flags.elideLargeResourceString(0);
-  if (llvm::Error error = llvm::writeToOutput(path, [&](llvm::raw_ostream &os) {
-        module.print(os, flags);
-        return llvm::Error::success();
-      }))
+  if (llvm::Error error = mlir::trt::writeWholeFile(
+          path, [&](llvm::raw_ostream &os) { module.print(os, flags); }))
     emitError(mlir::UnknownLoc::get(module.getContext()), "cannot write ")
         << toString(std::move(error));
 }
