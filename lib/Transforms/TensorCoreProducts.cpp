@@ -112,9 +112,11 @@ public:
         parts, [&](Value part) { return makeCopyable(b, part, batchRank); });
   }
 
-  bool areCopyable() const {
+  bool areReadInPlace() const {
     return llvm::all_of(parts, [](Value part) {
-      return StridedView::of(part).isCopyable(getRank(part) - 1, 0);
+      StridedView view = StridedView::of(part);
+      return view.isCopyable(getRank(part) - 1, 0) &&
+             !kernel::getStorage(view.source).getDefiningOp<ViewOpInterface>();
     });
   }
 
@@ -265,8 +267,9 @@ struct Convolution {
   /// Whether the copy engine can read the image in place, but not as a matrix.
   bool hasGapsBetweenRows(TensorBuilder &b) const {
     Value rows = b.reshape(image, {getPixels(), getGroupChannels()});
-    return fitsTensorMap() && LeftParts(b, image, true, true).areCopyable() &&
-           !LeftParts(b, rows, true, false).areCopyable();
+    return fitsTensorMap() &&
+           LeftParts(b, image, true, true).areReadInPlace() &&
+           !LeftParts(b, rows, true, false).areReadInPlace();
   }
 
   /// Whether the fields of an im2col tensor map can hold the window.

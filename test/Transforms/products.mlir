@@ -44,6 +44,7 @@ func.func @concatenation(%x: !x, %y: tensor<100x24xf16>) -> !x {
 !y = tensor<2x8x8x64xf16>
 
 // CHECK-LABEL: @projected_shortcut
+// CHECK-NEXT: kernel.weight
 // CHECK-NEXT: kernel.fusion #kernel.wgmma
 // CHECK:        kernel.product {{.*}}tail_views = [{{.*}}strides = <8192, 1024, 64, 1>
 // CHECK:        kernel.yield
