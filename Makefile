@@ -18,8 +18,8 @@ BUILD_PACKAGES := build-essential ccache clang-22 cmake flatbuffers-compiler \
   libflatbuffers-dev libgmock-dev libgtest-dev libmlir-22-dev libprotobuf-dev \
   libxxhash-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools \
   ninja-build protobuf-compiler python3-dev python3-venv zlib1g-dev
-# A browser for the HTML report, and what ultralytics' OpenCV links.
-TEST_PACKAGES := chromium-headless-shell libgl1 libglib2.0-0
+# What ultralytics' OpenCV links.
+TEST_PACKAGES := libgl1 libglib2.0-0
 LINT_PACKAGES := clang-format-22 clang-tidy-22 git
 
 CXX_SOURCES = $(wildcard $(shell git ls-files -co --exclude-standard '*.cpp' '*.h'))
@@ -89,6 +89,8 @@ lint-packages:
 
 test-packages:
 	@scripts/install-packages.sh $(TEST_PACKAGES)
+# Where apt lacks this browser, the tests of the HTML report skip.
+	-@scripts/install-packages.sh chromium-headless-shell
 
 build/build.ninja: CMakePresets.json | build-packages .venv/build.group $(CUDA_GROUP)
 	cmake --preset default
