@@ -2,6 +2,7 @@
 
 #include "Lowering.h"
 #include "Import/ONNX/Composite.h"
+#include "trt/Builder.h"
 #include "trt/Compiler/Compile.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Dialect/TRT/TensorNames.h"
@@ -362,6 +363,7 @@ Network::Network(api::NetworkDefinitionCreationFlags flags,
   registerDialects(registry);
   context.appendDialectRegistry(registry);
   context.loadDialect<TRTDialect, func::FuncDialect>();
+  this->logger.setRecorder(builder.getErrorRecorder());
 }
 
 Network::~Network() = default;
