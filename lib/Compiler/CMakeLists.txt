@@ -22,6 +22,7 @@ trt_add_library(TRTCompiler
   ShapeInputs.cpp
   TimingCache.cpp
   Tuner.cpp
+  WeightLimits.cpp
   Weights.cpp
   LINK TRTImportONNX TRTTransforms TRTConversion TRTTarget MLIRParser
     MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM MLIRSCFToControlFlow

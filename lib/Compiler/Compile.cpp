@@ -5,6 +5,7 @@
 #include "PrecisionOptions.h"
 #include "ShapeInputs.h"
 #include "Tuner.h"
+#include "WeightLimits.h"
 #include "Weights.h"
 #include "trt/Compiler/Pipelines.h"
 #include "trt/Transforms/Passes.h"
@@ -48,7 +49,7 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
                  [&](OpPassManager &pm) {
                    buildFusePipeline(pm, target, options.tf32);
                  })) ||
-      failed(phase.step()))
+      failed(checkWeightSizes(module)) || failed(phase.step()))
     return failure();
   if (failed(tuneSchedules(module, options, phase)) || failed(phase.step()))
     return failure();

@@ -114,8 +114,9 @@ static void bindValues(nb::module_ &module) {
 }
 
 static void bindNative(nb::module_ &module) {
-  nb::class_<NativePlugin>(module, "NativePlugin",
-                           "A C++ plugin, for add_plugin_v2 or add_plugin_v3.");
+  const nb::class_<NativePlugin> opaque(
+      module, "NativePlugin",
+      "A C++ plugin, for add_plugin_v2 or add_plugin_v3.");
   auto create = [](NativeCreator &self, const char *name, nb::handle given,
                    TensorRTPhase phase) {
     runtime::FieldList fields = toFields(given);

@@ -47,6 +47,24 @@ that tolerance of ONNX's reference evaluated in FP64 instead.
 - **Quantized operators** include those of other domains that
   [quantizers write](quantization.md#files-from-other-quantizers).
 
+## Limits
+
+A file that exceeds one of these is refused at once, with the node's name. An empty file, a Git LFS
+pointer, a zip archive, a plan and an engine of TensorRT are each named as what they are.
+
+| Subject | Limit |
+| --- | --- |
+| The model file | 2 GB, beyond which weights must be external |
+| External data | In the model's folder, or beside the file that the model is a link to |
+| Rank | 8 for inputs and outputs, and 32 inside |
+| Elements of a tensor | Under 2^60 |
+| A dynamic size | 2^21 operations, and 4,096 terms in the product of all sizes |
+| Loops in loops | 1,024 imports of one body; each level takes about two |
+| Functions | 64 deep, and 131,072 nodes and 256 MiB when inlined |
+| A constant that the builder computes | 2 GiB more than 32 times the weights |
+
+An `.mlir` file has the same limits on tensors and constants, and its brackets nest at most 128 deep.
+
 ## The backend interface
 
 `trt.backend` implements `onnx.backend`, for the devices `"CPU"` (the host target) and `"CUDA"`.

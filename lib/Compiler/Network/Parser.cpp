@@ -2,15 +2,14 @@
 
 #include "trt/Parser.h"
 
+#include "MLIRFile.h"
 #include "ParsedLayers.h"
 #include "trt/Compiler/Diagnostics.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Support/Files.h"
 
-#include "mlir/Parser/Parser.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/SourceMgr.h"
 
 using namespace trt;
 using namespace trt::compiler;
@@ -23,14 +22,6 @@ using Module = mlir::OwningOpRef<mlir::ModuleOp>;
 //===----------------------------------------------------------------------===//
 // Functions
 //===----------------------------------------------------------------------===//
-
-static Module importMLIR(std::unique_ptr<MemoryBuffer> model,
-                         mlir::MLIRContext *context) {
-  // With a shared owner, the resources of bytecode stay mapped, not copied.
-  auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(std::move(model), {});
-  return mlir::parseSourceFile<mlir::ModuleOp>(sources, context);
-}
 
 static StringRef getName(mlir::DictionaryAttr attributes) {
   auto name = attributes

@@ -84,9 +84,14 @@ ParseResult trt::parseDim(AsmParser &parser, Dim &dim) {
   do {
     Dim term = isNegative ? -1 : 1;
     do {
+      // A short product of sums can have any number of terms.
+      constexpr size_t kMaxTerms = 1 << 12;
       Dim factor;
       if (parseFactor(parser, factor))
         return failure();
+      if (term.getTerms().size() * factor.getTerms().size() > kMaxTerms)
+        return parser.emitError(parser.getCurrentLocation())
+               << "expected a product of at most " << kMaxTerms << " terms";
       term *= factor;
     } while (succeeded(parser.parseOptionalStar()));
     dim += term;

@@ -2,6 +2,7 @@
 
 #include "Builder.h"
 #include "Evaluate.h"
+#include "Limits.h"
 #include "trt/Dialect/TRT/Constants.h"
 
 #include "mlir/IR/Matchers.h"
@@ -21,6 +22,15 @@ static Interval getValueRange(Type type) {
   if (type.isUnsignedInteger() || width == 1)
     return {0, static_cast<int64_t>(llvm::maxUIntN(width))};
   return {llvm::minIntN(width), llvm::maxIntN(width)};
+}
+
+static LogicalResult applyRule(ShapeRuleOpInterface op, ShapeRule &rule) {
+  if (failed(op.applyShapeRule(rule)))
+    return failure();
+  for (Type type : rule.getResultTypes())
+    if (std::string error = checkLimits(getDims(type)); !error.empty())
+      return rule.fail(error);
+  return success();
 }
 
 Builder::Builder(Block &body, Location location)
@@ -51,7 +61,7 @@ void Builder::require(const Dim &condition, const Twine &message) {
 
 Tensor Builder::finish(ShapeRuleOpInterface op) {
   ShapeRule rule(getContext(), std::nullopt);
-  if (failed(op.applyShapeRule(rule))) {
+  if (failed(applyRule(op, rule))) {
     op->erase();
     return report(rule.getError());
   }
@@ -73,7 +83,7 @@ Tensor Builder::finish(ShapeRuleOpInterface op) {
 
 SmallVector<Tensor> Builder::finishAll(ShapeRuleOpInterface op) {
   ShapeRule rule(getContext(), std::nullopt);
-  if (failedBefore || failed(op.applyShapeRule(rule))) {
+  if (failedBefore || failed(applyRule(op, rule))) {
     size_t count = op->getNumResults();
     op->erase();
     return SmallVector<Tensor>(count, report(rule.getError()));
@@ -93,7 +103,8 @@ Tensor Builder::evaluateIntegers(Operation *op) {
   SmallVector<Dims> operands;
   for (Value operand : op->getOperands()) {
     std::optional<Dims> elements = getElements(operand);
-    if (!elements)
+    // The device computes what would be too long a formula.
+    if (!elements || !areSimple(*elements, isa<ReduceOp>(op)))
       return {};
     operands.push_back(std::move(*elements));
   }

@@ -25,6 +25,7 @@ trt_add_library(TRTImportONNX
   Formulas.cpp
   Import.cpp
   IndexOperators.cpp
+  Limits.cpp
   LossOperators.cpp
   Node.cpp
   NormalizationOperators.cpp

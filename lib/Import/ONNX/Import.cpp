@@ -2,6 +2,7 @@
 
 #include "Composite.h"
 #include "Graph.h"
+#include "Limits.h"
 #include "Normalize.h"
 #include "trt/Dialect/TRT/TensorNames.h"
 #include "trt/Import/ONNX.h"
@@ -86,10 +87,8 @@ static LogicalResult parseModel(StringRef bytes, onnx::ModelProto &model,
   auto fail = [&](const Twine &reason) {
     return emitError(location) << "expected an ONNX model, got " << reason;
   };
-  if (bytes.empty())
-    return fail("an empty file");
-  if (bytes.starts_with(kGitLFSPrefix))
-    return fail("a Git LFS pointer; fetch the file with 'git lfs pull'");
+  if (StringRef other = describeOtherFile(bytes); !other.empty())
+    return fail(other);
   if (!llvm::isInt<32>(bytes.size()))
     return fail(
         "a file above protobuf's 2 GB; save the weights as external data");
@@ -196,6 +195,7 @@ private:
   WeightReader weights;
   /// The values of each graph around the present node, outermost first.
   SmallVector<llvm::StringMap<Tensor>> scopes;
+  DenseMap<const onnx::GraphProto *, int> imports;
   SmallVector<DictionaryAttr> inputAttributes;
 };
 
@@ -251,6 +251,8 @@ void GraphImporter::importInput(const onnx::ValueInfoProto &input,
   const auto &type = input.type().tensor_type();
   if (!type.has_shape())
     builder.fail("expected a tensor of known rank, got one without a shape");
+  if (std::cmp_greater(type.shape().dim_size(), kMaxRank))
+    builder.fail("expected a rank of at most 8, got ", type.shape().dim_size());
   ShapeRule rule(builder.getContext(), std::nullopt);
   if (failed(rule.yield(getInputDims(input),
                         getElementType(builder, type.elem_type())))) {
@@ -358,6 +360,10 @@ Results GraphImporter::inlineGraph(const onnx::GraphProto &subgraph,
                                    ArrayRef<Tensor> arguments) {
   Location location = builder.getOps().getLoc();
   std::string subject(builder.getSubject());
+  if (scopes.size() > 1 && ++imports[&subgraph] > kMaxImportsOfNestedGraph)
+    return builder.fail("expected loops and branches that nest less deeply: "
+                        "finding their shapes takes over ",
+                        kMaxImportsOfNestedGraph, " passes");
   scopes.emplace_back();
   for (const onnx::TensorProto &tensor : subgraph.initializer())
     define(tensor.name(), weights.read(tensor, tensor.name()));

@@ -108,7 +108,8 @@ public:
 
 private:
   /// Functions that call each other can describe a graph of any size.
-  static constexpr int kMaxDepth = 64, kMaxInlinedNodes = 1 << 20;
+  static constexpr int kMaxDepth = 64, kMaxInlinedNodes = 1 << 17,
+                       kMaxInlinedMiB = 256;
 
   static void appendConstant(GraphProto &graph,
                              onnx::SparseTensorProto &sparse) {
@@ -146,9 +147,12 @@ private:
              << "node '" << call.name() << "' (" << call.op_type() << "): ";
     };
     inlinedNodes += function.node_size() + 1;
-    if (depth > kMaxDepth || inlinedNodes > kMaxInlinedNodes)
+    inlinedBytes += function.ByteSizeLong() + call.ByteSizeLong();
+    if (depth > kMaxDepth || inlinedNodes > kMaxInlinedNodes ||
+        inlinedBytes >> 20 >= kMaxInlinedMiB)
       return fail() << "expected functions that nest at most " << kMaxDepth
-                    << " deep and add at most " << kMaxInlinedNodes << " nodes";
+                    << " deep and add at most " << kMaxInlinedNodes
+                    << " nodes and " << kMaxInlinedMiB << " MiB";
     if (call.input_size() > function.input_size() ||
         call.output_size() > function.output_size())
       return fail() << "expected at most " << function.input_size()
@@ -173,6 +177,7 @@ private:
   Location location;
   std::map<std::array<StringRef, 3>, const FunctionProto *> functions;
   int64_t calls = 0, inlinedNodes = 0;
+  uint64_t inlinedBytes = 0;
 };
 
 } // namespace

@@ -1,6 +1,7 @@
 //===- Weights.cpp - ONNX's tensors as attributes -------------------------===//
 
 #include "Weights.h"
+#include "Limits.h"
 #include "trt/Dialect/TRT/Constants.h"
 
 #include "mlir/IR/AsmState.h"
@@ -212,6 +213,9 @@ Bytes WeightReader::readExternal(const TensorProto &tensor, uint64_t size) {
 }
 
 Tensor WeightReader::read(const TensorProto &tensor, StringRef name) {
+  if (std::cmp_greater(tensor.dims_size(), kMaxRank))
+    return builder.fail("expected a rank of at most ", kMaxRank, ", got ",
+                        tensor.dims_size());
   Type elementType = getElementType(builder, tensor.data_type());
   ShapeRule rule(builder.getContext(), std::nullopt);
   if (failed(rule.yield(Dims(tensor.dims().begin(), tensor.dims().end()),
