@@ -56,9 +56,9 @@ lint: build .venv/lint.group lint-packages
 tsan: build
 	@scripts/install-packages.sh libclang-rt-22-dev
 	cmake --preset default -B build-tsan \
-	  -DCMAKE_CXX_FLAGS="-g1 -fsanitize=thread -shared-libsan -frtlib-add-rpath -Qunused-arguments"
+	  -DCMAKE_CXX_FLAGS="-g1 -fsanitize=thread -shared-libsan -Qunused-arguments"
 	cmake --build build-tsan --target TRTRuntimeTests
-	build-tsan/test/unit/TRTRuntimeTests --gtest_brief=1
+	LD_LIBRARY_PATH=$$(clang-22 --print-runtime-dir) build-tsan/test/unit/TRTRuntimeTests --gtest_brief=1
 
 format: .venv/lint.group lint-packages
 	@clang-format-22 -i $(CXX_SOURCES)

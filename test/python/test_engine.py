@@ -44,7 +44,9 @@ def test_queries_answer_truthfully(target):
     assert engine.get_tensor_vectorized_dim("y") == -1
     assert engine.engine_capability == trt.EngineCapability.STANDARD
     assert engine.device == (-1 if target == "host" else 0)
-    assert not (engine.refittable or engine.has_implicit_batch_dimension or engine.tactic_sources)
+    assert not engine.refittable
+    assert not engine.has_implicit_batch_dimension
+    assert engine.tactic_sources == 0
 
     context = engine.create_execution_context()
     assert context.engine is engine

@@ -35,7 +35,7 @@ def run_between_guards(engine, inputs, misalignment=0):
     assert context.execute_async_v3(0)
     for name, array in arrays.items():
         padded = memory[name].cpu().numpy()
-        assert (padded[:start] == POISON).all() and (padded[-GUARD:] == POISON).all(), name
+        assert (np.delete(padded, slice(start, -GUARD)) == POISON).all(), name
         arrays[name] = padded[start:-GUARD].copy().view(array.dtype).reshape(array.shape)
     return arrays
 
