@@ -242,24 +242,41 @@ class Generator:
 
     # Contractions.
 
+    def narrow_weights(self, shape, axis, name, in_blocks):
+        """The node that dequantizes random weights, by output channel or in blocks."""
+        need(math.prod(shape) <= 2 * MOST_ELEMENTS)
+        dtype, attributes, scales = (
+            FP8 if self.takes_fp8() else np.int8,
+            f"axis = {axis}",
+            shape[axis],
+        )
+        if in_blocks:
+            dtype = self.pick([ml_dtypes.int4, ml_dtypes.int4, ml_dtypes.uint4, np.int8, np.uint8])
+            block = self.pick([16, 32, 64, 128])
+            attributes, scales = (
+                f"axis = 0, block_size = {block}",
+                (-(-shape[0] // block), shape[1]),
+            )
+        limits = ml_dtypes.finfo(FP8) if dtype is FP8 else ml_dtypes.iinfo(dtype)
+        least, most = int(limits.min), int(limits.max)
+
+        def codes(sizes):
+            return self.constant(
+                self.data.integers(least, most + 1, sizes).astype("f").astype(dtype)
+            )
+
+        fan_in = math.prod(shape) // shape[axis]
+        scale = self.constant(np.float32(self.data.uniform(1, 2, scales) / most / fan_in**0.5))
+        zero = f", {codes(scales)}" if least == 0 else ""
+        return f"{name} = DequantizeLinear<{attributes}>({codes(shape)}, {scale}{zero})  "
+
     def operands(self, x, shape, axis):
         """Nodes, an input and weights, of which both, the weights or neither are quantized."""
-        fan_in, t = math.prod(shape) // shape[axis], self.name("t")
-        if self.chance(0.65):
-            return "", x, self.weights(*shape, fan_in=fan_in)
-        need(math.prod(shape) <= 2 * MOST_ELEMENTS)
-        dtype, limit, attributes, scales = np.int8, 127, f"axis = {axis}", [shape[axis]]
-        if self.takes_fp8():
-            dtype, limit = FP8, 448
-        elif len(shape) == 2 and shape[0] > 32 and self.chance(0.3):
-            dtype, limit, attributes = ml_dtypes.int4, 7, "axis = 0, block_size = 32"
-            scales = [-(-shape[0] // 32), shape[1]]
-        values = self.constant(
-            self.data.integers(-limit, limit + 1, shape).astype("f").astype(dtype)
-        )
-        scale = self.constant(np.float32(self.data.uniform(1, 2, scales) / limit / fan_in**0.5))
-        nodes = f"{t}w = DequantizeLinear<{attributes}>({values}, {scale})  "
-        if self.chance(0.8 if limit == 7 else 0.15):
+        if self.chance(0.6):
+            return "", x, self.weights(*shape, fan_in=math.prod(shape) // shape[axis])
+        t, in_blocks = self.name("t"), len(shape) == 2 and shape[0] > 32 and self.chance(0.5)
+        nodes = self.narrow_weights(shape, axis, f"{t}w", in_blocks)
+        if self.chance(0.9 if in_blocks else 0.15):
             return nodes, x, f"{t}w"
         return f"{nodes}{self.rounded(x, t)[0]}  ", t, f"{t}w"
 
@@ -268,6 +285,25 @@ class Generator:
         columns = columns or self.pick(SIZES)
         nodes, a, w = self.operands(x, (x.shape[-1], columns), axis=1)
         return f"{nodes}$ = MatMul({a}, {w})", (*x.shape[:-1], columns)
+
+    def gated(self, x):
+        """Equal slices of one product's columns, or two products, that pointwise ops combine."""
+        count, columns, t = self.pick([2, 2, 3, 4]), self.pick(SIZES), self.name("t")
+        gates = [f"{t}g{i}" for i in range(count)]
+        if self.chance(0.3):
+            nodes = [self.dense(x, columns)[0].replace("$", gate) for gate in gates]
+        else:
+            nodes = [self.dense(x, count * columns)[0].replace("$", t)]
+            if self.chance(0.5):
+                nodes.append(f"{t}b = Add({t}, {self.weights(count * columns)})")
+            source = nodes[-1].split()[0] if len(nodes) > 1 else t
+            nodes.append(f"{', '.join(gates)} = Split<axis = -1, num_outputs = {count}>({source})")
+        shape, total = (*x.shape[:-1], columns), gates[0]
+        for gate in gates[1:]:
+            nodes.append(self.unary(Value(total, shape))[0].replace("$", f"{gate}u"))
+            total = "$" if gate == gates[-1] else f"{gate}s"
+            nodes.append(f"{total} = {self.pick(['Mul', 'Add'])}({gate}u, {gate})")
+        return "  ".join(nodes), shape
 
     def transposed(self, x):
         order = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
@@ -279,7 +315,8 @@ class Generator:
         alike = [y for y in self.pool if y.shape == x.shape]
         keys, t = self.pick(alike), self.name("t")
         if self.chance(0.5):
-            keys = self.input([*x.shape[:-2], self.pick(SIZES), x.shape[-1]])
+            count = self.pick([300, 513, 1024, 2100] if x.shape[-2] == 1 else SIZES)
+            keys = self.input([*x.shape[:-2], count, x.shape[-1]])
         scores = (*x.shape[:-1], keys.shape[-2])
         need(self.fits(scores))
         scale = self.constant(np.float32(self.sizes(x.shape, self.bindings[0])[-1] ** -0.5))
@@ -387,8 +424,9 @@ class Generator:
         y = self.pick(alike)
         if self.chance(0.3):
             y = self.input(self.replaced(x, axis, self.pick([0, *SIZES])))
-        size = derive("{} + {}", x.shape[axis], y.shape[axis])
-        parts = "{}, {}".format(*self.random.sample([x, y], 2))
+        each = self.pick([1] * 9 + [35])
+        size = derive("({} + {}) * {}", x.shape[axis], y.shape[axis], each)
+        parts = ", ".join(map(str, self.random.sample([x, y] * each, 2 * each)))
         return f"$ = Concat<axis = {axis}>({parts})", self.replaced(x, axis, size)
 
     def pad(self, x):
@@ -407,25 +445,43 @@ class Generator:
         nodes = f"$ = Gather<axis = {axis}>({x}, {self.constant(np.asarray(indices))})"
         return nodes, self.replaced(x, axis, *indices.shape)
 
+    def opening(self):
+        """The first input's shape, and the steps that take it to a schedule of its own."""
+        pick, symbols = self.pick, ["N", "M"] * (4 * self.is_dynamic)
+        few, sizes = [1, 1, 2, 3, 8, 16, *symbols[:2]], SIZES + symbols
+        if self.chance(0.6):
+            return [pick(sizes) for _ in range(pick([1, 2, 2, 3, 3, 4, 4, 4]))], []
+        return pick(
+            [
+                ([pick(few), pick([96, 128, 256, 520, 1024])], [self.dense, self.gated]),
+                ([pick(few), 3, pick(sizes), pick(sizes)], [self.convolution]),
+                ([pick(few[:4]), pick(few[:4]), 1, pick([16, 32, 64, 128])], [self.product]),
+                ([pick(few), pick([4099, 20_000, 70_001])], [self.reduce, self.along_axis]),
+                ([pick(few), pick(SIZES), pick(sizes), pick(sizes)], [self.concat]),
+            ]
+        )
+
     def graph(self):
         kinds = [self.unary, self.binary, self.dense, self.convolution] * 4
         kinds += [self.transpose, self.reshape, self.product, self.along_axis, self.reduce] * 2
         kinds += [self.where, self.rounded, self.branch, self.loop, self.deconvolution]
         kinds += [self.pooling, self.expand, self.slice, self.concat, self.pad, self.gather]
+        kinds += [self.gated] * 2
         while not self.pool:
-            sizes = SIZES + ["N", "M"] * (4 * self.is_dynamic)
-            shape = [self.pick(sizes) for _ in range(self.pick([1, 2, 2, 3, 3, 4, 4, 4]))]
+            shape, suited = self.opening()
             self.pool = [self.input(shape)] if self.fits(shape) else []
 
         steps, nodes_left = [], self.random.randint(3, 30)
         while nodes_left > 0:
             x = self.pool[-1] if self.chance(0.7) else self.pick(self.pool)
+            kind = self.pick(suited if suited and self.chance(0.6) else kinds)
             try:
-                nodes, shape = self.pick(kinds)(x)
+                nodes, shape = kind(x)
                 need(self.fits(shape))
             except Unsuitable:
                 continue
             self.pool.append(Value(self.name("v"), tuple(shape)))
+            suited = [self.dense, self.convolution] if kind == self.concat else []
             steps.append((self.pool[-1], nodes))
             nodes_left -= len(re.findall(r"= [A-Z]", nodes))
 

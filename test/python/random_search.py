@@ -10,6 +10,7 @@ import dataclasses
 import logging
 import multiprocessing
 import os
+import pickle
 import queue
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -105,11 +106,18 @@ def find_fault(graph, target):
         shapes = _profile(graph) if graph.has_profile else None
         options = precision_options(graph.precision)
         model = trt.compile(graph.model(), target, shapes=shapes, **options)
+        if pickle.dumps(model) != pickle.dumps(
+            trt.compile(graph.model(), target, shapes=shapes, **options)
+        ):
+            return "irreproducible: a second build gives other bytes"
         if target != "host" and not has_h100():
             return None
         actual = [model.run(inputs) for inputs in graph.runs]
+        again = model.run(graph.runs[0])
     except trt.Error as error:
         return f"refused: {error}"
+    if any(y.tobytes() != actual[0][name].tobytes() for name, y in again.items()):
+        return "unsteady: a second run gives other bits"
     for ours, exact, limits in zip(actual, expected, _tolerances(graph, expected), strict=True):
         for name, limit in limits.items():
             if ours[name].shape != exact[name].shape:
