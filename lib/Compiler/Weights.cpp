@@ -112,7 +112,7 @@ static SmallVector<size_t> flattenOutputs(plan::ProgramOp program) {
 
 /// Runs `program` on the host, and returns its outputs. Its constants become
 /// its inputs, so that they are read where they are mapped.
-FailureOr<SmallVector<ArrayRef<char>>>
+FailureOr<SmallVector<MutableArrayRef<char>>>
 WeightPreparer::run(plan::ProgramOp program, const CompiledKernels &kernels) {
   std::vector<void *> bindings;
   for (auto constant : llvm::to_vector(program.getOps<plan::ConstantOp>())) {
@@ -123,7 +123,7 @@ WeightPreparer::run(plan::ProgramOp program, const CompiledKernels &kernels) {
     bindings.push_back(const_cast<char *>(bytes.data()));
   }
 
-  SmallVector<ArrayRef<char>> outputs;
+  SmallVector<MutableArrayRef<char>> outputs;
   for (size_t size : flattenOutputs(program)) {
     auto buffer = llvm::WritableMemoryBuffer::getNewUninitMemBuffer(size);
     if (!buffer)
@@ -186,13 +186,12 @@ LogicalResult WeightPreparer::addProgram(ModuleOp module,
   auto onTarget = module.lookupSymbol<plan::ProgramOp>(plan::kRefitFunction);
   SmallVector<uint32_t> blobs;
   if (onHost && !(onTarget && options.stripPlan)) {
-    FailureOr<SmallVector<ArrayRef<char>>> outputs = run(onHost, kernels);
+    FailureOr<SmallVector<MutableArrayRef<char>>> outputs =
+        run(onHost, kernels);
     if (failed(outputs))
       return failure();
-    for (ArrayRef<char> bytes : *outputs)
-      blobs.push_back(onTarget ? writer.addOwnBlob(schema::BlobSource::of(
-                                     std::as_bytes(std::span(bytes))))
-                               : writer.addBlob(bytes));
+    for (MutableArrayRef<char> bytes : *outputs)
+      blobs.push_back(writer.takeBlob(bytes, /*mayShare=*/!onTarget));
   }
 
   std::unique_ptr<schema::RefitT> refit;

@@ -34,8 +34,8 @@ private:
   };
 
   ArrayRef<char> getBytes(ElementsAttr constant) const;
-  FailureOr<SmallVector<ArrayRef<char>>> run(plan::ProgramOp program,
-                                             const CompiledKernels &kernels);
+  FailureOr<SmallVector<MutableArrayRef<char>>>
+  run(plan::ProgramOp program, const CompiledKernels &kernels);
   FailureOr<std::unique_ptr<::trt::plan::RefitT>>
   describeRefit(plan::ProgramOp program, const CompiledKernels &kernels,
                 PlanWriter &writer);

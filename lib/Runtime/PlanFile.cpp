@@ -9,6 +9,7 @@
 #include <xxhash.h>
 
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 #include <string_view>
 
@@ -33,13 +34,17 @@ struct Header {
 
 class HostMemory final : public IHostMemory {
 public:
+  /// Unlike `new`, `calloc` takes no page before it is written.
   explicit HostMemory(size_t size)
-      : bytes(new std::byte[size]()), count(size) {}
+      : bytes(std::calloc(size, 1), std::free), count(size) {
+    if (!bytes)
+      throw std::bad_alloc();
+  }
   void *data() const noexcept override { return bytes.get(); }
   size_t size() const noexcept override { return count; }
 
 private:
-  std::unique_ptr<std::byte[]> bytes;
+  std::unique_ptr<void, void (*)(void *)> bytes;
   size_t count;
 };
 

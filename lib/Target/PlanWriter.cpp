@@ -4,6 +4,9 @@
 #include "trt/Compiler/BuildOptions.h"
 
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/Process.h"
+
+#include <sys/mman.h>
 
 namespace mlir::trt {
 
@@ -56,6 +59,26 @@ uint32_t PlanWriter::addBlob(ArrayRef<char> bytes) {
   if (isNew)
     addOwnBlob(schema::BlobSource::of(std::as_bytes(std::span(bytes))));
   return entry->second;
+}
+
+/// Frees the whole pages in `bytes`, which `free` need not do.
+static void discard(MutableArrayRef<char> bytes) {
+  size_t page = llvm::sys::Process::getPageSizeEstimate(), size = bytes.size();
+  if (void *start = bytes.data(); std::align(page, page, start, size))
+    madvise(start, llvm::alignDown(size, page), MADV_DONTNEED);
+}
+
+uint32_t PlanWriter::takeBlob(MutableArrayRef<char> bytes, bool mayShare) {
+  size_t count = blobs.size();
+  uint32_t index = mayShare ? addBlob(bytes) : addOwnBlob({bytes.size(), {}});
+  if (index < count)
+    discard(bytes);
+  else
+    blobs[index].fill = [bytes](std::byte *target) {
+      llvm::copy(std::as_bytes(std::span(bytes)), target);
+      discard(bytes);
+    };
+  return index;
 }
 
 /// The range of an input that a profile leaves out is all that its type allows.

@@ -1,5 +1,6 @@
 //===- ExpandLayers.cpp - Layers that others compute well -----------------===//
 
+#include "FusionGroups.h"
 #include "TensorBuilder.h"
 #include "trt/Transforms/Passes.h"
 
@@ -118,10 +119,28 @@ void expand(RaggedSoftmaxOp op) {
       Value(SelectOp::create(b, isInside, weights, b.scalarLike(x, 0))));
 }
 
+/// Makes a tree of a concatenation that has too many parts for one kernel.
+void expand(ConcatOp op) {
+  TensorBuilder b(op);
+  SmallVector<Value> parts(op.getInputs());
+  while (parts.size() > kMaxConcatParts) {
+    SmallVector<Value> joined;
+    ArrayRef<Value> rest = parts;
+    for (; rest.size() >= kMaxConcatParts;
+         rest = rest.drop_front(kMaxConcatParts))
+      joined.push_back(b.concat(rest.take_front(kMaxConcatParts),
+                                static_cast<int64_t>(op.getAxis())));
+    llvm::append_range(joined, rest);
+    parts = joined;
+  }
+  op->setOperands(parts);
+}
+
 struct ExpandLayersPass : impl::ExpandLayersPassBase<ExpandLayersPass> {
   void runOnOperation() override {
     getOperation().walk([](DeconvolutionOp op) { expand(op); });
     getOperation().walk([](RaggedSoftmaxOp op) { expand(op); });
+    getOperation().walk([](ConcatOp op) { expand(op); });
     eraseDeadOps(getOperation());
   }
 };

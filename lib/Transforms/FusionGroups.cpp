@@ -7,6 +7,7 @@ namespace mlir::trt {
 
 /// These bound the size of a kernel, and the emitter's recursion.
 static constexpr size_t kMaxEpilogue = 64;
+static constexpr size_t kMaxInlined = 128;
 static constexpr int64_t kMaxDepth = 48;
 static constexpr int64_t kMaxEvaluations = 4;
 
@@ -178,6 +179,10 @@ void FusionGroups::placeProducers(Block &block) {
         demand.isReread || demand.groups.size() > 1 ||
         llvm::sum_of(llvm::make_second_range(demand.evaluations)) >
             kMaxEvaluations;
+    if (!isFree && !repeatsWork && !demand.needsMemory &&
+        !demand.groups.empty())
+      demand.needsMemory = op.getNumOperands() >= kMaxConcatParts ||
+                           ++sizes[demand.groups.front()] > kMaxInlined;
     if (demand.needsMemory || demand.depth > kMaxDepth ||
         (repeatsWork && !isFree))
       startGroup(&op);

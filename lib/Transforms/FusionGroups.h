@@ -7,6 +7,10 @@
 
 namespace mlir::trt {
 
+/// A concatenation evaluates every part, under a predicate. One of this many is
+/// a kernel of its own, and one of more is first made a tree of such.
+constexpr size_t kMaxConcatParts = 32;
+
 /// Divides the ops of a block into kernels, by their classes alone.
 ///
 /// Each root starts a group, and pointwise ops that follow it element by
@@ -47,6 +51,8 @@ private:
   SmallVector<SmallVector<Operation *>> groups;
   DenseMap<Operation *, size_t> owners;
   DenseMap<Operation *, Demand> inlined;
+  /// How many ops that do work each group has had inlined.
+  DenseMap<size_t, size_t> sizes;
 };
 
 } // namespace mlir::trt

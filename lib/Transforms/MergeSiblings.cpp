@@ -16,6 +16,9 @@ namespace mlir::trt {
 
 namespace {
 
+/// The kernel that joins their weights grows with their number.
+constexpr size_t kMaxSiblings = 8;
+
 struct Sibling {
   MatMulOp product;
   /// Null without a bias.
@@ -126,8 +129,10 @@ struct MergeSiblingsPass : impl::MergeSiblingsPassBase<MergeSiblingsPass> {
           .push_back(sibling);
     });
     for (const auto &[key, siblings] : families)
-      if (std::get<3>(key) ? areGates(siblings) : siblings.size() > 1)
-        merge(siblings);
+      if (!std::get<3>(key) || areGates(siblings))
+        for (ArrayRef<Sibling> rest = siblings; rest.size() > 1;
+             rest = rest.drop_front(std::min(rest.size(), kMaxSiblings)))
+          merge(rest.take_front(kMaxSiblings));
     eraseDeadOps(getOperation());
   }
 };

@@ -78,12 +78,12 @@ static std::optional<Quantized> findInBinary(TensorBuilder &b, ElementwiseOp op,
     return std::nullopt;
   }
   // A batch norm that was folded into quantized weights.
-  if ((kind != ElementwiseKind::mul && kind != ElementwiseKind::div) ||
-      !ConstantAnalysis().isConstant(op))
+  if (kind != ElementwiseKind::mul && kind != ElementwiseKind::div)
     return std::nullopt;
   std::optional<Quantized> x = Quantized::find(b, op.getLhs(), depth);
   if (!x || !x->scale ||
-      getElementTypeOrSelf(x->scale) != getElementTypeOrSelf(other))
+      getElementTypeOrSelf(x->scale) != getElementTypeOrSelf(other) ||
+      !ConstantAnalysis().isConstant(op))
     return std::nullopt;
   x->scale = b.elementwise(kind, x->scale, other);
   return x;

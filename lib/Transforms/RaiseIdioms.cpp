@@ -282,13 +282,17 @@ static LogicalResult raiseGlobalPool(PoolOp op, PatternRewriter &rewriter) {
 // Batch-norm folding
 //===----------------------------------------------------------------------===//
 
-/// Whether the builder can compute `value` once and for all.
+/// Whether the builder can compute `value` once and for all. This gives up on a
+/// large expression, or each question about an activation would visit the whole
+/// network before it.
 static bool isConstantExpression(Value value) {
+  constexpr size_t kMaxValues = 64;
   SetVector<Value> worklist;
   worklist.insert(value);
   for (size_t i = 0; i < worklist.size(); ++i) {
     Operation *op = worklist[i].getDefiningOp();
-    if (!op || !cast<ShapedType>(worklist[i].getType()).hasStaticShape())
+    if (!op || i == kMaxValues ||
+        !cast<ShapedType>(worklist[i].getType()).hasStaticShape())
       return false;
     // A slice at a symbolic start has a static shape, but changing contents.
     WalkResult symbolic = op->getAttrDictionary().walk([](ShapeAttr shape) {

@@ -21,6 +21,11 @@ public:
 
   /// Returns the blob that holds `bytes`, which must outlive this object.
   uint32_t addBlob(ArrayRef<char> bytes);
+  /// The same for bytes that nothing else reads. Their pages go back to the
+  /// system as `write` copies them, so that the weights are not in memory
+  /// twice. With `mayShare` false, the blob is as from `addOwnBlob`.
+  uint32_t takeBlob(MutableArrayRef<char> bytes, bool mayShare);
+
   /// Returns a blob that nothing else shares, so that a refit may write it.
   uint32_t addOwnBlob(::trt::plan::BlobSource source);
 
