@@ -31,8 +31,6 @@ public:
     b.setInsertionPoint(op);
     auto saturation = dyn_cast<kernel::SaturateOp>(op);
     Value result = saturation ? convert(saturation) : convertSmallFloat(op);
-    if (!result && isGPU)
-      result = convertByte(op);
     if (!result && !module->hasAttr(plan::kExactAttr))
       result = isGPU ? approximate(op) : convertBF16(op);
     if (!result)
@@ -80,18 +78,6 @@ private:
               x * (u * (u * -0.00178648 + 0.10408119) + 1.12814338));
         })
         .Default(Value());
-  }
-
-  /// Converting from 8 bits takes the special function unit, which has a
-  /// quarter of the speed of converting from 32.
-  Value convertByte(Operation *op) {
-    if (!isa<arith::SIToFPOp, arith::UIToFPOp>(op) ||
-        !op->getOperand(0).getType().isInteger(8) ||
-        !op->getResult(0).getType().isF32())
-      return {};
-    Scalar x(b, op->getOperand(0), isa<arith::UIToFPOp>(op));
-    return buildPTX(b, b.getF32Type(), "cvt.rn.f32.s32 $0, $1;", "=f,r",
-                    Value(x.to(b.getI32Type())));
   }
 
   Value convert(kernel::SaturateOp op) {

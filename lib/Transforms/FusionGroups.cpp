@@ -106,7 +106,7 @@ FusionGroups::Demand FusionGroups::getDemand(Operation *op) const {
       demand.needsMemory = true;
     }
     if (user->hasTrait<IndexMap>() && !isa<ReshapeOp>(user))
-      demand.evaluations[user] =
+      demand.evaluations[user] +=
           llvm::sum_of(llvm::make_second_range(through.evaluations));
     else
       demand.evaluations.insert(through.evaluations.begin(),

@@ -32,6 +32,13 @@ MutableArrayRef<OpOperand> getValueOperands(Operation *op) {
       isa<SampleOp>(op) ? 1 : op->getNumOperands());
 }
 
+/// Whether `value` comes from bytes, with a scale that keeps it in range.
+bool isModestlyDequantized(Value value) {
+  auto op = value.getDefiningOp<DequantizeOp>();
+  return op && getElementTypeOrSelf(op.getInput()).isInteger(8) &&
+         getSplatValue(op.getScale()).value_or(INFINITY) <= 4;
+}
+
 class Narrower {
 public:
   explicit Narrower(Type narrowType) : narrowType(narrowType) {}
@@ -65,7 +72,7 @@ private:
       if (narrowed.contains(operand))
         hasNarrow = true;
       else if (!constants.isConstant(operand))
-        hasWide = true;
+        hasWide |= !isModestlyDequantized(operand);
       else
         hasHugeConstant |= !fits(operand);
     }

@@ -115,7 +115,8 @@ private:
     if ((s.getTeams() > 1 && tiles <= kMultiprocessors) ||
         (s.getTeams() > 2 && residualBytes > 0))
       return 0;
-    if (s.getStationary() && !repeatsWeights(s))
+    if (s.getStationary() &&
+        (!repeatsWeights(s) || (columns > n && columns % n != 0)))
       return 0;
     int64_t memory = hopper::getTileMemory(s.getResident()) -
                      (split > 1 ? m * n * 4 : 0) -
@@ -153,10 +154,14 @@ private:
     double copy = std::max((left + right / s.getMulticast()) *
                                std::max(rowBytes / (waves > 2 ? 46.0 : 64.0),
                                         op.getTapsAttr() ? 2.4 : 0),
-                           (left + right) * rowBytes / 64);
+                           (left + right) * rowBytes / (waves > 2 ? 64 : 84));
+    // Two blocks that gather windows in step wait for each other.
+    if (op.getTapsAttr() && s.getMulticast() > 1 && waves > 2)
+      copy *= 1.3;
     // A short ring does not cover the latency of memory under load.
-    double latency =
-        s.getStationary() ? 1800.0 / (s.getStages() * s.getResident()) : 0;
+    double latency = s.getStationary() && steps > 2
+                         ? 1800.0 / (s.getStages() * s.getResident())
+                         : 0;
     double round =
         std::max({unroll * std::max(multiply, copy), latency, 220.0}) + 20;
     double main = divideUp(steps / unroll, split) * round + (unroll - 1) * 10;
@@ -165,7 +170,7 @@ private:
     // Operands that registers cannot hold during the products are waited for.
     int64_t sums = s.getM() / s.getGroups() * s.getN() / 128;
     if (residualBytes > 0 &&
-        sums + sums * residualBytes * 3 / 8 + 32 >
+        sums + sums * residualBytes * 3 / 8 + kernel::getChunkColumns(op) >
             hopper::getConsumerRegisters(s.getGroups() * s.getTeams(),
                                          s.getResident()))
       epilogue += 1500;
@@ -178,18 +183,25 @@ private:
     double streaming = static_cast<double>(batch * rows * columns) *
                        (resultBytes + residualBytes) / op.getNumResults() /
                        1600;
+    if (s.getStationary())
+      streaming *= 0.95;
     if (residualBytes > 0)
       streaming *= 1 + static_cast<double>(sums) / 800;
     int64_t written = columns > s.getN() ? s.getN() * resultBytes : 128;
     bool isNarrow = written < 128;
-    if (written % 128 != 0)
+    if (written % 128 != 0 || (columns > s.getN() && columns % s.getN() != 0))
       streaming *= 1.1;
     cycles = std::max(cycles, streaming * (isNarrow ? 2 : 1)) + cycles / 8;
-    // Clusters are slow to start.
+    // Clusters are slow to start, and so is a block that first needs all its
+    // weights.
+    if (s.getStationary())
+      cycles += static_cast<double>(steps * s.getN() * rowBytes) / 64;
     if (split > 1)
-      cycles += 600 + 30.0 * blocks + m * n / 8;
-    return cycles + (s.getMulticast() > 1 ? 900 : 0) + (isNarrow ? 200 : 0) +
-           100.0 * (s.getResident() - 1);
+      cycles += 600 + 30.0 * blocks + m * n / 3;
+    return cycles +
+           (s.getMulticast() > 1 ? (waves > 1 || op.getTapsAttr() ? 900 : 700)
+                                 : 0) +
+           (isNarrow ? 200 : 0) + 100.0 * (s.getResident() - 1);
   }
 
   kernel::ProductOp op;

@@ -103,3 +103,16 @@ func.func @one_long_row(%x: tensor<4194304xf32>) -> tensor<1xf32> {
   %0 = trt.reduce max %x axes [0] : (tensor<4194304xf32>) -> tensor<1xf32>
   return %0 : tensor<1xf32>
 }
+
+// -----
+
+// An op that takes a value twice evaluates it twice, which must not compound.
+// CHECK-LABEL: @doubling
+// CHECK-COUNT-2: kernel.fusion
+func.func @doubling(%x: tensor<1xf32>) -> tensor<16xf32> {
+  %0 = trt.concat %x, %x {axis = 0} : (tensor<1xf32>, tensor<1xf32>) -> tensor<2xf32>
+  %1 = trt.concat %0, %0 {axis = 0} : (tensor<2xf32>, tensor<2xf32>) -> tensor<4xf32>
+  %2 = trt.concat %1, %1 {axis = 0} : (tensor<4xf32>, tensor<4xf32>) -> tensor<8xf32>
+  %3 = trt.concat %2, %2 {axis = 0} : (tensor<8xf32>, tensor<8xf32>) -> tensor<16xf32>
+  return %3 : tensor<16xf32>
+}

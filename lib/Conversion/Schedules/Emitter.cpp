@@ -212,26 +212,20 @@ void Emitter::preload(ValueRange roots, ArrayRef<Dim> index,
 
 void Emitter::write(unsigned result, const Dim &offset, Value element,
                     const Dim &mask) {
+  // A value that was only widened is stored as it was, to the bits of a NaN.
+  if (auto narrowing = element.getDefiningOp<arith::TruncFOp>())
+    if (auto widening = narrowing.getIn().getDefiningOp<arith::ExtFOp>();
+        widening && widening.getIn().getType() == element.getType())
+      element = widening.getIn();
   writes[result].push_back({result, offset, mask, element});
-}
-
-/// The op that has rounded `element` to a byte, if any.
-static kernel::SaturateOp getSaturation(Value element) {
-  Value source = element;
-  if (auto narrowing = source.getDefiningOp<arith::TruncFOp>())
-    if (auto widening = narrowing.getIn().getDefiningOp<arith::ExtFOp>())
-      source = widening.getIn();
-  return source.getType() == element.getType()
-             ? source.getDefiningOp<kernel::SaturateOp>()
-             : nullptr;
 }
 
 /// A vector with the bytes that `lanes` have in memory.
 Value Emitter::joinLanes(ArrayRef<Write> lanes) {
-  kernel::SaturateOp first = getSaturation(lanes[0].element);
+  auto first = lanes[0].element.getDefiningOp<kernel::SaturateOp>();
   SmallVector<Value> parts, unrounded;
   for (const Write &lane : lanes)
-    if (kernel::SaturateOp own = getSaturation(lane.element);
+    if (auto own = lane.element.getDefiningOp<kernel::SaturateOp>();
         first && own && own.getTo() == first.getTo())
       unrounded.push_back(own.getInput());
   if (lanes.size() >= 4 && unrounded.size() == lanes.size() &&
