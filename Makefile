@@ -5,6 +5,7 @@
 #   make test    the unit, lit and Python tests
 #   make lint    formatting, clang-tidy, ruff and mypy
 #   make tsan    the runtime's unit tests under ThreadSanitizer
+#   make fuzz    run each of FUZZERS for SECONDS, under ASan and UBSan
 #   make format  reformat the sources
 #   make docs    regenerate the dialect reference and the table of ONNX operators
 #   make bench   time networks beside PyTorch; ARGS go to bench/run.py
@@ -31,7 +32,7 @@ CUDA_GROUP := .venv/cuda.group
 export CUDA_HOME := $(CURDIR)/.venv/cuda
 endif
 
-.PHONY: build demo test lint tsan format docs bench wheel check-install clean
+.PHONY: build demo test lint tsan fuzz format docs bench wheel check-install clean
 .PHONY: build-packages lint-packages test-packages
 .NOTPARALLEL:
 
@@ -59,6 +60,14 @@ tsan: build
 	  -DCMAKE_CXX_FLAGS="-g1 -fsanitize=thread -shared-libsan -Qunused-arguments"
 	cmake --build build-tsan --target TRTRuntimeTests
 	LD_LIBRARY_PATH=$$(clang-22 --print-runtime-dir) build-tsan/test/unit/TRTRuntimeTests --gtest_brief=1
+
+FUZZERS ?= $(shell basename -s .seeds build/test/fuzz/*.seeds)
+SECONDS ?= 1200
+fuzz: build
+	@scripts/install-packages.sh libclang-rt-22-dev
+	cmake --build build --target $(FUZZERS:%=fuzz-%)
+	cd build/test/fuzz && for name in $(FUZZERS); do mkdir -p $$name.corpus && \
+	  ./fuzz-$$name -max_total_time=$(SECONDS) -seed_inputs=@$$name.seeds $$name.corpus || exit; done
 
 format: .venv/lint.group lint-packages
 	@clang-format-22 -i $(CXX_SOURCES)

@@ -40,6 +40,16 @@ public:
   getShapeValuesV2(const char *inputName,
                    OptProfileSelector select) const noexcept = 0;
 
+  /// Also null if a value needs more than 32 bits. The result lasts until the
+  /// same part is asked for again.
+  virtual const int32_t *
+  getShapeValues(const char *inputName,
+                 OptProfileSelector select) const noexcept = 0;
+
+  /// Takes 0 to 1, and has no effect: all profiles share their weights.
+  virtual bool setExtraMemoryTarget(float target) noexcept = 0;
+  virtual float getExtraMemoryTarget() const noexcept = 0;
+
   /// Whether each range has all three parts, with min <= opt <= max.
   virtual bool isValid() const noexcept = 0;
 

@@ -10,6 +10,7 @@ trt_add_library(TRTCompiler
   BuilderConfig.cpp
   BuilderFlags.cpp
   Calibration.cpp
+  CalibrationCache.cpp
   Compile.cpp
   Diagnostics.cpp
   Generate.cpp

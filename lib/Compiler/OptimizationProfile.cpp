@@ -89,6 +89,30 @@ const int64_t *OptimizationProfile::getShapeValuesV2(
   return part ? part->data() : nullptr;
 }
 
+const int32_t *
+OptimizationProfile::getShapeValues(const char *name,
+                                    OptProfileSelector select) const noexcept {
+  const Shape *part = lookup(values, name, select);
+  if (!part || !llvm::all_of(*part, [](int64_t value) {
+        return std::in_range<int32_t>(value);
+      }))
+    return nullptr;
+  std::vector<int32_t> &narrow = narrowValues[name][size_t(select)];
+  narrow.assign(part->begin(), part->end());
+  return narrow.data();
+}
+
+bool OptimizationProfile::setExtraMemoryTarget(float target) noexcept {
+  return succeeds(*logger, [&] {
+    if (!(target >= 0 && target <= 1))
+      fail("expected an extra memory target from 0 to 1, got ", target);
+    memoryTarget = target;
+    logger->log(ILogger::Severity::kINFO,
+                "the extra memory target has no effect: all profiles share "
+                "their weights");
+  });
+}
+
 bool OptimizationProfile::isValid() const noexcept {
   return succeeds(*logger, [&] { check(); });
 }

@@ -34,6 +34,11 @@ public:
   const int64_t *
   getShapeValuesV2(const char *name,
                    OptProfileSelector select) const noexcept override;
+  const int32_t *
+  getShapeValues(const char *name,
+                 OptProfileSelector select) const noexcept override;
+  bool setExtraMemoryTarget(float target) noexcept override;
+  float getExtraMemoryTarget() const noexcept override { return memoryTarget; }
   bool isValid() const noexcept override;
 
   /// Throws unless the profile is valid.
@@ -53,6 +58,9 @@ private:
 
   std::shared_ptr<ILogger> logger;
   Ranges shapes, values;
+  mutable std::map<std::string, std::array<std::vector<int32_t>, 3>>
+      narrowValues;
+  float memoryTarget = 1;
 };
 
 } // namespace trt::compiler

@@ -2,6 +2,7 @@
 
 #include "PrecisionOptions.h"
 #include "Calibration.h"
+#include "CalibrationCache.h"
 #include "trt/Calibrator.h"
 #include "trt/Dialect/TRT/TRT.h"
 #include "trt/Runtime/Support.h"
@@ -92,34 +93,9 @@ static LogicalResult applyPins(func::FuncOp network,
 
 //===----------------------------------------------------------------------===//
 // The calibration cache
-//
-// TensorRT's format is a header, then a line "name: 3c010a14" for each tensor,
-// with the bits of its INT8 scale in hexadecimal.
 //===----------------------------------------------------------------------===//
 
 constexpr double kInt8Limit = 127;
-
-static llvm::StringMap<float> parseCache(StringRef text) {
-  text.consume_front("\xEF\xBB\xBF");
-  if (!text.starts_with("TRT-"))
-    fail("expected a calibration cache to start with a line such as "
-         "'TRT-101600-EntropyCalibration2'");
-  llvm::StringMap<float> scales;
-  size_t number = 0;
-  for (StringRef line : llvm::split(text.rtrim('\0'), '\n')) {
-    if (++number == 1 || line.trim().empty())
-      continue;
-    auto [name, digits] = line.rsplit(':');
-    uint32_t bits = 0;
-    // Leading zeros are left out, but only a cut can leave so few digits.
-    if (digits.trim().getAsInteger(16, bits) || (bits > 0 && bits < 1 << 24))
-      fail("line ", number,
-           " of the calibration cache: expected 'name: ", "3c010a14', got '",
-           line.trim().take_front(200).str(), "'");
-    scales[name] = llvm::bit_cast<float>(bits);
-  }
-  return scales;
-}
 
 static StringRef getCacheTitle(CalibrationAlgoType algorithm) {
   switch (algorithm) {
@@ -167,7 +143,7 @@ static void findRanges(func::FuncOp network,
     cache = calibrate(network, activations, options);
     options.calibrator->writeCalibrationCache(cache.data(), cache.size());
   }
-  llvm::StringMap<float> scales = parseCache(cache);
+  llvm::StringMap<float> scales = parseCalibrationCache(cache);
   for (Activation &activation : activations)
     for (StringRef name : {StringRef(activation.name), StringRef("*")})
       if (!activation.range && scales.contains(name))

@@ -15,6 +15,7 @@
 #include "trt/Runtime/Support.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/raw_ostream.h"
 
 using namespace mlir;
 using namespace mlir::trt;

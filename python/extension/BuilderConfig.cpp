@@ -130,6 +130,9 @@ static void bindProfile(nb::module_ &module) {
            "Bounds the values of a small integer input, which is then bound to "
            "host memory.")
       .def("get_shape_input", getValues, "input"_a, "[min, opt, max], or [].")
+      .def_prop_rw("extra_memory_target", &Profile::getExtraMemoryTarget,
+                   &Profile::setExtraMemoryTarget,
+                   "From 0 to 1. It has no effect.")
       .def("__bool__", &Profile::isValid);
 }
 

@@ -121,6 +121,15 @@ def test_bad_profile(model, profile, reason):
     assert reason in build.failure()
 
 
+def test_profile_keeps_what_it_is_given(model):
+    profile = Build(model).builder.create_optimization_profile()
+    profile.set_shape_input("size", [-1, 2], [-1, 3], [-1, 2**40])
+    assert profile.get_shape_input("size") == [[-1, 2], [-1, 3], [-1, 2**40]]
+    for target in 0.5, 2:
+        profile.extra_memory_target = target
+        assert profile.extra_memory_target == 0.5
+
+
 def test_build_engine_with_config(model):
     build = Build(model)
     engine = build.builder.build_engine_with_config(build.network, build.config)

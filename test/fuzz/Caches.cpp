@@ -1,0 +1,46 @@
+//===- Caches.cpp - Fuzzing the timing, calibration and kernel caches -----===//
+
+#include "Compiler/CalibrationCache.h"
+#include "Compiler/TimingCache.h"
+#include "Fuzzing.h"
+#include "trt/Target/DiskCache.h"
+
+using namespace mlir::trt;
+using namespace ::trt::test;
+using llvm::StringRef;
+
+static std::string save(const TimingCache &cache) {
+  std::unique_ptr<::trt::IHostMemory> file(cache.serialize());
+  return {static_cast<const char *>(file->data()), file->size()};
+}
+
+static void fuzzTimingCache(StringRef file) {
+  auto logger = std::make_shared<QuietLogger>();
+  std::string saved;
+  attempt([&] { saved = save(TimingCache(file, logger)); });
+  if (saved.empty())
+    return;
+  TimingCache reopened(saved, logger);
+  expect(save(reopened) == saved, "a saved cache opens as it was");
+  expect(reopened.combine(reopened, /*ignoreMismatch=*/false) &&
+             save(reopened) == saved,
+         "a cache adds nothing to itself");
+}
+
+static void fuzzKernelCache(StringRef file) {
+  static Scratch scratch;
+  [[maybe_unused]] static int isSet =
+      setenv("XDG_CACHE_HOME", scratch.path.c_str(), /*replace=*/1);
+  scratch.write("trt/key", file);
+  expect(!readFromCache("key"), "an entry without its checksum is a miss");
+  writeToCache("key", file);
+  expect(readFromCache("key") == file, "an entry reads as it was written");
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
+  StringRef file(data, size);
+  fuzzTimingCache(file);
+  fuzzKernelCache(file);
+  attempt([&] { parseCalibrationCache(file); });
+  return 0;
+}
