@@ -27,6 +27,19 @@ bool isMaxPool(Operation *op) {
 
 bool movesElements(Operation *op) { return isa<ViewOpInterface, ConcatOp>(op); }
 
+/// Looks through the casts between floats that need not round.
+Value skipExactCasts(Value value) {
+  for (Value source = skipFloatCasts(value); value != source;) {
+    auto cast = value.getDefiningOp<CastOp>();
+    if (!cast.getRelaxed() &&
+        kernel::getElementBytes(value.getType()) <=
+            kernel::getElementBytes(cast.getInput().getType()))
+      break;
+    value = cast.getInput();
+  }
+  return value;
+}
+
 /// ReLU on narrow data, whose `zero` may be null.
 Value clampAtZero(TensorBuilder &b, Value data, Value zero) {
   return b.elementwise(ElementwiseKind::max, data,
@@ -47,9 +60,9 @@ void replace(Operation *op, Value replacement) {
   }
 }
 
-/// The op behind any float casts, if `tensor` is all that becomes of it.
+/// The op behind any exact casts, if `tensor` is all that becomes of it.
 Operation *getSoleProducer(Value tensor) {
-  Value source = skipFloatCasts(tensor);
+  Value source = skipExactCasts(tensor);
   for (; tensor.hasOneUse(); tensor = tensor.getDefiningOp()->getOperand(0))
     if (tensor == source)
       return source.getDefiningOp();
@@ -70,7 +83,7 @@ public:
 private:
   /// The data of which `x` is the dequantized form, with the same parameters.
   Value findPair(Value x) {
-    auto pair = skipFloatCasts(x).getDefiningOp<DequantizeOp>();
+    auto pair = skipExactCasts(x).getDefiningOp<DequantizeOp>();
     // BF16 has too few digits to bring every integer back.
     return pair && wanted.isUniformLike(Quantized::of(pair)) &&
                    isNarrow(op.getTo()) && !getElementTypeOrSelf(x).isBF16() &&
@@ -127,7 +140,7 @@ std::optional<Quantized> sinkThrough(TensorBuilder &b, Operation *op) {
     return std::nullopt;
   SmallVector<Quantized, 1> operands;
   for (Value operand : op->getOperands()) {
-    auto dequantize = skipFloatCasts(operand).getDefiningOp<DequantizeOp>();
+    auto dequantize = skipExactCasts(operand).getDefiningOp<DequantizeOp>();
     if (!dequantize || !isNarrow(dequantize.getInput().getType()))
       return std::nullopt;
     operands.push_back(Quantized::of(dequantize));

@@ -65,3 +65,16 @@ func.func @unknown_scale_stays(%x: tensor<4xi8>, %s: tensor<1xf32>) -> tensor<4x
   %1 = trt.activation relu %0 : (tensor<4xf32>) -> tensor<4xf32>
   return %1 : tensor<4xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @rounding_stays
+// CHECK:      trt.cast %{{.*}} to f16
+// CHECK-NEXT: trt.quantize
+func.func @rounding_stays(%x: tensor<2x2xf32>) -> tensor<4xi8> {
+  %s = trt.constant dense<0.5> : tensor<1xf16>
+  %0 = trt.reshape %x to <4> : (tensor<2x2xf32>) -> tensor<4xf32>
+  %1 = trt.cast %0 to f16 : (tensor<4xf32>) -> tensor<4xf16>
+  %2 = trt.quantize %1, %s to i8 : (tensor<4xf16>, tensor<1xf16>) -> tensor<4xi8>
+  return %2 : tensor<4xi8>
+}

@@ -261,15 +261,15 @@ private:
     auto view = b.getAttr<kernel::ViewAttr>(
         Dim(0), b.getAttr<ShapeAttr>(ArrayRef<Dim>(sizes)),
         b.getAttr<ShapeAttr>(ArrayRef<Dim>(getDenseStrides(sizes))));
-    for (Value input : emitter.getSource().getArguments())
-      if ((sizes[1] * kernel::getElementBytes(input.getType()))
-              .isMultipleOf(16) &&
-          kernel::getElementBytes(input.getType()) <= 2 &&
-          !getElementTypeOrSelf(input).isInteger(16) &&
-          !emitter.isConstant(input) &&
+    for (Value input : emitter.getSource().getArguments()) {
+      Type type = getElementTypeOrSelf(input);
+      int64_t bytes = kernel::getElementBytes(type);
+      if ((bytes == 1 || (isa<FloatType>(type) && bytes <= 4)) &&
+          (sizes[1] * bytes).isMultipleOf(16) && !emitter.isConstant(input) &&
           product(getDims(input)) == product(sizes) &&
           llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>))
         loaders.push_back(makeLoader(input, view, m, n));
+    }
     return loaders;
   }
 
