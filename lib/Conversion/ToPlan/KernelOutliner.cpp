@@ -74,7 +74,9 @@ std::string getNodeNames(Location location) {
 }
 
 static Dim getDepth(kernel::ProductOp op) {
-  Dim depth = op.getLhsView().getSizes().getDims().back();
+  Dim depth;
+  for (auto [tensor, view] : op.getLeftParts())
+    depth += view.getSizes().getDims().back();
   if (kernel::TapsAttr taps = op.getTapsAttr())
     return depth / op.getBatch()[0] *
            llvm::product_of(taps.getSizes().asArrayRef());
