@@ -287,7 +287,35 @@ static void verifyProfile(const Plan &plan, const Profile &profile) {
   }
 }
 
+/// FlatBuffers' own verifier aligns a list to 4 bytes, whatever its elements.
+static void verifyAlignment(const Plan &plan) {
+  auto check = [](const auto *...lists) {
+    require(((!sizeOf(lists) || uintptr_t(lists->Data()) % 8 == 0) && ...),
+            "a list of 64-bit numbers is misaligned");
+  };
+  auto checkShapes = [&](const auto *tensors) {
+    for (size_t i = 0; i < sizeOf(tensors); ++i)
+      check(tensors->Get(i)->shape());
+  };
+  check(plan.blobs());
+  checkShapes(plan.inputs());
+  checkShapes(plan.outputs());
+  for (const Profile *profile : *plan.profiles())
+    for (const ShapeRange *range : *profile->ranges())
+      check(range->min(), range->opt(), range->max(), range->min_values(),
+            range->opt_values(), range->max_values());
+  for (const Program *program : *plan.programs()) {
+    for (const Layer *layer : *program->layers())
+      checkShapes(layer->operands());
+    if (const Refit *refit = program->refit()) {
+      checkShapes(refit->sources());
+      check(refit->literals());
+    }
+  }
+}
+
 void plan::verifyPlan(const Plan &plan, uint64_t weightsSize) {
+  verifyAlignment(plan);
   verifyTensors(plan);
   require(plan.profiles()->size(), "it has no profile");
   for (const Profile *profile : *plan.profiles())

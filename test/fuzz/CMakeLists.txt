@@ -27,7 +27,7 @@ set(lib ${PROJECT_SOURCE_DIR}/lib)
 
 get_target_property(runtime trt_runtime SOURCES)
 list(TRANSFORM runtime PREPEND ${lib}/Runtime/)
-trt_add_fuzzer(plan SOURCES Plan.cpp ${runtime} SEEDS ../golden/*/*.plan
+trt_add_fuzzer(plan SOURCES Plan.cpp ${runtime} SEEDS ../golden/*/*.plan seeds/*.bin
   LINK ${CMAKE_DL_LIBS})
 target_include_directories(fuzz-plan SYSTEM PRIVATE
   ${TRT_CUDA_INCLUDE_DIR} ${TRT_FLATBUFFERS_INCLUDE_DIR} ${TRT_XXHASH_INCLUDE_DIR})

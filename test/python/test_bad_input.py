@@ -134,3 +134,8 @@ def test_sizes_that_disagree_at_run_time(target):
     compiled = build(network("y = Add(a, b)", inputs, dims={"a": ("N",), "b": ("M",)}), target)
     with pytest.raises(trt.Error, match="node_y"):
         compiled.run(inputs)
+
+
+def test_plan_with_right_checksums_and_a_misaligned_list():
+    with pytest.raises(trt.Error, match="misaligned"):
+        trt.load(Path(__file__).parents[1] / "fuzz/seeds/misaligned.bin")
