@@ -34,6 +34,20 @@ def _is_stable(module: torch.fx.GraphModule) -> bool:
     return all(map(is_stable, module.graph.nodes))
 
 
+def _only_restrides(node: torch.fx.Node) -> bool:
+    """Whether an `as_strided` moves no element, like the one in a channels-last global pool."""
+    source = node.args[0]
+    before, after = source.meta["val"], node.meta["val"]
+    return (
+        source.op != "placeholder"
+        and before._base is None
+        and before.shape == after.shape
+        and before.is_contiguous()
+        and after.is_contiguous()
+        and after.storage_offset() == 0
+    )
+
+
 def _check_operator(node: torch.fx.Node) -> None:
     """Refuses what would be exported and built without complaint, but give other results."""
     if not isinstance(node.target, torch._ops.OpOverload):
@@ -46,7 +60,7 @@ def _check_operator(node: torch.fx.Node) -> None:
     if keeps_statistics or any(arguments.get(name) for name in switches):
         raise Error(f"{node.target} is in training mode; call the model's eval()")
     # The exporter takes the input to be contiguous.
-    if node.target is torch.ops.aten.as_strided.default:
+    if node.target is torch.ops.aten.as_strided.default and not _only_restrides(node):
         raise Error(f"{node.target} depends on where elements lie in memory")
     # A plan's random values are the same in every run.
     if torch.Tag.nondeterministic_seeded in node.target.tags and not switches:
