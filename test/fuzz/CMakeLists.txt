@@ -43,3 +43,11 @@ trt_add_fuzzer(flags
     ${lib}/Tools/PerInputFlag.cpp ${lib}/Tools/Tool.cpp
   SEEDS seeds/*.npy seeds/*.txt
   LINK TRTSupport LLVMSupport trt::runtime)
+
+file(GLOB importer CONFIGURE_DEPENDS ${lib}/Import/ONNX/*.cpp
+  ${lib}/Dialect/TRT/*Ops.cpp ${lib}/Dialect/TRT/Shapes.cpp ${lib}/Support/Dim*.cpp)
+trt_add_fuzzer(onnx SOURCES Onnx.cpp ${importer} SEEDS ../golden/*/*.onnx
+  LINK TRTDialect TRTONNXSchema MLIRFuncDialect)
+target_precompile_headers(fuzz-onnx PRIVATE <trt/Dialect/TRT/TRT.h>)
+add_custom_command(TARGET fuzz-onnx POST_BUILD
+  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/write_onnx_seeds.py onnx.corpus)

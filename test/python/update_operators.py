@@ -60,10 +60,10 @@ pointer, a zip archive, a plan and an engine of TensorRT are each named as what 
 | Elements of a tensor | Under 2^60 |
 | A dynamic size | 2^21 operations, and 4,096 terms in the product of all sizes |
 | Loops in loops | 1,024 imports of one body; each level takes about two |
-| Functions | 64 deep, and 131,072 nodes and 256 MiB when inlined |
+| Functions | 64 deep; 131,072 nodes and 256 MiB when inlined |
 | A constant that the builder computes | 2 GiB more than 32 times the weights |
 
-An `.mlir` file has the same limits on tensors and constants, and its brackets nest at most 128 deep.
+An `.mlir` file has the same limits on tensors and constants. Its brackets nest at most 128 deep.
 
 ## The backend interface
 

@@ -3,6 +3,8 @@
 #include "QuantizationOperators.h"
 #include "trt/Dialect/TRT/Constants.h"
 
+#include "llvm/ADT/SmallString.h"
+
 namespace mlir::trt::importer {
 
 /// Fails if `scale` is a constant with an element that cannot be a scale.

@@ -295,13 +295,15 @@ struct Unfolded {
 
 static Unfolded unfold(Node &node, Tensor x, ArrayRef<Dim> pooledSizes) {
   Dims sizes = x.dims(), taps = getPoolTaps(node);
-  Window window = *getWindow(node, sizes, taps);
+  FailureOr<Window> window = getWindow(node, sizes, taps);
+  if (failed(window))
+    return {x, x};
   ArrayRef<Dim> image = ArrayRef(sizes).drop_front(2);
   Tensor positions = node.builder.integers(Dim(0), Dims());
   Tensor isInside = equal(positions, 0);
   for (int64_t i : llvm::seq(std::ssize(taps))) {
     Tensor at =
-        locateTaps(node.builder, window, i, taps, pooledSizes.drop_front(2));
+        locateTaps(node.builder, *window, i, taps, pooledSizes.drop_front(2));
     isInside = isInside & (at > -1) & (at < numberLike(at, image[i]));
     positions = positions * numberLike(at, image[i]) + at;
   }
