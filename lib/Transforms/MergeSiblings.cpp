@@ -44,17 +44,22 @@ Sibling withBias(MatMulOp op, ConstantAnalysis &constants) {
   return {op, nullptr, op};
 }
 
+/// The order of ops. A block would number all of its own again after each move.
+using Places = DenseMap<Operation *, size_t>;
+
 /// Moves the ops that compute the constant `value` in front of `user`.
-void hoistConstant(Value value, Operation *user) {
+void hoistConstant(Value value, Operation *user, Places &places) {
   Operation *op = value.getDefiningOp();
-  if (op->getBlock() != user->getBlock() || op->isBeforeInBlock(user))
+  size_t place = places.at(user);
+  if (op->getBlock() != user->getBlock() || places.lookup(op) <= place)
     return;
   op->moveBefore(user);
+  places[op] = place;
   for (Value operand : op->getOperands())
-    hoistConstant(operand, op);
+    hoistConstant(operand, op, places);
 }
 
-void merge(ArrayRef<Sibling> siblings) {
+void merge(ArrayRef<Sibling> siblings, Places &places) {
   MatMulOp first = siblings.front().product;
   SmallVector<Value> weights, biases;
   SmallVector<Location> locations;
@@ -65,7 +70,7 @@ void merge(ArrayRef<Sibling> siblings) {
       biases.push_back(sibling.bias);
   }
   for (Value constant : llvm::concat<Value>(weights, biases))
-    hoistConstant(constant, first);
+    hoistConstant(constant, first, places);
 
   TensorBuilder b(first);
   b.setLoc(b.getFusedLoc(locations));
@@ -120,7 +125,8 @@ struct MergeSiblingsPass : impl::MergeSiblingsPassBase<MergeSiblingsPass> {
                     SmallVector<Sibling>>
         families;
     getOperation().walk([&](MatMulOp op) {
-      if (!constants.isConstant(op.getRhs()) || !hasTrueRank(op.getRhs(), 2) ||
+      if (constants.isConstant(op.getLhs()) ||
+          !constants.isConstant(op.getRhs()) || !hasTrueRank(op.getRhs(), 2) ||
           !getDims(op).back().isMultipleOf(8))
         return;
       Sibling sibling = withBias(op, constants);
@@ -128,11 +134,14 @@ struct MergeSiblingsPass : impl::MergeSiblingsPassBase<MergeSiblingsPass> {
                 hasEpilogue(sibling.result)}]
           .push_back(sibling);
     });
+    Places places;
+    getOperation().walk(
+        [&](Operation *op) { places.try_emplace(op, places.size()); });
     for (const auto &[key, siblings] : families)
       if (!std::get<3>(key) || areGates(siblings))
         for (ArrayRef<Sibling> rest = siblings; rest.size() > 1;
              rest = rest.drop_front(std::min(rest.size(), kMaxSiblings)))
-          merge(rest.take_front(kMaxSiblings));
+          merge(rest.take_front(kMaxSiblings), places);
     eraseDeadOps(getOperation());
   }
 };
