@@ -100,9 +100,12 @@ private:
     // share nothing across an edge, so they should divide the height.
     int64_t threads = estimate(product(sizes), fusion) / vector;
     Schedules schedules, tooFew;
-    // The windows of a pool seldom overlap by much.
+    // Strided windows, as a pool's are, share little.
+    auto convolution = dyn_cast<ConvolutionOp>(root);
+    bool isStrided = isa<PoolOp>(root) ||
+                     (convolution && convolution.getStrides().back() > 1);
     for (int64_t rows :
-         isa<PoolOp>(root) ? std::array{2, 4, 7, 1} : std::array{4, 7, 2, 1})
+         isStrided ? std::array{2, 1, 4, 7} : std::array{4, 7, 2, 1})
       if (height.isMultipleOf(rows) || (rows == 4 && isa<MatMulOp>(root))) {
         int64_t width = rows == 7 ? std::min<int64_t>(vector, 4) : vector;
         auto schedule = b.getAttr<kernel::WindowAttr>(width, rows);

@@ -13,16 +13,17 @@ namespace mlir::trt {
 namespace {
 
 /// Tensor cores keep about 14 bits of a sum of FP8 products, and cut off the
-/// rest. Beyond this length, that could come near a step of an FP8 result.
+/// rest. Beyond this length, that could come near a step of an FP8 result. A
+/// build without TF32 asks for full sums at any length.
 constexpr int64_t kMaxFP8Depth = 8192;
 
 /// What tensor cores are to multiply, if `op` is a product of casts from narrow
 /// types, as folded quantization leaves it; else nothing.
 SmallVector<Value> getNarrowOperands(TensorBuilder &b, Operation *op,
-                                     const Dim &depth) {
+                                     bool allowsFP8) {
   Type type = getElementTypeOrSelf(op->getResult(0));
   SmallVector<Value> operands;
-  bool isFP8 = kernel::isForHopper(op) && depth.getRange().max <= kMaxFP8Depth;
+  bool isFP8 = allowsFP8 && kernel::isForHopper(op);
   for (Value operand : op->getOperands()) {
     auto cast = operand.getDefiningOp<CastOp>();
     Type from = cast ? getElementTypeOrSelf(cast.getInput()) : type;
@@ -66,7 +67,8 @@ struct PrepareContractionsPass
     auto isEmpty = [](Value x) { return product(getDims(x)) == 0; };
     if (!kernel::isForGPU(op) || llvm::any_of(op->getOperands(), isEmpty))
       return {};
-    SmallVector<Value> operands = getNarrowOperands(b, op, depth);
+    SmallVector<Value> operands =
+        getNarrowOperands(b, op, tf32 && depth.getRange().max <= kMaxFP8Depth);
     Type type = getElementTypeOrSelf(op->getResult(0));
     if (operands.empty() &&
         (type.isF16() || type.isBF16() || (type.isF32() && tf32)))

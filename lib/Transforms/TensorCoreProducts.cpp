@@ -264,9 +264,8 @@ struct Convolution {
            });
   }
 
-  /// Whether the copy engine can read the image in place, but not as a matrix.
-  bool hasGapsBetweenRows(TensorBuilder &b) const {
-    Value rows = b.reshape(image, {getPixels(), getGroupChannels()});
+  /// Whether the copy engine can read the image in place, but not as `rows`.
+  bool hasGapsBetween(TensorBuilder &b, Value rows) const {
     return fitsTensorMap() &&
            LeftParts(b, image, true, true).areReadInPlace() &&
            !LeftParts(b, rows, true, false).areReadInPlace();
@@ -477,16 +476,17 @@ Value buildProduct(TensorBuilder &b, ConvolutionOp op, Value image,
                    static_cast<int64_t>(op.getGroups()),
                    getDims(op),
                    results};
-  if (conv.isPointwise() && !conv.hasGapsBetweenRows(b)) {
+  if (conv.isPointwise()) {
     Dim channels = conv.getGroupChannels();
-    Value weights = b.reshape(conv.filter, {conv.result.back(), channels});
+    Value weights = b.reshape(filter, {conv.result.back(), channels});
     if (getElementTypeOrSelf(image) == results.type)
       if (Value gated = buildGatedProduct(b, image, weights))
         return b.reshape(gated, conv.result);
-    Value rows = b.reshape(conv.image, {conv.getPixels(), channels});
-    return b.reshape(
-        buildProduct(b, rows, b.moveAxis(weights, 0, 1), results)[0],
-        conv.result);
+    Value rows = b.reshape(image, {conv.getPixels(), channels});
+    if (!conv.hasGapsBetween(b, rows))
+      return b.reshape(
+          buildProduct(b, rows, b.moveAxis(weights, 0, 1), results)[0],
+          conv.result);
   }
   if (!conv.fitsTensorMap())
     return conv.buildOnPatches(b);

@@ -154,9 +154,11 @@ private:
     double copy = std::max((left + right / s.getMulticast()) *
                                std::max(rowBytes / (waves > 2 ? 46.0 : 64.0),
                                         op.getTapsAttr() ? 2.4 : 0),
-                           (left + right) * rowBytes / (waves > 2 ? 64 : 84));
+                           (left + right) * rowBytes /
+                               (waves <= 2 && rows < columns ? 84 : 64));
     // Two blocks that gather windows in step wait for each other.
-    if (op.getTapsAttr() && s.getMulticast() > 1 && waves > 2)
+    if (op.getTapsAttr() && s.getMulticast() > 1 &&
+        (waves > 2 || rows > columns))
       copy *= 1.3;
     // A short ring does not cover the latency of memory under load.
     double latency = s.getStationary() && steps > 2
@@ -192,10 +194,7 @@ private:
     if (written % 128 != 0 || (columns > s.getN() && columns % s.getN() != 0))
       streaming *= 1.1;
     cycles = std::max(cycles, streaming * (isNarrow ? 2 : 1)) + cycles / 8;
-    // Clusters are slow to start, and so is a block that first needs all its
-    // weights.
-    if (s.getStationary())
-      cycles += static_cast<double>(steps * s.getN() * rowBytes) / 64;
+    // Clusters are slow to start.
     if (split > 1)
       cycles += 600 + 30.0 * blocks + m * n / 3;
     return cycles +

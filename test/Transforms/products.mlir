@@ -61,3 +61,19 @@ func.func @projected_shortcut(%t: !y, %x: tensor<2x16x16x32xf16>) -> !y {
   %2 = trt.elementwise add %0, %1 : (!y, !y) -> !y
   return %2 : !y
 }
+
+// -----
+
+!x = tensor<2x16x16x32xf16>
+
+// The gate of squeeze-and-excite scales the weights, and the image is read once.
+// CHECK-LABEL: @gated_image
+// CHECK: kernel.fusion #kernel.map{{.*}} -> tensor<2x32x32xf16>
+// CHECK: kernel.fusion #kernel.wgmma{{.*}}(%arg0,
+func.func @gated_image(%x: !x, %gate: tensor<2x1x1x32xf16>) -> !x {
+  %w = trt.constant dense<0.5> : tensor<32x1x1x32xf16>
+  %0 = trt.elementwise mul %x, %gate : (!x, tensor<2x1x1x32xf16>) -> !x
+  %1 = trt.convolution %0, %w strides [1, 1] dilations [1, 1] pad <0, 0>, <0, 0> {groups = 1, channels_last}
+      : (!x, tensor<32x1x1x32xf16>) -> !x
+  return %1 : !x
+}

@@ -74,14 +74,16 @@ def test_both_operands_vary(target):
     check(network(body, inputs, **parameters(np.uint8, np.uint8, 1, True)), inputs, target)
 
 
-@pytest.mark.parametrize("k", [100, 2048, 9000])
-def test_fp8_matmul(target, k):
+@pytest.mark.parametrize(
+    ("k", "precision"), [(100, "fp16"), (2048, "fp16"), (9000, "fp16"), (300, "fp32")]
+)
+def test_fp8_matmul(target, k, precision):
+    """FP8 tensor cores keep about as many digits as FP16, so an exact build avoids them."""
     inputs = {"x": codes(FP8, 70, k).astype(np.float32) * np.float32(0.25)}
     body = """q = QuantizeLinear(x, quarter, zx)  a = DequantizeLinear(q, quarter, zx)
               b = DequantizeLinear<axis = 1>(w, sw)  y = MatMul(a, b)"""
     constants = parameters(FP8, FP8, 72, False) | {"w": codes(FP8, k, 72), "quarter": 0.25}
-    # The tensor cores' FP8 sums have about as many digits as FP16.
-    check(network(body, inputs, **constants), inputs, target, "fp16")
+    check(network(body, inputs, **constants), inputs, target, precision)
 
 
 @pytest.mark.parametrize("precision", [None, "fp16"])
