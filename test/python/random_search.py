@@ -21,13 +21,11 @@ import onnx
 import onnxruntime
 
 import trt
-from random_graphs import FP8, Value, generate
+from random_graphs import Value, generate
 from support import has_h100, precision_options
 
 # The relative size of one rounding, with room for the order of sums.
 ROUNDING = {"fp32": 2e-6, "tf32": 2**-11, "fp16": 2**-11, "bf16": 2**-8}
-# The FP8 tensor cores of an H100 cut their sums to 13 bits after the point.
-FP8_SUM_ROUNDING = 2**-13
 NOISY_RUNS = 8
 # What trt's errors may be, as multiples of the noisy runs': the largest and the mean.
 MARGINS = np.array([8, 3])
@@ -64,14 +62,12 @@ def _errors(actual, exact):
     return np.array([distance.max(), distance.mean()]) if distance.size else np.zeros(2)
 
 
-def _tolerances(graph, expected, target):
+def _tolerances(graph, expected):
     """How far each output moves when every input and step is off by about a rounding.
 
     So a graph that cancels, or rounds next to a tie, gets the room that it needs and no other does.
     """
     size, random = ROUNDING[graph.precision], np.random.default_rng(0)
-    if target == "sm_90" and any(x.dtype == FP8 and x.ndim for x in graph.constants.values()):
-        size = max(size, FP8_SUM_ROUNDING)
 
     def disturb(v):
         return f""" {v}_e = RandomNormalLike<scale = {size:.9f}, seed = {v.name[1:]}.0>({v}_raw)
@@ -122,8 +118,7 @@ def find_fault(graph, target):
         return f"refused: {error}"
     if any(y.tobytes() != actual[0][name].tobytes() for name, y in again.items()):
         return "unsteady: a second run gives other bits"
-    tolerances = _tolerances(graph, expected, target)
-    for ours, exact, limits in zip(actual, expected, tolerances, strict=True):
+    for ours, exact, limits in zip(actual, expected, _tolerances(graph, expected), strict=True):
         for name, limit in limits.items():
             if ours[name].shape != exact[name].shape:
                 return f"wrong shape: {name} is {ours[name].shape}, not {exact[name].shape}"
