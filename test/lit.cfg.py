@@ -13,7 +13,7 @@ llvm_bin = lit_config.params.get("llvm_bin", "/usr/lib/llvm-22/bin")
 config.name = "trt"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["Inputs", "python", "unit"]
+config.excludes = ["Inputs", "golden", "python", "unit"]
 config.test_source_root = str(source)
 config.test_exec_root = str(build / "test")
 

@@ -185,8 +185,24 @@ private:
     writeWeight(op, plan.addBlob(getRawBytes(op.getValue())));
   }
 
+  /// Whether `dim` follows a size of an input that no profile bounds. Its own
+  /// bound is then some slice's end, such as 2^30, and not memory to set aside.
+  bool followsUnboundedInput(const Dim &dim) {
+    bool follows = false;
+    dim.walkSymbols([&](const Atom &symbol) {
+      if (symbol.range.max != Interval::kMax)
+        return;
+      for (auto input : source.getOps<plan::InputOp>())
+        for (const Dim &size : getDims(input.getTensorType()))
+          follows |= size.getSymbol() && size.getSymbol()->name == symbol.name;
+    });
+    return follows;
+  }
+
   void write(plan::AllocateOp op) {
-    int64_t most = op.getBytes().getRange().max;
+    int64_t most = followsUnboundedInput(op.getBytes())
+                       ? Interval::kMax
+                       : op.getBytes().getRange().max;
     append(schema::AllocateT{.buffer = getBuffer(op),
                              .bytes = getScalar(op.getBytes()),
                              .max_bytes = most == Interval::kMax ? -1 : most});

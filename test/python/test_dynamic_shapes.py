@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from engines import build_engine
 from graphs import network, randn, weights
 from support import check
 
@@ -75,3 +76,12 @@ def test_reversed_slice_clamps_to_the_size(target):
     body = "y = Slice(x, start, end, axis, step)  z = Slice(x, start, far, axis, step)"
     constants = {"start": [9], "end": [2], "far": [1 - 2**63], "axis": [0], "step": [-1]}
     check(network(body, runs[0], dims={"x": ("N",)}, **constants), runs, target)
+
+
+def test_far_end_of_a_slice_reserves_no_memory(target):
+    """Exporters spell "to the end" as a huge number, which is no bound to plan for."""
+    inputs = {"x": randn(31, 4099)}
+    body = "s = Slice(x, start, end)  p = Softmax(s)  y = MatMul(p, w)"
+    model = network(body, inputs, {"x": ("N", 4099)}, start=[0], end=[1 << 30], w=randn(4099, 2))
+    assert build_engine(model, target).device_memory_size < 1 << 24
+    check(model, inputs, target, "tf32")
