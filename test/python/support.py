@@ -13,6 +13,8 @@ import pytest
 import trt
 from trt import _tools
 
+ROOT = Path(__file__).parents[2]
+
 # Bounds on the relative L2 error: a few roundings of 11-bit or 8-bit significands.
 BOUNDS = {"fp32": 1e-5, "tf32": 2e-3, "fp16": 3e-3, "bf16": 2e-2}
 

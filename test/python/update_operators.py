@@ -28,7 +28,7 @@ other {inexact} carry more rounding error than their tolerance allows, so the re
 that tolerance of ONNX's reference evaluated in FP64 instead.
 
 `make docs` writes this page from a run on the host target, and
-`pytest test/python/test_onnx_suite.py` checks the same cases on every target that the machine has.
+`pytest -k test_onnx_suite` checks the same cases on every target that the machine has.
 
 ## Behaviour
 

@@ -11,9 +11,8 @@ import graphs
 import trt
 from defining import Definition
 from graphs import randn
-from support import assert_close, skip_unless_runnable, tool
+from support import ROOT, assert_close, skip_unless_runnable, tool
 
-ROOT = Path(__file__).parents[2]
 NETWORK = """
 !x = tensor<?x3xf32, #trt.shape<n, 3>>
 !r = tensor<?x3xf32, #trt.shape<2 * n, 3>>

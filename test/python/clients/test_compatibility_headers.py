@@ -9,6 +9,7 @@ import onnx
 
 import graphs
 import trt
+from support import ROOT
 
 HERE = Path(__file__).parent
 
@@ -17,7 +18,7 @@ def test_quick_start(tmp_path):
     cuda = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
     libraries = Path(trt.cmake_prefix_path) / "lib"
     command = ["c++", "-std=c++17", "-Wall", "-Werror", HERE / "programs/quick_start.cpp"]
-    command += ["-I", HERE / "../../include", "-isystem", cuda / "include"]
+    command += ["-I", ROOT / "include", "-isystem", cuda / "include"]
     command += ["-L", libraries, "-ltrt_compiler", "-ltrt_runtime", f"-Wl,-rpath,{libraries}"]
     command += ["-L", cuda / "lib64", "-L", cuda / "lib", "-lcudart_static"]
     subprocess.run([*command, "-o", tmp_path / "program"], check=True)

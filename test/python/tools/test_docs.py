@@ -17,10 +17,9 @@ import torch
 import trt
 from engines import Log, build_engine, device_of
 from graphs import parse, randn, weights
-from support import tool
+from support import ROOT, tool
 from trt import _tools
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 TOOLS = "trt-exec", "trt-opt", "trt-translate"
 

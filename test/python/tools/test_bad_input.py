@@ -8,7 +8,7 @@ import pytest
 
 import trt
 from graphs import network, randn, weights
-from support import build, check, tool
+from support import ROOT, build, check, tool
 
 PROFILE = {"x": ((2, 32), (4, 32), (8, 32))}
 
@@ -138,4 +138,4 @@ def test_sizes_that_disagree_at_run_time(target):
 
 def test_plan_with_right_checksums_and_a_misaligned_list():
     with pytest.raises(trt.Error, match="misaligned"):
-        trt.load(Path(__file__).parents[1] / "fuzz/seeds/misaligned.bin")
+        trt.load(ROOT / "test/fuzz/seeds/misaligned.bin")

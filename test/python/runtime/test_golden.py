@@ -1,15 +1,14 @@
 """The files of every release so far, which `make_golden.py` wrote, still work."""
 
 import platform
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import trt
-from support import BOUNDS, assert_close, reference, skip_unless_runnable, tool
+from support import BOUNDS, ROOT, assert_close, reference, skip_unless_runnable, tool
 
-GOLDEN = Path(__file__).parents[1] / "golden"
+GOLDEN = ROOT / "test/golden"
 
 
 def for_each(pattern):

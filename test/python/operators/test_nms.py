@@ -1,15 +1,13 @@
 """Non-maximum suppression, as ONNX's operator and as TensorRT's layer."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import trt
 from graphs import network, randint, randn
-from support import check, reference, skip_unless_runnable, tool
+from support import ROOT, check, reference, skip_unless_runnable, tool
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 NMS = "y = NonMaxSuppression(boxes, scores, most, iou, least)"
 
 

@@ -1,13 +1,11 @@
 """ONNX's If, Loop and Scan, and sequences that stay inside the graph."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import trt
 from graphs import parse, randn, weights
-from support import assert_close, build, check, skip_unless_runnable, tool
+from support import ROOT, assert_close, build, check, skip_unless_runnable, tool
 
 CONSTANTS = {
     "zero": 0,
@@ -299,7 +297,7 @@ def test_branches_give_sequences_and_optionals(target):
 
 
 def load_example(name, target, folder):
-    source, plan = Path(__file__).parents[2] / "examples" / name, folder / "example.plan"
+    source, plan = ROOT / "examples" / name, folder / "example.plan"
     tool("trt-translate", "--mlir-to-plan", source, f"--target={target}", "-o", plan)
     skip_unless_runnable(target)
     return trt.load(plan)

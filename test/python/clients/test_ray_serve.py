@@ -6,16 +6,15 @@ import socket
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 from graphs import network, randn, weights
-from support import BOUNDS, assert_close, reference
+from support import BOUNDS, ROOT, assert_close, reference
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "ray_serve.py"
+EXAMPLE = ROOT / "examples" / "ray_serve.py"
 
 
 @pytest.fixture

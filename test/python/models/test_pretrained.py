@@ -3,13 +3,12 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from graphs import randint
-from support import build, download, reference
+from support import ROOT, build, download, reference
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 
@@ -30,7 +29,7 @@ def test_minilm_at_three_shapes_from_one_plan(target):
 
 def test_demo_ranks_the_related_sentence_first(tmp_path):
     download(MINILM, "onnx/model.onnx")
-    demo = Path(__file__).parents[2] / "examples" / "semantic_search.py"
+    demo = ROOT / "examples" / "semantic_search.py"
     texts = ["What do pandas eat?", "The bus is late again.", "Bamboo is their main food."]
     command = [sys.executable, demo, f"--plan={tmp_path / 'minilm.plan'}", *texts]
     output = subprocess.check_output(command, text=True)

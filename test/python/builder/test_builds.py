@@ -2,16 +2,15 @@
 
 import os
 import sys
-from pathlib import Path
 
 import onnx
 import pytest
 
 from graphs import randn
 from random_graphs import generate
-from support import check, tool
+from support import ROOT, check, tool
 
-sys.path.append(str(Path(__file__).parents[2] / "bench"))
+sys.path.append(str(ROOT / "bench"))
 import scale
 
 
