@@ -1,37 +1,50 @@
 trt_add_library(TRTTransforms
-  AmpereSchedules.cpp
-  ApplyFormats.cpp
-  ChooseSchedules.cpp
-  DecomposeSorting.cpp
-  ExpandLayers.cpp
-  FoldQuantization.cpp
-  FormFusions.cpp
-  FusionGroups.cpp
-  Gates.cpp
-  InsertAsserts.cpp
-  LoopMotion.cpp
-  MergeSiblings.cpp
-  MergeSums.cpp
-  NarrowPrecision.cpp
-  NormalizeControlFlow.cpp
-  PackBoundaries.cpp
-  PinPrecision.cpp
-  PrepareContractions.cpp
-  PropagateLayout.cpp
-  PropagateQuantization.cpp
-  QuantizeNetwork.cpp
-  Quantized.cpp
-  RaiseAttention.cpp
-  RaiseIdioms.cpp
-  SetTarget.cpp
-  SinkBroadcasts.cpp
-  SortingBuilder.cpp
-  SpecializeShapes.cpp
-  SplitReductions.cpp
-  SplitWeights.cpp
-  StridedView.cpp
   TensorBuilder.cpp
-  TensorCoreProducts.cpp
-  TensorCoreSchedules.cpp
-  ThinProducts.cpp
+
+  # Resolve shapes, and spell each layer in the ops that later passes know.
+  Normalize/ApplyFormats.cpp
+  Normalize/ExpandLayers.cpp
+  Normalize/InsertAsserts.cpp
+  Normalize/NormalizeControlFlow.cpp
+  Normalize/PackBoundaries.cpp
+  Normalize/SpecializeShapes.cpp
+
+  # Compute the same with less work.
+  Optimize/LoopMotion.cpp
+  Optimize/MergeSiblings.cpp
+  Optimize/MergeSums.cpp
+  Optimize/PropagateLayout.cpp
+  Optimize/RaiseIdioms.cpp
+  Optimize/SinkBroadcasts.cpp
+
+  # Choose narrow types, and work on quantized data as it is.
+  Precision/FoldQuantization.cpp
+  Precision/NarrowPrecision.cpp
+  Precision/PinPrecision.cpp
+  Precision/PropagateQuantization.cpp
+  Precision/QuantizeNetwork.cpp
+  Precision/Quantized.cpp
+
+  # Turn products, reductions and sorts into ops that one kernel can run.
+  Roots/DecomposeSorting.cpp
+  Roots/Gates.cpp
+  Roots/PrepareContractions.cpp
+  Roots/RaiseAttention.cpp
+  Roots/SortingBuilder.cpp
+  Roots/SplitReductions.cpp
+  Roots/StridedView.cpp
+  Roots/TensorCoreProducts.cpp
+  Roots/ThinProducts.cpp
+
+  # Decide what runs together, and what runs at build time.
+  Fusion/FormFusions.cpp
+  Fusion/FusionGroups.cpp
+  Fusion/SetTarget.cpp
+  Fusion/SplitWeights.cpp
+
+  # Decide how each fusion runs.
+  Schedules/AmpereSchedules.cpp
+  Schedules/ChooseSchedules.cpp
+  Schedules/TensorCoreSchedules.cpp
+
   LINK TRTKernelDialect MLIRAsmParser MLIRFuncDialect MLIRPass MLIRTransforms)

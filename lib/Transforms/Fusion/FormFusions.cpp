@@ -1,7 +1,7 @@
 //===- FormFusions.cpp - Groups of ops into fusions -----------------------===//
 
+#include "../TensorBuilder.h"
 #include "FusionGroups.h"
-#include "TensorBuilder.h"
 #include "trt/Transforms/Passes.h"
 
 #include "mlir/IR/IRMapping.h"

@@ -1,7 +1,7 @@
 //===- ExpandLayers.cpp - Layers that others compute well -----------------===//
 
-#include "FusionGroups.h"
-#include "TensorBuilder.h"
+#include "../Fusion/FusionGroups.h"
+#include "../TensorBuilder.h"
 #include "trt/Transforms/Passes.h"
 
 namespace mlir::trt {

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "TensorBuilder.h"
+#include "../TensorBuilder.h"
 #include "trt/Transforms/Passes.h"
 
 #include "llvm/ADT/MapVector.h"

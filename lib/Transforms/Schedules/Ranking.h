@@ -1,7 +1,7 @@
 //===- Ranking.h - What the cost models share -------------------*- C++ -*-===//
 
-#ifndef TRT_LIB_TRANSFORMS_RANKING_H
-#define TRT_LIB_TRANSFORMS_RANKING_H
+#ifndef TRT_LIB_TRANSFORMS_SCHEDULES_RANKING_H
+#define TRT_LIB_TRANSFORMS_SCHEDULES_RANKING_H
 
 #include "mlir/IR/Attributes.h"
 #include "llvm/ADT/STLExtras.h"
@@ -21,4 +21,4 @@ inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_TRANSFORMS_RANKING_H
+#endif // TRT_LIB_TRANSFORMS_SCHEDULES_RANKING_H

@@ -1,9 +1,9 @@
 //===- StridedView.h - Views that need no kernel ----------------*- C++ -*-===//
 
-#ifndef TRT_LIB_TRANSFORMS_STRIDEDVIEW_H
-#define TRT_LIB_TRANSFORMS_STRIDEDVIEW_H
+#ifndef TRT_LIB_TRANSFORMS_ROOTS_STRIDEDVIEW_H
+#define TRT_LIB_TRANSFORMS_ROOTS_STRIDEDVIEW_H
 
-#include "TensorBuilder.h"
+#include "../TensorBuilder.h"
 
 namespace mlir::trt {
 
@@ -33,4 +33,4 @@ StridedView makeCopyable(TensorBuilder &builder, Value tensor,
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_TRANSFORMS_STRIDEDVIEW_H
+#endif // TRT_LIB_TRANSFORMS_ROOTS_STRIDEDVIEW_H

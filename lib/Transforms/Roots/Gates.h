@@ -1,9 +1,9 @@
 //===- Gates.h - Products that are used in equal slices ---------*- C++ -*-===//
 
-#ifndef TRT_LIB_TRANSFORMS_GATES_H
-#define TRT_LIB_TRANSFORMS_GATES_H
+#ifndef TRT_LIB_TRANSFORMS_ROOTS_GATES_H
+#define TRT_LIB_TRANSFORMS_ROOTS_GATES_H
 
-#include "TensorBuilder.h"
+#include "../TensorBuilder.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -39,4 +39,4 @@ private:
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_TRANSFORMS_GATES_H
+#endif // TRT_LIB_TRANSFORMS_ROOTS_GATES_H

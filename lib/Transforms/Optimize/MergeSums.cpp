@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Quantized.h"
+#include "../Precision/Quantized.h"
 #include "trt/Transforms/Passes.h"
 
 namespace mlir::trt {

@@ -1,7 +1,7 @@
 //===- TensorCoreSchedules.h - The cost model of tensor cores ---*- C++ -*-===//
 
-#ifndef TRT_LIB_TRANSFORMS_TENSORCORESCHEDULES_H
-#define TRT_LIB_TRANSFORMS_TENSORCORESCHEDULES_H
+#ifndef TRT_LIB_TRANSFORMS_SCHEDULES_TENSORCORESCHEDULES_H
+#define TRT_LIB_TRANSFORMS_SCHEDULES_TENSORCORESCHEDULES_H
 
 #include "trt/Dialect/Kernel/Kernel.h"
 
@@ -13,4 +13,4 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op);
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_TRANSFORMS_TENSORCORESCHEDULES_H
+#endif // TRT_LIB_TRANSFORMS_SCHEDULES_TENSORCORESCHEDULES_H

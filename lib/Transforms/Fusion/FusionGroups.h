@@ -1,7 +1,7 @@
 //===- FusionGroups.h - What runs together ----------------------*- C++ -*-===//
 
-#ifndef TRT_LIB_TRANSFORMS_FUSIONGROUPS_H
-#define TRT_LIB_TRANSFORMS_FUSIONGROUPS_H
+#ifndef TRT_LIB_TRANSFORMS_FUSION_FUSIONGROUPS_H
+#define TRT_LIB_TRANSFORMS_FUSION_FUSIONGROUPS_H
 
 #include "trt/Dialect/Kernel/Kernel.h"
 
@@ -57,4 +57,4 @@ private:
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_TRANSFORMS_FUSIONGROUPS_H
+#endif // TRT_LIB_TRANSFORMS_FUSION_FUSIONGROUPS_H

@@ -1,9 +1,9 @@
 //===- Quantized.h - Tensors as narrow data and scales ----------*- C++ -*-===//
 
-#ifndef TRT_LIB_TRANSFORMS_QUANTIZED_H
-#define TRT_LIB_TRANSFORMS_QUANTIZED_H
+#ifndef TRT_LIB_TRANSFORMS_PRECISION_QUANTIZED_H
+#define TRT_LIB_TRANSFORMS_PRECISION_QUANTIZED_H
 
-#include "TensorBuilder.h"
+#include "../TensorBuilder.h"
 
 namespace mlir::trt {
 
@@ -49,4 +49,4 @@ Value cloneOn(TensorBuilder &b, Operation *op, ValueRange operands);
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_TRANSFORMS_QUANTIZED_H
+#endif // TRT_LIB_TRANSFORMS_PRECISION_QUANTIZED_H

@@ -1,9 +1,9 @@
 //===- TensorCoreProducts.h - Products for tensor cores ---------*- C++ -*-===//
 
-#ifndef TRT_LIB_TRANSFORMS_TENSORCOREPRODUCTS_H
-#define TRT_LIB_TRANSFORMS_TENSORCOREPRODUCTS_H
+#ifndef TRT_LIB_TRANSFORMS_ROOTS_TENSORCOREPRODUCTS_H
+#define TRT_LIB_TRANSFORMS_ROOTS_TENSORCOREPRODUCTS_H
 
-#include "TensorBuilder.h"
+#include "../TensorBuilder.h"
 
 namespace mlir::trt {
 
@@ -24,4 +24,4 @@ Value buildProduct(TensorBuilder &b, ConvolutionOp op, Value image,
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_TRANSFORMS_TENSORCOREPRODUCTS_H
+#endif // TRT_LIB_TRANSFORMS_ROOTS_TENSORCOREPRODUCTS_H

@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "TensorBuilder.h"
+#include "../TensorBuilder.h"
 #include "trt/Dialect/TRT/TensorNames.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Precision.h"

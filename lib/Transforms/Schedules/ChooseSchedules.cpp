@@ -1,9 +1,9 @@
 //===- ChooseSchedules.cpp - Which schedules suit a fusion ----------------===//
 
+#include "../Roots/SortingBuilder.h"
+#include "../Roots/ThinProducts.h"
 #include "AmpereSchedules.h"
-#include "SortingBuilder.h"
 #include "TensorCoreSchedules.h"
-#include "ThinProducts.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"

@@ -1,7 +1,7 @@
 //===- ThinProducts.cpp - Products of few rows ----------------------------===//
 
 #include "ThinProducts.h"
-#include "Ranking.h"
+#include "../Schedules/Ranking.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Schedules.h"

@@ -1,9 +1,9 @@
 //===- SortingBuilder.h - Scans and sorts of any length ---------*- C++ -*-===//
 
-#ifndef TRT_LIB_TRANSFORMS_SORTINGBUILDER_H
-#define TRT_LIB_TRANSFORMS_SORTINGBUILDER_H
+#ifndef TRT_LIB_TRANSFORMS_ROOTS_SORTINGBUILDER_H
+#define TRT_LIB_TRANSFORMS_ROOTS_SORTINGBUILDER_H
 
-#include "TensorBuilder.h"
+#include "../TensorBuilder.h"
 
 namespace mlir::trt {
 
@@ -76,4 +76,4 @@ Attribute chooseSortingSchedule(Operation *root);
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_TRANSFORMS_SORTINGBUILDER_H
+#endif // TRT_LIB_TRANSFORMS_ROOTS_SORTINGBUILDER_H

@@ -1,10 +1,10 @@
 //===- ThinProducts.h - Products of few rows --------------------*- C++ -*-===//
 
-#ifndef TRT_LIB_TRANSFORMS_THINPRODUCTS_H
-#define TRT_LIB_TRANSFORMS_THINPRODUCTS_H
+#ifndef TRT_LIB_TRANSFORMS_ROOTS_THINPRODUCTS_H
+#define TRT_LIB_TRANSFORMS_ROOTS_THINPRODUCTS_H
 
+#include "../Precision/Quantized.h"
 #include "Gates.h"
-#include "Quantized.h"
 
 namespace mlir::trt {
 
@@ -32,4 +32,4 @@ SmallVector<Attribute> rankSchedules(kernel::ThinProductOp op);
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_TRANSFORMS_THINPRODUCTS_H
+#endif // TRT_LIB_TRANSFORMS_ROOTS_THINPRODUCTS_H

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "StridedView.h"
+#include "../Roots/StridedView.h"
 #include "trt/Transforms/Passes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"

@@ -1,6 +1,6 @@
 //===- RaiseAttention.cpp - Softmax between two products ------------------===//
 
-#include "Quantized.h"
+#include "../Precision/Quantized.h"
 #include "StridedView.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"

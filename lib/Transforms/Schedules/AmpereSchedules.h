@@ -1,7 +1,7 @@
 //===- AmpereSchedules.h - The cost model of mma.sync -----------*- C++ -*-===//
 
-#ifndef TRT_LIB_TRANSFORMS_AMPERESCHEDULES_H
-#define TRT_LIB_TRANSFORMS_AMPERESCHEDULES_H
+#ifndef TRT_LIB_TRANSFORMS_SCHEDULES_AMPERESCHEDULES_H
+#define TRT_LIB_TRANSFORMS_SCHEDULES_AMPERESCHEDULES_H
 
 #include "trt/Dialect/Kernel/Kernel.h"
 
@@ -14,4 +14,4 @@ SmallVector<Attribute> rankAmpereSchedules(kernel::AttentionOp op);
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_TRANSFORMS_AMPERESCHEDULES_H
+#endif // TRT_LIB_TRANSFORMS_SCHEDULES_AMPERESCHEDULES_H

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "TensorBuilder.h"
+#include "../TensorBuilder.h"
 #include "trt/Transforms/Passes.h"
 
 namespace mlir::trt {
