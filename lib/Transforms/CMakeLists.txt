@@ -19,6 +19,7 @@ trt_add_library(TRTTransforms
 
   # Choose narrow types, and work on quantized data as it is.
   Precision/FoldQuantization.cpp
+  Precision/Magnitudes.cpp
   Precision/NarrowPrecision.cpp
   Precision/PinPrecision.cpp
   Precision/PropagateQuantization.cpp
@@ -45,6 +46,7 @@ trt_add_library(TRTTransforms
   # Decide how each fusion runs.
   Schedules/AmpereSchedules.cpp
   Schedules/ChooseSchedules.cpp
+  Schedules/SortingSchedules.cpp
   Schedules/TensorCoreSchedules.cpp
 
   LINK TRTKernelDialect MLIRAsmParser MLIRFuncDialect MLIRPass MLIRTransforms)

@@ -38,6 +38,14 @@ Value TensorBuilder::slice(Value x, int64_t axis, const Dim &start,
                                ArrayRef(strides));
 }
 
+Value TensorBuilder::reverse(Value x, int64_t axis) {
+  Dims sizes = getDims(x), starts(sizes.size(), 0), strides(sizes.size(), 1);
+  starts[axis] = sizes[axis] - 1;
+  strides[axis] = -1;
+  return createOrFold<SliceOp>(x, ArrayRef(starts), ArrayRef(sizes),
+                               ArrayRef(strides));
+}
+
 Value TensorBuilder::pad(Value x, ArrayRef<Dim> before, ArrayRef<Dim> after) {
   return createOrFold<PadOp>(PadMode::fill, x, Value(), before, after);
 }
@@ -70,6 +78,22 @@ Value TensorBuilder::scalarLike(Value like, double value) {
                       getRank(like));
 }
 
+void walkAttributeSymbols(Operation *op,
+                          function_ref<void(const Atom &)> visit) {
+  auto walk = [&](ArrayRef<Dim> dims) {
+    for (const Dim &dim : dims)
+      dim.walkSymbols([&](const Atom &symbol) {
+        // These are the op's own indices.
+        if (!symbol.name.starts_with('$'))
+          visit(symbol);
+      });
+  };
+  op->getAttrDictionary().walk(
+      [&](DimAttr dim) { walk(dim.getValue()); },
+      [&](ShapeAttr shape) { walk(shape.getDims()); },
+      [&](kernel::ViewAttr view) { walk(view.getOffset()); });
+}
+
 bool ConstantAnalysis::isConstant(Value value) {
   // Operands are visited from a stack, as a network may be very deep.
   SmallVector<Value> pending{value};
@@ -78,14 +102,9 @@ bool ConstantAnalysis::isConstant(Value value) {
     Operation *op = next.getDefiningOp();
     bool constant = op && isPure(op) && op->getNumRegions() == 0 &&
                     cast<ShapedType>(next.getType()).hasStaticShape();
+    // A slice at a symbolic start has a static shape, but changing contents.
     if (constant)
-      op->getAttrDictionary().walk(
-          [&](DimAttr dim) { constant &= dim.getValue().isConstant(); },
-          [&](ShapeAttr shape) {
-            constant &=
-                llvm::all_of(shape.getDims(), std::mem_fn(&Dim::isConstant)) ||
-                isa<kernel::RemapOp>(op);
-          });
+      walkAttributeSymbols(op, [&](const Atom &) { constant = false; });
     Value unknown;
     if (constant)
       for (Value operand : op->getOperands()) {
@@ -102,6 +121,11 @@ bool ConstantAnalysis::isConstant(Value value) {
     known[pending.pop_back_val()] = constant;
   }
   return known[value];
+}
+
+void ConstantAnalysis::forget(Operation *op) {
+  for (Value result : op->getResults())
+    known.erase(result);
 }
 
 void eraseDeadOps(Operation *root) {

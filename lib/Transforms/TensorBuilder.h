@@ -22,6 +22,7 @@ public:
   Value moveAxis(Value x, int64_t from, int64_t to);
   Value broadcastTo(Value x, ArrayRef<Dim> sizes);
   Value slice(Value x, int64_t axis, const Dim &start, const Dim &size);
+  Value reverse(Value x, int64_t axis);
   /// Pads with zeros.
   Value pad(Value x, ArrayRef<Dim> before, ArrayRef<Dim> after);
   /// Appends zeros until `axis` is a multiple of `multiple`.
@@ -34,10 +35,16 @@ public:
   Value scalarLike(Value like, double value);
 };
 
+/// Visits the symbols that the attributes of `op` depend on.
+void walkAttributeSymbols(Operation *op,
+                          function_ref<void(const Atom &)> visit);
+
 /// Knows which values are computed from constants alone.
 class ConstantAnalysis {
 public:
   bool isConstant(Value value);
+  /// Call this before erasing `op`, as a new op may take its address.
+  void forget(Operation *op);
 
 private:
   DenseMap<Value, bool> known;

@@ -23,3 +23,13 @@ func.func @masks_stay_wide(%x: !x) -> !x {
   %1 = trt.elementwise add %0, %mask : (!x, tensor<1x1xf32>) -> !x
   return %1 : !x
 }
+
+// CHECK-LABEL: @tiny_bounds_stay_wide
+// CHECK: trt.activation clip {{.*}} -> tensor<4x4xf16>
+// CHECK: trt.activation clip {{.*}} -> tensor<4x4xf32>
+func.func @tiny_bounds_stay_wide(%x: !x) -> !x {
+  %0 = trt.matmul %x, %x : (!x, !x) -> !x
+  %1 = trt.activation clip %0 {alpha = 0.0 : f32, beta = 6.0 : f32} : (!x) -> !x
+  %2 = trt.activation clip %1 {alpha = 1.0e-10 : f32, beta = 1.0 : f32} : (!x) -> !x
+  return %2 : !x
+}

@@ -137,3 +137,22 @@ func.func @scale_by_row(%x: !x) -> !x {
   %1 = trt.elementwise mul %0, %scale : (!x, !row) -> !x
   return %1 : !x
 }
+
+// Scaling the weights by what a branch gives would be work for every run.
+// CHECK-LABEL: @scale_from_a_branch
+// CHECK: %[[PRODUCT:.*]] = trt.matmul
+// CHECK-NEXT: trt.elementwise mul %[[PRODUCT]]
+func.func @scale_from_a_branch(%x: tensor<?x8xf32, #trt.shape<n, 8>>, %a: tensor<1x8xf32>,
+                               %b: tensor<1x8xf32>) -> tensor<?x8xf32, #trt.shape<n, 8>> {
+  %weights = trt.constant dense_resource<weights> : tensor<8x8xf32>
+  %scale = trt.if <is_zero(n - 1)> -> tensor<1x8xf32> {
+    trt.yield %a : tensor<1x8xf32>
+  } else {
+    trt.yield %b : tensor<1x8xf32>
+  }
+  %0 = trt.matmul %x, %weights
+      : (tensor<?x8xf32, #trt.shape<n, 8>>, tensor<8x8xf32>) -> tensor<?x8xf32, #trt.shape<n, 8>>
+  %1 = trt.elementwise mul %0, %scale
+      : (tensor<?x8xf32, #trt.shape<n, 8>>, tensor<1x8xf32>) -> tensor<?x8xf32, #trt.shape<n, 8>>
+  return %1 : tensor<?x8xf32, #trt.shape<n, 8>>
+}

@@ -181,6 +181,11 @@ static Scalar shift(Scalar x, Scalar amount, bool isLeft) {
 
 static Scalar compute(ElementwiseOp op, ArrayRef<Scalar> operands) {
   Scalar x = operands[0], y = operands[1];
+  // A narrow float in registers must equal its copy in memory.
+  if (x.isFloat() && op.getType().getElementType().isInteger(1)) {
+    x = x.to(getElementTypeOrSelf(op.getLhs()));
+    y = y.to(getElementTypeOrSelf(op.getRhs()));
+  }
   switch (op.getKind()) {
   case ElementwiseKind::add:
     return x + y;

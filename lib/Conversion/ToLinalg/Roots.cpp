@@ -22,19 +22,24 @@ public:
   }
 
   Value reduce(ReduceKind kind, Value tensor) {
-    return definer.reduce(kind, kept, reduced, [&](Element &e) {
-      Dims at = e.index;
-      for (int64_t axis : axes)
-        at[axis] = e.inner[axis];
-      return e.read(tensor, at);
-    });
+    return definer.reduce(kind, kept, reduced,
+                          [&](Element &e) { return readTerm(e, tensor); });
   }
 
   Value mean(Value tensor) {
-    Value sum = reduce(ReduceKind::sum, tensor);
+    // Integers are summed in 64 bits, as a mean fits where its sum may not.
+    Type type = getElementTypeOrSelf(tensor);
+    Type sumType = kernel::getComputeType(type);
+    if (type.isInteger())
+      sumType =
+          type.isUnsignedInteger(64) ? type : definer.builder.getI64Type();
+    Value sum = definer.reduce(ReduceKind::sum, kept, reduced, [&](Element &e) {
+      return readTerm(e, tensor).to(sumType);
+    });
     return definer.map(sum, [&](Element &e) {
-      Scalar total = e.read(sum, e.index);
-      return total / e.value(product(reduced)).to(total.getType());
+      Scalar total = e.read(sum, e.index).to(sumType);
+      return (total / e.value(product(reduced)).to(sumType))
+          .to(kernel::getComputeType(type));
     });
   }
 
@@ -47,6 +52,13 @@ public:
   }
 
 private:
+  Scalar readTerm(Element &e, Value tensor) {
+    Dims at = e.index;
+    for (int64_t axis : axes)
+      at[axis] = e.inner[axis];
+    return e.read(tensor, at);
+  }
+
   TensorDefiner &definer;
   Dims kept, reduced;
   SmallVector<int64_t> axes;

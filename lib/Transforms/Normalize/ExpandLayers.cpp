@@ -10,14 +10,6 @@ namespace mlir::trt {
 
 namespace {
 
-Value reverse(TensorBuilder &b, Value x, size_t axis) {
-  Dims sizes = getDims(x), starts(sizes.size(), 0), strides(sizes.size(), 1);
-  starts[axis] = sizes[axis] - 1;
-  strides[axis] = -1;
-  return b.createOrFold<SliceOp>(x, ArrayRef(starts), ArrayRef(sizes),
-                                 ArrayRef(strides));
-}
-
 /// Puts `dilation - 1` zeros after each element along `axis`.
 Value dilate(TensorBuilder &b, Value x, size_t axis, int64_t dilation) {
   Dims sizes = getDims(x), split = sizes;
@@ -54,7 +46,7 @@ Value stackPhases(TensorBuilder &b, DeconvolutionOp op) {
   }
   filter = b.reshape(filter, split);
   for (int64_t axis : tapAxes)
-    filter = reverse(b, filter, axis);
+    filter = b.reverse(filter, axis);
   order.append({2, 1});
   order.append(tapAxes);
   return b.reshape(b.transpose(filter, order), stacked);
@@ -108,9 +100,8 @@ void expand(RaggedSoftmaxOp op) {
   Dims along(getRank(x), 1);
   along[op.getAxis()] = getDims(x)[op.getAxis()];
   Value positions = IotaOp::create(b, ArrayRef(along), op.getAxis());
-  Value isInside =
-      b.elementwise(ElementwiseKind::less, positions,
-                    b.createOrFold<CastOp>(op.getBounds(), b.getI64Type()));
+  Value isInside = b.elementwise(ElementwiseKind::less, positions,
+                                 b.cast(op.getBounds(), b.getI64Type()));
   Value masked = SelectOp::create(
       b, isInside, x,
       b.scalarLike(x, -std::numeric_limits<double>::infinity()));

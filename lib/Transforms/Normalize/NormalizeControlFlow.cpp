@@ -68,14 +68,7 @@ void joinAlongFirstAxis(LoopOp loop) {
     Dims stated = getDims(result), sizes = loop.getStepDims(i);
     sizes.insert(sizes.begin(), loop.getTripCount());
     result.setType(getTensorType(sizes, getElementTypeOrSelf(result)));
-    Value joined = result;
-    if (loop.getOutputReversed()[i]) {
-      Dims starts(sizes.size(), 0), strides(sizes.size(), 1);
-      starts[0] = sizes[0] - 1;
-      strides[0] = -1;
-      joined = SliceOp::create(b, joined, ArrayRef(starts), ArrayRef(sizes),
-                               ArrayRef(strides));
-    }
+    Value joined = loop.getOutputReversed()[i] ? b.reverse(result, 0) : result;
     joined = b.reshape(b.moveAxis(joined, 0, loop.getOutputAxes()[i]), stated);
     for (OpOperand *use : uses)
       use->set(joined);

@@ -32,8 +32,7 @@ public:
   Type getPackedType() const { return getTensorType({bytes, 1}, byte); }
 
   Value unpack(Value packed) {
-    Value shifts = b.createOrFold<CastOp>(
-        IotaOp::create(b, ArrayRef<Dim>{1, lanes}, 1), byte);
+    Value shifts = b.cast(IotaOp::create(b, ArrayRef<Dim>{1, lanes}, 1), byte);
     shifts = b.elementwise(ElementwiseKind::mul, shifts,
                            b.scalarLike(shifts, width));
     Value x = b.elementwise(ElementwiseKind::shift_right, packed, shifts);

@@ -1,12 +1,12 @@
 //===- RaiseIdioms.cpp - Spelled-out layers, and batch norms --------------===//
 
+#include "../Precision/Magnitudes.h"
+#include "../TensorBuilder.h"
 #include "trt/Dialect/TRT/Constants.h"
-#include "trt/Dialect/TRT/TRT.h"
 #include "trt/Transforms/Passes.h"
 
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "llvm/ADT/SetVector.h"
 
 #include <array>
 #include <cmath>
@@ -282,65 +282,6 @@ static LogicalResult raiseGlobalPool(PoolOp op, PatternRewriter &rewriter) {
 // Batch-norm folding
 //===----------------------------------------------------------------------===//
 
-/// Whether the builder can compute `value` once and for all. This gives up on a
-/// large expression, or each question about an activation would visit the whole
-/// network before it.
-static bool isConstantExpression(Value value) {
-  constexpr size_t kMaxValues = 64;
-  SetVector<Value> worklist;
-  worklist.insert(value);
-  for (size_t i = 0; i < worklist.size(); ++i) {
-    Operation *op = worklist[i].getDefiningOp();
-    if (!op || i == kMaxValues ||
-        !cast<ShapedType>(worklist[i].getType()).hasStaticShape())
-      return false;
-    // A slice at a symbolic start has a static shape, but changing contents.
-    WalkResult symbolic = op->getAttrDictionary().walk([](ShapeAttr shape) {
-      return WalkResult(success(
-          llvm::all_of(shape.getDims(), std::mem_fn(&Dim::isConstant))));
-    });
-    if (symbolic.wasInterrupted())
-      return false;
-    worklist.insert_range(op->getOperands());
-  }
-  return true;
-}
-
-namespace {
-
-/// `product + bias`, where `product` has constant weights and `bias` is a
-/// constant or null.
-struct LinearLayer {
-  Operation *product;
-  Value bias;
-};
-
-} // namespace
-
-/// Matches only what nothing else uses. Narrow weights stay as they are, since
-/// scaling could overflow them and would round them again.
-static Operation *matchProduct(Value value) {
-  Operation *op = value.getDefiningOp();
-  Type type = getElementTypeOrSelf(value);
-  return isa_and_present<ConvolutionOp, MatMulOp>(op) && value.hasOneUse() &&
-                 (type.isF32() || type.isF64()) &&
-                 isConstantExpression(op->getOperand(1))
-             ? op
-             : nullptr;
-}
-
-static std::optional<LinearLayer> matchLinearLayer(Value value) {
-  if (Operation *product = matchProduct(value))
-    return LinearLayer{product, nullptr};
-  if (auto sum = match<ElementwiseOp>(value, Kind::add);
-      sum && value.hasOneUse())
-    for (auto [term, bias] : getBothOrders(sum))
-      if (Operation *product = matchProduct(term);
-          product && isConstantExpression(bias))
-        return LinearLayer{product, bias};
-  return std::nullopt;
-}
-
 /// The shape in which `factor` scales the weights of `product` as it would
 /// scale the result. That needs it to vary only with the output channel.
 static std::optional<Dims> getShapeForWeights(Operation *product,
@@ -355,6 +296,17 @@ static std::optional<Dims> getShapeForWeights(Operation *product,
     std::swap(shape.front(), shape[channel]);
   return shape;
 }
+
+namespace {
+
+/// `product + bias`, where `product` has constant weights and `bias` is a
+/// constant or null.
+struct LinearLayer {
+  Operation *product;
+  Value bias;
+};
+
+} // namespace
 
 /// Moves `op`, which combines `layer` with `constant`, into the layer's
 /// constants.
@@ -387,37 +339,80 @@ static LogicalResult absorbConstant(ElementwiseOp op, LinearLayer layer,
   return success();
 }
 
-static LogicalResult foldIntoLinearLayer(ElementwiseOp op,
-                                         PatternRewriter &rewriter) {
-  bool commutes = op.getKind() == Kind::add || op.getKind() == Kind::mul;
-  if (!commutes && op.getKind() != Kind::sub && op.getKind() != Kind::div)
-    return failure();
-  for (auto [value, constant] : getBothOrders(op)) {
-    std::optional<LinearLayer> layer = matchLinearLayer(value);
-    if (layer && layer->product->getResult(0).getType() == op.getType() &&
-        isConstantExpression(constant))
-      return absorbConstant(op, *layer, constant, rewriter);
-    if (!commutes)
-      break;
-  }
-  return failure();
-}
-
 namespace {
+
+/// Stays right while a rewriter erases ops.
+struct LiveConstantAnalysis : ConstantAnalysis, RewriterBase::Listener {
+  void notifyOperationErased(Operation *op) override { forget(op); }
+};
+
+class FoldIntoLinearLayer : public OpRewritePattern<ElementwiseOp> {
+public:
+  FoldIntoLinearLayer(MLIRContext *context, ConstantAnalysis &constants)
+      : OpRewritePattern(context), constants(constants) {}
+
+  LogicalResult matchAndRewrite(ElementwiseOp op,
+                                PatternRewriter &rewriter) const override {
+    bool commutes = op.getKind() == Kind::add || op.getKind() == Kind::mul;
+    if (!commutes && op.getKind() != Kind::sub && op.getKind() != Kind::div)
+      return failure();
+    for (unsigned side : llvm::seq(commutes ? 2U : 1U)) {
+      std::optional<LinearLayer> layer = matchLayer(op->getOperand(side));
+      OpOperand &constant = op->getOpOperand(1 - side);
+      // With an extreme one, the order of the arithmetic decides the result.
+      if (layer && layer->product->getResult(0).getType() == op.getType() &&
+          constants.isConstant(constant.get()) && !isExtreme(constant))
+        return absorbConstant(op, *layer, constant.get(), rewriter);
+    }
+    return failure();
+  }
+
+private:
+  /// Matches only what nothing else uses. Narrow weights stay as they are,
+  /// since scaling could overflow them and would round them again.
+  Operation *matchProduct(Value value) const {
+    Operation *op = value.getDefiningOp();
+    Type type = getElementTypeOrSelf(value);
+    return isa_and_present<ConvolutionOp, MatMulOp>(op) && value.hasOneUse() &&
+                   (type.isF32() || type.isF64()) &&
+                   constants.isConstant(op->getOperand(1))
+               ? op
+               : nullptr;
+  }
+
+  std::optional<LinearLayer> matchLayer(Value value) const {
+    if (Operation *product = matchProduct(value))
+      return LinearLayer{product, nullptr};
+    auto sum = ::match<ElementwiseOp>(value, Kind::add);
+    if (!sum || !value.hasOneUse())
+      return std::nullopt;
+    for (auto [term, bias] : getBothOrders(sum))
+      if (Operation *product = matchProduct(term);
+          product && constants.isConstant(bias))
+        return LinearLayer{product, bias};
+    return std::nullopt;
+  }
+
+  ConstantAnalysis &constants;
+};
+
 struct RaiseIdioms : trt::impl::RaiseIdiomsPassBase<RaiseIdioms> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     patterns.add(raiseErfGelu).add(raiseTanhGelu).add(expandPower);
     patterns.add(raiseNormalize).add(raiseSoftmax).add(raiseGlobalPool);
-    patterns.add(foldIntoLinearLayer);
+    LiveConstantAnalysis constants;
+    patterns.add<FoldIntoLinearLayer>(&getContext(), constants);
     for (RegisteredOperationName name :
          getContext().getRegisteredOperationsByDialect(
              TRTDialect::getDialectNamespace()))
       name.getCanonicalizationPatterns(patterns, &getContext());
     if (failed(applyPatternsGreedily(
             getOperation(), std::move(patterns),
-            GreedyRewriteConfig().setUseTopDownTraversal())))
+            GreedyRewriteConfig().setUseTopDownTraversal().setListener(
+                &constants))))
       signalPassFailure();
   }
 };
+
 } // namespace

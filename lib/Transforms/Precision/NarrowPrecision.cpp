@@ -10,13 +10,13 @@
 //===----------------------------------------------------------------------===//
 
 #include "../TensorBuilder.h"
+#include "Magnitudes.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Precision.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/Endian.h"
 
 namespace mlir::trt {
 #define GEN_PASS_DEF_NARROWPRECISIONPASS
@@ -44,6 +44,9 @@ public:
   explicit Narrower(Type narrowType) : narrowType(narrowType) {}
 
   void visit(Operation *op) {
+    if (auto binary = dyn_cast<ElementwiseOp>(op);
+        binary && getElementTypeOrSelf(binary).isInteger(1))
+      return compareAsStored(binary);
     if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
         !isF32(op->getResult(0)) || constants.isConstant(op->getResult(0)))
       return;
@@ -64,7 +67,7 @@ public:
 
 private:
   bool shouldNarrow(Operation *op) {
-    bool hasNarrow = false, hasWide = false, hasHugeConstant = false;
+    bool hasNarrow = false, hasWide = false, hasUnfitConstant = false;
     for (OpOperand &use : getValueOperands(op)) {
       Value operand = use.get();
       if (!isF32(operand))
@@ -74,12 +77,12 @@ private:
       else if (!constants.isConstant(operand))
         hasWide |= !isModestlyDequantized(operand);
       else
-        hasHugeConstant |= !fits(operand);
+        hasUnfitConstant |= isExtreme(use) || !fits(operand);
     }
     if (isa<MatMulOp, ConvolutionOp>(op))
-      return !hasHugeConstant;
+      return !hasUnfitConstant;
     // A table of embeddings is weights like any other.
-    return (hasNarrow || isa<GatherOp>(op)) && !hasWide && !hasHugeConstant &&
+    return (hasNarrow || isa<GatherOp>(op)) && !hasWide && !hasUnfitConstant &&
            keepsMagnitude(op);
   }
 
@@ -102,37 +105,37 @@ private:
           return reduce.getKind() != ReduceKind::sum &&
                  reduce.getKind() != ReduceKind::prod;
         })
-        .Case<ActivationOp, SelectOp, PoolOp, NormalizeOp, SoftmaxOp>(
+        .Case([](ActivationOp activation) {
+          // Such a bound keeps a logarithm or a quotient finite.
+          return activation.getKind() != ActivationKind::clip ||
+                 !isTiny(activation.getAlphaAttr().getValueAsDouble());
+        })
+        .Case<SelectOp, PoolOp, NormalizeOp, SoftmaxOp>(
             [](auto) { return true; })
         .Default(op->hasTrait<IndexMap>());
   }
 
-  /// Whether the constants that make up `value` are in range. A scalar scales
-  /// or shifts a whole tensor, so it must leave room.
+  /// Whether the constants that make up `value` are in range.
   bool fits(Value value) {
-    if (std::optional<double> scalar = getSplatValue(value))
-      return *scalar == 0 ||
-             (std::abs(*scalar) >= 1e-4 && std::abs(*scalar) <= 1024);
-    return leavesFit(value);
-  }
-
-  bool leavesFit(Value value) {
     if (!isF32(value))
       return true;
     if (auto entry = inRange.find(value); entry != inRange.end())
       return entry->second;
-    bool result = llvm::all_of(value.getDefiningOp()->getOperands(),
-                               [&](Value x) { return leavesFit(x); });
-    if (auto constant = value.getDefiningOp<ConstantOp>()) {
-      ArrayRef<char> bytes = getRawBytes(constant.getValue());
-      uint32_t largest = 0;
-      for (size_t i = 0; i < bytes.size(); i += 4)
-        largest = std::max(
-            largest, llvm::support::endian::read32le(&bytes[i]) << 1 >> 1);
-      result = llvm::bit_cast<float>(largest) <=
-               (narrowType.isF16() ? 65504.0F : 1e38F);
-    }
+    Operation *op = value.getDefiningOp();
+    // Many slices may share a constant, which is then measured once.
+    std::optional<Magnitudes> known =
+        isa<ViewOpInterface>(op) ? std::nullopt : Magnitudes::of(value);
+    bool result = known ? known->greatest <= (narrowType.isF16() ? 65504 : 1e38)
+                        : llvm::all_of(op->getOperands(),
+                                       [&](Value x) { return fits(x); });
     return inRange[value] = result;
+  }
+
+  /// A tensor may be stored both as it was computed and narrowed. Only the
+  /// latter can equal what is taken from it, such as its maximum.
+  void compareAsStored(ElementwiseOp op) {
+    if (narrowed.contains(op.getLhs()) && narrowed.contains(op.getRhs()))
+      op->setOperands({narrowed[op.getLhs()], narrowed[op.getRhs()]});
   }
 
   Value getNarrow(Value value, TensorBuilder &b) {

@@ -25,16 +25,16 @@ static Dims splitAt(ArrayRef<Dim> sizes, size_t axis) {
 }
 
 static Value widen(SortingBuilder &b, Value x) {
-  return b.convert(x, kernel::getComputeType(x.getType()));
+  return b.cast(x, kernel::getComputeType(x.getType()));
 }
 
 static Value asIndices(SortingBuilder &b, Value x) {
-  return b.convert(x, b.getI64Type());
+  return b.cast(x, b.getI64Type());
 }
 
 /// Gives `x` the shape and element type of `result`.
 static Value restore(SortingBuilder &b, Value x, Value result) {
-  return b.convert(b.reshape(x, getDims(result)), getElementTypeOrSelf(result));
+  return b.cast(b.reshape(x, getDims(result)), getElementTypeOrSelf(result));
 }
 
 /// The indices into `sizes` of a list of row-major positions.
@@ -63,12 +63,7 @@ static Value stack(SortingBuilder &b, ValueRange lists, int64_t axis) {
 
 static Values decompose(SortingBuilder &b, CumulativeOp op) {
   Dims sizes = splitAt(getDims(op), op.getAxis());
-  auto orient = [&](Value x) {
-    if (!op.getReverse())
-      return x;
-    return b.createOrFold<SliceOp>(x, ArrayRef<Dim>{0, sizes[1] - 1, 0},
-                                   ArrayRef(sizes), ArrayRef<Dim>{1, -1, 1});
-  };
+  auto orient = [&](Value x) { return op.getReverse() ? b.reverse(x, 1) : x; };
   Value x = orient(b.reshape(widen(b, op.getInput()), sizes));
   return {restore(b, orient(b.scan(op.getKind(), x, op.getExclusive())), op)};
 }
@@ -90,7 +85,7 @@ static Values decompose(SortingBuilder &b, TopKOp op) {
 
 static Values decompose(SortingBuilder &b, NonZeroOp op) {
   Dims sizes = getDims(op.getInput());
-  Value counts = b.countUp(b.convert(op.getInput(), b.getI1Type()));
+  Value counts = b.countUp(b.cast(op.getInput(), b.getI1Type()));
   Value positions = b.search(counts, product(sizes));
   Value indices = sizes.empty() ? b.iota(0, 0, 2)
                                 : stack(b, delinearize(b, positions, sizes), 0);
@@ -111,10 +106,10 @@ static Value findChanges(SortingBuilder &b, Value rows) {
                            UnaryOp::create(b, UnaryKind::is_nan, previous)));
   Value differs = UnaryOp::create(b, UnaryKind::logical_not, same);
   if (getDims(rows)[1] != 1)
-    differs = b.convert(ReduceOp::create(b, ReduceKind::sum,
-                                         b.convert(differs, b.getI32Type()),
-                                         int64_t{1}),
-                        b.getI1Type());
+    differs =
+        b.cast(ReduceOp::create(b, ReduceKind::sum,
+                                b.cast(differs, b.getI32Type()), int64_t{1}),
+               b.getI1Type());
   Value isFirst = b.equal(b.iota(getDims(rows)[0]), 0);
   return b.logicalOr(b.flatten(differs), isFirst);
 }
@@ -263,8 +258,8 @@ static Values decompose(SortingBuilder &b, NMSOp op) {
   Value isCandidate =
       op.getScoreThreshold()
           ? b.greater(scores,
-                      b.convert(b.reshape(op.getScoreThreshold(), {1, 1, 1}),
-                                getElementTypeOrSelf(scores)))
+                      b.cast(b.reshape(op.getScoreThreshold(), {1, 1, 1}),
+                             getElementTypeOrSelf(scores)))
           : b.equal(scores, scores);
   Value nan = b.scalarLike(scores, std::numeric_limits<double>::quiet_NaN());
   if (IntegerAttr limit = op.getBoxLimitAttr();
@@ -280,9 +275,9 @@ static Values decompose(SortingBuilder &b, NMSOp op) {
       2);
   keys = b.reshape(keys, {batch * classes, boxes, 1});
   Value order = b.sort(keys, Order::Ascending, candidates);
-  Value counts = ReduceOp::create(
-      b, ReduceKind::sum, b.convert(b.equal(keys, keys), b.getI32Type()),
-      int64_t{1});
+  Value counts =
+      ReduceOp::create(b, ReduceKind::sum,
+                       b.cast(b.equal(keys, keys), b.getI32Type()), int64_t{1});
 
   Value selected = kernel::SuppressOp::create(
       b, getTensorType({batch, classes, room}, b.getI32Type()),

@@ -1,17 +1,13 @@
 //===- SortingBuilder.cpp - Scans and sorts of any length -----------------===//
 
 #include "SortingBuilder.h"
-#include "trt/Dialect/Kernel/Hopper.h"
+#include "../Schedules/SortingSchedules.h"
 #include "trt/Transforms/Schedules.h"
-
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::trt {
 
 /// The part of a long row that one block scans.
 static constexpr int64_t kChunk = 4096;
-/// About as many rows as keep the GPU busy with a block each.
-static constexpr int64_t kEnoughBlocks = 2 * hopper::kMultiprocessors;
 
 /// An element takes `(ways - 1) * log2(run)` comparisons in a round, so more
 /// ways trade work for launches. Single elements need no search.
@@ -19,10 +15,6 @@ static constexpr int64_t kFirstWays = 32, kWays = 8;
 /// The last round merges all that is left, which is more than `kWays` runs only
 /// beyond 2^23 elements.
 static constexpr int64_t kLongestRun = 1 << 20;
-
-Value SortingBuilder::convert(Value x, Type elementType) {
-  return createOrFold<CastOp>(x, elementType, /*relaxed=*/false);
-}
 
 Value SortingBuilder::iota(const Dim &size, int64_t axis, int64_t rank) {
   Dims sizes(rank, 1);
@@ -41,8 +33,8 @@ Value SortingBuilder::where(Value condition, Value onTrue, Value onFalse) {
 
 Value SortingBuilder::integerLike(Value like, const Dim &value) {
   SmallVector<int64_t> shape(getRank(like), 1);
-  return convert(createOrFold<DimsOp>(ArrayRef(value), shape),
-                 getElementTypeOrSelf(like));
+  return cast(createOrFold<DimsOp>(ArrayRef(value), shape),
+              getElementTypeOrSelf(like));
 }
 
 //===----------------------------------------------------------------------===//
@@ -87,14 +79,14 @@ Value SortingBuilder::scan(ReduceKind kind, Value x, bool isExclusive) {
 
 Value SortingBuilder::countUp(Value flags) {
   Value ones =
-      reshape(convert(flags, getI32Type()), {1, product(getDims(flags)), 1});
+      reshape(cast(flags, getI32Type()), {1, product(getDims(flags)), 1});
   return flatten(scanWithOverhang(ReduceKind::sum, ones));
 }
 
 Value SortingBuilder::getTotal(Value counts) {
   Value last =
       createOrFold<DimsOp>(ArrayRef<Dim>(Dim(-1)), ArrayRef<int64_t>());
-  return convert(gather(counts, last), getI64Type());
+  return cast(gather(counts, last), getI64Type());
 }
 
 Value SortingBuilder::search(Value sorted, const Dim &size) {
@@ -131,45 +123,6 @@ Value SortingBuilder::sort(Value keys, Order order, const Dim &keep) {
 Value SortingBuilder::sort(Value list) {
   Dim length = product(getDims(list));
   return flatten(sort(reshape(list, {1, length, 1}), Order::Ascending, length));
-}
-
-//===----------------------------------------------------------------------===//
-// Schedules
-//===----------------------------------------------------------------------===//
-
-static int64_t chooseThreads(kernel::ScanOp op) {
-  Dims sizes = getDims(op);
-  const Dim &length = sizes[sizes.size() - 2];
-  int64_t rows = estimate(product(sizes), op) / estimate(length, op);
-  // Lone threads read along memory if neighbouring rows lie side by side.
-  if (length.getRange().max <= 16 ||
-      (estimate(sizes.back(), op) >= 32 && rows >= 32 * kEnoughBlocks))
-    return 1;
-  int64_t most = std::min<int64_t>(length.getRange().max, 1024);
-  return roundUp(ceilDiv(most, 4), 32).getConstantTerm();
-}
-
-static int64_t chooseThreads(kernel::ReduceSegmentsOp op) {
-  int64_t terms = estimate(getDims(op.getTerms())[1], op);
-  bool areLong = terms >= 32 * estimate(getDims(op)[1], op);
-  // A thread's number has 32 bits.
-  return areLong && product(getDims(op)).getRange().max < 1 << 25 ? 32 : 1;
-}
-
-Attribute chooseSortingSchedule(Operation *root) {
-  Builder b(root);
-  bool isGPU = kernel::isForGPU(root);
-  return TypeSwitch<Operation *, Attribute>(root)
-      .Case([&](kernel::ScanOp op) {
-        return b.getAttr<kernel::ScanAttr>(isGPU ? chooseThreads(op) : 1);
-      })
-      .Case([&](kernel::ReduceSegmentsOp op) {
-        return b.getAttr<kernel::SegmentsAttr>(isGPU ? chooseThreads(op) : 1);
-      })
-      .Case([&](kernel::MergeOp) { return b.getAttr<kernel::MergeAttr>(); })
-      .Case(
-          [&](kernel::SuppressOp) { return b.getAttr<kernel::SuppressAttr>(); })
-      .Default(Attribute());
 }
 
 } // namespace mlir::trt

@@ -32,7 +32,6 @@ public:
   Value sort(Value list);
 
   Value flatten(Value x) { return reshape(x, product(getDims(x))); }
-  Value convert(Value x, Type elementType);
   /// 0, 1, ... along `axis` of a tensor of `rank` whose other sizes are 1.
   Value iota(const Dim &size, int64_t axis = 0, int64_t rank = 1);
   /// Takes slices, or with `elements` single elements, along `axis`.
@@ -70,9 +69,6 @@ private:
   Value padWithIdentity(ReduceKind kind, Value x, const Dim &before,
                         const Dim &after);
 };
-
-/// The schedule for a step of a scan, sort or selection; null for other roots.
-Attribute chooseSortingSchedule(Operation *root);
 
 } // namespace mlir::trt
 

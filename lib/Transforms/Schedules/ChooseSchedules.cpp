@@ -1,8 +1,8 @@
 //===- ChooseSchedules.cpp - Which schedules suit a fusion ----------------===//
 
-#include "../Roots/SortingBuilder.h"
 #include "../Roots/ThinProducts.h"
 #include "AmpereSchedules.h"
+#include "SortingSchedules.h"
 #include "TensorCoreSchedules.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Passes.h"
