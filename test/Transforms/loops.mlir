@@ -44,6 +44,17 @@ func.func @invariants(%a: !a, %b: !b) {
   return
 }
 
+// HOIST-LABEL: @plugin
+// HOIST-NEXT: trt.loop
+// HOIST-NEXT: trt.plugin
+func.func @plugin(%v: !v) {
+  trt.loop <i> count <2> : () -> () {
+    %0 = trt.plugin {name = "Counter", version = "1"} (%v) to [f32] ranks [1] sizes <2> : (!v) -> !v
+    trt.yield
+  }
+  return
+}
+
 // CARRY-LABEL: @narrowed_state
 // CARRY-NEXT: %[[FIRST:.*]] = trt.cast relaxed %arg0 to f16
 // CARRY-NEXT: trt.loop <i> count <3> from(%arg0, %[[FIRST]])

@@ -27,3 +27,10 @@ func.func @becomes_wide(%x: !h) -> !h {
   %1 = trt.unary sqrt %0 : (!h) -> !h loc("block[0]/root")
   return %1 : !h
 }
+
+// CHECK-LABEL: @any_layer_becomes_wide
+// CHECK: trt.cumulative sum {{.*}} -> tensor<4x4xf32>
+func.func @any_layer_becomes_wide(%x: !h) -> !h {
+  %0 = trt.cumulative sum %x {axis = 1} : (!h) -> !h loc("block[0]/totals")
+  return %0 : !h
+}

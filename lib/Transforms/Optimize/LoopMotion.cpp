@@ -68,18 +68,14 @@ private:
     bool isSame = llvm::none_of(op->getOperands(), [&](Value operand) {
       return operand.getParentBlock() == loop.getBody();
     });
-    auto check = [&](const Dim &dim) {
-      dim.walkSymbols([&](const Atom &symbol) {
-        isSame &= !varying.contains(symbol.name);
-      });
-    };
-    op->getAttrDictionary().walk(
-        [&](DimAttr dim) { check(dim.getValue()); },
-        [&](ShapeAttr shape) { llvm::for_each(shape.getDims(), check); });
+    walkAttributeSymbols(op, [&](const Atom &symbol) {
+      isSame &= !varying.contains(symbol.name);
+    });
     return isSame;
   }
 
-  /// A loop that makes no trip may have shapes that its body would refuse.
+  /// A loop that makes no trip may have shapes that its body would refuse, and
+  /// a plugin may have state.
   bool isSafe(Operation *op) {
     if (isa<ConstantOp, ReadDimsOp, kernel::PackOp>(op))
       return true;
@@ -87,7 +83,7 @@ private:
       return alwaysRuns;
     auto layer = dyn_cast<ShapeRuleOpInterface>(op);
     ShapeRule rule(op->getContext(), std::nullopt);
-    return layer && succeeded(layer.applyShapeRule(rule)) &&
+    return layer && isPure(op) && succeeded(layer.applyShapeRule(rule)) &&
            (alwaysRuns || rule.getRequirements().empty());
   }
 

@@ -110,7 +110,9 @@ void sinkThrough(Operation *op, ConstantAnalysis &constants) {
     return;
   for (Value operand : op->getOperands()) {
     auto transpose = operand.getDefiningOp<TransposeOp>();
+    // A pad's value may have any rank.
     if (!transpose || constants.isConstant(operand) ||
+        (isa<PadOp>(op) && operand != op->getOperand(0)) ||
         (op->hasTrait<Pointwise>() &&
          getDims(operand) != getDims(op->getResult(0))))
       continue;

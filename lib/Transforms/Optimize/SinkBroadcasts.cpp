@@ -46,8 +46,11 @@ std::optional<Dim> boundElements(Value tensor, StringRef name) {
   if (tensor.getDefiningOp<IotaOp>())
     return Dim::symbol(name);
   auto constant = tensor.getDefiningOp<ConstantOp>();
-  ArrayRef<char> bytes =
-      constant ? getRawBytes(constant.getValue()) : ArrayRef<char>();
+  if (!constant)
+    return std::nullopt;
+  if (auto splat = dyn_cast<SplatElementsAttr>(constant.getValue()))
+    return Dim(splat.getSplatValue<int64_t>());
+  ArrayRef<char> bytes = getRawBytes(constant.getValue());
   if (bytes.empty())
     return std::nullopt;
   Interval range{Interval::kMax, Interval::kMin};

@@ -39,8 +39,7 @@ static bool isHalf(Value value) {
 /// two such ops fold away.
 static void widen(Operation *op) {
   if (isa<CastOp, BitcastOp, QuantizeOp, DequantizeOp>(op) ||
-      !(op->hasTrait<Pointwise>() || op->hasTrait<IndexMap>() ||
-        op->hasTrait<Reduction>() || op->hasTrait<Contraction>()) ||
+      !isa<ShapeRuleOpInterface>(op) || !isPure(op) ||
       llvm::none_of(op->getOperands(), isHalf))
     return;
   TensorBuilder b(op);

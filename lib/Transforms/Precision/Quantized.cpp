@@ -36,8 +36,10 @@ Value cloneOn(TensorBuilder &b, Operation *op, ValueRange operands) {
 
 /// Null in place of a zero point that is 0 throughout.
 static Value dropIfZero(Value zero) {
-  if (!zero || getSplatValue(zero) == 0.0)
+  if (!zero)
     return {};
+  if (std::optional<double> splat = getSplatValue(zero))
+    return *splat == 0 ? Value() : zero;
   Value source = zero;
   while (isa_and_present<ViewOpInterface, CastOp>(source.getDefiningOp()))
     source = source.getDefiningOp()->getOperand(0);
@@ -135,7 +137,10 @@ std::optional<Quantized> Quantized::after(TensorBuilder &b, Operation *op,
     bool isShared = llvm::all_of(operands, [&](const Quantized &x) {
       return x.*part == own || x.isUniformLike(first);
     });
-    if (part != &Quantized::data && isShared && product(getDims(own)) == 1)
+    // An index that is out of range gathers 0, which must then be the zero.
+    bool mustFollow = part == &Quantized::data ||
+                      (part == &Quantized::zero && isa<GatherOp>(op));
+    if (!mustFollow && isShared && product(getDims(own)) == 1)
       return b.reshape(own, Dims(getRank(op->getResult(0)), 1));
     return cloneOn(b, op, llvm::map_to_vector(operands, [&](const auto &x) {
                      // Folded into a literal, it would no longer show where it

@@ -27,7 +27,8 @@ std::optional<std::pair<Value, double>> matchScaled(Value value) {
   if (isMul && getSplatValue(tensor))
     std::swap(tensor, scalar);
   double factor = getSplatValue(scalar).value_or(0);
-  if (!(factor > 0) || tensor.getType() != value.getType() ||
+  if (!(factor > 0) || factor == kInfinity ||
+      tensor.getType() != value.getType() ||
       !(isMul || op.getKind() == ElementwiseKind::div))
     return std::nullopt;
   return std::pair(tensor, isMul ? factor : 1 / factor);
@@ -186,6 +187,7 @@ void raise(MatMulOp op) {
   Dims scoreSizes = getDims(scores->product);
   if (!isHeadSize(querySizes.back()) || !isHeadSize(result.back()) ||
       ArrayRef(querySizes).drop_back() != ArrayRef(result).drop_back() ||
+      querySizes.back() != getDims(scores->product.getRhs())[rank - 2] ||
       scoreSizes != getDims(softmax) ||
       scoreSizes.back() != getDims(op.getRhs())[rank - 2])
     return;
@@ -225,7 +227,12 @@ struct RaiseAttentionPass : impl::RaiseAttentionPassBase<RaiseAttentionPass> {
   void runOnOperation() override {
     if (!kernel::isForGPU(getOperation()))
       return;
-    getOperation().walk(raise);
+    ConstantAnalysis constants;
+    getOperation().walk([&](MatMulOp op) {
+      // Weights that are constants are computed once, by the host.
+      if (!constants.isConstant(op.getLhs()))
+        raise(op);
+    });
     eraseDeadOps(getOperation());
   }
 };
