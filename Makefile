@@ -21,7 +21,7 @@ BUILD_PACKAGES := build-essential ccache clang-22 cmake flatbuffers-compiler \
   ninja-build protobuf-compiler python3-dev python3-venv zlib1g-dev
 # What ultralytics' OpenCV links.
 TEST_PACKAGES := libgl1 libglib2.0-0
-LINT_PACKAGES := clang-format-22 clang-tidy-22 git
+LINT_PACKAGES := clang-format-22 clang-tidy-22 git libclang-22-dev
 
 CXX_SOURCES = $(wildcard $(shell git ls-files -co --exclude-standard '*.cpp' '*.h'))
 

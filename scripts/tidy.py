@@ -58,16 +58,28 @@ def choose(units: dict[Path, set[Path]]) -> list[Path]:
     return chosen
 
 
+def build_plugin(build: Path) -> Path:
+    """TidyScope.cpp says why clang-tidy is several times as fast with it."""
+    plugin, source = build / "TidyScope.so", ROOT / "scripts" / "TidyScope.cpp"
+    headers = subprocess.check_output(["llvm-config-22", "--includedir"], text=True).strip()
+    compiler = ["clang++-22", "-std=c++17", "-shared", "-fPIC", "-isystem", headers]
+    subprocess.run([*compiler, source, "-o", plugin], check=True)
+    return plugin
+
+
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
     units = translation_units(build)
     sources = choose(units)
     print(f"clang-tidy: checking {len(sources)} of {len(units)} sources", flush=True)
+    if not sources:
+        return 0
     PASSED.mkdir(parents=True, exist_ok=True)
+    command = [TIDY, "--quiet", f"--load={build_plugin(build)}", f"-p={build}"]
 
     def passes(source: Path) -> bool:
         stamps = [stamp(file) for file in units[source]]
-        result = subprocess.run([TIDY, "--quiet", "-p", build, source], capture_output=True)
+        result = subprocess.run([*command, source], capture_output=True)
         if result.returncode:
             print((result.stdout + result.stderr).decode(), flush=True)
             return False
