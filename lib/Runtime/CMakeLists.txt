@@ -21,39 +21,12 @@ add_custom_command(OUTPUT ${generated}/Plan_generated.h
 add_custom_target(TRTPlanSchema DEPENDS ${generated}/Plan_generated.h)
 add_dependencies(TRTGeneratedHeaders TRTPlanSchema)
 
-add_library(trt_runtime SHARED
-  Arena.cpp
-  Calls.cpp
-  Collective.cpp
-  CudaDevice.cpp
-  CudaDriver.cpp
-  CudaExecutable.cpp
-  CudaModule.cpp
-  DataTypes.cpp
-  Device.cpp
-  Engine.cpp
-  ExecutionContext.cpp
-  Inspector.cpp
-  Interpreter.cpp
-  Json.cpp
-  Lanes.cpp
-  LoadedProgram.cpp
-  MpiCommunicator.cpp
-  NcclCommunicator.cpp
-  PlanFile.cpp
-  PluginRegistry.cpp
-  Plugins.cpp
-  Refitter.cpp
-  Runner.cpp
-  Runtime.cpp
-  Serialization.cpp
-  Streaming.cpp
-  Verifier.cpp
-  WeightStore.cpp
-  Workspace.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
+add_library(trt_runtime SHARED ${sources})
 add_library(trt::runtime ALIAS trt_runtime)
 add_dependencies(trt_runtime TRTPlanSchema)
 target_include_directories(trt_runtime
+  PRIVATE ${PROJECT_SOURCE_DIR}/lib
   INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(trt_runtime SYSTEM PRIVATE
   ${TRT_CUDA_INCLUDE_DIR} ${TRT_FLATBUFFERS_INCLUDE_DIR} ${TRT_XXHASH_INCLUDE_DIR})

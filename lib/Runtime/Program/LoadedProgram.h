@@ -1,9 +1,9 @@
 //===- LoadedProgram.h - A program loaded on its device ---------*- C++ -*-===//
 
-#ifndef TRT_LIB_RUNTIME_LOADEDPROGRAM_H
-#define TRT_LIB_RUNTIME_LOADEDPROGRAM_H
+#ifndef TRT_LIB_RUNTIME_PROGRAM_LOADEDPROGRAM_H
+#define TRT_LIB_RUNTIME_PROGRAM_LOADEDPROGRAM_H
 
-#include "Plugins.h"
+#include "Runtime/Plugins/Plugins.h"
 #include "WeightStore.h"
 #include "trt/Runtime/Support.h"
 
@@ -138,4 +138,4 @@ std::shared_ptr<Device> getHostDevice();
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_LOADEDPROGRAM_H
+#endif // TRT_LIB_RUNTIME_PROGRAM_LOADEDPROGRAM_H

@@ -1,7 +1,7 @@
 //===- Lanes.h - Running independent branches side by side ------*- C++ -*-===//
 
-#ifndef TRT_LIB_RUNTIME_LANES_H
-#define TRT_LIB_RUNTIME_LANES_H
+#ifndef TRT_LIB_RUNTIME_PROGRAM_LANES_H
+#define TRT_LIB_RUNTIME_PROGRAM_LANES_H
 
 #include "Interpreter.h"
 
@@ -17,4 +17,4 @@ bool fillsStage(const Command &command, const LoadedProgram &loaded);
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_LANES_H
+#endif // TRT_LIB_RUNTIME_PROGRAM_LANES_H

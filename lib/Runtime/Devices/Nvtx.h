@@ -1,7 +1,7 @@
 //===- Nvtx.h - Ranges for Nsight Systems -----------------------*- C++ -*-===//
 
-#ifndef TRT_LIB_RUNTIME_NVTX_H
-#define TRT_LIB_RUNTIME_NVTX_H
+#ifndef TRT_LIB_RUNTIME_DEVICES_NVTX_H
+#define TRT_LIB_RUNTIME_DEVICES_NVTX_H
 
 #include "trt/Types.h"
 
@@ -30,4 +30,4 @@ private:
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_NVTX_H
+#endif // TRT_LIB_RUNTIME_DEVICES_NVTX_H

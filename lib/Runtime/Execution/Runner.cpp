@@ -2,8 +2,8 @@
 
 #include "Runner.h"
 
-#include "Nvtx.h"
-#include "Streaming.h"
+#include "Runtime/Devices/Nvtx.h"
+#include "Runtime/Program/Streaming.h"
 
 #include <cstring>
 

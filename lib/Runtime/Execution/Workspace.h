@@ -5,10 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_RUNTIME_WORKSPACE_H
-#define TRT_LIB_RUNTIME_WORKSPACE_H
+#ifndef TRT_LIB_RUNTIME_EXECUTION_WORKSPACE_H
+#define TRT_LIB_RUNTIME_EXECUTION_WORKSPACE_H
 
-#include "Arena.h"
+#include "Runtime/Program/Arena.h"
 
 #include <map>
 
@@ -71,4 +71,4 @@ private:
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_WORKSPACE_H
+#endif // TRT_LIB_RUNTIME_EXECUTION_WORKSPACE_H

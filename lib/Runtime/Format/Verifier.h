@@ -1,7 +1,7 @@
 //===- Verifier.h - Checks of a plan's contents -----------------*- C++ -*-===//
 
-#ifndef TRT_LIB_RUNTIME_VERIFIER_H
-#define TRT_LIB_RUNTIME_VERIFIER_H
+#ifndef TRT_LIB_RUNTIME_FORMAT_VERIFIER_H
+#define TRT_LIB_RUNTIME_FORMAT_VERIFIER_H
 
 #include "trt/Runtime/Plan_generated.h"
 
@@ -13,4 +13,4 @@ void verifyPlan(const Plan &plan, uint64_t weightsSize);
 
 } // namespace trt::plan
 
-#endif // TRT_LIB_RUNTIME_VERIFIER_H
+#endif // TRT_LIB_RUNTIME_FORMAT_VERIFIER_H

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_RUNTIME_RUNNER_H
-#define TRT_LIB_RUNTIME_RUNNER_H
+#ifndef TRT_LIB_RUNTIME_EXECUTION_RUNNER_H
+#define TRT_LIB_RUNTIME_EXECUTION_RUNNER_H
 
 #include "Calls.h"
 #include "Workspace.h"
@@ -112,4 +112,4 @@ private:
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_RUNNER_H
+#endif // TRT_LIB_RUNTIME_EXECUTION_RUNNER_H

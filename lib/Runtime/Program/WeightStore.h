@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_RUNTIME_WEIGHTSTORE_H
-#define TRT_LIB_RUNTIME_WEIGHTSTORE_H
+#ifndef TRT_LIB_RUNTIME_PROGRAM_WEIGHTSTORE_H
+#define TRT_LIB_RUNTIME_PROGRAM_WEIGHTSTORE_H
 
 #include "trt/Runtime/Device.h"
 #include "trt/Runtime/PlanFile.h"
@@ -92,4 +92,4 @@ private:
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_WEIGHTSTORE_H
+#endif // TRT_LIB_RUNTIME_PROGRAM_WEIGHTSTORE_H

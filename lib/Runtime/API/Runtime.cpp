@@ -2,8 +2,8 @@
 
 #include "trt/Runtime.h"
 
-#include "CudaDevice.h"
 #include "Objects.h"
+#include "Runtime/Devices/CudaDevice.h"
 
 using namespace trt;
 using namespace trt::runtime;

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_RUNTIME_CUDADRIVER_H
-#define TRT_LIB_RUNTIME_CUDADRIVER_H
+#ifndef TRT_LIB_RUNTIME_DEVICES_CUDADRIVER_H
+#define TRT_LIB_RUNTIME_DEVICES_CUDADRIVER_H
 
 #include <cuda.h>
 
@@ -111,4 +111,4 @@ Owned<CUevent> makeEvent(CUevent_flags flags);
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_CUDADRIVER_H
+#endif // TRT_LIB_RUNTIME_DEVICES_CUDADRIVER_H

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_RUNTIME_INTERPRETER_H
-#define TRT_LIB_RUNTIME_INTERPRETER_H
+#ifndef TRT_LIB_RUNTIME_PROGRAM_INTERPRETER_H
+#define TRT_LIB_RUNTIME_PROGRAM_INTERPRETER_H
 
 #include "LoadedProgram.h"
 
@@ -105,4 +105,4 @@ private:
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_INTERPRETER_H
+#endif // TRT_LIB_RUNTIME_PROGRAM_INTERPRETER_H

@@ -1,7 +1,7 @@
 //===- Plugins.h - One interface to every kind of plugin --------*- C++ -*-===//
 
-#ifndef TRT_LIB_RUNTIME_PLUGINS_H
-#define TRT_LIB_RUNTIME_PLUGINS_H
+#ifndef TRT_LIB_RUNTIME_PLUGINS_PLUGINS_H
+#define TRT_LIB_RUNTIME_PLUGINS_PLUGINS_H
 
 #include "trt/Plugin.h"
 
@@ -54,4 +54,4 @@ std::unique_ptr<Plugin> loadCollective(const plan::Plugin &stored);
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_PLUGINS_H
+#endif // TRT_LIB_RUNTIME_PLUGINS_PLUGINS_H

@@ -1,7 +1,7 @@
 //===- CudaModule.h - Kernels loaded on a GPU -------------------*- C++ -*-===//
 
-#ifndef TRT_LIB_RUNTIME_CUDAMODULE_H
-#define TRT_LIB_RUNTIME_CUDAMODULE_H
+#ifndef TRT_LIB_RUNTIME_DEVICES_CUDAMODULE_H
+#define TRT_LIB_RUNTIME_DEVICES_CUDAMODULE_H
 
 #include "CudaDriver.h"
 #include "trt/Runtime/Device.h"
@@ -74,4 +74,4 @@ private:
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_CUDAMODULE_H
+#endif // TRT_LIB_RUNTIME_DEVICES_CUDAMODULE_H

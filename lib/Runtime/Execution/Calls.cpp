@@ -1,7 +1,7 @@
 //===- Calls.cpp - Running commands among which are plugins ---------------===//
 
 #include "Calls.h"
-#include "Nvtx.h"
+#include "Runtime/Devices/Nvtx.h"
 
 #include <bit>
 

@@ -6,11 +6,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_RUNTIME_CALLS_H
-#define TRT_LIB_RUNTIME_CALLS_H
+#ifndef TRT_LIB_RUNTIME_EXECUTION_CALLS_H
+#define TRT_LIB_RUNTIME_EXECUTION_CALLS_H
 
-#include "Communicator.h"
-#include "LoadedProgram.h"
+#include "Runtime/Plugins/Communicator.h"
+#include "Runtime/Program/LoadedProgram.h"
 
 namespace trt::runtime {
 
@@ -48,4 +48,4 @@ private:
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_CALLS_H
+#endif // TRT_LIB_RUNTIME_EXECUTION_CALLS_H

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_RUNTIME_JSON_H
-#define TRT_LIB_RUNTIME_JSON_H
+#ifndef TRT_LIB_RUNTIME_API_JSON_H
+#define TRT_LIB_RUNTIME_API_JSON_H
 
 #include <cstdint>
 #include <string>
@@ -41,4 +41,4 @@ private:
 
 } // namespace trt::runtime::json
 
-#endif // TRT_LIB_RUNTIME_JSON_H
+#endif // TRT_LIB_RUNTIME_API_JSON_H

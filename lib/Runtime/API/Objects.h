@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_RUNTIME_OBJECTS_H
-#define TRT_LIB_RUNTIME_OBJECTS_H
+#ifndef TRT_LIB_RUNTIME_API_OBJECTS_H
+#define TRT_LIB_RUNTIME_API_OBJECTS_H
 
-#include "Runner.h"
+#include "Runtime/Execution/Runner.h"
 
 namespace trt::runtime {
 
@@ -29,4 +29,4 @@ ISerializationConfig *createSerializationConfig(const LoadedProgram &loaded,
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_OBJECTS_H
+#endif // TRT_LIB_RUNTIME_API_OBJECTS_H

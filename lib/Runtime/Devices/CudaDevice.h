@@ -1,7 +1,7 @@
 //===- CudaDevice.h - The GPU as a device -----------------------*- C++ -*-===//
 
-#ifndef TRT_LIB_RUNTIME_CUDADEVICE_H
-#define TRT_LIB_RUNTIME_CUDADEVICE_H
+#ifndef TRT_LIB_RUNTIME_DEVICES_CUDADEVICE_H
+#define TRT_LIB_RUNTIME_DEVICES_CUDADEVICE_H
 
 #include "trt/Runtime/Device.h"
 
@@ -25,4 +25,4 @@ std::unique_ptr<Module> loadCudaModule(Device &device, CUctx_st *context,
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_CUDADEVICE_H
+#endif // TRT_LIB_RUNTIME_DEVICES_CUDADEVICE_H

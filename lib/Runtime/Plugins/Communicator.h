@@ -1,7 +1,7 @@
 //===- Communicator.h - Exchanging tensors between ranks --------*- C++ -*-===//
 
-#ifndef TRT_LIB_RUNTIME_COMMUNICATOR_H
-#define TRT_LIB_RUNTIME_COMMUNICATOR_H
+#ifndef TRT_LIB_RUNTIME_PLUGINS_COMMUNICATOR_H
+#define TRT_LIB_RUNTIME_PLUGINS_COMMUNICATOR_H
 
 #include "trt/Runtime/Collective.h"
 #include "trt/Types.h"
@@ -38,4 +38,4 @@ std::unique_ptr<Communicator> wrapMpiCommunicator(void *handle);
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_COMMUNICATOR_H
+#endif // TRT_LIB_RUNTIME_PLUGINS_COMMUNICATOR_H

@@ -1,6 +1,6 @@
 //===- DataTypes.cpp - Element types and formats --------------------------===//
 
-#include "LoadedProgram.h"
+#include "Runtime/Program/LoadedProgram.h"
 
 using namespace trt;
 using namespace trt::runtime;

@@ -2,7 +2,7 @@
 
 #include "trt/Runtime/Device.h"
 
-#include "LoadedProgram.h"
+#include "Runtime/Program/LoadedProgram.h"
 
 #include <chrono>
 #include <cstdlib>

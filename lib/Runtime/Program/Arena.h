@@ -1,7 +1,7 @@
 //===- Arena.h - Placement of activations by liveness -----------*- C++ -*-===//
 
-#ifndef TRT_LIB_RUNTIME_ARENA_H
-#define TRT_LIB_RUNTIME_ARENA_H
+#ifndef TRT_LIB_RUNTIME_PROGRAM_ARENA_H
+#define TRT_LIB_RUNTIME_PROGRAM_ARENA_H
 
 #include "Interpreter.h"
 
@@ -41,4 +41,4 @@ Placement place(const Segment &segment, const LoadedProgram &loaded,
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_ARENA_H
+#endif // TRT_LIB_RUNTIME_PROGRAM_ARENA_H

@@ -1,7 +1,7 @@
 //===- Streaming.h - Copying weights ahead of their use ---------*- C++ -*-===//
 
-#ifndef TRT_LIB_RUNTIME_STREAMING_H
-#define TRT_LIB_RUNTIME_STREAMING_H
+#ifndef TRT_LIB_RUNTIME_PROGRAM_STREAMING_H
+#define TRT_LIB_RUNTIME_PROGRAM_STREAMING_H
 
 #include "Interpreter.h"
 
@@ -15,4 +15,4 @@ void stageWeights(Segment &segment, const LoadedProgram &loaded,
 
 } // namespace trt::runtime
 
-#endif // TRT_LIB_RUNTIME_STREAMING_H
+#endif // TRT_LIB_RUNTIME_PROGRAM_STREAMING_H
