@@ -27,6 +27,15 @@ IHostMemory *serialize(const LoadedProgram &loaded, bool strips);
 ISerializationConfig *createSerializationConfig(const LoadedProgram &loaded,
                                                 const Reporter &reporter);
 
+/// Copies as many of `items` as fit to the caller's list, and counts them all.
+template <typename T>
+int32_t fillList(const std::vector<T> &items, int32_t capacity, T *list) {
+  if (list)
+    std::copy_n(items.begin(), std::clamp<int64_t>(capacity, 0, items.size()),
+                list);
+  return items.size();
+}
+
 } // namespace trt::runtime
 
 #endif // TRT_LIB_RUNTIME_API_OBJECTS_H

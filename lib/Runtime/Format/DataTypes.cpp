@@ -1,6 +1,6 @@
 //===- DataTypes.cpp - Element types and formats --------------------------===//
 
-#include "Runtime/Program/LoadedProgram.h"
+#include "DataTypes.h"
 
 using namespace trt;
 using namespace trt::runtime;

@@ -3,59 +3,18 @@
 #ifndef TRT_LIB_RUNTIME_PROGRAM_LOADEDPROGRAM_H
 #define TRT_LIB_RUNTIME_PROGRAM_LOADEDPROGRAM_H
 
+#include "Runtime/Format/DataTypes.h"
 #include "Runtime/Plugins/Plugins.h"
 #include "WeightStore.h"
-#include "trt/Runtime/Support.h"
 
 #include <string_view>
 #include <unordered_map>
 
 namespace trt::runtime {
 
-DataType toDataType(plan::ElementType type);
-/// Such as "FP16".
-const char *getTypeName(DataType type);
-/// The name of the type that `layer` computes in.
-const char *getPrecisionName(const plan::Layer &layer);
-
-std::string describeFormat(DataType type, TensorFormat format);
-
 inline bool isStatic(const Shape &shape) {
   return std::ranges::all_of(shape, [](int64_t size) { return size >= 0; });
 }
-
-/// Copies as many of `items` as fit to the caller's list, and counts them all.
-template <typename T>
-int32_t fillList(const std::vector<T> &items, int32_t capacity, T *list) {
-  if (list)
-    std::copy_n(items.begin(), std::clamp<int64_t>(capacity, 0, items.size()),
-                list);
-  return items.size();
-}
-
-template <typename T>
-std::vector<T> toVector(const flatbuffers::Vector<T> *list) {
-  return list ? std::vector<T>(list->begin(), list->end()) : std::vector<T>();
-}
-
-struct IOTensor {
-  explicit IOTensor(const plan::Tensor &tensor);
-
-  /// The memory that it takes in its format, if it has the shape `sizes`.
-  int64_t getBytes(Shape sizes) const;
-  Shape getStrides(Shape sizes) const;
-  /// -1 unless the format keeps several channels together.
-  int32_t getVectorizedAxis() const;
-
-  const char *name;
-  DataType type;
-  Shape shape;
-  TensorFormat format;
-  std::optional<ChannelLayout> layout;
-  /// Of an output whose shape depends on data, or -1.
-  int64_t maxBytes;
-  bool isShapeInput = false;
-};
 
 /// All that decides a program's first segment.
 struct InputShapes {
