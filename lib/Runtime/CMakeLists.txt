@@ -16,7 +16,8 @@ find_path(TRT_CUDA_INCLUDE_DIR cuda.h
 set(schema ${PROJECT_SOURCE_DIR}/include/trt/Runtime/Plan.fbs)
 set(generated ${PROJECT_BINARY_DIR}/include/trt/Runtime)
 add_custom_command(OUTPUT ${generated}/Plan_generated.h
-  COMMAND ${TRT_FLATC} --cpp --gen-object-api --scoped-enums -o ${generated} ${schema}
+  COMMAND ${TRT_FLATC} --cpp --gen-object-api --reflect-names --scoped-enums
+    -o ${generated} ${schema}
   DEPENDS ${schema})
 add_custom_target(TRTPlanSchema DEPENDS ${generated}/Plan_generated.h)
 add_dependencies(TRTGeneratedHeaders TRTPlanSchema)

@@ -2,6 +2,9 @@
 
 #include "Fixture.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 using namespace trt;
 using namespace trt::plan;
 using namespace trt::test;
@@ -30,7 +33,7 @@ TEST_F(Loading, KeepsNoReferenceToTheFileOrTheEngine) {
 
 TEST_F(Loading, RefusesEveryTruncation) {
   std::string file = serialize();
-  for (size_t size = 0; size < file.size(); ++size) {
+  for (size_t size = 1; size < file.size(); ++size) {
     messages.clear();
     ASSERT_FALSE(load(file.substr(0, size)));
     ASSERT_TRUE(logged("the plan is truncated"));
@@ -46,9 +49,17 @@ TEST_F(Loading, RefusesEveryChangedByte) {
   }
 }
 
-TEST_F(Loading, RefusesAForeignFile) {
-  EXPECT_FALSE(load("ftrt"));
-  EXPECT_TRUE(logged("this is not a trt plan"));
+TEST_F(Loading, SaysWhatAnotherFileIs) {
+  for (auto [file, description] :
+       {std::pair("", "is an empty file"),
+        {"version https://git-lfs.github.com/spec/v1", "is a Git LFS pointer"},
+        {"ftrt", "is an engine of NVIDIA's TensorRT"},
+        {"size{\"a\": 1}ftrt", "is an engine of NVIDIA's TensorRT"},
+        {"PK", "does not start with"}}) {
+    messages.clear();
+    EXPECT_FALSE(load(file));
+    EXPECT_TRUE(logged(std::string("not a trt plan: it ") + description));
+  }
 }
 
 TEST_F(Loading, RefusesANewerVersion) {
@@ -82,6 +93,28 @@ TEST_F(Loading, RefusesAnUnknownInstruction) {
   body->emplace_back(new InstructionT);
   EXPECT_FALSE(load());
   EXPECT_TRUE(logged("an instruction that this runtime does not know"));
+}
+
+TEST_F(Loading, RefusesAnUnknownEnumerator) {
+  compute(ArithmeticKind(uint8_t(ArithmeticKind::MAX) + 1), length, length);
+  EXPECT_FALSE(load());
+  EXPECT_TRUE(logged("a value of 'kind' that this runtime does not know"));
+}
+
+TEST_F(Loading, RefusesAnUnknownField) {
+  // A Move is a Release with a second field.
+  emit(MoveT{.source = 1});
+  std::string file = serialize();
+  constexpr size_t kChecksum = 32, kTable = 48;
+  const auto *instructions = GetPlan(&file[kTable])->programs()->Get(0)->body();
+  auto *last = reinterpret_cast<flatbuffers::Table *>(
+      const_cast<Instruction *>(*instructions->rbegin()));
+  last->SetField(Instruction::VT_OPERATION_TYPE, uint8_t(Operation::Release));
+  uint64_t checksum =
+      XXH3_64bits(&file[kTable], file.size() - kTable - kAlignment);
+  std::memcpy(&file[kChecksum], &checksum, sizeof(checksum));
+  EXPECT_FALSE(load(file));
+  EXPECT_TRUE(logged("a field in its 'operation' that this runtime does not"));
 }
 
 TEST_F(Loading, RefusesAnotherGpu) {

@@ -88,12 +88,24 @@ plan::writePlanFile(PlanT &plan, std::span<const BlobSource> blobs) try {
   return nullptr;
 }
 
+/// Says what a file is that is no plan.
+static const char *describeOtherFile(std::string_view file) {
+  if (file.empty())
+    return "it is an empty file";
+  if (file.starts_with("version https://git-lfs"))
+    return "it is a Git LFS pointer; fetch the file with 'git lfs pull'";
+  // ultralytics puts JSON and its length in front of an engine.
+  if (file.starts_with("ftrt") || file.starts_with("ptrt") ||
+      (file.size() > 4 && file.substr(4).starts_with("{\"")))
+    return "it is an engine of NVIDIA's TensorRT; build the model again";
+  return "it does not start with \"TRT-PLAN\"";
+}
+
 static Header readHeader(std::span<const std::byte> file) {
-  std::string_view start(reinterpret_cast<const char *>(file.data()),
-                         std::min(file.size(), kMagic.size()));
-  if (!kMagic.starts_with(start))
-    fail("this is not a trt plan: it does not start with \"", kMagic,
-         "\" (an engine from NVIDIA's TensorRT has to be built again)");
+  std::string_view text(reinterpret_cast<const char *>(file.data()),
+                        file.size());
+  if (text.empty() || !kMagic.starts_with(text.substr(0, kMagic.size())))
+    fail("this is not a trt plan: ", describeOtherFile(text));
   if (file.size() < sizeof(Header))
     fail("the plan is truncated: its header takes ", sizeof(Header),
          " bytes, got ", file.size());

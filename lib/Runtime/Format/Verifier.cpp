@@ -10,6 +10,8 @@
 using namespace trt;
 using namespace trt::plan;
 using flatbuffers::Offset;
+using flatbuffers::Table;
+using flatbuffers::TypeTable;
 using flatbuffers::Vector;
 
 template <typename... Parts>
@@ -22,10 +24,11 @@ static void requireIndex(const char *what, uint32_t index, size_t count) {
   require(index < count, "it uses ", what, " ", index, " of ", count);
 }
 
-static void requireKnown(const char *what, bool known) {
-  if (!known)
-    runtime::fail("the plan has ", what, " that this runtime does not know; ",
-                  "it needs a newer one");
+template <typename... Parts>
+static void requireKnown(bool isKnown, const Parts &...what) {
+  if (!isKnown)
+    runtime::fail("the plan has ", what...,
+                  " that this runtime does not know; it needs a newer one");
 }
 
 template <typename T>
@@ -51,12 +54,6 @@ public:
     for (const Kernel *kernel : *program.kernels())
       require(kernel->code()->size() && kernel->threads() && kernel->cluster(),
               "kernel '", kernel->name()->str(), "' is empty");
-    for (const Layer *layer : *program.layers()) {
-      requireKnown("an element type", layer->precision() <= ElementType::MAX);
-      for (size_t i = 0; i < sizeOf(layer->operands()); ++i)
-        requireKnown("an element type",
-                     layer->operands()->Get(i)->type() <= ElementType::MAX);
-    }
     verify(program.body());
     if (const Refit *refit = program.refit())
       verify(*refit);
@@ -67,8 +64,6 @@ private:
     requireIndex("blob", refit.plan(), sizeOf(plan.blobs()));
     for (uint32_t blob : *refit.targets())
       requireIndex("blob", blob, sizeOf(plan.blobs()));
-    for (const Tensor *source : *refit.sources())
-      requireKnown("an element type", source->type() <= ElementType::MAX);
   }
 
   void scalars(std::initializer_list<uint32_t> registers) {
@@ -105,13 +100,11 @@ private:
     scalars({map.offset()});
     scalarList(map.sizes());
     scalarList(map.strides());
-    requireKnown("a type of tensor map", map.type() == ElementType::U8 ||
-                                             map.type() == ElementType::F16 ||
-                                             map.type() == ElementType::BF16 ||
-                                             map.type() == ElementType::F32);
-    uint32_t swizzle = map.swizzle_bytes();
-    requireKnown("a swizzle", swizzle == 0 || swizzle == 32 || swizzle == 64 ||
-                                  swizzle == 128);
+    using enum ElementType;
+    requireKnown(std::set{U8, F16, BF16, F32}.contains(map.type()),
+                 "a type of tensor map");
+    requireKnown(std::set{0u, 32u, 64u, 128u}.contains(map.swizzle_bytes()),
+                 "a swizzle");
     size_t rank = map.sizes()->size();
     size_t corners = sizeOf(map.lower_corner());
     require(rank >= 1 && rank <= 5 && map.strides()->size() == rank - 1 &&
@@ -156,7 +149,7 @@ private:
       else if (const auto *map = argument->value_as_TensorMapArgument())
         verify(*map);
       else
-        requireKnown("a kind of argument", false);
+        requireKnown(false, "a kind of argument");
     }
   }
 
@@ -164,7 +157,6 @@ private:
     if (const auto *op = instruction.operation_as_Constant()) {
       scalars({op->result()});
     } else if (const auto *op = instruction.operation_as_Arithmetic()) {
-      requireKnown("arithmetic", op->kind() <= ArithmeticKind::MAX);
       scalars({op->result(), op->lhs(), op->rhs()});
     } else if (const auto *op = instruction.operation_as_Move()) {
       scalars({op->result(), op->source()});
@@ -213,7 +205,7 @@ private:
       buffers({op->condition()});
       verifyOnDevice(op->body());
     } else {
-      requireKnown("an instruction", false);
+      requireKnown(false, "an instruction");
     }
   }
 
@@ -240,7 +232,8 @@ static void verifyTensors(const Plan &plan) {
   bool isPastOutputs = false;
   for (const auto *tensors : {plan.inputs(), plan.outputs()}) {
     for (const Tensor *tensor : *tensors) {
-      std::string name = tensor->name()->str();
+      // Callers name tensors by C strings.
+      std::string name = tensor->name()->c_str();
       require(tensor->is_debug() || names.insert(name).second,
               "two of its inputs and outputs are named '", name, "'");
       require(tensor->is_debug() ? tensors == plan.outputs() : !isPastOutputs,
@@ -248,10 +241,9 @@ static void verifyTensors(const Plan &plan) {
       isPastOutputs = tensor->is_debug();
       auto format = TensorFormat(tensor->format());
       auto layout = runtime::getChannelLayout(format);
-      requireKnown("a format", layout || format == TensorFormat::kLINEAR);
+      requireKnown(layout || format == TensorFormat::kLINEAR, "a format");
       require(!layout || int32_t(tensor->shape()->size()) > layout->spatialRank,
               "'", name, "' has too few dimensions for its format");
-      requireKnown("an element type", tensor->type() <= ElementType::MAX);
       require(tensor->shape()->size() <= Dims::MAX_DIMS, "'", name,
               "' has more than ", Dims::MAX_DIMS, " dimensions");
       for (int64_t size : *tensor->shape())
@@ -287,35 +279,55 @@ static void verifyProfile(const Plan &plan, const Profile &profile) {
   }
 }
 
-/// FlatBuffers' own verifier aligns a list to 4 bytes, whatever its elements.
-static void verifyAlignment(const Plan &plan) {
-  auto check = [](const auto *...lists) {
-    require(((!sizeOf(lists) || uintptr_t(lists->Data()) % 8 == 0) && ...),
-            "a list of 64-bit numbers is misaligned");
+/// Checks what FlatBuffers' own verifier lets pass: the fields and enumerators
+/// of a later schema, and lists of 64-bit numbers that are aligned to 4 bytes
+/// only. `name` is that of the field that holds `table`.
+static void verifyFields(const Table &table, const TypeTable &type,
+                         const char *name) {
+  using namespace flatbuffers;
+  for (size_t slot = FieldIndexToOffset(type.num_elems),
+              end = ReadScalar<voffset_t>(table.GetVTable());
+       slot < end; slot += sizeof(voffset_t))
+    requireKnown(!table.CheckField(slot), "a field in its '", name, "'");
+
+  auto findType = [](const TypeTable &owner, size_t index) {
+    int reference = owner.type_codes[index].sequence_ref;
+    return reference < 0 ? nullptr : owner.type_refs[reference]();
   };
-  auto checkShapes = [&](const auto *tensors) {
-    for (size_t i = 0; i < sizeOf(tensors); ++i)
-      check(tensors->Get(i)->shape());
-  };
-  check(plan.blobs());
-  checkShapes(plan.inputs());
-  checkShapes(plan.outputs());
-  for (const Profile *profile : *plan.profiles())
-    for (const ShapeRange *range : *profile->ranges())
-      check(range->min(), range->opt(), range->max(), range->min_values(),
-            range->opt_values(), range->max_values());
-  for (const Program *program : *plan.programs()) {
-    for (const Layer *layer : *program->layers())
-      checkShapes(layer->operands());
-    if (const Refit *refit = program->refit()) {
-      checkShapes(refit->sources());
-      check(refit->literals());
+  for (size_t i = 0; i < type.num_elems; ++i) {
+    voffset_t slot = FieldIndexToOffset(i);
+    if (!table.CheckField(slot))
+      continue;
+    TypeCode code = type.type_codes[i];
+    const TypeTable *inner = findType(type, i);
+    if (code.is_repeating && inner && inner->st == ST_TABLE) {
+      for (const Table *item :
+           *table.GetPointer<const Vector<Offset<Table>> *>(slot))
+        verifyFields(*item, *inner, type.names[i]);
+    } else if (code.is_repeating) {
+      const auto *list = table.GetPointer<const VectorOfAny *>(slot);
+      bool isWide =
+          inner || code.base_type == ET_LONG || code.base_type == ET_ULONG;
+      require(!isWide || !list->size() || uintptr_t(list->Data()) % 8 == 0,
+              "a list of 64-bit numbers is misaligned");
+    } else if (inner && code.base_type != ET_SEQUENCE) {
+      // Every enumeration is a byte that counts from 0.
+      requireKnown(table.GetField<uint8_t>(slot, 0) < inner->num_elems,
+                   "a value of '", type.names[i], "'");
+    } else if (inner) {
+      // The field before a union tells which member it holds.
+      if (inner->st == ST_UNION)
+        inner = findType(*inner,
+                         table.GetField<uint8_t>(FieldIndexToOffset(i - 1), 0));
+      if (inner)
+        verifyFields(*table.GetPointer<const Table *>(slot), *inner,
+                     type.names[i]);
     }
   }
 }
 
 void plan::verifyPlan(const Plan &plan, uint64_t weightsSize) {
-  verifyAlignment(plan);
+  verifyFields(reinterpret_cast<const Table &>(plan), *PlanTypeTable(), "plan");
   verifyTensors(plan);
   require(plan.profiles()->size(), "it has no profile");
   for (const Profile *profile : *plan.profiles())
@@ -332,7 +344,6 @@ void plan::verifyPlan(const Plan &plan, uint64_t weightsSize) {
                       blob.size() <= weightsSize - blob.offset(),
             "blob ", i, " lies outside the weights");
   }
-  requireKnown("a verbosity", plan.verbosity() <= Verbosity::MAX);
   require(plan.programs()->size(), "it has no program");
   for (const Program *program : *plan.programs())
     ProgramVerifier(plan, *program).verify();
