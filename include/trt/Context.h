@@ -125,6 +125,8 @@ public:
 
   /// Binds memory in the tensor's format and location. On a GPU, an address
   /// that is not a multiple of 16 costs a copy. An empty tensor needs none.
+  /// An output may overlap inputs, at the cost of a copy of each one that is
+  /// still needed when the output is written. It may not overlap other outputs.
   virtual bool setTensorAddress(const char *tensorName,
                                 void *data) noexcept = 0;
   virtual bool setInputTensorAddress(const char *tensorName,

@@ -214,6 +214,44 @@ TEST_F(Execution, StagesUnalignedAddresses) {
   EXPECT_EQ(output, (Values{0, 3, 4}));
 }
 
+TEST_F(Execution, CopiesAnInputThatAnOutputWouldOverwrite) {
+  Register y = bindOutput(length);
+  add(y, x, 1, length);
+  add(y, x, 2, length);
+  ASSERT_TRUE(load());
+  Values values = {1, 2, 3, 4, 0, 0};
+  for (int i = 0; i < 3; ++i)
+    ASSERT_TRUE(enqueue(4, values.data(), values.data()));
+  EXPECT_EQ(values, (Values{7, 8, 9, 10, 0, 0}));
+  ASSERT_TRUE(enqueue(4, values.data(), &values[2]));
+  EXPECT_EQ(values, (Values{7, 8, 9, 10, 11, 12}));
+}
+
+TEST_F(Execution, CopiesAnInputThatIsReadAfterAReadBack) {
+  Register y = bindOutput(length);
+  add(y, bindWeight({9}), 0, length);
+  readBack(y);
+  add(y, x, 1, length);
+  ASSERT_TRUE(load());
+  Values values = {1};
+  ASSERT_TRUE(enqueue(1, values.data(), values.data()));
+  EXPECT_EQ(values, (Values{2}));
+}
+
+TEST_F(Execution, UpdatesATiedInputInPlace) {
+  Register y = bindOutput(length);
+  readBack(x);
+  copy(y, x, length);
+  add(y, y, 1, length);
+  readBack(y);
+  ASSERT_TRUE(load());
+  size_t allocations = driver.allocations;
+  Values values = {1};
+  ASSERT_TRUE(enqueue(1, values.data(), values.data()));
+  EXPECT_EQ(values, (Values{2}));
+  EXPECT_EQ(driver.allocations, allocations);
+}
+
 TEST_F(Execution, ProfilesWithoutChangingResults) {
   struct : IProfiler {
     void reportLayerTime(const char *name, float) noexcept override {

@@ -149,8 +149,10 @@ Runner::Prepared &Runner::getPrepared() {
   Segment segment = evaluate(interpreter);
   for (const Segment::Output &output : segment.outputs)
     shapes[output.region] = output.shape;
+  Overlaps overlaps(segment, *loaded);
   prepared.reset(new Prepared{std::move(inputs), std::move(interpreter),
-                              std::move(segment), std::move(shapes)});
+                              std::move(segment), std::move(shapes),
+                              std::move(overlaps)});
   return *prepared;
 }
 
@@ -174,6 +176,12 @@ void Runner::setMemory(void *address, size_t size) {
   workspace.borrow(reinterpret_cast<Address>(address), size);
 }
 
+/// Makes the run read a copy of an input.
+void Runner::stageInput(Region input, size_t bytes, const Run &run) {
+  Address copy = workspace.acquire(input, bytes);
+  device.copy(copy, std::exchange(bases[input], copy), bytes, run.stream);
+}
+
 void Runner::bindTensor(Region region, size_t bytes, Run &run) {
   auto address = reinterpret_cast<Address>(bindings[region].address);
   // Nothing of an empty tensor is accessed, but a tensor map needs an address.
@@ -185,16 +193,13 @@ void Runner::bindTensor(Region region, size_t bytes, Run &run) {
   if (!address)
     fail("the address of '", loaded->tensors[region].name,
          "' has not been set");
-  if (address % device.getAlignment() == 0) {
-    bases[region] = address;
+  bases[region] = address;
+  if (address % device.getAlignment() == 0)
     return;
-  }
-
-  bases[region] = workspace.acquire(region, bytes);
   if (region < loaded->inputCount)
-    device.copy(bases[region], address, bytes, run.stream);
-  else
-    run.stagedOutputs.push_back({address, bases[region], bytes});
+    return stageInput(region, bytes, run);
+  bases[region] = workspace.acquire(region, bytes);
+  run.stagedOutputs.push_back({address, bases[region], bytes});
 }
 
 void Runner::bindOutput(const Segment::Output &output, bool dependsOnData,
@@ -262,7 +267,8 @@ void Runner::enqueue(Stream stream) {
     first.executable =
         caller.prepare(first.segment.commands, first.placement->lanes);
   }
-  runSegment(first.segment, *first.placement, *first.executable, run);
+  runSegment(first.segment, *first.placement, first.overlaps, *first.executable,
+             run);
   if (first.segment.readBack)
     runAfterReadBack(run);
 
@@ -289,14 +295,18 @@ void Runner::runAfterReadBack(Run &run) {
     }
     Placement placement = place(segment, *loaded, workspace.getArenaCapacity(),
                                 /*mayBranch=*/false);
-    runSegment(segment, placement,
+    Overlaps overlaps(segment, *loaded);
+    runSegment(segment, placement, overlaps,
                *caller.prepare(segment.commands, placement.lanes), run);
     readBack = segment.readBack;
   }
 }
 
 void Runner::runSegment(const Segment &segment, const Placement &placement,
-                        Executable &executable, const Run &run) {
+                        Overlaps &overlaps, Executable &executable,
+                        const Run &run) {
+  for (Region input : overlaps.findOverwrittenInputs(bases))
+    stageInput(input, segment.regionSizes[input], run);
   bases.resize(segment.regionSizes.size());
   workspace.place(segment, placement.layout, &segment == &prepared->segment,
                   loaded->getFirstStage(), bases);

@@ -9,6 +9,7 @@
 #define TRT_LIB_RUNTIME_EXECUTION_RUNNER_H
 
 #include "Calls.h"
+#include "Overlaps.h"
 #include "Workspace.h"
 
 namespace trt::runtime {
@@ -33,6 +34,7 @@ public:
     Segment segment;
     /// Of all tensors.
     std::vector<Shape> shapes;
+    Overlaps overlaps;
     /// These two wait for the first run, as they depend on the memory at hand.
     std::optional<Placement> placement;
     std::unique_ptr<Executable> executable;
@@ -84,11 +86,12 @@ private:
   };
 
   Shape readValues(size_t input) const;
+  void stageInput(Region input, size_t bytes, const Run &run);
   void bindTensor(Region region, size_t bytes, Run &run);
   void bindOutput(const Segment::Output &output, bool dependsOnData, Run &run);
   std::span<const Stream> getAuxStreams(const Lanes &lanes, const Run &run);
   void runSegment(const Segment &segment, const Placement &placement,
-                  Executable &executable, const Run &run);
+                  Overlaps &overlaps, Executable &executable, const Run &run);
   void runStepwise(const Segment &segment, Executable &executable,
                    const Run &run);
   float time(const Segment &segment, size_t command, Executable &executable,
