@@ -113,6 +113,36 @@ TEST_F(Contexts, GiveEachLaunchItsShareOfTheRoofline) {
   EXPECT_FLOAT_EQ(profiler.last.rooflineShare, 2.5);
 }
 
+TEST_F(Contexts, CannotBeChangedOrRunByTheirCallbacks) {
+  struct : IOutputAllocator {
+    void *reallocateOutput(const char *, void *current, uint64_t,
+                           uint64_t) noexcept override {
+      EXPECT_FALSE(context->setInputShape("x", {1, {5}}));
+      EXPECT_FALSE(context->enqueueV3(nullptr));
+      return current;
+    }
+    void notifyShape(const char *name, const Dims &) noexcept override {
+      EXPECT_EQ(context->getTensorShape(name).d[0], 1);
+    }
+    IExecutionContext *context;
+  } allocator;
+  emitChain(2);
+  ASSERT_TRUE(load());
+  allocator.context = context.get();
+  context->setOutputAllocator("y", &allocator);
+  EXPECT_EQ(run({1}), (Values{3}));
+  EXPECT_TRUE(logged("in the middle of a run"));
+  EXPECT_TRUE(context->setInputShape("x", {1, {5}}));
+}
+
+TEST_F(Contexts, ForgetAShapeAfterOneOfTooHighARank) {
+  emitChain(1);
+  ASSERT_TRUE(load());
+  run({1});
+  EXPECT_FALSE(context->setInputShape("x", {Dims::MAX_DIMS + 1}));
+  EXPECT_FALSE(context->allInputDimensionsSpecified());
+}
+
 TEST_F(Contexts, OpenNvtxRanges) {
   emitChain(1);
   ASSERT_TRUE(load());

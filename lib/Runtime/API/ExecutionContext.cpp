@@ -35,15 +35,18 @@ public:
   //===--- Shapes ---------------------------------------------------------===//
 
   bool setOptimizationProfileAsync(int32_t index, Stream) noexcept override {
-    return succeeds(reporter, [&] { runner.setProfile(index); });
+    return succeeds(reporter, [&] {
+      if (index != runner.getProfile())
+        statedSize.reset();
+      runner.setProfile(index);
+    });
   }
   int32_t getOptimizationProfile() const noexcept override {
     return runner.getProfile();
   }
   bool setInputShape(const char *name, const Dims &dims) noexcept override {
-    return succeeds(reporter, [&] {
-      runner.setShape(loaded.findTensor(name), toShape(dims));
-    });
+    return succeeds(reporter,
+                    [&] { runner.setShape(loaded.findTensor(name), dims); });
   }
   bool allInputDimensionsSpecified() const noexcept override {
     return std::ranges::all_of(
@@ -111,7 +114,10 @@ public:
   }
   bool setOutputAllocator(const char *name,
                           IOutputAllocator *allocator) noexcept override {
-    return succeeds(reporter, [&] { getOutput(name).allocator = allocator; });
+    return succeeds(reporter, [&] {
+      runner.checkIdle();
+      getOutput(name).allocator = allocator;
+    });
   }
   IOutputAllocator *
   getOutputAllocator(const char *name) const noexcept override {
@@ -149,6 +155,7 @@ public:
     return succeeds(reporter, [&] {
       if (!addresses)
         fail("expected an address for each input and output, got null");
+      runner.checkIdle();
       for (size_t i = 0; i < loaded.ioCount; ++i)
         runner.bindings[i].address = addresses[i];
       enqueue(nullptr);
@@ -168,7 +175,10 @@ public:
     });
   }
   bool setCommunicator(void *handle) noexcept override {
-    return succeeds(reporter, [&] { runner.caller.setCommunicator(handle); });
+    return succeeds(reporter, [&] {
+      runner.checkIdle();
+      runner.caller.setCommunicator(handle);
+    });
   }
   bool setInputConsumedEvent(Event event) noexcept override {
     runner.inputsConsumed = event;
@@ -268,9 +278,9 @@ private:
 
   void report() const {
     // The profiler may call back, and replace itself.
-    IProfiler &receiver = *profiler;
     for (const LayerProfile &layer : std::vector(*runner.times))
-      receiver.reportLayer(layer);
+      if (profiler)
+        profiler->reportLayer(layer);
   }
 
   const ICudaEngine &engine;
@@ -279,7 +289,7 @@ private:
   std::string contextName;
   IProfiler *profiler = nullptr;
   bool emitsProfile = true;
-  /// What `updateDeviceMemorySizeForShapes` last gave.
+  /// What `updateDeviceMemorySizeForShapes` last gave for this profile.
   std::optional<size_t> statedSize;
 };
 

@@ -42,6 +42,7 @@ Runner::Runner(SharedProgram program, Strategy strategy)
 //===----------------------------------------------------------------------===//
 
 void Runner::setProfile(int32_t index) {
+  checkIdle();
   loaded->checkProfile(index);
   if (std::exchange(profile, index) == index)
     return;
@@ -52,16 +53,20 @@ void Runner::setProfile(int32_t index) {
     workspace.reserve(loaded->getNeeds()[profile].arenaSize);
 }
 
-void Runner::setShape(size_t index, Shape shape) {
+void Runner::setShape(size_t index, const Dims &dims) {
+  checkIdle();
   const IOTensor &tensor = loaded->tensors[index];
   if (index >= loaded->inputCount)
     fail("'", tensor.name, "' is an output, whose shape cannot be set");
-  if (shape == bindings[index].shape && isStatic(shape))
+  const Shape &current = bindings[index].shape;
+  if (isStatic(current) && dims.nbDims == std::ssize(current) &&
+      std::equal(current.begin(), current.end(), dims.d))
     return;
 
   // A caller who overlooks a refusal must not run with the shape before it.
   bindings[index].shape = tensor.shape;
   prepared.reset();
+  Shape shape = toShape(dims);
 
   auto matches = [](int64_t size, int64_t declared) {
     return size >= 0 && (declared < 0 || size == declared);
@@ -126,6 +131,10 @@ Segment Runner::evaluate(Interpreter &interpreter,
 }
 
 Runner::Prepared &Runner::getPrepared() {
+  return isRunning && prepared ? *prepared : prepare();
+}
+
+Runner::Prepared &Runner::prepare() {
   if (prepared && std::ranges::all_of(shapeInputs, [&](size_t input) {
         return readValues(input) == prepared->inputs.values[input];
       }))
@@ -172,6 +181,7 @@ size_t Runner::getShapesMemorySize() {
 }
 
 void Runner::setMemory(void *address, size_t size) {
+  checkIdle();
   strategy = Strategy::kUSER_MANAGED;
   workspace.borrow(reinterpret_cast<Address>(address), size);
 }
@@ -242,11 +252,24 @@ std::span<const Stream> Runner::getAuxStreams(const Lanes &lanes,
   return std::span(auxStreams).first(lanes.count - 1);
 }
 
+constexpr char kBusy[] =
+    "the context is in the middle of a run; each thread needs one of its own, "
+    "and a callback cannot change or run it";
+
+void Runner::checkIdle() const {
+  if (isRunning)
+    fail(kBusy);
+}
+
 void Runner::enqueue(Stream stream) {
+  if (isRunning.exchange(true))
+    fail(kBusy);
+  auto finish = [](Runner *runner) { runner->isRunning = false; };
+  std::unique_ptr<Runner, decltype(finish)> finisher(this);
   NvtxRange range("ExecutionContext::enqueue", nvtx);
   if (loaded->weights->isStripped())
     fail("the engine was stripped of its weights, and must be refitted first");
-  Prepared &first = getPrepared();
+  Prepared &first = prepare();
   Run run = {stream, device.isCapturing(stream)};
   if (run.isCapturing && first.segment.readBack)
     fail("this network cannot be captured in a CUDA graph: it reads a size or "
@@ -276,7 +299,7 @@ void Runner::enqueue(Stream stream) {
     device.record(inputsConsumed, stream);
   for (auto [target, source, bytes] : run.stagedOutputs)
     device.copy(target, source, bytes, stream);
-  if (listener && !run.isCapturing)
+  if (!run.isCapturing)
     reportDebugTensors(stream);
 }
 
@@ -387,7 +410,7 @@ void Runner::runStepwise(const Segment &segment, Executable &executable,
 }
 
 void Runner::reportDebugTensors(Stream stream) {
-  for (size_t i = loaded->ioCount; i < bindings.size(); ++i) {
+  for (size_t i = loaded->ioCount; listener && i < bindings.size(); ++i) {
     if (!bindings[i].isReported)
       continue;
     device.synchronize(stream);

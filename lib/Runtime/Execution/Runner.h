@@ -44,10 +44,12 @@ public:
 
   int32_t getProfile() const { return profile; }
   void setProfile(int32_t index);
-  void setShape(size_t index, Shape shape);
+  void setShape(size_t index, const Dims &dims);
   /// The inputs that lack a shape, or as shape inputs an address.
   std::vector<const char *> findUnspecifiedInputs() const;
   Prepared &getPrepared();
+  /// Throws during a run, whose callbacks must not change what it works with.
+  void checkIdle() const;
 
   /// The next segment of `interpreter`, as this would run it.
   Segment evaluate(Interpreter &interpreter,
@@ -85,6 +87,7 @@ private:
     std::vector<StagedOutput> stagedOutputs;
   };
 
+  Prepared &prepare();
   Shape readValues(size_t input) const;
   void stageInput(Region input, size_t bytes, const Run &run);
   void bindTensor(Region region, size_t bytes, Run &run);
@@ -107,6 +110,7 @@ private:
   std::vector<size_t> shapeInputs;
   std::vector<Address> bases;
   int32_t profile = 0;
+  std::atomic<bool> isRunning = false;
   /// The caller's, and then those of `ownStreams`.
   std::vector<Stream> auxStreams;
   std::vector<std::shared_ptr<CUstream_st>> ownStreams;
