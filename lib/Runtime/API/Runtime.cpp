@@ -18,13 +18,16 @@ static std::vector<std::byte> readAll(IStreamReader &reader) {
   constexpr int64_t kChunk = 1 << 24;
   std::vector<std::byte> bytes;
   for (size_t size = 0;;) {
-    bytes.resize(size + kChunk);
-    int64_t count = reader.read(&bytes[size], kChunk);
-    if (count < 0 || count > kChunk)
+    if (size == bytes.size())
+      bytes.resize(size + kChunk);
+    int64_t room = bytes.size() - size, count = reader.read(&bytes[size], room);
+    if (count < 0 || count > room)
       fail("the plan's reader failed after ", size, " bytes");
-    bytes.resize(size += count);
-    if (count == 0)
+    size += count;
+    if (count == 0) {
+      bytes.resize(size);
       return bytes;
+    }
   }
 }
 
