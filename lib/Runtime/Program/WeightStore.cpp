@@ -163,6 +163,7 @@ void WeightStore::setBudget(size_t bytes) {
   try {
     makeResidency();
   } catch (...) {
+    residency.reset();
     budget = previous;
     throw;
   }
@@ -183,7 +184,7 @@ std::shared_ptr<const Residency> WeightStore::getResidency() {
 
 void WeightStore::makeResidency() {
   auto next = std::make_shared<Residency>();
-  std::map<uint32_t, size_t> resident;
+  std::map<uint32_t, size_t> &resident = next->offsets;
   if (pinned) {
     size_t size;
     std::tie(resident, size) = chooseResident(budget);
@@ -203,9 +204,7 @@ void WeightStore::makeResidency() {
 }
 
 void WeightStore::fetchResident(Stream stream) {
-  if (!pinned)
-    return;
-  for (auto [blob, offset] : chooseResident(budget).first)
+  for (auto [blob, offset] : residency->offsets)
     device->upload(residency->memory.getAddress() + offset,
                    pinned.get() + offsets[blob], getSize(blob), stream);
 }

@@ -36,8 +36,9 @@ struct Residency {
   /// For each slot, the aligned bytes to copy before use; 0 if it is resident.
   std::vector<size_t> streamedBytes;
   Stages stages;
-  /// Copies of weights whose home is on the host.
+  /// Copies of weights whose home is on the host, and their offsets by blob.
   Buffer memory;
+  std::map<uint32_t, size_t> offsets;
 };
 
 class WeightStore {
