@@ -18,6 +18,7 @@
 #include "llvm/TargetParser/Host.h"
 
 #include <mutex>
+#include <pthread.h>
 
 using namespace trt;
 using namespace trt::runtime;
@@ -158,6 +159,10 @@ public:
     std::call_once(initialization, [] {
       llvm::InitializeNativeTarget();
       llvm::InitializeNativeTargetAsmPrinter();
+      // The child of a fork has none of the pool's threads to wait for.
+      pthread_atfork(nullptr, nullptr, [] {
+        llvm::parallel::strategy = llvm::hardware_concurrency(1);
+      });
     });
     checkProcessor(program);
     return std::make_unique<HostModule>(*this, program);
