@@ -28,7 +28,9 @@ trt_add_library(TRTConversion
   ToLinalg/Roots.cpp
   ToLinalg/Sampling.cpp
   ToPlan/CarryWeightProgram.cpp
+  ToPlan/ControlFlow.cpp
   ToPlan/ConvertToPlan.cpp
+  ToPlan/Descriptions.cpp
   ToPlan/KeepControlOnDevice.cpp
   ToPlan/KernelOutliner.cpp
   ToPlan/LoopMemory.cpp

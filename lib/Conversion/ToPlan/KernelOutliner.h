@@ -26,18 +26,6 @@ private:
   llvm::StringMap<ModuleOp> kernels;
 };
 
-/// The names of the nodes that `location` stems from, joined by " + ".
-std::string getNodeNames(Location location);
-
-/// The floating-point operations of a fusion's contraction, or 0.
-Dim countFlops(kernel::FusionOp fusion);
-
-/// The type that a fusion multiplies in, else the widest that it stores.
-Type getPrecision(kernel::FusionOp fusion);
-
-/// The names of a fusion's ops, each once.
-ArrayAttr getOpNames(kernel::FusionOp fusion);
-
 } // namespace mlir::trt
 
 #endif // TRT_LIB_CONVERSION_TOPLAN_KERNELOUTLINER_H

@@ -1,0 +1,71 @@
+//===- ProgramBuilder.h - Tensors into buffers ------------------*- C++ -*-===//
+
+#ifndef TRT_LIB_CONVERSION_TOPLAN_PROGRAMBUILDER_H
+#define TRT_LIB_CONVERSION_TOPLAN_PROGRAMBUILDER_H
+
+#include "KernelOutliner.h"
+#include "LoopMemory.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace mlir::trt {
+
+/// Makes the `plan.program` of a network, in front of it.
+class ProgramBuilder {
+public:
+  ProgramBuilder(func::FuncOp network, KernelOutliner &outliner)
+      : network(network), outliner(outliner), b(network.getLoc(), network),
+        bufferType(b.getType<plan::BufferType>()) {}
+
+  LogicalResult build();
+
+private:
+  template <typename Op>
+  Value bind(Value tensor, StringRef kind, unsigned index,
+             DictionaryAttr attributes);
+  void noteBound(ArrayRef<Dim> dims);
+  void bindOutputs();
+
+  Value getBuffer(Value tensor) {
+    return buffers.at(kernel::getStorage(tensor));
+  }
+  SmallVector<Value> getBuffers(ValueRange tensors);
+  void setBuffers(ValueRange tensors, ValueRange memory);
+  Value allocate(Value result, Value tied, bool isAlsoRead = false);
+  void releaseBuffers(Block &block);
+
+  LogicalResult convert(Operation *op);
+  LogicalResult launch(kernel::FusionOp fusion);
+  void call(PluginOp op);
+
+  // These are in ControlFlow.cpp.
+  LogicalResult convertBody(Block &body);
+  LogicalResult convert(IfOp op);
+  LogicalResult convert(LoopOp op);
+  SmallVector<Value> prepareLoop(LoopOp op, ArrayRef<Stack> stacks);
+  LogicalResult convertOnDevice(IfOp op, Value flag);
+  LogicalResult convertOnDevice(LoopOp op, Value firstFlag);
+  Value findFlag(const Dim &condition);
+  Value allocateFor(Value tensor);
+  void copyInto(ValueRange tensors, ValueRange targets);
+
+  func::FuncOp network;
+  KernelOutliner &outliner;
+  ImplicitLocOpBuilder b;
+  Type bufferType;
+  DenseMap<Value, Value> buffers;
+  /// The output that a tensor is to be computed in.
+  DenseMap<Value, Value> destinations;
+  /// Recurrences whose memory is their loop's alone.
+  DenseSet<Value> overwritable;
+  /// The tensors behind the conditions that stay on the device, by symbol.
+  llvm::StringMap<Value> flags;
+  SmallVector<Value> outputs;
+  llvm::StringSet<> bound;
+  bool mayBindOutputs = true;
+};
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_CONVERSION_TOPLAN_PROGRAMBUILDER_H
