@@ -31,11 +31,19 @@ Value ProgramBuilder::allocateFor(Value tensor) {
   return plan::AllocateOp::create(b, bufferType, getBytes(tensor));
 }
 
+/// Whether `buffer` may be the memory of one of `targets`. What the host's
+/// loops and conditionals give is a reference to any memory.
+static bool mayBeAmong(Value buffer, ValueRange targets) {
+  return llvm::is_contained(targets, buffer) ||
+         (!targets.empty() &&
+          isa_and_present<plan::IfOp, plan::WhileOp>(buffer.getDefiningOp()));
+}
+
 /// Copies all at once, so that the tensors may lie in the targets.
 void ProgramBuilder::copyInto(ValueRange tensors, ValueRange targets) {
   SmallVector<Value> sources = getBuffers(tensors);
   for (auto [i, tensor, source] : llvm::enumerate(tensors, sources))
-    if (llvm::is_contained(targets.take_front(i), source)) {
+    if (mayBeAmong(source, targets.take_front(i))) {
       Value staged = allocateFor(tensor);
       plan::CopyOp::create(b, std::exchange(source, staged), staged,
                            getBytes(tensor));

@@ -17,6 +17,9 @@ static bool isReadAfter(Value tensor, Operation *op) {
   return llvm::any_of(tensor.getUsers(), [&](Operation *user) {
     if (isa<ReshapeOp>(user))
       return isReadAfter(user->getResult(0), op);
+    // These may pass a reference on.
+    if (isa<LoopOp, YieldOp>(user))
+      return true;
     Operation *peer = op->getBlock()->findAncestorOpInBlock(*user);
     return !peer || op->isBeforeInBlock(peer);
   });
