@@ -226,16 +226,12 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
   // A kernel that works in place reads its result's memory.
   if (tied && !isAlsoRead)
     reads[*tiedIndex] = writes[0];
-  Dim bytes;
-  for (Value tensor :
-       llvm::concat<Value>(fusion.getInputs(), fusion.getResults()))
-    bytes += getBytes(tensor);
   ModuleOp kernel = outliner.outline(fusion, inputStrides, resultStrides);
   std::string layer = getNodeNames(fusion.getLoc());
   plan::LaunchOp::create(
       b, *kernel.getName(), reads, writes,
-      layer.empty() ? *kernel.getName() : layer, countFlops(fusion), bytes,
-      TypeAttr::get(getPrecision(fusion)),
+      layer.empty() ? *kernel.getName() : layer, countFlops(fusion),
+      countBytes(fusion), TypeAttr::get(getPrecision(fusion)),
       TypeAttr::get(
           b.getFunctionType(fusion.getOperandTypes(), fusion.getResultTypes())),
       getOpNames(fusion));

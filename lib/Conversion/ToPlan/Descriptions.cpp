@@ -51,6 +51,73 @@ Dim countFlops(kernel::FusionOp fusion) {
          product(getDims(root->getResult(0)));
 }
 
+static Dim countElements(Value tensor) { return product(getDims(tensor)); }
+static Dim countElements(kernel::ViewAttr view) {
+  return product(view.getSizes().getDims());
+}
+
+static Dim countReads(kernel::ProductOp op, unsigned operand) {
+  if (operand == 1)
+    return countElements(op.getRhsView());
+  kernel::ViewAttr view = op.getLeftParts()[operand ? operand - 1 : 0].second;
+  kernel::TapsAttr taps = op.getTapsAttr();
+  if (!taps)
+    return countElements(view);
+  return min(countElements(view),
+             op.getRows() * view.getSizes().getDims().back() *
+                 llvm::product_of(taps.getSizes().asArrayRef()));
+}
+
+static Dim countNeededElements(Value tensor);
+
+/// A bound on the elements that `use` needs.
+static Dim countReads(OpOperand &use) {
+  Dim all = countElements(use.get());
+  unsigned operand = use.getOperandNumber();
+  return TypeSwitch<Operation *, Dim>(use.getOwner())
+      .Case<CastOp, GatherOp, ReshapeOp, SliceOp, TransposeOp, kernel::RemapOp>(
+          [&](auto op) { return operand ? all : countNeededElements(op); })
+      .Case([&](ScatterOp) { return operand ? all : 0; })
+      .Case([&](ConvolutionOp op) {
+        Dims filter = getDims(op.getFilter());
+        return operand ? all
+                       : countElements(op) / filter.front() *
+                             static_cast<int64_t>(op.getGroups()) *
+                             product(ArrayRef(filter).drop_front());
+      })
+      .Case([&](kernel::ProductOp op) { return countReads(op, operand); })
+      .Case([&](kernel::AttentionOp op) {
+        std::array views = {op.getQueryView(), op.getKeyView(),
+                            op.getValueView()};
+        return operand < views.size() ? countElements(views[operand]) : all;
+      })
+      .Default(all);
+}
+
+static Dim countNeededElements(Value tensor) {
+  Dim all = countElements(tensor), sum;
+  for (OpOperand &use : tensor.getUses()) {
+    Dim count = countReads(use);
+    if (count == all)
+      return all;
+    sum += count;
+  }
+  return min(sum, all);
+}
+
+Dim countBytes(kernel::FusionOp fusion) {
+  Dim bytes;
+  for (Value input : fusion.getBody()->getArguments())
+    bytes +=
+        countNeededElements(input) * kernel::getElementBytes(input.getType());
+  // A scatter works in place.
+  auto scatter = dyn_cast_if_present<ScatterOp>(fusion.getRoot());
+  for (Value result : fusion.getResults())
+    bytes += countElements(scatter ? Value(scatter.getUpdates()) : result) *
+             kernel::getElementBytes(result.getType());
+  return bytes;
+}
+
 Type getPrecision(kernel::FusionOp fusion) {
   if (Operation *root = fusion.getRoot();
       root && root->hasTrait<Contraction>()) {

@@ -13,6 +13,9 @@ std::string getNodeNames(Location location);
 /// The floating-point operations of a fusion's contraction, or 0.
 Dim countFlops(kernel::FusionOp fusion);
 
+/// The fewest bytes that a fusion has to read and write.
+Dim countBytes(kernel::FusionOp fusion);
+
 /// The type that a fusion multiplies in, else the widest that it stores.
 Type getPrecision(kernel::FusionOp fusion);
 
