@@ -1,6 +1,8 @@
 trt_add_library(TRTTarget
   DiskCache.cpp
+  InstructionWriter.cpp
   Kernels.cpp
+  LaunchWriter.cpp
   PlanWriter.cpp
   PluginWriter.cpp
   ProgramWriter.cpp
