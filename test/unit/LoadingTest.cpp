@@ -77,6 +77,12 @@ TEST_F(Loading, RefusesARegisterOutOfRangeInsideABranch) {
   EXPECT_TRUE(logged("it uses scalar register 99"));
 }
 
+TEST_F(Loading, RefusesAProfileThatContradictsAStaticSize) {
+  plan.inputs[0]->shape = {4};
+  EXPECT_FALSE(load());
+  EXPECT_TRUE(logged("a profile of 'x' has the wrong shape"));
+}
+
 TEST_F(Loading, RefusesAMissingKernel) {
   program->kernels.clear();
   EXPECT_FALSE(load());

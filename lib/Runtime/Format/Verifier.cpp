@@ -258,9 +258,13 @@ static void verifyProfile(const Plan &plan, const Profile &profile) {
   for (size_t i = 0; i < plan.inputs()->size(); ++i) {
     const ShapeRange &range = *profile.ranges()->Get(i);
     const Tensor &input = *plan.inputs()->Get(i);
+    auto suits = [](int64_t size, int64_t declared) {
+      return declared < 0 || size == declared;
+    };
     for (const auto *shape : {range.min(), range.opt(), range.max()})
-      require(shape->size() == input.shape()->size(), "a profile of '",
-              input.name()->str(), "' has the wrong rank");
+      require(std::equal(shape->begin(), shape->end(), input.shape()->begin(),
+                         input.shape()->end(), suits),
+              "a profile of '", input.name()->str(), "' has the wrong shape");
 
     size_t count =
         sizeOf(plan.profiles()->Get(0)->ranges()->Get(i)->min_values());
