@@ -145,6 +145,20 @@ private:
     out.append(schema::ReadBackT{.buffer = out.getBuffer(op.getBuffer()),
                                  .results = results});
     out.bind(op.getSymbols(), results);
+    // Memory is sized by these bounds, and the data need not keep to them.
+    for (auto [symbol, value] : llvm::zip_equal(op.getSymbols(), results)) {
+      auto [min, max] = symbol.getRange();
+      if (min == Interval::kMin && max == Interval::kMax)
+        continue;
+      using enum schema::ArithmeticKind;
+      uint32_t least = out.getScalar(min), most = out.getScalar(max);
+      uint32_t clamped = out.compute(Min, out.compute(Max, value, least), most);
+      out.append(schema::AssertT{
+          .condition = out.compute(Equal, clamped, value),
+          .message = "the data give " + symbol.str() +
+                     " the value {}, which is outside its range of {} to {}",
+          .values = {value, least, most}});
+    }
   }
 
   //===--- Control flow ---------------------------------------------------===//
