@@ -210,6 +210,20 @@ def test_inspector_follows_a_context(target):
     assert [(b["FirstLayer"], b["LastLayer"]) for b in memory["Buffers"]] == [(0, 1), (1, 2)]
 
 
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = Slice(x, start, end)", 2 * 2 * 64 * 4),
+        ("y = Gather(x, i)", 2 * 3 * 64 * 4 + 3 * 8),
+        ("at = Unsqueeze(i, start)  y = ScatterND(x, at, u)", 2 * 3 * 64 * 4 + 3 * 8),
+    ],
+)
+def test_a_launch_counts_only_the_bytes_that_it_needs(target, body, expected):
+    inputs = {"x": randn(100, 64), "i": np.array([7, 1, 4]), "u": randn(3, 64)}
+    engine = build_engine(network(body, inputs, start=[1], end=[3]), target)
+    assert inspect(engine)["Launches"][-1]["Bytes"] == expected
+
+
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_streamed_weights_give_the_same_outputs(target, share):
     model, inputs = perceptron(), {"x": randn(40, 16)}
@@ -291,6 +305,24 @@ def test_a_loop_of_fixed_shapes_stays_on_the_device(target):
     context = engine.create_execution_context()
     for most, scale in ((6, 1), (0, 1), (3, 0.01), (6, 100), (6, -1)):
         assert_runs(context, model, {"x": np.abs(randn(8)) * scale, "most": np.array(most)})
+
+
+def test_a_branch_on_shapes_may_pass_a_recurrence_on(target):
+    model = parse(
+        """(float[4] x, float[4] z, float[N] d, int64 most) => (float[4] last, float[4] before) {
+            n = Size(d)  few = Less(n, three)
+            last, before = Loop(most, yes, x, z) <body = g (int64 i, bool c, float[4] a, float[4] b)
+                => (bool c2, float[4] a2, float[4] b2) {
+                c2 = Identity(c)  a2 = Add(a, b)
+                b2 = If(few) <then_branch = t () => (float[4] p) { p = Identity(a) },
+                              else_branch = e () => (float[4] q) { q = Neg(b) }> }> }""",
+        three=3,
+        yes=True,
+    )
+    context = build_engine(model, target).create_execution_context()
+    for size in (1, 5):
+        inputs = {"x": randn(4), "z": randn(4), "d": randn(size), "most": np.array(3)}
+        assert_runs(context, model, inputs)
 
 
 def test_a_shape_input_may_count_a_loop(target):

@@ -1,5 +1,6 @@
 """What goes wrong around a run or a build ends cleanly, and what was there before still works."""
 
+import multiprocessing
 import os
 import resource
 import shutil
@@ -16,7 +17,7 @@ import trt
 from defining import Definition
 from engines import Log, bind, build_engine, device_of, load_engine, run
 from graphs import network, parse, randn, weights
-from support import assert_close, build, needs_h100, reference
+from support import assert_close, build, needs_h100, reference, skip_unless_runnable, tool
 from trt import _tools
 
 GUARD = 1 << 14
@@ -106,6 +107,43 @@ def test_addresses_need_no_alignment(target, misalignment):
     assert_close(y, reference(model, inputs)["y"])
 
 
+@pytest.mark.parametrize("shift", [0, 64])
+@pytest.mark.parametrize(
+    "body", ["y = MatMul(x, x)", "y = Transpose(x)", "y = Neg(x)  p = MatMul(y, y)  z = Add(p, x)"]
+)
+def test_an_output_may_overlap_an_input(target, body, shift):
+    inputs = {"x": randn(64, 64)}
+    names = ["y", "z"] if "z" in body else ["y"]
+    model = network(body, inputs, outputs=names)
+    context = build_engine(model, target).create_execution_context()
+    tensors = bind(context, inputs)
+    memory = torch.zeros(64 + shift, 64, device=tensors["x"].device)
+    tensors["y"] = memory[shift // 2 :][:64]
+    context.set_tensor_address("x", memory.data_ptr())
+    context.set_tensor_address("y", tensors["y"].data_ptr())
+    # The later runs replay a graph.
+    for _ in range(3):
+        memory[:64] = tensors["x"]
+        assert context.execute_async_v3(0)
+        for name, expected in reference(model, inputs).items():
+            assert_close(tensors[name].cpu().numpy(), expected, name=name)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_host_runs_in_the_child_of_a_fork():
+    inputs = {"x": randn(1 << 20)}
+    compiled = build(network("y = Neg(x)", inputs), "host")
+
+    def check():
+        assert (compiled.run(inputs)["y"] == -inputs["x"]).all()
+
+    check()
+    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
+
+
 @pytest.mark.parametrize("name", ["x", "y"])
 def test_an_unbound_address_is_named(target, name):
     inputs, log = {"x": randn(4)}, Log()
@@ -189,6 +227,30 @@ def test_a_failed_assertion_on_data_spoils_no_other_run(target):
     assert run(context, {"x0": np.float32([5])}) is None
     assert "limit: too large" in log.errors
     assert run(context, {"x0": np.float32([3])})["y"] == 6
+
+
+def test_a_size_from_data_must_keep_to_its_bounds(target, tmp_path):
+    (tmp_path / "head.mlir").write_text(
+        """!head = tensor<?xf32, #trt.shape<k[0:2]>>
+        func.func @main(%x: tensor<4xf32> {trt.name = "x"}, %k: tensor<i64> {trt.name = "k"})
+            -> (!head {trt.name = "y"}) {
+          trt.read_dims %k as <k[0:2]> : tensor<i64>
+          %y = trt.slice %x start <0> size <k[0:2]> stride <1> : (tensor<4xf32>) -> !head
+          return %y : !head
+        }"""
+    )
+    plan = tmp_path / "head.plan"
+    tool(
+        "trt-translate", "--mlir-to-plan", tmp_path / "head.mlir", f"--target={target}", "-o", plan
+    )
+    skip_unless_runnable(target)
+    model, x = trt.load(plan), randn(4)
+    for k in (-1, 3):
+        with pytest.raises(
+            trt.Error, match=f"k the value {k}, which is outside its range of 0 to 2"
+        ):
+            model.run({"x": x, "k": np.array(k)})
+    np.testing.assert_array_equal(model.run({"x": x, "k": np.array(2)})["y"], x[:2])
 
 
 class TestBuilds:
