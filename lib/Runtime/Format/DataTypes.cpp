@@ -91,7 +91,10 @@ int64_t IOTensor::getBytes(Shape sizes) const {
 }
 
 Shape IOTensor::getStrides(Shape sizes) const {
-  getBytes(sizes); // Refuses sizes that are unknown, or that would overflow.
+  // This refuses sizes that are unknown, or whose strides would overflow.
+  Shape nonEmpty = sizes;
+  std::ranges::replace(nonEmpty, 0, 1);
+  getBytes(nonEmpty);
   Shape strides(sizes.size());
   int64_t stride = 1;
   auto place = [&](size_t axis) {
