@@ -4,22 +4,26 @@ trt_add_library(TRTConversion
   Saturation.cpp
   Scalar.cpp
   Schedules/ApplySchedule.cpp
-  Schedules/Attention.cpp
   Schedules/Emitter.cpp
-  Schedules/Epilogue.cpp
   Schedules/Map.cpp
   Schedules/Merge.cpp
-  Schedules/MmaSync.cpp
-  Schedules/MmaSyncAttention.cpp
   Schedules/Reduction.cpp
   Schedules/Scan.cpp
-  Schedules/Softmax.cpp
   Schedules/Suppress.cpp
-  Schedules/Thin.cpp
+  Schedules/TensorCores/Epilogue.cpp
+  Schedules/TensorCores/HopperTiles.cpp
+  Schedules/TensorCores/MmaSync.cpp
+  Schedules/TensorCores/MmaSyncAttention.cpp
+  Schedules/TensorCores/Operands.cpp
+  Schedules/TensorCores/Softmax.cpp
+  Schedules/TensorCores/Thin.cpp
+  Schedules/TensorCores/WarpTiles.cpp
+  Schedules/TensorCores/Wgmma.cpp
+  Schedules/TensorCores/WgmmaAttention.cpp
+  Schedules/TensorCores/WgmmaConsumer.cpp
+  Schedules/TensorCores/WgmmaProducer.cpp
   Schedules/ThreadBuilder.cpp
-  Schedules/Tiles.cpp
-  Schedules/WarpTiles.cpp
-  Schedules/Wgmma.cpp
+  Schedules/Window.cpp
   SmallFloats.cpp
   ToLinalg/ConvertToLinalg.cpp
   ToLinalg/Element.cpp

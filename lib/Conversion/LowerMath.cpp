@@ -28,6 +28,8 @@ public:
         isGPU(kernel::isForGPU(module)) {}
 
   void lower(Operation *op) {
+    if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
+      return freeze(op->getResult(0));
     b.setInsertionPoint(op);
     auto saturation = dyn_cast<kernel::SaturateOp>(op);
     Value result = saturation ? convert(saturation) : convertSmallFloat(op);
@@ -42,6 +44,14 @@ public:
   }
 
 private:
+  /// LLVM leaves a conversion out of range undefined, and so also the check of
+  /// an index that is made from it. Frozen, it is some integer.
+  void freeze(Value integer) {
+    b.setInsertionPointAfterValue(integer);
+    auto frozen = LLVM::FreezeOp::create(b, integer);
+    integer.replaceAllUsesExcept(frozen, frozen);
+  }
+
   Scalar instruction(StringRef name, Value x) {
     return {b, buildPTX(b, x.getType(), (name + " $0, $1;").str(), "=f,f", x)};
   }

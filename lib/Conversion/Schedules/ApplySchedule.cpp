@@ -52,9 +52,8 @@ struct ApplySchedulePass : impl::ApplySchedulePassBase<ApplySchedulePass> {
         .Case<kernel::MapAttr, kernel::ScatterAttr, kernel::WindowAttr,
               kernel::ReductionAttr, kernel::ScanAttr, kernel::SegmentsAttr,
               kernel::MergeAttr, kernel::SuppressAttr, kernel::WgmmaAttr,
-              kernel::FlashAttr>(
-            [&](auto attr) { applySchedule(attr, builder, emitter); })
-        .Case<kernel::ThinAttr, kernel::MmaSyncAttr, kernel::FlashSyncAttr>(
+              kernel::FlashAttr, kernel::ThinAttr, kernel::MmaSyncAttr,
+              kernel::FlashSyncAttr>(
             [&](auto attr) { applySchedule(attr, builder, emitter); })
         .Default([&](Attribute) {
           module.emitError("has no schedule called ") << schedule;

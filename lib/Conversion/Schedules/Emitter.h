@@ -50,6 +50,11 @@ public:
   Value evaluateTerm(linalg::GenericOp reduction, ArrayRef<Dim> index,
                      ArrayRef<Dim> inner);
   Value combine(linalg::GenericOp reduction, Value total, Value term);
+  /// A loop of `count` steps that each add terms to `totals`. A long one sums
+  /// in blocks, since a large total would round small terms away.
+  ThreadBuilder::Values
+  accumulate(linalg::GenericOp reduction, const Dim &count, ValueRange totals,
+             function_ref<ThreadBuilder::Values(const Dim &, ValueRange)> step);
 
   /// Computes the element of each result that has the row-major position of
   /// `index` in `sizes`, to be written by the next `flush` where `mask` holds.

@@ -1,4 +1,4 @@
-//===- Map.cpp - Schedules in which threads work alone --------------------===//
+//===- Map.cpp - A thread for each vector or update -----------------------===//
 
 #include "Schedules.h"
 
@@ -30,8 +30,7 @@ void applySchedule(kernel::MapAttr schedule, ThreadBuilder &b,
 }
 
 void applySchedule(kernel::ScatterAttr, ThreadBuilder &b, Emitter &emitter) {
-  kernel::UpdateOp update =
-      *emitter.getSource().getOps<kernel::UpdateOp>().begin();
+  auto update = emitter.getRoot<kernel::UpdateOp>();
   Dims sizes = getDims(update.getValues());
   b.forEachInGrid(product(sizes), [&](const Dim &thread) {
     Dims index = delinearize(thread, sizes);
@@ -41,96 +40,6 @@ void applySchedule(kernel::ScatterAttr, ThreadBuilder &b, Emitter &emitter) {
       element = arith::TruncFOp::create(b, type, element);
     Dim offset = b.bind(position.max(0), product(getDims(update)));
     emitter.write(0, offset, element, b.bind(position >= 0, 2));
-    emitter.flush();
-  });
-}
-
-namespace {
-
-/// Sums for several elements at once, so that they share their loads.
-class WindowSum {
-public:
-  WindowSum(ThreadBuilder &b, Emitter &emitter, linalg::GenericOp reduction,
-            ArrayRef<Dims> elements)
-      : b(b), emitter(emitter), reduction(reduction), elements(elements),
-        sizes(Emitter::getInnerSizes(reduction)) {}
-
-  ThreadBuilder::Values compute() {
-    return sumFrom({}, ThreadBuilder::Values(elements.size(),
-                                             emitter.getIdentity(reduction)));
-  }
-
-private:
-  /// A window of up to this many taps, or the inner part of one, is unrolled.
-  static constexpr int64_t kMaxUnrolled = 9;
-
-  ThreadBuilder::Values sumFrom(const Dims &outer,
-                                ThreadBuilder::Values totals) {
-    ArrayRef<Dim> rest = ArrayRef(sizes).drop_front(outer.size());
-    if (rest.empty()) {
-      for (auto [total, index] : llvm::zip(totals, elements))
-        total = emitter.combine(reduction, total,
-                                emitter.evaluateTerm(reduction, index, outer));
-      return totals;
-    }
-    auto step = [&](const Dim &i, ValueRange state) {
-      Dims inner = outer;
-      inner.push_back(i);
-      return sumFrom(inner, state);
-    };
-    if (!rest[0].isConstant() || product(rest).getRange().max > kMaxUnrolled)
-      return b.loop(rest[0], totals, step);
-    for (int64_t i : llvm::seq(rest[0].getConstantTerm()))
-      totals = step(i, totals);
-    return totals;
-  }
-
-  ThreadBuilder &b;
-  Emitter &emitter;
-  linalg::GenericOp reduction;
-  ArrayRef<Dims> elements;
-  Dims sizes;
-};
-
-} // namespace
-
-void applySchedule(kernel::WindowAttr schedule, ThreadBuilder &b,
-                   Emitter &emitter) {
-  linalg::GenericOp reduction = emitter.getReductions().front();
-  Dims sizes = getDims(reduction.getResult(0)), tiles = sizes;
-  size_t last = sizes.size() - 1, row = last > 0 ? last - 1 : 0;
-  int64_t width = schedule.getVector(), rows = schedule.getRows();
-  tiles[last] = ceilDiv(tiles[last], width);
-  tiles[row] = ceilDiv(tiles[row], rows);
-
-  b.forEachInGrid(product(tiles), [&](const Dim &thread) {
-    Dims corner = delinearize(thread, tiles);
-    for (auto [index, count] : llvm::zip(corner, tiles))
-      index = b.bind(index, count);
-    corner[last] *= width;
-    corner[row] *= rows;
-
-    // Elements beyond an edge repeat the last one, and are not written.
-    SmallVector<Dims, 0> elements;
-    Dims masks;
-    for (int64_t i : llvm::seq(rows * width)) {
-      Dims index = advance(advance(corner, row, i / width), last, i % width);
-      Dim mask = 1;
-      for (auto [axis, step] : {std::pair(row, rows), std::pair(last, width)})
-        if (!sizes[axis].isMultipleOf(step)) {
-          mask *= isLess(index[axis], sizes[axis]);
-          index[axis] = min(index[axis], max(sizes[axis] - 1, 0));
-        }
-      elements.push_back(index);
-      masks.push_back(mask);
-    }
-
-    for (auto [total, index, mask] :
-         llvm::zip(WindowSum(b, emitter, reduction, elements).compute(),
-                   elements, masks)) {
-      emitter.define(reduction.getResult(0), total);
-      emitter.computeResults(index, sizes, mask);
-    }
     emitter.flush();
   });
 }

@@ -63,32 +63,33 @@ private:
     return index;
   }
 
-  /// Calls `visit` on each vector of the row that this thread has, and tells it
-  /// whether the vector exists or only repeats the last. `finishBatch` follows
-  /// each run of calls that share a scope.
-  Values forEachVector(ValueRange state,
-                       function_ref<void(Dims, Dim, Values &)> visit,
-                       function_ref<void()> finishBatch) {
-    Dim vectors = product(reduced) / reducedWidth,
-        steps = ceilDiv(vectors, threads);
-    int64_t most = steps.getRange().max;
-    bool isUnrolled =
-        b.isGPU() && most <= kMaxUnrolled && vectors.getRange().min > 0;
-    int64_t batch = isUnrolled ? most : (b.isGPU() ? 4 : 1);
-    return b.loop(isUnrolled ? 1 : ceilDiv(steps, batch), state,
-                  [&](const Dim &i, ValueRange current) {
-                    Values next = current;
-                    for (int64_t j : llvm::seq(batch)) {
-                      Dim position = (i * batch + j) * threads + member;
-                      Dim exists = b.isGPU() ? isLess(position, vectors) : 1;
-                      if (exists != 1)
-                        position = b.bind(min(position, vectors - 1), vectors);
-                      visit(locate(position, reduced, reducedWidth), exists,
-                            next);
-                    }
-                    finishBatch();
-                    return next;
-                  });
+  /// Visits a vector of the row, and is told whether that exists or only
+  /// repeats the last.
+  using Visitor = function_ref<void(Dims, Dim)>;
+
+  /// A thread goes through its part of a row in batches of this many vectors.
+  int64_t getBatchSize() const {
+    return isUnrolled() ? getSteps().getRange().max : (b.isGPU() ? 4 : 1);
+  }
+  Dim countBatches() const {
+    return isUnrolled() ? 1 : ceilDiv(getSteps(), getBatchSize());
+  }
+  Dim getVectors() const { return product(reduced) / reducedWidth; }
+  Dim getSteps() const { return ceilDiv(getVectors(), threads); }
+  bool isUnrolled() const {
+    return b.isGPU() && getSteps().getRange().max <= kMaxUnrolled &&
+           getVectors().getRange().min > 0;
+  }
+
+  void forEachInBatch(const Dim &batch, Visitor visit) {
+    Dim vectors = getVectors();
+    for (int64_t i : llvm::seq(getBatchSize())) {
+      Dim position = (batch * getBatchSize() + i) * threads + member;
+      Dim exists = b.isGPU() ? isLess(position, vectors) : 1;
+      if (exists != 1)
+        position = b.bind(min(position, vectors - 1), vectors);
+      visit(locate(position, reduced, reducedWidth), exists);
+    }
   }
 
   /// Tells the emitter the finished reductions of the row that `lane` is in.
@@ -102,25 +103,30 @@ private:
     size_t rank = getRank(reduction.getResult(0));
     // The host keeps a sum for each lane, which is what lets LLVM vectorize.
     int64_t sums = keptWidth * (b.isGPU() ? 1 : reducedWidth);
-    Values totals = forEachVector(
-        Values(sums, identity),
-        [&](const Dims &inner, const Dim &exists, Values &state) {
-          Values next = state;
-          for (int64_t lane : llvm::seq(keptWidth * reducedWidth)) {
-            selectLane(lane);
-            Dims index = advance(row, axis, lane % keptWidth);
-            Value term = emitter.evaluateTerm(
-                reduction, ArrayRef(index).take_front(rank),
-                advance(inner, axis, lane % reducedWidth));
-            next[lane % sums] =
-                emitter.combine(reduction, next[lane % sums], term);
-          }
-          for (auto [total, sum] : llvm::zip(state, next))
-            total = exists == 1 ? sum
-                                : b.holds(exists).choose(Scalar(b, sum),
-                                                         Scalar(b, total));
-        },
-        [] {});
+    auto addVector = [&](const Dims &inner, const Dim &exists, Values &state) {
+      Values next = state;
+      for (int64_t lane : llvm::seq(keptWidth * reducedWidth)) {
+        selectLane(lane);
+        Dims index = advance(row, axis, lane % keptWidth);
+        Value term =
+            emitter.evaluateTerm(reduction, ArrayRef(index).take_front(rank),
+                                 advance(inner, axis, lane % reducedWidth));
+        next[lane % sums] = emitter.combine(reduction, next[lane % sums], term);
+      }
+      for (auto [total, sum] : llvm::zip(state, next))
+        total = exists == 1
+                    ? sum
+                    : b.holds(exists).choose(Scalar(b, sum), Scalar(b, total));
+    };
+    Values totals = emitter.accumulate(
+        reduction, countBatches(), Values(sums, identity),
+        [&](const Dim &batch, ValueRange before) {
+          Values state = before;
+          forEachInBatch(batch, [&](const Dims &inner, const Dim &exists) {
+            addVector(inner, exists, state);
+          });
+          return state;
+        });
     while (std::ssize(totals) > keptWidth) {
       Value last = totals.pop_back_val();
       totals[0] = emitter.combine(reduction, totals[0], last);
@@ -188,18 +194,18 @@ private:
     Dims sizes;
     for (auto [outer, inner] : llvm::zip(kept, reduced))
       sizes.push_back(outer * inner);
-    forEachVector(
-        {},
-        [&](Dims index, const Dim &exists, Values &) {
-          for (auto [x, outer] : llvm::zip(index, row))
-            x += outer;
-          for (int64_t lane : llvm::seq(keptWidth * reducedWidth)) {
-            selectLane(lane);
-            emitter.computeResults(advance(index, axis, lane), sizes,
-                                   exists * rowExists);
-          }
-        },
-        [&] { emitter.flush(); });
+    b.loop(countBatches(), [&](const Dim &batch) {
+      forEachInBatch(batch, [&](Dims index, const Dim &exists) {
+        for (auto [x, outer] : llvm::zip(index, row))
+          x += outer;
+        for (int64_t lane : llvm::seq(keptWidth * reducedWidth)) {
+          selectLane(lane);
+          emitter.computeResults(advance(index, axis, lane), sizes,
+                                 exists * rowExists);
+        }
+      });
+      emitter.flush();
+    });
   }
 
   ThreadBuilder &b;

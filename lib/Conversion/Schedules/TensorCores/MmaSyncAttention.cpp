@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Schedules.h"
+#include "../Schedules.h"
 #include "Softmax.h"
 #include "WarpTiles.h"
 
@@ -17,7 +17,7 @@ public:
   FlashSyncSchedule(kernel::FlashSyncAttr schedule, ThreadBuilder &b,
                     Emitter &emitter)
       : b(b), emitter(emitter), schedule(schedule),
-        op(*emitter.getSource().getOps<kernel::AttentionOp>().begin()),
+        op(emitter.getRoot<kernel::AttentionOp>()),
         type(getElementTypeOrSelf(op)), sizes(getDims(op)),
         keyCount(op.getKeyView().getSizes().getDims()[2]),
         queries(schedule.getWarps() * schedule.getQueries()),

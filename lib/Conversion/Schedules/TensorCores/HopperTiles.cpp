@@ -1,6 +1,6 @@
-//===- Tiles.cpp - Hopper's copy engine and tensor cores ------------------===//
+//===- HopperTiles.cpp - Hopper's copy engine and tensor cores ------------===//
 
-#include "Tiles.h"
+#include "HopperTiles.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -252,26 +252,44 @@ void TileLoader::load(Ring::Slot slot, const Dim &offset, ArrayRef<Dim> corner,
       /*isCTAOnly=*/sharers == 1, nullptr, Value());
 }
 
-void sendToBlock(ThreadBuilder &b, const Dim &rank, Value address,
-                 Value barrier, ArrayRef<Value> values) {
-  SmallVector<Value> operands{b.getI32(rank), getAddress(b, address),
-                              getAddress(b, barrier)};
-  for (Value value : values)
-    operands.push_back(Scalar(b, value).bitcast(b.getI32Type()));
-  buildEffectfulPTX(b, {},
-                    "{ .reg .b32 data, done; "
-                    "mapa.shared::cluster.u32 data, $1, $0; "
-                    "mapa.shared::cluster.u32 done, $2, $0; "
-                    "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
-                    ".v4.b32 [data], {$3, $4, $5, $6}, [done]; }",
-                    "r,r,r,r,r,r,r,~{memory}", operands);
+void Inbox::initialize() {
+  barrier.initialize(1);
+  barrier.arriveExpecting(0, bytes);
 }
 
-Fragment loadFour(ThreadBuilder &b, Value address, Type type) {
-  Value vector = LLVM::LoadOp::create(b, VectorType::get(4, type), address, 16);
-  return llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t i) -> Value {
-    return LLVM::ExtractElementOp::create(b, vector, b.getI32(i));
-  });
+/// The lanes' groups of four words lie side by side, to use all banks.
+Value Inbox::getQuad(const Dim &parcel, int64_t words, int64_t first) {
+  return b.offset(memory, (parcel * words + first) * 128 + roles.lane * 16);
+}
+
+void Inbox::send(const Dim &rank, const Dim &parcel, ArrayRef<Value> words) {
+  for (int64_t first = 0; first < std::ssize(words); first += 4) {
+    SmallVector<Value> operands{
+        b.getI32(rank),
+        getAddress(b, getQuad(parcel, std::ssize(words), first)),
+        getAddress(b, barrier.get(0))};
+    for (Value word : words.slice(first, 4))
+      operands.push_back(Scalar(b, word).bitcast(b.getI32Type()));
+    buildEffectfulPTX(
+        b, {},
+        "{ .reg .b32 data, done; "
+        "mapa.shared::cluster.u32 data, $1, $0; "
+        "mapa.shared::cluster.u32 done, $2, $0; "
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
+        ".v4.b32 [data], {$3, $4, $5, $6}, [done]; }",
+        "r,r,r,r,r,r,r,~{memory}", operands);
+  }
+}
+
+Fragment Inbox::read(const Dim &parcel, int64_t words, Type type) {
+  Fragment values;
+  for (int64_t first = 0; first < words; first += 4) {
+    Value quad = LLVM::LoadOp::create(b, VectorType::get(4, type),
+                                      getQuad(parcel, words, first), 16);
+    for (int64_t i : llvm::seq(4))
+      values.push_back(LLVM::ExtractElementOp::create(b, quad, b.getI32(i)));
+  }
+  return values;
 }
 
 //===----------------------------------------------------------------------===//

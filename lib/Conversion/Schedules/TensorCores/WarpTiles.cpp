@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "WarpTiles.h"
-#include "../Saturation.h"
+#include "../../Saturation.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -1,12 +1,12 @@
-//===- Attention.cpp - Attention on tensor cores --------------------------===//
+//===- WgmmaAttention.cpp - Attention on Hopper ---------------------------===//
 //
 // While one warpgroup computes exponentials, the others have the tensor cores.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Schedules.h"
+#include "../Schedules.h"
+#include "HopperTiles.h"
 #include "Softmax.h"
-#include "Tiles.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 
 namespace mlir::trt {
@@ -22,8 +22,7 @@ struct Tile {
 class FlashSchedule {
 public:
   FlashSchedule(kernel::FlashAttr schedule, ThreadBuilder &b, Emitter &emitter)
-      : b(b), emitter(emitter),
-        op(*emitter.getSource().getOps<kernel::AttentionOp>().begin()),
+      : b(b), emitter(emitter), op(emitter.getRoot<kernel::AttentionOp>()),
         type(getElementTypeOrSelf(op)), sizes(getDims(op)),
         keyCount(op.getKeyView().getSizes().getDims()[2]),
         groups(schedule.getGroups()), queries(64 * groups),
@@ -38,7 +37,7 @@ public:
         keyRing(b, roles, schedule.getStages(), keyPanels * keys * kPanelBytes),
         valueRing(b, roles, schedule.getStages(),
                   valuePanels * keys * kPanelBytes),
-        turns(b, roles, groups), delivery(b, 1), steps(ceilDiv(keyCount, keys)),
+        turns(b, roles, groups), steps(ceilDiv(keyCount, keys)),
         tileCounts{sizes[0], sizes[2], ceilDiv(sizes[1], queries)},
         blocks(split > 1
                    ? product(tileCounts)
@@ -47,7 +46,8 @@ public:
         block(b.bind(b.getBlock(blocks * split) / split, blocks)) {
     if (split == 1)
       return;
-    inbox = b.allocateShared(getInboxBytes(), 16);
+    otherStates.emplace(b, roles, (split - 1) * 32 * (channels / 2 + 4) * 4,
+                        16);
     firstStep = b.bind(steps * roles.rank / split, steps);
     steps = steps.isMultipleOf(split)
                 ? steps / split
@@ -62,10 +62,8 @@ public:
           keyRing.initialize(groups);
           valueRing.initialize(groups);
           turns.initialize(1);
-          if (split > 1) {
-            delivery.initialize(1);
-            delivery.arriveExpecting(0, getInboxBytes());
-          }
+          if (otherStates)
+            otherStates->initialize();
         },
         [&] { produce(); },
         [&] {
@@ -256,31 +254,15 @@ private:
     b.when(isEqual(roles.warp, 0), [&] { gather(softmax, state); });
   }
 
-  int64_t getInboxBytes() const {
-    return (split - 1) * 32 * (channels / 2 + 4) * 4;
-  }
-
   /// The first block of the cluster merges the states of all, in a fixed order.
   void gather(Softmax &softmax, ArrayRef<Value> state) {
-    int64_t quads = std::ssize(state) / 4;
-    auto address = [&](const Dim &from, int64_t quad) {
-      return b.offset(inbox,
-                      (((from - 1) * quads + quad) * 32 + roles.lane) * 16);
-    };
-    auto send = [&] {
-      for (int64_t quad : llvm::seq(quads))
-        sendToBlock(b, 0, address(roles.rank, quad), delivery.get(0),
-                    state.slice(4 * quad, 4));
-    };
+    auto send = [&] { otherStates->send(0, roles.rank - 1, state); };
     b.when(isLess(0, roles.rank), send, [&] {
       Running running = Running::unpack(state);
-      delivery.wait(0, 0, /*isRemote=*/true);
-      for (int64_t from : llvm::seq<int64_t>(1, split)) {
-        Fragment other;
-        for (int64_t quad : llvm::seq(quads))
-          other.append(loadFour(b, address(from, quad), b.getF32Type()));
-        softmax.merge(running, Running::unpack(other));
-      }
+      otherStates->wait(/*isRemote=*/true);
+      for (int64_t parcel : llvm::seq(split - 1))
+        softmax.merge(running, Running::unpack(otherStates->read(
+                                   parcel, std::ssize(state), b.getF32Type())));
       softmax.writeOutput(running);
     });
   }
@@ -296,9 +278,8 @@ private:
   Roles roles;
   Ring queryRing, keyRing, valueRing;
   Turns turns;
-  /// Where the states of a cluster's other blocks arrive, and their barrier.
-  Barriers delivery;
-  Value inbox;
+  /// For what the cluster's other blocks have made of their keys.
+  std::optional<Inbox> otherStates;
   /// This block's share of the tiles of keys.
   Dim firstStep, steps;
   Dims tileCounts;

@@ -1,12 +1,12 @@
-//===- Tiles.h - Hopper's copy engine and tensor cores ----------*- C++ -*-===//
+//===- HopperTiles.h - Hopper's copy engine and tensor cores ----*- C++ -*-===//
 //
 // The schedules for tensor cores are a producer warp, which copies tiles into
 // rings of shared memory, and warpgroups that multiply them.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_CONVERSION_SCHEDULES_TILES_H
-#define TRT_LIB_CONVERSION_SCHEDULES_TILES_H
+#ifndef TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_HOPPERTILES_H
+#define TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_HOPPERTILES_H
 
 #include "Epilogue.h"
 
@@ -149,13 +149,34 @@ private:
   Value map;
 };
 
-/// Sends four words to `address` in the shared memory of block `rank`, and
-/// counts their bytes on its `barrier`. Unlike a store, this needs no fence.
-void sendToBlock(ThreadBuilder &b, const Dim &rank, Value address,
-                 Value barrier, ArrayRef<Value> values);
+/// Shared memory that is filled once, by copies or by the cluster's other
+/// blocks, with a barrier that counts its bytes.
+class Inbox {
+public:
+  Inbox(ThreadBuilder &b, Roles &roles, int64_t bytes, int64_t alignment)
+      : b(b), roles(roles), bytes(bytes), barrier(b, 1),
+        memory(b.allocateShared(bytes, alignment)) {}
 
-/// Reads what that has sent.
-Fragment loadFour(ThreadBuilder &b, Value address, Type type);
+  void initialize();
+  Ring::Slot getSlot() { return {memory, barrier.get(0)}; }
+  /// Waits for all the bytes. `isRemote` says that other blocks send them.
+  void wait(bool isRemote = false) { barrier.wait(0, 0, isRemote); }
+
+  /// Sends a warp's `words`, a multiple of four in each lane, to block `rank`.
+  /// They are its `parcel`th, and all parcels have one size. Unlike a store,
+  /// this needs no fence.
+  void send(const Dim &rank, const Dim &parcel, ArrayRef<Value> words);
+  Fragment read(const Dim &parcel, int64_t words, Type type);
+
+private:
+  Value getQuad(const Dim &parcel, int64_t words, int64_t first);
+
+  ThreadBuilder &b;
+  Roles &roles;
+  int64_t bytes;
+  Barriers barrier;
+  Value memory;
+};
 
 /// A matrix in shared memory, as tensor cores address it.
 class SharedMatrix {
@@ -194,4 +215,4 @@ Fragment awaitProducts(ThreadBuilder &b, ValueRange registers,
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_CONVERSION_SCHEDULES_TILES_H
+#endif // TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_HOPPERTILES_H

@@ -7,7 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Schedules.h"
+#include "../Schedules.h"
 #include "WarpTiles.h"
 
 namespace mlir::trt {

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_CONVERSION_SCHEDULES_SOFTMAX_H
-#define TRT_LIB_CONVERSION_SCHEDULES_SOFTMAX_H
+#ifndef TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_SOFTMAX_H
+#define TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_SOFTMAX_H
 
 #include "Epilogue.h"
 
@@ -77,4 +77,4 @@ private:
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_CONVERSION_SCHEDULES_SOFTMAX_H
+#endif // TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_SOFTMAX_H

@@ -5,10 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_CONVERSION_SCHEDULES_EPILOGUE_H
-#define TRT_LIB_CONVERSION_SCHEDULES_EPILOGUE_H
+#ifndef TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_EPILOGUE_H
+#define TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_EPILOGUE_H
 
-#include "Emitter.h"
+#include "../Emitter.h"
 
 namespace mlir::trt {
 
@@ -69,4 +69,4 @@ private:
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_CONVERSION_SCHEDULES_EPILOGUE_H
+#endif // TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_EPILOGUE_H

@@ -6,7 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Schedules.h"
+#include "../Schedules.h"
+#include "Operands.h"
 #include "WarpTiles.h"
 #include "trt/Dialect/Kernel/Ampere.h"
 
@@ -24,8 +25,7 @@ class MmaSyncSchedule {
 public:
   MmaSyncSchedule(kernel::MmaSyncAttr schedule, ThreadBuilder &b,
                   Emitter &emitter)
-      : b(b), schedule(schedule),
-        op(*emitter.getSource().getOps<kernel::ProductOp>().begin()),
+      : b(b), schedule(schedule), op(emitter.getRoot<kernel::ProductOp>()),
         type(op.getLhsType()), m(schedule.getM()), n(schedule.getN()),
         k(schedule.getK()), warpM(schedule.getWarpM()),
         warpN(schedule.getWarpN()), stages(schedule.getStages()),
@@ -91,12 +91,7 @@ private:
   Window locateWindow(const Dim &pixel) {
     kernel::TapsAttr taps = op.getTapsAttr();
     kernel::ViewAttr view = op.getLhsView();
-    Dims sizes(view.getSizes().getDims().drop_back());
-    for (size_t i : llvm::seq(sizes.size() - 1))
-      sizes[i + 1] = (sizes[i + 1] + taps.getBefore()[i] + taps.getAfter()[i] -
-                      (taps.getSizes()[i] - 1) * taps.getDilations()[i] - 1) /
-                         taps.getStrides()[i] +
-                     1;
+    Dims sizes = getPixelSizes(op);
     Dims index =
         delinearize(b.bind(min(pixel, op.getRows() - 1), op.getRows()), sizes);
     Window window;
@@ -145,38 +140,22 @@ private:
     left.copy(stage, op.getLhs(), locate, part);
   }
 
-  Dims getCorner(kernel::ViewAttr view, const Dim &row, const Dim &column) {
-    Dims corner = getBroadcastIndex(
-        batch, view.getSizes().getDims().drop_back(2), op.getBatch());
-    corner.append({row, column});
-    return corner;
-  }
-
-  kernel::ViewAttr transpose(kernel::ViewAttr view) {
-    auto swapped = [&](ShapeAttr list) {
-      Dims dims(list.getDims());
-      std::swap(dims.back(), dims[dims.size() - 2]);
-      return b.getAttr<ShapeAttr>(ArrayRef(dims));
-    };
-    return b.getAttr<kernel::ViewAttr>(
-        view.getOffset(), swapped(view.getSizes()), swapped(view.getStrides()));
-  }
-
   void copy(const Dim &stage, const Dim &anyStep, SwizzledTile::Part part) {
     // The first step is multiplied even in an empty sum, so it needs its zeros.
     part.isWanted = anyStep == 0 ? 1 : isLess(anyStep, steps);
     if (part.isWanted == 0)
       return;
     Dim step = b.bind(anyStep, steps);
-    kernel::ViewAttr lhs = op.getLhsView(), rhs = op.getRhsView();
+    kernel::ViewAttr lhs = op.getLhsView(), rhs = getStoredRightView(op);
     if (op.getTaps())
       copyWindows(stage, step, part);
     else
-      left.copyBox(stage, op.getLhs(), lhs, getCorner(lhs, firstRow, step * k),
-                   part);
-    right.copyBox(stage, op.getRhs(), isTransposed ? transpose(rhs) : rhs,
-                  isTransposed ? getCorner(rhs, step * k, firstColumn)
-                               : getCorner(rhs, firstColumn, step * k),
+      left.copyBox(stage, op.getLhs(), lhs,
+                   getCorner(op, lhs, batch, firstRow, step * k), part);
+    right.copyBox(stage, op.getRhs(), rhs,
+                  isTransposed
+                      ? getCorner(op, rhs, batch, step * k, firstColumn)
+                      : getCorner(op, rhs, batch, firstColumn, step * k),
                   part);
   }
 

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_CONVERSION_SCHEDULES_WARPTILES_H
-#define TRT_LIB_CONVERSION_SCHEDULES_WARPTILES_H
+#ifndef TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_WARPTILES_H
+#define TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_WARPTILES_H
 
 #include "Epilogue.h"
 
@@ -96,4 +96,4 @@ void multiplyInWarp(ThreadBuilder &b, MutableArrayRef<Value> sums,
 
 } // namespace mlir::trt
 
-#endif // TRT_LIB_CONVERSION_SCHEDULES_WARPTILES_H
+#endif // TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_WARPTILES_H
