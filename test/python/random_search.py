@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.reference
 import onnxruntime
 
 import trt
@@ -26,7 +27,8 @@ from support import has_h100, precision_options
 
 # The relative size of one rounding, with room for the order of sums.
 ROUNDING = {"fp32": 2e-6, "tf32": 2**-11, "fp16": 2**-11, "bf16": 2**-8}
-NOISY_RUNS = 8
+# A value next to a tie is seldom pushed over it, so a miss is judged again on more runs.
+NOISY_RUNS, MORE_NOISY_RUNS = 8, 128
 # What trt's errors may be, as multiples of the noisy runs': the largest and the mean.
 MARGINS = np.array([8, 3])
 TIMEOUT_S = 120
@@ -56,13 +58,27 @@ def evaluate(graph):
     return [{value.name: x for value, x in zip(values, run, strict=True)} for run in runs]
 
 
+def _in_fp64(graph, inputs):
+    """The outputs by ONNX's own evaluator. It is slow, but its long sums are exact."""
+
+    def widen(named):
+        return {name: x.astype("d") if x.dtype == "f" else x for name, x in named.items()}
+
+    model = dataclasses.replace(graph, constants=widen(graph.constants)).model()
+    try:
+        outputs = onnx.reference.ReferenceEvaluator(model).run(None, widen(inputs))
+    except Exception:
+        return None
+    return {y.name: x for y, x in zip(graph.outputs, outputs, strict=True)}
+
+
 def _errors(actual, exact):
     """The mean notices a small, wide error, which one value next to a tie would hide."""
     distance = np.abs(actual - exact)
     return np.array([distance.max(), distance.mean()]) if distance.size else np.zeros(2)
 
 
-def _tolerances(graph, expected):
+def _tolerances(graph, expected, runs):
     """How far each output moves when every input and step is off by about a rounding.
 
     So a graph that cancels, or rounds next to a tie, gets the room that it needs and no other does.
@@ -81,7 +97,7 @@ def _tolerances(graph, expected):
     session = _session(graph.model(after_step=disturb))
     for inputs, exact in zip(graph.runs, expected, strict=True):
         worst = dict.fromkeys((y.name for y in graph.outputs), size / 8)
-        for _ in range(NOISY_RUNS):
+        for _ in range(runs):
             results = session.run(None, {name: jitter(x) for name, x in inputs.items()})
             for name, y in zip(worst, results, strict=True):
                 worst[name] = np.maximum(worst[name], _errors(y, exact[name]))
@@ -118,12 +134,24 @@ def find_fault(graph, target):
         return f"refused: {error}"
     if any(y.tobytes() != actual[0][name].tobytes() for name, y in again.items()):
         return "unsteady: a second run gives other bits"
-    for ours, exact, limits in zip(actual, expected, _tolerances(graph, expected), strict=True):
-        for name, limit in limits.items():
-            if ours[name].shape != exact[name].shape:
-                return f"wrong shape: {name} is {ours[name].shape}, not {exact[name].shape}"
-            if not all((errors := _errors(ours[name], exact[name])) <= limit):
-                return f"wrong values: the largest and mean error of {name} {errors} pass {limit}"
+    if not any(map(_compare, actual, expected, _tolerances(graph, expected, NOISY_RUNS))):
+        return None
+    limits = _tolerances(graph, expected, MORE_NOISY_RUNS)
+    for inputs, ours, theirs, limit in zip(graph.runs, actual, expected, limits, strict=True):
+        if fault := _compare(ours, theirs, limit):
+            # ONNX Runtime adds in order, so it may be the one that is off.
+            exact = _in_fp64(graph, inputs)
+            if not exact or _compare(ours, exact, limit):
+                return fault
+    return None
+
+
+def _compare(actual, expected, limits):
+    for name, limit in limits.items():
+        if actual[name].shape != expected[name].shape:
+            return f"wrong shape: {name} is {actual[name].shape}, not {expected[name].shape}"
+        if not all((errors := _errors(actual[name], expected[name])) <= limit):
+            return f"wrong values: the largest and mean error of {name} {errors} pass {limit}"
     return None
 
 
@@ -234,10 +262,14 @@ def main():
         return fault.split(":")[0] if fault else passed
 
     passed = "right" if arguments.target == "host" or has_h100() else "compiled, but not run"
+    tally = collections.Counter()
     with ThreadPoolExecutor(arguments.jobs) as threads:
         seeds = range(arguments.first, arguments.first + arguments.count)
-        tally = collections.Counter(threads.map(attempt, seeds))
-    print(", ".join(f"{count} {kind}" for kind, count in tally.most_common()))
+        for seed, outcome in zip(seeds, threads.map(attempt, seeds), strict=True):
+            tally[outcome] += 1
+            if tally.total() % 500 == 0 or seed == seeds[-1]:
+                counts = ", ".join(f"{count} {kind}" for kind, count in tally.most_common())
+                print(f"Up to seed {seed}: {counts}", flush=True)
     return bool(tally.keys() - {passed, UNDECIDED})
 
 

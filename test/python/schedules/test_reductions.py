@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from graphs import network, randint, randn
-from support import check
+from support import build, check
 
 pytestmark = pytest.mark.kernel
 
@@ -28,6 +28,16 @@ def test_extremes_ignore_the_padding_of_a_row(target):
 def test_long_and_empty_sums(target, shape, axis):
     inputs = {"x": randn(*shape) + 1}
     check(network("y = ReduceSum(x, axes)", inputs, axes=[axis]), inputs, target, bound=1e-4)
+
+
+@pytest.mark.parametrize("body", ["y = ReduceSum(x, axes)", "y = MatMul(x, ones)"])
+def test_a_large_total_keeps_small_terms(target, body):
+    """Added in order, these terms are off by 1%."""
+    count = 1_000_003
+    inputs = {"x": np.full((1, count), 0.1, np.float32)}
+    model = network(body, inputs, axes=[1], ones=np.ones((count, 1), np.float32))
+    actual = build(model, target, tf32=False).run(inputs)["y"]
+    np.testing.assert_allclose(actual, [[0.1 * count]], rtol=3e-5)
 
 
 def test_integer_sum(target):
