@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 
 for tool in memcheck racecheck; do
   grep -rl --include='test_*.py' 'mark\.kernel' test/python | sed "s/^/$tool /"
-done | xargs -P "$(nproc)" -L 1 sh -c '
+done | xargs -P 16 -L 1 sh -c '
   log=$(compute-sanitizer --tool "$1" --target-processes application-only --error-exitcode 1 \
     "$0" -m pytest --quiet -m kernel -k "not host" "$2" 2>&1) || { echo "$log"; exit 1; }
   echo "$1 $2:" $(echo "$log" | tail -n 2)' "${1:-.venv/bin/python}"
