@@ -30,10 +30,12 @@ trt_add_library(TRTTransforms
   Roots/DecomposeSorting.cpp
   Roots/Gates.cpp
   Roots/PrepareContractions.cpp
+  Roots/ProductOperands.cpp
   Roots/RaiseAttention.cpp
   Roots/SortingBuilder.cpp
   Roots/SplitReductions.cpp
   Roots/StridedView.cpp
+  Roots/TensorCoreConvolutions.cpp
   Roots/TensorCoreProducts.cpp
   Roots/ThinProducts.cpp
 
@@ -46,7 +48,8 @@ trt_add_library(TRTTransforms
   # Decide how each fusion runs.
   Schedules/AmpereSchedules.cpp
   Schedules/ChooseSchedules.cpp
+  Schedules/HopperSchedules.cpp
   Schedules/SortingSchedules.cpp
-  Schedules/TensorCoreSchedules.cpp
+  Schedules/ThinSchedules.cpp
 
   LINK TRTKernelDialect MLIRAsmParser MLIRFuncDialect MLIRPass MLIRTransforms)

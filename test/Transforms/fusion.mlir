@@ -64,7 +64,7 @@ func.func @matmul_bias_gelu(%x: !y, %w: tensor<64x64xf16>, %bias: tensor<1x64xf1
 
 // CHECK-LABEL: @views_cost_nothing
 // CHECK-NEXT: kernel.fusion #kernel.wgmma
-// CHECK:        kernel.product {{.*}}lhs_view = #kernel.view<offset = 64, sizes = <16, 64>, strides = <128, 1>>
+// CHECK:        kernel.product {{.*}}lhs_view = #kernel.view<start = <64>, sizes = <16, 64>, strides = <128, 1>>
 // CHECK-NOT:  kernel.fusion
 // CHECK:      return
 func.func @views_cost_nothing(%x: tensor<16x128xf16>, %w: tensor<32x64xf16>) -> tensor<512xf16> {

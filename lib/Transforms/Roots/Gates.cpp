@@ -4,9 +4,9 @@
 
 namespace mlir::trt {
 
-Gates::Gates(MatMulOp product, int64_t most) : product(product) {
-  if (!getDims(product).back().isConstant() || !follow(product) || count < 2 ||
-      count > most)
+Gates::Gates(MatMulOp product) : product(product) {
+  if (!ConstantAnalysis().isConstant(product.getRhs()) || !follow(product) ||
+      count < 2 || count > 4)
     count = 1;
 }
 

@@ -14,9 +14,9 @@ namespace mlir::trt {
 /// each as a result of its own, those ops are its epilogue.
 class Gates {
 public:
-  /// One gate, the product itself, unless all that becomes of `product` through
-  /// pointwise ops is two to `most` such slices.
-  Gates(MatMulOp product, int64_t most);
+  /// One gate, the product itself, unless it has constant weights, and all that
+  /// becomes of it through pointwise ops is two to four such slices.
+  explicit Gates(MatMulOp product);
 
   /// The number of results that the product is to have, a power of two.
   int64_t getCount() const {

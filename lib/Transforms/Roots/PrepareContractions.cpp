@@ -120,7 +120,7 @@ struct PrepareContractionsPass
     if (operands.empty())
       return;
     bool isConstant = ConstantAnalysis().isConstant(operands[1]);
-    Gates gates(op, isConstant ? 4 : 1);
+    Gates gates(op);
     if (weights || (isConstant && isThin(op)))
       return gates.replaceBy(buildThinProduct(b, op, weights, gates));
     gates.replaceBy(buildProduct(

@@ -22,10 +22,10 @@ static std::optional<StridedView> matchLinear(Value source, const Dim &position,
   return view;
 }
 
-StridedView StridedView::of(Value tensor) {
-  Dims sizes = getDims(tensor);
-  Dims indices = kernel::getLoopIndices(sizes), index = indices;
-  StridedView deepest;
+StridedView StridedView::of(Value tensor, ArrayRef<Dim> sizes) {
+  Dims indices = kernel::getLoopIndices(sizes);
+  Dims index = getReshapeIndex(indices, getDims(tensor), sizes);
+  StridedView deepest{tensor, 0, Dims(sizes), getDenseStrides(sizes)};
   while (true) {
     Dim position = dot(index, kernel::getStrides(tensor));
     if (auto view = matchLinear(tensor, position, indices, sizes))
@@ -68,10 +68,8 @@ kernel::ViewAttr StridedView::getAttr(size_t contiguousAxis) const {
       stride = getAlignedElements(source);
     }
   ownStrides[contiguousAxis] = 1;
-  MLIRContext *context = source.getContext();
-  return kernel::ViewAttr::get(context, offset,
-                               ShapeAttr::get(context, ownSizes),
-                               ShapeAttr::get(context, ownStrides));
+  return kernel::ViewAttr::get(source.getContext(), offset, ownSizes,
+                               ownStrides);
 }
 
 StridedView makeCopyable(TensorBuilder &builder, Value tensor,

@@ -15,7 +15,9 @@ struct StridedView {
   Dims sizes, strides;
 
   /// Looks through as many views as are strided together.
-  static StridedView of(Value tensor);
+  static StridedView of(Value tensor) { return of(tensor, getDims(tensor)); }
+  /// The same for a reshape of `tensor` to `sizes`.
+  static StridedView of(Value tensor, ArrayRef<Dim> sizes);
 
   /// Whether the copy engine can read this, with `axis` contiguous. The first
   /// `batchRank` axes may be broadcast.

@@ -27,9 +27,6 @@ SmallVector<Value> buildThinProduct(TensorBuilder &b, MatMulOp op,
                                     const std::optional<Quantized> &weights,
                                     const Gates &gates);
 
-/// The schedules of `op`, from the fastest to the slowest as a model has it.
-SmallVector<Attribute> rankSchedules(kernel::ThinProductOp op);
-
 } // namespace mlir::trt
 
 #endif // TRT_LIB_TRANSFORMS_ROOTS_THINPRODUCTS_H

@@ -5,8 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "AmpereSchedules.h"
-#include "Ranking.h"
+#include "CostModels.h"
 #include "trt/Dialect/Kernel/Ampere.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Schedules.h"
@@ -115,11 +114,11 @@ private:
 
 } // namespace
 
-SmallVector<Attribute> rankAmpereSchedules(kernel::ProductOp op) {
-  return sortByCost(ProductModel(op).enumerate());
+Ranking rankAmpereSchedules(kernel::ProductOp op) {
+  return ProductModel(op).enumerate();
 }
 
-SmallVector<Attribute> rankAmpereSchedules(kernel::AttentionOp op) {
+Ranking rankAmpereSchedules(kernel::AttentionOp op) {
   Dims sizes = getDims(op);
   ArrayRef<Dim> keySizes = op.getKeyView().getSizes().getDims();
   int64_t heads = estimate(sizes[0] * sizes[2], op),
@@ -155,7 +154,7 @@ SmallVector<Attribute> rankAmpereSchedules(kernel::AttentionOp op) {
           kernel::FlashSyncAttr::get(op.getContext(), warps, queries, keys,
                                      stages, resident));
     }
-  return sortByCost(ranking);
+  return ranking;
 }
 
 } // namespace mlir::trt

@@ -1,9 +1,7 @@
 //===- ChooseSchedules.cpp - Which schedules suit a fusion ----------------===//
 
-#include "../Roots/ThinProducts.h"
-#include "AmpereSchedules.h"
+#include "CostModels.h"
 #include "SortingSchedules.h"
-#include "TensorCoreSchedules.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"
@@ -35,6 +33,10 @@ using Schedules = SmallVector<Attribute>;
 /// About as many threads as keep the GPU's memory busy.
 constexpr int64_t kEnoughThreads = hopper::kMultiprocessors * 512;
 
+Schedules fastestFirst(const Ranking &ranking) {
+  return llvm::to_vector(llvm::make_second_range(ranking));
+}
+
 class Chooser {
 public:
   explicit Chooser(kernel::FusionOp fusion)
@@ -49,10 +51,13 @@ public:
       return {schedule};
     return TypeSwitch<Operation *, Schedules>(root)
         .Case<kernel::ProductOp, kernel::AttentionOp>([](auto op) {
-          return kernel::isForHopper(op) ? rankSchedules(op)
-                                         : rankAmpereSchedules(op);
+          return fastestFirst(kernel::isForHopper(op)
+                                  ? rankHopperSchedules(op)
+                                  : rankAmpereSchedules(op));
         })
-        .Case([](kernel::ThinProductOp op) { return rankSchedules(op); })
+        .Case([](kernel::ThinProductOp op) {
+          return fastestFirst(rankThinSchedules(op));
+        })
         .Case([&](ScatterOp) {
           return Schedules{b.getAttr<kernel::ScatterAttr>()};
         })

@@ -22,6 +22,7 @@ class Kernel_Attr<string name, string keyword> : AttrDef<Kernel_Dialect, name> {
 class Kernel_Count<string fallback = "1">
     : DefaultValuedParameter<"int64_t", fallback>;
 def Kernel_Flag : DefaultValuedParameter<"bool", "false">;
+def Kernel_Dim : AttrParameter<"::mlir::trt::DimAttr", "">;
 def Kernel_Shape : AttrParameter<"::mlir::trt::ShapeAttr", "">;
 def Kernel_Integers : AttrParameter<"::mlir::DenseI64ArrayAttr", "">;
 
@@ -33,7 +34,7 @@ def Kernel_MapAttr : Kernel_Attr<"Map", "map"> {
 }
 
 def Kernel_WindowAttr : Kernel_Attr<"Window", "window"> {
-  let summary = "A thread sums, in order, for a small tile of the result";
+  let summary = "A thread sums for a small tile of the result";
   let description = [{
     The tile is `vector` elements of the last axis by `rows` of the one before,
     which share what they load. It serves pooling, depthwise convolution and the
@@ -120,8 +121,14 @@ def Kernel_ScatterAttr : AttrDef<Kernel_Dialect, "Scatter"> {
 
 def Kernel_ViewAttr : Kernel_Attr<"View", "view"> {
   let summary = "A strided view of a tensor's memory, counted in elements";
-  let parameters = (ins TRT_DimParameter:$offset, Kernel_Shape:$sizes,
-                        Kernel_Shape:$strides);
+  // All three are attributes, so that a walk finds their symbols.
+  let parameters = (ins Kernel_Dim:$start, Kernel_Shape:$sizes, Kernel_Shape:$strides);
+  let builders = [AttrBuilder<(ins "const Dim &":$offset, "ArrayRef<Dim>":$sizes,
+                                   "ArrayRef<Dim>":$strides), [{
+    return $_get($_ctxt, DimAttr::get($_ctxt, offset), ShapeAttr::get($_ctxt, sizes),
+                 ShapeAttr::get($_ctxt, strides));
+  }]>];
+  let extraClassDeclaration = "Dim getOffset() const { return getStart().getValue(); }";
 }
 
 def Kernel_TapsAttr : Kernel_Attr<"Taps", "taps"> {

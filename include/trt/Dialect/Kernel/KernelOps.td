@@ -160,8 +160,9 @@ def Kernel_AttentionOp : Kernel_Op<"attention", [Pure, TRT_Contraction]> {
     `[batch, position, head, channel]`. Consecutive query heads share a key
     head. Weights are proportional to `exp(scale * (q.k + bias))`, where `bias`
     broadcasts to `[batch, head, query, key]`. Once contractions are prepared, it
-    goes on as -inf for 256 keys past the last, which masks the last tile. If `guarded`, a query whose
-    weights are not numbers, as when all its keys are masked, gives 0.
+    goes on as -inf for 256 keys past the last, which masks the last tile. If
+    `guarded`, a query whose weights are not numbers, as when all its keys are
+    masked, gives 0.
   }];
   let arguments = (ins AnyRankedTensor:$query, AnyRankedTensor:$key,
                        AnyRankedTensor:$value, Optional<AnyRankedTensor>:$bias,

@@ -11,7 +11,7 @@ kernel::ViewAttr getStoredRightView(kernel::ProductOp op) {
   auto swapLastAxes = [&](ShapeAttr list) {
     Dims dims(list.getDims());
     std::swap(dims.back(), dims[dims.size() - 2]);
-    return ShapeAttr::get(op.getContext(), dims);
+    return dims;
   };
   return kernel::ViewAttr::get(op.getContext(), view.getOffset(),
                                swapLastAxes(view.getSizes()),

@@ -181,9 +181,7 @@ private:
     Dims sizes{op.getRows(), op.getColumns()};
     if (product(op.getBatch()) != 1 || block.ownTiles == 1)
       return loaders;
-    auto view = b.getAttr<kernel::ViewAttr>(
-        Dim(0), b.getAttr<ShapeAttr>(ArrayRef<Dim>(sizes)),
-        b.getAttr<ShapeAttr>(ArrayRef<Dim>(getDenseStrides(sizes))));
+    auto view = b.getAttr<kernel::ViewAttr>(0, sizes, getDenseStrides(sizes));
     for (Value input : emitter.getSource().getArguments()) {
       Type type = getElementTypeOrSelf(input);
       int64_t bytes = kernel::getElementBytes(type);

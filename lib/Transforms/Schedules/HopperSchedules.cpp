@@ -1,11 +1,10 @@
-//===- TensorCoreSchedules.cpp - The cost model of tensor cores -----------===//
+//===- HopperSchedules.cpp - The cost model of wgmma ----------------------===//
 //
 // Times are in cycles of one multiprocessor. They need only order candidates.
 //
 //===----------------------------------------------------------------------===//
 
-#include "TensorCoreSchedules.h"
-#include "Ranking.h"
+#include "CostModels.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Schedules.h"
 
@@ -213,11 +212,11 @@ private:
 
 } // namespace
 
-SmallVector<Attribute> rankSchedules(kernel::ProductOp op) {
-  return sortByCost(ProductModel(op).enumerate());
+Ranking rankHopperSchedules(kernel::ProductOp op) {
+  return ProductModel(op).enumerate();
 }
 
-SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
+Ranking rankHopperSchedules(kernel::AttentionOp op) {
   Dims sizes = getDims(op);
   ArrayRef<Dim> keySizes = op.getKeyView().getSizes().getDims();
   int64_t heads = estimate(sizes[0] * sizes[2], op),
@@ -268,7 +267,7 @@ SmallVector<Attribute> rankSchedules(kernel::AttentionOp op) {
                       kernel::FlashAttr::get(op.getContext(), groups, keys,
                                              stages, resident, split));
     }
-  return sortByCost(ranking);
+  return ranking;
 }
 
 } // namespace mlir::trt
