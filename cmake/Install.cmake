@@ -34,7 +34,7 @@ add_library(trt_mlir INTERFACE)
 add_library(trt::mlir ALIAS trt_mlir)
 set_target_properties(trt_mlir PROPERTIES EXPORT_NAME mlir)
 target_link_libraries(trt_mlir INTERFACE
-  $<LINK_LIBRARY:WHOLE_ARCHIVE,$<TARGET_NAME:TRTCompiler>>)
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,$<TARGET_NAME:TRTCompiler>,$<TARGET_NAME:TRTNetwork>>)
 
 install(TARGETS ${libraries} TRTONNXSchema trt_mlir EXPORT trtMLIRTargets
   ARCHIVE DESTINATION lib INCLUDES DESTINATION include)

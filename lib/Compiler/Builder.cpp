@@ -3,10 +3,10 @@
 #include "trt/Builder.h"
 
 #include "BuilderConfig.h"
-#include "Network.h"
+#include "Network/Network.h"
 #include "OptimizationProfile.h"
 #include "trt/Compiler/Compile.h"
-#include "trt/Compiler/Diagnostics.h"
+#include "trt/Support/Diagnostics.h"
 
 #include "llvm/Support/ThreadPool.h"
 
@@ -47,7 +47,9 @@ public:
     return guard(*reporter, [&] {
       if (flags >> uint32_t(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED) > 1)
         fail("unknown network creation flags in ", flags);
-      return new compiler::Network(flags, *this, *getLogger());
+      mlir::DialectRegistry dialects;
+      mlir::trt::registerDialects(dialects);
+      return new compiler::Network(flags, *this, dialects);
     });
   }
   IBuilderConfig *createBuilderConfig() noexcept override {

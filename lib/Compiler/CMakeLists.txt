@@ -1,18 +1,13 @@
-# Layers and shape inputs are evaluated by the importer, whose headers are
-# private to lib/.
-file(GLOB network CONFIGURE_DEPENDS Network/*.cpp)
-set_source_files_properties(${network} ShapeInputs.cpp PROPERTIES
+set_source_files_properties(Builder.cpp ParserRefitter.cpp ShapeInputs.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/lib)
 
 trt_add_library(TRTCompiler
-  ${network}
   Builder.cpp
   BuilderConfig.cpp
   BuilderFlags.cpp
   Calibration.cpp
   CalibrationCache.cpp
   Compile.cpp
-  Diagnostics.cpp
   Generate.cpp
   Histogram.cpp
   HostDevice.cpp
@@ -33,9 +28,9 @@ trt_add_library(TRTCompiler
 # refers to the entry points, so their objects are listed: an archive would not
 # give them up.
 add_library(trt_compiler SHARED
-  $<TARGET_OBJECTS:TRTCompiler> $<TARGET_OBJECTS:TRTTools>)
+  $<TARGET_OBJECTS:TRTCompiler> $<TARGET_OBJECTS:TRTNetwork> $<TARGET_OBJECTS:TRTTools>)
 add_library(trt::compiler ALIAS trt_compiler)
-target_link_libraries(trt_compiler PUBLIC trt::runtime PRIVATE TRTCompiler TRTTools)
+target_link_libraries(trt_compiler PUBLIC trt::runtime PRIVATE TRTCompiler TRTNetwork TRTTools)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 target_link_options(trt_compiler PRIVATE

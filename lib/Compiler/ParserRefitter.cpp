@@ -7,7 +7,7 @@
 
 #include "trt/ParserRefitter.h"
 
-#include "Network.h"
+#include "Network/Network.h"
 #include "Weights.h"
 #include "trt/Builder.h"
 #include "trt/Dialect/TRT/Constants.h"

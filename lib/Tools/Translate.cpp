@@ -2,8 +2,8 @@
 
 #include "BuildFlags.h"
 #include "trt/Compiler/Compile.h"
-#include "trt/Compiler/Diagnostics.h"
 #include "trt/Import/ONNX.h"
+#include "trt/Support/Diagnostics.h"
 #include "trt/Tools/Tools.h"
 
 #include "mlir/IR/AsmState.h"

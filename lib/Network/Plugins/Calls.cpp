@@ -1,6 +1,6 @@
-//===- Plugins.cpp - Plugins as layers and as ONNX operators --------------===//
+//===- Calls.cpp - Plugins as layers and as ONNX operators ----------------===//
 
-#include "Site.h"
+#include "Network/Lowering/Site.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Runtime/PluginFields.h"
 

@@ -1,9 +1,9 @@
 //===- Diagnostics.h - MLIR's diagnostics in a user's terms -----*- C++ -*-===//
 
-#ifndef TRT_COMPILER_DIAGNOSTICS_H
-#define TRT_COMPILER_DIAGNOSTICS_H
+#ifndef TRT_SUPPORT_DIAGNOSTICS_H
+#define TRT_SUPPORT_DIAGNOSTICS_H
 
-#include "trt/Runtime.h"
+#include "trt/Types.h"
 
 #include "mlir/IR/Diagnostics.h"
 
@@ -33,4 +33,4 @@ private:
 
 } // namespace mlir::trt
 
-#endif // TRT_COMPILER_DIAGNOSTICS_H
+#endif // TRT_SUPPORT_DIAGNOSTICS_H

@@ -1,11 +1,11 @@
 //===- Site.h - One layer, as its formula sees it ---------------*- C++ -*-===//
 
-#ifndef TRT_LIB_COMPILER_NETWORK_SITE_H
-#define TRT_LIB_COMPILER_NETWORK_SITE_H
+#ifndef TRT_LIB_NETWORK_LOWERING_SITE_H
+#define TRT_LIB_NETWORK_LOWERING_SITE_H
 
-#include "Compiler/Network.h"
 #include "Import/ONNX/Formulas.h"
 #include "Import/ONNX/Graph.h"
+#include "Network/Network.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -114,4 +114,4 @@ Results inlineFunction(Builder &builder, func::FuncOp function,
 
 } // namespace mlir::trt::importer
 
-#endif // TRT_LIB_COMPILER_NETWORK_SITE_H
+#endif // TRT_LIB_NETWORK_LOWERING_SITE_H

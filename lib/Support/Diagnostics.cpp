@@ -1,6 +1,6 @@
 //===- Diagnostics.cpp - MLIR's diagnostics in a user's terms -------------===//
 
-#include "trt/Compiler/Diagnostics.h"
+#include "trt/Support/Diagnostics.h"
 
 #include "mlir/IR/Location.h"
 #include "llvm/ADT/SetVector.h"

@@ -1,4 +1,4 @@
-//===- Constructs.cpp - From boundary layers to regions -------------------===//
+//===- Regions.cpp - From boundary layers to regions ----------------------===//
 //
 // The API does not say which layers lie in a loop or a conditional. They are
 // those that follow from its entries: iterators, recurrences and inputs.

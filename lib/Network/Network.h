@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef TRT_LIB_COMPILER_NETWORK_H
-#define TRT_LIB_COMPILER_NETWORK_H
+#ifndef TRT_LIB_NETWORK_NETWORK_H
+#define TRT_LIB_NETWORK_NETWORK_H
 
 #include "trt/Network.h"
 #include "trt/Runtime/Support.h"
@@ -114,7 +114,7 @@ struct Construct final : ILoop, IIfConditional {
 class Network final : public INetworkDefinition {
 public:
   Network(NetworkDefinitionCreationFlags flags, IBuilder &builder,
-          ILogger &logger);
+          const mlir::DialectRegistry &dialects);
   ~Network() override;
 
   mlir::MLIRContext *getContext() { return &context; }
@@ -177,4 +177,4 @@ Dims toDims(mlir::ShapedType type);
 
 } // namespace trt::compiler
 
-#endif // TRT_LIB_COMPILER_NETWORK_H
+#endif // TRT_LIB_NETWORK_NETWORK_H

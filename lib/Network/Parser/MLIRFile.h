@@ -1,7 +1,7 @@
 //===- MLIRFile.h - Reading modules that users have written -----*- C++ -*-===//
 
-#ifndef TRT_LIB_COMPILER_NETWORK_MLIRFILE_H
-#define TRT_LIB_COMPILER_NETWORK_MLIRFILE_H
+#ifndef TRT_LIB_NETWORK_PARSER_MLIRFILE_H
+#define TRT_LIB_NETWORK_PARSER_MLIRFILE_H
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
@@ -17,4 +17,4 @@ importMLIR(std::unique_ptr<llvm::MemoryBuffer> file,
 
 } // namespace trt::compiler
 
-#endif // TRT_LIB_COMPILER_NETWORK_MLIRFILE_H
+#endif // TRT_LIB_NETWORK_PARSER_MLIRFILE_H

@@ -1,6 +1,6 @@
 //===- AddLayers.cpp - New layers, and their first settings ---------------===//
 
-#include "Compiler/Network.h"
+#include "Network.h"
 
 using namespace trt;
 using namespace trt::compiler;

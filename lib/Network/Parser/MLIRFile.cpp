@@ -1,8 +1,8 @@
 //===- MLIRFile.cpp - Reading modules that users have written -------------===//
 
 #include "MLIRFile.h"
-#include "Compiler/Network.h"
 #include "Import/ONNX/Limits.h"
+#include "Network/Network.h"
 #include "trt/Dialect/TRT/TRT.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"

@@ -1,6 +1,6 @@
 //===- Network.cpp - A network's lists of tensors and layers --------------===//
 
-#include "Compiler/Network.h"
+#include "Network.h"
 
 #include "mlir/IR/Builders.h"
 

@@ -1,7 +1,7 @@
 //===- Lowering.h - From a network's records to ops -------------*- C++ -*-===//
 
-#ifndef TRT_LIB_COMPILER_NETWORK_LOWERING_H
-#define TRT_LIB_COMPILER_NETWORK_LOWERING_H
+#ifndef TRT_LIB_NETWORK_LOWERING_LOWERING_H
+#define TRT_LIB_NETWORK_LOWERING_LOWERING_H
 
 #include "Site.h"
 
@@ -43,7 +43,7 @@ private:
   void annotate(const LayerRecord &layer, Operation *previous);
   void define(LayerRecord &layer, ArrayRef<Tensor> results);
 
-  // Constructs.cpp
+  // Regions.cpp
   const Layers &getInside(Construct &construct);
   SmallVector<TensorRecord *> getOuterTensors(Construct &construct);
   Results evaluateInside(Construct &construct, ArrayRef<LayerRecord *> entries,
@@ -69,4 +69,4 @@ private:
 
 } // namespace mlir::trt::importer
 
-#endif // TRT_LIB_COMPILER_NETWORK_LOWERING_H
+#endif // TRT_LIB_NETWORK_LOWERING_LOWERING_H

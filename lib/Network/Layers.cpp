@@ -1,6 +1,6 @@
 //===- Layers.cpp - Recording what is set on a layer ----------------------===//
 
-#include "Compiler/Network.h"
+#include "Network.h"
 
 #include <cstring>
 

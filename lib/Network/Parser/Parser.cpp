@@ -4,8 +4,8 @@
 
 #include "MLIRFile.h"
 #include "ParsedLayers.h"
-#include "trt/Compiler/Diagnostics.h"
 #include "trt/Dialect/TRT/Constants.h"
+#include "trt/Support/Diagnostics.h"
 #include "trt/Support/Files.h"
 
 #include "llvm/Support/Error.h"

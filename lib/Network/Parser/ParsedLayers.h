@@ -1,9 +1,9 @@
 //===- ParsedLayers.h - ONNX's nodes in TensorRT's terms --------*- C++ -*-===//
 
-#ifndef TRT_LIB_COMPILER_NETWORK_PARSEDLAYERS_H
-#define TRT_LIB_COMPILER_NETWORK_PARSEDLAYERS_H
+#ifndef TRT_LIB_NETWORK_PARSER_PARSEDLAYERS_H
+#define TRT_LIB_NETWORK_PARSER_PARSEDLAYERS_H
 
-#include "Site.h"
+#include "Network/Lowering/Site.h"
 
 namespace mlir::trt::importer {
 
@@ -15,4 +15,4 @@ bool describeNode(LayerRecord &layer, const Graph::Entry &node);
 
 } // namespace mlir::trt::importer
 
-#endif // TRT_LIB_COMPILER_NETWORK_PARSEDLAYERS_H
+#endif // TRT_LIB_NETWORK_PARSER_PARSEDLAYERS_H

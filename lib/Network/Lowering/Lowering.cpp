@@ -3,7 +3,6 @@
 #include "Lowering.h"
 #include "Import/ONNX/Composite.h"
 #include "trt/Builder.h"
-#include "trt/Compiler/Compile.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Dialect/TRT/TensorNames.h"
 #include "trt/Transforms/Precision.h"
@@ -357,13 +356,11 @@ static auto throwErrors(MLIRContext *context, Body body) {
 }
 
 Network::Network(api::NetworkDefinitionCreationFlags flags,
-                 api::IBuilder &builder, api::ILogger &logger)
-    : flags(flags), builder(builder), logger(logger) {
-  DialectRegistry registry;
-  registerDialects(registry);
-  context.appendDialectRegistry(registry);
+                 api::IBuilder &builder, const DialectRegistry &dialects)
+    : flags(flags), builder(builder), logger(*builder.getLogger()),
+      context(dialects) {
   context.loadDialect<TRTDialect, func::FuncDialect>();
-  this->logger.setRecorder(builder.getErrorRecorder());
+  logger.setRecorder(builder.getErrorRecorder());
 }
 
 Network::~Network() = default;
