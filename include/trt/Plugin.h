@@ -158,13 +158,16 @@ public:
                                          const DynamicPluginTensorDesc *inOut,
                                          int32_t nbInputs,
                                          int32_t nbOutputs) noexcept = 0;
+
+  /// The builder calls this if all shapes are fixed. Otherwise a context does,
+  /// before each `onShapeChange`.
   virtual int32_t configurePlugin(const DynamicPluginTensorDesc *in,
                                   int32_t nbInputs,
                                   const DynamicPluginTensorDesc *out,
                                   int32_t nbOutputs) noexcept = 0;
 
-  /// The scratch bytes that `enqueue` needs. A context asks after each change
-  /// of shapes.
+  /// The scratch bytes that `enqueue` needs, asked after each
+  /// `configurePlugin`.
   virtual size_t getWorkspaceSize(const DynamicPluginTensorDesc *inputs,
                                   int32_t nbInputs,
                                   const DynamicPluginTensorDesc *outputs,
@@ -330,6 +333,15 @@ public:
 
 //===--- The registry -----------------------------------------------------===//
 
+/// Gives a plugin library a logger, which writes to standard error.
+class TRT_API ILoggerFinder {
+public:
+  virtual ILogger *findLogger() = 0;
+
+protected:
+  virtual ~ILoggerFinder() = default;
+};
+
 /// The creators of the process, by name, version and namespace. It owns none of
 /// them, and threads may share it.
 class TRT_API IPluginRegistry {
@@ -359,6 +371,8 @@ public:
   /// Loads a library for good. It registers its creators through
   /// REGISTER_TENSORRT_PLUGIN, or lists them in
   ///   extern "C" IPluginCreatorInterface *const *getCreators(int32_t &count);
+  /// Before that, it gets a finder through this function, if it has one:
+  ///   extern "C" void setLoggerFinder(ILoggerFinder *finder);
   /// On failure this gives null, and tells `logger` or else standard error why.
   virtual PluginLibraryHandle
   loadLibrary(const char *path, ILogger *logger = nullptr) noexcept = 0;

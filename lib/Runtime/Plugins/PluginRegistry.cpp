@@ -15,10 +15,14 @@ using namespace trt::runtime;
 
 namespace {
 
-struct StandardError final : ILogger {
-  void log(Severity, const char *message) noexcept override {
-    std::fprintf(stderr, "error: %s\n", message);
+struct StandardError final : ILogger, ILoggerFinder {
+  void log(Severity severity, const char *message) noexcept override {
+    if (severity <= Severity::kWARNING)
+      std::fprintf(stderr, "%s: %s\n",
+                   severity == Severity::kWARNING ? "warning" : "error",
+                   message);
   }
+  ILogger *findLogger() override { return this; }
 };
 
 class PluginRegistry final : public IPluginRegistry {
@@ -30,11 +34,11 @@ public:
                       pluginNamespace);
     {
       std::scoped_lock lock(mutex);
-      if (!creators.try_emplace(key, Entry{&creator}).second)
+      if (!creators.try_emplace(key, &creator).second)
         return false;
     }
     if (loading)
-      loading->push_back(key);
+      loading->emplace(key, &creator);
     if (IPluginCreator *old = creator.asV2())
       old->setPluginNamespace(std::get<2>(key).c_str());
     return true;
@@ -43,8 +47,8 @@ public:
   bool
   deregisterCreator(const IPluginCreatorInterface &creator) noexcept override {
     std::scoped_lock lock(mutex);
-    return std::erase_if(
-        creators, [&](auto &item) { return item.second.creator == &creator; });
+    return std::erase_if(creators,
+                         [&](auto &item) { return item.second == &creator; });
   }
 
   IPluginCreatorInterface *
@@ -52,7 +56,7 @@ public:
              const char *pluginNamespace) noexcept override {
     std::scoped_lock lock(mutex);
     auto found = creators.find(makeKey(name, version, pluginNamespace));
-    return found == creators.end() ? nullptr : found->second.creator;
+    return found == creators.end() ? nullptr : found->second;
   }
 
   IPluginCreatorInterface *const *
@@ -60,40 +64,38 @@ public:
     thread_local std::vector<IPluginCreatorInterface *> list;
     list.clear();
     std::scoped_lock lock(mutex);
-    for (const auto &[key, entry] : creators)
-      list.push_back(entry.creator);
+    for (const auto &[key, creator] : creators)
+      list.push_back(creator);
     if (count)
       *count = list.size();
     return list.data();
   }
 
   void *loadLibrary(const char *path, ILogger *logger) noexcept override {
-    std::vector<Key> added;
+    Creators added;
     loading = &added;
-    StandardError console;
     void *library =
         guard(logger ? *logger : console, [&] { return load(path); });
     loading = nullptr;
     std::scoped_lock lock(mutex);
-    for (const Key &key : added)
-      if (auto found = creators.find(key); found != creators.end())
-        found->second.library = library;
+    if (library) {
+      // Static objects register only when a library is first loaded.
+      libraries[library].merge(added);
+      creators.insert(libraries[library].begin(), libraries[library].end());
+    }
     return library;
   }
 
   void deregisterLibrary(void *library) noexcept override {
     std::scoped_lock lock(mutex);
-    std::erase_if(creators, [&](auto &item) {
-      return library && item.second.library == library;
-    });
+    for (const auto &entry : libraries[library])
+      std::erase_if(creators,
+                    [&](const auto &other) { return other == entry; });
   }
 
 private:
   using Key = std::tuple<std::string, std::string, std::string>;
-  struct Entry {
-    IPluginCreatorInterface *creator;
-    void *library = nullptr;
-  };
+  using Creators = std::map<Key, IPluginCreatorInterface *>;
 
   static Key makeKey(const char *name, const char *version, const char *space) {
     return {name ? name : "", version ? version : "", space ? space : ""};
@@ -108,6 +110,9 @@ private:
     void *library = dlopen(isLocal ? local.c_str() : path, RTLD_NOW);
     if (!library)
       fail("cannot load a plugin library: ", dlerror());
+
+    if (void *function = dlsym(library, "setLoggerFinder"))
+      reinterpret_cast<void (*)(ILoggerFinder *)>(function)(&console);
 
     using List = IPluginCreatorInterface *const *(int32_t &);
     auto *list = reinterpret_cast<List *>(dlsym(library, "getCreators"));
@@ -126,10 +131,13 @@ private:
   }
 
   /// What the library that this thread is loading has registered.
-  static inline thread_local std::vector<Key> *loading = nullptr;
+  static inline thread_local Creators *loading = nullptr;
 
   mutable std::mutex mutex;
-  std::map<Key, Entry> creators;
+  Creators creators;
+  /// What each library that was ever loaded has registered.
+  std::map<void *, Creators> libraries;
+  StandardError console;
 };
 
 } // namespace

@@ -3,6 +3,7 @@
 #include "Plugins.h"
 #include "trt/Runtime/Collective.h"
 #include "trt/Runtime/Plan_generated.h"
+#include "trt/Runtime/PluginFields.h"
 #include "trt/Runtime/Support.h"
 
 using namespace trt;
@@ -29,35 +30,25 @@ toDynamic(std::span<const PluginTensorDesc> tensors) {
   return ranges;
 }
 
+static std::string_view toBytes(const flatbuffers::Vector<uint8_t> *bytes) {
+  if (!bytes)
+    return {};
+  return {reinterpret_cast<const char *>(bytes->data()), bytes->size()};
+}
+
 namespace {
-
-/// Copies of bytes from the plan, each aligned for any type and followed by a
-/// zero. Plugins may keep pointers into what they were created from.
-class Storage {
-public:
-  const void *keep(const flatbuffers::Vector<uint8_t> &bytes) {
-    std::vector<uint8_t> &copy = copies.emplace_back(bytes.size() + 1);
-    std::copy_n(bytes.data(), bytes.size(), copy.data());
-    return copy.data();
-  }
-
-private:
-  std::vector<std::vector<uint8_t>> copies;
-};
 
 class PluginV3 final : public Plugin {
 public:
   PluginV3(IPluginCreatorV3One &creator, const plan::Plugin &stored)
       : stored(stored) {
-    std::vector<PluginField> fields;
     for (size_t i = 0; stored.fields() && i < stored.fields()->size(); ++i) {
       const plan::PluginField &field = *stored.fields()->Get(i);
-      fields.emplace_back(field.name()->c_str(), storage.keep(*field.data()),
-                          PluginFieldType(field.type()), field.length());
+      fields.add(field.name()->string_view(), toBytes(field.data()),
+                 PluginFieldType(field.type()), field.length());
     }
-    PluginFieldCollection collection = {int32_t(fields.size()), fields.data()};
     plugin.reset(
-        checkResult(creator.createPlugin(stored.layer()->c_str(), &collection,
+        checkResult(creator.createPlugin(stored.layer()->c_str(), fields.get(),
                                          TensorRTPhase::kRUNTIME),
                     "createPlugin"));
   }
@@ -74,17 +65,13 @@ public:
 
   size_t configure(const Signature &signature) override {
     auto [inputs, outputs] = signature;
+    // The builder has configured the plugin only if its shapes are fixed.
+    size_t workspace = stored.workspace() < 0 ? configureForBuild(signature)
+                                              : stored.workspace();
     checkStatus(getRuntime().onShapeChange(inputs.data(), inputs.size(),
                                            outputs.data(), outputs.size()),
                 "onShapeChange");
-    if (auto *build = static_cast<IPluginV3OneBuild *>(
-            plugin->getCapabilityInterface(PluginCapabilityType::kBUILD)))
-      return build->getWorkspaceSize(toDynamic(inputs).data(), inputs.size(),
-                                     toDynamic(outputs).data(), outputs.size());
-    if (stored.workspace() < 0)
-      fail("a plugin with dynamic shapes needs its build capability at run "
-           "time too, to size its workspace");
-    return stored.workspace();
+    return workspace;
   }
 
   void enqueue(const Signature &signature, const Arguments &given) override {
@@ -95,6 +82,20 @@ public:
   }
 
 private:
+  size_t configureForBuild(const Signature &signature) {
+    auto *build = static_cast<IPluginV3OneBuild *>(
+        plugin->getCapabilityInterface(PluginCapabilityType::kBUILD));
+    if (!build)
+      fail("a plugin with dynamic shapes needs its build capability at run "
+           "time too, to be configured and to size its workspace");
+    auto in = toDynamic(signature.inputs), out = toDynamic(signature.outputs);
+    checkStatus(
+        build->configurePlugin(in.data(), in.size(), out.data(), out.size()),
+        "configurePlugin");
+    return build->getWorkspaceSize(in.data(), in.size(), out.data(),
+                                   out.size());
+  }
+
   IPluginV3OneRuntime &getRuntime() const {
     return *static_cast<IPluginV3OneRuntime *>(checkResult(
         plugin->getCapabilityInterface(PluginCapabilityType::kRUNTIME),
@@ -102,7 +103,8 @@ private:
   }
 
   const plan::Plugin &stored;
-  Storage storage;
+  /// Plugins may keep pointers into what they were created from.
+  FieldList fields;
   IPluginResourceContext resources;
   std::unique_ptr<IPluginV3> plugin;
 };
@@ -110,12 +112,12 @@ private:
 class PluginV2 final : public Plugin {
 public:
   PluginV2(IPluginCreator &creator, const plan::Plugin &stored) {
-    const flatbuffers::Vector<uint8_t> *state = stored.state();
-    owner.reset(checkResult(
-        creator.deserializePlugin(stored.layer()->c_str(),
-                                  state ? storage.keep(*state) : nullptr,
-                                  state ? state->size() : 0),
-        "deserializePlugin"));
+    std::string_view bytes = toBytes(stored.state());
+    state.add("", bytes, PluginFieldType::kUNKNOWN, 0);
+    owner.reset(checkResult(creator.deserializePlugin(stored.layer()->c_str(),
+                                                      state.get()->fields->data,
+                                                      bytes.size()),
+                            "deserializePlugin"));
     if (!owner->asDynamic())
       fail("a plugin of version 2 must be an IPluginV2DynamicExt");
     owner->setPluginNamespace(stored.space()->c_str());
@@ -161,7 +163,8 @@ private:
   IPluginV2DynamicExt &get() const { return *owner->asDynamic(); }
 
   bool isAttached = false;
-  Storage storage;
+  /// An aligned copy, into which the plugin may keep pointers.
+  FieldList state;
   std::unique_ptr<IPluginV2, Destroyer> owner;
 };
 

@@ -82,6 +82,16 @@ def test_plugin_in_a_loop(target):
     d.check()
 
 
+def test_plugin_with_dynamic_shapes_is_configured(monkeypatch):
+    """A plugin may learn its types and sizes nowhere else."""
+    seen = []
+    monkeypatch.setattr(WrapV3, "configure_plugin", lambda _, x, y: seen.append(x[0].max))
+    model = trt.compile(node_model("Wrap", "pads=[0, 0], on_gpu=0"), target="host")
+    model.run({"x": randn(1, 2)})
+    model.run({"x": randn(3, 4)})
+    assert seen == [(1, 2), (3, 4)]
+
+
 def test_parser_explains_what_does_not_fit():
     d = Definition()
     parser = trt.OnnxParser(d.network, d.log)

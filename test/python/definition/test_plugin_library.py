@@ -85,7 +85,10 @@ def test_networks_take_the_library_s_plugins(target, library):
     registry, on_gpu = trt.get_plugin_registry(), int(target != "host")
     with pytest.raises(OSError, match=r"missing\.so"):
         registry.load_library("missing.so")
-    registry.load_library(library.removeprefix("--plugins="))
+    path = library.removeprefix("--plugins=")
+    registry.deregister_library(registry.load_library(path))
+    assert registry.get_creator("Repeat", "1") is None
+    registry.load_library(path)
     d, x = Definition(target), randn(2, 3)
     model = graphs.parse(
         f"""(float[n, 3] x) => (float[m, 3] y) {{
