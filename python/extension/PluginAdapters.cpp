@@ -1,6 +1,7 @@
 //===- PluginAdapters.cpp - Python's plugins behind Plugin.h --------------===//
 
 #include "PluginAdapters.h"
+#include "PluginValues.h"
 
 #include <nanobind/stl/string.h>
 
@@ -10,105 +11,12 @@
 using namespace trt;
 using namespace trt::python;
 
-//===----------------------------------------------------------------------===//
-// Values
-//===----------------------------------------------------------------------===//
-
-nb::object python::getPluginClass(const char *name) {
-  return nb::module_::import_("trt._plugins").attr(name);
-}
-
-nb::object python::toPython(const PluginFieldCollection *fields) {
-  nb::object list = getPluginClass("PluginFieldCollection")();
-  for (const PluginField &field : runtime::getFields(fields)) {
-    std::string_view bytes = runtime::getBytes(field);
-    list.attr("append")(getPluginClass("PluginField")(
-        field.name, nb::bytes(bytes.data(), bytes.size()), field.type));
-  }
-  return list;
-}
-
-runtime::FieldList python::toFields(nb::handle fields) {
-  runtime::FieldList list;
-  for (nb::handle given : fields.is_none() ? nb::tuple() : nb::tuple(fields)) {
-    // Its attributes may have been assigned since it was made.
-    nb::object field = getPluginClass("PluginField")(
-        given.attr("name"), given.attr("data"), given.attr("type"));
-    nb::bytes bytes(field.attr("data").attr("tobytes")());
-    auto type = nb::cast<PluginFieldType>(field.attr("type"));
-    // Two elements are whole bytes in every type.
-    size_t pair = runtime::getBytes({"", "", type, 2}).size();
-    list.add(nb::cast<std::string>(field.attr("name")),
-             {bytes.c_str(), bytes.size()}, type, 2 * bytes.size() / pair);
-  }
-  return list;
-}
-
-static nb::object convert(DataType type) { return nb::cast(type); }
-static nb::object convert(const void *address) {
-  return nb::int_(toInteger(address));
-}
-static nb::object convert(const PluginTensorDesc &x) {
-  return getPluginClass("PluginTensorDesc")(x.dims, x.type, x.format, x.scale);
-}
-static nb::object convert(const DynamicPluginTensorDesc &x) {
-  return getPluginClass("DynamicPluginTensorDesc")(convert(x.desc), x.min,
-                                                   x.max, x.opt);
-}
-
-template <typename T>
-static nb::list toList(const T *items, int32_t count) {
-  nb::list list;
-  for (int32_t i = 0; i < count; ++i)
-    list.append(convert(items[i]));
-  return list;
-}
-
 static void checkCount(nb::handle results, int32_t count) {
   if (nb::len(results) != size_t(count))
     throw std::length_error("expected one result for each output");
 }
 
 namespace {
-
-/// One call of a shape function.
-class ShapeCall {
-public:
-  nb::object lend(IExprBuilder &builder) const {
-    return nb::cast(Lent<IExprBuilder>{&builder, token});
-  }
-
-  nb::list lend(const DimsExprs *shapes, int32_t count) const {
-    nb::list list;
-    for (const DimsExprs &shape : std::span(shapes, count)) {
-      nb::object sizes = getPluginClass("DimsExprs")();
-      for (const IDimensionExpr *size : std::span(shape.d, shape.nbDims))
-        sizes.attr("append")(Lent<const IDimensionExpr>{size, token});
-      list.append(sizes);
-    }
-    return list;
-  }
-
-  static DimsExprs take(nb::handle sizes) {
-    DimsExprs shape{};
-    for (nb::handle size : sizes) {
-      if (shape.nbDims == Dims::MAX_DIMS ||
-          !nb::isinstance<Lent<const IDimensionExpr>>(size))
-        throw std::invalid_argument(
-            "expected a shape of at most 8 IDimensionExprs");
-      shape.d[shape.nbDims++] =
-          &nb::cast<Lent<const IDimensionExpr> &>(size).get();
-    }
-    return shape;
-  }
-
-private:
-  std::shared_ptr<void> token = std::make_shared<char>();
-};
-
-//===----------------------------------------------------------------------===//
-// Adapters
-//===----------------------------------------------------------------------===//
 
 /// Holds an object for threads that lack the GIL.
 class Adapter {

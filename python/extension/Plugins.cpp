@@ -2,6 +2,7 @@
 
 #include "Layers.h"
 #include "PluginAdapters.h"
+#include "PluginValues.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
