@@ -11,6 +11,8 @@
 
 #include "trt/Types.h"
 
+#include <type_traits>
+
 namespace trt {
 
 class IIfConditional;
@@ -113,6 +115,7 @@ public:
   ILayer &operator=(const ILayer &) = delete;
 
   LayerType getType() const noexcept;
+  /// Beyond TensorRT.
   INetworkDefinition &getNetwork() const noexcept;
 
   /// These two appear in errors, profiles and the engine inspector.
@@ -135,6 +138,8 @@ public:
   bool precisionIsSet() const noexcept;
   void resetPrecision() noexcept;
 
+  /// Converts on an identity layer, and stands in for a `setToType` that was
+  /// not called. On any other layer it is a precision.
   bool setOutputType(int32_t index, DataType type) noexcept;
   DataType getOutputType(int32_t index) const noexcept;
   bool outputTypeIsSet(int32_t index) const noexcept;
@@ -148,22 +153,34 @@ public:
 protected:
   ~ILayer() = default;
 
+  /// For the settings of Layers.def. `input` overrides one, unless it is -1.
   template <typename T>
-  bool set(const char *key, const T &value) noexcept {
-    return store(key, &value, sizeof(T));
+  bool set(const char *key, T value, int32_t input = -1) noexcept {
+    return store(key, Stored<T>(value), input);
   }
-  bool set(const char *key, const Dims &value) noexcept;
-  bool set(const char *key, const Weights &value) noexcept;
   template <typename T>
-  T get(const char *key) const noexcept {
-    T value{};
-    load(key, &value, sizeof(T));
-    return value;
+  T get(const char *key, int32_t input = -1) const noexcept {
+    return T(load(key, Stored<T>(), input));
   }
-  bool store(const char *key, const void *value, size_t size) noexcept;
-  void load(const char *key, void *value, size_t size) const noexcept;
 
   compiler::LayerRecord &record;
+
+private:
+  template <typename T>
+  using Stored = std::conditional_t<
+      std::is_enum_v<T> || std::is_integral_v<T>, int64_t,
+      std::conditional_t<std::is_floating_point_v<T>, double, T>>;
+
+#define TRT_STORED(Type)                                                       \
+  bool store(const char *key, Type value, int32_t input) noexcept;             \
+  Type load(const char *key, Type zero, int32_t input) const noexcept;
+  TRT_STORED(int64_t)
+  TRT_STORED(double)
+  TRT_STORED(const char *)
+  TRT_STORED(Dims)
+  TRT_STORED(Permutation)
+  TRT_STORED(Weights)
+#undef TRT_STORED
 };
 
 class TRT_API ILoopBoundaryLayer : public ILayer {
@@ -184,9 +201,10 @@ public:
   public:                                                                      \
     static constexpr LayerType kType = LayerType::k##TYPE;                     \
     using Base::Base;
-#define TRT_SETTING(Type, Name, name, doc)                                     \
-  bool set##Name(Type value) noexcept { return set(#Name, value); }            \
-  Type get##Name() const noexcept { return get<Type>(#Name); }
+#define TRT_SETTING(Type, Name, name, doc) TRT_STATIC(Type, Name, name, -1, doc)
+#define TRT_STATIC(Type, Name, name, input, doc)                               \
+  bool set##Name(Type value) noexcept { return set(#Name, value, input); }     \
+  Type get##Name() const noexcept { return get<Type>(#Name, input); }
 #define TRT_DERIVED(Type, Name, name, doc)                                     \
   bool set##Name(Type value) noexcept;                                         \
   Type get##Name() const noexcept;

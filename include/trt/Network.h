@@ -110,10 +110,12 @@ public:
                           ITensor &ifFalse) noexcept;
   IIdentityLayer *addIdentity(ITensor &input) noexcept;
   ICastLayer *addCast(ITensor &input, DataType to) noexcept;
+  IQuantizeLayer *addQuantize(ITensor &input, ITensor &scale) noexcept;
   IQuantizeLayer *addQuantize(ITensor &input, ITensor &scale,
-                              DataType to = DataType::kINT8) noexcept;
+                              DataType to) noexcept;
+  IDequantizeLayer *addDequantize(ITensor &input, ITensor &scale) noexcept;
   IDequantizeLayer *addDequantize(ITensor &input, ITensor &scale,
-                                  DataType to = DataType::kFLOAT) noexcept;
+                                  DataType to) noexcept;
   IDynamicQuantizeLayer *addDynamicQuantize(ITensor &input, int32_t axis,
                                             int32_t blockSize, DataType to,
                                             DataType scaleType) noexcept;

@@ -1,41 +1,19 @@
 //===- AddLayers.cpp - New layers, and their first settings ---------------===//
 
-#include "Network.h"
+#include "AddLayers.h"
 
 using namespace trt;
 using namespace trt::compiler;
-using runtime::concat, runtime::fail, runtime::guard, runtime::succeeds;
-
-namespace {
-
-/// What a layer has besides the inputs that it starts with.
-struct Ports {
-  size_t maxInputs = 0, outputs = 1;
-};
-
-/// `configure` takes the layer, and returns whether all its setters succeeded.
-template <typename Layer, typename Configure>
-Layer *add(INetworkDefinition *network, llvm::ArrayRef<ITensor *> inputs,
-           Ports ports, Configure configure) {
-  return static_cast<Layer *>(static_cast<Network *>(network)->tryAddLayer(
-      Layer::kType, inputs, ports.outputs, ports.maxInputs,
-      [&](LayerRecord &layer) {
-        return configure(static_cast<Layer &>(*layer.interface));
-      }));
-}
-
-template <typename Layer>
-Layer *add(INetworkDefinition *network, llvm::ArrayRef<ITensor *> inputs,
-           Ports ports = {}) {
-  return add<Layer>(network, inputs, ports, [](Layer &) { return true; });
-}
-
-} // namespace
 
 /// A list that is empty reads as one null tensor, which is refused.
 static llvm::ArrayRef<ITensor *> toList(ITensor *const *inputs, int32_t count) {
   static ITensor *const none = nullptr;
   return inputs && count > 0 ? llvm::ArrayRef(inputs, count) : none;
+}
+
+template <typename Layer>
+static Layer *withType(Layer *layer, DataType type) {
+  return layer && layer->setToType(type) ? layer : nullptr;
 }
 
 static Dims fillLike(Dims dims, int64_t value) {
@@ -223,19 +201,27 @@ ICastLayer *INetworkDefinition::addCast(ITensor &input, DataType to) noexcept {
                          [&](auto &layer) { return layer.setToType(to); });
 }
 
+IQuantizeLayer *INetworkDefinition::addQuantize(ITensor &input,
+                                                ITensor &scale) noexcept {
+  return add<IQuantizeLayer>(this, {&input, &scale}, {.maxInputs = 3},
+                             [](auto &layer) { return layer.setAxis(-1); });
+}
+
 IQuantizeLayer *INetworkDefinition::addQuantize(ITensor &input, ITensor &scale,
                                                 DataType to) noexcept {
-  return add<IQuantizeLayer>(
-      this, {&input, &scale}, {.maxInputs = 3},
-      [&](auto &layer) { return layer.setToType(to) && layer.setAxis(-1); });
+  return withType(addQuantize(input, scale), to);
+}
+
+IDequantizeLayer *INetworkDefinition::addDequantize(ITensor &input,
+                                                    ITensor &scale) noexcept {
+  return add<IDequantizeLayer>(this, {&input, &scale}, {.maxInputs = 3},
+                               [](auto &layer) { return layer.setAxis(-1); });
 }
 
 IDequantizeLayer *INetworkDefinition::addDequantize(ITensor &input,
                                                     ITensor &scale,
                                                     DataType to) noexcept {
-  return add<IDequantizeLayer>(
-      this, {&input, &scale}, {.maxInputs = 3},
-      [&](auto &layer) { return layer.setToType(to) && layer.setAxis(-1); });
+  return withType(addDequantize(input, scale), to);
 }
 
 IDynamicQuantizeLayer *
@@ -373,8 +359,7 @@ IFillLayer *INetworkDefinition::addFill(const Dims &dims,
 IFillLayer *INetworkDefinition::addFill(const Dims &dims,
                                         FillOperation operation,
                                         DataType type) noexcept {
-  IFillLayer *layer = addFill(dims, operation);
-  return layer && layer->setToType(type) ? layer : nullptr;
+  return withType(addFill(dims, operation), type);
 }
 
 IShapeLayer *INetworkDefinition::addShape(ITensor &input) noexcept {
@@ -481,111 +466,4 @@ IGridSampleLayer *INetworkDefinition::addGridSample(ITensor &input,
     return layer.setInterpolationMode(InterpolationMode::kLINEAR) &&
            layer.setSampleMode(SampleMode::kFILL);
   });
-}
-
-//===----------------------------------------------------------------------===//
-// Loops and conditionals
-//===----------------------------------------------------------------------===//
-
-std::vector<LayerRecord *> Construct::getLayers(LayerType type) const {
-  std::vector<LayerRecord *> found = layers;
-  std::erase_if(found, [&](LayerRecord *layer) { return layer->type != type; });
-  return found;
-}
-
-static Construct *addConstruct(INetworkDefinition *definition, bool isLoop) {
-  auto &network = static_cast<Network &>(*definition);
-  return guard(network.logger, [&] {
-    return &network.constructs.emplace_back(
-        network, isLoop,
-        concat("(Unnamed ", isLoop ? "Loop* " : "Conditional* ",
-               network.constructs.size(), ")"));
-  });
-}
-
-ILoop *INetworkDefinition::addLoop() noexcept {
-  return addConstruct(this, /*isLoop=*/true);
-}
-IIfConditional *INetworkDefinition::addIfConditional() noexcept {
-  return addConstruct(this, /*isLoop=*/false);
-}
-
-template <typename Layer, typename Interface>
-static Layer *
-addBoundary(Interface *interface, llvm::ArrayRef<ITensor *> inputs,
-            Ports ports = {},
-            llvm::function_ref<bool(Layer &)> configure = nullptr) {
-  auto &construct = static_cast<Construct &>(*interface);
-  return add<Layer>(&construct.network, inputs, ports, [&](Layer &layer) {
-    if (configure && !configure(layer))
-      return false;
-    LayerRecord &record = construct.network.layers.back();
-    record.construct = &construct;
-    construct.layers.push_back(&record);
-    construct.network.invalidate(&record);
-    return true;
-  });
-}
-
-ITripLimitLayer *ILoop::addTripLimit(ITensor &tensor, TripLimit kind) noexcept {
-  return addBoundary<ITripLimitLayer>(
-      this, &tensor, {.outputs = 0},
-      [&](auto &layer) { return layer.setTripLimit(kind); });
-}
-
-IRecurrenceLayer *ILoop::addRecurrence(ITensor &initialValue) noexcept {
-  return addBoundary<IRecurrenceLayer>(this, &initialValue, {.maxInputs = 2});
-}
-
-IIteratorLayer *ILoop::addIterator(ITensor &tensor, int32_t axis,
-                                   bool reverse) noexcept {
-  return addBoundary<IIteratorLayer>(this, &tensor, {}, [&](auto &layer) {
-    return layer.setAxis(axis) && layer.setReverse(reverse);
-  });
-}
-
-ILoopOutputLayer *ILoop::addLoopOutput(ITensor &tensor, LoopOutput kind,
-                                       int32_t axis) noexcept {
-  return addBoundary<ILoopOutputLayer>(
-      this, &tensor, {.maxInputs = 2}, [&](auto &layer) {
-        return layer.setLoopOutput(kind) && layer.setAxis(axis);
-      });
-}
-
-IConditionLayer *IIfConditional::setCondition(ITensor &condition) noexcept {
-  return addBoundary<IConditionLayer>(
-      this, &condition, {.outputs = 0}, [&](auto &) {
-        if (!static_cast<Construct *>(this)
-                 ->getLayers(LayerType::kCONDITION)
-                 .empty())
-          fail("conditional '", getName(), "' already has a condition");
-        return true;
-      });
-}
-
-IIfConditionalInputLayer *IIfConditional::addInput(ITensor &input) noexcept {
-  return addBoundary<IIfConditionalInputLayer>(this, &input);
-}
-
-IIfConditionalOutputLayer *
-IIfConditional::addOutput(ITensor &ifTrue, ITensor &ifFalse) noexcept {
-  return addBoundary<IIfConditionalOutputLayer>(this, {&ifTrue, &ifFalse});
-}
-
-static bool rename(Construct &construct, const char *name) {
-  return succeeds(construct.network.logger,
-                  [&] { construct.name = checkName(name); });
-}
-
-bool ILoop::setName(const char *name) noexcept {
-  return rename(static_cast<Construct &>(*this), name);
-}
-const char *ILoop::getName() const noexcept {
-  return static_cast<const Construct *>(this)->name.c_str();
-}
-bool IIfConditional::setName(const char *name) noexcept {
-  return rename(static_cast<Construct &>(*this), name);
-}
-const char *IIfConditional::getName() const noexcept {
-  return static_cast<const Construct *>(this)->name.c_str();
 }

@@ -20,6 +20,7 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <variant>
 
 namespace mlir::trt::importer {
 class Lowering;
@@ -40,7 +41,9 @@ struct TensorRecord final : ITensor {
   std::string name;
   /// Null for an input.
   LayerRecord *producer;
-  bool wasEverUsed = false, isRemoved = false;
+  /// A layer is here once for each of its inputs that this tensor is.
+  std::vector<LayerRecord *> users;
+  bool isRemoved = false;
 
   /// The type that callers see, and that which the layer is asked to give.
   std::optional<DataType> type, layerType;
@@ -58,6 +61,10 @@ struct TensorRecord final : ITensor {
   mlir::DictionaryAttr attributes;
 };
 
+/// Enumerators, bools and integers are all an int64_t, and floats a double.
+using Setting = std::variant<int64_t, double, Dims, Permutation, Weights,
+                             std::string, std::vector<float>>;
+
 struct LayerRecord {
   using Formula =
       std::function<mlir::trt::importer::Results(mlir::trt::importer::Site &)>;
@@ -66,10 +73,22 @@ struct LayerRecord {
 
   /// "layer 'name' (Kind)"
   std::string describe() const;
+  /// Runs a setter, and logs what it throws with the layer's name.
+  bool change(llvm::function_ref<void()> body) noexcept;
+
+  /// Null for an index out of range.
+  TensorRecord *getInput(size_t position) const {
+    return position < inputs.size() ? inputs[position] : nullptr;
+  }
+  /// Keeps the tensors' `users` up to date. Null leaves the input out.
+  void setInput(size_t position, TensorRecord *tensor);
+
   bool has(const std::string &key) const { return settings.contains(key); }
+  /// Null unless the setting was given, and as a T.
   template <typename T>
-  void put(const std::string &key, const T &value) {
-    settings[key].assign(reinterpret_cast<const char *>(&value), sizeof(T));
+  const T *find(const std::string &key) const {
+    auto found = settings.find(key);
+    return found == settings.end() ? nullptr : std::get_if<T>(&found->second);
   }
 
   Network &network;
@@ -81,9 +100,9 @@ struct LayerRecord {
   std::vector<TensorRecord *> inputs, outputs;
   size_t maxInputs = 0;
   std::optional<DataType> precision;
-  /// The bytes of each setting that was given, and those that are weights.
-  std::map<std::string, std::string> settings;
-  std::map<std::string, Weights> weights;
+  int32_t ranks = 1;
+  /// Those that were given, by their names in Layers.def.
+  std::map<std::string, Setting> settings;
   /// What a boundary layer is the boundary of.
   Construct *construct = nullptr;
 
@@ -96,6 +115,8 @@ struct LayerRecord {
   bool isParsed = false, isEditable = false;
   /// The name of a parsed constant's weights.
   std::string weightsName;
+  /// Whether a parsed constant is part of a formula, and so no refit's concern.
+  bool isLiteral = false;
 };
 
 /// A loop or a conditional.
@@ -110,6 +131,12 @@ struct Construct final : ILoop, IIfConditional {
   std::string name;
   std::vector<LayerRecord *> layers;
 };
+
+/// Weights are the same if their addresses, types and counts are.
+using WeightsKey = std::tuple<const void *, DataType, int64_t>;
+inline WeightsKey toKey(const Weights &weights) {
+  return {weights.values, weights.type, weights.count};
+}
 
 class Network final : public INetworkDefinition {
 public:
@@ -156,7 +183,7 @@ public:
   std::deque<LayerRecord> layers;
   std::deque<Construct> constructs;
   std::vector<TensorRecord *> inputs, outputs, debugged;
-  std::map<const void *, std::string> weightNames;
+  std::map<WeightsKey, std::string> weightNames;
   std::set<std::string> refittableWeights;
 
 private:

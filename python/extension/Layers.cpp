@@ -4,6 +4,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/variant.h>
 
 using namespace trt;
 using namespace trt::python;
@@ -224,6 +225,28 @@ static void bindMethods(nb::module_ &module) {
           &IRNNv2Layer::setWeightsForGate, &IRNNv2Layer::getWeightsForGate);
   addGate("set_bias_for_gate", "get_bias_for_gate",
           &IRNNv2Layer::setBiasForGate, &IRNNv2Layer::getBiasForGate);
+
+  // An int keeps all its bits, which the table's floats would not.
+  auto fill = nb::borrow<nb::class_<IFillLayer>>(nb::type<IFillLayer>());
+  auto addNumber = [&](const char *name, auto get, auto setReal,
+                       auto setInteger) {
+    nb::str doc(fill.attr(name).attr("__doc__"));
+    fill.def_prop_rw(
+        name, get,
+        [=](IFillLayer &self, std::variant<int64_t, double> value) {
+          if (const auto *integer = std::get_if<int64_t>(&value))
+            (self.*setInteger)(*integer);
+          else
+            (self.*setReal)(std::get<double>(value));
+        },
+        doc.c_str());
+  };
+  addNumber("alpha", &IFillLayer::getAlpha, &IFillLayer::setAlpha,
+            &IFillLayer::setAlphaInt64);
+  addNumber("beta", &IFillLayer::getBeta, &IFillLayer::setBeta,
+            &IFillLayer::setBetaInt64);
+  fill.def("is_alpha_beta_int64", &IFillLayer::isAlphaBetaInt64,
+           "Whether either was set as an int.");
 
   auto getScales = [](IResizeLayer &self) {
     std::vector<float> scales(Dims::MAX_DIMS);

@@ -178,6 +178,22 @@ static void bindAdders(nb::class_<Network> &type) {
                   : self.addFill(shape, operation);
       },
       "shape"_a, "op"_a, "output_type"_a = nb::none());
+  add(
+      "add_quantize",
+      [](Network &self, ITensor &input, ITensor &scale,
+         std::optional<DataType> to) {
+        return to ? self.addQuantize(input, scale, *to)
+                  : self.addQuantize(input, scale);
+      },
+      "input"_a, "scale"_a, "output_type"_a = nb::none());
+  add(
+      "add_dequantize",
+      [](Network &self, ITensor &input, ITensor &scale,
+         std::optional<DataType> to) {
+        return to ? self.addDequantize(input, scale, *to)
+                  : self.addDequantize(input, scale);
+      },
+      "input"_a, "scale"_a, "output_type"_a = nb::none());
 
   auto indices = "indices_type"_a = DataType::kINT32;
   add("add_activation", &Network::addActivation, "input"_a, "type"_a);
@@ -187,8 +203,6 @@ static void bindAdders(nb::class_<Network> &type) {
   add("add_cast", &Network::addCast, "input"_a, "to_type"_a);
   add("add_cumulative", &Network::addCumulative, "input"_a, "axis"_a, "op"_a,
       "exclusive"_a, "reverse"_a);
-  add("add_dequantize", &Network::addDequantize, "input"_a, "scale"_a,
-      "output_type"_a = DataType::kFLOAT);
   add(
       "add_dist_collective",
       [](Network &self, ITensor &input, CollectiveOperation operation,
@@ -222,8 +236,6 @@ static void bindAdders(nb::class_<Network> &type) {
       "axis"_a);
   add("add_parametric_relu", &Network::addParametricReLU, "input"_a,
       "slopes"_a);
-  add("add_quantize", &Network::addQuantize, "input"_a, "scale"_a,
-      "output_type"_a = DataType::kINT8);
   add("add_ragged_softmax", &Network::addRaggedSoftMax, "input"_a, "bounds"_a);
   add("add_reduce", &Network::addReduce, "input"_a, "op"_a, "axes"_a,
       "keep_dims"_a);

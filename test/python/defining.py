@@ -72,3 +72,8 @@ def ort(body, opset=20, **arrays):
     model = graphs.network(body, {}, opset=opset, **arrays)
     outputs = list(support.reference(model, {}).values())
     return outputs[0] if len(outputs) == 1 else outputs
+
+
+def softmax(x, axis):
+    e = np.exp(x - x.max(axis, keepdims=True))
+    return e / e.sum(axis, keepdims=True)

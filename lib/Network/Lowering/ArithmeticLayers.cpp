@@ -85,12 +85,21 @@ static Tensor lowerSelect(Site &site, api::ISelectLayer &) {
                                        site.input(2));
 }
 
+/// INT8 with a range stands for floats. It is then a precision, and an output
+/// is scaled where it leaves the network.
 static Tensor lowerIdentity(Site &site, api::IIdentityLayer &) {
-  return site.input(0);
+  Tensor x = site.input(0);
+  const TensorRecord &output = *site.layer.outputs.front();
+  std::optional<api::DataType> type =
+      output.layerType ? output.layerType : output.type;
+  if (!type || (type == api::DataType::kINT8 && output.range && x.isFloat()))
+    return x;
+  return x.cast(site.getType(*type));
 }
 
-static Tensor lowerCast(Site &site, api::ICastLayer &layer) {
-  return site.input(0).cast(site.getResultType(layer.getToType()));
+static Tensor lowerCast(Site &site, api::ICastLayer &) {
+  Tensor x = site.input(0);
+  return x.cast(site.getResultType(x.elementType()));
 }
 
 //===----------------------------------------------------------------------===//
@@ -107,17 +116,30 @@ static Tensor spread(Site &site, size_t index, int64_t axis, Type type) {
   Dims sizes = x.dims(), blocks = parameter.dims();
   if (product(blocks) == 1)
     return parameter.reshape(Dims(x.rank(), 1));
-  if (blocks.size() != sizes.size())
-    return along(parameter, site.resolveAxis(axis, x.rank()), x.rank());
-  for (auto [i, count, size] : llvm::enumerate(blocks, sizes))
-    if (count != 1)
-      parameter = repeatEach(parameter, int64_t(i), size / count);
+  if (blocks.size() != sizes.size()) {
+    axis = site.resolveAxis(axis, x.rank());
+    if (!site.builder.hasFailed())
+      site.builder.require(isEqual(product(blocks), sizes[axis]),
+                           "expected input " + Twine(index) + " to have the " +
+                               sizes[axis].str() + " elements of axis " +
+                               Twine(axis) + ", got " + toString(blocks));
+    return along(parameter, axis, x.rank());
+  }
+  for (auto [i, count, size] : llvm::enumerate(blocks, sizes)) {
+    if (count == 1)
+      continue;
+    site.builder.require(isEqual(size / count * count, size),
+                         "expected input " + Twine(index) + " to divide " +
+                             toString(sizes) + " into equal blocks, got " +
+                             toString(blocks));
+    parameter = repeatEach(parameter, int64_t(i), size / count);
+  }
   return parameter;
 }
 
 static Tensor lowerQuantize(Site &site, api::IQuantizeLayer &layer) {
   Tensor x = site.input(0);
-  Type type = site.getResultType(layer.getToType());
+  Type type = site.getResultType(site.builder.getI8Type());
   if (x.elementType() != site.input(1).elementType())
     x = x.widen();
   Tensor scale = spread(site, 1, layer.getAxis(), x.elementType());
@@ -127,7 +149,9 @@ static Tensor lowerQuantize(Site &site, api::IQuantizeLayer &layer) {
 
 static Tensor lowerDequantize(Site &site, api::IDequantizeLayer &layer) {
   Tensor x = site.input(0);
-  Type type = site.getResultType(layer.getToType());
+  Type type = site.getResultType(site.layer.network.isStronglyTyped()
+                                     ? site.input(1).elementType()
+                                     : site.builder.getF32Type());
   Tensor scale = spread(
       site, 1, layer.getAxis(),
       site.input(1).elementType() == type ? type : site.builder.getF32Type());
@@ -174,7 +198,7 @@ static Results lowerDynamicQuantize(Site &site,
     }
   }
 
-  Type type = site.getResultType(layer.getToType()),
+  Type type = site.getType(layer.getToType()),
        scaleType = site.getType(layer.getScaleType());
   if (!isa<FloatType>(scaleType))
     return site.fail("expected scales of a float type, got ", scaleType);

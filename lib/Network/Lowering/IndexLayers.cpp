@@ -20,14 +20,18 @@ static Tensor lowerFill(Site &site, api::IFillLayer &layer) {
   Builder &builder = site.builder;
   Dims sizes = site.getList(0, layer.getDimensions());
   Tensor alpha = site.optionalInput(1), beta = site.optionalInput(2);
-  bool isTyped =
-      site.layer.has("ToType") || site.layer.outputs.front()->layerType;
-  Type type = alpha && !isTyped ? alpha.elementType()
-                                : site.getResultType(layer.getToType());
+  Type type =
+      site.getResultType(alpha ? alpha.elementType() : builder.getF32Type());
   Tensor zero = builder.integers(Dim(0), Dims()).cast(type).widen();
+  // A double would round a large integer.
+  auto getSetting = [&](const char *key, double value) {
+    const auto *integer = site.layer.find<int64_t>(key);
+    return integer ? numberLike(zero, *integer) : zero.scalar(value);
+  };
   alpha = alpha ? alpha.reshape({}).cast(zero.elementType())
-                : zero.scalar(layer.getAlpha());
-  beta = beta ? beta.cast(zero.elementType()) : zero.scalar(layer.getBeta());
+                : getSetting("Alpha", layer.getAlpha());
+  beta = beta ? beta.cast(zero.elementType())
+              : getSetting("Beta", layer.getBeta());
 
   StringRef random = site.pick<api::FillOperation, StringRef>(
       layer.getOperation(), {"", "RandomUniformLike", "RandomNormalLike"});
@@ -143,10 +147,13 @@ static Tensor lowerSlice(Site &site, api::ISliceLayer &layer) {
                      " starts, sizes and strides, got ", givenStarts.size(),
                      ", ", givenSizes.size(), " and ", givenStrides.size());
   Dims starts(x.rank(), 0), sizes = x.dims(), strides(x.rank(), 1);
+  llvm::SmallDenseSet<int64_t> seen;
   for (auto [i, given] : llvm::enumerate(axes)) {
     if (!given.isConstant())
       return site.fail("expected constant axes, got ", toString(axes));
     int64_t axis = site.resolveAxis(given.getConstantTerm(), x.rank());
+    if (!seen.insert(axis).second)
+      site.fail("expected distinct axes, got ", toString(axes));
     if (site.builder.hasFailed())
       return x;
     starts[axis] = givenStarts[i];
@@ -202,7 +209,12 @@ static Tensor lowerGather(Site &site, api::IGatherLayer &layer) {
     return site.fail(
         "expected no elementwise dimension, or in the default mode one that "
         "precedes the axis and that the indices have");
-  Dims tuples = indices.dims();
+  Dims sizes = data.dims(), tuples = indices.dims();
+  if (sizes[0] != tuples[0]) {
+    sizes[0] = tuples[0] = select(isEqual(sizes[0], 1), tuples[0], sizes[0]);
+    data = data.broadcast(sizes);
+    indices = indices.broadcast(tuples);
+  }
   tuples.push_back(1);
   Tensor y = site.builder.create<GatherOp>(
       IndexingMode::nd, moveAxis(data, axis, 1), indices.reshape(tuples), 1);
@@ -245,7 +257,7 @@ static Tensor lowerResize(Site &site, api::IResizeLayer &layer) {
   SmallVector<float> given(api::Dims::MAX_DIMS);
   Tensor scales, sizes;
   if (int32_t count = layer.getScales(api::Dims::MAX_DIMS, given.data());
-      count > 0 && !site.optionalInput(1))
+      count > 0)
     scales = builder.constant(
         DenseElementsAttr::get(getTensorType(Dim(count), builder.getF32Type()),
                                ArrayRef(given).take_front(count)));

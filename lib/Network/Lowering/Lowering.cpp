@@ -159,20 +159,11 @@ void Lowering::lowerOne(LayerRecord &layer) {
     return layer.construct->isLoop ? lowerLoop(*layer.construct)
                                    : lowerConditional(*layer.construct);
 
-  // These select sizes, so a refit may not change them.
-  auto isScales = [&](const LayerRecord &user) {
-    return user.type == LayerType::kRESIZE &&
-           llvm::is_contained(llvm::drop_begin(user.inputs),
-                              layer.outputs.front());
-  };
-  bool isRefittable = purpose == Purpose::RefittableBuild &&
-                      !(layer.type == LayerType::kCONSTANT &&
-                        llvm::any_of(network.layers, isScales));
   Site site(builder, layer,
             llvm::map_to_vector(
                 layer.inputs,
                 [&](TensorRecord *input) { return values.lookup(input); }),
-            isRefittable);
+            purpose == Purpose::RefittableBuild);
   Block *block = builder.getOps().getBlock();
   Operation *previous = block->empty() ? nullptr : &block->back();
   enter(layer.name, layer.describe());
@@ -181,28 +172,8 @@ void Lowering::lowerOne(LayerRecord &layer) {
                                     : formulas.at(layer.type)(site);
   if (hasFailed())
     return;
-  for (auto [output, result] : llvm::zip(layer.outputs, results))
-    if (output)
-      result = convertOutput(site, *output, result);
   define(layer, results);
   annotate(layer, previous);
-}
-
-/// A float or INT8 output type of a float is a precision, as in TensorRT, and
-/// leaves the tensor's type alone. An identity layer is there to convert.
-Tensor Lowering::convertOutput(Site &site, const TensorRecord &output,
-                               Tensor value) {
-  if (site.layer.isParsed)
-    return value;
-  bool isIdentity = site.layer.type == LayerType::kIDENTITY;
-  std::optional<api::DataType> wanted =
-      isIdentity && !output.layerType ? output.type : output.layerType;
-  if (!wanted)
-    return value;
-  Type type = site.getType(*wanted);
-  bool isPrecision =
-      value.isFloat() && (isa<FloatType>(type) || type.isSignlessInteger(8));
-  return isIdentity || !isPrecision ? value.cast(type) : value;
 }
 
 void Lowering::define(LayerRecord &layer, ArrayRef<Tensor> results) {
@@ -309,11 +280,11 @@ bool Lowering::forget(const LayerRecord &layer) {
   insides.clear();
   if (layer.construct)
     return false;
-  if (!lowered.contains(&layer))
+  // The layers inside a construct count as lowered only while it is built.
+  if (!lowered.erase(&layer) && network.constructs.empty())
     return true;
-  lowered.erase(&layer);
-  return llvm::none_of(layer.outputs, [](TensorRecord *output) {
-    return output && output->wasEverUsed;
+  return llvm::all_of(layer.outputs, [](TensorRecord *output) {
+    return !output || output->users.empty();
   });
 }
 

@@ -5,6 +5,8 @@
 
 #include "Site.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace mlir::trt::importer {
 
 /// Builds the ops of tensors as they are asked for, each once. Errors go to the
@@ -39,7 +41,6 @@ private:
   /// Lowers `root`, after all that it depends on.
   void lower(LayerRecord &root);
   void lowerOne(LayerRecord &layer);
-  Tensor convertOutput(Site &site, const TensorRecord &output, Tensor value);
   void annotate(const LayerRecord &layer, Operation *previous);
   void define(LayerRecord &layer, ArrayRef<Tensor> results);
 

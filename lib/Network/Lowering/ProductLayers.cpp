@@ -29,9 +29,13 @@ static StringRef getAutoPad(Site &site, api::PaddingMode mode) {
 }
 
 template <typename Layer>
-static SmallVector<int64_t> getPads(Layer &layer) {
-  SmallVector<int64_t> pads = toList(layer.getPrePadding());
-  pads.append(toList(layer.getPostPadding()));
+static SmallVector<int64_t> getPads(Site &site, Layer &layer) {
+  SmallVector<int64_t> pads = toList(layer.getPrePadding()),
+                       after = toList(layer.getPostPadding());
+  if (pads.size() != after.size())
+    site.fail("expected as many paddings before as after, got ", pads.size(),
+              " and ", after.size());
+  pads.append(after);
   return pads;
 }
 
@@ -50,7 +54,7 @@ static Tensor lowerFilters(Site &site, Layer &layer) {
       std::is_same_v<Layer, api::IDeconvolutionLayer>;
   SmallVector<int64_t> taps = toList(layer.getKernelSizeNd()),
                        strides = toList(layer.getStrideNd()),
-                       pads = getPads(layer);
+                       pads = getPads(site, layer);
   if (!kIsTransposed &&
       layer.getPaddingMode() == api::PaddingMode::kEXPLICIT_ROUND_UP)
     for (auto [pad, stride] :
@@ -90,7 +94,7 @@ static Tensor lowerPooling(Site &site, api::IPoolingLayer &layer) {
     return site.apply("MaxPool", x,
                       {{"kernel_shape", taps},
                        {"strides", strides},
-                       {"pads", getPads(layer)},
+                       {"pads", getPads(site, layer)},
                        {"auto_pad", padding},
                        {"ceil_mode", roundsUp}});
   };
@@ -98,7 +102,7 @@ static Tensor lowerPooling(Site &site, api::IPoolingLayer &layer) {
     return site.apply("AveragePool", x,
                       {{"kernel_shape", taps},
                        {"strides", strides},
-                       {"pads", getPads(layer)},
+                       {"pads", getPads(site, layer)},
                        {"auto_pad", padding},
                        {"ceil_mode", roundsUp},
                        {"count_include_pad",
@@ -170,6 +174,12 @@ static Tensor attend(Site &site, api::IAttention &layer) {
     return q;
   if (!hasSoftmax && (layer.getCausal() || (mask && !mask.isFloat())))
     return site.fail("expected a softmax, since some keys are hidden");
+  // ONNX pads a mask that has too few keys, and TensorRT broadcasts it.
+  if (mask && mask.rank() > 0 && mask.dims().back() != v.dims()[2]) {
+    Dims sizes = mask.dims();
+    sizes.back() = v.dims()[2];
+    mask = mask.broadcast(sizes);
+  }
   Results outputs =
       applyOperator(builder, "Attention", {q, site.input(1), v, mask},
                     {{"scale", 1.0F},

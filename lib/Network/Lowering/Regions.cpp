@@ -29,11 +29,6 @@ static std::string describe(const Construct &construct) {
 const Lowering::Layers &Lowering::getInside(Construct &construct) {
   if (auto known = insides.find(&construct); known != insides.end())
     return known->second;
-  DenseMap<const TensorRecord *, SmallVector<LayerRecord *, 2>> users;
-  for (LayerRecord &layer : network.layers)
-    for (TensorRecord *input : layer.inputs)
-      users[input].push_back(&layer);
-
   Layers &inside = insides[&construct];
   auto pending = llvm::filter_to_vector(construct.layers, isEntry);
   while (!pending.empty()) {
@@ -44,10 +39,10 @@ const Lowering::Layers &Lowering::getInside(Construct &construct) {
     if (layer->construct && layer->construct != &construct)
       llvm::append_range(pending, layer->construct->layers);
     for (TensorRecord *output : layer->outputs)
-      for (LayerRecord *user :
-           output ? users.lookup(output) : SmallVector<LayerRecord *, 2>())
-        if (user->construct != &construct)
-          pending.push_back(user);
+      if (output)
+        llvm::copy_if(
+            output->users, std::back_inserter(pending),
+            [&](LayerRecord *user) { return user->construct != &construct; });
   }
   return inside;
 }

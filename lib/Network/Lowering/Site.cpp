@@ -4,13 +4,14 @@
 #include "Import/ONNX/Composite.h"
 #include "trt/Dialect/TRT/Constants.h"
 
-#include "mlir/IR/AsmState.h"
-#include "mlir/IR/IRMapping.h"
-
 namespace mlir::trt::importer {
 
 SmallVector<int64_t> toList(const api::Dims &dims) {
-  return {dims.d, dims.d + dims.nbDims};
+  return {dims.d, dims.d + std::max(dims.nbDims, 0)};
+}
+
+static bool isWideFloat(Type type) {
+  return isa<Float32Type, Float16Type, BFloat16Type>(type);
 }
 
 Tensor Site::optionalInput(size_t index) {
@@ -24,25 +25,28 @@ Tensor Site::input(size_t index) {
   return given ? given : fail("expected input ", index, ", got none");
 }
 
-void Site::promoteInputs(size_t first) {
+ArrayRef<Tensor> Site::allInputs() {
   for (size_t i : llvm::seq(inputs.size()))
     inputs[i] = input(i);
-  auto operands = llvm::drop_begin(inputs, first);
-  auto types = llvm::map_to_vector(operands, std::mem_fn(&Tensor::elementType));
+  return inputs;
+}
+
+void Site::promoteInputs(size_t first) {
+  auto types = llvm::map_to_vector(allInputs().drop_front(first),
+                                   std::mem_fn(&Tensor::elementType));
   if (layer.network.isStronglyTyped() || llvm::all_equal(types))
     return;
   auto isIndex = [](Type type) {
     return type.isSignlessInteger(32) || type.isSignlessInteger(64);
   };
   Type common;
-  if (llvm::all_of(types,
-                   llvm::IsaPred<Float32Type, Float16Type, BFloat16Type>))
+  if (llvm::all_of(types, isWideFloat))
     common = builder.getF32Type();
   else if (llvm::all_of(types, isIndex))
     common = builder.getI64Type();
   else
     return;
-  for (Tensor &operand : operands)
+  for (Tensor &operand : llvm::drop_begin(inputs, first))
     operand = operand.cast(common);
 }
 
@@ -74,7 +78,7 @@ Tensor Site::getWeights(api::Weights weights, ArrayRef<Dim> shape,
     return fail();
 
   auto &names = layer.network.weightNames;
-  auto named = names.find(weights.values);
+  auto named = names.find(api::compiler::toKey(weights));
   std::string name = named != names.end() ? named->second
                      : !layer.weightsName.empty()
                          ? layer.weightsName
@@ -98,21 +102,27 @@ Tensor Site::getWeights(ElementsAttr values, const std::string &name) {
 }
 
 /// Scalars are mostly parts of formulas, and integers shapes or zero points.
-/// But scales and quantized values are weights too.
+/// But scales and quantized values are weights too. What a resize takes besides
+/// its image selects sizes, so a refit may not change it.
 bool Site::isReplaceable(ShapedType type) const {
-  auto isOperandOf = [&](api::LayerType kind, size_t position) {
-    return llvm::any_of(layer.network.layers, [&](const LayerRecord &user) {
-      return user.type == kind && user.inputs.size() > position &&
-             user.inputs[position] == layer.outputs.front();
+  using enum api::LayerType;
+  TensorRecord *output = layer.outputs.front();
+  auto isOperandOf = [&](api::LayerType kind,
+                         std::initializer_list<size_t> positions) {
+    return llvm::any_of(output->users, [&](const LayerRecord *user) {
+      return user->type == kind &&
+             llvm::any_of(positions, [&](size_t position) {
+               return user->getInput(position) == output;
+             });
     });
   };
-  if (!isRefittable)
+  if (!isRefittable ||
+      (layer.type == kCONSTANT && isOperandOf(kRESIZE, {1, 2, 3})))
     return false;
   if (isa<FloatType>(type.getElementType()))
-    return (type.getRank() > 0 && !layer.has("isScalar")) ||
-           isOperandOf(api::LayerType::kQUANTIZE, 1) ||
-           isOperandOf(api::LayerType::kDEQUANTIZE, 1);
-  return isOperandOf(api::LayerType::kDEQUANTIZE, 0);
+    return (type.getRank() > 0 && !layer.isLiteral) ||
+           isOperandOf(kQUANTIZE, {1}) || isOperandOf(kDEQUANTIZE, {1});
+  return isOperandOf(kDEQUANTIZE, {0});
 }
 
 void Site::setName(Tensor constant, const std::string &name) {
@@ -135,8 +145,18 @@ Type Site::getType(api::DataType type) {
   return fail("unknown data type ", int32_t(type)).elementType();
 }
 
-Type Site::getResultType(api::DataType type) {
-  return getType(layer.outputs.front()->layerType.value_or(type));
+Type Site::getResultType(Type fallback) {
+  std::optional<api::DataType> asked = layer.outputs.front()->layerType;
+  const auto *given = layer.find<int64_t>("ToType");
+  if (!given)
+    return asked ? getType(*asked) : fallback;
+  Type type = getType(api::DataType(*given)),
+       other = asked ? getType(*asked) : type;
+  // Between wide floats, the output type is only a precision.
+  if (type != other && !(isWideFloat(type) && isWideFloat(other)))
+    fail("expected the output type to be the layer's own, ", type, ", got ",
+         other);
+  return type;
 }
 
 int64_t Site::resolveAxis(int64_t axis, int64_t rank) {
@@ -160,91 +180,6 @@ int64_t Site::getMaskedAxis(uint32_t mask, int64_t rank) {
     return axes.front();
   fail("expected one bit in the mask of axes, got ", axes.size());
   return 0;
-}
-
-//===----------------------------------------------------------------------===//
-// Functions
-//===----------------------------------------------------------------------===//
-
-Results inlineFunction(Builder &builder, func::FuncOp function,
-                       ArrayRef<Tensor> inputs) {
-  llvm::StringMap<Dim> bindings;
-  for (auto [i, type, input] :
-       llvm::enumerate(function.getArgumentTypes(), inputs)) {
-    auto expected = cast<RankedTensorType>(type);
-    if (expected.getRank() != input.rank() ||
-        expected.getElementType() != input.elementType())
-      return builder.fail("expected a ", type, " as input ", i, ", got a ",
-                          input.getType());
-    for (auto [size, given] : llvm::zip_equal(getDims(type), input.dims()))
-      if (size.getSymbol() && expected.getEncoding())
-        bindings.try_emplace(size.getSymbol()->name, given);
-  }
-  // The symbols that the body binds must differ from those of any other layer.
-  auto bind = [&](ArrayRef<Dim> dims) {
-    return llvm::map_to_vector<4>(dims, [&](const Dim &dim) {
-      return dim.substitute([&](const Atom &symbol) {
-        auto [entry, isNew] = bindings.try_emplace(symbol.name);
-        if (isNew)
-          entry->second = symbol.name.starts_with('$')
-                              ? Dim::symbol(symbol.name, symbol.range)
-                              : builder.makeSymbol(symbol.name, symbol.range);
-        return entry->second;
-      });
-    });
-  };
-  for (auto [i, type, input] :
-       llvm::enumerate(function.getArgumentTypes(), inputs)) {
-    auto expected = cast<RankedTensorType>(type);
-    if (type == input.getType())
-      continue;
-    for (auto [axis, size, given] :
-         llvm::enumerate(getDims(type), input.dims()))
-      if (expected.getEncoding() || size.isConstant())
-        builder.require(isEqual(bind(size).front(), given),
-                        "expected the size " + size.str() + " on axis " +
-                            Twine(axis) + " of input " + Twine(i) + ", got " +
-                            given.str());
-  }
-
-  auto rebind = [&](Value value) {
-    auto type = dyn_cast<RankedTensorType>(value.getType());
-    if (type && isa_and_present<ShapeAttr>(type.getEncoding()))
-      value.setType(getTensorType(bind(getDims(type)), type.getElementType()));
-  };
-  auto specialize = [&](Operation *op) {
-    for (NamedAttribute attribute : op->getAttrDictionary()) {
-      if (auto shape = dyn_cast<ShapeAttr>(attribute.getValue()))
-        op->setAttr(attribute.getName(),
-                    ShapeAttr::get(op->getContext(), bind(shape.getDims())));
-      else if (auto dim = dyn_cast<DimAttr>(attribute.getValue()))
-        op->setAttr(
-            attribute.getName(),
-            DimAttr::get(op->getContext(), bind(dim.getValue()).front()));
-    }
-    for (Region &region : op->getRegions())
-      llvm::for_each(region.getArguments(), rebind);
-    llvm::for_each(op->getResults(), rebind);
-    ShapeRule rule(op->getContext(), std::nullopt);
-    auto ruled = dyn_cast<ShapeRuleOpInterface>(op);
-    if (ruled && failed(ruled.applyShapeRule(rule)))
-      builder.fail(op->getName(), ": ", rule.getError());
-    for (auto [result, type] :
-         llvm::zip(op->getResults(), rule.getResultTypes()))
-      result.setType(type);
-  };
-
-  IRMapping copies;
-  copies.map(function.getArguments(), llvm::to_vector_of<Value>(inputs));
-  for (Operation &op : function.front().without_terminator())
-    if (!builder.hasFailed())
-      builder.getOps().clone(op, copies)->walk<WalkOrder::PreOrder>(specialize);
-  if (builder.hasFailed())
-    return {};
-  Results results;
-  for (Value result : function.front().back().getOperands())
-    results.emplace_back(builder, copies.lookup(result));
-  return results;
 }
 
 } // namespace mlir::trt::importer

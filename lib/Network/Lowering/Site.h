@@ -7,8 +7,6 @@
 #include "Import/ONNX/Graph.h"
 #include "Network/Network.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-
 namespace mlir::trt::importer {
 
 namespace api = ::trt;
@@ -33,6 +31,8 @@ public:
 
   Tensor input(size_t index);
   Tensor optionalInput(size_t index);
+  /// All of them, of which none may be left out.
+  ArrayRef<Tensor> allInputs();
   /// Unless the network is strongly typed, gives the inputs from `first` on one
   /// type if they are all floats of up to 32 bits, or all INT32 and INT64.
   void promoteInputs(size_t first = 0);
@@ -47,8 +47,8 @@ public:
   /// integers.
   Tensor matchInput(Tensor weights);
   Type getType(api::DataType type);
-  /// `type`, unless `setOutputType` has asked for another.
-  Type getResultType(api::DataType type);
+  /// The type of `setToType`, else that of `setOutputType`, else `fallback`.
+  Type getResultType(Type fallback);
 
   /// Counts `axis` from the front. 0 unless it is one of `rank` axes.
   int64_t resolveAxis(int64_t axis, int64_t rank);
@@ -82,6 +82,7 @@ private:
   bool isRefittable;
 };
 
+/// Empty for a rank of -1.
 SmallVector<int64_t> toList(const api::Dims &dims);
 
 /// The formula of each kind of layer.
@@ -103,14 +104,6 @@ void addProductLayers(LayerFormulas &formulas);
 /// Leaves each of `ranks` its own heads of an attention's inputs, and gathers
 /// what `attend` makes of them.
 Tensor shareHeads(Site &site, int32_t ranks, function_ref<Tensor()> attend);
-
-/// The operator of the registry's plugins that are named `type`, or null. With
-/// `mayConvert`, one that refuses its float inputs gets them as FP32 or FP16.
-Operator findPlugin(StringRef type, bool mayConvert);
-
-/// Copies the body of `function`, with its sizes bound to those of `inputs`.
-Results inlineFunction(Builder &builder, func::FuncOp function,
-                       ArrayRef<Tensor> inputs);
 
 } // namespace mlir::trt::importer
 

@@ -51,7 +51,14 @@ static LogicalResult checkConstant(ConstantOp constant) {
   return success();
 }
 
-static LogicalResult checkTensors(Operation *op) {
+static LogicalResult checkOp(Operation *op) {
+  // MLIR keeps any attribute, and the compiler would pass over it.
+  if (isa_and_present<TRTDialect>(op->getDialect()))
+    for (NamedAttribute attribute : op->getDiscardableAttrs())
+      if (!attribute.getName().strref().contains('.'))
+        return op->emitOpError("has no attribute '")
+               << attribute.getName().strref()
+               << "'; is the file from a newer release?";
   for (Type type : llvm::concat<Type>(llvm::to_vector(op->getOperandTypes()),
                                       llvm::to_vector(op->getResultTypes()))) {
     auto tensor = dyn_cast<RankedTensorType>(type);
@@ -98,7 +105,7 @@ api::compiler::importMLIR(std::unique_ptr<llvm::MemoryBuffer> file,
   sources->AddNewSourceBuffer(std::move(file), {});
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, context);
   if (!module ||
-      module->walk([](Operation *op) { return WalkResult(checkTensors(op)); })
+      module->walk([](Operation *op) { return WalkResult(checkOp(op)); })
           .wasInterrupted())
     return nullptr;
   return module;

@@ -169,22 +169,17 @@ private:
   }
 
   bool describe(api::IActivationLayer &settings) {
-    static const llvm::StringMap<std::pair<float, float>> defaults = {
-        {"LeakyRelu", {0.01F, 0}},
-        {"Elu", {1, 0}},
-        {"Selu", {1.67326319F, 1.05070102F}},
-        {"Softplus", {1, 1}},
-        {"HardSigmoid", {0.2F, 0.5F}},
-        {"ThresholdedRelu", {1, 0}}};
     if (node.type == "Clip")
       return false;
     if (node.type == "Gelu")
       settings.setActivationType(get<StringRef>("approximate", "") == "tanh"
                                      ? api::ActivationType::kGELU_TANH
                                      : api::ActivationType::kGELU_ERF);
-    auto [alpha, beta] = defaults.lookup(node.type);
-    return settings.setAlpha(get("alpha", alpha)) &&
-           settings.setBeta(get("beta", get("gamma", beta)));
+    if (node.attributes.contains("alpha"))
+      settings.setAlpha(get("alpha", 0.0F));
+    if (node.attributes.contains("beta") || node.attributes.contains("gamma"))
+      settings.setBeta(get("beta", get("gamma", 0.0F)));
+    return true;
   }
 
   bool describe(api::ICastLayer &settings) {
@@ -278,8 +273,7 @@ private:
                  order.order);
     settings.setFirstTranspose(order);
     settings.setZeroIsPlaceholder(!getInt("allowzero", 0));
-    // A Reshape's second input would override any new dimensions.
-    return node.type == "Transpose";
+    return node.type == "Transpose" || node.inputTypes.size() == 2;
   }
 
   LayerRecord &layer;
@@ -296,7 +290,7 @@ LayerType getLayerType(const Graph::Entry &node) {
 bool describeNode(LayerRecord &layer, const Graph::Entry &node) {
   auto [family, number] = findFamily(node);
   if (family && family->setting)
-    layer.put(family->setting, number);
+    layer.settings[family->setting] = int64_t{number};
   auto fits = [](RankedTensorType type) {
     return !type || type.getRank() <= api::Dims::MAX_DIMS;
   };

@@ -2,7 +2,9 @@
 
 #include "trt/Parser.h"
 
+#include "Functions.h"
 #include "MLIRFile.h"
+#include "Network/Plugins/Plugin.h"
 #include "ParsedLayers.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Support/Diagnostics.h"
@@ -17,86 +19,6 @@ using llvm::MemoryBuffer, llvm::StringRef;
 using mlir::func::FuncOp;
 using runtime::guard;
 namespace importer = mlir::trt::importer;
-using Module = mlir::OwningOpRef<mlir::ModuleOp>;
-
-//===----------------------------------------------------------------------===//
-// Functions
-//===----------------------------------------------------------------------===//
-
-static StringRef getName(mlir::DictionaryAttr attributes) {
-  auto name = attributes
-                  ? attributes.getAs<mlir::StringAttr>(mlir::trt::kNameAttr)
-                  : nullptr;
-  return name ? name.getValue() : StringRef();
-}
-
-/// Returns `@main`, unless the API cannot express its signature.
-static FuncOp getMain(mlir::ModuleOp module, bool needsNames) {
-  auto main = module.lookupSymbol<FuncOp>("main");
-  if (!main || !main.getBody().hasOneBlock() ||
-      !llvm::hasSingleElement(*module.getBody())) {
-    module.emitError(
-        "expected a function named @main, with one block, and nothing else");
-    return nullptr;
-  }
-  auto check = [&](StringRef role, size_t index, mlir::Type type,
-                   mlir::DictionaryAttr attributes) {
-    auto tensor = llvm::dyn_cast<mlir::RankedTensorType>(type);
-    if (needsNames && !getName(attributes).data())
-      main.emitError() << role << " " << index << " has no '"
-                       << mlir::trt::kNameAttr << "' attribute";
-    else if (!tensor || !toDataType(tensor.getElementType()) ||
-             tensor.getRank() > Dims::MAX_DIMS)
-      main.emitError() << role << " '" << getName(attributes)
-                       << "' must be a tensor of numbers with at most "
-                       << Dims::MAX_DIMS << " dimensions, got " << type;
-    else
-      return true;
-    return false;
-  };
-  for (auto [i, type] : llvm::enumerate(main.getArgumentTypes()))
-    if (!check("input", i, type, main.getArgAttrDict(i)))
-      return nullptr;
-  for (auto [i, type] : llvm::enumerate(main.getResultTypes()))
-    if (!check("output", i, type, main.getResultAttrDict(i)))
-      return nullptr;
-  return main;
-}
-
-static void setFunction(LayerRecord &layer, Module module, FuncOp main) {
-  layer.formula = [owner = std::make_shared<Module>(std::move(module)),
-                   main](importer::Site &site) {
-    for (size_t i : llvm::seq(site.inputs.size()))
-      site.inputs[i] = site.input(i);
-    return inlineFunction(site.builder, main, site.inputs);
-  };
-}
-
-ICompositeLayer *INetworkDefinition::addFunction(ITensor *const *inputs,
-                                                 int32_t count,
-                                                 const char *text) noexcept {
-  auto &network = static_cast<Network &>(*this);
-  return guard(network.logger, [&]() -> ICompositeLayer * {
-    mlir::trt::DiagnosticLogger diagnostics(network.getContext(),
-                                            network.logger);
-    Module module =
-        importMLIR(MemoryBuffer::getMemBufferCopy(text ? text : "", "function"),
-                   network.getContext());
-    FuncOp main = module ? getMain(*module, /*needsNames=*/false) : nullptr;
-    if (!main)
-      return nullptr;
-    if (std::cmp_not_equal(main.getNumArguments(), count) ||
-        (count > 0 && !inputs))
-      runtime::fail("expected the function's ", main.getNumArguments(),
-                    " inputs, got ", inputs ? count : 0);
-    return static_cast<ICompositeLayer *>(
-        network.tryAddLayer(LayerType::kCOMPOSITE, {inputs, size_t(count)},
-                            main.getNumResults(), 0, [&](LayerRecord &layer) {
-                              setFunction(layer, std::move(module), main);
-                              return true;
-                            }));
-  });
-}
 
 //===----------------------------------------------------------------------===//
 // ONNX's nodes as layers
@@ -120,8 +42,8 @@ static LayerRecord &addNode(Network &network,
     layer.weightsName = node.outputs.front();
     // Only an initializer's layer has the name of its value. One number in a
     // Constant node is part of a formula, whatever its rank.
-    if (node.name != layer.weightsName && type.getNumElements() == 1)
-      layer.put("isScalar", true);
+    layer.isLiteral =
+        node.name != layer.weightsName && type.getNumElements() == 1;
     return layer;
   }
   layer.isEditable = describeNode(layer, node);
@@ -140,8 +62,8 @@ static TensorRecord *addArgument(Network &network, FuncOp main,
                                  unsigned index) {
   auto type =
       llvm::cast<mlir::RankedTensorType>(main.getArgumentTypes()[index]);
-  TensorRecord &input =
-      network.addTensor(getName(main.getArgAttrDict(index)).str(), nullptr);
+  TensorRecord &input = network.addTensor(
+      getTensorName(main.getArgAttrDict(index)).str(), nullptr);
   input.type = toDataType(type.getElementType());
   input.dims = toDims(type);
   input.parsedType = type;
@@ -170,7 +92,7 @@ static void addModel(Network &network, Module module, FuncOp main,
     layer.name = layer.kind = "main";
     for (auto [i, output] : llvm::enumerate(layer.outputs)) {
       output->attributes = main.getResultAttrDict(i);
-      output->name = getName(output->attributes);
+      output->name = getTensorName(output->attributes);
       network.outputs.push_back(output);
     }
     return setFunction(layer, std::move(module), main);
@@ -187,7 +109,8 @@ static void addModel(Network &network, Module module, FuncOp main,
                        : tensors[name] = &network.addTensor(name, &layer));
   }
   for (unsigned i : llvm::seq(main.getNumResults()))
-    network.outputs.push_back(tensors.at(getName(main.getResultAttrDict(i))));
+    network.outputs.push_back(
+        tensors.at(getTensorName(main.getResultAttrDict(i))));
 }
 
 //===----------------------------------------------------------------------===//
@@ -208,40 +131,6 @@ static void writeText(mlir::ModuleOp module, StringRef path, bool withWeights) {
 }
 
 namespace {
-
-class OnnxConfig final : public IOnnxConfig {
-public:
-  void setModelFileName(const char *path) noexcept override {
-    model = path ? path : "";
-  }
-  const char *getModelFileName() const noexcept override {
-    return model.c_str();
-  }
-  void setModelDtype(DataType newType) noexcept override { type = newType; }
-  DataType getModelDtype() const noexcept override { return type; }
-  void setVerbosityLevel(Verbosity level) noexcept override {
-    verbosity = std::clamp(level, 0, Verbosity(ILogger::Severity::kVERBOSE));
-  }
-  Verbosity getVerbosityLevel() const noexcept override { return verbosity; }
-  void setTextFileName(const char *path) noexcept override {
-    text = path ? path : "";
-  }
-  const char *getTextFileName() const noexcept override { return text.c_str(); }
-  void setFullTextFileName(const char *path) noexcept override {
-    fullText = path ? path : "";
-  }
-  const char *getFullTextFileName() const noexcept override {
-    return fullText.c_str();
-  }
-  void setPrintLayerInfo(bool print) noexcept override { printsLayers = print; }
-  bool getPrintLayerInfo() const noexcept override { return printsLayers; }
-
-private:
-  std::string model, text, fullText;
-  DataType type = DataType::kFLOAT;
-  Verbosity verbosity = Verbosity(ILogger::Severity::kWARNING);
-  bool printsLayers = false;
-};
 
 struct ParserError final : IParserError {
   ParserErrorCode code() const noexcept override { return kind; }
@@ -357,7 +246,7 @@ private:
       return nullptr;
     for (unsigned i : llvm::seq(main.getNumArguments()))
       for (const TensorRecord *input : network.inputs)
-        if (input->name == getName(main.getArgAttrDict(i)))
+        if (input->name == getTensorName(main.getArgAttrDict(i)))
           main.emitError("the network already has an input named '")
               << input->name << "'";
     if (config) {
@@ -426,8 +315,4 @@ IParser *trt::createMLIRParser(INetworkDefinition &network,
                                ILogger &logger) noexcept {
   return guard(logger,
                [&] { return new Parser(/*isONNX=*/false, network, logger); });
-}
-
-IOnnxConfig *trt::createONNXConfig() noexcept {
-  return new (std::nothrow) OnnxConfig;
 }

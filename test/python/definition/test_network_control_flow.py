@@ -107,6 +107,17 @@ def test_conditional(target, condition):
     d.check()
 
 
+def test_shapes_follow_a_change_inside_a_loop():
+    d = Definition()
+    loop = d.network.add_loop()
+    loop.add_trip_limit(d.constant(2), COUNT)
+    part = d.add("slice", out(loop.add_iterator(d.input(randn(2, 4)))), (0,), (3,), (1,))
+    y = out(loop.add_loop_output(out(part), ALL))
+    assert y.shape == (2, 3)
+    part.shape = (1,)
+    assert y.shape == (2, 1)
+
+
 def test_mistakes_name_the_loop():
     d = Definition()
     loop = d.network.add_loop()
