@@ -7,14 +7,23 @@
 
 namespace trt {
 
-/// nvonnxparser's ErrorCode, of which these occur.
+/// nvonnxparser's ErrorCode. Only those with a comment occur.
 enum class ParserErrorCode : int32_t {
-  kSUCCESS = 0,
-  kMODEL_DESERIALIZE_FAILED = 3,
-  kINVALID_GRAPH = 5,
-  kINVALID_NODE = 6,
-  kUNSUPPORTED_NODE = 8,
-  kREFIT_FAILED = 14,
+  kSUCCESS,
+  kINTERNAL_ERROR,
+  kMEM_ALLOC_FAILED,
+  kMODEL_DESERIALIZE_FAILED, ///< The bytes are no model.
+  kINVALID_VALUE,
+  kINVALID_GRAPH, ///< The fault lies in no single node.
+  kINVALID_NODE,  ///< A node does not suit its inputs or attributes.
+  kUNSUPPORTED_GRAPH,
+  kUNSUPPORTED_NODE, ///< Some operators are unknown.
+  kUNSUPPORTED_NODE_ATTR,
+  kUNSUPPORTED_NODE_INPUT,
+  kUNSUPPORTED_NODE_DATATYPE,
+  kUNSUPPORTED_NODE_DYNAMIC,
+  kUNSUPPORTED_NODE_SHAPE,
+  kREFIT_FAILED, ///< A model does not suit the engine that it should refit.
 };
 
 /// One reason why parsing failed. Its parser owns it until the next parse.
@@ -90,7 +99,9 @@ public:
   virtual bool parse(const void *model, size_t size,
                      const char *modelPath = nullptr) noexcept = 0;
 
-  /// `verbosity` has no effect: the logger decides what to show.
+  /// Weights are mapped, not copied, so the model's files must not be written
+  /// to while the network lives. `verbosity` has no effect: the logger decides
+  /// what to show.
   virtual bool parseFromFile(const char *path,
                              int32_t verbosity = 0) noexcept = 0;
   virtual bool parseWithConfig(const IOnnxConfig &config) noexcept = 0;

@@ -126,8 +126,8 @@ Class withContextManager(Class type) {
 /// Dims come from any sequence, and go to trt.Dims, or to None for a failure.
 template <>
 struct nanobind::detail::type_caster<trt::Dims> {
-  NB_TYPE_CASTER(trt::Dims, io_name("collections.abc.Sequence[int]",
-                                    "tuple[int, ...] | None"))
+  NB_TYPE_CASTER(trt::Dims,
+                 io_name("collections.abc.Sequence[int]", "list[int] | None"))
 
   bool from_python(handle source, uint32_t, cleanup_list *) noexcept {
     std::vector<int64_t> sizes;

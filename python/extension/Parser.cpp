@@ -24,15 +24,14 @@ struct ErrorCopy {
 } // namespace
 
 static void bindError(nb::module_ &module) {
-  using Code = ParserErrorCode;
-  nb::enum_<Code>(module, "ParserErrorCode", nb::is_arithmetic(),
-                  "The kind of a parser's error.")
-      .value("SUCCESS", Code::kSUCCESS)
-      .value("MODEL_DESERIALIZE_FAILED", Code::kMODEL_DESERIALIZE_FAILED)
-      .value("INVALID_GRAPH", Code::kINVALID_GRAPH)
-      .value("INVALID_NODE", Code::kINVALID_NODE)
-      .value("UNSUPPORTED_NODE", Code::kUNSUPPORTED_NODE)
-      .value("REFIT_FAILED", Code::kREFIT_FAILED);
+  bindEnum<ParserErrorCode>(
+      module, "ErrorCode", "The kind of a parser's error.",
+      "kSUCCESS, kINTERNAL_ERROR, kMEM_ALLOC_FAILED, "
+      "kMODEL_DESERIALIZE_FAILED, kINVALID_VALUE, kINVALID_GRAPH, "
+      "kINVALID_NODE, kUNSUPPORTED_GRAPH, kUNSUPPORTED_NODE, "
+      "kUNSUPPORTED_NODE_ATTR, kUNSUPPORTED_NODE_INPUT, "
+      "kUNSUPPORTED_NODE_DATATYPE, kUNSUPPORTED_NODE_DYNAMIC, "
+      "kUNSUPPORTED_NODE_SHAPE, kREFIT_FAILED");
 
   nb::class_<ErrorCopy>(module, "ParserError", "One reason why parsing failed.")
       .def(

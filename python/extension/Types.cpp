@@ -148,7 +148,7 @@ static void bindEnums(nb::module_ &module) {
       .value("CONSTANT", WeightsRole::kCONSTANT)
       .value("ANY", WeightsRole::kANY);
 
-  nb::enum_<ErrorCode>(module, "ErrorCode", nb::is_arithmetic(),
+  nb::enum_<ErrorCode>(module, "ErrorCodeTRT", nb::is_arithmetic(),
                        "The kind of an error that a recorder receives.")
       .value("SUCCESS", ErrorCode::kSUCCESS)
       .value("UNSPECIFIED_ERROR", ErrorCode::kUNSPECIFIED_ERROR)

@@ -189,7 +189,7 @@ class DLPack:
         if not tensor.is_contiguous:
             raise Error(f"input '{name}' must be contiguous")
         self._inputs.append(tensor)
-        return tensor.address, tensor.shape or ()
+        return tensor.address, tuple(tensor.shape or ())
 
     def allocate(self, name: str, shape: Shape, dtype: DataType) -> int:
         buffer = _Buffer(self._engine, volume(shape) * dtype.itemsize)

@@ -105,7 +105,7 @@ class _Runner(IOutputAllocator):
         shape = self._context.get_tensor_shape(name)
         assert self._arrays is not None and shape is not None
         try:
-            return self._arrays.allocate(name, shape, self._outputs[name])
+            return self._arrays.allocate(name, tuple(shape), self._outputs[name])
         except Exception as failure:
             self._failure = failure
             return 0

@@ -20,7 +20,7 @@ from ._trt import (
     TensorFormat,
     TensorRTPhase,
 )
-from ._types import nptype
+from ._types import Dims, nptype
 
 __all__ = [
     "DimsExprs",
@@ -80,7 +80,7 @@ class PluginFieldCollection(list[PluginField]):
 class PluginTensorDesc:
     """A dense tensor of a plugin."""
 
-    dims: tuple[int, ...]
+    dims: Dims
     type: DataType
     format: TensorFormat
     scale: float
@@ -91,9 +91,9 @@ class DynamicPluginTensorDesc:
     """The same, with the range of its shape. A size that is not known yet is -1."""
 
     desc: PluginTensorDesc
-    min: tuple[int, ...]
-    max: tuple[int, ...]
-    opt: tuple[int, ...]
+    min: Dims
+    max: Dims
+    opt: Dims
 
 
 class DimsExprs(list[Any]):

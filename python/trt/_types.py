@@ -50,17 +50,25 @@ _DLPACK_CODES = {
 }
 
 
-class Dims(tuple[int, ...]):
-    """A shape, which also equals a list of its sizes. Calls take any sequence in its place."""
+class Dims(list[int]):
+    """A shape, whose sizes can be assigned. It equals, prints and slices as a tuple.
+
+    Calls take any sequence in its place.
+    """
+
+    MAX_DIMS = 8
 
     def __eq__(self, other: object) -> bool:
-        return super().__eq__(tuple(other) if isinstance(other, list) else other)
+        return super().__eq__(list(other) if isinstance(other, tuple) else other)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
-    def __hash__(self) -> int:
-        return super().__hash__()
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(self)[index]
+
+    def __repr__(self) -> str:
+        return repr(tuple(self))
 
 
 class _FixedDims(Dims):
@@ -68,11 +76,10 @@ class _FixedDims(Dims):
 
     _RANK: int
 
-    def __new__(cls, *sizes: Any) -> "_FixedDims":
-        shape = tuple(sizes[0] if len(sizes) == 1 else sizes or [0] * cls._RANK)
-        if len(shape) != cls._RANK:
-            raise ValueError(f"{cls.__name__} expects {cls._RANK} sizes, got {shape}")
-        return super().__new__(cls, shape)
+    def __init__(self, *sizes: Any) -> None:
+        super().__init__(sizes[0] if len(sizes) == 1 else sizes or [0] * self._RANK)
+        if len(self) != self._RANK:
+            raise ValueError(f"{type(self).__name__} expects {self._RANK} sizes, got {self}")
 
 
 class Dims2(_FixedDims):
@@ -99,15 +106,23 @@ class DimsHW(Dims2):
     @property
     def h(self) -> int:
         """The height."""
-        return self[0]
+        return int(self[0])
+
+    @h.setter
+    def h(self, size: int) -> None:
+        self[0] = size
 
     @property
     def w(self) -> int:
         """The width."""
-        return self[1]
+        return int(self[1])
+
+    @w.setter
+    def w(self, size: int) -> None:
+        self[1] = size
 
 
-class Permutation(tuple[int, ...]):
+class Permutation(Dims):
     """An order of axes. Any sequence of integers serves as one."""
 
 

@@ -86,6 +86,17 @@ def test_parsed_settings_can_be_changed(target):
     d.check()
 
 
+def test_parsed_inputs_give_way_to_settings(target):
+    d, x, w = Definition(target), randn(2, 3, 2, 2), randn(4, 3, 1, 1)
+    body = "conv = Conv(x, w, b)  y = Reshape(conv, shape)"
+    layers = parse(d, graphs.network(body, {"x": x}, w=w, b=randn(4), shape=np.int64([2, 16])))
+    as_own_class(layers["node_conv"]).bias = None
+    as_own_class(layers["node_y"]).reshape_dims = (-1, 8)
+    d.inputs = {"x": x}
+    d.expect(d.network.get_output(0), np.einsum("nchw,kc->nkhw", x, w[..., 0, 0]).reshape(-1, 8))
+    d.check()
+
+
 def test_int8_edges_are_scaled_by_their_ranges(target):
     d, w = Definition(target), np.eye(4, dtype=np.float32)
     parse(d, dense(randn(2, 4), w))
@@ -161,9 +172,9 @@ def test_parser_errors_name_the_node():
     error = parser.get_error(0)
     assert not parser.parse(b"junk")
     assert (error.node(), error.node_name(), error.node_operator()) == (1, "sum", "Add")
-    assert error.code() == trt.ParserErrorCode.INVALID_NODE
+    assert error.code() == trt.ErrorCode.INVALID_NODE
     assert "sum" in str(error)
-    assert parser.get_error(0).code() == trt.ParserErrorCode.MODEL_DESERIALIZE_FAILED
+    assert parser.get_error(0).code() == trt.ErrorCode.MODEL_DESERIALIZE_FAILED
     assert d.network.num_inputs == len(d.network) == 0
     assert parser.supports_operator("Add")
     assert not parser.supports_operator("Plus")
@@ -207,6 +218,11 @@ def test_shapes_follow_changes():
     assert d.log.errors[0].startswith("layer 'pool' (Pooling): expected a padded")
     x.shape = (-1, 2, 11, 9)
     assert y.shape == (-1, 2, 2, 1)
+    shape = x.shape
+    shape[0] = 3
+    x.shape = shape
+    assert (1,) + y.shape[1:] == (1, 2, 2, 1)  # noqa: RUF005
+    assert str(y.shape) == "(3, 2, 2, 1)"
 
 
 def test_long_chains_and_temporary_weights():
@@ -285,6 +301,10 @@ def test_function_fuses_like_any_layer(target):
     assert d.network.add_function([], function) is None
     assert d.network.add_function([negated], "func.func") is None
     assert len(d.log.errors) == 3
+    assert (
+        d.network.add_function([negated], function.replace("%x, %x :", "%x, %x {fast} :")) is None
+    )
+    assert "has no attribute 'fast'" in d.log.errors[-1]
 
 
 def test_strong_typing_refuses_conversions():
@@ -309,6 +329,13 @@ def test_weights_names():
     assert not d.network.set_weights_name(w[:3], "part")
     assert d.network.set_weights_name(w, None)
     assert d.network.set_weights_name(other, "w")
+    # A part of named weights starts at their address, but is not them.
+    for part in (other, other[:3]):
+        d.network.mark_output(d.op("SUM", d.input(part), d.constant(part)))
+    d.config.set_flag(trt.BuilderFlag.REFIT)
+    names = trt.Refitter(d.engine(), d.log).get_all_weights()
+    assert len(names) == 2
+    assert "w" in names
 
 
 def test_refusals():

@@ -357,7 +357,7 @@ def test_a_listener_sees_the_marked_tensors(target):
                 assert definition.mark_debug(layer.get_output(0))
 
     def read(address, location, shape):
-        interface = {"shape": shape, "typestr": "<f4", "data": (address, False), "version": 3}
+        interface = {"shape": (*shape,), "typestr": "<f4", "data": (address, False), "version": 3}
         if location == trt.TensorLocation.HOST:
             return np.array(SimpleNamespace(__array_interface__=interface))
         return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface)).cpu().numpy()
