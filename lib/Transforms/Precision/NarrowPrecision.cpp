@@ -39,6 +39,18 @@ bool isModestlyDequantized(Value value) {
          getSplatValue(op.getScale()).value_or(INFINITY) <= 4;
 }
 
+/// A table of embeddings is weights like any other. One of single numbers or
+/// short rows, such as labels or coordinates, gains nothing from rounding.
+bool gathersEmbeddings(Operation *op) {
+  auto gather = dyn_cast<GatherOp>(op);
+  if (!gather || gather.getMode() == IndexingMode::elements)
+    return false;
+  Dims table = getDims(gather.getData());
+  return product(ArrayRef(table).drop_front(gather.getAxis() + 1))
+             .getRange()
+             .min >= 16;
+}
+
 class Narrower {
 public:
   explicit Narrower(Type narrowType) : narrowType(narrowType) {}
@@ -81,9 +93,8 @@ private:
     }
     if (isa<MatMulOp, ConvolutionOp>(op))
       return !hasUnfitConstant;
-    // A table of embeddings is weights like any other.
-    return (hasNarrow || isa<GatherOp>(op)) && !hasWide && !hasUnfitConstant &&
-           keepsMagnitude(op);
+    return (hasNarrow || gathersEmbeddings(op)) && !hasWide &&
+           !hasUnfitConstant && keepsMagnitude(op);
   }
 
   bool keepsMagnitude(Operation *op) {

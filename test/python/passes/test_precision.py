@@ -97,3 +97,11 @@ def test_mean_of_integers_fits_where_their_sum_does_not(target, dtype):
     inputs = {"x": np.array([[top, top - 2, top - 4], [1, 2, 4]], dtype)}
     model = build(network("y = ReduceMean(x, last)", inputs, last=[-1]), target)
     assert_close(model.run(inputs)["y"], np.array([[top - 2], [2]], dtype))
+
+
+def test_table_of_single_numbers_stays_exact(target):
+    """FP16 has no 4099."""
+    inputs = {"i": np.int64([3, 99])}
+    body = "f = Gather(labels, i)  y = Cast<to = 7>(f)  z = ReduceMax(f)"
+    model = network(body, inputs, labels=np.arange(4000, 4100, dtype=np.float32))
+    check(model, inputs, target, "fp16", bound=1e-7)
