@@ -88,10 +88,8 @@ void walkAttributeSymbols(Operation *op,
           visit(symbol);
       });
   };
-  op->getAttrDictionary().walk(
-      [&](DimAttr dim) { walk(dim.getValue()); },
-      [&](ShapeAttr shape) { walk(shape.getDims()); },
-      [&](kernel::ViewAttr view) { walk(view.getOffset()); });
+  op->getAttrDictionary().walk([&](DimAttr dim) { walk(dim.getValue()); },
+                               [&](ShapeAttr shape) { walk(shape.getDims()); });
 }
 
 bool ConstantAnalysis::isConstant(Value value) {

@@ -10,11 +10,35 @@
 
 namespace mlir::trt {
 
+/// Visits the symbols that the attributes of `op` depend on.
+void walkAttributeSymbols(Operation *op,
+                          function_ref<void(const Atom &)> visit);
+
+/// Knows which values are computed from constants alone.
+class ConstantAnalysis {
+public:
+  bool isConstant(Value value);
+  /// Call this before erasing `op`, as a new op may take its address.
+  void forget(Operation *op);
+
+private:
+  DenseMap<Value, bool> known;
+};
+
 /// Builds folded ops in front of an op, with its location.
 class TensorBuilder : public ImplicitLocOpBuilder {
 public:
   explicit TensorBuilder(Operation *op)
       : ImplicitLocOpBuilder(op->getLoc(), op) {}
+  /// A pass that asks `isConstant` at every layer must share one analysis, or
+  /// each question may visit the whole network before it.
+  TensorBuilder(Operation *op, ConstantAnalysis &constants)
+      : ImplicitLocOpBuilder(op->getLoc(), op), constants(&constants) {}
+
+  bool isConstant(Value x) const {
+    return constants ? constants->isConstant(x)
+                     : ConstantAnalysis().isConstant(x);
+  }
 
   Value reshape(Value x, ArrayRef<Dim> sizes);
   Value transpose(Value x, ArrayRef<int64_t> permutation);
@@ -33,21 +57,9 @@ public:
   Value relaxedCast(Value x, Type elementType);
   /// A number with the rank and element type of `like`.
   Value scalarLike(Value like, double value);
-};
-
-/// Visits the symbols that the attributes of `op` depend on.
-void walkAttributeSymbols(Operation *op,
-                          function_ref<void(const Atom &)> visit);
-
-/// Knows which values are computed from constants alone.
-class ConstantAnalysis {
-public:
-  bool isConstant(Value value);
-  /// Call this before erasing `op`, as a new op may take its address.
-  void forget(Operation *op);
 
 private:
-  DenseMap<Value, bool> known;
+  ConstantAnalysis *constants = nullptr;
 };
 
 /// Erases the ops in `root` that nothing needs.

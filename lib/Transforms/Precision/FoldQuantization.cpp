@@ -22,8 +22,9 @@ namespace {
 
 class Folder {
 public:
-  Folder(Operation *op, const Quantized &lhs, const Quantized &rhs)
-      : b(op), op(op), convolution(dyn_cast<ConvolutionOp>(op)), lhs(lhs),
+  Folder(TensorBuilder &b, Operation *op, const Quantized &lhs,
+         const Quantized &rhs)
+      : b(b), op(op), convolution(dyn_cast<ConvolutionOp>(op)), lhs(lhs),
         rhs(rhs), type(getElementTypeOrSelf(op->getResult(0))),
         last(getRank(op->getResult(0)) - 1),
         sumType(lhs.getType().isInteger() ? Type(b.getI32Type())
@@ -87,8 +88,7 @@ private:
   /// Unsigned weights around 128 are signed ones, which need no correction.
   void centerWeights() {
     if (!rhs.zero || getSplatValue(rhs.zero) != 128.0 ||
-        !rhs.getType().isUnsignedInteger(8) ||
-        !ConstantAnalysis().isConstant(rhs.data))
+        !rhs.getType().isUnsignedInteger(8) || !b.isConstant(rhs.data))
       return;
     rhs.data = b.cast(getCentered(rhs), b.getI8Type());
     rhs.zero = nullptr;
@@ -166,7 +166,7 @@ private:
     return slide(getOnes(image), sum(weights, last), 1);
   }
 
-  TensorBuilder b;
+  TensorBuilder &b;
   Operation *op;
   ConvolutionOp convolution;
   Quantized lhs, rhs;
@@ -176,12 +176,12 @@ private:
 };
 
 void fold(Operation *op, ConstantAnalysis &constants) {
-  TensorBuilder b(op);
+  TensorBuilder b(op, constants);
   std::optional<Quantized> lhs = Quantized::find(b, op->getOperand(0)),
                            rhs = Quantized::find(b, op->getOperand(1));
   StringRef obstacle = "the other operand is not quantized";
   if (lhs && rhs) {
-    Folder folder(op, *lhs, *rhs);
+    Folder folder(b, op, *lhs, *rhs);
     obstacle = folder.findObstacle();
     if (obstacle.empty())
       return op->getResult(0).replaceAllUsesWith(folder.build());

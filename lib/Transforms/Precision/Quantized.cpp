@@ -85,7 +85,7 @@ static std::optional<Quantized> findInBinary(TensorBuilder &b, ElementwiseOp op,
   std::optional<Quantized> x = Quantized::find(b, op.getLhs(), depth);
   if (!x || !x->scale ||
       getElementTypeOrSelf(x->scale) != getElementTypeOrSelf(other) ||
-      !ConstantAnalysis().isConstant(op))
+      !b.isConstant(op))
     return std::nullopt;
   x->scale = b.elementwise(kind, x->scale, other);
   return x;

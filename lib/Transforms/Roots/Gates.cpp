@@ -4,9 +4,9 @@
 
 namespace mlir::trt {
 
-Gates::Gates(MatMulOp product) : product(product) {
-  if (!ConstantAnalysis().isConstant(product.getRhs()) || !follow(product) ||
-      count < 2 || count > 4)
+Gates::Gates(TensorBuilder &b, MatMulOp product) : product(product) {
+  if (!b.isConstant(product.getRhs()) || !follow(product) || count < 2 ||
+      count > 4)
     count = 1;
 }
 

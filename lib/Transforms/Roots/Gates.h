@@ -16,7 +16,7 @@ class Gates {
 public:
   /// One gate, the product itself, unless it has constant weights, and all that
   /// becomes of it through pointwise ops is two to four such slices.
-  explicit Gates(MatMulOp product);
+  Gates(TensorBuilder &b, MatMulOp product);
 
   /// The number of results that the product is to have, a power of two.
   int64_t getCount() const {

@@ -78,17 +78,15 @@ struct PrepareContractionsPass
 
   /// The right operand, if it is quantized weights that no fold has taken.
   static std::optional<Quantized> findWeights(TensorBuilder &b, Operation *op) {
-    if (!kernel::isForGPU(op) ||
-        !ConstantAnalysis().isConstant(op->getOperand(1)))
+    if (!kernel::isForGPU(op) || !b.isConstant(op->getOperand(1)))
       return std::nullopt;
     std::optional<Quantized> weights = Quantized::find(b, op->getOperand(1));
     return weights && weights->scale ? weights : std::nullopt;
   }
 
-  void prepare(ConvolutionOp op) {
+  void prepare(TensorBuilder &b, ConvolutionOp op) {
     if (!op.getChannelsLast())
       return;
-    TensorBuilder b(op);
     if (!kernel::isDepthwise(op)) {
       if (std::optional<Quantized> weights = findWeights(b, op))
         warnOfWideWeights(op, *weights,
@@ -106,8 +104,7 @@ struct PrepareContractionsPass
     op.getFilterMutable().set(b.moveAxis(packed, -1, 0));
   }
 
-  void prepare(MatMulOp op) {
-    TensorBuilder b(op);
+  void prepare(TensorBuilder &b, MatMulOp op) {
     std::optional<Quantized> weights = findWeights(b, op);
     if (weights)
       if (std::string reason = findUnpackingObstacle(op, *weights);
@@ -119,8 +116,8 @@ struct PrepareContractionsPass
         getTensorCoreOperands(b, op, getDims(op.getLhs()).back());
     if (operands.empty())
       return;
-    bool isConstant = ConstantAnalysis().isConstant(operands[1]);
-    Gates gates(op);
+    bool isConstant = b.isConstant(operands[1]);
+    Gates gates(b, op);
     if (weights || (isConstant && isThin(op)))
       return gates.replaceBy(buildThinProduct(b, op, weights, gates));
     gates.replaceBy(buildProduct(
@@ -152,10 +149,11 @@ struct PrepareContractionsPass
       if (!isa<ConvolutionOp, MatMulOp>(op) ||
           constants.isConstant(op->getResult(0)))
         return;
+      TensorBuilder b(op, constants);
       if (auto convolution = dyn_cast<ConvolutionOp>(op))
-        prepare(convolution);
+        prepare(b, convolution);
       else
-        prepare(cast<MatMulOp>(op));
+        prepare(b, cast<MatMulOp>(op));
     });
     eraseDeadOps(getOperation());
   }

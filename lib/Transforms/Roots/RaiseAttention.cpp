@@ -168,7 +168,7 @@ bool isHeadSize(const Dim &size) {
          size.getConstantTerm() <= kMaxHeadSize;
 }
 
-void raise(MatMulOp op) {
+void raise(MatMulOp op, ConstantAnalysis &constants) {
   int64_t rank = op.getType().getRank();
   Type type = op.getType().getElementType();
   Value weights = skipFloatCasts(op.getLhs());
@@ -176,7 +176,10 @@ void raise(MatMulOp op) {
   if (!softmax || rank > 4 || !(type.isF16() || type.isBF16()) ||
       softmax.getAxis() != static_cast<uint64_t>(rank - 1))
     return;
-  TensorBuilder b(op);
+  // The host computes that once, while the plan is built.
+  if (constants.isConstant(weights))
+    return;
+  TensorBuilder b(op, constants);
   std::optional<Scores> scores = matchScores(softmax.getInput(), b);
   if (!scores || scores->product.getType().getElementType() != type)
     return;
@@ -228,11 +231,7 @@ struct RaiseAttentionPass : impl::RaiseAttentionPassBase<RaiseAttentionPass> {
     if (!kernel::isForGPU(getOperation()))
       return;
     ConstantAnalysis constants;
-    getOperation().walk([&](MatMulOp op) {
-      // Weights that are constants are computed once, by the host.
-      if (!constants.isConstant(op.getLhs()))
-        raise(op);
-    });
+    getOperation().walk([&](MatMulOp op) { raise(op, constants); });
     eraseDeadOps(getOperation());
   }
 };

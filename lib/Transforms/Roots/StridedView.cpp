@@ -78,7 +78,7 @@ StridedView makeCopyable(TensorBuilder &builder, Value tensor,
   size_t last = view.sizes.size() - 1;
   if (view.isCopyable(last, batchRank))
     return view;
-  if (!ConstantAnalysis().isConstant(tensor))
+  if (!builder.isConstant(tensor))
     return StridedView::of(kernel::PackOp::create(builder, tensor, true));
   // Weights are dense, so their padding is part of their shape.
   Value padded = builder.padToMultiple(tensor, -1, getAlignedElements(tensor));

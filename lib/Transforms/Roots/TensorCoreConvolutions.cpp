@@ -21,7 +21,7 @@ using kernel::getElementBytes;
 static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
   auto mul = image.getDefiningOp<ElementwiseOp>();
   if (!mul || mul.getKind() != ElementwiseKind::mul || !mul->hasOneUse() ||
-      !ConstantAnalysis().isConstant(weights))
+      !b.isConstant(weights))
     return {};
   Dims sizes = getDims(image), gateSizes(sizes.size(), 1);
   Dim batch = gateSizes.front() = sizes.front();
@@ -179,8 +179,7 @@ struct Convolution {
   void foldLastAxisIntoChannels(TensorBuilder &b) {
     size_t last = getSpatialRank() - 1;
     if (result[last + 1].isMultipleOf(2) &&
-        result.back().getRange().max <= 64 &&
-        ConstantAnalysis().isConstant(filter))
+        result.back().getRange().max <= 64 && b.isConstant(filter))
       pairPixels(b);
     if (last > 0 && strides[last - 1] > 1 && dilations[last - 1] == 1 &&
         (getGroupChannels() * strides[last - 1]).getConstantTerm() <=
@@ -253,7 +252,7 @@ struct Convolution {
         constants(ArrayRef<Dim>(getDims(filter)).drop_front().drop_back()),
         b.getDenseI64ArrayAttr(strides), b.getDenseI64ArrayAttr(dilations),
         constants(before), constants(after));
-    bool isWeights = ConstantAnalysis().isConstant(filter);
+    bool isWeights = b.isConstant(filter);
     LeftParts parts(image, isWeights && groups == 1, /*isPerTap=*/true);
     int64_t depth = groups == 1 ? parts.getDepth()
                                 : chooseDepth(getGroupChannels(), type, true);

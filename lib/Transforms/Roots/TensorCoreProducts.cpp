@@ -45,7 +45,7 @@ SmallVector<Value> buildProduct(TensorBuilder &b, Value lhs, Value rhs,
   }
 
   size_t last = batch.size() + 1;
-  bool isWeights = ConstantAnalysis().isConstant(rhs);
+  bool isWeights = b.isConstant(rhs);
   LeftParts parts(lhs, isWeights, /*isPerTap=*/false);
   SmallVector<StridedView, 1> leftViews = parts.getViews(b, batch.size());
   rhs = parts.spread(b, b.moveAxis(rhs, -1, -2));
