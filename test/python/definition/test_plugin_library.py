@@ -81,6 +81,18 @@ def test_what_goes_wrong(library):
     assert "first: the plugin's enqueue failed with status 1" in run(library, fails=True)
 
 
+def test_library_finds_a_logger(capfd):
+    Path("talk.cpp").write_text("""
+        #include "NvInferRuntime.h"
+        extern "C" void setLoggerFinder(nvinfer1::ILoggerFinder *finder) {
+          finder->findLogger()->log(nvinfer1::ILogger::Severity::kWARNING, "hello");
+        }""")
+    command = ["c++", "-std=c++17", "-shared", "-fPIC", "talk.cpp", "-I", ROOT / "include"]
+    subprocess.run([*command, "-o", "libtalk.so"], check=True)
+    trt.get_plugin_registry().load_library("libtalk.so")
+    assert capfd.readouterr().err == "warning: hello\n"
+
+
 def test_networks_take_the_library_s_plugins(target, library):
     registry, on_gpu = trt.get_plugin_registry(), int(target != "host")
     with pytest.raises(OSError, match=r"missing\.so"):
