@@ -133,13 +133,16 @@ static Expected<std::string> generateCode(llvm::Module &module, StringRef chip,
   return std::string(code);
 }
 
+static std::string getDumpFolder() {
+  return llvm::sys::Process::GetEnv("TRT_DUMP_DIR").value_or("");
+}
+
 /// Leaves a stage of a kernel in $TRT_DUMP_DIR, if that is set.
 static Error dump(const Twine &name, StringRef content) {
-  std::optional<std::string> folder =
-      llvm::sys::Process::GetEnv("TRT_DUMP_DIR");
-  if (!folder)
+  std::string folder = getDumpFolder();
+  if (folder.empty())
     return Error::success();
-  return writeWholeFile((*folder + "/" + name).str(), content);
+  return writeWholeFile((folder + "/" + name).str(), content);
 }
 
 /// `toolkit` is null for the host.
@@ -163,7 +166,7 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, bool usesCache) {
   std::string name =
       (kernel.getName()->rsplit('_').first + "_" + key.substr(0, 16)).str();
 
-  bool readsCache = usesCache && !llvm::sys::Process::GetEnv("TRT_DUMP_DIR");
+  bool readsCache = usesCache && getDumpFolder().empty();
   bool isPortable = toolkit && !kernel::isForHopper(kernel);
   std::string code, ptx, ptxKey = name + key + ".ptx";
   if (isPortable)
