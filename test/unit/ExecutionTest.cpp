@@ -125,6 +125,18 @@ TEST_F(Execution, LoopsOnDataInConstantMemory) {
   EXPECT_LE(driver.allocations, allocations + 2);
 }
 
+TEST_F(Execution, GivesUpOnAnEndlessLoop) {
+  WhileT loop;
+  loop.condition = compute(Equal, length, constant(2));
+  emit(std::move(loop));
+  emitChain(1);
+  ASSERT_TRUE(load());
+  Values values(2);
+  EXPECT_FALSE(enqueue(2, values.data(), values.data()));
+  EXPECT_TRUE(logged("a loop takes more than 4194304 steps"));
+  EXPECT_EQ(run({1}), (Values{2}));
+}
+
 TEST_F(Execution, AllocatesAnOutputWhoseSizeIsData) {
   Register sum = allocate(length);
   add(sum, x, 1, length);

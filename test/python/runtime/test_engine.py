@@ -307,6 +307,31 @@ def test_a_loop_of_fixed_shapes_stays_on_the_device(target):
         assert_runs(context, model, {"x": np.abs(randn(8)) * scale, "most": np.array(most)})
 
 
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize("kind", ["loop", "branches"])
+def test_all_memory_may_move_and_a_running_context_may_go(target, kind, streams):
+    model = greedy_model() if kind == "loop" else branching_model()
+    flags = [trt.BuilderFlag.WEIGHT_STREAMING] * streams
+    engine = build_engine(model, target, *flags, max_aux_streams=2)
+    if streams:
+        engine.weight_streaming_budget_v2 = 0
+    context, runs = engine.create_execution_context_without_device_memory(), []
+    for trips in range(1, 6):
+        if kind == "loop":
+            inputs = {"x": np.abs(randn(8)), "most": np.array(trips)}
+        else:
+            inputs = {"x": randn(1, 16, 12, 12)}
+        tensors, size = bind(context, inputs), context.update_device_memory_size_for_shapes()
+        memory = torch.full((size,), 127, dtype=torch.uint8, device=device_of(engine))
+        context.set_device_memory(memory.data_ptr(), size)
+        assert context.execute_async_v3(0)
+        runs.append((inputs, tensors, memory))
+    del context, engine
+    for inputs, tensors, _ in runs:
+        for name, expected in reference(model, inputs).items():
+            assert_close(tensors[name].cpu().numpy(), expected, name=name)
+
+
 def test_a_branch_on_shapes_may_pass_a_recurrence_on(target):
     model = parse(
         """(float[4] x, float[4] z, float[N] d, int64 most) => (float[4] last, float[4] before) {
