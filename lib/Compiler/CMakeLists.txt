@@ -1,28 +1,9 @@
-set_source_files_properties(Builder.cpp ParserRefitter.cpp ShapeInputs.cpp PROPERTIES
-  INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/lib)
-
-trt_add_library(TRTCompiler
-  Builder.cpp
-  BuilderConfig.cpp
-  BuilderFlags.cpp
-  Calibration.cpp
-  CalibrationCache.cpp
-  Compile.cpp
-  Generate.cpp
-  Histogram.cpp
-  HostDevice.cpp
-  OptimizationProfile.cpp
-  ParserRefitter.cpp
-  Pipelines.cpp
-  PrecisionOptions.cpp
-  ShapeInputs.cpp
-  TimingCache.cpp
-  Tuner.cpp
-  WeightLimits.cpp
-  Weights.cpp
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+trt_add_library(TRTCompiler ${sources}
   LINK TRTImportONNX TRTTransforms TRTConversion TRTTarget MLIRParser
     MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM MLIRSCFToControlFlow
     trt::runtime ${TRT_LLVM_LIBRARIES})
+target_include_directories(TRTCompiler PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 
 # The one copy of LLVM, which the tools and the Python extension share. Nothing
 # refers to the entry points, so their objects are listed: an archive would not

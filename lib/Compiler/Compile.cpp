@@ -1,10 +1,10 @@
 //===- Compile.cpp - From a network to a plan -----------------------------===//
 
 #include "trt/Compiler/Compile.h"
+#include "Compiler/Tuning/Tuner.h"
 #include "Generate.h"
 #include "PrecisionOptions.h"
 #include "ShapeInputs.h"
-#include "Tuner.h"
 #include "WeightLimits.h"
 #include "Weights.h"
 #include "trt/Compiler/Pipelines.h"

@@ -1,8 +1,8 @@
 //===- PrecisionOptions.cpp - Pins and calibration in a build -------------===//
 
 #include "PrecisionOptions.h"
-#include "Calibration.h"
-#include "CalibrationCache.h"
+#include "Compiler/Calibration/Calibration.h"
+#include "Compiler/Calibration/CalibrationCache.h"
 #include "trt/Calibrator.h"
 #include "trt/Dialect/TRT/TRT.h"
 #include "trt/Runtime/Support.h"

@@ -1,22 +1,7 @@
-trt_add_library(TRTTools
-  Benchmark.cpp
-  BuildFlags.cpp
-  Compare.cpp
-  ConfigFlags.cpp
-  EngineFlags.cpp
-  Exec.cpp
-  HostTensor.cpp
-  NumPyFile.cpp
-  Opt.cpp
-  PerInputFlag.cpp
-  PrecisionFlags.cpp
-  Profile.cpp
-  ProfileFlags.cpp
-  ProgressBar.cpp
-  Report.cpp
-  Session.cpp
-  TensorFlags.cpp
-  Tool.cpp
-  Translate.cpp
-  TypeFlags.cpp
-  LINK TRTCompiler MLIROptLib)
+# Each tool's main is here. They share Common/ and the flags in Building/, and
+# trt-exec adds Running/.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+trt_add_library(TRTTools ${sources} LINK TRTCompiler MLIROptLib)
+target_include_directories(TRTTools PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+set_source_files_properties(Common/Tool.cpp PROPERTIES
+  COMPILE_DEFINITIONS TRT_VERSION="${PROJECT_VERSION}")

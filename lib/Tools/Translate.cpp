@@ -1,6 +1,6 @@
 //===- Translate.cpp - trt-translate --------------------------------------===//
 
-#include "BuildFlags.h"
+#include "Tools/Building/BuildFlags.h"
 #include "trt/Compiler/Compile.h"
 #include "trt/Import/ONNX.h"
 #include "trt/Support/Diagnostics.h"

@@ -33,14 +33,14 @@ target_include_directories(fuzz-plan SYSTEM PRIVATE
   ${TRT_CUDA_INCLUDE_DIR} ${TRT_FLATBUFFERS_INCLUDE_DIR} ${TRT_XXHASH_INCLUDE_DIR})
 
 trt_add_fuzzer(caches
-  SOURCES Caches.cpp ${lib}/Compiler/CalibrationCache.cpp
-    ${lib}/Compiler/TimingCache.cpp ${lib}/Target/DiskCache.cpp
+  SOURCES Caches.cpp ${lib}/Compiler/Calibration/CalibrationCache.cpp
+    ${lib}/Compiler/Tuning/TimingCache.cpp ${lib}/Target/DiskCache.cpp
   SEEDS ../golden/*/*.cache seeds/*.cache
   LINK TRTSupport LLVMSupport)
 
 trt_add_fuzzer(flags
-  SOURCES Flags.cpp ${lib}/Tools/HostTensor.cpp ${lib}/Tools/NumPyFile.cpp
-    ${lib}/Tools/PerInputFlag.cpp ${lib}/Tools/Tool.cpp
+  SOURCES Flags.cpp ${lib}/Tools/Common/HostTensor.cpp ${lib}/Tools/Common/NumPyFile.cpp
+    ${lib}/Tools/Common/NamedValues.cpp ${lib}/Tools/Common/Tool.cpp
   SEEDS seeds/*.npy seeds/*.txt
   LINK TRTSupport LLVMSupport trt::runtime)
 

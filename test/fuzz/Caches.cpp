@@ -1,7 +1,7 @@
 //===- Caches.cpp - Fuzzing the timing, calibration and kernel caches -----===//
 
-#include "Compiler/CalibrationCache.h"
-#include "Compiler/TimingCache.h"
+#include "Compiler/Calibration/CalibrationCache.h"
+#include "Compiler/Tuning/TimingCache.h"
 #include "Fuzzing.h"
 #include "trt/Target/DiskCache.h"
 

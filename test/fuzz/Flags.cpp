@@ -1,15 +1,15 @@
 //===- Flags.cpp - Fuzzing the syntax of flags, and .npy files ------------===//
 
 #include "Fuzzing.h"
-#include "Tools/NumPyFile.h"
-#include "Tools/PerInputFlag.h"
+#include "Tools/Common/NamedValues.h"
+#include "Tools/Common/NumPyFile.h"
 
 using namespace trt;
 using namespace trt::test;
 using namespace trt::tools;
 
 static void fuzzShapes(const std::string &text) {
-  static PerInputFlag flag("shapes", "name:shape", "");
+  static NamedValuesFlag flag("shapes", "name:shape", "");
   cl::ResetAllOptionOccurrences();
   std::string argument = "--shapes=" + text;
   const char *argv[] = {"fuzz", argument.c_str()};

@@ -1,0 +1,46 @@
+//===- BuildFlags.h - Building a plan as the flags say ----------*- C++ -*-===//
+
+#ifndef TRT_LIB_TOOLS_BUILDING_BUILDFLAGS_H
+#define TRT_LIB_TOOLS_BUILDING_BUILDFLAGS_H
+
+#include "ConfigFlags.h"
+#include "PrecisionFlags.h"
+#include "ProfileFlags.h"
+#include "TypeFlags.h"
+
+namespace trt::tools {
+
+/// Creating one registers the flags.
+struct BuildFlags {
+  using ParserFactory = decltype(&createParser);
+
+  using Adjuster =
+      llvm::function_ref<void(INetworkDefinition &, IBuilderConfig &)>;
+
+  /// `adjust` has the last word, after all flags.
+  std::unique_ptr<IHostMemory> build(StringRef path, ParserFactory makeParser,
+                                     ILogger &logger,
+                                     Adjuster adjust = nullptr) const;
+
+  cl::opt<std::string> target{
+      "target", cl::value_desc("a,b"), getCategory(),
+      cl::desc("Any of sm_90, sm_80 and host; by default the GPU, else host")};
+  cl::opt<bool> stronglyTyped{
+      "stronglyTyped", getBuildCategory(),
+      cl::desc("Refuse the flags that would change the model's types")};
+  cl::opt<std::string> timingCache{
+      "timingCacheFile", cl::value_desc("file"), getBuildCategory(),
+      cl::desc("Follow the tuned schedules in this file, and add to them")};
+  cl::list<std::string> debugTensors{
+      "markDebug", cl::CommaSeparated, cl::value_desc("tensor"),
+      getBuildCategory(),
+      cl::desc("Keep these tensors, for --saveDebugTensors")};
+  ConfigFlags settings;
+  PrecisionFlags precision;
+  ProfileFlags profiles;
+  TypeFlags types;
+};
+
+} // namespace trt::tools
+
+#endif // TRT_LIB_TOOLS_BUILDING_BUILDFLAGS_H

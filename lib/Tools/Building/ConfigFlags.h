@@ -1,0 +1,55 @@
+//===- ConfigFlags.h - Flags that are settings of the builder ---*- C++ -*-===//
+
+#ifndef TRT_LIB_TOOLS_BUILDING_CONFIGFLAGS_H
+#define TRT_LIB_TOOLS_BUILDING_CONFIGFLAGS_H
+
+#include "Tools/Common/NamedValues.h"
+#include "trt/BuilderConfig.h"
+
+#include <deque>
+
+namespace trt::tools {
+
+class ConfigFlags {
+public:
+  ConfigFlags();
+  void apply(IBuilderConfig &config, ILogger &logger) const;
+
+private:
+  using Text = cl::opt<std::string>;
+
+  /// One for each `BuilderFlag` that trtexec has a plain flag for.
+  std::deque<cl::opt<bool>> switches;
+  cl::opt<bool> noTF32{"noTF32", getBuildCategory(),
+                       cl::desc("Keep FP32 products exact")};
+  cl::opt<int> level{"builderOptimizationLevel", cl::init(3),
+                     getBuildCategory(),
+                     cl::desc("0 to 3 build alike; 4 and 5 time schedules")};
+  cl::opt<int> maxTactics{"maxTactics", cl::init(-1), getBuildCategory(),
+                          cl::desc("Time this many schedules of each fusion")};
+  cl::opt<int> avgTiming{"avgTiming", cl::init(1), getBuildCategory(),
+                         cl::desc("Time each schedule this many times")};
+  cl::opt<int> maxAuxStreams{"maxAuxStreams", cl::init(-1), getBuildCategory(),
+                             cl::desc("Let a run use this many more streams")};
+  Text verbosity{"profilingVerbosity", cl::init("layer_names_only"),
+                 getBuildCategory(),
+                 cl::desc("none, layer_names_only or detailed")};
+  Text compatibility{"hardwareCompatibilityLevel", cl::init("none"),
+                     getBuildCategory(),
+                     cl::desc("ampere+ adds the target sm_80")};
+
+  // Old scripts pass these, which have no effect or are refused.
+  NamedValuesFlag pools{"memPoolSize", "pool:MiB", "Has no effect",
+                        getBuildCategory()};
+  Text workspace{"workspace", cl::Hidden, getBuildCategory()};
+  Text sparsity{"sparsity", cl::init("disable"), cl::Hidden,
+                getBuildCategory()};
+  Text tacticSources{"tacticSources", cl::Hidden, getBuildCategory()};
+  cl::opt<int> dlaCore{"useDLACore", cl::init(-1), cl::Hidden,
+                       getBuildCategory()};
+  cl::opt<bool> explicitBatch{"explicitBatch", cl::Hidden, getBuildCategory()};
+};
+
+} // namespace trt::tools
+
+#endif // TRT_LIB_TOOLS_BUILDING_CONFIGFLAGS_H
