@@ -42,7 +42,8 @@ public:
                         int32_t nbBindings) noexcept = 0;
 
   /// May correct `layout` for the latest batch. It starts as the calibration
-  /// profile's optimum, on the device that calibrates.
+  /// profile's optimum, on the device that calibrates. A negative rank fails
+  /// the build.
   virtual void describeBatch(const char *name, BatchLayout &layout) noexcept {}
 
   /// The ranges of an earlier build, which spare calibration, or null.

@@ -97,18 +97,6 @@ static LogicalResult applyPins(func::FuncOp network,
 
 constexpr double kInt8Limit = 127;
 
-static StringRef getCacheTitle(CalibrationAlgoType algorithm) {
-  switch (algorithm) {
-  case CalibrationAlgoType::kENTROPY_CALIBRATION:
-    return "EntropyCalibration";
-  case CalibrationAlgoType::kENTROPY_CALIBRATION_2:
-    return "EntropyCalibration2";
-  case CalibrationAlgoType::kMINMAX_CALIBRATION:
-    return "MinMaxCalibration";
-  }
-  fail("unknown calibration algorithm ", static_cast<int32_t>(algorithm));
-}
-
 static std::string calibrate(func::FuncOp network,
                              ArrayRef<Activation> activations,
                              const BuildOptions &options) {
@@ -116,16 +104,14 @@ static std::string calibrate(func::FuncOp network,
   CalibrationAlgoType algorithm =
       options.int8 ? options.calibrator->getAlgorithm()
                    : CalibrationAlgoType::kMINMAX_CALIBRATION;
-  std::string cache = "TRT-101600-" + getCacheTitle(algorithm).str() + "\n";
+  std::string cache = getCacheHeader(algorithm);
   auto histograms = measureActivations(network, activations, options);
   for (auto [activation, histogram] : llvm::zip(activations, histograms)) {
     double range = algorithm == CalibrationAlgoType::kMINMAX_CALIBRATION
                        ? histogram.getLargest()
                        : histogram.findEntropyThreshold();
-    // Zeros say nothing about the values that other inputs will give.
-    if (auto scale = static_cast<float>(range / kInt8Limit); scale > 0x1p-120)
-      cache += activation.name + ": " +
-               llvm::utohexstr(llvm::bit_cast<uint32_t>(scale), true) + "\n";
+    cache +=
+        getCacheLine(activation.name, static_cast<float>(range / kInt8Limit));
   }
   return cache;
 }

@@ -1,5 +1,4 @@
-//===- WeightLimits.h - Refusing constants that no file could hold *- C++
-//-*-===//
+//===- WeightLimits.h - Refusing huge computed constants --------*- C++ -*-===//
 
 #ifndef TRT_LIB_COMPILER_WEIGHTLIMITS_H
 #define TRT_LIB_COMPILER_WEIGHTLIMITS_H

@@ -42,6 +42,9 @@ struct PythonCalibrator : Base {
         std::tie(layout.shape, layout.isOnHost) =
             nb::cast<std::tuple<Dims, bool>>(description);
     });
+    // The default layout may lead outside the batch.
+    if (std::exchange(hasFailed, false))
+      layout.shape.nbDims = -1;
   }
 
   const void *readCalibrationCache(size_t &length) noexcept override {

@@ -378,6 +378,7 @@ private:
   }
 
   std::vector<std::string> chooseTargets() const;
+  mlir::trt::TuningOptions chooseTuning(bool hasGpuTarget) const;
 
   std::shared_ptr<ILogger> logger;
 };
@@ -403,6 +404,27 @@ std::vector<std::string> BuilderConfig::chooseTargets() const {
   return chosen;
 }
 
+mlir::trt::TuningOptions BuilderConfig::chooseTuning(bool hasGpuTarget) const {
+  using enum BuilderFlag;
+  mlir::trt::TuningOptions tuning = {
+      .iterations = size_t(timingIterations),
+      .cache = getFlag(kDISABLE_TIMING_CACHE) ? nullptr : timingCache,
+      .failsOnMiss = getFlag(kERROR_ON_TIMING_CACHE_MISS)};
+  if (level <= kDefaultLevel) {
+    if (maxTactics >= 0 || timingIterations > 1 || tuning.failsOnMiss)
+      warn("the numbers of tactics and of timing iterations, and errors on "
+           "timing cache misses, have no effect below optimization level ",
+           kDefaultLevel + 1);
+  } else if (!hasGpuTarget) {
+    warn("optimization level ", level, " has no effect: the host is not tuned");
+  } else {
+    tuning.candidates = maxTactics >= 0      ? maxTactics
+                        : level == kMaxLevel ? 48
+                                             : 12;
+  }
+  return tuning;
+}
+
 BuildOptions
 BuilderConfig::getOptions(const INetworkDefinition &network) const {
   using enum BuilderFlag;
@@ -415,6 +437,11 @@ BuilderConfig::getOptions(const INetworkDefinition &network) const {
           kPREFER_PRECISION_CONSTRAINTS})
       require(!getFlag(flag), "the flags for precisions and their constraints "
                               "cannot change a strongly typed network");
+
+  if (getFlag(kFP16) && getFlag(kBF16))
+    warn("the BF16 flag has no effect beside FP16");
+  if (getFlag(kINT8) && getFlag(kFP8))
+    warn("the FP8 flag has no effect beside INT8");
 
   BuildOptions options;
   for (const OptimizationProfile &profile : profiles)
@@ -439,17 +466,8 @@ BuilderConfig::getOptions(const INetworkDefinition &network) const {
   options.maxAuxStreams = maxAuxStreams;
   options.profilingVerbosity = verbosity;
 
-  if (level > kDefaultLevel)
-    options.tuning.candidates = maxTactics >= 0      ? maxTactics
-                                : level == kMaxLevel ? 48
-                                                     : 12;
-  else if (maxTactics >= 0 || timingIterations > 1)
-    warn("the numbers of tactics and of timing iterations have no effect "
-         "below optimization level ",
-         kDefaultLevel + 1);
-  options.tuning.iterations = timingIterations;
-  options.tuning.cache = getFlag(kDISABLE_TIMING_CACHE) ? nullptr : timingCache;
-  options.tuning.failsOnMiss = getFlag(kERROR_ON_TIMING_CACHE_MISS);
+  options.tuning =
+      chooseTuning(options.targets != std::vector<std::string>{"host"});
   options.usesKernelCache = !getFlag(kDISABLE_COMPILATION_CACHE);
   options.monitor = monitor;
   return options;

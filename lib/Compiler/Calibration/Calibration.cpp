@@ -42,7 +42,7 @@ static std::string getOutputName(size_t index) {
 
 static std::unique_ptr<IHostMemory>
 compileProbe(mlir::func::FuncOp network, llvm::ArrayRef<Activation> activations,
-             const std::string &target) {
+             const BuildOptions &options) {
   mlir::OwningOpRef module = mlir::ModuleOp::create(network.getLoc());
   mlir::IRMapping mapping;
   mlir::func::FuncOp probe = network.clone(mapping);
@@ -72,9 +72,6 @@ compileProbe(mlir::func::FuncOp network, llvm::ArrayRef<Activation> activations,
   probe.setFunctionType(
       b.getFunctionType(probe.getArgumentTypes(), end->getOperandTypes()));
   probe.setResAttrsAttr(b.getArrayAttr(names));
-
-  BuildOptions options;
-  options.targets = {target};
   return mlir::trt::compile(*module, options);
 }
 
@@ -167,6 +164,8 @@ private:
     BatchLayout layout{range && !isShapeInput ? toDims(range->opt) : declared,
                        isOnHost || isShapeInput};
     options.calibrator->describeBatch(name, layout);
+    if (layout.shape.nbDims < 0)
+      fail("the calibrator gave no shape for input '", name, "'");
     Shape shape = toShape(layout.shape);
     if (llvm::is_contained(shape, -1))
       fail("input '", name, "' has the shape ", toString(shape),
@@ -256,8 +255,9 @@ mlir::trt::measureActivations(func::FuncOp network,
                               ArrayRef<Activation> activations,
                               const BuildOptions &options) {
   std::string target = chooseTarget(options);
-  std::unique_ptr<IHostMemory> plan =
-      compileProbe(network, activations, target);
+  std::unique_ptr<IHostMemory> plan = compileProbe(
+      network, activations,
+      {.targets = {target}, .usesKernelCache = options.usesKernelCache});
   if (!plan)
     fail("cannot build the network for calibration");
   Probe probe(*plan, target, activations, options);

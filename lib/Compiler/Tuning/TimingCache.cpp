@@ -7,12 +7,14 @@
 //   fusion KEY CANDIDATES NANOSECONDS SCHEDULE
 //
 // The tuner takes a schedule only if it is a candidate for the fusion at hand.
-// So no entry, however old or damaged, can make a plan wrong.
+// So no entry, however old or damaged, can make a plan wrong. A key is a hash
+// of internal IR: a release that fuses differently misses, and times again.
 //
 //===----------------------------------------------------------------------===//
 
 #include "TimingCache.h"
 #include "trt/Runtime/Support.h"
+#include "trt/Support/TextMemory.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/raw_ostream.h"
@@ -23,16 +25,6 @@ using namespace ::trt::runtime;
 
 constexpr StringLiteral kMagic = "trt timing cache ";
 constexpr unsigned kVersion = 1;
-
-namespace {
-struct Text final : ::trt::IHostMemory {
-  explicit Text(std::string text) : text(std::move(text)) {}
-  void *data() const noexcept override { return text.data(); }
-  size_t size() const noexcept override { return text.size(); }
-
-  mutable std::string text;
-};
-} // namespace
 
 static StringRef takeWord(StringRef &line) {
   auto [word, rest] = llvm::getToken(line);
@@ -90,7 +82,7 @@ TimingCache::Content TimingCache::copyContent() const {
     for (const auto &[key, entry] : entries)
       os << "fusion " << key << " " << entry.candidates << " "
          << entry.nanoseconds << " " << entry.schedule << "\n";
-    return new Text(std::move(text));
+    return new ::trt::TextMemory(std::move(text));
   });
 }
 

@@ -84,16 +84,19 @@ std::optional<std::string> getKey(kernel::FusionOp fusion,
   return hashParts({kernel::getTarget(fusion), text});
 }
 
-SmallVector<Trial> collectTrials(func::FuncOp network) {
+/// `unsized` receives the fusions that have candidates, but no key.
+SmallVector<Trial> collectTrials(func::FuncOp network,
+                                 SmallVectorImpl<kernel::FusionOp> &unsized) {
   auto optimum = network->getAttrOfType<DictionaryAttr>(kOptimumAttr);
   SmallVector<Trial> trials;
   llvm::StringMap<size_t> positions;
   network.walk([&](kernel::FusionOp fusion) {
     SmallVector<Attribute> candidates = getCandidateSchedules(fusion);
-    std::optional<std::string> key =
-        candidates.size() > 1 ? getKey(fusion, optimum) : std::nullopt;
-    if (!key)
+    if (candidates.size() < 2)
       return;
+    std::optional<std::string> key = getKey(fusion, optimum);
+    if (!key)
+      return unsized.push_back(fusion);
     auto [position, isNew] = positions.try_emplace(*key, trials.size());
     if (isNew)
       trials.push_back({{}, candidates, *key});
@@ -327,7 +330,12 @@ LogicalResult tuneSchedules(ModuleOp module, const BuildOptions &options,
   if (!kernel::isForGPU(module) || (count < 2 && !cache))
     return success();
   auto network = module.lookupSymbol<func::FuncOp>("main");
-  SmallVector<Trial> trials = collectTrials(network);
+  SmallVector<kernel::FusionOp> unsized;
+  SmallVector<Trial> trials = collectTrials(network, unsized);
+  if (count >= 2 && !unsized.empty())
+    emitWarning(unsized.front().getLoc())
+        << "not tuned, since no profile's optimum gives its sizes; there are "
+        << unsized.size() << " such fusions";
   if (cache)
     llvm::erase_if(trials, [&](const Trial &trial) {
       return chooseFromCache(trial, *cache, count);

@@ -69,6 +69,22 @@ def test_settings_without_effect_say_so(model):
     assert build.plan() == Build(model).plan()
 
 
+@pytest.mark.parametrize(
+    ("targets", "flags", "level", "warning"),
+    [
+        ("host", [Flag.FP16, Flag.BF16], 3, "BF16 flag has no effect"),
+        ("host", [Flag.ERROR_ON_TIMING_CACHE_MISS], 3, "no effect below optimization level 4"),
+        ("host", [], 5, "the host is not tuned"),
+        ("sm_90", [Flag.ERROR_ON_TIMING_CACHE_MISS], 5, "not tuned, since no profile"),
+    ],
+)
+def test_settings_that_others_make_pointless_say_so(model, targets, flags, level, warning):
+    build = Build(model, targets, *flags)
+    build.config.builder_optimization_level = level
+    build.plan()
+    assert warning in "".join(build.log.warnings)
+
+
 def test_reset_restores_the_defaults(model):
     build = Build(model, "sm_90", Flag.FP16)
     build.add_profile({"x": [(1, 16)] * 3})

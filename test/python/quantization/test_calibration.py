@@ -141,13 +141,14 @@ def test_tensorrts_calibrator_and_its_cache(target):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("method", ["get_batch", "read_calibration_cache"])
+@pytest.mark.parametrize("method", ["get_batch", "describe_batch", "read_calibration_cache"])
 def test_a_calibrator_that_raises_fails_the_build(method, capfd):
     model, inputs, _ = dense()
     calibrator = Calibrator([inputs["x"]])
     setattr(calibrator, method, lambda *_: 1 / 0)
     assert build_plan(model, "host", calibrator) is None
-    assert "no data for input 'x'" in capfd.readouterr().err
+    lacking = "shape" if method == "describe_batch" else "data"
+    assert f"no {lacking} for input 'x'" in capfd.readouterr().err
 
 
 def test_a_cache_from_tensorrt_and_a_pin(target, tmp_path):
@@ -205,6 +206,7 @@ def test_a_pin_prevents_overflow(target):
         ({"calibration": [], "calibration_method": "best"}, "'entropy' or 'minmax'"),
         ({"cache": "x: 3c010a14"}, "to start with"),
         ({"cache": cache_of(x=1, h=1)[:-5]}, "line 3 of the calibration cache"),
+        ({"cache": cache_of(x=1, h=1)[:-2]}, "line 3 of the calibration cache"),
         ({"cache": cache_of(x=1, h=-1)}, "positive, finite range for tensor 'h'"),
         ({"cache": cache_of(other=1)}, "another network's"),
         ({"layer_precisions": {"*": "fp64"}}, "fp64"),
