@@ -58,6 +58,11 @@ struct ExecFlags {
       cl::desc("The relative error at which a layer diverges (0.05)")};
 
   bool wantsProfile() const { return dumpProfile || !exportProfile.empty(); }
+  bool wantsResultsOfRun() const {
+    return tensors.wantsOutputs() || !tensors.saveDebugTensors.empty() ||
+           wantsProfile() || !exportReport.empty() ||
+           !benchmark.exportTimes.empty();
+  }
 };
 
 } // namespace
@@ -158,16 +163,18 @@ static void usePlan(StringRef plan, const ExecFlags &flags, ILogger &logger) {
 
 static void compare(const ExecFlags &flags, ILogger &logger) {
   if (!flags.loadEngine.empty() || flags.skipInference ||
-      !flags.saveEngine.empty() || flags.tensors.wantsOutputs() ||
-      flags.wantsProfile() || !flags.exportReport.empty())
+      !flags.saveEngine.empty() || flags.wantsResultsOfRun() ||
+      flags.dumpLayerInfo || !flags.exportLayerInfo.empty())
     fail("--compareLayers needs --onnx, and runs plans of its own, which other "
          "flags cannot skip, save or report on");
+  warnOfUnusedFlags(getTimingCategory(), "--compareLayers", logger);
   std::vector<HostTensor> inputs;
   auto run = [&](const IHostMemory &plan) {
     auto engine = flags.engine.load(getText(plan), flags.build.target, logger);
     if (inputs.empty())
       inputs = makeInputs(*engine, flags, logger);
-    Session session(*engine, flags.useProfile, inputs, logger);
+    Session session(*engine, flags.useProfile, inputs, logger,
+                    flags.engine.getStrategy());
     session.time(1, Stopwatch());
     return session.getOutputs();
   };
@@ -181,19 +188,26 @@ static void exec(const ExecFlags &flags, ILogger &logger) {
     return compare(flags, logger);
   if (flags.compareTolerance.getNumOccurrences())
     fail("--compareTolerance needs --compareLayers");
+  for (const ExecFlags::Path *output :
+       {&flags.exportLayerInfo, &flags.exportProfile, &flags.exportReport,
+        &flags.tensors.exportOutput, &flags.benchmark.exportTimes})
+    checkOutputFile(*output, {flags.onnx, flags.loadEngine});
   if (!flags.skipInference)
     flags.benchmark.check(logger);
-  else if (flags.tensors.wantsOutputs() || flags.wantsProfile() ||
-           !flags.exportReport.empty() || !flags.benchmark.exportTimes.empty())
+  else if (flags.wantsResultsOfRun())
     fail("--skipInference leaves no outputs and no times to report");
   else
-    warnOfUnusedFlags(getRunCategory(), "--skipInference", logger);
+    warnOfUnusedFlags({getRunCategory(), getTimingCategory()},
+                      "--skipInference", logger);
 
   if (!flags.loadEngine.empty()) {
+    if (StringRef(flags.build.target).contains(','))
+      fail("with --loadEngine, --target picks one program of the plan");
     warnOfUnusedFlags(getBuildCategory(), "--loadEngine", logger);
     return usePlan(readFile(flags.loadEngine)->getBuffer(), flags, logger);
   }
 
+  checkOutputFile(flags.saveEngine, {flags.onnx});
   Stopwatch clock;
   auto plan = flags.build.build(flags.onnx, createParser, logger);
   outs() << llvm::format("Built a plan of %.2f MiB in %.2f s\n",

@@ -1,5 +1,6 @@
 //===- Opt.cpp - trt-opt --------------------------------------------------===//
 
+#include "Tools/Common/Tool.h"
 #include "trt/Compiler/Compile.h"
 #include "trt/Tools/Tools.h"
 
@@ -7,6 +8,7 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int trt::tools::optMain(int argc, char **argv) {
+  setUpProcess();
   mlir::DialectRegistry registry;
   mlir::trt::registerDialects(registry);
   mlir::trt::registerPasses();

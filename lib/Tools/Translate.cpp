@@ -43,6 +43,7 @@ int tools::translateMain(int argc, char **argv) {
   mlir::registerAsmPrinterCLOptions();
 
   auto translate = [&](ILogger &logger) {
+    checkOutputFile(output, {input});
     if (translation == Translation::ImportONNX) {
       warnOfUnusedFlags(getBuildCategory(), "--import-onnx", logger);
       if (!flags.target.empty() || !flags.profiles.shapes.empty())

@@ -21,14 +21,17 @@ static std::unique_ptr<ITimingCache> openCache(StringRef path,
   return cache;
 }
 
-/// Keeps what other builds have added to the file meanwhile, and leaves it
-/// alone if there is nothing new.
-static void saveCache(StringRef path, const ITimingCache &cache,
-                      const IBuilderConfig &config) {
+/// `opened` is what the file had before the build. This keeps what other builds
+/// have added meanwhile, and leaves the file alone if there is nothing new.
+static void saveCache(StringRef path, ITimingCache &cache,
+                      const IHostMemory &opened, const IBuilderConfig &config) {
   std::unique_ptr<ITimingCache> saved = openCache(path, config);
   auto before = own(saved->serialize());
-  require(saved->combine(cache, /*ignoreMismatch=*/true));
-  if (auto after = own(saved->serialize()); getText(*after) != getText(*before))
+  // Combining in any case could bring back an entry that the build has found
+  // out of date.
+  if (getText(*before) != getText(opened))
+    require(cache.combine(*saved, /*ignoreMismatch=*/true));
+  if (auto after = own(cache.serialize()); getText(*after) != getText(*before))
     writeFile(path, *after);
 }
 
@@ -51,11 +54,15 @@ std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
   auto builder = own(createInferBuilder(logger));
   auto config = own(builder->createBuilderConfig());
   require(config->setTargets(target.c_str()));
+  if (!precision.data.empty())
+    checkOutputFile(precision.cache, {path});
   settings.apply(*config, logger);
 
   std::unique_ptr<ITimingCache> cache;
+  std::unique_ptr<IHostMemory> opened;
   if (!timingCache.empty()) {
     cache = openCache(timingCache, *config);
+    opened = own(cache->serialize());
     require(config->setTimingCache(*cache, /*ignoreMismatch=*/false));
   }
   ProgressBar bar;
@@ -73,7 +80,7 @@ std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
     require(parser->parseFromFile(path.str().c_str()));
   }
   for (StringRef name : debugTensors)
-    require(network->markDebug(findTensor(*network, name.trim().trim('\''))));
+    require(network->markDebug(findTensor(*network, name.trim(" '\""))));
   types.apply(*network);
   profiles.apply(*network, *config);
   auto calibrator = precision.apply(*config, *network, logger);
@@ -83,6 +90,6 @@ std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
   auto plan = own(builder->buildSerializedNetwork(*network, *config));
   precision.saveCache(calibrator.get());
   if (cache)
-    saveCache(timingCache, *cache, *config);
+    saveCache(timingCache, *cache, *opened, *config);
   return plan;
 }

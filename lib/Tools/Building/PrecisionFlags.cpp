@@ -3,7 +3,6 @@
 #include "PrecisionFlags.h"
 #include "Tools/Common/NumPyFile.h"
 
-#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
@@ -25,7 +24,7 @@ static std::vector<std::string> listFolder(const std::string &folder) {
        entry.increment(error))
     if (StringRef path = entry->path();
         !llvm::sys::path::filename(path).starts_with(".") &&
-        (path.ends_with(".npy") || fs::is_directory(path)))
+        (isNumPyFile(path) || fs::is_directory(path)))
       paths.push_back(path.str());
   if (error)
     fail("cannot read the folder '", folder, "': ", error.message());
@@ -137,19 +136,14 @@ private:
 
 } // namespace
 
-static void pinLayer(StringRef item, IBuilderConfig &config) {
-  auto [pattern, name] = item.rsplit(':');
-  auto type = llvm::StringSwitch<std::optional<DataType>>(name.trim())
-                  .CaseLower("fp32", DataType::kFLOAT)
-                  .CaseLower("fp16", DataType::kHALF)
-                  .CaseLower("bf16", DataType::kBF16)
-                  .CaseLower("int8", DataType::kINT8)
-                  .CaseLower("fp8", DataType::kFP8)
-                  .Default(std::nullopt);
-  if (!type)
-    fail("--layerPrecisions expects a layer, a colon and fp32, fp16, bf16, ",
-         "int8 or fp8, got '", item.str(), "'");
-  require(config.setLayerPrecision(pattern.trim(" '\"").str().c_str(), *type));
+static DataType parsePrecision(StringRef flag, StringRef text) {
+  using enum DataType;
+  return parseChoice<DataType>(flag, text,
+                               {{"fp32", kFLOAT},
+                                {"fp16", kHALF},
+                                {"bf16", kBF16},
+                                {"int8", kINT8},
+                                {"fp8", kFP8}});
 }
 
 std::unique_ptr<IInt8Calibrator>
@@ -164,14 +158,13 @@ PrecisionFlags::apply(IBuilderConfig &config, const INetworkDefinition &network,
   setFlag(fp8, BuilderFlag::kFP8);
   setFlag(constraints == Constraints::Obey,
           BuilderFlag::kOBEY_PRECISION_CONSTRAINTS);
-  for (StringRef item : layers)
-    pinLayer(item, config);
-  if (int4)
-    logger.log(Severity::kWARNING,
-               "--int4 has no effect: the model says which weights are INT4");
-  if (method.getNumOccurrences() && data.empty())
-    logger.log(Severity::kWARNING,
-               "--calibMethod has no effect without --calibData");
+  NamedValues pins = layers.parse();
+  for (auto [pattern, type] : pins.items)
+    require(config.setLayerPrecision(pattern.str().c_str(),
+                                     parsePrecision(pins.flag, type)));
+  noteNoEffect(int4, "the model says which weights are INT4", logger);
+  if (data.empty())
+    noteNoEffect(method, "there is no --calibData", logger);
 
   if (data.empty() && cache.empty() &&
       !(allowsPlaceholders && (int8 || fp8 || best)))

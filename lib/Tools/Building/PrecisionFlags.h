@@ -3,7 +3,7 @@
 #ifndef TRT_LIB_TOOLS_BUILDING_PRECISIONFLAGS_H
 #define TRT_LIB_TOOLS_BUILDING_PRECISIONFLAGS_H
 
-#include "Tools/Common/Tool.h"
+#include "Tools/Common/NamedValues.h"
 #include "trt/Builder.h"
 #include "trt/Calibrator.h"
 
@@ -42,11 +42,10 @@ struct PrecisionFlags {
                             "entropy", "Clip outliers"),
                  clEnumValN(CalibrationAlgoType::kMINMAX_CALIBRATION, "minmax",
                             "Cover the largest magnitude (the default)"))};
-  cl::list<std::string> layers{
-      "layerPrecisions", cl::CommaSeparated, cl::value_desc("layer:type"),
-      getBuildCategory(),
-      cl::desc("Pin layers, whose names may hold *, to fp32, "
-               "fp16, bf16, int8 or fp8")};
+  NamedValuesFlag layers{"layerPrecisions", "layer:type",
+                         "Pin layers, whose names may hold *, to fp32, fp16, "
+                         "bf16, int8 or fp8",
+                         getBuildCategory()};
   enum class Constraints : uint8_t { None, Prefer, Obey };
   cl::opt<Constraints> constraints{
       "precisionConstraints", cl::init(Constraints::None), getBuildCategory(),

@@ -9,6 +9,10 @@
 
 namespace trt::tools {
 
+inline bool isNumPyFile(llvm::StringRef path) {
+  return path.ends_with_insensitive(".npy");
+}
+
 /// Reads an array of `type`, and names it after `path`. Throws on failure.
 HostTensor readNumPyFile(llvm::StringRef path, DataType type);
 void writeNumPyFile(llvm::StringRef path, const HostTensor &tensor);

@@ -4,8 +4,12 @@
 #include "trt/Plugin.h"
 #include "trt/Support/Files.h"
 
+#include "llvm/Config/llvm-config.h"
 #include "llvm/Support/Error.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/WithColor.h"
 
@@ -62,19 +66,25 @@ cl::cat tools::getRunCategory() {
   return cl::cat(category);
 }
 
+cl::cat tools::getTimingCategory() {
+  static cl::OptionCategory category("Options for timing");
+  return cl::cat(category);
+}
+
 cl::cat tools::getCategory() {
   static cl::OptionCategory category("Options");
   return cl::cat(category);
 }
 
-void tools::warnOfUnusedFlags(cl::cat category, StringRef cause,
-                              ILogger &logger) {
+void tools::warnOfUnusedFlags(llvm::ArrayRef<cl::cat> categories,
+                              StringRef cause, ILogger &logger) {
   std::set<std::string> given;
   for (const auto &entry : cl::getRegisteredOptions())
-    if (const cl::Option *flag = entry.second;
-        flag->getNumOccurrences() &&
-        llvm::is_contained(flag->Categories, &category.Category))
-      given.insert("--" + flag->ArgStr.str());
+    for (cl::cat category : categories)
+      if (const cl::Option *flag = entry.second;
+          flag->getNumOccurrences() &&
+          llvm::is_contained(flag->Categories, &category.Category))
+        given.insert("--" + flag->ArgStr.str());
   if (!given.empty())
     logger.log(ILogger::Severity::kWARNING,
                runtime::concat(llvm::join(given, ", "),
@@ -91,10 +101,18 @@ void tools::noteNoEffect(const cl::Option &flag, StringRef reason,
         ("--" + flag.ArgStr + " has no effect: " + reason).str().c_str());
 }
 
+void tools::setUpProcess() {
+  cl::SetVersionPrinter([](llvm::raw_ostream &stream) {
+    stream << "trt " TRT_VERSION ", with LLVM " LLVM_VERSION_STRING "\n";
+  });
+  llvm::setBugReportMsg("This is a bug in trt. Please report it.\n");
+  mlir::trt::removePartialFilesOnSignal();
+}
+
 int tools::runTool(int argc, char **argv, StringRef overview,
                    llvm::function_ref<void(ILogger &)> body) {
   llvm::InitLLVM initialization(argc, argv);
-  llvm::setBugReportMsg("This is a bug in trt. Please report it.\n");
+  setUpProcess();
   cl::opt<bool> verbose("verbose", cl::desc("Also log what is not a problem"),
                         getCategory());
   cl::list<std::string> plugins(
@@ -106,9 +124,9 @@ int tools::runTool(int argc, char **argv, StringRef overview,
   cl::alias dynamicPlugins("dynamicPlugins", cl::aliasopt(plugins),
                            cl::CommaSeparated,
                            cl::desc("The same as --plugins"));
-  cl::HideUnrelatedOptions({&getCategory().Category,
-                            &getBuildCategory().Category,
-                            &getRunCategory().Category});
+  cl::HideUnrelatedOptions(
+      {&getCategory().Category, &getBuildCategory().Category,
+       &getRunCategory().Category, &getTimingCategory().Category});
   cl::ParseCommandLineOptions(argc, argv, overview);
   llvm::errs().tie(&llvm::outs());
 
@@ -135,6 +153,19 @@ std::unique_ptr<llvm::MemoryBuffer> tools::readFile(StringRef path) {
   return std::move(*file);
 }
 
+void tools::checkOutputFile(const cl::opt<std::string> &flag,
+                            llvm::ArrayRef<StringRef> inputs) {
+  const std::string &path = flag;
+  if (flag.getNumOccurrences() && path.empty())
+    fail("--", flag.ArgStr.str(), " expects the name of a file");
+  if (StringRef folder = llvm::sys::path::parent_path(path);
+      !folder.empty() && !llvm::sys::fs::is_directory(folder))
+    fail("cannot write '", path, "': there is no folder '", folder.str(), "'");
+  for (StringRef input : inputs)
+    if (llvm::sys::fs::equivalent(path, input))
+      fail("cannot write '", path, "', which is also the input");
+}
+
 void tools::writeFile(StringRef path,
                       llvm::function_ref<void(llvm::raw_ostream &)> write) {
   if (llvm::Error error = mlir::trt::writeWholeFile(path, write))
@@ -144,6 +175,10 @@ void tools::writeFile(StringRef path,
 
 void tools::writeFile(StringRef path, const IHostMemory &bytes) {
   writeFile(path, [&](llvm::raw_ostream &stream) { stream << getText(bytes); });
+}
+
+std::string tools::toUTF8(StringRef bytes) {
+  return llvm::json::isUTF8(bytes) ? bytes.str() : llvm::json::fixUTF8(bytes);
 }
 
 int64_t tools::parseBytes(StringRef flag, StringRef text, int64_t unit) {

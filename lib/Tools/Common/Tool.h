@@ -35,20 +35,25 @@ std::unique_ptr<T> own(T *object) {
 }
 
 /// The flags that `--help` lists: those that matter only to a build, only to a
-/// run, and the others. The rest are LLVM's.
+/// run, only to timed runs, and the others. The rest are LLVM's.
 cl::cat getBuildCategory();
 cl::cat getRunCategory();
+cl::cat getTimingCategory();
 cl::cat getCategory();
 
-/// Names the flags of `category` that were given, though `cause` makes them
+/// Names the flags of `categories` that were given, though `cause` makes them
 /// pointless.
-void warnOfUnusedFlags(cl::cat category, StringRef cause, ILogger &logger);
+void warnOfUnusedFlags(llvm::ArrayRef<cl::cat> categories, StringRef cause,
+                       ILogger &logger);
 
 /// Warns if `flag`, which is accepted for trtexec's sake, was given.
 void noteNoEffect(const cl::Option &flag, StringRef reason, ILogger &logger);
 
 /// Shows `text` below the log until the next call, but only on a terminal.
 void setStatusLine(StringRef text);
+
+/// What every tool does first, before it parses the command line.
+void setUpProcess();
 
 /// Parses the command line, runs `body` with a logger that writes to standard
 /// error, and returns the exit status.
@@ -58,6 +63,11 @@ int runTool(int argc, char **argv, StringRef overview,
 /// "-" is standard input.
 std::unique_ptr<llvm::MemoryBuffer> readFile(StringRef path);
 
+/// Throws if the file that `flag` names has no folder or is one of `inputs`, so
+/// that a slip shows before a long build, and loses nothing.
+void checkOutputFile(const cl::opt<std::string> &flag,
+                     llvm::ArrayRef<StringRef> inputs);
+
 /// Writes the whole file or nothing. "-" is standard output.
 void writeFile(StringRef path,
                llvm::function_ref<void(llvm::raw_ostream &)> write);
@@ -66,6 +76,9 @@ void writeFile(StringRef path, const IHostMemory &bytes);
 inline StringRef getText(const IHostMemory &bytes) {
   return {static_cast<const char *>(bytes.data()), bytes.size()};
 }
+
+/// Names from a model need not be valid UTF-8, but JSON must.
+std::string toUTF8(StringRef bytes);
 
 /// Returns the value that `text` names, in any case, or throws.
 template <typename T>

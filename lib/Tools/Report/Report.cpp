@@ -5,7 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "trt/Report.h"
-#include "trt/Runtime/Support.h"
+#include "Tools/Common/Tool.h"
+#include "trt/Support/TextMemory.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -13,17 +14,13 @@
 
 using namespace trt;
 using namespace trt::runtime;
+using trt::tools::toUTF8;
 namespace json = llvm::json;
 
 static const char kPage[] = {
 #pragma clang diagnostic ignored "-Wc23-extensions"
 #embed "Report.html" suffix(, 0)
 };
-
-/// Names from a model need not be valid UTF-8.
-static std::string toText(llvm::StringRef bytes) {
-  return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes);
-}
 
 namespace {
 /// Keeps the fastest time of each launch over several runs.
@@ -35,8 +32,8 @@ struct Recorder final : IProfiler {
     if (launch.getNumber("Milliseconds").value_or(INFINITY) <
         layer.milliseconds)
       return;
-    launch = json::Object{{"Name", toText(layer.name)},
-                          {"Schedule", toText(layer.schedule)},
+    launch = json::Object{{"Name", toUTF8(layer.name)},
+                          {"Schedule", toUTF8(layer.schedule)},
                           {"Precision", layer.precision},
                           {"Flops", layer.flops},
                           {"Bytes", layer.bytes},
@@ -46,13 +43,6 @@ struct Recorder final : IProfiler {
 
   std::vector<json::Object> launches;
   size_t next = 0;
-};
-
-struct Page final : IHostMemory {
-  void *data() const noexcept override { return text.data(); }
-  size_t size() const noexcept override { return text.size(); }
-
-  mutable std::string text;
 };
 } // namespace
 
@@ -84,7 +74,7 @@ static json::Value inspect(const IExecutionContext &context) {
       inspector && inspector->setExecutionContext(&context)
           ? inspector->getEngineInformation(LayerInformationFormat::kJSON)
           : "";
-  llvm::Expected<json::Value> engine = json::parse(toText(text ? text : ""));
+  llvm::Expected<json::Value> engine = json::parse(toUTF8(text ? text : ""));
   if (!engine)
     fail("cannot inspect the engine: ", toString(engine.takeError()));
   if (!engine->getAsObject()->get("Launches"))
@@ -98,17 +88,15 @@ IHostMemory *trt::createReport(IExecutionContext &context, Stream stream,
     json::Array launches = profile(context, stream);
     std::string data = llvm::formatv(
         "{0}", json::Value(
-                   json::Object{{"name", toText(context.getEngine().getName())},
+                   json::Object{{"name", toUTF8(context.getEngine().getName())},
                                 {"engine", inspect(context)},
                                 {"profile", std::move(launches)}}));
 
     // With no '<' in it, the data cannot end the element that holds it.
     auto [before, after] = llvm::StringRef(kPage).split("@DATA@");
-    auto page = std::make_unique<Page>();
-    page->text = before;
+    std::string page = before.str();
     for (char c : data)
-      page->text += c == '<' ? "\\u003c" : llvm::StringRef(&c, 1);
-    page->text += after;
-    return page.release();
+      page += c == '<' ? "\\u003c" : llvm::StringRef(&c, 1);
+    return new TextMemory(page + after.str());
   });
 }

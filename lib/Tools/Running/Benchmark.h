@@ -17,32 +17,32 @@ struct Benchmark {
   /// Runs the sessions side by side, and reports their times.
   void run(std::deque<Session> &sessions) const;
 
-  cl::opt<unsigned> iterations{"iterations", cl::init(10), getRunCategory(),
+  cl::opt<unsigned> iterations{"iterations", cl::init(10), getTimingCategory(),
                                cl::desc("Time at least this many runs (10)")};
-  cl::opt<double> warmUp{"warmUp", cl::init(200), getRunCategory(),
+  cl::opt<double> warmUp{"warmUp", cl::init(200), getTimingCategory(),
                          cl::desc("Milliseconds to run before timing (200)")};
-  cl::opt<double> duration{"duration", cl::init(3), getRunCategory(),
+  cl::opt<double> duration{"duration", cl::init(3), getTimingCategory(),
                            cl::desc("Time for at least this many seconds (3)")};
-  cl::opt<unsigned> streams{"streams", cl::init(1), getRunCategory(),
+  cl::opt<unsigned> streams{"streams", cl::init(1), getTimingCategory(),
                             cl::desc("Run this many contexts side by side")};
   cl::alias infStreams{"infStreams", cl::aliasopt(streams),
                        cl::desc("The same as --streams")};
-  cl::opt<bool> noDataTransfers{"noDataTransfers", getRunCategory(),
+  cl::opt<bool> noDataTransfers{"noDataTransfers", getTimingCategory(),
                                 cl::desc("Do not time the copies of tensors")};
-  cl::opt<unsigned> avgRuns{"avgRuns", getRunCategory(),
+  cl::opt<unsigned> avgRuns{"avgRuns", getTimingCategory(),
                             cl::desc("Print the mean of every so many runs")};
   cl::list<double> percentiles{"percentile", cl::CommaSeparated,
-                               getRunCategory(),
+                               getTimingCategory(),
                                cl::desc("The percentiles to print (90,95,99)")};
   cl::opt<std::string> exportTimes{
-      "exportTimes", cl::value_desc("file"), getRunCategory(),
+      "exportTimes", cl::value_desc("file"), getTimingCategory(),
       cl::desc("Write the times of each run as JSON")};
 
-  cl::opt<bool> useCudaGraph{"useCudaGraph", cl::Hidden, getRunCategory()};
-  cl::opt<bool> useSpinWait{"useSpinWait", cl::Hidden, getRunCategory()};
-  cl::opt<bool> threads{"threads", cl::Hidden, getRunCategory()};
+  cl::opt<bool> useCudaGraph{"useCudaGraph", cl::Hidden, getTimingCategory()};
+  cl::opt<bool> useSpinWait{"useSpinWait", cl::Hidden, getTimingCategory()};
+  cl::opt<bool> threads{"threads", cl::Hidden, getTimingCategory()};
   cl::opt<bool> separateProfileRun{"separateProfileRun", cl::Hidden,
-                                   getRunCategory()};
+                                   getTimingCategory()};
 };
 
 } // namespace trt::tools

@@ -86,7 +86,7 @@ static std::vector<Row> exposeLayers(INetworkDefinition &network) {
   for (ITensor *tensor : exposed) {
     if (!tensor->isNetworkOutput())
       require(network.markOutput(*tensor));
-    tensor->setType(DataType::kFLOAT);
+    require(tensor->setType(DataType::kFLOAT));
   }
   return rows;
 }
@@ -173,6 +173,8 @@ void tools::compareLayers(StringRef path, const BuildFlags &flags,
                           double tolerance, PlanRunner run, ILogger &logger) {
   if (!(tolerance > 0))
     fail("expected a positive tolerance, got ", tolerance);
+  if (flags.stronglyTyped)
+    fail("--compareLayers widens the model, which --stronglyTyped forbids");
   std::vector<Row> rows;
   auto runWith = [&](ILogger &own, auto adjust) {
     llvm::StringMap<HostTensor> outputs;

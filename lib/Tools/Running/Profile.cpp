@@ -1,6 +1,7 @@
 //===- Profile.cpp - Times of runs and of their launches ------------------===//
 
 #include "Profile.h"
+#include "Tools/Common/Tool.h"
 
 #include "llvm/Support/Format.h"
 #include "llvm/Support/JSON.h"
@@ -82,13 +83,13 @@ void Profile::printJSON(llvm::raw_ostream &stream) const {
     json.object([&] { json.attribute("count", runCount); });
     for (const Row &row : rows) {
       json.object([&] {
-        json.attribute("name", row.name);
+        json.attribute("name", toUTF8(row.name));
         json.attribute("timeMs", row.times.getTotal());
         json.attribute("averageMs", row.times.getMean());
         json.attribute("medianMs", row.times.getMedian());
         json.attribute("percentage",
                        divide(100 * row.times.getMedian(), total));
-        json.attribute("schedule", row.schedule);
+        json.attribute("schedule", toUTF8(row.schedule));
         json.attribute("flops", row.flops);
         json.attribute("bytes", row.bytes);
         json.attribute("rooflineShare", row.rooflineShares.getMedian());

@@ -14,10 +14,6 @@ using namespace trt;
 using namespace trt::runtime;
 using namespace trt::tools;
 
-static bool isNumPyFile(StringRef path) {
-  return path.ends_with_insensitive(".npy");
-}
-
 static Shape getDefaultShape(const ICudaEngine &engine, int32_t profile,
                              const char *input, ILogger &logger) {
   auto get = [&](OptProfileSelector select) {
@@ -160,7 +156,7 @@ static void printJSON(llvm::raw_ostream &stream,
   json.array([&] {
     for (const HostTensor &tensor : tensors) {
       json.object([&] {
-        json.attribute("name", tensor.name);
+        json.attribute("name", toUTF8(tensor.name));
         json.attribute("dimensions", tensor.formatShape());
         json.attributeBegin("values");
         json.rawValue([&](llvm::raw_ostream &raw) {

@@ -1,5 +1,6 @@
 """The command-line tools, from an ONNX file to a timed plan."""
 
+import importlib.metadata
 import json
 import os
 import pty
@@ -229,6 +230,13 @@ def test_shapes_as_people_type_them(model, shapes):
         ("--markDebug=missing", "no tensor named"),
         ("--weightStreamingBudget=120%", "0% to 100%"),
         ("--streams=0", "1 to 128"),
+        ("--saveEngine=./model.onnx", "also the input"),
+        ("--saveEngine=", "the name of a file"),
+        ("--exportTimes=no/times.json", "no folder 'no'"),
+        ("--int8 --calibData=. --calib=model.onnx", "also the input"),
+        ("--layerPrecisions=node_y:fp64", "one of fp32"),
+        ("--compareLayers --stronglyTyped", "--stronglyTyped forbids"),
+        ("--compareLayers --exportTimes=times.json", "plans of its own"),
     ],
 )
 def test_exec_refuses(model, options, reason):
@@ -236,6 +244,34 @@ def test_exec_refuses(model, options, reason):
     np.save("single.npy", randn(2, 32))
     assert reason in run(f"--onnx={model}", "--target=host", *options.split(), fails=True)
     onnx.load(model)
+
+
+def test_output_through_links_and_pipes(model):
+    Path("100% sure").mkdir()
+    real, link = Path("100% sure/real"), Path("link")
+    real.touch(0o600)
+    link.symlink_to(real)
+    tool("trt-translate", "--import-onnx", model, "-o", link)
+    assert link.is_symlink()
+    assert real.stat().st_mode & 0o777 == 0o600
+
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        tool("trt-translate", "--import-onnx", model, "-o", "pipe")
+        assert reader.read() == real.read_bytes() != b""
+
+
+def test_names_that_are_not_utf8_stay_json(model):
+    graph = parse("(float[3] x) => (float[3] y_QQ) { y_QQ = Neg(x) }")
+    Path(model).write_bytes(graph.SerializeToString().replace(b"QQ", b"\xe9!"))
+    run(f"--onnx={model}", "--target=host", "--exportOutput=y.json", "--exportProfile=p.json")
+    assert read_json("y.json")[0]["name"] == "y_\ufffd!"
+    assert len(read_json("p.json")) == 2
+
+
+@pytest.mark.parametrize("name", ["trt-exec", "trt-opt", "trt-translate"])
+def test_version(name):
+    assert tool(name, "--version").startswith(f"trt {importlib.metadata.version('trt-mlir')},")
 
 
 def test_progress_bar_is_only_for_a_terminal(model):
