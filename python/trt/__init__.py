@@ -4,10 +4,10 @@
 TensorRT's they report failure by returning None or False and logging why.
 """
 
+from ._compile import compile as compile
 from ._errors import Error as Error
 from ._errors import Logger as Logger
 from ._model import Model as Model
-from ._model import compile as compile
 from ._model import load as load
 from ._plugins import *
 from ._trt import *

@@ -47,6 +47,8 @@ def _bytes(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 def _to_plan(name: str, value: Any, dtype: DataType) -> tuple[np.ndarray[Any, Any], Shape]:
     """An input's bytes as a plan reads them, and its shape."""
     array = np.asarray(value, order="C")
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
     _check_type(name, dtype, str(array.dtype))
     data = _bytes(array)
     if dtype in PACKED:

@@ -31,7 +31,7 @@ def _read_folder(folder: Path, names: list[str]) -> Iterator[Any]:
     if not folder.is_dir():
         raise Error(f"expected a folder of calibration data, got '{folder}'")
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    files = [path for path in paths if path.suffix == ".npy" and not path.is_dir()]
+    files = [path for path in paths if path.suffix.lower() == ".npy" and not path.is_dir()]
     folders = [path for path in paths if path.is_dir()]
     if not files and not folders:
         raise Error(f"no calibration data: '{folder}' has no .npy file")

@@ -1,30 +1,21 @@
-"""`compile`, `load` and `Model`, on top of the classes that have TensorRT's names."""
+"""`Model`, which runs a plan on the tensors of an array library."""
 
-import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any
 
 from numpy.typing import NDArray
 
 from . import _arrays, _files
-from ._calibration import ArrayCalibrator
 from ._errors import Error, Reporter
 from ._files import PathLike
 from ._trt import (
-    Builder,
-    BuilderFlag,
     DataType,
-    IBuilderConfig,
     ICudaEngine,
     IExecutionContext,
     IHostMemory,
-    IInt8Calibrator,
     IOutputAllocator,
-    IProgressMonitor,
-    OnnxParser,
     Runtime,
     TensorFormat,
     TensorIOMode,
@@ -33,15 +24,10 @@ from ._trt import (
 )
 from ._types import PACKED
 
-ShapeRange = tuple[Sequence[int], Sequence[int], Sequence[int]]
 _Execute = Callable[[IExecutionContext, int], object]
 
 # In a plan, this sets an output apart from an input that has its name.
 _ECHO = "trt.output:"
-
-
-class _ModelProto(Protocol):
-    def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
 def _tensors(engine: ICudaEngine, mode: TensorIOMode) -> dict[str, DataType]:
@@ -69,6 +55,8 @@ class _Runner(IOutputAllocator):
     def run(
         self, inputs: Mapping[str, Any], arrays: _arrays.Arrays, execute: _Execute
     ) -> dict[str, Any]:
+        if not isinstance(inputs, Mapping):
+            raise Error(f"expected a dict of {list(self._inputs)}, got {type(inputs).__name__}")
         if inputs.keys() != self._inputs.keys():
             raise Error(f"expected the inputs {list(self._inputs)}, got {list(inputs)}")
         if self._packed and not isinstance(arrays, _arrays.NumPyOnHost | _arrays.NumPyOnGpu):
@@ -118,6 +106,7 @@ class Model:
     __module__ = "trt"
 
     def __init__(self, plan: bytes | IHostMemory, target: str | None = None) -> None:
+        """Verifies the bytes of a plan. `target` picks one of its programs."""
         self._plan = plan
         self._reporter = Reporter()
         self._runtime = Runtime(self._reporter)
@@ -155,6 +144,10 @@ class Model:
     def _input_names(self) -> list[str]:
         return list(_tensors(self._engine, TensorIOMode.INPUT))
 
+    @cached_property
+    def _shape_inputs(self) -> set[str]:
+        return set(filter(self._engine.is_shape_inference_io, self._input_names))
+
     def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
         """Runs on NumPy arrays, which must have the inputs' exact types, and waits."""
         with self._lock:
@@ -165,7 +158,7 @@ class Model:
             return _arrays.NumPyOnHost()
         return _arrays.NumPyOnGpu(self._engine, self._buffers)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs on tensors that are on the model's device already, given in order or by name.
 
         Returns a tensor of the same library, or a tuple of them if there are several outputs.
@@ -174,9 +167,11 @@ class Model:
         """
         with self._lock:
             inputs = dict(zip(self._input_names, args, strict=False)) | kwargs
-            values = [*args, *kwargs.values()]
-            if len(inputs) != len(values):
+            if len(inputs) != len(args) + len(kwargs):
                 raise Error(f"expected one tensor for each of {self._input_names}")
+            # Shape inputs may come from another library, since the host reads them.
+            values = [x for name, x in inputs.items() if name not in self._shape_inputs]
+            values = values or [*inputs.values()]
             if _arrays.are_numpy(values):
                 outputs = self.run(inputs)
             elif _arrays.are_torch(values):
@@ -220,116 +215,6 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the plan alone. The copy loads it on its own device, when it first needs it."""
         return Model, (bytes(self._plan), self._target)  # type: ignore[arg-type]
-
-
-def _set_precision(config: IBuilderConfig, precision: str | None, pins: Mapping[str, str]) -> None:
-    flags: dict[str | None, list[BuilderFlag]] = {
-        None: [],
-        "fp16": [BuilderFlag.FP16],
-        "bf16": [BuilderFlag.BF16],
-        "int8": [BuilderFlag.INT8, BuilderFlag.FP16],
-        "fp8": [BuilderFlag.FP8, BuilderFlag.FP16],
-    }
-    if precision not in flags:
-        raise Error(f"expected a precision among {list(flags)}, got {precision!r}")
-    for flag in flags[precision]:
-        config.set_flag(flag)
-    types = {
-        "fp32": DataType.FLOAT,
-        "fp16": DataType.HALF,
-        "bf16": DataType.BF16,
-        "int8": DataType.INT8,
-        "fp8": DataType.FP8,
-    }
-    for pattern, name in pins.items():
-        if name not in types:
-            raise Error(f"expected a precision among {list(types)} for '{pattern}', got {name!r}")
-        config.set_flag(BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
-        config.set_layer_precision(pattern, types[name])
-
-
-def compile(
-    model: PathLike | bytes | _ModelProto,
-    target: str | Sequence[str] | None = None,
-    precision: Literal["fp16", "bf16", "int8", "fp8"] | None = None,
-    tf32: bool = True,
-    shapes: Mapping[str, ShapeRange] | None = None,
-    optimization_level: int = 3,
-    *,
-    calibration: PathLike | Iterable[Any] | IInt8Calibrator | None = None,
-    calibration_method: Literal["entropy", "minmax"] = "minmax",
-    calibration_cache: PathLike | None = None,
-    layer_precisions: Mapping[str, str] | None = None,
-    timing_cache: PathLike | None = None,
-    progress: IProgressMonitor | None = None,
-) -> Model:
-    """Compiles an ONNX model. By default, this needs no GPU.
-
-    Args:
-        model: A path, the bytes of a file, or an `onnx.ModelProto`.
-        target: "sm_90", "sm_80", "host", or several as a sequence or joined by commas. The default
-            is the best for the GPU present, else the host.
-        precision: The type that FP32 tensors are stored and multiplied in. "int8" and "fp8"
-            quantize the products of a float model, and leave the rest to FP16.
-        tf32: Whether FP32 products may round their operands to TF32.
-        shapes: The (min, opt, max) shapes of dynamic inputs. Those left out take any size.
-        optimization_level: 4 and 5 time schedules, and so need the GPU. 0 to 3 build alike.
-        calibration: The data to quantize by: batches, each an array or arrays by input, a folder
-            of .npy files, or a calibrator.
-        calibration_method: "entropy" clips outliers, and "minmax" covers them.
-        calibration_cache: The file that the ranges are written to or, without data, read from.
-        layer_precisions: The least precision of layers by name, such as `{"/head/*": "fp32"}`.
-        timing_cache: The file that keeps timed schedules for later builds. It need not exist yet.
-        progress: Is told of each step, and may cancel the build.
-    """
-    reporter = Reporter()
-    check = reporter.check
-    builder = Builder(reporter)
-
-    config = check(builder.create_builder_config())
-    if target is not None:
-        config.targets = target if isinstance(target, str) else ",".join(target)
-    config.builder_optimization_level = optimization_level
-    config.progress_monitor = progress
-    if timing_cache is not None:
-        stored = _files.read(timing_cache) if Path(timing_cache).exists() else b""
-        timings = check(config.create_timing_cache(stored))
-        check(config.set_timing_cache(timings, ignore_mismatch=False))
-    _set_precision(config, precision, layer_precisions or {})
-    if not tf32:
-        config.clear_flag(BuilderFlag.TF32)
-    if shapes:
-        profile = check(builder.create_optimization_profile())
-        for name, bounds in shapes.items():
-            if len(bounds) != 3 or not all(hasattr(shape, "__len__") for shape in bounds):
-                raise Error(f"expected (min, opt, max) shapes for '{name}', got {bounds!r}")
-            check(profile.set_shape(name, *bounds))
-        check(config.add_optimization_profile(profile))
-
-    network = check(builder.create_network())
-    parser = OnnxParser(network, reporter)
-    if isinstance(model, str | os.PathLike):
-        check(parser.parse_from_file(model))
-    elif hasattr(model, "SerializeToString"):
-        check(parser.parse(model.SerializeToString()))
-    else:
-        check(parser.parse(model))
-
-    calibrator = None
-    if isinstance(calibration, IInt8Calibrator):
-        if calibration_cache:
-            raise Error("a calibrator keeps its own cache, so 'calibration_cache' cannot apply")
-        config.int8_calibrator = calibration
-    elif calibration is not None or calibration_cache:
-        calibrator = ArrayCalibrator(network, calibration, calibration_method, calibration_cache)
-        config.int8_calibrator = calibrator
-    plan = builder.build_serialized_network(network, config)
-    if calibrator:
-        calibrator.finish(is_built=plan is not None)
-    plan = check(plan)
-    if timing_cache is not None:
-        _files.write_atomically(timing_cache, check(timings.serialize()))
-    return Model(plan)
 
 
 def load(path: PathLike, target: str | None = None) -> Model:

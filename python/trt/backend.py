@@ -12,8 +12,19 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.backend import base
 
+from ._compile import compile
 from ._errors import Error
-from ._model import Model, compile
+from ._model import Model
+
+__all__ = [
+    "Backend",
+    "BackendRep",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
 
 _TARGETS = {"CPU": "host", "CUDA": "sm_90"}
 
@@ -71,6 +82,8 @@ class BackendRep(base.BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes arrays in order or by name. The outputs can be indexed in both ways."""
+        if kwargs:
+            raise Error(f"run() takes no options; give {list(kwargs)} to prepare()")
         data = {name: x for name, x in self._name(inputs).items() if name not in self._axes}
         outputs = self.compile(inputs).run(data)
         names = [value.name for value in self._model.graph.output]
@@ -78,13 +91,16 @@ class BackendRep(base.BackendRep):
 
 
 class Backend(base.Backend):
-    """Runs on the device "CPU" or "CUDA". Keywords are those of `trt.compile`."""
+    """Runs on the device "CPU" or "CUDA". Keywords are those of `trt.compile`.
+
+    "CUDA" means the target sm_90, so another GPU needs `target="sm_80"`.
+    """
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         if not cls.supports_device(device):
             raise Error(f"expected the device 'CPU' or 'CUDA', got {device!r}")
-        return BackendRep(model, target=_TARGETS[device], **kwargs)
+        return BackendRep(model, **{"target": _TARGETS[device]} | kwargs)
 
     @classmethod
     def run_node(

@@ -12,7 +12,7 @@ import onnx
 import onnx_ir as ir
 import torch
 
-from .. import _arrays, _model
+from .. import _arrays, _compile, _model
 from .._errors import Error
 from . import cache
 from .export import Export
@@ -36,6 +36,12 @@ class Options:
     freeze: bool = True
     # Whether PyTorch runs a graph that trt cannot, with a warning, rather than the call failing.
     fallback: bool = True
+
+    def __post_init__(self) -> None:
+        """A slip must not pass for a graph that trt cannot build, which PyTorch would then run."""
+        for name, known in ("precision", [None, "fp16", "bf16"]), ("optimization_level", range(6)):
+            if getattr(self, name) not in known:
+                raise Error(f"expected a {name} among {[*known]}, got {getattr(self, name)!r}")
 
 
 @dataclass(frozen=True)
@@ -156,7 +162,7 @@ class Plans:
             with tempfile.TemporaryDirectory(prefix="trt-") as folder:
                 path = Path(folder, "model.onnx")
                 ir.save(self._freeze(args), path, external_data="weights")
-                model = _model.compile(path, *flags)
+                model = _compile.compile(path, *flags)
             cache.write(key, model._plan)
         with torch.cuda.device(device if device.type == "cuda" else -1):
             _ = model._engine

@@ -8,11 +8,14 @@ Installing trt does neither, so a real TensorRT beside it is left alone.
 """
 
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import NoReturn
 
 import trt
+
+__all__ = ["install"]
 
 # Holds the module `tensorrt` and the program `trtexec`.
 _PATH = str(Path(__file__).parent / "path")
@@ -34,6 +37,9 @@ def main() -> NoReturn:
         sys.exit(0 if asked else 2)
     for name in ("PATH", "PYTHONPATH"):
         os.environ[name] = os.pathsep.join(filter(None, [_PATH, os.environ.get(name)]))
+    # Python ignores these, and so would the command.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
     try:
         os.execvp(command[0], command)
     except OSError as error:

@@ -1,5 +1,6 @@
 """trt.compile, trt.load and the Model that they return."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -63,6 +64,56 @@ def test_strided_arrays(target, model):
     check(model, {"x": randn(32, 40).T[::2]}, target)
 
 
+def test_arrays_as_files_give_them(model, inputs):
+    x, compiled = inputs["x"], build(model, "host")
+    unaligned = np.frombuffer(b"." + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
+    for array in (x.astype(">f4"), unaligned):
+        assert_close(compiled(array), reference(model, inputs)["y"])
+
+
+def test_calls_of_the_wrong_form(model, inputs):
+    with pytest.raises(trt.Error, match=r"a dict of \['x'\], got list"):
+        build(model, "host").run([inputs["x"]])
+    with pytest.raises(trt.Error, match="got NoneType"):
+        trt.compile(None, "host")
+    with pytest.raises(trt.Error, match=r"\(min, opt, max\) shapes for 'x'"):
+        trt.compile(model, "host", shapes={"x": [(20.5, 32)] * 3})
+
+
+def test_saving_keeps_links_pipes_and_permissions(model, tmp_path):
+    compiled = build(model, "host")
+    real, link, pipe = (tmp_path / name for name in ("real", "link", "pipe"))
+    real.touch(0o600)
+    link.symlink_to(real)
+    compiled.save(link)
+    assert link.is_symlink()
+    assert real.stat().st_mode & 0o777 == 0o600
+
+    os.mkfifo(pipe)
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        compiled.save(pipe)
+        assert reader.read() == real.read_bytes() != b""
+
+
+def test_a_build_leaves_the_signal_handlers_alone(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    script = """import signal, sys, trt
+signal.signal(signal.SIGUSR1, lambda *_: print("handled"))
+trt.compile(sys.stdin.buffer.read(), "host")
+signal.raise_signal(signal.SIGUSR1)"""
+    command = [sys.executable, "-c", script]
+    assert subprocess.check_output(command, input=model.SerializeToString()) == b"handled\n"
+
+
+def test_the_package_exposes_nothing_by_accident():
+    modules = {
+        name: getattr(value, "__module__", None) or getattr(value, "__name__", "trt")
+        for name, value in vars(trt).items()
+        if not name.startswith("_")
+    }
+    assert [name for name, module in modules.items() if module.split(".")[0] != "trt"] == []
+
+
 def test_results_survive_the_next_run(target, model, inputs):
     compiled = build(model, target, tf32=False)
     first = compiled.run(inputs)["y"]
@@ -95,10 +146,23 @@ def test_timing_cache_file(model, tmp_path):
     for _ in range(2):
         trt.compile(model, target="host", timing_cache=path)
         assert path.read_text().startswith("trt timing cache")
+    with pytest.raises(trt.Error, match="cannot write"):
+        trt.compile(b"not even read", target="host", timing_cache=tmp_path / "no" / "folder")
     path.write_text("a file of something else")
     with pytest.raises(trt.Error, match="timing cache"):
         trt.compile(model, target="host", timing_cache=path)
     assert path.read_text() == "a file of something else"
+
+
+def test_timing_cache_file_keeps_what_others_add(model, tmp_path):
+    path, text = tmp_path / "timings", "trt timing cache 1\nfusion 0f 12 8300 map\n"
+
+    class OtherBuild(trt.IProgressMonitor):
+        def phase_finish(self, name):
+            path.write_text(text)
+
+    trt.compile(model, target="host", timing_cache=path, progress=OtherBuild())
+    assert path.read_text() == text
 
 
 def test_progress_can_cancel(model):
@@ -134,6 +198,7 @@ def test_a_plan_with_a_shape_input(target):
         torch.tensor(x, device="cpu" if target == "host" else "cuda") for x in inputs.values()
     ]
     assert_close(compiled(*tensors).cpu().numpy(), expected)
+    assert_close(compiled(s=inputs["s"], x=tensors[0]).cpu().numpy(), expected)
 
 
 def test_a_plan_with_another_format_is_refused():

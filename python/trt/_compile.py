@@ -1,0 +1,177 @@
+"""`compile`, on top of the classes that have TensorRT's names."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from . import _files
+from ._calibration import ArrayCalibrator
+from ._errors import Error, Reporter
+from ._files import PathLike
+from ._model import Model
+from ._trt import (
+    Builder,
+    BuilderFlag,
+    DataType,
+    IBuilderConfig,
+    IInt8Calibrator,
+    IOptimizationProfile,
+    IProgressMonitor,
+    ITimingCache,
+    OnnxParser,
+)
+
+ShapeRange = tuple[Sequence[int], Sequence[int], Sequence[int]]
+
+
+class _ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+class _TimingFile:
+    """The timing cache of one build, and the file that keeps it."""
+
+    def __init__(self, path: PathLike, config: IBuilderConfig, reporter: Reporter) -> None:
+        self._path, self._config, self._check = path, config, reporter.check
+        self._cache = self._open()
+        self._opened = self._text(self._cache)
+        self._check(config.set_timing_cache(self._cache, ignore_mismatch=False))
+
+    def _text(self, cache: ITimingCache) -> bytes:
+        return bytes(self._check(cache.serialize()))  # type: ignore[call-overload]
+
+    def _open(self) -> ITimingCache:
+        """Creates a missing file, so that a bad path fails before a long build."""
+        if not Path(self._path).exists():
+            empty = self._check(self._config.create_timing_cache(b""))
+            _files.write_atomically(self._path, self._text(empty))
+        return self._check(self._config.create_timing_cache(_files.read(self._path)))
+
+    def save(self) -> None:
+        """Keeps what other builds have added meanwhile, and writes only if something is new."""
+        saved = self._open()
+        if self._text(saved) != self._opened:
+            self._check(self._cache.combine(saved, ignore_mismatch=True))
+        if self._text(self._cache) != self._text(saved):
+            _files.write_atomically(self._path, self._text(self._cache))
+
+
+def _make_profile(
+    builder: Builder, shapes: Mapping[str, ShapeRange], reporter: Reporter
+) -> IOptimizationProfile:
+    profile = reporter.check(builder.create_optimization_profile())
+    for name, bounds in shapes.items():
+        try:
+            reporter.check(profile.set_shape(name, *bounds))
+        except TypeError:
+            raise Error(f"expected (min, opt, max) shapes for '{name}', got {bounds!r}") from None
+    return profile
+
+
+def _set_precision(config: IBuilderConfig, precision: str | None, pins: Mapping[str, str]) -> None:
+    flags: dict[str | None, list[BuilderFlag]] = {
+        None: [],
+        "fp16": [BuilderFlag.FP16],
+        "bf16": [BuilderFlag.BF16],
+        "int8": [BuilderFlag.INT8, BuilderFlag.FP16],
+        "fp8": [BuilderFlag.FP8, BuilderFlag.FP16],
+    }
+    if precision not in flags:
+        raise Error(f"expected a precision among {list(flags)}, got {precision!r}")
+    for flag in flags[precision]:
+        config.set_flag(flag)
+    types = {
+        "fp32": DataType.FLOAT,
+        "fp16": DataType.HALF,
+        "bf16": DataType.BF16,
+        "int8": DataType.INT8,
+        "fp8": DataType.FP8,
+    }
+    for pattern, name in pins.items():
+        if name not in types:
+            raise Error(f"expected a precision among {list(types)} for '{pattern}', got {name!r}")
+        config.set_flag(BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+        config.set_layer_precision(pattern, types[name])
+
+
+def compile(
+    model: PathLike | bytes | _ModelProto,
+    target: str | Sequence[str] | None = None,
+    precision: Literal["fp16", "bf16", "int8", "fp8"] | None = None,
+    tf32: bool = True,
+    shapes: Mapping[str, ShapeRange] | None = None,
+    optimization_level: int = 3,
+    *,
+    calibration: PathLike | Iterable[Any] | IInt8Calibrator | None = None,
+    calibration_method: Literal["entropy", "minmax"] = "minmax",
+    calibration_cache: PathLike | None = None,
+    layer_precisions: Mapping[str, str] | None = None,
+    timing_cache: PathLike | None = None,
+    progress: IProgressMonitor | None = None,
+) -> Model:
+    """Compiles an ONNX model. By default, this needs no GPU.
+
+    Args:
+        model: A path, the bytes of a file, or an `onnx.ModelProto`.
+        target: "sm_90", "sm_80", "host", or several as a sequence or joined by commas. The default
+            is the best for the GPU present, else the host.
+        precision: The type that FP32 tensors are stored and multiplied in. "int8" and "fp8"
+            quantize the products of a float model, and leave the rest to FP16.
+        tf32: Whether FP32 products may round their operands to TF32.
+        shapes: The (min, opt, max) shapes of dynamic inputs. Those left out take any size.
+        optimization_level: 4 and 5 time schedules, and so need the GPU. 0 to 3 build alike.
+        calibration: The data to quantize by: batches, each an array or arrays by input, a folder
+            of .npy files, or a calibrator.
+        calibration_method: "entropy" clips outliers, and "minmax" covers them.
+        calibration_cache: The file that the ranges are written to or, without data, read from.
+        layer_precisions: The least precision of layers by name, such as `{"/head/*": "fp32"}`.
+        timing_cache: The file that keeps timed schedules for later builds. It need not exist yet.
+        progress: Is told of each step, and may cancel the build.
+    """
+    reporter = Reporter()
+    check = reporter.check
+    builder = Builder(reporter)
+
+    config = check(builder.create_builder_config())
+    if target is not None:
+        config.targets = target if isinstance(target, str) else ",".join(target)
+    config.builder_optimization_level = optimization_level
+    config.progress_monitor = progress
+    timings = None if timing_cache is None else _TimingFile(timing_cache, config, reporter)
+    _set_precision(config, precision, layer_precisions or {})
+    if not tf32:
+        config.clear_flag(BuilderFlag.TF32)
+    if shapes:
+        check(config.add_optimization_profile(_make_profile(builder, shapes, reporter)))
+
+    network = check(builder.create_network())
+    parser = OnnxParser(network, reporter)
+    if isinstance(model, str | os.PathLike):
+        check(parser.parse_from_file(model))
+    elif hasattr(model, "SerializeToString"):
+        check(parser.parse(model.SerializeToString()))
+    elif isinstance(model, bytes | bytearray | memoryview):
+        check(parser.parse(model))
+    else:
+        raise Error(f"expected a path, bytes or an onnx.ModelProto, got {type(model).__name__}")
+
+    calibrator = None
+    is_measured = calibration is not None and not isinstance(calibration, IInt8Calibrator)
+    if calibration_method != "minmax" and not is_measured:
+        logging.getLogger("trt").warning("'calibration_method' has no effect without data")
+    if isinstance(calibration, IInt8Calibrator):
+        if calibration_cache:
+            raise Error("a calibrator keeps its own cache, so 'calibration_cache' cannot apply")
+        config.int8_calibrator = calibration
+    elif is_measured or calibration_cache:
+        calibrator = ArrayCalibrator(network, calibration, calibration_method, calibration_cache)
+        config.int8_calibrator = calibrator
+    plan = builder.build_serialized_network(network, config)
+    if calibrator:
+        calibrator.finish(is_built=plan is not None)
+    plan = check(plan)
+    if timings:
+        timings.save()
+    return Model(plan)
