@@ -17,7 +17,7 @@ from .export import Export
 from .graph import Graph
 from .plans import Options, Plans
 
-# A graph whose Python numbers keep changing would otherwise be exported at every call.
+# A graph whose constants keep changing would otherwise be exported at every call.
 _MAX_EXPORTS = 8
 
 
@@ -85,14 +85,17 @@ class _Compiled:
             results = plans.run(args, values)
         for index, result in zip(export.updates, results[len(graph.results) :], strict=True):
             args[index].permute(graph.inputs[index].order).copy_(result)
-        return graph.assemble(args, results)
+        outputs = graph.assemble(args, results)
+        if graph.final_grad_mode is not None:
+            torch._C._set_grad_enabled(graph.final_grad_mode)
+        return outputs
 
     def _find_plans(self, graph: Graph, args: Sequence[Any], values: Sequence[float]) -> Plans:
         for plans in self._plans:
             if plans.export.fits(values):
                 return plans
         if len(self._plans) == _MAX_EXPORTS:
-            raise Error(f"the numbers that it treats as constants changed {_MAX_EXPORTS} times")
+            raise Error(f"it has been exported {_MAX_EXPORTS} times, for other numbers or sizes")
         self._plans.append(Plans(graph, Export(graph, values), self._options))
         return self._plans[-1]
 

@@ -54,8 +54,8 @@ def write(key: str, data: Any) -> None:
     except (OSError, Error) as error:
         logging.getLogger("trt").warning("the cache is not in use: %s", error)
         return
-    # Another process may be deleting the same entries.
-    with contextlib.suppress(FileNotFoundError):
+    # Another process may be deleting the same entries, or another user may own them.
+    with contextlib.suppress(OSError):
         total = 0
         for entry in sorted(os.scandir(_folder()), key=lambda entry: -entry.stat().st_mtime_ns):
             total += entry.stat().st_size

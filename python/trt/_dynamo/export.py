@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import onnx
 import onnx_ir as ir
 import torch
 from torch.export import Dim
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 
 from .._errors import Error
 from . import cache
@@ -67,6 +68,22 @@ def _check_operator(node: torch.fx.Node) -> None:
         raise Error(f"{node.target} draws random numbers")
 
 
+def _guards(program: torch.export.ExportedProgram, inputs: Iterable[Input]) -> str:
+    """What the exporter has assumed of the inputs' dynamic sizes, as PyTorch writes its guards.
+
+    This may be more than Dynamo did. Adaptive pooling, for one, gets the window of the example.
+    """
+    examples = {node.name: node.meta["val"] for node in program.graph.find_nodes(op="placeholder")}
+    sizes = [
+        examples[name].shape[axis]
+        for name, spec in zip(program.graph_signature.user_inputs, inputs, strict=True)
+        for axis, (variable, _) in enumerate(spec.sizes)
+        if variable is not None
+    ]
+    symbols = [size for size in sizes if isinstance(size, torch.SymInt)]
+    return (symbols and symbols[0].node.shape_env.produce_guards_expression(sizes)) or "True"
+
+
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The exporter's remarks are about a module that the user has never seen."""
@@ -119,7 +136,10 @@ class _Function(torch.nn.Module):
 
 
 class Export:
-    """The inputs are named `input<argument>`, and the new value of one `update<argument>`."""
+    """The inputs are named `input<argument>`, and the new value of one `update<argument>`.
+
+    The model's doc string holds the guards on its sizes, so that they are cached with it.
+    """
 
     def __init__(self, graph: Graph, values: Sequence[Any]) -> None:
         self._graph = graph
@@ -131,8 +151,9 @@ class Export:
                 spec = Input((0, 1), sizes, torch.float32, graph.device, is_weight=False)
                 self.inputs[variable.argument] = spec
 
-        sized = {variable for spec in self.inputs.values() for variable, _ in spec.sizes}
-        constants = [None if index in sized else value for index, value in enumerate(values)]
+        # The variable of each dynamic size, in the order in which the guards number them.
+        self._sizes = [v for spec in self.inputs.values() for v, _ in spec.sizes if v is not None]
+        constants = [None if index in self._sizes else value for index, value in enumerate(values)]
         key = cache.key(torch.__version__, graph.module.code, graph.describe(), repr(constants))
         is_stable = _is_stable(graph.module)
         stored = cache.read(key) if is_stable else None
@@ -140,18 +161,23 @@ class Export:
             self._adopt(self._export(values), values)
             if is_stable:
                 cache.write(key, self.onnx)
-        if self.updates and any(graph.needs_gradient):
+        if self.updates and graph.records_gradients:
             raise Error("it both writes to its inputs and needs gradients")
 
     def fits(self, values: Sequence[Any]) -> bool:
-        return all(values[index] == value for index, value in self._constants.items()) and all(
-            values[index] > 1 for index in self._lengths
+        """Whether all that the export assumes holds for these values of the variables."""
+        sizes = {f"t{position}": values[index] for position, index in enumerate(self._sizes)}
+        return (
+            all(values[index] == value for index, value in self._constants.items())
+            and all(values[index] > 1 for index in self._lengths)
+            and eval(self._guards, SYMPY_INTERP, {"L": sizes})
         )
 
     def _adopt(self, serialized: bytes, values: Sequence[Any]) -> bool:
         """Reads what the export assumes and updates, and returns whether it serves `values`."""
         self.onnx = serialized
-        proto = onnx.load_from_string(serialized).graph
+        model = onnx.load_from_string(serialized)
+        proto, self._guards = model.graph, compile(model.doc_string, "<guards>", "eval")
         names = [output.name for output in proto.output]
         self.updates = [int(n.removeprefix("update")) for n in names if n.startswith("update")]
         self._constants = dict(enumerate(values))
@@ -182,6 +208,7 @@ class Export:
                 function.updates = [index for index, name in named if name in written]
                 if function.updates:
                     exported = function.export()
+                exported.model.doc_string = _guards(exported.exported_program, self.inputs.values())
                 self._name_values(exported.model.graph, function.updates)
                 exported.optimize()
             except Exception as error:

@@ -91,6 +91,10 @@ class Graph:
             for device in ("cpu", "cuda")
             if torch.is_autocast_enabled(device)
         }
+        # What the graph leaves as the mode of autograd, if it sets that.
+        self.final_grad_mode: bool | None = None
+        for node in module.graph.find_nodes(op="call_function", target=torch._C._set_grad_enabled):
+            self.final_grad_mode = node.args[0]
         self.variables: list[Variable] = []
         self.inputs: dict[int, Input] = {}
         # The variable that each number among the arguments equals.
@@ -103,6 +107,10 @@ class Graph:
         examples = [_example(node) for node in self.results]
         self.result_types = [example.dtype for example in examples]
         self.needs_gradient = [example.requires_grad for example in examples]
+        self.records_gradients = any(self.needs_gradient) or (
+            torch.is_grad_enabled()
+            and any(_example(self._placeholders[index]).requires_grad for index in self.inputs)
+        )
 
         devices = {i.device for i in self.inputs.values() if i.sizes or i.device.type != "cpu"}
         devices |= {example.device for example in examples}
@@ -214,9 +222,10 @@ class Graph:
         find = (lambda args, results: args[index]) if is_input else self._result(owner)
         shape, strides = self._formula(*view.shape), self._formula(*view.stride())
         offset = self._formula(view.storage_offset() - base.storage_offset())
+        is_detached = base.requires_grad and not view.requires_grad
 
         def make(args: Arguments, results: Arguments) -> torch.Tensor:
-            tensor = find(args, results)
+            tensor = find(args, results).detach() if is_detached else find(args, results)
             start = tensor.storage_offset() + offset(args)[0]
             return tensor.as_strided(shape(args), strides(args), start)
 

@@ -15,6 +15,8 @@ from . import cache
 
 _is_marked = torch._C._is_cow_tensor
 _address = torch._C._data_address
+# The address is that of the storage, of which `weight.data = ...` may choose another part.
+_offset = torch.Tensor.storage_offset
 
 # Counts the marks set, since one graph may mark a weight again before another has seen it cleared.
 _marks = 0
@@ -55,6 +57,7 @@ class Watch:
     def __init__(self, weights: Sequence[torch.Tensor]) -> None:
         self._marks = _marks
         self._addresses = [*map(_address, weights)]
+        self._offsets = [*map(_offset, weights)]
         self.identities = [*map(id, weights)]
         self.digests = [*map(_digest, weights)]
         self.digest = cache.key(*self.digests)
@@ -64,5 +67,6 @@ class Watch:
             self._marks == _marks
             and self.identities == [*map(id, weights)]
             and self._addresses == [*map(_address, weights)]
+            and self._offsets == [*map(_offset, weights)]
             and all(map(_is_marked, weights))
         )

@@ -32,8 +32,8 @@ def _fresh(monkeypatch, tmp_path):
 @pytest.fixture
 def builds(monkeypatch):
     """Grows by one for each plan that is built."""
-    calls, build = [], plans._model.compile
-    monkeypatch.setattr(plans._model, "compile", lambda *args: calls.append(args) or build(*args))
+    calls, build = [], trt.compile
+    monkeypatch.setattr(trt._compile, "compile", lambda *args: calls.append(args) or build(*args))
     return calls
 
 
@@ -100,6 +100,19 @@ def test_sizes_outgrow_the_plan(device, builds):
     assert len(builds) == 2
 
 
+def test_sizes_that_only_the_exporter_assumes(device, builds):
+    """Dynamo leaves the length open, but the exporter turns it into a window."""
+
+    def function(x):
+        return nn.functional.adaptive_avg_pool1d(x, 4).amax(-1)
+
+    fast = compiled(function, dynamic=True)
+    for shape in ((2, 3, 8), (2, 3, 12), (4, 3, 8)):
+        x = torch.randn(shape, device=device)
+        assert_same(fast(x), function(x))
+    assert len(builds) == 2
+
+
 def test_python_numbers(device, builds):
     def function(x, start, scale):
         return x[start:] * scale + start, len(x) * 2
@@ -131,6 +144,15 @@ def test_changed_weights_are_noticed(device, builds):
         copy.deepcopy(model)
         assert_same(fast(x), model(x))
         assert len(builds) == count
+
+
+def test_weights_that_move_within_their_storage(device):
+    model, x = nn.Linear(4, 4, device=device), torch.randn(2, 4, device=device)
+    fast, bank = compiled(model), torch.randn(2, 4, 4, device=device)
+    expected = [x @ weight.T + model.bias for weight in bank]
+    for weight, y in zip(bank, expected, strict=True):
+        model.weight.data = weight
+        assert_same(fast(x), y)
 
 
 def test_weights_that_keep_changing_become_inputs(device, builds, monkeypatch, caplog):
@@ -188,6 +210,30 @@ def test_gradients(device):
         actual, expected = (torch.autograd.grad(loss, leaves) for loss in losses)
     for pair in zip(actual, expected, strict=True):
         assert_same(*pair)
+
+
+def test_detached_outputs_and_the_mode_of_autograd():
+    def function(x):
+        y = x.exp()
+        outputs = y, y.detach(), x.detach(), x[1:]
+        torch.set_grad_enabled(False)
+        return outputs
+
+    with torch.enable_grad():
+        outputs = compiled(function)(torch.randn(3, requires_grad=True))
+        assert not torch.is_grad_enabled()
+    assert [y.requires_grad for y in outputs] == [True, False, False, True]
+
+
+def test_autograd_sees_a_write_to_an_input():
+    def function(y):
+        y.mul_(3)
+
+    with torch.enable_grad():
+        x = torch.ones(2, requires_grad=True)
+        compiled(function, fallback=True)(y := x + 1)
+        y.sum().backward()
+    assert x.grad.tolist() == [3, 3]
 
 
 def test_autocast_in_inference_mode(device):
@@ -249,9 +295,10 @@ def test_pytorch_runs_what_a_plan_cannot(function, reason, caplog):
     assert reason in caplog.text
 
 
-def test_unknown_option():
-    with pytest.raises(Exception, match=r"expected options among .* got \['fp16'\]"):
-        compiled(lambda x: x + 1, fp16=True)(torch.ones(2))
+@pytest.mark.parametrize("option", [{"fp16": True}, {"precision": "fp61"}])
+def test_unknown_option(option):
+    with pytest.raises(Exception, match=r"expected .* among .* got \[?'fp"):
+        compiled(lambda x: x + 1, fallback=True, **option)(torch.ones(2))
 
 
 @needs_h100
