@@ -1,5 +1,5 @@
 # Installs the tools, the shared libraries, their headers and the CMake package.
-# Outside a wheel, it adds the static libraries and the dialects' headers.
+# Outside a wheel, it adds the static libraries and their headers.
 
 include(CMakePackageConfigHelpers)
 set(package_dir lib/cmake/trt)
@@ -40,5 +40,14 @@ install(TARGETS ${libraries} TRTONNXSchema trt_mlir EXPORT trtMLIRTargets
   ARCHIVE DESTINATION lib INCLUDES DESTINATION include)
 install(EXPORT trtMLIRTargets NAMESPACE trt:: DESTINATION ${package_dir})
 install(FILES cmake/StaticLLVM.cmake DESTINATION ${package_dir})
-install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ DESTINATION include
+
+# What a program needs to import a network, rewrite it and compile it. The other
+# dialects, the passes and the runtime's insides are not for others to use.
+install(DIRECTORY include/trt/Dialect/TRT ${PROJECT_BINARY_DIR}/include/trt/Dialect/TRT
+  DESTINATION include/trt/Dialect
   FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN CMakeFiles EXCLUDE)
+foreach(header IN ITEMS Compiler/BuildOptions Compiler/Compile Compiler/Pipelines
+    Import/ONNX Support/Dim Support/Profile)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES include/trt/${header}.h DESTINATION include/trt/${folder})
+endforeach()

@@ -13,7 +13,5 @@ set(MLIR_DIR "${MLIR_DIR}" CACHE PATH "")
 set(TRT_CUDA_INCLUDE_DIR "${TRT_CUDA_INCLUDE_DIR}" CACHE PATH "")
 ]])
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/unit/CMakeLists.txt)
-  add_subdirectory(unit)
-endif()
+add_subdirectory(unit)
 add_subdirectory(fuzz)

@@ -152,6 +152,21 @@ def test_links_lead_somewhere(page):
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
 
 
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_paths_that_are_named_exist(page):
+    folders = "bench|examples|include|lib|python|scripts|test"
+    paths = re.findall(rf"[` ]((?:{folders})/[\w/.-]*\w)", page.read_text())
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_every_flag_is_documented():
+    flags = {
+        f for name in TOOLS[::2] for f in re.findall(r"^ +(--[\w-]+)", tool(name, "--help"), re.M)
+    }
+    named = set(re.findall(r"--[\w-]+", (ROOT / "docs/tools.md").read_text()))
+    assert flags - named <= {"--help-list"}
+
+
 def test_the_readme_lists_every_page():
     readme = prose(ROOT / "README.md")
     assert [p.name for p in PAGES[1:] if f"({p.relative_to(ROOT)})" not in readme] == []
