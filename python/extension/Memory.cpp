@@ -107,9 +107,6 @@ void python::bindMemory(nb::module_ &module) {
         return DLPackType(self.array.dtype().code, self.array.dtype().bits);
       });
 
-  module.def("_device_ordinal", [](const ICudaEngine &engine) {
-    return runtime::getDevice(engine)->getOrdinal();
-  });
   module.def(
       "_synchronize",
       [](const ICudaEngine &engine) {

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ._errors import Error
-from ._trt import DataType, ICudaEngine, _Borrowed, _Buffer, _device_ordinal, _synchronize
+from ._trt import DataType, ICudaEngine, _Borrowed, _Buffer, _synchronize
 from ._types import NAMES, PACKED, dlpack_type, nptype, volume
 
 Shape = tuple[int, ...]
@@ -132,7 +132,7 @@ class Torch:
 
     def __init__(self, engine: ICudaEngine) -> None:
         self._torch = sys.modules["torch"]
-        self._ordinal = _device_ordinal(engine)
+        self._ordinal = engine.device
         self._tensors: dict[str, Any] = {}
         self.stream = 0
         if self._ordinal >= 0:
@@ -167,7 +167,7 @@ class DLPack:
 
     def __init__(self, engine: ICudaEngine, example: Any) -> None:
         self._engine = engine
-        self._ordinal = _device_ordinal(engine)
+        self._ordinal = engine.device
         self._inputs: list[_Borrowed] = []
         self._outputs: dict[str, object] = {}
         if hasattr(example, "__array_namespace__"):
