@@ -1,6 +1,7 @@
 //===- Exec.cpp - trt-exec ------------------------------------------------===//
 
 #include "Tools/Building/BuildFlags.h"
+#include "Tools/Common/Process.h"
 #include "Tools/Running/Benchmark.h"
 #include "Tools/Running/Compare.h"
 #include "Tools/Running/EngineFlags.h"

@@ -1,6 +1,6 @@
 //===- Opt.cpp - trt-opt --------------------------------------------------===//
 
-#include "Tools/Common/Tool.h"
+#include "Tools/Common/Process.h"
 #include "trt/Compiler/Compile.h"
 #include "trt/Tools/Tools.h"
 

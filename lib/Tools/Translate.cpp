@@ -1,6 +1,7 @@
 //===- Translate.cpp - trt-translate --------------------------------------===//
 
 #include "Tools/Building/BuildFlags.h"
+#include "Tools/Common/Process.h"
 #include "trt/Compiler/Compile.h"
 #include "trt/Import/ONNX.h"
 #include "trt/Support/Diagnostics.h"

@@ -1,7 +1,7 @@
 //===- ProgressBar.cpp - A build's progress on a terminal -----------------===//
 
 #include "ProgressBar.h"
-#include "Tools/Common/Tool.h"
+#include "Tools/Common/Process.h"
 
 using namespace trt::tools;
 

@@ -49,17 +49,6 @@ void warnOfUnusedFlags(llvm::ArrayRef<cl::cat> categories, StringRef cause,
 /// Warns if `flag`, which is accepted for trtexec's sake, was given.
 void noteNoEffect(const cl::Option &flag, StringRef reason, ILogger &logger);
 
-/// Shows `text` below the log until the next call, but only on a terminal.
-void setStatusLine(StringRef text);
-
-/// What every tool does first, before it parses the command line.
-void setUpProcess();
-
-/// Parses the command line, runs `body` with a logger that writes to standard
-/// error, and returns the exit status.
-int runTool(int argc, char **argv, StringRef overview,
-            llvm::function_ref<void(ILogger &)> body);
-
 /// "-" is standard input.
 std::unique_ptr<llvm::MemoryBuffer> readFile(StringRef path);
 
