@@ -163,6 +163,9 @@ class Export:
                 cache.write(key, self.onnx)
         if self.updates and graph.records_gradients:
             raise Error("it both writes to its inputs and needs gradients")
+        # The exporter's examples are dense, and of those `contiguous` or `reshape` makes no copy.
+        if not all(self.inputs[index].is_dense for index in self.updates):
+            raise Error("it may write to an input that has gaps in memory")
 
     def fits(self, values: Sequence[Any]) -> bool:
         """Whether all that the export assumes holds for these values of the variables."""

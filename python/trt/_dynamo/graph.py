@@ -45,6 +45,8 @@ class Input:
     dtype: torch.dtype
     device: torch.device
     is_weight: bool
+    # Whether its memory has neither gaps nor repeats.
+    is_dense: bool = True
 
     def shape(self, values: Sequence[int] | Mapping[int, int]) -> list[int]:
         return [size if variable is None else values[variable] for variable, size in self.sizes]
@@ -71,6 +73,16 @@ def _memory_order(example: torch.Tensor) -> tuple[int, ...]:
     movable = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
     moved = iter(sorted(movable, key=lambda axis: -strides[axis]))
     return tuple(next(moved) if axis in movable else axis for axis in range(len(shape)))
+
+
+def _is_dense(example: torch.Tensor, order: Sequence[int]) -> bool:
+    stride = 1
+    for axis in reversed(order):
+        size = _hint(example.shape[axis])
+        if size > 1 and _hint(example.stride(axis)) != stride:
+            return False
+        stride *= size
+    return True
 
 
 def _storage(example: Any) -> int | None:
@@ -163,7 +175,9 @@ class Graph:
             # Dynamo marks what belongs to a module: parameters, buffers and other attributes.
             is_weight = "_dynamo_static_input_type" in node.meta.get("tensor_dict", {})
             is_weight &= all(size is None for size, _ in sizes)
-            self.inputs[index] = Input(order, sizes, example.dtype, example.device, is_weight)
+            self.inputs[index] = Input(
+                order, sizes, example.dtype, example.device, is_weight, _is_dense(example, order)
+            )
         for index, _, example in used:
             if isinstance(example, torch.SymInt):
                 self._numbers[index] = variable(example, index, None)

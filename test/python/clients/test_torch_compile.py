@@ -186,6 +186,13 @@ def test_writes_to_inputs_and_buffers(device):
         assert_same(actual, expected)
 
 
+def test_a_write_to_a_copy_leaves_the_input_alone():
+    x = torch.ones(3, 8)
+    y = compiled(lambda x: x.contiguous().mul_(2) + x, fallback=True)(x[:, :4])
+    assert_same(y, torch.full((3, 4), 3.0))
+    assert_same(x, torch.ones(3, 8))
+
+
 def test_outputs_keep_their_strides_and_share_memory(device):
     def function(x):
         y = x.exp()
