@@ -1,7 +1,7 @@
 //===- ShapeInputs.cpp - Inputs whose values are sizes --------------------===//
 
 #include "ShapeInputs.h"
-#include "Import/ONNX/Evaluate.h"
+#include "Import/Builder/Evaluate.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"
 

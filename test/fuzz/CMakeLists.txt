@@ -44,7 +44,7 @@ trt_add_fuzzer(flags
   SEEDS seeds/*.npy seeds/*.txt
   LINK TRTSupport LLVMSupport trt::runtime)
 
-file(GLOB importer CONFIGURE_DEPENDS ${lib}/Import/ONNX/*.cpp
+file(GLOB_RECURSE importer CONFIGURE_DEPENDS ${lib}/Import/*.cpp
   ${lib}/Dialect/TRT/*Ops.cpp ${lib}/Dialect/TRT/Shapes.cpp ${lib}/Support/Dim*.cpp)
 trt_add_fuzzer(onnx SOURCES Onnx.cpp ${importer} SEEDS ../golden/*/*.onnx
   LINK TRTDialect TRTONNXSchema MLIRFuncDialect)

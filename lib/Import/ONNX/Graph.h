@@ -45,7 +45,7 @@ struct Graph {
 
   /// May be given, to look up the operators that the importer lacks by their
   /// name in any domain.
-  std::function<Operator(StringRef)> findOther;
+  OperatorFinder findOther;
 
   std::vector<Entry> entries;
   /// Whether the bytes were a model, and all its operators are supported.
@@ -58,9 +58,6 @@ struct Graph {
 OwningOpRef<ModuleOp> importGraph(std::unique_ptr<llvm::MemoryBuffer> bytes,
                                   StringRef path, MLIRContext *context,
                                   Graph &graph);
-
-/// Shape arithmetic and folding leave many ops behind that nothing uses.
-void eraseUnusedOps(Region &region);
 
 } // namespace mlir::trt::importer
 

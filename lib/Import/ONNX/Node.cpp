@@ -1,7 +1,7 @@
 //===- Node.cpp - One ONNX node, as its operator sees it ------------------===//
 
 #include "Node.h"
-#include "Composite.h"
+#include "Import/Builder/Composite.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/StringExtras.h"
@@ -138,6 +138,11 @@ StringRef Node::getChoice(StringRef name, ArrayRef<StringRef> choices) {
   return choices.front();
 }
 
+Type Node::getType(StringRef name, Type fallback) {
+  int64_t type = getInt(name, 0);
+  return type == 0 ? fallback : getElementType(builder, type);
+}
+
 Attribute Node::getAny(StringRef name) {
   auto found = llvm::find_if(proto.attribute(), [&](auto &attribute) {
     return attribute.name() == name;
@@ -216,10 +221,16 @@ Axes Node::resolveAxes(ArrayRef<Dim> axes, int64_t rank) {
   return resolved;
 }
 
-Results Node::delegate(function_ref<Results(Node &)> other,
-                       ArrayRef<Tensor> otherInputs, int64_t otherOpset) {
+Axes Node::getAxesAttribute(int64_t rank, std::optional<Axes> fallback) {
+  SmallVector<int64_t> axes =
+      getInts("axes", fallback.value_or(getAxes(0, rank)));
+  return resolveAxes(llvm::to_vector_of<Dim>(axes), rank);
+}
+
+Results Node::delegate(StringRef other, ArrayRef<Tensor> otherInputs,
+                       int64_t otherOpset) {
   Node node(proto, otherOpset, otherInputs, builder, weights, inliner);
-  Results results = other(node);
+  Results results = findOperator(other)(node);
   readAttributes.insert_range(node.readAttributes.keys());
   return results;
 }

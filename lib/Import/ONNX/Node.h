@@ -3,10 +3,7 @@
 #ifndef TRT_LIB_IMPORT_ONNX_NODE_H
 #define TRT_LIB_IMPORT_ONNX_NODE_H
 
-#include "Builder.h"
 #include "Weights.h"
-
-#include "llvm/ADT/StringMap.h"
 
 #include <functional>
 
@@ -17,12 +14,6 @@ class NodeProto;
 } // namespace onnx
 
 namespace mlir::trt::importer {
-
-/// The outputs of a node, which nothing reads if the builder has failed.
-struct Results : SmallVector<Tensor, 1> {
-  using SmallVector::SmallVector;
-  Results(Tensor only) { push_back(only); } // NOLINT(*-explicit-*)
-};
 
 /// Imports a subgraph's nodes where the builder stands, and gives its outputs.
 using GraphInliner =
@@ -73,6 +64,8 @@ public:
   StringRef getString(StringRef name);
   /// A string attribute that is one of `choices`, by default the first.
   StringRef getChoice(StringRef name, ArrayRef<StringRef> choices);
+  /// The type that the attribute `name` gives, if it is there and not 0.
+  Type getType(StringRef name, Type fallback);
   /// A string, an array of numbers or a tensor; null if it is left out.
   Attribute getAny(StringRef name);
   /// Accepts attributes that cannot change the result.
@@ -91,10 +84,13 @@ public:
   /// The same for distinct constants. Empty on failure.
   Axes resolveAxes(ArrayRef<Dim> axes, int64_t rank);
 
+  /// The same for the attribute "axes", which by default lists all.
+  Axes getAxesAttribute(int64_t rank, std::optional<Axes> fallback = {});
+
   /// Imports the node as the operator `other` of `otherOpset`, with the same
   /// attributes but other inputs.
-  Results delegate(function_ref<Results(Node &)> other,
-                   ArrayRef<Tensor> otherInputs, int64_t otherOpset);
+  Results delegate(StringRef other, ArrayRef<Tensor> otherInputs,
+                   int64_t otherOpset);
 
   /// Fails if the operator did not read some input or attribute, which a later
   /// opset may have added: leaving it out could change the result.
@@ -115,36 +111,10 @@ private:
 };
 
 using Operator = std::function<Results(Node &)>;
-using Operators = llvm::StringMap<Operator>;
+using OperatorFinder = std::function<Operator(StringRef name)>;
 
-void addAttentionOperators(Operators &operators);
-void addContractionOperators(Operators &operators);
-void addControlFlowOperators(Operators &operators);
-void addIndexOperators(Operators &operators);
-void addLossOperators(Operators &operators);
-void addNormalizationOperators(Operators &operators);
-void addPointwiseOperators(Operators &operators);
-void addQuantizationOperators(Operators &operators);
-void addRecurrentOperators(Operators &operators);
-void addReductionOperators(Operators &operators);
-void addResizeOperators(Operators &operators);
-void addSamplingOperators(Operators &operators);
-void addSequenceOperators(Operators &operators);
-void addShapeOperators(Operators &operators);
-void addSignalOperators(Operators &operators);
-void addSortingOperators(Operators &operators);
-void addViewOperators(Operators &operators);
-void addWindowOperators(Operators &operators);
-
-/// An operator that applies `formula(x, node)` to its first input, with narrow
-/// floats computed in f32.
-template <typename Formula>
-Operator widened(Formula formula) {
-  return [formula](Node &node) {
-    Tensor x = node.input(0);
-    return formula(x.widen(), node).cast(x.elementType());
-  };
-}
+/// Null if there is none. Outside the default domain, `name` is "domain.Type".
+Operator findOperator(StringRef name);
 
 } // namespace mlir::trt::importer
 

@@ -1,6 +1,7 @@
 //===- Normalize.cpp - Fewer ways to say one thing ------------------------===//
 
 #include "Normalize.h"
+#include "Model.h"
 
 #include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/StringMap.h"
@@ -223,9 +224,7 @@ LogicalResult trt::importer::normalizeModel(onnx::ModelProto &model,
                                             Location location) {
   // A model of nothing but calls need not import the default domain itself.
   auto &opsets = *model.mutable_opset_import();
-  auto isDefault = [](auto &set) {
-    return set.domain().empty() || set.domain() == "ai.onnx";
-  };
+  auto isDefault = [](auto &set) { return isDefaultDomain(set.domain()); };
   for (const FunctionProto &function : model.functions())
     for (const onnx::OperatorSetIdProto &set : function.opset_import())
       if (isDefault(set) && llvm::none_of(opsets, isDefault))

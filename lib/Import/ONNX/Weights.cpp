@@ -1,7 +1,8 @@
 //===- Weights.cpp - ONNX's tensors as attributes -------------------------===//
 
 #include "Weights.h"
-#include "Limits.h"
+#include "Import/Builder/Limits.h"
+#include "Import/OtherFiles.h"
 #include "trt/Dialect/TRT/Constants.h"
 
 #include "mlir/IR/AsmState.h"

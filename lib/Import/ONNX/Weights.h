@@ -3,7 +3,7 @@
 #ifndef TRT_LIB_IMPORT_ONNX_WEIGHTS_H
 #define TRT_LIB_IMPORT_ONNX_WEIGHTS_H
 
-#include "Builder.h"
+#include "Import/Builder/Builder.h"
 
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -15,9 +15,6 @@ class TensorProto;
 } // namespace onnx
 
 namespace mlir::trt::importer {
-
-/// How the text starts that Git LFS leaves in place of a large file.
-constexpr StringLiteral kGitLFSPrefix = "version https://git-lfs";
 
 /// The type of a `TensorProto::DataType`. On failure, f32.
 Type getElementType(Builder &builder, int64_t dataType);

@@ -1,7 +1,7 @@
 //===- Lowering.cpp - From a network's records to ops ---------------------===//
 
 #include "Lowering.h"
-#include "Import/ONNX/Composite.h"
+#include "Import/Builder/Composite.h"
 #include "trt/Builder.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Dialect/TRT/TensorNames.h"

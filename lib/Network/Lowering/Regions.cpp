@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Import/ONNX/Regions.h"
+#include "Import/Builder/Regions.h"
 #include "Lowering.h"
 
 namespace mlir::trt::importer {

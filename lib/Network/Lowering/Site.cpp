@@ -1,7 +1,7 @@
 //===- Site.cpp - One layer, as its formula sees it -----------------------===//
 
 #include "Site.h"
-#include "Import/ONNX/Composite.h"
+#include "Import/Builder/Composite.h"
 #include "trt/Dialect/TRT/Constants.h"
 
 namespace mlir::trt::importer {

@@ -3,7 +3,7 @@
 #ifndef TRT_LIB_NETWORK_LOWERING_SITE_H
 #define TRT_LIB_NETWORK_LOWERING_SITE_H
 
-#include "Import/ONNX/Formulas.h"
+#include "Import/Builder/Formulas.h"
 #include "Import/ONNX/Graph.h"
 #include "Network/Network.h"
 

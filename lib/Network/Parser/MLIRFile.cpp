@@ -1,7 +1,8 @@
 //===- MLIRFile.cpp - Reading modules that users have written -------------===//
 
 #include "MLIRFile.h"
-#include "Import/ONNX/Limits.h"
+#include "Import/Builder/Limits.h"
+#include "Import/OtherFiles.h"
 #include "Network/Network.h"
 #include "trt/Dialect/TRT/TRT.h"
 

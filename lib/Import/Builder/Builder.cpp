@@ -1,0 +1,215 @@
+//===- Builder.cpp - Building ops from untrusted input --------------------===//
+
+#include "Builder.h"
+#include "Evaluate.h"
+#include "Limits.h"
+#include "trt/Dialect/TRT/Constants.h"
+
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
+
+namespace mlir::trt::importer {
+
+/// Whether the elements of `value` can be a short list of Dims.
+static bool isShapeLike(Value value) {
+  auto type = cast<RankedTensorType>(value.getType());
+  return type.getElementType().isInteger() &&
+         !type.getElementType().isUnsignedInteger(64) &&
+         type.hasStaticShape() && type.getNumElements() <= kMaxLiteralElements;
+}
+
+static Interval getValueRange(Type type) {
+  unsigned width = type.getIntOrFloatBitWidth();
+  if (type.isUnsignedInteger() || width == 1)
+    return {0, static_cast<int64_t>(llvm::maxUIntN(width))};
+  return {llvm::minIntN(width), llvm::maxIntN(width)};
+}
+
+static LogicalResult applyRule(ShapeRuleOpInterface op, ShapeRule &rule) {
+  if (failed(op.applyShapeRule(rule)))
+    return failure();
+  for (Type type : rule.getResultTypes())
+    if (std::string error = checkLimits(getDims(type)); !error.empty())
+      return rule.fail(error);
+  return success();
+}
+
+Builder::Builder(Block &body, Location location)
+    : mlir::Builder(location.getContext()),
+      ops(ImplicitLocOpBuilder::atBlockEnd(location, &body)) {}
+
+void Builder::setSubject(Location location, const Twine &newSubject) {
+  ops.setLoc(location);
+  subject = newSubject.str();
+}
+
+Tensor Builder::report(StringRef message) {
+  if (!std::exchange(failedBefore, true))
+    ops.emitError(Twine(subject) + ": " + message);
+  return makeDummy();
+}
+
+Tensor Builder::makeDummy() {
+  return {*this, createScalar(ops, ops.getLoc(), 0, getF32Type(), 0)};
+}
+
+void Builder::require(const Dim &condition, const Twine &message) {
+  if (condition == 0)
+    report(message.str());
+  else if (!condition.isConstant() && asserted.insert(condition).second)
+    AssertOp::create(ops, condition, message.str());
+}
+
+Tensor Builder::finish(ShapeRuleOpInterface op) {
+  ShapeRule rule(getContext(), std::nullopt);
+  if (failed(applyRule(op, rule))) {
+    op->erase();
+    return report(rule.getError());
+  }
+  Value result = op->getResult(0);
+  result.setType(rule.getResultTypes().front());
+
+  if (Tensor evaluated = evaluateIntegers(op)) {
+    op->erase();
+    return evaluated;
+  }
+  // Folding would lose the conditions that the plan has yet to assert.
+  SmallVector<Value> folded;
+  if (!rule.getRequirements().empty() || failed(ops.tryFold(op, folded)) ||
+      folded.empty())
+    return {*this, result};
+  op->erase();
+  return {*this, folded.front()};
+}
+
+SmallVector<Tensor> Builder::finishAll(ShapeRuleOpInterface op) {
+  ShapeRule rule(getContext(), std::nullopt);
+  if (failedBefore || failed(applyRule(op, rule))) {
+    size_t count = op->getNumResults();
+    op->erase();
+    return SmallVector<Tensor>(count, report(rule.getError()));
+  }
+  SmallVector<Tensor> results;
+  for (auto [result, type] :
+       llvm::zip_equal(op->getResults(), rule.getResultTypes())) {
+    result.setType(type);
+    results.emplace_back(*this, result);
+  }
+  return results;
+}
+
+Tensor Builder::evaluateIntegers(Operation *op) {
+  if (!isShapeLike(op->getResult(0)))
+    return {};
+  SmallVector<Dims> operands;
+  for (Value operand : op->getOperands()) {
+    std::optional<Dims> elements = getElements(operand);
+    // The device computes what would be too long a formula.
+    if (!elements || !areSimple(*elements, isa<ReduceOp>(op)))
+      return {};
+    operands.push_back(std::move(*elements));
+  }
+  std::optional<Dims> values = evaluate(op, operands);
+  if (!values)
+    return {};
+
+  // A Dim does not wrap. Exporters do count in i32, and never mean that to.
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  Interval range = getValueRange(type.getElementType());
+  bool isConstant = llvm::all_of(*values, std::mem_fn(&Dim::isConstant));
+  for (const Dim &value : *values) {
+    Dim fits = isLessEqual(range.min, value) * isLessEqual(value, range.max);
+    if (isConstant || fits == 1)
+      continue;
+    if (fits == 0 || !type.getElementType().isSignlessInteger(32))
+      return {};
+    require(fits, "expected " + value.str() + " to fit in 32 bits");
+  }
+  return integers(*values, type);
+}
+
+Tensor Builder::constant(ElementsAttr value) {
+  return {*this, ConstantOp::create(ops, value)};
+}
+
+Tensor Builder::integers(ArrayRef<Dim> values, RankedTensorType type) {
+  Type elementType = type.getElementType();
+  if (llvm::all_of(values, std::mem_fn(&Dim::isConstant))) {
+    SmallVector<Attribute> elements;
+    for (const Dim &value : values)
+      elements.push_back(
+          castElement(getI64IntegerAttr(value.getConstantTerm()), elementType));
+    return constant(DenseElementsAttr::get(type, elements));
+  }
+  Value result = DimsOp::create(ops, values, type.getShape());
+  if (result.getType() != type)
+    result = CastOp::create(ops, result, elementType);
+  symbolicElements[result] = Dims(values);
+  return {*this, result};
+}
+
+Tensor Builder::integers(ArrayRef<Dim> values, ArrayRef<Dim> shape) {
+  return integers(values, getTensorType(shape, getI64Type()));
+}
+
+Tensor Builder::iota(const Dim &size, int64_t axis, int64_t rank) {
+  Dims shape(std::max(rank, axis + 1), 1);
+  shape[axis] = size;
+  return create<IotaOp>(shape, axis);
+}
+
+std::optional<Dims> Builder::getElements(Value value) const {
+  if (auto known = symbolicElements.find(value);
+      known != symbolicElements.end())
+    return known->second;
+  DenseIntElementsAttr literal;
+  if (!isShapeLike(value) || !matchPattern(value, m_Constant(&literal)))
+    return std::nullopt;
+  bool isSigned = getValueRange(literal.getElementType()).min < 0;
+  Dims elements;
+  for (const APInt &element : literal)
+    elements.push_back(isSigned ? element.getSExtValue()
+                                : element.getZExtValue());
+  return elements;
+}
+
+Dims Builder::readElements(Tensor tensor) {
+  if (std::optional<Dims> known = getElements(tensor))
+    return *known;
+  if (!isShapeLike(tensor)) {
+    fail("expected a fixed number of integers, at most ", kMaxLiteralElements,
+         ", got ", tensor.getType());
+    return {};
+  }
+  Dims elements(cast<ShapedType>(tensor.getType()).getNumElements());
+  for (Dim &element : elements)
+    element = makeSymbol("data", getValueRange(tensor.elementType()));
+  if (!elements.empty())
+    ReadDimsOp::create(ops, tensor.cast(getI64Type()), elements);
+  return symbolicElements[tensor] = elements;
+}
+
+Dim Builder::readCount(Tensor count, const Dim &most) {
+  Dim symbol = makeSymbol("count", {0, most.getRange().max});
+  if (!symbol.isConstant())
+    ReadDimsOp::create(ops, count, ArrayRef(symbol));
+  // Profiles may yet bound `most`, but not the symbol.
+  return min(symbol, most);
+}
+
+Dim Builder::makeSymbol(const Twine &stem, Interval range) {
+  // Names that start with "$" are those of loop indices.
+  std::string base = StringRef(stem.str()).ltrim('$').str(), name = base;
+  for (int suffix = 1; !symbols.insert(name).second; ++suffix)
+    name = base + "_" + std::to_string(suffix);
+  return Dim::symbol(name, range);
+}
+
+void eraseUnusedOps(Region &region) {
+  region.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+} // namespace mlir::trt::importer

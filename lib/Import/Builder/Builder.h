@@ -1,0 +1,113 @@
+//===- Builder.h - Building ops from untrusted input ------------*- C++ -*-===//
+
+#ifndef TRT_LIB_IMPORT_BUILDER_BUILDER_H
+#define TRT_LIB_IMPORT_BUILDER_BUILDER_H
+
+#include "Tensor.h"
+
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+#include <unordered_set>
+
+namespace mlir::trt::importer {
+
+/// Checks each op by its shape rule, folds it, and evaluates shape arithmetic.
+///
+/// The first error is reported and sticks: from then on every op is a dummy
+/// scalar, so that a formula needs no check after each of its steps.
+class Builder : public mlir::Builder {
+public:
+  explicit Builder(Block &body, Location location);
+
+  /// Gives later ops `location`, and starts later messages with `subject`.
+  void setSubject(Location location, const Twine &subject);
+  StringRef getSubject() const { return subject; }
+  bool hasFailed() const { return failedBefore; }
+  template <typename... Parts>
+  Tensor fail(const Parts &...parts) {
+    std::string message;
+    llvm::raw_string_ostream os(message);
+    ((os << parts), ...);
+    return report(message);
+  }
+  /// Fails if `condition` is known to be 0, and asserts it if it is not known.
+  void require(const Dim &condition, const Twine &message);
+
+  template <typename Op, typename... Arguments>
+  Tensor create(Arguments &&...arguments) {
+    if (failedBefore)
+      return makeDummy();
+    // Given any type, the op's own builder does not infer one, which may abort.
+    return finish(Op::create(ops, Type(getNoneType()),
+                             std::forward<Arguments>(arguments)...));
+  }
+  /// The same for an op with `count` results, which is never folded.
+  template <typename Op, typename... Arguments>
+  SmallVector<Tensor> createAll(size_t count, Arguments &&...arguments) {
+    SmallVector<Type> types(count, getNoneType());
+    return finishAll(
+        Op::create(ops, types, std::forward<Arguments>(arguments)...));
+  }
+  Tensor constant(ElementsAttr value);
+  /// A tensor of `values`, which fit `type`.
+  Tensor integers(ArrayRef<Dim> values, RankedTensorType type);
+  /// The same, as i64 and in `shape`.
+  Tensor integers(ArrayRef<Dim> values, ArrayRef<Dim> shape);
+  /// 0, 1, ... along `axis` of a tensor whose other sizes are 1.
+  Tensor iota(const Dim &size, int64_t axis, int64_t rank);
+
+  /// The elements of a small integer tensor, if the host can compute them.
+  std::optional<Dims> getElements(Value value) const;
+  /// The same, read from the device at run time if it cannot.
+  Dims readElements(Tensor tensor);
+  /// Reads an i64 scalar that is known to be from 0 to `most`.
+  Dim readCount(Tensor count, const Dim &most);
+
+  /// Keeps `makeSymbol` from using `name`.
+  void reserveSymbol(StringRef name) { symbols.insert(name); }
+  /// A symbol that is named after `stem` and differs from all others.
+  Dim makeSymbol(const Twine &stem, Interval range = {0, Interval::kMax});
+  const llvm::StringSet<> &getSymbols() const { return symbols; }
+
+  /// For ops that have no shape rule.
+  ImplicitLocOpBuilder &getOps() { return ops; }
+
+  /// Builds at the end of a region's block. What is read or asserted there is
+  /// forgotten afterwards, since the region may not run.
+  class Scope {
+  public:
+    Scope(Builder &builder, Block &block)
+        : position(builder.ops), elements(builder.symbolicElements),
+          asserted(builder.asserted) {
+      builder.ops.setInsertionPointToEnd(&block);
+    }
+
+  private:
+    OpBuilder::InsertionGuard position;
+    llvm::SaveAndRestore<DenseMap<Value, Dims>> elements;
+    llvm::SaveAndRestore<std::unordered_set<Dim, DimHash>> asserted;
+  };
+
+private:
+  Tensor report(StringRef message);
+  Tensor makeDummy();
+  Tensor finish(ShapeRuleOpInterface op);
+  SmallVector<Tensor> finishAll(ShapeRuleOpInterface op);
+  Tensor evaluateIntegers(Operation *op);
+
+  ImplicitLocOpBuilder ops;
+  std::string subject;
+  bool failedBefore = false;
+  DenseMap<Value, Dims> symbolicElements;
+  std::unordered_set<Dim, DimHash> asserted;
+  llvm::StringSet<> symbols;
+};
+
+/// Shape arithmetic and folding leave many ops behind that nothing uses.
+void eraseUnusedOps(Region &region);
+
+} // namespace mlir::trt::importer
+
+#endif // TRT_LIB_IMPORT_BUILDER_BUILDER_H

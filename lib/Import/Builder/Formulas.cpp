@@ -1,0 +1,108 @@
+//===- Formulas.cpp - Compositions that several layers share --------------===//
+
+#include "Formulas.h"
+
+namespace mlir::trt::importer {
+
+Tensor numberLike(Tensor like, const Dim &value) {
+  return like.getBuilder().integers(value, Dims()).cast(like.elementType());
+}
+
+Tensor along(Tensor x, int64_t axis, int64_t rank) {
+  Dims shape(std::max(rank, axis + 1), 1);
+  shape[axis] = product(x.dims());
+  return x.reshape(shape);
+}
+
+Tensor flatten(Tensor x) { return x.reshape(product(x.dims())); }
+
+Tensor insertAxis(Tensor x, int64_t axis) {
+  Dims shape = x.dims();
+  shape.insert(shape.begin() + std::min(axis, x.rank()), 1);
+  return x.reshape(shape);
+}
+
+Tensor moveAxis(Tensor x, int64_t from, int64_t to) {
+  if (x.getBuilder().hasFailed())
+    return x;
+  Axes order = getAxes(0, x.rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return x.transpose(order);
+}
+
+Tensor repeatEach(Tensor x, int64_t axis, const Dim &count) {
+  if (x.getBuilder().hasFailed() || count == 1)
+    return x;
+  Dims joined = x.dims(), split = joined;
+  joined[axis] *= count;
+  split.insert(split.begin() + axis + 1, 1);
+  x = x.reshape(split);
+  split[axis + 1] = count;
+  return x.broadcast(split).reshape(joined);
+}
+
+Tensor join(ArrayRef<Tensor> parts, int64_t axis) {
+  return parts.front().getBuilder().create<ConcatOp>(
+      llvm::to_vector_of<Value>(parts), axis);
+}
+
+Tensor take(Tensor x, Tensor indices, int64_t axis) {
+  return x.getBuilder().create<GatherOp>(IndexingMode::slices, x, indices,
+                                         axis);
+}
+
+Tensor padTo(Tensor x, int64_t axis, const Dim &size, double fill) {
+  if (x.getBuilder().hasFailed())
+    return x;
+  Dims before(x.rank()), after(x.rank());
+  after[axis] = size - x.dims()[axis];
+  return x.getBuilder().create<PadOp>(
+      PadMode::fill, x, fill == 0 ? Tensor() : x.scalar(fill), before, after);
+}
+
+Tensor matmul(Tensor a, Tensor b) {
+  Builder &builder = a.getBuilder();
+  if (a.rank() == 0 || b.rank() == 0)
+    return builder.fail("expected ranks of at least 1, got ", a.rank(), " and ",
+                        b.rank());
+  // A vector is a row on the left and a column on the right.
+  int64_t rank = std::max<int64_t>({a.rank(), b.rank(), 2});
+  Axes added;
+  if (a.rank() == 1)
+    added.push_back(rank - 2);
+  if (b.rank() == 1) {
+    added.push_back(rank - 1);
+    b = b.reshape({b.dims().front(), 1});
+  }
+  a = a.withRank(rank);
+  return builder.create<MatMulOp>(a, b.withRank(rank)).squeeze(added);
+}
+
+Tensor logSoftmax(Tensor x, int64_t axis) {
+  Tensor shifted = x.widen();
+  shifted = shifted - shifted.reduce(ReduceKind::max, axis);
+  return (shifted - log(exp(shifted).reduce(ReduceKind::sum, axis)))
+      .cast(x.elementType());
+}
+
+Tensor toPositions(Tensor x) {
+  return where(x > -0x1p40, minimum(x, 0x1p40), -0x1p40)
+      .cast(x.getBuilder().getI64Type());
+}
+
+Dim hasShape(Tensor x, ArrayRef<Dim> shape) {
+  Dim isSame = x.rank() == std::ssize(shape);
+  for (auto [size, own] : llvm::zip(shape, x.dims()))
+    isSame *= isEqual(size, own);
+  return isSame;
+}
+
+LogicalResult checkRank(Tensor x, StringRef name, int64_t rank) {
+  if (x.rank() != rank)
+    x.getBuilder().fail("expected '", name, "' of rank ", rank, ", got ",
+                        toString(x.dims()));
+  return failure(x.getBuilder().hasFailed());
+}
+
+} // namespace mlir::trt::importer

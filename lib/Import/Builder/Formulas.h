@@ -1,0 +1,40 @@
+//===- Formulas.h - Compositions that several layers share ------*- C++ -*-===//
+
+#ifndef TRT_LIB_IMPORT_BUILDER_FORMULAS_H
+#define TRT_LIB_IMPORT_BUILDER_FORMULAS_H
+
+#include "Builder.h"
+
+namespace mlir::trt::importer {
+
+/// `value` as a tensor of rank 0 with the element type of `like`.
+Tensor numberLike(Tensor like, const Dim &value);
+/// The elements of `x` along `axis` of a tensor whose other sizes are 1.
+Tensor along(Tensor x, int64_t axis, int64_t rank);
+Tensor flatten(Tensor x);
+/// `x` with a new axis of size 1.
+Tensor insertAxis(Tensor x, int64_t axis);
+/// Moves axis `from`, which `x` has, to position `to`.
+Tensor moveAxis(Tensor x, int64_t from, int64_t to);
+/// Repeats each element along `axis`, which `x` has, `count` times in a row.
+Tensor repeatEach(Tensor x, int64_t axis, const Dim &count);
+/// Concatenates at least one tensor.
+Tensor join(ArrayRef<Tensor> parts, int64_t axis);
+/// The slices at `indices` along `axis`; zeros for an index past the end.
+Tensor take(Tensor x, Tensor indices, int64_t axis);
+/// Extends `axis` at its end with `fill`, or crops it, to `size`.
+Tensor padTo(Tensor x, int64_t axis, const Dim &size, double fill = 0);
+/// With NumPy's broadcasting, and its rules for vectors.
+Tensor matmul(Tensor a, Tensor b);
+Tensor logSoftmax(Tensor x, int64_t axis);
+/// Whole floats as `i64`. NaN and huge values lie outside of any tensor.
+Tensor toPositions(Tensor x);
+
+/// The condition that `x` has `shape`.
+Dim hasShape(Tensor x, ArrayRef<Dim> shape);
+/// Fails unless `x`, which the operator calls `name`, has `rank` axes.
+LogicalResult checkRank(Tensor x, StringRef name, int64_t rank);
+
+} // namespace mlir::trt::importer
+
+#endif // TRT_LIB_IMPORT_BUILDER_FORMULAS_H

@@ -1,0 +1,116 @@
+//===- Graph.cpp - ONNX's nodes, for networks that change -----------------===//
+
+#include "Graph.h"
+#include "GraphImporter.h"
+#include "Model.h"
+
+#include "llvm/ADT/SetVector.h"
+
+#include <onnx-ml.pb.h>
+
+namespace mlir::trt::importer {
+
+static AttributeValue getValue(const onnx::AttributeProto &attribute) {
+  switch (attribute.type()) {
+  case onnx::AttributeProto::INT:
+    return attribute.i();
+  case onnx::AttributeProto::FLOAT:
+    return attribute.f();
+  case onnx::AttributeProto::INTS:
+    return llvm::to_vector(attribute.ints());
+  default:
+    return attribute.s();
+  }
+}
+
+RankedTensorType findType(const llvm::StringMap<Tensor> &values,
+                          StringRef name) {
+  Tensor value = values.lookup(name);
+  return value ? dyn_cast<RankedTensorType>(value.getType()) : nullptr;
+}
+
+/// Adds every name that the subgraphs of `node` read, their own included.
+static void findReadNames(const onnx::NodeProto &node,
+                          SetVector<StringRef> &names) {
+  for (const onnx::AttributeProto &attribute : node.attribute()) {
+    for (const onnx::NodeProto &inner : attribute.g().node()) {
+      names.insert_range(inner.input());
+      findReadNames(inner, names);
+    }
+    for (const onnx::ValueInfoProto &output : attribute.g().output())
+      names.insert(output.name());
+  }
+}
+
+Graph::Entry makeEntry(const Source &source, const onnx::NodeProto &proto,
+                       size_t index, const llvm::StringMap<Tensor> &values) {
+  SetVector<StringRef> read;
+  findReadNames(proto, read);
+  auto captured = llvm::filter_to_vector<0>(
+      read, [&](StringRef name) { return values.contains(name); });
+  Graph::Entry entry{getNodeName(proto, index),
+                     proto.op_type(),
+                     {proto.input().begin(), proto.input().end()},
+                     {proto.output().begin(), proto.output().end()}};
+  entry.inputs.insert(entry.inputs.end(), captured.begin(), captured.end());
+  entry.isStandard =
+      isOperator(proto.op_type()) && isDefaultDomain(proto.domain());
+  entry.opset = source.opset;
+  for (const onnx::AttributeProto &attribute : proto.attribute())
+    entry.attributes[attribute.name()] = getValue(attribute);
+  for (const std::string &name : proto.input())
+    entry.inputTypes.push_back(findType(values, name));
+  entry.import = [source, &proto, captured](Builder &builder,
+                                            ArrayRef<Tensor> inputs) {
+    GraphImporter again(source, builder);
+    for (auto [name, value] :
+         llvm::zip_equal(captured, inputs.take_back(captured.size())))
+      again.define(name, value);
+    return again.applyNode(proto, inputs.drop_back(captured.size()));
+  };
+  return entry;
+}
+
+static void setValue(onnx::AttributeProto &attribute,
+                     const AttributeValue &value) {
+  using Proto = onnx::AttributeProto;
+  if (const auto *integer = std::get_if<int64_t>(&value)) {
+    attribute.set_type(Proto::INT);
+    attribute.set_i(*integer);
+  } else if (const auto *real = std::get_if<float>(&value)) {
+    attribute.set_type(Proto::FLOAT);
+    attribute.set_f(*real);
+  } else if (const auto *text = std::get_if<StringRef>(&value)) {
+    attribute.set_type(Proto::STRING);
+    attribute.set_s(text->str());
+  } else if (const auto *integers = std::get_if<SmallVector<int64_t>>(&value)) {
+    attribute.set_type(Proto::INTS);
+    attribute.mutable_ints()->Add(integers->begin(), integers->end());
+  } else {
+    attribute.set_type(Proto::STRINGS);
+    for (StringRef item : std::get<SmallVector<StringRef>>(value))
+      attribute.add_strings(item.str());
+  }
+}
+
+Results applyOperator(Builder &builder, StringRef type, ArrayRef<Tensor> inputs,
+                      Attributes attributes, size_t outputs) {
+  static const Source source{std::make_shared<onnx::ModelProto>(), "",
+                             kNewestOpset};
+  if (builder.hasFailed())
+    return Results(outputs, builder.fail());
+  onnx::NodeProto proto;
+  proto.set_op_type(type.str());
+  for (size_t i = 0; i < outputs; ++i)
+    proto.add_output("output");
+  for (const auto &[name, value] : attributes) {
+    onnx::AttributeProto &attribute = *proto.add_attribute();
+    attribute.set_name(name.str());
+    setValue(attribute, value);
+  }
+  return GraphImporter(source, builder).applyNode(proto, inputs);
+}
+
+bool isOperator(StringRef type) { return findOperator(type) != nullptr; }
+
+} // namespace mlir::trt::importer

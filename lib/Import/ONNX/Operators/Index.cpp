@@ -1,0 +1,142 @@
+//===- Index.cpp - Joining, padding, gathering and scattering -------------===//
+
+#include "Operators.h"
+
+#include "llvm/ADT/StringSwitch.h"
+
+namespace mlir::trt::importer {
+
+static Tensor importConcat(Node &node) {
+  SmallVector<Tensor> inputs = {node.input(0)};
+  for (size_t i = 1; i < node.getNumInputs(); ++i)
+    inputs.push_back(node.input(i));
+  FailureOr<int64_t> axis =
+      node.resolveAxis(node.getInt("axis"), inputs[0].rank());
+  return failed(axis) ? Tensor() : join(inputs, *axis);
+}
+
+static Tensor importPad(Node &node) {
+  Tensor x = node.input(0);
+  auto mode =
+      llvm::StringSwitch<PadMode>(
+          node.getChoice("mode", {"constant", "edge", "reflect", "wrap"}))
+          .Case("edge", PadMode::clamp)
+          .Case("reflect", PadMode::reflect)
+          .Case("wrap", PadMode::wrap)
+          .Default(PadMode::fill);
+  Tensor value = node.has("value") ? x.scalar(node.getFloat("value"))
+                                   : node.optionalInput(2);
+  if (mode != PadMode::fill || (value && product(value.dims()) == 0))
+    value = {};
+
+  Dims pads = node.getList("pads", 11, 1).value_or(Dims());
+  std::optional<Dims> given = node.getList("axes", 18, 3);
+  Axes axes = given ? node.resolveAxes(*given, x.rank()) : getAxes(0, x.rank());
+  if (pads.size() != 2 * axes.size())
+    return node.fail("expected ", 2 * axes.size(), " pads, got ", pads.size());
+  Dims before(x.rank()), after(x.rank());
+  for (auto [i, axis] : llvm::enumerate(axes)) {
+    before[axis] = pads[i];
+    after[axis] = pads[i + axes.size()];
+  }
+  // ONNX crops first, so what it cuts off one side is not copied to the other.
+  if (mode != PadMode::fill) {
+    Dims cutBefore, cutAfter;
+    for (auto [front, back] : llvm::zip_equal(before, after)) {
+      cutBefore.push_back(min(std::exchange(front, max(front, 0)), 0));
+      cutAfter.push_back(min(std::exchange(back, max(back, 0)), 0));
+    }
+    x = node.builder.create<PadOp>(PadMode::fill, x, Value(), cutBefore,
+                                   cutAfter);
+  }
+  return node.builder.create<PadOp>(mode, x, value, before, after);
+}
+
+static Tensor importCenterCropPad(Node &node) {
+  Tensor x = node.input(0);
+  Dims wanted = node.builder.readElements(node.input(1)), sizes = x.dims();
+  Axes axes = node.getAxesAttribute(x.rank());
+  if (wanted.size() != axes.size())
+    return node.fail("expected ", axes.size(), " sizes, got ", wanted.size());
+  Dims before(x.rank()), after(x.rank());
+  for (auto [axis, size] : llvm::zip_equal(axes, wanted)) {
+    Dim growth = size - sizes[axis];
+    before[axis] = select(isLess(growth, 0), -(-growth / 2), growth / 2);
+    after[axis] = growth - before[axis];
+  }
+  return node.builder.create<PadOp>(PadMode::fill, x, Value(), before, after);
+}
+
+static Tensor importReverseSequence(Node &node) {
+  Tensor x = node.input(0);
+  Axes axes = node.resolveAxes(
+      {node.getInt("batch_axis", 1), node.getInt("time_axis", 0)}, x.rank());
+  if (axes.empty())
+    return {};
+  Tensor lengths = along(node.input(1), axes[0], x.rank());
+  Tensor time = node.builder.iota(x.dims()[axes[1]], axes[1], x.rank());
+  Tensor source = where(time < lengths, lengths - 1 - time, time);
+  return node.builder.create<GatherOp>(IndexingMode::elements, x,
+                                       source.broadcast(x.dims()), axes[1]);
+}
+
+/// The axis of a gather or scatter, which in mode `nd` counts the batch axes.
+static FailureOr<int64_t> getIndexedAxis(Node &node, IndexingMode mode) {
+  return node.resolveAxis(
+      node.getInt(mode == IndexingMode::nd ? "batch_dims" : "axis", 0),
+      node.input(0).rank());
+}
+
+static Operator gather(IndexingMode mode) {
+  return [mode](Node &node) -> Tensor {
+    Tensor data = node.input(0), indices = node.input(1);
+    FailureOr<int64_t> axis = getIndexedAxis(node, mode);
+    if (failed(axis))
+      return {};
+    std::optional<Dims> known = node.builder.getElements(indices);
+    if (mode != IndexingMode::slices || !known || known->size() != 1)
+      return node.builder.create<GatherOp>(mode, data, indices, *axis);
+
+    // As a view, one slice costs no kernel.
+    Dims shape = data.dims();
+    Dim index = known->front() + isLess(known->front(), 0) * shape[*axis];
+    shape.insert(shape.erase(shape.begin() + *axis), indices.rank(), 1);
+    return data.slice(*axis, index, 1).reshape(shape);
+  };
+}
+
+static Operator scatter(IndexingMode mode) {
+  return [mode](Node &node) -> Tensor {
+    auto kind =
+        llvm::StringSwitch<std::optional<ReduceKind>>(
+            node.getChoice("reduction", {"none", "add", "mul", "min", "max"}))
+            .Case("add", ReduceKind::sum)
+            .Case("mul", ReduceKind::prod)
+            .Case("min", ReduceKind::min)
+            .Case("max", ReduceKind::max)
+            .Default(std::nullopt);
+    FailureOr<int64_t> axis = getIndexedAxis(node, mode);
+    if (failed(axis))
+      return {};
+    if (kind)
+      return node.builder.create<ScatterReduceOp>(
+          *kind, mode, node.input(0), node.input(1), node.input(2), *axis);
+    return node.builder.create<ScatterOp>(mode, node.input(0), node.input(1),
+                                          node.input(2), *axis);
+  };
+}
+
+void addIndexOperators(Operators &operators) {
+  operators["CenterCropPad"] = importCenterCropPad;
+  operators["Concat"] = importConcat;
+  operators["Gather"] = gather(IndexingMode::slices);
+  operators["GatherElements"] = gather(IndexingMode::elements);
+  operators["GatherND"] = gather(IndexingMode::nd);
+  operators["Pad"] = importPad;
+  operators["ReverseSequence"] = importReverseSequence;
+  operators["Scatter"] = scatter(IndexingMode::elements);
+  operators["ScatterElements"] = scatter(IndexingMode::elements);
+  operators["ScatterND"] = scatter(IndexingMode::nd);
+}
+
+} // namespace mlir::trt::importer

@@ -1,0 +1,35 @@
+//===- Operators.cpp - The table of all operators -------------------------===//
+
+#include "Operators.h"
+
+namespace mlir::trt::importer {
+
+Operator findOperator(StringRef name) {
+  static const Operators operators = [] {
+    Operators table;
+    addAttentionOperators(table);
+    addContractionOperators(table);
+    addControlFlowOperators(table);
+    addConvolutionOperators(table);
+    addIndexOperators(table);
+    addLossOperators(table);
+    addMicrosoftOperators(table);
+    addNormalizationOperators(table);
+    addPointwiseOperators(table);
+    addPoolOperators(table);
+    addQuantizationOperators(table);
+    addRecurrentOperators(table);
+    addReductionOperators(table);
+    addResizeOperators(table);
+    addSamplingOperators(table);
+    addSequenceOperators(table);
+    addShapeOperators(table);
+    addSignalOperators(table);
+    addSortingOperators(table);
+    addViewOperators(table);
+    return table;
+  }();
+  return operators.lookup(name);
+}
+
+} // namespace mlir::trt::importer

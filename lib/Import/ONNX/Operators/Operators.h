@@ -1,0 +1,48 @@
+//===- Operators.h - The families of ONNX's operators -----------*- C++ -*-===//
+
+#ifndef TRT_LIB_IMPORT_ONNX_OPERATORS_OPERATORS_H
+#define TRT_LIB_IMPORT_ONNX_OPERATORS_OPERATORS_H
+
+#include "Import/Builder/Formulas.h"
+#include "Import/ONNX/Node.h"
+
+#include "llvm/ADT/StringMap.h"
+
+namespace mlir::trt::importer {
+
+using Operators = llvm::StringMap<Operator>;
+
+void addAttentionOperators(Operators &operators);
+void addContractionOperators(Operators &operators);
+void addControlFlowOperators(Operators &operators);
+void addConvolutionOperators(Operators &operators);
+void addIndexOperators(Operators &operators);
+void addLossOperators(Operators &operators);
+void addMicrosoftOperators(Operators &operators);
+void addNormalizationOperators(Operators &operators);
+void addPointwiseOperators(Operators &operators);
+void addPoolOperators(Operators &operators);
+void addQuantizationOperators(Operators &operators);
+void addRecurrentOperators(Operators &operators);
+void addReductionOperators(Operators &operators);
+void addResizeOperators(Operators &operators);
+void addSamplingOperators(Operators &operators);
+void addSequenceOperators(Operators &operators);
+void addShapeOperators(Operators &operators);
+void addSignalOperators(Operators &operators);
+void addSortingOperators(Operators &operators);
+void addViewOperators(Operators &operators);
+
+/// An operator that applies `formula(x, node)` to its first input, with narrow
+/// floats computed in f32.
+template <typename Formula>
+Operator widened(Formula formula) {
+  return [formula](Node &node) {
+    Tensor x = node.input(0);
+    return formula(x.widen(), node).cast(x.elementType());
+  };
+}
+
+} // namespace mlir::trt::importer
+
+#endif // TRT_LIB_IMPORT_ONNX_OPERATORS_OPERATORS_H

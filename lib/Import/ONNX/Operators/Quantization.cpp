@@ -1,0 +1,210 @@
+//===- Quantization.cpp - Scales and zero points --------------------------===//
+
+#include "Quantization.h"
+#include "Window.h"
+#include "trt/Dialect/TRT/Constants.h"
+
+#include "llvm/ADT/SmallString.h"
+
+namespace mlir::trt::importer {
+
+/// Fails if `scale` is a constant with an element that cannot be a scale.
+static void checkScale(Tensor scale, bool mustBePositive) {
+  auto constant = scale.getDefiningOp<ConstantOp>();
+  auto type = dyn_cast<FloatType>(scale.elementType());
+  if (!constant || !type || type.getWidth() < 16)
+    return;
+  // There may be millions, so this compares bits.
+  const llvm::fltSemantics &format = type.getFloatSemantics();
+  uint64_t infinity = APFloat::getInf(format).bitcastToAPInt().getZExtValue();
+  uint64_t sign = uint64_t{1} << (type.getWidth() - 1);
+  size_t size = type.getWidth() / 8;
+  ArrayRef<char> bytes = getRawBytes(constant.getValue());
+  for (size_t offset = 0; offset < bytes.size(); offset += size) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, &bytes[offset], size);
+    if (mustBePositive ? bits > 0 && bits < infinity
+                       : (bits & ~sign) < infinity)
+      continue;
+    SmallString<16> text;
+    APFloat(format, APInt(type.getWidth(), bits)).toString(text, 6);
+    scale.getBuilder().fail("expected a ", mustBePositive ? "positive, " : "",
+                            "finite scale, got ", text, " at index ",
+                            offset / size);
+    return;
+  }
+}
+
+Tensor getScale(Node &node, size_t index) {
+  Tensor scale = node.input(index);
+  checkScale(scale, /*mustBePositive=*/true);
+  return scale;
+}
+
+Tensor getBlockScale(Node &node, size_t index) {
+  Tensor scale = node.input(index);
+  checkScale(scale, /*mustBePositive=*/false);
+  return scale;
+}
+
+Tensor spreadBlocks(Tensor parameter, StringRef name, Tensor x, int64_t axis,
+                    int64_t block) {
+  Builder &builder = x.getBuilder();
+  if (block <= 0)
+    return builder.fail("expected a positive block size, got ", block);
+  if (!parameter || failed(checkRank(parameter, name, x.rank())))
+    return parameter;
+  Dims expected = x.dims();
+  expected[axis] = ceilDiv(expected[axis], block);
+  for (auto [actual, size] : llvm::zip_equal(parameter.dims(), expected))
+    builder.require(isEqual(actual, size),
+                    "expected a " + name + " of shape " + toString(expected) +
+                        " for blocks of " + Twine(block) + " along axis " +
+                        Twine(axis) + " of " + toString(x.dims()) + ", got " +
+                        toString(parameter.dims()));
+  if (expected[axis] == 1)
+    return parameter;
+  return repeatEach(parameter, axis, block).slice(axis, 0, x.dims()[axis]);
+}
+
+/// A scale or zero point of `x`, in a shape that broadcasts to it.
+static Tensor spread(Node &node, Tensor parameter, StringRef name, Tensor x) {
+  int64_t given = node.getInt("axis", 1), block = node.getInt("block_size", 0);
+  if (!parameter)
+    return parameter;
+  if (product(parameter.dims()) == 1)
+    return parameter.reshape(Dims(x.rank(), 1));
+  FailureOr<int64_t> axis = node.resolveAxis(given, x.rank());
+  if (failed(axis))
+    return parameter;
+  if (block != 0)
+    return spreadBlocks(parameter, name, x, *axis, block);
+  if (failed(checkRank(parameter, name, 1)))
+    return parameter;
+  Dim size = x.dims()[*axis], count = parameter.dims().front();
+  node.builder.require(isEqual(count, size),
+                       "expected a " + name + " for each of the " + size.str() +
+                           " elements along axis " + Twine(*axis) + ", got " +
+                           count.str());
+  return along(parameter, *axis, x.rank());
+}
+
+static Type getUInt8(Builder &builder) {
+  return builder.getIntegerType(8, /*isSigned=*/false);
+}
+
+static Tensor importQuantizeLinear(Node &node, Type fallback) {
+  Tensor x = node.input(0), scale = spread(node, getScale(node, 1), "scale", x),
+         zero = spread(node, node.optionalInput(2), "zero point", x);
+  Type type =
+      node.getType("output_dtype", zero ? zero.elementType() : fallback);
+  Type precision =
+      node.getType("precision", scale.isFloat() ? scale.elementType()
+                                                : node.builder.getF64Type());
+  x = x.cast(precision);
+  scale = scale.cast(precision);
+  if (node.getInt("saturate", 1) || !isa<FloatType>(type))
+    return node.builder.create<QuantizeOp>(x, scale, zero, type);
+  return (zero ? x / scale + zero.cast(precision) : x / scale).cast(type);
+}
+
+static Tensor importDequantizeLinear(Node &node) {
+  Tensor x = node.input(0), scale = node.getInt("block_size", 0) != 0
+                                        ? getBlockScale(node, 1)
+                                        : getScale(node, 1);
+  Type type = node.getType("output_dtype", scale.elementType());
+  if (type != scale.elementType())
+    scale = scale.widen();
+  scale = spread(node, scale, "scale", x);
+  Tensor zero = spread(node, node.optionalInput(2), "zero point", x);
+  return node.builder.create<DequantizeOp>(x, scale, zero).cast(type);
+}
+
+static Results importDynamicQuantizeLinear(Node &node) {
+  Tensor x = node.input(0);
+  Axes all = getAxes(0, x.rank());
+  Tensor least = minimum(x.reduce(ReduceKind::min, all), 0);
+  Tensor range = maximum(x.reduce(ReduceKind::max, all), 0) - least;
+  Tensor scale = where(range > 0, range / 255, 1);
+  Type type = getUInt8(node.builder);
+  Tensor zero = node.builder.create<QuantizeOp>(-least, scale, Value(), type);
+  return {node.builder.create<QuantizeOp>(x, scale, zero, type),
+          scale.reshape({}), zero.reshape({})};
+}
+
+Tensor orient(Tensor parameter, int64_t axis) {
+  if (product(parameter.dims()) == 1)
+    return parameter.reshape({});
+  return parameter.rank() == 1 ? along(parameter, 0, -axis) : parameter;
+}
+
+/// Input `index` less its zero point, in a type that holds sums of products.
+static Tensor center(Node &node, size_t index, size_t zeroIndex, int64_t axis,
+                     Type wide) {
+  Tensor x = node.input(index), zero = node.optionalInput(zeroIndex);
+  if (x.isFloat())
+    wide = node.builder.getF64Type();
+  return zero ? x.cast(wide) - orient(zero, axis).cast(wide) : x.cast(wide);
+}
+
+/// Each takes the indices of an input and of its zero point.
+using Indices = std::pair<size_t, size_t>;
+
+static Tensor multiplyCentered(Node &node, Indices a, Indices b) {
+  Type i32 = node.builder.getI32Type();
+  Tensor left = center(node, a.first, a.second, -2, i32);
+  return matmul(left, center(node, b.first, b.second, -1, i32));
+}
+
+static Tensor convolveCentered(Node &node, Indices x, Indices filter) {
+  Type i32 = node.builder.getI32Type();
+  Tensor image =
+      center(node, x.first, x.second, 1 - node.input(x.first).rank(), i32);
+  return convolve(
+      node, image,
+      center(node, filter.first, filter.second, -image.rank(), i32));
+}
+
+/// Quantizes sums of products of inputs 0 and 3 by inputs 6 and 7.
+static Tensor requantize(Node &node, Tensor sums, int64_t leftAxis,
+                         int64_t rightAxis) {
+  auto read = [&](size_t index, int64_t axis) {
+    return orient(getScale(node, index), axis).widen();
+  };
+  Tensor scale = read(1, leftAxis);
+  scale = scale * read(4, rightAxis);
+  scale = scale / read(6, leftAxis);
+  Tensor y = sums.cast(scale.elementType()) * scale;
+  Tensor zero = orient(node.input(7), leftAxis).withRank(y.rank());
+  return node.builder.create<QuantizeOp>(y, y.scalar(1), zero,
+                                         zero.elementType());
+}
+
+void addQuantizationOperators(Operators &operators) {
+  operators["ConvInteger"] = [](Node &node) {
+    return convolveCentered(node, {0, 2}, {1, 3});
+  };
+  operators["DequantizeLinear"] = importDequantizeLinear;
+  operators["DynamicQuantizeLinear"] = importDynamicQuantizeLinear;
+  operators["MatMulInteger"] = [](Node &node) {
+    return multiplyCentered(node, {0, 2}, {1, 3});
+  };
+  operators["QLinearConv"] = [](Node &node) {
+    Tensor sums = addBias(node, convolveCentered(node, {0, 2}, {3, 5}), 8);
+    return requantize(node, sums, 1 - sums.rank(), 1 - sums.rank());
+  };
+  operators["QLinearMatMul"] = [](Node &node) {
+    return requantize(node, multiplyCentered(node, {0, 2}, {3, 5}), -2, -1);
+  };
+  operators["QuantizeLinear"] = [](Node &node) {
+    return importQuantizeLinear(node, getUInt8(node.builder));
+  };
+
+  // Model Optimizer writes these where the opset lacks FP8.
+  operators["trt.TRT_FP8QuantizeLinear"] = [](Node &node) {
+    return importQuantizeLinear(node, node.builder.getType<Float8E4M3FNType>());
+  };
+  operators["trt.TRT_FP8DequantizeLinear"] = importDequantizeLinear;
+}
+
+} // namespace mlir::trt::importer

@@ -1,0 +1,240 @@
+//===- View.cpp - Reshaping, slicing and repeating ------------------------===//
+
+#include "Operators.h"
+
+namespace mlir::trt::importer {
+
+/// Applies Reshape's rule that an entry of 0 copies the input's size.
+static Dim copyIfZero(Node &node, const Dim &entry, size_t axis,
+                      ArrayRef<Dim> sizes) {
+  Dim isZero = isEqual(entry, 0);
+  bool canCopy = axis < sizes.size();
+  if (isZero == 0 || (canCopy && entry == sizes[axis]))
+    return entry;
+  if (canCopy && (isZero == 1 || entry.getRange().min < 0))
+    return select(isZero, sizes[axis], entry);
+  // An entry computed from sizes means itself. A choice here would hide that
+  // later sizes are equal, only for the sake of empty tensors.
+  node.builder.require(
+      either(1 - isZero, canCopy ? isEqual(sizes[axis], 0) : 0),
+      "expected entry " + Twine(axis) + " of the shape, " + entry.str() +
+          ", not to be 0 for an input of shape " + toString(sizes));
+  return entry;
+}
+
+static Tensor importReshape(Node &node) {
+  Tensor x = node.input(0);
+  Dims sizes = x.dims(), shape = node.builder.readElements(node.input(1));
+  if (!node.getInt("allowzero", 0))
+    for (auto [axis, entry] : llvm::enumerate(shape))
+      entry = copyIfZero(node, entry, axis, sizes);
+
+  Dim known = 1, unknowns = 0;
+  for (const Dim &entry : shape) {
+    unknowns += isEqual(entry, -1);
+    known *= select(isEqual(entry, -1), 1, entry);
+  }
+  node.builder.require(isLessEqual(unknowns, 1),
+                       "expected at most one -1 in the shape, got " +
+                           toString(shape));
+  for (Dim &entry : shape)
+    entry = select(isEqual(entry, -1), product(sizes) / known, entry);
+  return x.reshape(shape);
+}
+
+static Tensor importFlatten(Node &node) {
+  Tensor x = node.input(0);
+  FailureOr<int64_t> axis = node.getInt("axis", 1);
+  if (*axis != x.rank() && failed(axis = node.resolveAxis(*axis, x.rank())))
+    return {};
+  Dims sizes = x.dims();
+  return x.reshape({product(ArrayRef(sizes).take_front(*axis)),
+                    product(ArrayRef(sizes).drop_front(*axis))});
+}
+
+static Tensor importSqueeze(Node &node) {
+  Tensor x = node.input(0);
+  if (std::optional<Dims> axes = node.getList("axes", 13, 1);
+      axes && !axes->empty())
+    return x.squeeze(node.resolveAxes(*axes, x.rank()));
+  Dims shape = x.dims();
+  llvm::erase(shape, 1);
+  for (const Dim &size : shape)
+    node.builder.require(1 - isEqual(size, 1),
+                         "expected " + size.str() +
+                             " not to be 1, as the rank must "
+                             "not depend on it; give the node 'axes'");
+  return x.reshape(shape);
+}
+
+static Tensor importUnsqueeze(Node &node) {
+  Tensor x = node.input(0);
+  std::optional<Dims> given = node.getList("axes", 13, 1);
+  if (!given)
+    return node.fail("expected 'axes', got none");
+  Dims shape = x.dims();
+  Axes axes = node.resolveAxes(*given, shape.size() + given->size());
+  llvm::sort(axes);
+  for (int64_t axis : axes)
+    shape.insert(shape.begin() + axis, 1);
+  return x.reshape(shape);
+}
+
+static Tensor importTranspose(Node &node) {
+  Tensor x = node.input(0);
+  return x.transpose(node.getInts(
+      "perm", llvm::to_vector(llvm::reverse(getAxes(0, x.rank())))));
+}
+
+static Tensor importExpand(Node &node) {
+  Dims shape = node.builder.readElements(node.input(1));
+  Tensor x = node.input(0).withRank(shape.size());
+  shape.insert(shape.begin(), std::max<int64_t>(x.rank() - shape.size(), 0), 1);
+  for (auto [entry, size] : llvm::zip(shape, x.dims())) {
+    Dim result = broadcast(size, entry);
+    node.builder.require(either(isEqual(entry, result), isEqual(entry, 1)),
+                         "expected sizes that broadcast, got " + size.str() +
+                             " and " + entry.str());
+    entry = result;
+  }
+  return x.broadcast(shape);
+}
+
+static Tensor importTile(Node &node) {
+  Tensor x = node.input(0);
+  Dims repeats = node.builder.readElements(node.input(1)), sizes = x.dims();
+  if (repeats.size() != sizes.size())
+    return node.fail("expected ", sizes.size(), " repeats, got ",
+                     repeats.size());
+  Dims spread, repeated, joined;
+  for (auto [count, size] : llvm::zip_equal(repeats, sizes)) {
+    if (count != 1) {
+      spread.push_back(1);
+      repeated.push_back(count);
+    }
+    spread.push_back(size);
+    repeated.push_back(size);
+    joined.push_back(count * size);
+  }
+  return x.reshape(spread).broadcast(repeated).reshape(joined);
+}
+
+/// Counts a bound of a slice from the front. Exporters write "no bound" as a
+/// huge number, which must not enter arithmetic.
+static Dim resolveBound(const Dim &bound, const Dim &size) {
+  constexpr int64_t kHuge = int64_t{1} << 60;
+  Dim fromFront = select(isLess(bound, 0), bound + size, bound);
+  if (bound.isConstant() && bound.getConstantTerm() <= -kHuge)
+    return -1;
+  return bound.isConstant() && bound.getConstantTerm() >= kHuge ? size
+                                                                : fromFront;
+}
+
+static Tensor importSlice(Node &node) {
+  Tensor x = node.input(0);
+  Dims sizes = x.dims();
+  std::optional<Dims> starts = node.getList("starts", 10, 1),
+                      ends = node.getList("ends", 10, 2);
+  if (!starts || !ends)
+    return node.fail("expected 'starts' and 'ends', got none");
+  size_t count = starts->size();
+  Axes axes = node.resolveAxes(
+      node.getList("axes", 10, 3)
+          .value_or(llvm::to_vector_of<Dim, 4>(getAxes(0, count))),
+      sizes.size());
+  Dims steps = node.getList("steps", 10, 4).value_or(Dims(count, 1));
+  if (!llvm::all_equal({count, ends->size(), axes.size(), steps.size()}))
+    return node.fail("expected as many ends, axes and steps as the ", count,
+                     " starts, got ", ends->size(), ", ", axes.size(), " and ",
+                     steps.size());
+
+  Dims firsts(sizes.size(), 0), strides(sizes.size(), 1);
+  for (auto [axis, start, end, step] :
+       llvm::zip_equal(axes, *starts, *ends, steps)) {
+    node.builder.require(1 - isEqual(step, 0), "expected a step other than 0");
+    Dim size = sizes[axis], descends = isLess(step, 0);
+    Dim first = max(resolveBound(start, size), 0),
+        stop = resolveBound(end, size);
+    firsts[axis] = select(descends, min(first, size - 1), first);
+    Dim span =
+        select(descends, firsts[axis] - max(stop, -1), min(stop, size) - first);
+    Dim distance =
+        step == Interval::kMin ? Interval::kMax : select(descends, -step, step);
+    sizes[axis] = max((span - 1) / distance + 1, 0);
+    strides[axis] = sizes[axis] == 1 ? 1 : step;
+  }
+  return node.builder.create<SliceOp>(x, firsts, sizes, strides);
+}
+
+static Results importSplit(Node &node) {
+  Tensor x = node.input(0);
+  FailureOr<int64_t> axis = node.resolveAxis(node.getInt("axis", 0), x.rank());
+  if (failed(axis))
+    return {};
+  int64_t count = node.getNumOutputs();
+  if (int64_t stated = node.getInt("num_outputs", count);
+      stated != count || count == 0)
+    return node.fail("expected ", std::max<int64_t>(stated, 1),
+                     " outputs, got ", count);
+
+  Dim total = x.dims()[*axis];
+  Dims parts = node.getList("split", 13, 1).value_or(Dims());
+  if (parts.empty()) {
+    // Since opset 18, the last part may be shorter.
+    parts.assign(count,
+                 node.opset < 18 ? total / count : ceilDiv(total, count));
+    if (node.opset >= 18)
+      parts.back() = total - parts.front() * (count - 1);
+  }
+  node.builder.require(isEqual(llvm::sum_of(parts), total) *
+                           std::cmp_equal(parts.size(), count),
+                       "expected " + Twine(count) + " parts that add up to " +
+                           total.str() + ", got " + toString(parts));
+  Results results;
+  Dim start = 0;
+  for (const Dim &part : parts) {
+    results.push_back(x.slice(*axis, start, part));
+    start += part;
+  }
+  return results;
+}
+
+/// DepthToSpace, or with `toSpace` false its inverse, SpaceToDepth.
+static Tensor moveBlocks(Node &node, bool toSpace) {
+  Tensor x = node.input(0);
+  if (x.rank() != 4)
+    return node.fail("expected a rank of 4, got ", x.rank());
+  Dims sizes = x.dims();
+  Dim n = sizes[0], c = sizes[1], h = sizes[2], w = sizes[3];
+  Dim b = node.getInt("blocksize");
+  bool depthFirst = node.getChoice("mode", {"DCR", "CRD"}) == "DCR";
+  if (!toSpace)
+    return x.reshape({n, c, h / b, b, w / b, b})
+        .transpose(depthFirst ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4})
+        .reshape({n, c * b * b, h / b, w / b});
+  c = c / (b * b);
+  Tensor blocks =
+      depthFirst ? x.reshape({n, b, b, c, h, w}).transpose({0, 3, 4, 1, 5, 2})
+                 : x.reshape({n, c, b, b, h, w}).transpose({0, 1, 4, 2, 5, 3});
+  return blocks.reshape({n, c, h * b, w * b});
+}
+
+void addViewOperators(Operators &operators) {
+  operators["DepthToSpace"] = [](Node &node) {
+    return moveBlocks(node, /*toSpace=*/true);
+  };
+  operators["Expand"] = importExpand;
+  operators["Flatten"] = importFlatten;
+  operators["Reshape"] = importReshape;
+  operators["Slice"] = importSlice;
+  operators["SpaceToDepth"] = [](Node &node) {
+    return moveBlocks(node, /*toSpace=*/false);
+  };
+  operators["Split"] = importSplit;
+  operators["Squeeze"] = importSqueeze;
+  operators["Tile"] = importTile;
+  operators["Transpose"] = importTranspose;
+  operators["Unsqueeze"] = importUnsqueeze;
+}
+
+} // namespace mlir::trt::importer
