@@ -14,6 +14,18 @@ static bool isSigned(Type type) {
   return !type.isUnsignedInteger() && !type.isInteger(1);
 }
 
+std::pair<double, double> trt::getFiniteRange(Type type) {
+  if (auto floatType = dyn_cast<FloatType>(type)) {
+    double largest =
+        APFloat::getLargest(floatType.getFloatSemantics()).convertToDouble();
+    return {-largest, largest};
+  }
+  unsigned width = type.getIntOrFloatBitWidth();
+  if (!isSigned(type))
+    return {0, llvm::maxUIntN(width)};
+  return {llvm::minIntN(width), llvm::maxIntN(width)};
+}
+
 TypedAttr trt::castElement(Attribute element, Type type) {
   auto floatType = dyn_cast<FloatType>(type);
   if (auto integer = dyn_cast<IntegerAttr>(element)) {

@@ -28,6 +28,9 @@ ArrayRef<char> getRawBytes(ElementsAttr elements);
 Value createScalar(OpBuilder &builder, Location location, double value,
                    Type elementType, int64_t rank);
 
+/// The least and the greatest finite value of an integer or float type.
+std::pair<double, double> getFiniteRange(Type type);
+
 /// Converts an integer or float attribute as `trt.cast` does. Null where that
 /// is undefined, for a float outside an integer type's range.
 TypedAttr castElement(Attribute element, Type type);

@@ -88,9 +88,8 @@ static Tensor importCast(Node &node, Type type) {
   Tensor x = node.input(0);
   auto target = dyn_cast<FloatType>(type);
   if (node.getInt("saturate", 1) && target && target.getWidth() == 8) {
-    double largest =
-        APFloat::getLargest(target.getFloatSemantics()).convertToDouble();
-    x = minimum(maximum(x.cast(node.builder.getF32Type()), -largest), largest);
+    auto [least, greatest] = getFiniteRange(type);
+    x = minimum(maximum(x.cast(node.builder.getF32Type()), least), greatest);
   }
   return x.cast(type);
 }
