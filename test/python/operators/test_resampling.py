@@ -34,6 +34,19 @@ def test_resize_by_scales(target, mode, transform, scale):
     check(network(body, runs[0], IMAGE, s=[1.0, 1.0, scale, scale]), runs, target)
 
 
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    ("scale", "width"), [(1 / 3, 12), (1.2, 20), (0.7, 90), (1.3, 90), (0.53, 100)]
+)
+def test_scales_that_a_float_does_not_hold(target, scale, width, precision):
+    """Coordinates and sizes here are whole numbers or halves, but for the error of the scale."""
+    (inputs,) = images((1, 1, width))
+    body = """y = Resize(x, "", s)
+              z = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(
+                  x, "", s)"""
+    check(network(body, inputs, IMAGE, s=[1.0, 1.0, 1.0, scale]), inputs, target, precision)
+
+
 def test_resize_to_the_size_of_another_tensor(target):
     sizes = [((3, 4), (7, 9)), ((8, 8), (3, 1))]
     runs = [{"x": randn(2, 3, *small), "z": randn(2, 3, *large)} for small, large in sizes]

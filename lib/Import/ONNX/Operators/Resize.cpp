@@ -20,6 +20,8 @@ struct ResizedAxis {
   Dim from, to;
   /// The scale is their quotient.
   Tensor numerator, denominator;
+  /// Whether the scale is a float that may only be near what was meant.
+  bool isInexact = false;
   /// The region of interest; null unless it applies.
   Tensor start, end;
 };
@@ -78,16 +80,19 @@ Resizer::Resizer(Node &node)
     resized.push_back({axis, sizes[axis]});
 }
 
-/// `floor(size * scale)`, if the host can compute it.
+/// `floor(size * scale)` with the product in f32, if the host can compute it.
 static std::optional<Dim> scaleSize(const Dim &size, float scale) {
   if (size.isConstant())
-    return static_cast<int64_t>(static_cast<float>(size.getConstantTerm()) *
-                                scale);
+    return static_cast<int64_t>(
+        std::min(static_cast<float>(size.getConstantTerm()) * scale, 0x1p62F));
   for (int64_t denominator = 1; denominator <= 1024; ++denominator) {
     double numerator =
         std::round(double{scale} * static_cast<double>(denominator));
-    if (static_cast<float>(numerator / static_cast<double>(denominator)) ==
-        scale)
+    double fraction = numerator / static_cast<double>(denominator);
+    // If the scale falls any shorter, some products round to just below a whole
+    // number, as 90 * 1.3 does.
+    if (static_cast<float>(fraction) == scale &&
+        scale > fraction * (1 - 0x1p-25))
       return size * static_cast<int64_t>(numerator) / denominator;
   }
   return std::nullopt;
@@ -113,12 +118,14 @@ void Resizer::applyScales(Tensor scales) {
 
   for (auto [i, a] : llvm::enumerate(resized)) {
     std::optional<Dim> size;
+    a.isInexact = true;
     if (isKnown) {
       float scale = known.getValues<float>()[i];
       if (!(scale > 0 && scale < 1e9))
         builder.fail("expected positive scales, got ", scale);
       else
         size = scaleSize(a.from, scale);
+      a.isInexact = scale != std::trunc(scale);
       if (scale == 1 && !a.start)
         continue;
     }
@@ -158,7 +165,14 @@ void Resizer::applySizes(ArrayRef<Dim> sizes) {
 
 Tensor Resizer::getCoordinates(const ResizedAxis &a) {
   Tensor i = builder.iota(a.to, 0, 1).cast(builder.getF64Type());
-  auto unscale = [&](Tensor x) { return x * a.denominator / a.numerator; };
+  auto unscale = [&](Tensor x) {
+    x = x * a.denominator / a.numerator;
+    // Rounding to f32 takes the scale's own error out again. Without it, 6
+    // / 1.2 is just below 5, and the nearest element would be the wrong one.
+    return a.isInexact && mode == "nearest"
+               ? x.cast(builder.getF32Type()).cast(x.elementType())
+               : x;
+  };
   Tensor last = number(a.from - 1), steps = number(max(a.to - 1, 1));
   Tensor isSingle = equal(number(a.to), 1);
   if (transform == "asymmetric")
