@@ -67,7 +67,17 @@ static Tensor getBias(Node &node, Tensor scores, const Dim &keys,
     bias = bias.elementType().isInteger(1)
                ? where(bias, scores.scalar(0), -kInfinity)
                : bias.cast(scores.elementType()).withRank(4);
-    bias = padTo(bias, 3, keys, -kInfinity);
+    Dims sizes = bias.withRank(4).dims();
+    Dim given = std::exchange(sizes[3], keys);
+    // Since opset 24, a mask that is too short hides the keys beyond it.
+    if (node.opset < 24) {
+      bias = bias.broadcast(sizes);
+    } else {
+      node.builder.require(isLessEqual(given, keys),
+                           "expected a mask for at most " + keys.str() +
+                               " keys, got one for " + given.str());
+      bias = padTo(bias, 3, keys, -kInfinity);
+    }
   }
   return visible ? where(visible, bias ? bias : scores.scalar(0), -kInfinity)
                  : bias;
