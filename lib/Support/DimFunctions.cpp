@@ -129,13 +129,19 @@ Dim operator/(const Dim &a, const Dim &b) {
   }
 
   if (const Atom *inner = getAtomOfKind(a, Atom::FloorDiv))
-    if (inner->operands[1].getRange().min >= 0)
+    if (int64_t joined = 0; inner->operands[1].getRange().min >= 0 &&
+                            !llvm::MulOverflow(inner->operands[1].getDivisor(),
+                                               b.getDivisor(), joined))
       return inner->operands[0] / (inner->operands[1] * b);
   return makeAtom(Atom::FloorDiv, {a, b}, range);
 }
 
 Dim operator%(const Dim &a, const Dim &b) { return a - b * (a / b); }
-Dim ceilDiv(const Dim &a, const Dim &b) { return (a + b - 1) / b; }
+Dim ceilDiv(const Dim &a, const Dim &b) {
+  // The sum of two constants could wrap around.
+  return a.isConstant() && b.isConstant() && b != 0 ? (a - 1) / b + 1
+                                                    : (a + b - 1) / b;
+}
 Dim roundUp(const Dim &a, int64_t multiple) {
   return ceilDiv(a, multiple) * multiple;
 }

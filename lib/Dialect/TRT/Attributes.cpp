@@ -42,16 +42,22 @@ static ParseResult parseCall(AsmParser &parser, SMLoc start, StringRef name,
   return parser.emitError(start) << "unknown function '" << name << "'";
 }
 
-static ParseResult parseFactor(AsmParser &parser, Dim &dim) {
+/// `isNegated` says that the factor is in a product after a minus sign.
+static ParseResult parseFactor(AsmParser &parser, bool isNegated, Dim &dim) {
   SMLoc start = parser.getCurrentLocation();
   if (succeeded(parser.parseOptionalLParen()))
     return failure(parseDim(parser, dim) || parser.parseRParen());
 
-  int64_t value = 0;
+  APInt value;
   if (OptionalParseResult integer = parser.parseOptionalInteger(value);
       integer.has_value()) {
-    dim = value;
-    return *integer;
+    if (failed(*integer))
+      return failure();
+    // The least integer's magnitude wraps around, and back when it is negated.
+    if (!value.isSignedIntN(64) && !(isNegated && (-value).isSignedIntN(64)))
+      return parser.emitError(start, "expected an integer of 64 bits");
+    dim = value.sextOrTrunc(64).getSExtValue();
+    return success();
   }
 
   std::string name;
@@ -87,7 +93,7 @@ ParseResult trt::parseDim(AsmParser &parser, Dim &dim) {
       // A short product of sums can have any number of terms.
       constexpr size_t kMaxTerms = 1 << 12;
       Dim factor;
-      if (parseFactor(parser, factor))
+      if (parseFactor(parser, isNegative, factor))
         return failure();
       if (term.getTerms().size() * factor.getTerms().size() > kMaxTerms)
         return parser.emitError(parser.getCurrentLocation())

@@ -1,6 +1,7 @@
 //===- Evaluate.cpp - Shape tensors as symbolic integers ------------------===//
 
 #include "Evaluate.h"
+#include "Limits.h"
 #include "trt/Dialect/TRT/TRT.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -34,6 +35,24 @@ private:
 
 static Dim magnitude(const Dim &x) { return select(isLess(x, 0), -x, x); }
 
+static Dim divideTowardZero(const Dim &a, const Dim &b) {
+  // The least integer has no magnitude.
+  if (a.isConstant() && b.isConstant() && b != 0 && b != -1)
+    return a.getConstantTerm() / b.getConstantTerm();
+  Dim quotient = magnitude(a) / magnitude(b);
+  return select(isEqual(isLess(a, 0), isLess(b, 0)), quotient, -quotient);
+}
+
+static Evaluator::Result power(const Dim &base, const Dim &exponent) {
+  int64_t count = exponent.getConstant().value_or(-1);
+  if (count < 0 || count >= 64)
+    return std::nullopt;
+  Dims factors(count, base);
+  if (!importer::areSimple(factors, /*areMultiplied=*/true))
+    return std::nullopt;
+  return product(factors);
+}
+
 static Evaluator::Result compute(UnaryKind kind, const Dim &x) {
   switch (kind) {
   case UnaryKind::abs:
@@ -59,18 +78,14 @@ static Evaluator::Result compute(ElementwiseKind kind, const Dim &a,
   case ElementwiseKind::mul:
   case ElementwiseKind::logical_and:
     return a * b;
-  case ElementwiseKind::div: {
-    Dim quotient = magnitude(a) / magnitude(b);
-    return select(isEqual(isLess(a, 0), isLess(b, 0)), quotient, -quotient);
-  }
+  case ElementwiseKind::div:
+    return divideTowardZero(a, b);
   case ElementwiseKind::rem:
-    return a - *compute(ElementwiseKind::div, a, b) * b;
+    return a - divideTowardZero(a, b) * b;
   case ElementwiseKind::mod:
     return a % b;
   case ElementwiseKind::pow:
-    if (b.isConstant() && b.getConstantTerm() >= 0 && b.getConstantTerm() < 64)
-      return product(Dims(b.getConstantTerm(), a));
-    return std::nullopt;
+    return power(a, b);
   case ElementwiseKind::min:
     return min(a, b);
   case ElementwiseKind::max:

@@ -2,6 +2,7 @@
 
 #include "Node.h"
 #include "Import/Builder/Composite.h"
+#include "Import/Builder/Limits.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/StringExtras.h"
@@ -187,6 +188,15 @@ std::optional<Dims> Node::getList(StringRef name, int64_t since, size_t index) {
   if (!has(name))
     return std::nullopt;
   return llvm::to_vector_of<Dim, 4>(getInts(name));
+}
+
+Dims Node::readShape(size_t index) {
+  Dims sizes = builder.readElements(input(index));
+  std::string error = checkLimits(sizes);
+  if (error.empty())
+    return sizes;
+  fail(error);
+  return {};
 }
 
 Dim Node::readScalar(size_t index) {

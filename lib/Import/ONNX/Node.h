@@ -76,6 +76,8 @@ public:
   /// Integers that opsets before `since` give as the attribute `name`, and
   /// later ones as input `index`.
   std::optional<Dims> getList(StringRef name, int64_t since, size_t index);
+  /// Input `index`, which holds sizes that may be multiplied.
+  Dims readShape(size_t index);
   /// Input `index`, which holds one integer.
   Dim readScalar(size_t index);
 

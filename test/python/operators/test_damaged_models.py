@@ -82,6 +82,9 @@ EXCESSES = {
         f"(int64[1, 1] j0) => (int64[] j30) {{ {chain('j{1} = Gather(j{0}, j{0})', 30)} }}"
     ),
     "under 2^60 elements": graphs.parse(f"(float{[2**40] * 2} x) => (float[] y) {{ y = Relu(x) }}"),
+    "4096 terms when multiplied": graphs.parse(
+        "(float[1] x, int64[32] s) => (float[] y) { t = Add(s, one)  y = Reshape(x, t) }", one=1
+    ),
     "nest less deeply": nested_loops(25),
     "add at most 131072 nodes": doubling_functions(40),
     "expected 4398046511104 bytes": weights_without_data(),

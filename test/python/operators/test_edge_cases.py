@@ -25,3 +25,47 @@ def test_attention_refuses_a_mask_for_too_many_keys(opset):
     inputs = {"q": randn(1, 2, 3, 4), "k": randn(1, 2, 5, 4), "m": randn(3, 6)}
     with pytest.raises(trt.Error, match=r"node_y.*got (one for )?6"):
         trt.compile(network("y = Attention(q, k, k, m)", inputs, opset=opset), "host")
+
+
+def test_slice_by_huge_steps(target):
+    body = "y = Slice(x, one, end, axis, end)  z = Slice(x, last, start, axis, start)"
+    constants = {"one": [1], "last": [-1], "start": [LEAST], "end": [GREATEST], "axis": [0]}
+    runs = [{"x": randn(size)} for size in (7, 1, 0)]
+    check(network(body, runs[0], {"x": ("N",)}, **constants), runs, target)
+
+
+@pytest.mark.parametrize("step", [2, -1])
+def test_slice_by_huge_bounds_that_are_data(target, step):
+    x = randn(7)
+    text = (
+        "(float[N] x, int64[1] a, int64[1] b) => (float[M] y) { y = Slice(x, a, b, axis, step) }"
+    )
+    model = build(parse(text, axis=[0], step=[step]), target)
+    for a, b in [(1, GREATEST), (-2, LEAST), (GREATEST, 2), (-6, -1), (-1, -5), (9, -9)]:
+        y = model.run({"x": x, "a": np.int64([a]), "b": np.int64([b])})["y"]
+        assert_close(y, x[a:b:step])
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = Div(least, three)", -(2**63 // 3)),
+        ("y = Mod<fmod = 1>(least, three)", -(2**63 % 3)),
+        ("y = Div(three, least)", 0),
+        ("r = Range(three, greatest, huge)  y = Size(r)", 2),
+        ("s = SplitToSequence(x, greatest)  y = SequenceLength(s)", 1),
+        ("n = Size(x)  q = Div(n, three)  y = Div(q, huge)", 0),
+    ],
+)
+def test_shape_arithmetic_on_huge_constants(target, body, expected):
+    size = 7 if "Split" in body else "N"
+    constants = {"least": LEAST, "greatest": GREATEST, "huge": 2**62, "three": 3}
+    model = build(parse(f"(float[{size}] x) => (int64 y) {{ {body} }}", **constants), target)
+    assert model.run({"x": randn(7)})["y"] == expected
+
+
+def test_high_power_of_a_sum_of_sizes(target):
+    """As a polynomial, this has millions of terms."""
+    inputs = {"x": randn(2, 1, 1, 1, 1, 1, 1)}
+    body = "s = Shape(x)  t = ReduceSum(s)  u = Sub(t, six)  y = Pow(u, exponent)"
+    check(network(body, inputs, {"x": tuple("ABCDEFG")}, six=6, exponent=50), inputs, target)

@@ -60,7 +60,7 @@ static Tensor importConvTranspose(Node &node) {
     } else if (getPadding(node).starts_with("SAME")) {
       splitPadding(node, *window, i, max(full - size * stride, 0));
     }
-    window->after[i] += -extra[i];
+    window->after[i] = window->after[i] - extra[i];
   }
   return addBias(node,
                  node.builder.create<DeconvolutionOp>(
@@ -154,8 +154,7 @@ static Results importCausalConv(Node &node) {
 static Tensor importCol2Im(Node &node) {
   Builder &builder = node.builder;
   Tensor x = node.input(0);
-  Dims image = builder.readElements(node.input(1)),
-       taps = builder.readElements(node.input(2)), sizes = x.dims();
+  Dims image = node.readShape(1), taps = node.readShape(2), sizes = x.dims();
   if (failed(checkRank(x, "input", 3)))
     return {};
   Dims shape{sizes[0], sizes[1] / product(taps)};

@@ -24,7 +24,7 @@ static Dim copyIfZero(Node &node, const Dim &entry, size_t axis,
 
 static Tensor importReshape(Node &node) {
   Tensor x = node.input(0);
-  Dims sizes = x.dims(), shape = node.builder.readElements(node.input(1));
+  Dims sizes = x.dims(), shape = node.readShape(1);
   if (!node.getInt("allowzero", 0))
     for (auto [axis, entry] : llvm::enumerate(shape))
       entry = copyIfZero(node, entry, axis, sizes);
@@ -119,15 +119,20 @@ static Tensor importTile(Node &node) {
   return x.reshape(spread).broadcast(repeated).reshape(joined);
 }
 
-/// Counts a bound of a slice from the front. Exporters write "no bound" as a
-/// huge number, which must not enter arithmetic.
+/// Exporters write "no limit" as a huge number, which must not enter
+/// arithmetic.
+static bool isHuge(const Dim &x) {
+  return llvm::AbsoluteValue(x.getConstant().value_or(0)) >= uint64_t{1} << 60;
+}
+
+/// Counts a bound of a slice from the front.
 static Dim resolveBound(const Dim &bound, const Dim &size) {
-  constexpr int64_t kHuge = int64_t{1} << 60;
-  Dim fromFront = select(isLess(bound, 0), bound + size, bound);
-  if (bound.isConstant() && bound.getConstantTerm() <= -kHuge)
-    return -1;
-  return bound.isConstant() && bound.getConstantTerm() >= kHuge ? size
-                                                                : fromFront;
+  if (isHuge(bound))
+    return bound.getConstantTerm() < 0 ? -1 : size;
+  // Data may be huge too, and a plan computes both sides of a choice.
+  if (bound.getSymbol())
+    return select(isLessEqual(0, bound), bound, max(min(bound, 0) + size, -1));
+  return select(isLess(bound, 0), bound + size, bound);
 }
 
 static Tensor importSlice(Node &node) {
@@ -158,10 +163,10 @@ static Tensor importSlice(Node &node) {
     firsts[axis] = select(descends, min(first, size - 1), first);
     Dim span =
         select(descends, firsts[axis] - max(stop, -1), min(stop, size) - first);
-    Dim distance =
-        step == Interval::kMin ? Interval::kMax : select(descends, -step, step);
-    sizes[axis] = max((span - 1) / distance + 1, 0);
-    strides[axis] = sizes[axis] == 1 ? 1 : step;
+    sizes[axis] = isHuge(step)
+                      ? isLess(0, span)
+                      : max((span - 1) / select(descends, -step, step) + 1, 0);
+    strides[axis] = isHuge(step) || sizes[axis] == 1 ? 1 : step;
   }
   return node.builder.create<SliceOp>(x, firsts, sizes, strides);
 }
