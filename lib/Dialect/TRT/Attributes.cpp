@@ -36,6 +36,10 @@ static ParseResult parseCall(AsmParser &parser, SMLoc start, StringRef name,
     if (operands.size() != arity)
       return parser.emitError(start) << "expected " << arity << " operands of '"
                                      << name << "', got " << operands.size();
+    // Arithmetic relies on a condition being 0 or 1.
+    if (Interval range = operands[0].getRange();
+        kind == Atom::Select && (range.min < 0 || range.max > 1))
+      operands[0] = 1 - isEqual(operands[0], 0);
     dim = apply(kind, operands);
     return success();
   }

@@ -247,11 +247,13 @@ LogicalResult LoopOp::verifyRegions() {
 // Canonical forms
 //===----------------------------------------------------------------------===//
 
-/// Erases an op that gives nothing and asserts nothing.
+/// Erases an op that gives nothing, asserts nothing and calls no plugin.
 static LogicalResult eraseIfIdle(Operation *op, PatternRewriter &rewriter) {
-  if (op->getNumResults() > 0 || op->walk([](AssertOp) {
-                                     return WalkResult::interrupt();
-                                   }).wasInterrupted())
+  auto findEffect = [](Operation *inner) {
+    return isa<AssertOp, PluginOp>(inner) ? WalkResult::interrupt()
+                                          : WalkResult::advance();
+  };
+  if (op->getNumResults() > 0 || op->walk(findEffect).wasInterrupted())
     return failure();
   rewriter.eraseOp(op);
   return success();
