@@ -69,3 +69,13 @@ def test_high_power_of_a_sum_of_sizes(target):
     inputs = {"x": randn(2, 1, 1, 1, 1, 1, 1)}
     body = "s = Shape(x)  t = ReduceSum(s)  u = Sub(t, six)  y = Pow(u, exponent)"
     check(network(body, inputs, {"x": tuple("ABCDEFG")}, six=6, exponent=50), inputs, target)
+
+
+def test_grid_whose_last_size_is_dynamic(target):
+    inputs = {"x": randn(1, 2, 4, 5), "grid": randn(1, 3, 3, 2)}
+    model = parse(
+        "(float[N, C, H, W] x, float[N, P, Q, D] grid) => (float[N, C, P, Q] y)"
+        "{ y = GridSample(x, grid) }"
+    )
+    with pytest.raises(trt.Error, match="a grid with 2 coordinates"):
+        check(model, inputs, target).run(inputs | {"grid": randn(1, 3, 3, 3)})

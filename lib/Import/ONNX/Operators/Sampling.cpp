@@ -23,11 +23,13 @@ static Tensor importGridSample(Node &node) {
   bool alignsCorners = node.getInt("align_corners", 0);
   int64_t rank = x.rank();
   Dims sizes = x.dims(), shape = grid.dims();
-  if (rank < 3 || grid.rank() != rank || shape.back() != rank - 2)
+  if (rank < 3 || grid.rank() != rank || isEqual(shape.back(), rank - 2) == 0)
     return node.fail(
         "expected a grid with a coordinate for each image axis of ",
         toString(sizes), ", got ", toString(shape));
-  shape.pop_back();
+  node.builder.require(isEqual(shape.pop_back_val(), rank - 2),
+                       "expected a grid with " + Twine(rank - 2) +
+                           " coordinates");
   shape.insert(shape.begin() + 1, 1);
 
   SmallVector<Value> coordinates;
