@@ -39,7 +39,7 @@ Dim Composite::getLength() const {
 Tensor Composite::getStack() const {
   if (kind == Stack)
     return parts.front();
-  return join(
+  return concatenate(
       llvm::map_to_vector(parts, [](Tensor x) { return insertAxis(x, 0); }), 0);
 }
 

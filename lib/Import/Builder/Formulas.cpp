@@ -42,7 +42,7 @@ Tensor repeatEach(Tensor x, int64_t axis, const Dim &count) {
   return x.broadcast(split).reshape(joined);
 }
 
-Tensor join(ArrayRef<Tensor> parts, int64_t axis) {
+Tensor concatenate(ArrayRef<Tensor> parts, int64_t axis) {
   return parts.front().getBuilder().create<ConcatOp>(
       llvm::to_vector_of<Value>(parts), axis);
 }

@@ -18,8 +18,8 @@ Tensor insertAxis(Tensor x, int64_t axis);
 Tensor moveAxis(Tensor x, int64_t from, int64_t to);
 /// Repeats each element along `axis`, which `x` has, `count` times in a row.
 Tensor repeatEach(Tensor x, int64_t axis, const Dim &count);
-/// Concatenates at least one tensor.
-Tensor join(ArrayRef<Tensor> parts, int64_t axis);
+/// There must be at least one part.
+Tensor concatenate(ArrayRef<Tensor> parts, int64_t axis);
 /// The slices at `indices` along `axis`; zeros for an index past the end.
 Tensor take(Tensor x, Tensor indices, int64_t axis);
 /// Extends `axis` at its end with `fill`, or crops it, to `size`.

@@ -189,9 +189,9 @@ static Tensor lowerPadding(Site &site, api::IPaddingLayer &layer) {
 static Tensor lowerConcatenation(Site &site, api::IConcatenationLayer &layer) {
   site.promoteInputs();
   int64_t rank = site.input(0).rank();
-  return join(site.inputs, site.layer.has("Axis")
-                               ? site.resolveAxis(layer.getAxis(), rank)
-                               : std::max<int64_t>(rank - 3, 0));
+  return concatenate(site.inputs, site.layer.has("Axis")
+                                      ? site.resolveAxis(layer.getAxis(), rank)
+                                      : std::max<int64_t>(rank - 3, 0));
 }
 
 static Tensor lowerGather(Site &site, api::IGatherLayer &layer) {

@@ -251,7 +251,7 @@ static Tensor joinGates(Site &site, api::IRNNv2Layer &layer, int32_t level,
         part = site.getWeights(weights, {hidden, depth}, role);
       parts.push_back(part.cast(x.elementType()));
     }
-  return importer::join(parts, 0).reshape(
+  return concatenate(parts, 0).reshape(
       {directions, hidden * std::ssize(gates), depth});
 }
 
@@ -278,7 +278,8 @@ static Results lowerRNN(Site &site, api::IRNNv2Layer &layer) {
       return joinGates(site, layer, level, isW, isBias, depth);
     };
     Tensor biases =
-        join({getGates(true, true, 1), getGates(false, true, 1)}, 1).squeeze(2);
+        concatenate({getGates(true, true, 1), getGates(false, true, 1)}, 1)
+            .squeeze(2);
     SmallVector<Tensor> inputs{x, getGates(true, false, x.dims().back()),
                                getGates(false, false, hidden), biases,
                                lengths ? lengths.reshape(batch) : lengths};
@@ -316,7 +317,7 @@ static Results lowerRNN(Site &site, api::IRNNv2Layer &layer) {
   };
   Results results(restore(x, steps, hidden * directions));
   for (ArrayRef<Tensor> last : lasts)
-    results.push_back(restore(join(last, 1), levels, hidden));
+    results.push_back(restore(concatenate(last, 1), levels, hidden));
   return results;
 }
 

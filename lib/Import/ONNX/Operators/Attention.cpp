@@ -92,8 +92,8 @@ static Results importAttention(Node &node) {
     return {};
   Dim newKeys = k.dims()[2];
   if (node.optionalInput(4) || node.optionalInput(5)) {
-    k = join({node.input(4), k}, 2);
-    v = join({node.input(5), v}, 2);
+    k = concatenate({node.input(4), k}, 2);
+    v = concatenate({node.input(5), v}, 2);
   }
   if (node.builder.hasFailed())
     return {};
@@ -215,11 +215,12 @@ static Tensor importRotaryEmbedding(Tensor input, Node &node) {
          b = x.slice(3, isInterleaved ? 1 : half, half, stride);
   Tensor real = a * cosine - b * sine, imaginary = a * sine + b * cosine;
   Dims pairs{sizes[0], sizes[1], sizes[2], half, 1};
-  Tensor y = isInterleaved
-                 ? join({real.reshape(pairs), imaginary.reshape(pairs)}, 4)
-                 : join({real, imaginary}, 3);
+  Tensor y =
+      isInterleaved
+          ? concatenate({real.reshape(pairs), imaginary.reshape(pairs)}, 4)
+          : concatenate({real, imaginary}, 3);
   y = y.reshape({sizes[0], sizes[1], sizes[2], rotated});
-  return joinHeads(join({y, x.slice(3, rotated, sizes[3] - rotated)}, 3),
+  return joinHeads(concatenate({y, x.slice(3, rotated, sizes[3] - rotated)}, 3),
                    input);
 }
 

@@ -137,7 +137,7 @@ static Results importCausalConv(Node &node) {
   if (!sizes[1].isConstant())
     return node.fail("expected a fixed number of channels, got ",
                      sizes[1].str());
-  Tensor padded = join(
+  Tensor padded = concatenate(
       {past ? past : x.scalar(0).broadcast({sizes[0], sizes[1], kept}), x}, 2);
   Tensor y = addBias(node,
                      node.builder.create<ConvolutionOp>(

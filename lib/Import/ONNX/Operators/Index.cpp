@@ -12,7 +12,7 @@ static Tensor importConcat(Node &node) {
     inputs.push_back(node.input(i));
   FailureOr<int64_t> axis =
       node.resolveAxis(node.getInt("axis"), inputs[0].rank());
-  return failed(axis) ? Tensor() : join(inputs, *axis);
+  return failed(axis) ? Tensor() : concatenate(inputs, *axis);
 }
 
 static Tensor importPad(Node &node) {

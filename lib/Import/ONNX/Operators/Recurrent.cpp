@@ -109,7 +109,7 @@ public:
     SmallVector<Tensor> parts;
     for (Value part : joined.getInputs())
       parts.push_back(getGates({node.builder, part}, first, count));
-    return join(parts, 0);
+    return concatenate(parts, 0);
   }
 
   Tensor multiply(Tensor state, Tensor weights) const {
@@ -123,7 +123,8 @@ public:
         activations[index + activations.size() / directions * (directions - 1)];
     if (first == last)
       return first(value);
-    return join({first(value.slice(0, 0, 1)), last(value.slice(0, 1, 1))}, 0);
+    return concatenate(
+        {first(value.slice(0, 0, 1)), last(value.slice(0, 1, 1))}, 0);
   }
 
   Tensor activateGate(size_t index, Tensor value) const {
@@ -155,7 +156,7 @@ public:
           auto steps =
               llvm::map_to_vector(all.slice(states.size(), directions),
                                   [](Tensor t) { return t.withRank(3); });
-          Results next = cell(join(steps, 0), states);
+          Results next = cell(concatenate(steps, 0), states);
           for (auto [state, old] : llvm::zip_equal(next, states)) {
             state = state.cast(old.elementType());
             state = lengths ? where(all.back(), state, old) : state;
@@ -238,7 +239,7 @@ private:
       parts.push_back(sweep.isReversed ? part.slice(0, length - 1, length, -1)
                                        : part);
     }
-    return join(parts, 1);
+    return concatenate(parts, 1);
   }
 
   Node &node;

@@ -48,7 +48,7 @@ static Tensor chooseElement(ArrayRef<Tensor> list, const Dim &position) {
     offset += isLess(place, position) * product(x.dims());
     flat.push_back(flatten(x));
   }
-  return join(flat, 0).slice(0, offset, product(shape)).reshape(shape);
+  return concatenate(flat, 0).slice(0, offset, product(shape)).reshape(shape);
 }
 
 static Tensor importSequenceAt(Node &node) {
@@ -86,9 +86,9 @@ static Tensor importSequenceInsert(Node &node) {
                        "expected tensors of one shape in a sequence whose "
                        "length or order depends on the run");
   stack = stack.reshape(shape);
-  Tensor longer = join({stack.slice(0, 0, position), row,
-                        stack.slice(0, position, length - position)},
-                       0);
+  Tensor longer = concatenate({stack.slice(0, 0, position), row,
+                               stack.slice(0, position, length - position)},
+                              0);
   return Composite{Composite::Stack, {longer}}.pack(node.builder);
 }
 
@@ -103,9 +103,10 @@ static Tensor importSequenceErase(Node &node) {
     return sequence.pack(node.builder);
   }
   Tensor stack = sequence.getStack();
-  Tensor shorter = join({stack.slice(0, 0, position),
-                         stack.slice(0, position + 1, length - position - 1)},
-                        0);
+  Tensor shorter =
+      concatenate({stack.slice(0, 0, position),
+                   stack.slice(0, position + 1, length - position - 1)},
+                  0);
   return Composite{Composite::Stack, {shorter}}.pack(node.builder);
 }
 
@@ -165,7 +166,7 @@ static Tensor importConcatFromSequence(Node &node) {
   if (!isStack) {
     for (Tensor &part : sequence.parts)
       part = isNew ? insertAxis(part, *axis) : part;
-    return join(sequence.parts, *axis);
+    return concatenate(sequence.parts, *axis);
   }
   Tensor joined = moveAxis(sequence.getStack(), 0, *axis);
   if (isNew || node.builder.hasFailed())
