@@ -5,68 +5,6 @@
 
 include "trt/Dialect/TRT/TRTBase.td"
 
-class TRT_ViewOp<string mnemonic> : TRT_LayerOp<mnemonic,
-    [TRT_IndexMap, DeclareOpInterfaceMethods<TRT_ViewInterface>]> {
-  let hasFolder = 1;
-}
-
-def TRT_ReshapeOp : TRT_ViewOp<"reshape"> {
-  let summary = "The same elements in row-major order, in another shape";
-  let description = [{
-    With `trt.transpose`, this is TensorRT's shuffle layer.
-
-    ```mlir
-    %1 = trt.reshape %0 to <2, 3> : (tensor<6xf32>) -> tensor<2x3xf32>
-    ```
-  }];
-  let arguments = (ins TRT_Tensor:$input, TRT_ShapeAttr:$shape);
-  let assemblyFormat = "$input `to` $shape attr-dict `:` functional-type(operands, results)";
-}
-
-def TRT_TransposeOp : TRT_ViewOp<"transpose"> {
-  let summary = "Reorders axes";
-  let description = [{
-    Axis `i` of the result is axis `permutation[i]` of the input.
-
-    ```mlir
-    %1 = trt.transpose %0 [1, 0] : (tensor<2x3xf32>) -> tensor<3x2xf32>
-    ```
-  }];
-  let arguments = (ins TRT_Tensor:$input, DenseI64ArrayAttr:$permutation);
-  let assemblyFormat = "$input $permutation attr-dict `:` functional-type(operands, results)";
-}
-
-def TRT_BroadcastOp : TRT_ViewOp<"broadcast"> {
-  let summary = "Repeats axes of size 1";
-  let description = [{
-    Each size of the input is 1 or the one in `shape`.
-
-    ```mlir
-    %1 = trt.broadcast %0 to <2, 3> : (tensor<1x3xf32>) -> tensor<2x3xf32>
-    ```
-  }];
-  let arguments = (ins TRT_Tensor:$input, TRT_ShapeAttr:$shape);
-  let assemblyFormat = "$input `to` $shape attr-dict `:` functional-type(operands, results)";
-}
-
-def TRT_SliceOp : TRT_ViewOp<"slice"> {
-  let summary = "Takes evenly spaced elements";
-  let description = [{
-    `result[i] = input[start + i * stride]`, which must be in bounds. Strides
-    may be negative.
-
-    ```mlir
-    %1 = trt.slice %0 start <1> size <2> stride <2> : (tensor<4xf32>) -> tensor<2xf32>
-    ```
-  }];
-  let arguments = (ins TRT_Tensor:$input, TRT_ShapeAttr:$start,
-                       TRT_ShapeAttr:$size, TRT_ShapeAttr:$stride);
-  let assemblyFormat = [{
-    $input `start` $start `size` $size `stride` $stride attr-dict `:`
-    functional-type(operands, results)
-  }];
-}
-
 def TRT_PadMode : TRT_Enum<"PadMode", "what lies outside a tensor",
   ["fill", "clamp", "reflect", "wrap"]>;
 
@@ -154,6 +92,24 @@ def TRT_ScatterOp : TRT_LayerOp<"scatter"> {
   let arguments = (ins TRT_IndexingMode:$mode, TRT_Tensor:$data,
                        TRT_IndexTensor:$indices, TRT_Tensor:$updates, I64Attr:$axis);
   let assemblyFormat = "$mode operands attr-dict `:` functional-type(operands, results)";
+}
+
+def TRT_ScatterReduceOp : TRT_LayerOp<"scatter_reduce"> {
+  let summary = "Combines updates with the elements at indices that are data";
+  let description = [{
+    Like `trt.scatter`, but an element becomes the `sum`, `prod`, `min` or `max`
+    of itself and all of its updates. Every run rounds in the same way. Narrow
+    floats are combined in `f32`.
+
+    ```mlir
+    %3 = trt.scatter_reduce sum slices %0, %1, %2 {axis = 0}
+        : (tensor<9x4xf32>, tensor<2xi64>, tensor<2x4xf32>) -> tensor<9x4xf32>
+    ```
+  }];
+  let arguments = (ins TRT_ReduceKind:$kind, TRT_IndexingMode:$mode,
+                       TRT_Tensor:$data, TRT_IndexTensor:$indices,
+                       TRT_Tensor:$updates, I64Attr:$axis);
+  let assemblyFormat = "$kind $mode operands attr-dict `:` functional-type(operands, results)";
 }
 
 #endif // TRT_INDEX_OPS

@@ -9,7 +9,7 @@
 #ifndef TRT_SORTING_OPS
 #define TRT_SORTING_OPS
 
-include "trt/Dialect/TRT/IndexOps.td"
+include "trt/Dialect/TRT/TRTBase.td"
 
 def TRT_CumulativeOp : TRT_LayerOp<"cumulative"> {
   let summary = "Running sums or products along an axis";
@@ -119,24 +119,6 @@ def TRT_NMSOp : TRT_LayerOp<"nms"> {
     /// The most boxes that one class of one batch item can select.
     static Dim getRoomPerClass(Adaptor op);
   }];
-}
-
-def TRT_ScatterReduceOp : TRT_LayerOp<"scatter_reduce"> {
-  let summary = "Combines updates with the elements at indices that are data";
-  let description = [{
-    Like `trt.scatter`, but an element becomes the `sum`, `prod`, `min` or `max`
-    of itself and all of its updates. Every run rounds in the same way. Narrow
-    floats are combined in `f32`.
-
-    ```mlir
-    %3 = trt.scatter_reduce sum slices %0, %1, %2 {axis = 0}
-        : (tensor<9x4xf32>, tensor<2xi64>, tensor<2x4xf32>) -> tensor<9x4xf32>
-    ```
-  }];
-  let arguments = (ins TRT_ReduceKind:$kind, TRT_IndexingMode:$mode,
-                       TRT_Tensor:$data, TRT_IndexTensor:$indices,
-                       TRT_Tensor:$updates, I64Attr:$axis);
-  let assemblyFormat = "$kind $mode operands attr-dict `:` functional-type(operands, results)";
 }
 
 #endif // TRT_SORTING_OPS

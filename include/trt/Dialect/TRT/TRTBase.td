@@ -55,6 +55,7 @@ def TRT_ShapeAttr : AttrDef<TRT_Dialect, "Shape",
   let constBuilderCall = "::mlir::trt::ShapeAttr::get($_builder.getContext(), $0)";
 }
 
+// MLIR's generic syntax stores a case by its number, so new ones go at the end.
 class TRT_Enum<string name, string summary, list<string> cases>
     : I32EnumAttr<name, summary,
         !foreach(i, !range(cases), I32EnumAttrCase<cases[i], i>)> {
