@@ -37,9 +37,7 @@ def test_slice_by_huge_steps(target):
 @pytest.mark.parametrize("step", [2, -1])
 def test_slice_by_huge_bounds_that_are_data(target, step):
     x = randn(7)
-    text = (
-        "(float[N] x, int64[1] a, int64[1] b) => (float[M] y) { y = Slice(x, a, b, axis, step) }"
-    )
+    text = "(float[N] x, int64[1] a, int64[1] b) => (float[M] y) { y = Slice(x, a, b, axis, step) }"
     model = build(parse(text, axis=[0], step=[step]), target)
     for a, b in [(1, GREATEST), (-2, LEAST), (GREATEST, 2), (-6, -1), (-1, -5), (9, -9)]:
         y = model.run({"x": x, "a": np.int64([a]), "b": np.int64([b])})["y"]

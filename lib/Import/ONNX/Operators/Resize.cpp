@@ -193,10 +193,12 @@ Tensor Resizer::getCoordinates(const ResizedAxis &a) {
 }
 
 Tensor Resizer::roundCoordinates(const ResizedAxis &a, Tensor at) {
+  // What is this near to a tie counts as one, as in ONNX Runtime.
+  double half = a.isInexact ? 0.5 + 1e-6 : 0.5;
   Tensor down =
-      apply(UnaryKind::floor, rounding == "round_prefer_ceil" ? at + 0.5 : at);
+      apply(UnaryKind::floor, rounding == "round_prefer_ceil" ? at + half : at);
   Tensor up =
-      apply(UnaryKind::ceil, rounding == "round_prefer_floor" ? at - 0.5 : at);
+      apply(UnaryKind::ceil, rounding == "round_prefer_floor" ? at - half : at);
   // Before there was a choice, shrinking rounded up.
   if (rounding.empty())
     return toPositions(where(a.numerator < a.denominator, up, down));
