@@ -164,7 +164,7 @@ Interval Dim::getRange() const {
   Interval range = sum->range + exactly(constant);
   if (sum->terms.size() > 1)
     for (const Term &term : sum->terms)
-      if (term.coefficient < 0)
+      if (term.coefficient < 0 && term.coefficient != Interval::kMin)
         if (std::optional<Interval> tight = boundAsRemainder(*this, term))
           return {std::max(range.min, tight->min),
                   std::min(range.max, tight->max)};

@@ -46,7 +46,7 @@ static int64_t floorDiv(int64_t a, int64_t b) {
 static Dim divideCoefficients(const Dim &dim, int64_t divisor) {
   SmallVector<Term> terms(dim.getTerms());
   for (Term &term : terms)
-    term.coefficient /= divisor;
+    term.coefficient = floorDiv(term.coefficient, divisor);
   return {floorDiv(dim.getConstantTerm(), divisor), std::move(terms)};
 }
 

@@ -174,6 +174,15 @@ TEST(Dim, CancelsCommonFactors) {
   EXPECT_EQ(a / 4 / 2, a / 8);
 }
 
+TEST(Dim, KeepsHugeConstantsFromWrapping) {
+  Dim m = Dim::symbol("m"), n = Dim::symbol("n", {0, 1000});
+  EXPECT_EQ(ceilDiv(7, Interval::kMax), 1);
+  Dim quotient = m / 3 / (int64_t{1} << 62);
+  EXPECT_EQ(quotient.substitute([](const Atom &) { return Dim(7); }), 0);
+  Dim isZero = isEqual(Interval::kMin * n, m);
+  EXPECT_EQ(isZero.substitute([](const Atom &) { return Dim(0); }), 1);
+}
+
 TEST(Dim, DecidesByBounds) {
   Dim length = Dim::symbol("length", {1, 384});
   EXPECT_EQ(min(length, 512), length);
