@@ -42,7 +42,12 @@ that tolerance of ONNX's reference evaluated in FP64 instead.
 - **An output `x` that is also an input** is `trt.output:x` in the engine, and `x` to `Model.run`.
 - **Random values** depend on the seed and the position alone, so every run repeats them.
   They are refused inside loops and conditionals.
-- **Resize** with `align_corners` uses whole lengths, as ONNX Runtime and PyTorch do.
+- **Resize** with `align_corners` uses whole lengths, as ONNX Runtime and PyTorch do. It
+  interpolates only floats.
+- **Clip** treats a bound that is left out as infinite, not as the type's largest finite value.
+- **ArgMax, ArgMin and Hardmax** choose a NaN before any number, as NumPy does.
+- **OneHot** before opset 11 gives no class to a negative index, as the specification says. ONNX
+  Runtime counts it from the end.
 - **DFT and STFT** are matrix products in FP64, so their cost grows with the square of the length.
 - **Quantized operators** include those of other domains that
   [quantizers write](quantization.md#files-from-other-quantizers).

@@ -48,6 +48,16 @@ func.func @unused_conditional(%v: !v, %x: !k) {
   return
 }
 
+// CANONICAL-LABEL: @plugin_with_state
+// CANONICAL: trt.plugin
+func.func @plugin_with_state(%v: !v) {
+  trt.loop <i> count <3> : () -> () {
+    %0 = trt.plugin {name = "Count"} (%v) to [f32] ranks [1] sizes <2> : (!v) -> !v
+    trt.yield
+  }
+  return
+}
+
 // The first recurrence feeds the second. The third feeds only itself and an
 // unused output, and the fourth never changes.
 // CANONICAL-LABEL: @unused_recurrences

@@ -177,3 +177,9 @@ func.func private @encoding(tensor<?x4xf32, #trt.shape<n, 3>>)
 
 // expected-error @below {{expected 2 operands of 'min', got 1}}
 func.func private @arity(tensor<?xf32, #trt.shape<min(n)>>)
+
+// -----
+
+// expected-error @+2 {{expected an integer of 64 bits}}
+// expected-error @+1 {{failed to parse}}
+#dim = #trt.dim<n + 9223372036854775808>

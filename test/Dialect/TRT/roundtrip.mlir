@@ -6,6 +6,10 @@ func.func @dims(%sizes: tensor<2xi64>) {
   // CHECK: trt.dims <n * n - 1, 12, -"a b"[-4:?] + 3, floordiv(n, 6), min(n, 512)>
   %0 = trt.dims <(n + 1) * (n - 1), floordiv(768 * n, 64 * n), 3 - "a b"[-4:?],
                  floordiv(floordiv(n, 2), 3), min(512, n)> shape [5] : tensor<5xi64>
+  // CHECK: trt.dims <-9223372036854775808, n - 9223372036854775808, 5> shape
+  %1 = trt.dims <-9223372036854775807 - 1, n - 9223372036854775808, select(3, 5, 6)> shape [3] : tensor<3xi64>
+  // CHECK: trt.dims <select(-is_zero(n) + 1, 5, 6)> shape
+  %2 = trt.dims <select(n, 5, 6)> shape [1] : tensor<1xi64>
   // CHECK: trt.read_dims %arg0 as <rows[?:?], columns[1:8]>
   trt.read_dims %sizes as <rows[?:?], columns[1:8]> : tensor<2xi64>
   // CHECK: trt.assert <is_nonnegative(n - 1)>, "empty"
