@@ -83,7 +83,9 @@ EXCESSES = {
     ),
     "under 2^60 elements": graphs.parse(f"(float{[2**40] * 2} x) => (float[] y) {{ y = Relu(x) }}"),
     "4096 terms when multiplied": graphs.parse(
-        "(float[1] x, int64[32] s) => (float[] y) { t = Add(s, one)  y = Reshape(x, t) }", one=1
+        f"(float[{', '.join('?' * 32)}] x) => (float[] y)"
+        "{ s = Shape(x)  t = Add(s, one)  y = Reshape(x, t) }",
+        one=1,
     ),
     "nest less deeply": nested_loops(25),
     "add at most 131072 nodes": doubling_functions(40),
