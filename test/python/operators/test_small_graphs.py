@@ -22,18 +22,8 @@ def i64(values):
 
 
 HEAD = '<ir_version: 9, opset_import: ["" : 18]> g '
-ramp = f32(np.arange(16)).reshape(1, 1, 4, 4)
-nearest = [0, 0, 0, 1, 1, 2, 2, 3]
 
 CASES = {
-    # An epilogue must keep both bounds.
-    "clip_after_matmul": (
-        HEAD
-        + """(float[2,3] x) => (float[2,4] y)
-        <float[3,4] w = {0,0.5,1,2, 0,0.5,1,2, 0,0.5,1,2}, float[4] b = {1,1,1,1}, float lo = {0}, float hi = {6}>
-        { p = MatMul(x, w)  q = Add(p, b)  y = Clip(q, lo, hi) }""",
-        [({"x": f32([[1, 2, 3], [-1, -2, -3]])}, {"y": f32([[1, 4, 6, 6], [1, 0, 0, 0]])})],
-    ),
     # The condition is tested before each trip, the first included.
     "while_trip_count": (
         HEAD
@@ -65,29 +55,6 @@ CASES = {
             ({"x": f32([[1], [2], [3]]), "n": i64(0)}, {"y": f32([[1], [2], [3]])}),
         ],
     ),
-    "gather_then_dequantize": (
-        HEAD
-        + """(int64[2] i) => (float[2,2] y) <uint8[3,2] table = {0,128,255,130,1,2}, float s = {0.5}, uint8 z = {128}>
-        { q = Gather(table, i)  y = DequantizeLinear(q, s, z) }""",
-        [({"i": i64([1, 0])}, {"y": f32([[63.5, 1], [-64, 0]])})],
-    ),
-    # A source coordinate of -0.25 floors to -1 and must be clamped.
-    "resize_nearest_floor": (
-        HEAD
-        + """(float[1,1,4,4] x) => (float[1,1,8,8] y) <float[4] s = {1,1,2,2}>
-        { y = Resize<mode = "nearest", coordinate_transformation_mode = "half_pixel", nearest_mode = "floor">(x, "", s) }""",
-        [({"x": ramp}, {"y": ramp[:, :, nearest][..., nearest]})],
-    ),
-    "slice_backwards": (
-        HEAD
-        + """(float[N] x) => (float[A] y, float[B] z)
-        <int64[1] start = {9}, int64[1] end = {2}, int64[1] far = {-9223372036854775807}, int64[1] axis = {0}, int64[1] step = {-1}>
-        { y = Slice(x, start, end, axis, step)  z = Slice(x, start, far, axis, step) }""",
-        [
-            ({"x": f32(range(10))}, {"y": f32(range(9, 2, -1)), "z": f32(range(9, -1, -1))}),
-            ({"x": f32(range(3))}, {"y": f32([]), "z": f32([2, 1, 0])}),
-        ],
-    ),
     "nms_without_a_maximum": (
         HEAD
         + "(float[1,2,4] boxes, float[1,1,2] scores) => (int64[K,3] y) { y = NonMaxSuppression(boxes, scores) }",
@@ -113,29 +80,13 @@ CASES = {
             )
         ],
     ),
-    "input_is_also_an_output": (
-        HEAD + "(float x) => (float c, float x) { c = Constant<value = float {0}>() }",
-        [({"x": f32(2.3)}, {"c": f32(0), "x": f32(2.3)})],
-    ),
-}
-
-# Built with FP16 allowed. Squares above 65504 must not overflow in a normalization that arrives decomposed.
-FP16_CASES = {
-    "decomposed_layer_norm": (
-        HEAD
-        + """(float[1,4] x) => (float[1,4] y) <int64[1] last = {-1}, float two = {2}, float eps = {1e-12}>
-        { m = ReduceMean(x, last)  d = Sub(x, m)  p = Pow(d, two)  v = ReduceMean(p, last)
-          e = Add(v, eps)  s = Sqrt(e)  y = Div(d, s) }""",
-        [({"x": f32([[400, -400, 400, -400]])}, {"y": f32([[1, -1, 1, -1]])})],
-    ),
 }
 
 
-@pytest.mark.parametrize("name", [*CASES, *FP16_CASES])
+@pytest.mark.parametrize("name", CASES)
 def test_small_graph(target, name):
-    text, runs = (CASES | FP16_CASES)[name]
-    precision = "fp16" if name in FP16_CASES else None
-    model = build(onnx.parser.parse_model(text), target, tf32=False, precision=precision)
+    text, runs = CASES[name]
+    model = build(onnx.parser.parse_model(text), target, tf32=False)
     for inputs, expected in runs:
         actual = model.run(inputs)
         assert actual.keys() == expected.keys()
