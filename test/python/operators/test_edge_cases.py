@@ -62,6 +62,12 @@ def test_shape_arithmetic_on_huge_constants(target, body, expected):
     assert model.run({"x": randn(7)})["y"] == expected
 
 
+def test_range_wider_than_an_integer_is_refused():
+    model = parse("() => (int64[N] y) { y = Range(a, b, step) }", a=-5, b=GREATEST, step=2**62)
+    with pytest.raises(trt.Error, match="a 'limit' within"):
+        trt.compile(model, "host")
+
+
 def test_high_power_of_a_sum_of_sizes(target):
     """As a polynomial, this has millions of terms."""
     inputs = {"x": randn(2, 1, 1, 1, 1, 1, 1)}

@@ -55,8 +55,11 @@ static Tensor importConstantOfShape(Node &node) {
 }
 
 static Dim countIntegerSteps(Node &node) {
-  Dim start = node.readScalar(0), span = node.readScalar(1) - start;
-  Dim delta = node.readScalar(2);
+  Dim start = node.readScalar(0), limit = node.readScalar(1);
+  Dim span = limit - start, delta = node.readScalar(2);
+  // A plan checks its arithmetic for overflow, but constants wrap around.
+  if (span.isConstant() && isLess(span, 0) != isLess(limit, start))
+    node.fail("expected a 'limit' within 2^63 of the 'start'");
   node.builder.require(1 - isEqual(delta, 0),
                        "expected a 'delta' other than 0");
   return select(isLess(delta, 0), ceilDiv(-span, -delta), ceilDiv(span, delta));
