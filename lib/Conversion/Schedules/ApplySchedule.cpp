@@ -11,17 +11,29 @@ namespace mlir::trt {
 
 namespace {
 
+/// How many elements each tensor spans, with the padding of its rows.
+Dims listExtents(func::FuncOp source) {
+  Dims extents;
+  for (Value input : source.getArguments())
+    extents.push_back(kernel::getBytes(input) /
+                      kernel::getElementBytes(input.getType()));
+  for (Operation &op : source.front())
+    if (!isa<kernel::SplatOp>(op))
+      for (Value tensor : op.getResults())
+        extents.push_back(product(getDims(tensor)));
+  for (auto [i, type] : llvm::enumerate(source.getResultTypes()))
+    if (auto strides =
+            source.getResultAttrOfType<ShapeAttr>(i, kernel::kStridesAttr))
+      extents.push_back(getDims(type)[0] * strides.getDims()[0]);
+  return extents;
+}
+
 /// Indices have 32 bits unless a tensor is known to be able to need more. Where
 /// a size has no bound, the plan is left to assert that 32 are enough.
 bool needsWideIndices(func::FuncOp source, SmallVectorImpl<Dim> &unbounded) {
   // Room for the overhang of the last tile.
   constexpr int64_t kLimit = (int64_t{1} << 31) - (1 << 20);
-  SmallVector<Value> tensors(source.getArguments());
-  for (Operation &op : source.front())
-    if (!isa<kernel::SplatOp>(op))
-      llvm::append_range(tensors, op.getResults());
-  for (Value tensor : tensors) {
-    Dim count = product(getDims(tensor));
+  for (const Dim &count : listExtents(source)) {
     int64_t most = count.getRange().max;
     if (most != Interval::kMax && most > kLimit)
       return true;

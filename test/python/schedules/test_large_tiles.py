@@ -5,7 +5,11 @@ import pytest
 from graphs import network, randn, weights
 from support import check
 
-pytestmark = [pytest.mark.kernel, pytest.mark.ampere, pytest.mark.parametrize("precision", ["fp16", "tf32"])]
+pytestmark = [
+    pytest.mark.kernel,
+    pytest.mark.ampere,
+    pytest.mark.parametrize("precision", ["fp16", "tf32"]),
+]
 
 
 @pytest.mark.parametrize("constant", [True, False], ids=["constant", "variable"])
