@@ -2,23 +2,12 @@
 
 #include "Saturation.h"
 #include "SmallFloats.h"
+#include "trt/Dialect/TRT/Constants.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::trt {
-
-std::pair<double, double> getLimits(Type type) {
-  if (auto floatType = dyn_cast<FloatType>(type)) {
-    double largest =
-        APFloat::getLargest(floatType.getFloatSemantics()).convertToDouble();
-    return {-largest, largest};
-  }
-  unsigned width = type.getIntOrFloatBitWidth();
-  if (type.isUnsignedInteger())
-    return {0, llvm::maxUIntN(width)};
-  return {llvm::minIntN(width), llvm::maxIntN(width)};
-}
 
 StringRef getTensorCoreName(Type type) {
   for (auto [matches, name] : {std::pair(type.isF32(), "tf32"),
@@ -40,7 +29,7 @@ bool convertsBytes(StringRef target, Type type) {
 }
 
 Scalar saturate(Scalar x, Type type) {
-  auto [least, greatest] = getLimits(type);
+  auto [least, greatest] = getFiniteRange(type);
   if (auto floatType = dyn_cast<FloatType>(type))
     return roundToSmallFloat(x.max(least).min(greatest), floatType);
   return x.equals(x)

@@ -8,9 +8,6 @@
 
 namespace mlir::trt {
 
-/// The least and the greatest finite value of a type of at most 16 bits.
-std::pair<double, double> getLimits(Type type);
-
 /// PTX's name for a type that tensor cores multiply; empty for others.
 StringRef getTensorCoreName(Type type);
 /// Whether `target` has instructions that convert to the 8-bit `type` and back.

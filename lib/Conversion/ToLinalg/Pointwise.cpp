@@ -299,7 +299,7 @@ static Scalar compute(QuantizeOp op, ArrayRef<Scalar> operands) {
   }
   if (type.isInteger())
     x = x.equals(x).choose(x.apply<math::RoundEvenOp>(), 0);
-  auto [least, greatest] = getLimits(type);
+  auto [least, greatest] = getFiniteRange(type);
   return x.max(least).min(greatest).to(type);
 }
 

@@ -1,6 +1,7 @@
 //===- ArithmeticLayers.cpp - Functions, quantization and reductions ------===//
 
 #include "Site.h"
+#include "trt/Dialect/TRT/Constants.h"
 
 namespace mlir::trt::importer {
 
@@ -161,12 +162,6 @@ static Tensor lowerDequantize(Site &site, api::IDequantizeLayer &layer) {
       .cast(type);
 }
 
-static double getLargest(Type type) {
-  if (auto real = dyn_cast<FloatType>(type))
-    return APFloat::getLargest(real.getFloatSemantics()).convertToDouble();
-  return double(llvm::maxIntN(type.getIntOrFloatBitWidth()));
-}
-
 /// A block's largest magnitude becomes the type's largest value. Elements are
 /// divided by the scale as it is stored, which is what undoes them.
 static Results lowerDynamicQuantize(Site &site,
@@ -203,7 +198,8 @@ static Results lowerDynamicQuantize(Site &site,
   if (!isa<FloatType>(scaleType))
     return site.fail("expected scales of a float type, got ", scaleType);
   x = x.reshape(split);
-  Tensor exact = abs(x).reduce(ReduceKind::max, within) / getLargest(type);
+  Tensor exact =
+      abs(x).reduce(ReduceKind::max, within) / getFiniteRange(type).second;
   Tensor outer =
       site.optionalInput(1)
           ? site.input(1).cast(x.elementType()).reshape(Dims(x.rank(), 1))

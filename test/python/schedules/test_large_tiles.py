@@ -21,6 +21,18 @@ def test_product(target, precision, constant):
     check(model, inputs, target, precision)
 
 
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "feature"),
+    [(9000, 320, 1016, "teams = 2, multicast = 2"), (16384, 128, 520, "groups = 3")],
+)
+def test_ways_to_share_a_tile(target, precision, rows, depth, columns, feature):
+    inputs = {"a": randn(rows, depth), "b": weights(depth, columns, fan_in=depth)}
+    model = network("p = MatMul(a, b)  y = Cast<to = 10>(p)", inputs)
+    layers = check(model, inputs, target, precision).layers
+    if (target, precision) == ("sm_90", "fp16"):
+        assert any(feature in schedule for _, schedule in layers)
+
+
 def test_convolution(target, precision):
     inputs = {"x": randn(41, 64, 28, 29)}
     w = weights(128, 64, 3, 3, fan_in=576)
