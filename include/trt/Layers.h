@@ -56,6 +56,8 @@ struct Permutation {
 enum class LayerType : int32_t {
 #define TRT_LAYER(Class, Base, TYPE, number, doc) k##TYPE = (number),
 #include "trt/Layers.def"
+  /// TensorRT spells this one differently in C++ and in Python.
+  kKVCACHE_UPDATE = kKV_CACHE_UPDATE,
 };
 
 /// An input of a network, or an output of a layer.
