@@ -119,13 +119,9 @@ Ranking rankAmpereSchedules(kernel::ProductOp op) {
 }
 
 Ranking rankAmpereSchedules(kernel::AttentionOp op) {
-  Dims sizes = getDims(op);
-  ArrayRef<Dim> keySizes = op.getKeyView().getSizes().getDims();
-  int64_t heads = estimate(sizes[0] * sizes[2], op),
-          queryCount = estimate(sizes[1], op),
-          keyCount = estimate(keySizes[2], op);
-  int64_t depth = roundUp(keySizes[3], 16).getConstantTerm(),
-          channels = roundUp(sizes[3], 16).getConstantTerm();
+  auto [heads, queryCount, keyCount, depth, channels] = AttentionSizes::of(op);
+  depth = divideUp(depth, 16) * 16;
+  channels = divideUp(channels, 16) * 16;
   Ranking ranking;
   for (auto [warps, queries] : {std::pair(4, 32), {8, 16}, {4, 16}, {2, 16}})
     for (int64_t keys : {128, 64, 32}) {

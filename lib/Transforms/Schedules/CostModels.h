@@ -4,6 +4,7 @@
 #define TRT_LIB_TRANSFORMS_SCHEDULES_COSTMODELS_H
 
 #include "trt/Dialect/Kernel/Kernel.h"
+#include "trt/Transforms/Schedules.h"
 
 #include <map>
 
@@ -22,6 +23,19 @@ Ranking rankAmpereSchedules(kernel::AttentionOp op);
 Ranking rankThinSchedules(kernel::ThinProductOp op);
 
 inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// What an attention's cost follows from. Heads are counted over the batch.
+struct AttentionSizes {
+  int64_t heads, queries, keys, depth, channels;
+
+  static AttentionSizes of(kernel::AttentionOp op) {
+    Dims sizes = getDims(op);
+    ArrayRef<Dim> keys = op.getKeyView().getSizes().getDims();
+    return {estimate(sizes[0] * sizes[2], op), estimate(sizes[1], op),
+            estimate(keys[2], op), keys[3].getConstantTerm(),
+            sizes[3].getConstantTerm()};
+  }
+};
 
 } // namespace mlir::trt
 

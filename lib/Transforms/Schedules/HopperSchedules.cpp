@@ -217,13 +217,7 @@ Ranking rankHopperSchedules(kernel::ProductOp op) {
 }
 
 Ranking rankHopperSchedules(kernel::AttentionOp op) {
-  Dims sizes = getDims(op);
-  ArrayRef<Dim> keySizes = op.getKeyView().getSizes().getDims();
-  int64_t heads = estimate(sizes[0] * sizes[2], op),
-          queries = estimate(sizes[1], op);
-  int64_t keyCount = estimate(keySizes[2], op);
-  int64_t depth = keySizes[3].getConstantTerm(),
-          channels = sizes[3].getConstantTerm();
+  auto [heads, queries, keyCount, depth, channels] = AttentionSizes::of(op);
   struct Shape {
     int64_t groups, resident, split;
   };
@@ -234,7 +228,7 @@ Ranking rankHopperSchedules(kernel::AttentionOp op) {
   for (auto [groups, resident, split] : shapes)
     for (int64_t keys = 32; keys <= 208; keys += 16) {
       if (split > 1 &&
-          (sizes[1].getRange().max > 16 || keyCount < keys * (split - 1) ||
+          (getDims(op)[1].getRange().max > 16 || keyCount < keys * (split - 1) ||
            heads * split > kMultiprocessors * resident))
         continue;
       int64_t steps = divideUp(keyCount, keys * split);
