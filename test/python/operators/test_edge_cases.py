@@ -83,3 +83,11 @@ def test_grid_whose_last_size_is_dynamic(target):
     )
     with pytest.raises(trt.Error, match="a grid with 2 coordinates"):
         check(model, inputs, target).run(inputs | {"grid": randn(1, 3, 3, 3)})
+
+
+@pytest.mark.parametrize("shape", [(1, 6, 27), (5, 6), (3, 6, 4, 5)], ids=str)
+def test_batch_normalization_by_the_batch(target, shape):
+    inputs = {"x": randn(*shape) + 2}
+    body = "y, m, v = BatchNormalization<training_mode = 1, momentum = 0.8>(x, a, b, mean, var)"
+    parameters = {"a": randn(6), "b": randn(6), "mean": randn(6), "var": randn(6) ** 2}
+    check(network(body, inputs, outputs=["y", "m", "v"], **parameters), inputs, target)

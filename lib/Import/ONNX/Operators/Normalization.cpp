@@ -20,11 +20,32 @@ static Tensor scaleAndShiftChannels(Node &node, Tensor x) {
   return scaled + node.input(2).alongChannels(x.rank());
 }
 
-static Tensor importBatchNormalization(Tensor x, Node &node) {
+/// Networks also use this mode for inference, to standardize their weights.
+static Results normalizeByBatch(Node &node) {
+  Tensor x = node.input(0);
+  Axes axes = getAxes(0, x.rank());
+  llvm::erase(axes, 1);
+  Tensor wide = x.widen(), mean = wide.reduce(ReduceKind::mean, axes);
+  Tensor centered = wide - mean;
+  Tensor variance = (centered * centered).reduce(ReduceKind::mean, axes);
+  auto getParameter = [&](size_t index) {
+    return node.input(index).cast(wide.elementType()).reshape(mean.dims());
+  };
+  float momentum = node.getFloat("momentum", 0.9F);
+  auto update = [&](size_t index, Tensor current) {
+    Tensor before = getParameter(index) * momentum;
+    return (before + current * (1 - momentum))
+        .cast(node.input(index).elementType())
+        .reshape(node.input(index).dims());
+  };
+  Tensor y = centered / sqrt(variance + getEpsilon(node)) * getParameter(1);
+  return {(y + getParameter(2)).cast(x.elementType()), update(3, mean),
+          update(4, variance)};
+}
+
+static Tensor normalizeByStatistics(Tensor x, Node &node) {
   // Before opset 9, 'spatial' only repeats what the parameters' shapes say.
   node.ignore({"momentum", "spatial"});
-  if (node.getInt("training_mode", 0))
-    return node.fail("expected 'training_mode' to be 0");
   auto getParameter = [&](size_t index) {
     return node.input(index).cast(x.elementType());
   };
@@ -122,7 +143,11 @@ static Tensor importLRN(Tensor x, Node &node) {
 }
 
 void addNormalizationOperators(Operators &operators) {
-  operators["BatchNormalization"] = widened(importBatchNormalization);
+  operators["BatchNormalization"] = [](Node &node) {
+    return node.getInt("training_mode", 0)
+               ? normalizeByBatch(node)
+               : widened(normalizeByStatistics)(node);
+  };
   operators["GroupNormalization"] = importGroupNormalization;
   operators["InstanceNormalization"] = importInstanceNormalization;
   operators["LayerNormalization"] = importLayerNormalization;
