@@ -2,6 +2,7 @@
 
 #include "ShapeInputs.h"
 #include "Import/Builder/Evaluate.h"
+#include "Import/Builder/Limits.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"
 
@@ -145,7 +146,8 @@ LogicalResult bindShapeInputs(func::FuncOp network,
   network->setAttr(kOptimumAttr, optimum.getDictionary(network.getContext()));
   for (ReadDimsOp read : reads) {
     DenseMap<Value, std::optional<Dims>> known;
-    if (std::optional<Dims> values = getElements(read.getInput(), known))
+    if (std::optional<Dims> values = getElements(read.getInput(), known);
+        values && llvm::none_of(*values, importer::isUnwieldy))
       replaceRead(read, *values, network);
   }
   return specializeShapes(network, {});

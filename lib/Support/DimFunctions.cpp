@@ -8,6 +8,7 @@
 #include "trt/Support/Dim.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -234,6 +235,23 @@ static Interval join(const Dim &a, const Dim &b) {
   return {std::min(x.min, y.min), std::max(x.max, y.max)};
 }
 
+/// What `dim` is if the atom `known` has `value`.
+static Dim assume(const Dim &dim, const Dim &known, const Dim &value) {
+  auto rewrite = [&](const AtomRef &atom) {
+    if (Dim(atom) == known)
+      return value;
+    Dims operands;
+    for (const Dim &operand : atom->operands)
+      operands.push_back(assume(operand, known, value));
+    return operands == atom->operands ? Dim(atom) : apply(atom->kind, operands);
+  };
+  Dim result = dim.getConstantTerm();
+  for (const Term &term : dim.getTerms())
+    result +=
+        term.coefficient * product(llvm::map_to_vector(term.factors, rewrite));
+  return result;
+}
+
 /// Whether `a` is 1 only if `b` is, so that `b` cannot change it by broadcast.
 static bool absorbs(const Dim &a, const Dim &b) {
   if (a == b || b == 1 || isEqual(a, 1) == 0)
@@ -242,6 +260,8 @@ static bool absorbs(const Dim &a, const Dim &b) {
     return absorbs(a, joined->operands[0]) && absorbs(a, joined->operands[1]);
   if (const Atom *joined = getAtomOfKind(a, Atom::Broadcast))
     return absorbs(joined->operands[0], b) || absorbs(joined->operands[1], b);
+  if (Dim atom = a - a.getConstantTerm(); atom.getAtom())
+    return assume(b, atom, 1 - Dim(a.getConstantTerm())) == 1;
   const Atom *clamped = getAtomOfKind(b, Atom::Min);
   return clamped && clamped->operands[0] == a &&
          clamped->operands[1].getRange().min >= 1;

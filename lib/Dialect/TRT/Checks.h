@@ -19,6 +19,9 @@ LogicalResult checkCount(ShapeRule &rule, StringRef name, size_t count,
                          size_t expected);
 /// That no size is negative.
 LogicalResult checkSizes(ShapeRule &rule, ArrayRef<Dim> sizes);
+/// Makes the range of a checked size show that it is not negative. Otherwise
+/// each reshape and slice that it reaches would add a case for that.
+inline Dim asSize(const Dim &size) { return max(size, 0); }
 /// That positions among `count` elements fit the 32 bits that sorts give them.
 LogicalResult checkSortable(ShapeRule &rule, const Dim &count);
 

@@ -65,7 +65,7 @@ static LogicalResult slideWindow(Adaptor op, ShapeRule &rule,
                             "{}, got {}",
                             {extent, padded})))
       return failure();
-    size = places;
+    size = asSize(places);
   }
   return success();
 }
@@ -135,6 +135,7 @@ LogicalResult DeconvolutionOp::inferShapes(Adaptor op, ShapeRule &rule) {
                             "expected a cropped size of at least 1, got {}",
                             size)))
       return failure();
+    size = asSize(size);
   }
   return rule.yield(sizes, getElementTypeOrSelf(op.getInput()));
 }

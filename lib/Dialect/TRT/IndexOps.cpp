@@ -39,7 +39,8 @@ LogicalResult PadOp::inferShapes(Adaptor op, ShapeRule &rule) {
   }
   if (failed(checkSizes(rule, sizes)))
     return failure();
-  return rule.yield(sizes, getElementTypeOrSelf(op.getInput()));
+  return rule.yield(llvm::map_to_vector(sizes, asSize),
+                    getElementTypeOrSelf(op.getInput()));
 }
 
 OpFoldResult PadOp::fold(FoldAdaptor) {

@@ -60,6 +60,15 @@ OpFoldResult UnaryOp::fold(FoldAdaptor adaptor) {
   switch (getKind()) {
   case neg:
     return makeSplat(getType(), -*x);
+  case floor:
+  case ceil:
+  case round:
+    x->roundToIntegral(getKind() == floor  ? APFloat::rmTowardNegative
+                       : getKind() == ceil ? APFloat::rmTowardPositive
+                                           : APFloat::rmNearestTiesToEven);
+    return makeSplat(getType(), *x);
+  case abs:
+    return makeSplat(getType(), llvm::abs(*x));
   case recip:
     return makeSplat(getType(), APFloat::getOne(x->getSemantics()) / *x);
   case sqrt: {
@@ -152,6 +161,10 @@ OpFoldResult ElementwiseOp::fold(FoldAdaptor adaptor) {
     return makeSplat(getType(), *a * *b);
   case div:
     return makeSplat(getType(), *a / *b);
+  case min:
+    return makeSplat(getType(), llvm::minimum(*a, *b));
+  case max:
+    return makeSplat(getType(), llvm::maximum(*a, *b));
   default:
     return {};
   }

@@ -53,6 +53,8 @@ std::string checkLimits(ArrayRef<Dim> sizes) {
   return "";
 }
 
+bool isUnwieldy(const Dim &size) { return !haveAtMostAtoms(size, 1024); }
+
 bool areSimple(ArrayRef<Dim> values, bool areMultiplied) {
   constexpr size_t kMaxTerms = 128, kMaxAtoms = 1 << 16;
   return llvm::all_of(values,

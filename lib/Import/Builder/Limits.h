@@ -12,6 +12,9 @@ constexpr size_t kMaxRank = 32;
 /// Why no tensor may have `sizes`, or "".
 std::string checkLimits(ArrayRef<Dim> sizes);
 
+/// Whether `size` is too long a formula for later layers to build on.
+bool isUnwieldy(const Dim &size);
+
 /// Whether arithmetic on `values` stays small. `areMultiplied` is for the
 /// product of all of them.
 bool areSimple(ArrayRef<Dim> values, bool areMultiplied);

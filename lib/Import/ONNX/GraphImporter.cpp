@@ -82,6 +82,25 @@ void GraphImporter::importInput(const onnx::ValueInfoProto &input,
   inputAttributes.push_back(makeNameAttribute(builder, input.name()));
 }
 
+/// A layer may repeat its input's formula several times in its own, which grows
+/// exponentially with depth. Reading the sizes back makes them symbols again.
+static Tensor shortenSizes(Tensor x) {
+  if (!x || !isa<RankedTensorType>(x.getType()))
+    return x;
+  Dims sizes = x.dims(), formulas, symbols;
+  Builder &builder = x.getBuilder();
+  for (Dim &size : llvm::make_filter_range(sizes, isUnwieldy)) {
+    formulas.push_back(size);
+    size = symbols.emplace_back(builder.makeSymbol(
+        "size", {0, std::max<int64_t>(size.getRange().max, 1)}));
+  }
+  if (formulas.empty())
+    return x;
+  ReadDimsOp::create(builder.getOps(),
+                     builder.integers(formulas, Dim(formulas.size())), symbols);
+  return x.reshape(sizes);
+}
+
 Results GraphImporter::applyNode(const onnx::NodeProto &proto,
                                  ArrayRef<Tensor> inputs) {
   auto inliner = std::bind_front(&GraphImporter::inlineGraph, this);
@@ -90,6 +109,7 @@ Results GraphImporter::applyNode(const onnx::NodeProto &proto,
   Results results =
       import ? import(node) : node.fail("its plugin is no longer registered");
   node.checkAllRead();
+  llvm::transform(results, results.begin(), shortenSizes);
   for (auto [i, name] : llvm::enumerate(proto.output()))
     if (!name.empty() && i >= results.size())
       node.fail("output ", i, " is not supported");

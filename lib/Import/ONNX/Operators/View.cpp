@@ -22,9 +22,25 @@ static Dim copyIfZero(Node &node, const Dim &entry, size_t axis,
   return entry;
 }
 
+/// Whether `entry` is arithmetic on sizes, such as `2 * n - 1`. No exporter
+/// means that to come to -1.
+static bool isComputedFromSizes(const Dim &entry) {
+  return entry.getRange().max > 0 &&
+         llvm::all_of(entry.getTerms(), [](const Term &term) {
+           return llvm::all_of(term.factors, [](const AtomRef &factor) {
+             return factor->range.min >= 0 && factor->range.max > 1;
+           });
+         });
+}
+
 static Tensor importReshape(Node &node) {
   Tensor x = node.input(0);
   Dims sizes = x.dims(), shape = node.readShape(1);
+  for (Dim &entry : llvm::make_filter_range(shape, isComputedFromSizes)) {
+    node.builder.require(isLessEqual(0, entry),
+                         "expected a size of at least 0, got " + entry.str());
+    entry = max(entry, 0);
+  }
   if (!node.getInt("allowzero", 0))
     for (auto [axis, entry] : llvm::enumerate(shape))
       entry = copyIfZero(node, entry, axis, sizes);
