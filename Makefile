@@ -110,6 +110,6 @@ build/build.ninja: CMakePresets.json | build-packages .venv/build.group $(CUDA_G
 
 .venv/%.group: pyproject.toml .venv/pip.installed
 	@echo "Installing the '$*' dependency group of pyproject.toml into .venv."
-	$(BIN)/python -m pip install --quiet --group $*
+	$(BIN)/python -m pip install --quiet --no-compile --group $*
 	@$(if $(filter cuda,$*),cd .venv && ln -sfn lib/python*/site-packages/nvidia/cu13 cuda)
 	@touch $@
