@@ -35,7 +35,7 @@ std::optional<Dims> getElements(Value tensor,
     SmallVector<Dims> operands;
     for (Value operand : op->getOperands()) {
       std::optional<Dims> elements = getElements(operand, known);
-      if (!elements)
+      if (!elements || !importer::areSimple(*elements, isa<ReduceOp>(op)))
         return std::nullopt;
       operands.push_back(*elements);
     }
@@ -140,17 +140,22 @@ LogicalResult bindShapeInputs(func::FuncOp network,
     readInput(network, input, ranges, optimum);
     hasShapeInputs = true;
   }
-  if (!hasShapeInputs)
-    return success();
+  if (hasShapeInputs)
+    network->setAttr(kOptimumAttr, optimum.getDictionary(network.getContext()));
 
-  network->setAttr(kOptimumAttr, optimum.getDictionary(network.getContext()));
+  // Bounds also shorten the formulas that the importer had to read back.
+  bool hasChanged = hasShapeInputs;
   for (ReadDimsOp read : reads) {
+    if (!hasShapeInputs && !read.getInput().getDefiningOp<DimsOp>())
+      continue;
     DenseMap<Value, std::optional<Dims>> known;
     if (std::optional<Dims> values = getElements(read.getInput(), known);
-        values && llvm::none_of(*values, importer::isUnwieldy))
+        values && llvm::none_of(*values, importer::isUnwieldy)) {
       replaceRead(read, *values, network);
+      hasChanged = true;
+    }
   }
-  return specializeShapes(network, {});
+  return hasChanged ? specializeShapes(network, {}) : success();
 }
 
 } // namespace mlir::trt

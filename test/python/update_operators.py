@@ -36,7 +36,10 @@ that tolerance of ONNX's reference evaluated in FP64 instead.
   FLOAT8E8M0 and FLOAT6. Inputs and outputs of 2 and 4 bits are packed; `Model.run` packs and
   unpacks `ml_dtypes` arrays.
 - **Axes** must be constants. `trt.backend` compiles once for each value of axes that are inputs.
-- **Shapes, pads, scales and lengths** may be inputs. The host then waits for the device.
+- **Shapes, pads, scales and lengths** may be inputs. The host then waits for the device, as it
+  does for a size that is computed in floats from a dynamic one.
+- **Reshape** fails if an entry that is computed from sizes, such as `n - 2`, comes to -1, or to 0
+  for an axis that is not empty.
 - **Model-local functions** are inlined.
 - **Initializers** may be sparse or external. One that is also listed as an input is a constant.
 - **An output `x` that is also an input** is `trt.output:x` in the engine, and `x` to `Model.run`.

@@ -28,6 +28,11 @@ static OpFoldResult makeSplat(RankedTensorType type, const APFloat &value) {
   return type.hasStaticShape() ? DenseElementsAttr::get(type, value) : nullptr;
 }
 
+static OpFoldResult makeSplat(RankedTensorType type, double value) {
+  return makeSplat(type,
+                   FloatAttr::get(type.getElementType(), value).getValue());
+}
+
 //===----------------------------------------------------------------------===//
 // UnaryOp and ActivationOp
 //===----------------------------------------------------------------------===//
@@ -71,12 +76,9 @@ OpFoldResult UnaryOp::fold(FoldAdaptor adaptor) {
     return makeSplat(getType(), llvm::abs(*x));
   case recip:
     return makeSplat(getType(), APFloat::getOne(x->getSemantics()) / *x);
-  case sqrt: {
+  case sqrt:
     // A double has enough digits that rounding its root again is exact.
-    double root = std::sqrt(FloatAttr::getValueAsDouble(*x));
-    return makeSplat(
-        getType(), FloatAttr::get(getType().getElementType(), root).getValue());
-  }
+    return makeSplat(getType(), std::sqrt(FloatAttr::getValueAsDouble(*x)));
   default:
     return {};
   }
@@ -161,6 +163,9 @@ OpFoldResult ElementwiseOp::fold(FoldAdaptor adaptor) {
     return makeSplat(getType(), *a * *b);
   case div:
     return makeSplat(getType(), *a / *b);
+  case pow:
+    return makeSplat(getType(), std::pow(FloatAttr::getValueAsDouble(*a),
+                                         FloatAttr::getValueAsDouble(*b)));
   case min:
     return makeSplat(getType(), llvm::minimum(*a, *b));
   case max:

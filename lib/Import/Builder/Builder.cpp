@@ -176,6 +176,10 @@ std::optional<Dims> Builder::getElements(Value value) const {
 Dims Builder::readElements(Tensor tensor) {
   if (std::optional<Dims> known = getElements(tensor))
     return *known;
+  // A slice of one element, from a list that might be too short for it.
+  if (Dim count = product(tensor.dims());
+      !count.isConstant() && count.getRange().max == 1)
+    tensor = tensor.reshape(Dims(tensor.rank(), 1));
   if (!isShapeLike(tensor)) {
     fail("expected a fixed number of integers, at most ", kMaxLiteralElements,
          ", got ", tensor.getType());

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from engines import build_engine
 from graphs import network, randn, weights
 from support import check, tool
 
@@ -51,13 +52,49 @@ def test_deep_stack_needs_no_read_back(target, stem, layer, tmp_path):
     check(model, runs, target)
 
 
+def test_length_that_is_derived_again(target, tmp_path):
+    """The dynamo exporter computes a length from the input's, by a formula of its own."""
+    stem = """h0 = Conv<strides = [2]>(x, filter)  t = Shape<start = 2>(x)  u = Sub(t, five)
+              v = Div(u, two)  length = Add(v, one)"""
+    layer = """a{0} = Concat<axis = 0>(one, minus_one, length)  b{0} = Reshape(h{0}, a{0})
+               c{0} = Softmax(b{0})  h{1} = Add(h{0}, c{0})"""
+    runs = [{"x": randn(1, 4, length)} for length in (30, 9)]
+    constants = CONSTANTS | {"filter": weights(4, 4, 5, fan_in=20), "five": [5]}
+    body = stack(stem, layer, 24) + " y = Identity(h24)"
+    model = network(body, runs[0], dims={"x": (1, 4, "T")}, **constants)
+    assert "read_dims" not in imported(model, tmp_path)
+    check(model, runs, target)
+
+
+def test_profile_spares_the_read_back_of_a_long_formula(target, tmp_path):
+    layer = """a{0} = Sub(n{0}, two)  b{0} = Abs(a{0})  c{0} = Add(b{0}, two)
+               h{1} = Slice(h{0}, zero, c{0}, two)"""
+    runs = [{"x": randn(1, 4, length)} for length in (30, 9)]
+    body = stack("h0 = Relu(x)", layer, 12) + " y = Identity(h12)"
+    model = network(body, runs[0], dims={"x": (1, 4, "T")}, **CONSTANTS)
+    assert "read_dims" in imported(model, tmp_path)
+    check(model, runs, target)
+    profile = {"x": ((1, 4, 9), (1, 4, 9), (1, 4, 30))}
+    context = build_engine(model, target, profiles=[profile]).create_execution_context()
+    context.set_input_shape("x", (1, 4, 11))
+    assert context.get_tensor_shape("y") == (1, 4, 11)
+
+
+def test_bound_from_a_slice_that_might_be_empty(target):
+    body = """i = Shape<start = 1>(x)  j = Add(i, one)
+              end = Slice(ends, i, j)  y = Slice(x, zero, end)"""
+    runs = [{"x": randn(9, i), "ends": np.int64([2, 5, 7])} for i in (1, 2)]
+    check(network(body, runs[0], dims={"x": (9, "I"), "ends": ("N",)}, **CONSTANTS), runs, target)
+
+
 def test_rounded_floats_of_static_sizes_are_constants(target, tmp_path):
     """This is how TorchScript exports `math.ceil(width / 4) * 4`."""
     body = """s = Shape<start = 1>(x)  f = Cast<to = 1>(s)  q = Div(f, four)  r = Sub(q, four)
               a = Ceil(q)  b = Floor(q)  c = Round(q)  d = Abs(r)  e = Max(a, d)  g = Min(b, a)
-              h = Sum(e, g, c)  i = Cast<to = 7>(h)  t = Concat<axis = 0>(one, i)  y = Tile(x, t)"""
+              p = Pow(four, half)  h = Sum(e, g, c, p)  i = Cast<to = 7>(h)
+              t = Concat<axis = 0>(one, i)  y = Tile(x, t)"""
     inputs = {"x": randn(3, 10)}
-    model = network(body, inputs, dims={"x": ("N", 10)}, four=4.0, one=[1])
+    model = network(body, inputs, dims={"x": ("N", 10)}, four=4.0, half=0.5, one=[1])
     assert "read_dims" not in imported(model, tmp_path)
     check(model, inputs, target)
 

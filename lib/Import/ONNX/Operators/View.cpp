@@ -22,25 +22,40 @@ static Dim copyIfZero(Node &node, const Dim &entry, size_t axis,
   return entry;
 }
 
+/// Whether a condition may choose a number of at most 0 for `entry`.
+static bool mayChooseMarker(const Dim &entry) {
+  if (entry.isConstant())
+    return entry.getConstantTerm() <= 0;
+  auto chooses = [](const AtomRef &x) {
+    return x->kind == Atom::Select
+               ? llvm::any_of(llvm::drop_begin(x->operands), mayChooseMarker)
+               : x->range == Interval{0, 1};
+  };
+  return llvm::any_of(entry.getTerms(), [&](const Term &term) {
+    return llvm::any_of(term.factors, chooses);
+  });
+}
+
 /// Whether `entry` is arithmetic on sizes, such as `2 * n - 1`. No exporter
 /// means that to come to -1.
 static bool isComputedFromSizes(const Dim &entry) {
-  return entry.getRange().max > 0 &&
-         llvm::all_of(entry.getTerms(), [](const Term &term) {
-           return llvm::all_of(term.factors, [](const AtomRef &factor) {
-             return factor->range.min >= 0 && factor->range.max > 1;
-           });
-         });
+  bool hasData = false;
+  entry.walkSymbols([&](const Atom &x) { hasData |= x.range.min < 0; });
+  return !hasData && entry.getRange().max > 0 && !mayChooseMarker(entry);
+}
+
+/// With a range that starts at 0, later reshapes and slices need no cases.
+static Dim requireSize(Node &node, const Dim &entry) {
+  node.builder.require(isLessEqual(0, entry),
+                       "expected a size of at least 0, got " + entry.str());
+  return max(entry, 0);
 }
 
 static Tensor importReshape(Node &node) {
   Tensor x = node.input(0);
   Dims sizes = x.dims(), shape = node.readShape(1);
-  for (Dim &entry : llvm::make_filter_range(shape, isComputedFromSizes)) {
-    node.builder.require(isLessEqual(0, entry),
-                         "expected a size of at least 0, got " + entry.str());
-    entry = max(entry, 0);
-  }
+  for (Dim &entry : llvm::make_filter_range(shape, isComputedFromSizes))
+    entry = requireSize(node, entry);
   if (!node.getInt("allowzero", 0))
     for (auto [axis, entry] : llvm::enumerate(shape))
       entry = copyIfZero(node, entry, axis, sizes);
@@ -54,7 +69,8 @@ static Tensor importReshape(Node &node) {
                        "expected at most one -1 in the shape, got " +
                            toString(shape));
   for (Dim &entry : shape)
-    entry = select(isEqual(entry, -1), product(sizes) / known, entry);
+    entry = requireSize(
+        node, select(isEqual(entry, -1), product(sizes) / known, entry));
   return x.reshape(shape);
 }
 
@@ -177,8 +193,11 @@ static Tensor importSlice(Node &node) {
     Dim first = max(resolveBound(start, size), 0),
         stop = resolveBound(end, size);
     firsts[axis] = select(descends, min(first, size - 1), first);
-    Dim span =
-        select(descends, firsts[axis] - max(stop, -1), min(stop, size) - first);
+    // In this form, a window that moves has its width as a bound.
+    Dim ahead = !first.isConstant() && (stop - first).isConstant()
+                    ? min(stop - first, size - first)
+                    : min(stop, size) - first;
+    Dim span = select(descends, firsts[axis] - max(stop, -1), ahead);
     sizes[axis] = isHuge(step)
                       ? isLess(0, span)
                       : max((span - 1) / select(descends, -step, step) + 1, 0);
