@@ -204,6 +204,8 @@ void Runner::bindTensor(Region region, size_t bytes, Run &run) {
     fail("the address of '", loaded->tensors[region].name,
          "' has not been set");
   bases[region] = address;
+  if (region >= loaded->inputCount)
+    run.boundOutputs.push_back({address, address + bytes, region});
   if (address % device.getAlignment() == 0)
     return;
   if (region < loaded->inputCount)
@@ -230,6 +232,17 @@ void Runner::bindOutput(const Segment::Output &output, bool dependsOnData,
          "' depends on data, so it needs an output allocator");
   }
   bindTensor(output.region, output.bytes, run);
+}
+
+/// Later launches read outputs, so sharing would spoil other results too.
+void Runner::checkOutputsApart(Run &run) const {
+  std::ranges::sort(run.boundOutputs, {}, &Run::BoundOutput::begin);
+  auto first = std::ranges::adjacent_find(
+      run.boundOutputs, [](auto &a, auto &b) { return a.end > b.begin; });
+  if (first != run.boundOutputs.end())
+    fail("the outputs '", loaded->tensors[first->region].name, "' and '",
+         loaded->tensors[std::next(first)->region].name,
+         "' are bound to memory that overlaps");
 }
 
 //===----------------------------------------------------------------------===//
@@ -282,6 +295,7 @@ void Runner::enqueue(Stream stream) {
     bindTensor(region, bytes, run);
   for (const Segment::Output &output : first.segment.outputs)
     bindOutput(output, /*dependsOnData=*/false, run);
+  checkOutputsApart(run);
 
   if (size_t capacity = workspace.getArenaCapacity();
       !first.executable || first.placement->layout.size > capacity) {
@@ -316,6 +330,7 @@ void Runner::runAfterReadBack(Run &run) {
       prepared->shapes[output.region] = output.shape;
       bindOutput(output, !isStatic(bindings[output.region].shape), run);
     }
+    checkOutputsApart(run);
     Placement placement = place(segment, *loaded, workspace.getArenaCapacity(),
                                 /*mayBranch=*/false);
     Overlaps overlaps(segment, *loaded);

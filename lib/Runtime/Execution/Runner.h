@@ -82,9 +82,14 @@ private:
       Address target, source;
       size_t bytes;
     };
+    struct BoundOutput {
+      Address begin, end;
+      Region region;
+    };
     Stream stream;
     bool isCapturing;
     std::vector<StagedOutput> stagedOutputs;
+    std::vector<BoundOutput> boundOutputs;
   };
 
   Prepared &prepare();
@@ -92,6 +97,7 @@ private:
   void stageInput(Region input, size_t bytes, const Run &run);
   void bindTensor(Region region, size_t bytes, Run &run);
   void bindOutput(const Segment::Output &output, bool dependsOnData, Run &run);
+  void checkOutputsApart(Run &run) const;
   std::span<const Stream> getAuxStreams(const Lanes &lanes, const Run &run);
   void runSegment(const Segment &segment, const Placement &placement,
                   Overlaps &overlaps, Executable &executable, const Run &run);

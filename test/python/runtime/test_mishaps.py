@@ -129,6 +129,23 @@ def test_an_output_may_overlap_an_input(target, body, shift):
             assert_close(tensors[name].cpu().numpy(), expected, name=name)
 
 
+@pytest.mark.parametrize("shift", [0, 1, 60])
+def test_outputs_that_overlap_are_refused(target, shift):
+    inputs, log = {"x": randn(16)}, Log()
+    model = network("y = Neg(x)  z = Exp(y)", inputs, outputs=["y", "z"])
+    context = build_engine(model, target, log=log).create_execution_context()
+    tensors = bind(context, inputs)
+    memory = torch.zeros(2, 16, device=tensors["x"].device)
+    context.set_tensor_address("y", memory.data_ptr())
+    context.set_tensor_address("z", memory.data_ptr() + shift)
+    assert not context.execute_async_v3(0)
+    assert "are bound to memory that overlaps" in log.errors
+    assert not memory.any()
+    context.set_tensor_address("z", memory[1].data_ptr())
+    assert context.execute_async_v3(0)
+    assert_close(memory.cpu().numpy(), np.stack([-inputs["x"], np.exp(-inputs["x"])]))
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_the_host_runs_in_the_child_of_a_fork():
     inputs = {"x": randn(1 << 20)}
