@@ -227,9 +227,9 @@ Ranking rankHopperSchedules(kernel::AttentionOp op) {
   Ranking ranking;
   for (auto [groups, resident, split] : shapes)
     for (int64_t keys = 32; keys <= 208; keys += 16) {
-      if (split > 1 &&
-          (getDims(op)[1].getRange().max > 16 || keyCount < keys * (split - 1) ||
-           heads * split > kMultiprocessors * resident))
+      if (split > 1 && (getDims(op)[1].getRange().max > 16 ||
+                        keyCount < keys * (split - 1) ||
+                        heads * split > kMultiprocessors * resident))
         continue;
       int64_t steps = divideUp(keyCount, keys * split);
       int64_t inboxBytes = (split - 1) * 32 * (2 * channels + 16);
