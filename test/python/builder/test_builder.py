@@ -1,6 +1,7 @@
 """The builder's settings, and how a build is followed and ended."""
 
 import signal
+import sys
 import threading
 
 import pytest
@@ -219,13 +220,17 @@ def test_ctrl_c_ends_a_build():
     build = Build(
         network(body, {"x0": randn(4, 8)}, **layers), "host", Flag.DISABLE_COMPILATION_CACHE
     )
-    timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    is_due = threading.Event()
+    sender = threading.Thread(target=lambda: is_due.wait() and signal.raise_signal(signal.SIGINT))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    interval = sys.getswitchinterval()
     try:
-        timer.start()
+        sys.setswitchinterval(100)
+        sender.start()
         with pytest.raises(KeyboardInterrupt):
+            is_due.set()
             build.plan()
     finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, before)
+        sys.setswitchinterval(interval)
+        signal.signal(signal.SIGINT, handler)
     assert build.log.errors == ["the build was cancelled"]
