@@ -227,8 +227,8 @@ def test_ctrl_c_ends_a_build():
     try:
         sys.setswitchinterval(100)
         sender.start()
+        is_due.set()
         with pytest.raises(KeyboardInterrupt):
-            is_due.set()
             build.plan()
     finally:
         sys.setswitchinterval(interval)
