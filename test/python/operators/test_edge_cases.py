@@ -27,6 +27,20 @@ def test_attention_refuses_a_mask_for_too_many_keys(opset):
         trt.compile(network("y = Attention(q, k, k, m)", inputs, opset=opset), "host")
 
 
+@pytest.mark.parametrize(
+    ("channels", "mask", "message"),
+    [(7, (3, 5), "4 columns on the left, got 7"), (4, (1, 1, 1, 5, 5), "expected 'attn_mask' of rank 4")],
+)
+def test_masked_attention_refuses_shapes_that_do_not_fit(channels, mask, message):
+    model = parse(
+        f"(float[1, 2, 3, 4] q, float[1, 2, 5, {channels}] k, float{list(mask)} m) => (float[] y)"
+        "{ y = Attention(q, k, k, m) }",
+        opset=24,
+    )
+    with pytest.raises(trt.Error, match=message):
+        trt.compile(model, "host")
+
+
 def test_slice_by_huge_steps(target):
     body = "y = Slice(x, one, end, axis, end)  z = Slice(x, last, start, axis, start)"
     constants = {"one": [1], "last": [-1], "start": [LEAST], "end": [GREATEST], "axis": [0]}

@@ -66,8 +66,11 @@ static Tensor getBias(Node &node, Tensor scores, const Dim &keys,
   if (bias) {
     bias = bias.elementType().isInteger(1)
                ? where(bias, scores.scalar(0), -kInfinity)
-               : bias.cast(scores.elementType()).withRank(4);
-    Dims sizes = bias.withRank(4).dims();
+               : bias.cast(scores.elementType());
+    bias = bias.withRank(4);
+    if (failed(checkRank(bias, "attn_mask", 4)))
+      return bias;
+    Dims sizes = bias.dims();
     Dim given = std::exchange(sizes[3], keys);
     // Since opset 24, a mask that is too short hides the keys beyond it.
     if (node.opset < 24) {
