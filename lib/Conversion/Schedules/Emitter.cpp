@@ -187,24 +187,26 @@ Value Emitter::combine(linalg::GenericOp reduction, Value total, Value term) {
 
 ThreadBuilder::Values Emitter::accumulate(
     linalg::GenericOp reduction, const Dim &count, ValueRange totals,
-    function_ref<ThreadBuilder::Values(const Dim &, ValueRange)> step) {
-  constexpr int64_t kBlock = 1024;
-  if (count.getRange().max <= kBlock ||
+    function_ref<ThreadBuilder::Values(const Dim &, ValueRange)> step,
+    ArrayRef<int64_t> blocks) {
+  if (blocks.empty() || count.getRange().max <= blocks.front() ||
       !isa<arith::AddFOp>(getCombiner(reduction)))
     return b.loop(count, totals, step);
-  return b.loop(
-      ceilDiv(count, kBlock), totals, [&](const Dim &block, ValueRange before) {
-        Dim first = block * kBlock;
-        ThreadBuilder::Values sums =
-            b.loop(min(count - first, kBlock),
-                   ThreadBuilder::Values(totals.size(), getIdentity(reduction)),
-                   [&](const Dim &i, ValueRange state) {
-                     return step(b.bind(first + i, count), state);
-                   });
-        for (auto [sum, total] : llvm::zip(sums, before))
-          sum = combine(reduction, total, sum);
-        return sums;
-      });
+  int64_t size = blocks.front();
+  auto addBlock = [&](const Dim &block, ValueRange before) {
+    Dim first = block * size;
+    ThreadBuilder::Values sums =
+        b.loop(min(count - first, size),
+               ThreadBuilder::Values(totals.size(), getIdentity(reduction)),
+               [&](const Dim &i, ValueRange state) {
+                 return step(b.bind(first + i, count), state);
+               });
+    for (auto [sum, total] : llvm::zip(sums, before))
+      sum = combine(reduction, total, sum);
+    return sums;
+  };
+  return accumulate(reduction, ceilDiv(count, size), totals, addBlock,
+                    blocks.drop_front());
 }
 
 void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,

@@ -51,10 +51,12 @@ public:
                      ArrayRef<Dim> inner);
   Value combine(linalg::GenericOp reduction, Value total, Value term);
   /// A loop of `count` steps that each add terms to `totals`. A long one sums
-  /// in blocks, since a large total would round small terms away.
+  /// in blocks, since a large total would round small terms away. `blocks` has
+  /// the steps in a block, then the blocks in a larger one, and so on.
   ThreadBuilder::Values
   accumulate(linalg::GenericOp reduction, const Dim &count, ValueRange totals,
-             function_ref<ThreadBuilder::Values(const Dim &, ValueRange)> step);
+             function_ref<ThreadBuilder::Values(const Dim &, ValueRange)> step,
+             ArrayRef<int64_t> blocks = {1024});
 
   /// Computes the element of each result that has the row-major position of
   /// `index` in `sizes`, to be written by the next `flush` where `mask` holds.

@@ -118,15 +118,18 @@ private:
                     ? sum
                     : b.holds(exists).choose(Scalar(b, sum), Scalar(b, total));
     };
-    Values totals = emitter.accumulate(
-        reduction, countBatches(), Values(sums, identity),
-        [&](const Dim &batch, ValueRange before) {
-          Values state = before;
-          forEachInBatch(batch, [&](const Dims &inner, const Dim &exists) {
-            addVector(inner, exists, state);
-          });
-          return state;
-        });
+    auto addBatch = [&](const Dim &batch, ValueRange before) {
+      Values state = before;
+      forEachInBatch(batch, [&](const Dims &inner, const Dim &exists) {
+        addVector(inner, exists, state);
+      });
+      return state;
+    };
+    // Small blocks make the host's one thread as exact as a GPU's many.
+    using Blocks = SmallVector<int64_t>;
+    Values totals =
+        emitter.accumulate(reduction, countBatches(), Values(sums, identity),
+                           addBatch, b.isGPU() ? Blocks{1024} : Blocks{32, 32});
     while (std::ssize(totals) > keptWidth) {
       Value last = totals.pop_back_val();
       totals[0] = emitter.combine(reduction, totals[0], last);

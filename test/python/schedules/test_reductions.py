@@ -40,6 +40,14 @@ def test_a_large_total_keeps_small_terms(target, body):
     np.testing.assert_allclose(actual, [[0.1 * count]], rtol=3e-5)
 
 
+@pytest.mark.parametrize("length", [771, 4099, 70_001])
+def test_a_constant_row_normalizes_to_zero(target, length):
+    """The mean's error is divided by the root of epsilon."""
+    inputs = {"x": np.linspace(0.1, 1, 16, dtype=np.float32)[:, None].repeat(length, 1)}
+    model = network("y = LayerNormalization(x, ones)", inputs, ones=np.ones(length, np.float32))
+    np.testing.assert_allclose(build(model, target).run(inputs)["y"], 0, atol=5e-4)
+
+
 def test_integer_sum(target):
     inputs = {"x": randint(-(2**40), 2**40, 3, 77)}
     check(network("y = ReduceSum(x, axes)", inputs, axes=[1]), inputs, target)
