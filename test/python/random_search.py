@@ -62,7 +62,7 @@ def _in_fp64(graph, inputs):
     """The outputs by ONNX's own evaluator. It is slow, but its long sums are exact."""
 
     def widen(named):
-        return {name: x.astype("d") if x.dtype == "f" else x for name, x in named.items()}
+        return {name: np.asarray(x, "d") if x.dtype == "f" else x for name, x in named.items()}
 
     model = dataclasses.replace(graph, constants=widen(graph.constants)).model()
     try:
@@ -146,7 +146,8 @@ def find_fault(graph, target):
         return "unsteady: a second run gives other bits"
     if not any(map(_compare, actual, expected, _tolerances(graph, expected, NOISY_RUNS))):
         return None
-    limits = _tolerances(graph, expected, MORE_NOISY_RUNS)
+    # Saturation stops the noise before a product, whose result is rounded all the same.
+    limits = _tolerances(graph.split_at_products(), expected, MORE_NOISY_RUNS)
     for inputs, ours, theirs, limit in zip(graph.runs, actual, expected, limits, strict=True):
         if fault := _compare(ours, theirs, limit):
             if graph.precision == "fp16" and _overflows_fp16(graph, inputs):

@@ -29,7 +29,10 @@ def test_attention_refuses_a_mask_for_too_many_keys(opset):
 
 @pytest.mark.parametrize(
     ("channels", "mask", "message"),
-    [(7, (3, 5), "4 columns on the left, got 7"), (4, (1, 1, 1, 5, 5), "expected 'attn_mask' of rank 4")],
+    [
+        (7, (3, 5), "4 columns on the left, got 7"),
+        (4, (1, 1, 1, 5, 5), "expected 'attn_mask' of rank 4"),
+    ],
 )
 def test_masked_attention_refuses_shapes_that_do_not_fit(channels, mask, message):
     model = parse(

@@ -49,6 +49,16 @@ class Graph:
         model.ir_version = 10
         return model
 
+    def split_at_products(self):
+        """The same graph, in which a product that is split into gates is a step of its own."""
+        steps = []
+        for value, nodes in self.steps:
+            if match := re.fullmatch(r"(.*)\b(t\d+)( = MatMul\(.*?\))(.* = Split<.*)", nodes):
+                before, name, product, nodes = match.groups()
+                steps.append((Value(name, ()), f"{before}${product}"))
+            steps.append((value, nodes))
+        return dataclasses.replace(self, steps=steps)
+
     def pruned(self):
         """Without what the outputs do not need."""
         needed, steps = {value.name for value in self.outputs}, []
