@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -110,6 +111,10 @@ class Model:
         self._plan = plan
         self._reporter = Reporter()
         self._runtime = Runtime(self._reporter)
+        self._runtime.engine_host_code_allowed = True
+        # The files that the plan was built from, and those that hold it.
+        self._sources: list[Path] = []
+        self._copies: set[Path] = set()
         self._inspector = self._reporter.check(self._runtime.create_plan_inspector(plan))
         if target is not None and target not in self.targets:
             found = ", ".join(self.targets)
@@ -198,11 +203,14 @@ class Model:
             raise Error(str(error)) from error
 
     def save(self, path: PathLike) -> None:
-        """Writes the plan: the whole file or nothing."""
+        """Writes the whole plan or nothing, and never over a file that it was built from."""
+        _files.check_output(path, filter(Path.is_file, self._sources))
         _files.write_atomically(path, self._plan)
+        self._copies.add(Path(path).absolute())
 
     def save_report(self, path: PathLike, inputs: Mapping[str, Any]) -> None:
         """Times each launch on inputs such as `run` takes, and writes a page of HTML about them."""
+        _files.check_output(path, filter(Path.is_file, [*self._sources, *self._copies]))
 
         def write(context: IExecutionContext, stream: int) -> bool:
             page = self._reporter.check(create_report(context, stream, self._reporter))
@@ -219,4 +227,6 @@ class Model:
 
 def load(path: PathLike, target: str | None = None) -> Model:
     """Reads and verifies a plan. `target` picks one of its programs."""
-    return Model(_files.read(path), target)
+    model = Model(_files.read(path), target)
+    model._copies.add(Path(path).absolute())
+    return model
