@@ -9,6 +9,7 @@ set_target_properties(TRTFakeDriver PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(TRTRuntimeTests
+  CompatibilityTest.cpp
   ContextTest.cpp
   ExecutionTest.cpp
   Fixture.cpp

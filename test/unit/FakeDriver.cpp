@@ -118,6 +118,9 @@ static void run(const CUgraph_st &graph) {
 // Contexts and modules.
 
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int *version) {
+  return give(version, state.version);
+}
 CUresult cuGetErrorString(CUresult, const char **text) {
   return give(text, "fake");
 }
@@ -157,7 +160,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 }
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   state.image = *static_cast<const char *>(image);
-  return give(module, nullptr);
+  *module = nullptr;
+  return CUresult(state.loadResult);
 }
 CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule, const char *name) {

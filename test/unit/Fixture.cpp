@@ -182,6 +182,7 @@ std::string RuntimeTest::serialize() {
 
 bool RuntimeTest::load(const std::string &file, const char *target) {
   std::unique_ptr<IRuntime> runtime(createInferRuntime(*this));
+  runtime->setEngineHostCodeAllowed(allowsHostCode);
   engine.reset(
       runtime->deserializeCudaEngine(file.data(), file.size(), target));
   context.reset(engine ? engine->createExecutionContext() : nullptr);

@@ -66,6 +66,7 @@ protected:
   Register x, length;
 
   DriverState &driver = getDriverState();
+  bool allowsHostCode = false;
   std::string messages;
   std::unique_ptr<ICudaEngine> engine;
   std::unique_ptr<IExecutionContext> context;

@@ -168,6 +168,7 @@ TEST_F(Loading, AnnouncesFallingBackToTheHost) {
   addHostProgram();
   registerFakeHost();
   driver.computeCapability = 80;
+  allowsHostCode = true;
   ASSERT_TRUE(load());
   EXPECT_TRUE(logged("running on the host, since the GPU is sm_80"));
   EXPECT_EQ(run({0, 0}), (Values{11, 21}));
