@@ -51,7 +51,8 @@ public:
   virtual ~IOutputAllocator() = default;
 
   /// Returns `size` bytes, or null to fail the run. `currentMemory` is the
-  /// tensor's address so far. Null is a valid answer for a size of 0.
+  /// tensor's address so far. `size` is never 0: an empty tensor asks for 1
+  /// byte, which it does not use, so it also accepts null.
   virtual void *reallocateOutput(const char *tensorName, void *currentMemory,
                                  uint64_t size, uint64_t alignment) noexcept {
     return nullptr;
@@ -161,11 +162,23 @@ public:
   //===--- Running --------------------------------------------------------===//
 
   /// Starts a run on `stream`, which may be under capture. On the host target
-  /// the run is over when this returns.
+  /// the run is over when this returns. It fails, and starts nothing, if an
+  /// earlier run has met a fault that nothing has reported yet.
   virtual bool enqueueV3(Stream stream) noexcept = 0;
 
   /// Binds one address for each I/O tensor, runs, and waits.
   virtual bool executeV2(void *const *bindings) noexcept = 0;
+
+  /// Returns false if a kernel has met a fault, such as an index out of range,
+  /// that nothing has reported yet. It does not wait, so call it once the runs
+  /// or graph replays in question have finished. The logger and the error
+  /// recorder receive each fault, and the context stays usable.
+  virtual bool checkFaults() noexcept = 0;
+
+  /// Restarts the sequence of random values, after the earlier work on
+  /// `stream`, for which it waits. A new context takes a seed of its own. A
+  /// node that has a seed restarts too, but keeps that seed.
+  virtual bool setRandomSeed(uint64_t seed, Stream stream) noexcept = 0;
 
   /// The streams on which branches are launched into a caller's capture. The
   /// context makes its own for those that it is not given.

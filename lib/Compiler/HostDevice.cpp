@@ -17,6 +17,7 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
 
+#include <atomic>
 #include <mutex>
 #include <pthread.h>
 
@@ -82,10 +83,18 @@ public:
   }
 
 private:
+  void run(const Copy &copy, Bases bases) {
+    Address target = copy.target.resolve(bases);
+    Address source = copy.source.resolve(bases);
+    if (!copy.isDraw)
+      return device.copy(target, source, copy.bytes, nullptr);
+    uint64_t key = std::atomic_ref(*reinterpret_cast<uint64_t *>(source))++;
+    device.upload(target, &key, sizeof(key), nullptr);
+  }
+
   void run(const Command &command, Bases bases) {
     if (const auto *copy = std::get_if<Copy>(&command))
-      return device.copy(copy->target.resolve(bases),
-                         copy->source.resolve(bases), copy->bytes, nullptr);
+      return run(*copy, bases);
 
     const auto &launch = std::get<Launch>(command);
     llvm::SmallVector<int64_t, 16> words;

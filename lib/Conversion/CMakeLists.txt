@@ -29,6 +29,7 @@ trt_add_library(TRTConversion
   ToLinalg/Element.cpp
   ToLinalg/IndexMaps.cpp
   ToLinalg/Pointwise.cpp
+  ToLinalg/Random.cpp
   ToLinalg/Roots.cpp
   ToLinalg/Sampling.cpp
   ToPlan/CarryWeightProgram.cpp

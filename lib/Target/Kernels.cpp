@@ -4,7 +4,6 @@
 #include "Toolkit.h"
 #include "trt/Dialect/Kernel/Kernel.h"
 #include "trt/Dialect/Plan/Plan.h"
-#include "trt/Support/Environment.h"
 #include "trt/Support/Files.h"
 #include "trt/Target/DiskCache.h"
 
@@ -16,6 +15,7 @@
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Support/ThreadPool.h"
@@ -134,7 +134,7 @@ static Expected<std::string> generateCode(llvm::Module &module, StringRef chip,
 }
 
 static std::string getDumpFolder() {
-  return ::trt::getEnvironment("TRT_DUMP_DIR");
+  return llvm::sys::Process::GetEnv("TRT_DUMP_DIR").value_or("");
 }
 
 /// Leaves a stage of a kernel in $TRT_DUMP_DIR, if that is set.
@@ -147,7 +147,7 @@ static Error dump(const Twine &name, StringRef content) {
 
 /// `toolkit` is null for the host.
 static Expected<CompiledKernel>
-compileKernel(ModuleOp kernel, const Toolkit *toolkit, const DiskCache &cache) {
+compileKernel(ModuleOp kernel, const Toolkit *toolkit, bool usesCache) {
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
       translateModuleToLLVMIR(kernel, context);
@@ -166,12 +166,12 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, const DiskCache &cache) {
   std::string name =
       (kernel.getName()->rsplit('_').first + "_" + key.substr(0, 16)).str();
 
-  bool readsCache = getDumpFolder().empty();
+  bool readsCache = usesCache && getDumpFolder().empty();
   bool isPortable = toolkit && !kernel::isForHopper(kernel);
   std::string code, ptx, ptxKey = name + key + ".ptx";
   if (isPortable)
-    ptx = cache.read(ptxKey).value_or("");
-  if (std::optional<std::string> cached = cache.read(name + key);
+    ptx = readFromCache(ptxKey).value_or("");
+  if (std::optional<std::string> cached = readFromCache(name + key);
       cached && readsCache && (!isPortable || !ptx.empty())) {
     code = std::move(*cached);
   } else {
@@ -192,9 +192,10 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, const DiskCache &cache) {
     }
     if (Error error = dump(stem + (toolkit ? ".cubin" : ".o"), code))
       return error;
-    if (isPortable)
-      cache.write(ptxKey, ptx);
-    cache.write(name + key, code);
+    if (usesCache && isPortable)
+      writeToCache(ptxKey, ptx);
+    if (usesCache)
+      writeToCache(name + key, code);
   }
   return CompiledKernel{name, {code.begin(), code.end()}, ptx};
 }
@@ -203,18 +204,11 @@ FailureOr<CompiledKernels>
 compileKernels(ModuleOp module, bool usesCache,
                function_ref<LogicalResult()> onCompiled) {
   auto kernels = llvm::to_vector(module.getOps<ModuleOp>());
-  auto report = [&](Error error) {
-    return emitError(UnknownLoc::get(module.getContext()),
-                     toString(std::move(error)));
-  };
   std::optional<Toolkit> toolkit;
   if (llvm::any_of(kernels, kernel::isForGPU))
     if (Error error = Toolkit::find().moveInto(toolkit))
-      return report(std::move(error));
-  DiskCache cache;
-  if (usesCache)
-    if (Error error = DiskCache::open().moveInto(cache))
-      return report(std::move(error));
+      return emitError(UnknownLoc::get(module.getContext()),
+                       toString(std::move(error)));
 
   std::vector<CompiledKernel> results(kernels.size());
   std::atomic<bool> isAbandoned = false;
@@ -224,7 +218,8 @@ compileKernels(ModuleOp module, bool usesCache,
       return "";
     return toString(
         compileKernel(kernels[i],
-                      kernel::isForGPU(kernels[i]) ? &*toolkit : nullptr, cache)
+                      kernel::isForGPU(kernels[i]) ? &*toolkit : nullptr,
+                      usesCache)
             .moveInto(results[i]));
   };
   MLIRContext *context = module.getContext();

@@ -39,7 +39,7 @@ private:
           .Case<plan::InputOp, plan::OutputOp, plan::ConstantOp, plan::WeightOp,
                 plan::AllocateOp, plan::AliasOp, plan::ReleaseOp, plan::CopyOp,
                 plan::AssertOp, plan::ReadBackOp, plan::IfOp, plan::WhileOp,
-                plan::DeviceIfOp, plan::DeviceWhileOp>(
+                plan::DeviceIfOp, plan::DeviceWhileOp, plan::DrawOp>(
               [&](auto typed) { write(typed); })
           .Case([&](plan::LaunchOp launch) { launches.write(launch); })
           .Case([&](plan::CallOp call) {
@@ -132,6 +132,16 @@ private:
     out.append(schema::CopyT{.target = out.getBuffer(op.getTarget()),
                              .source = out.getBuffer(op.getSource()),
                              .bytes = out.getScalar(op.getBytes())});
+  }
+
+  void write(plan::DrawOp op) {
+    auto [entry, isNew] = generators.try_emplace(
+        {op.getGeneratorAttr(), op.getRepeatableAttr()}, generators.size());
+    if (isNew)
+      out.program.generators.push_back(std::make_unique<schema::GeneratorT>(
+          schema::GeneratorT{.is_repeatable = op.getRepeatable()}));
+    out.append(schema::DrawT{.buffer = out.getBuffer(op.getBuffer()),
+                             .generator = entry->second});
   }
 
   void write(plan::AssertOp op) {
@@ -253,6 +263,8 @@ private:
   LaunchWriter launches;
 
   llvm::StringSet<> inputSymbols;
+  /// By name, and by whether they are repeatable.
+  DenseMap<std::pair<StringAttr, UnitAttr>, uint32_t> generators;
   /// The first op that uses a symbol which nothing binds.
   Operation *culprit = nullptr;
   bool hasFailed = false;

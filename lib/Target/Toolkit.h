@@ -12,9 +12,8 @@ namespace mlir::trt {
 
 class Toolkit {
 public:
-  /// Takes the ptxas that $TRT_PTXAS names. Else it takes the first that is
-  /// recent enough: in NVIDIA's Python packages beside this library, in
-  /// $CUDA_HOME, or on the PATH.
+  /// Looks for ptxas in $TRT_PTXAS alone if that is set; else on the PATH, in
+  /// $CUDA_HOME, and in NVIDIA's Python packages beside this library.
   static llvm::Expected<Toolkit> find();
 
   struct Assembly {

@@ -187,6 +187,9 @@ static void bindRunning(nb::class_<Context> &type) {
     nb::gil_scoped_release released;
     return self.executeV2(pointers.data());
   };
+  auto setSeed = [](Context &self, uint64_t seed, uintptr_t stream) {
+    return self.setRandomSeed(seed, toPointer<Stream>(stream));
+  };
   auto setAuxStreams = [](Context &self,
                           const std::vector<uintptr_t> &handles) {
     std::vector<Stream> streams;
@@ -210,6 +213,12 @@ static void bindRunning(nb::class_<Context> &type) {
            "Starts a run on a stream, which may be under capture.")
       .def("execute_v2", execute, "bindings"_a,
            "Binds one address for each I/O tensor, runs, and waits.")
+      .def("check_faults", &Context::checkFaults,
+           "False if a kernel has met a fault that nothing has reported yet. "
+           "It does not wait.")
+      .def("set_random_seed", setSeed, "seed"_a, "stream_handle"_a = 0,
+           WithoutGIL(),
+           "Restarts the random values, after the earlier work on a stream.")
       .def("set_aux_streams", setAuxStreams, "aux_streams"_a,
            "The streams on which branches are launched into a capture.")
       .def("set_communicator", setCommunicator, "communicator"_a,

@@ -9,6 +9,7 @@
 #include "trt/Runtime/Device.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 
 #include <stdexcept>
@@ -113,4 +114,14 @@ void python::bindMemory(nb::module_ &module) {
         runtime::getDevice(engine)->synchronize(nullptr);
       },
       WithoutGIL());
+  module.def("_capture_id", [](const ICudaEngine &engine, uintptr_t stream) {
+    return runtime::getDevice(engine)->getCaptureId(toPointer<Stream>(stream));
+  });
+  // Calls to CUDA in `body` do not disturb another thread's capture.
+  module.def("_activate", [](const ICudaEngine &engine, nb::callable body) {
+    nb::object result;
+    runtime::getDevice(engine)->activate([&] { result = body(); });
+    return result;
+  });
+  module.def("_share_state", &runtime::shareState);
 }

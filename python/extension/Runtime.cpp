@@ -187,30 +187,25 @@ static void bindTensorQueries(nb::class_<Engine> &type) {
 }
 
 static void bindEngineMemory(nb::class_<Engine> &type) {
-  // The context's attribute keeps the engine alive, and with it the logger.
-  auto create = [](nb::pointer_and_handle<Engine> self, Strategy strategy) {
-    IExecutionContext *context;
-    {
-      nb::gil_scoped_release released;
-      context = self.p->createExecutionContext(strategy);
-    }
-    nb::object result = nb::cast(context, nb::rv_policy::take_ownership);
-    if (context)
-      result.attr("_engine") = self.h;
-    return nb::typed<nb::object, std::optional<IExecutionContext *>>(result);
+  // A context keeps its engine alive, and with it the logger, to which it may
+  // report a fault when it is destroyed.
+  auto create = [](Engine &self, Strategy strategy) {
+    nb::gil_scoped_release released;
+    return self.createExecutionContext(strategy);
   };
-  using Self = nb::pointer_and_handle<Engine>;
   type.def("create_execution_context", create, "strategy"_a = Strategy::kSTATIC,
+           nb::keep_alive<0, 1>(),
            "Makes a context, of which each thread and stream needs its own.")
       .def(
           "create_execution_context",
-          [=](Self self, IRuntimeConfig &config) {
+          [=](Engine &self, IRuntimeConfig &config) {
             return create(self, config.getExecutionContextAllocationStrategy());
           },
-          "runtime_config"_a)
+          "runtime_config"_a, nb::keep_alive<0, 1>())
       .def(
           "create_execution_context_without_device_memory",
-          [=](Self self) { return create(self, Strategy::kUSER_MANAGED); },
+          [=](Engine &self) { return create(self, Strategy::kUSER_MANAGED); },
+          nb::keep_alive<0, 1>(),
           "Makes a context that needs set_device_memory.")
       .def("create_runtime_config", &Engine::createRuntimeConfig,
            "Makes settings for create_execution_context.");
@@ -352,6 +347,5 @@ void python::bindRuntime(nb::module_ &module) {
       .def_prop_rw("engine_host_code_allowed",
                    &IRuntime::getEngineHostCodeAllowed,
                    &IRuntime::setEngineHostCodeAllowed,
-                   "Whether a plan's host program may be loaded without being "
-                   "asked for by name.");
+                   "Has no effect: no plan brings its own runtime.");
 }

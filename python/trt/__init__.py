@@ -6,6 +6,7 @@ TensorRT's they report failure by returning None or False and logging why.
 
 from ._compile import compile as compile
 from ._errors import Error as Error
+from ._errors import Fault as Fault
 from ._errors import Logger as Logger
 from ._model import Model as Model
 from ._model import load as load

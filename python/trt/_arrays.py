@@ -1,6 +1,7 @@
 """How one run borrows its inputs from an array library, and makes its outputs."""
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -13,19 +14,48 @@ from ._types import NAMES, PACKED, dlpack_type, nptype, volume
 Shape = tuple[int, ...]
 
 
-class Arrays(Protocol):
-    """The tensors of one run. It holds whatever must live until the run is enqueued."""
+class Event(Protocol):
+    """A point in the work on a stream."""
 
-    stream: int
+    def query(self) -> bool:
+        """Whether the device has passed it."""
 
+    def synchronize(self) -> None:
+        """Waits until it has."""
+
+
+class Arrays(ABC):
+    """The tensors of one run. It holds whatever must live until the run is enqueued.
+
+    Unless a subclass says otherwise, the run goes to the default stream, and its results wait.
+    """
+
+    stream = 0
+    waits = True
+
+    @abstractmethod
     def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
         """Returns the address and the shape of an input."""
 
+    @abstractmethod
     def allocate(self, name: str, shape: Shape, dtype: DataType) -> int:
         """Returns the address of a new output."""
 
+    @abstractmethod
     def result(self, name: str) -> Any:
         """Returns an output, once the run is enqueued."""
+
+    def allocate_scratch(self, size: int) -> int:
+        """Returns the address of working memory for a run that is being captured."""
+        raise Error("only a call with PyTorch's tensors can be captured in a CUDA graph")
+
+    def follow(self, event: Event) -> None:
+        """Makes the run start after `event`."""
+        event.synchronize()
+
+    def mark(self, last: Event | None) -> Event | None:
+        """Returns an event that follows the runs so far, given the one for those before this."""
+        return last
 
 
 def _check_type(name: str, dtype: DataType, found: str) -> None:
@@ -75,10 +105,8 @@ class _Output:
         return self._array
 
 
-class NumPyOnHost:
+class NumPyOnHost(Arrays):
     """NumPy arrays, used in place."""
-
-    stream = 0
 
     def __init__(self) -> None:
         self._inputs: list[np.ndarray[Any, Any]] = []
@@ -97,10 +125,8 @@ class NumPyOnHost:
         return self._outputs[name].finish()
 
 
-class NumPyOnGpu:
+class NumPyOnGpu(Arrays):
     """NumPy arrays, copied through `buffers`, which later runs use again."""
-
-    stream = 0
 
     def __init__(self, engine: ICudaEngine, buffers: dict[str, _Buffer]) -> None:
         self._engine = engine
@@ -127,16 +153,17 @@ class NumPyOnGpu:
         return self._outputs[name].finish()
 
 
-class Torch:
+class Torch(Arrays):
     """PyTorch tensors on its current stream. Its allocator makes the call capturable."""
 
     def __init__(self, engine: ICudaEngine) -> None:
         self._torch = sys.modules["torch"]
         self._ordinal = engine.device
         self._tensors: dict[str, Any] = {}
-        self.stream = 0
-        if self._ordinal >= 0:
-            self.stream = self._torch.cuda.current_stream(self._ordinal).cuda_stream
+        self.waits = self._ordinal < 0
+        if not self.waits:
+            self._stream = self._torch.cuda.current_stream(self._ordinal)
+            self.stream = self._stream.cuda_stream
 
     def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
         _check_device(name, self._ordinal, str(value.device))
@@ -154,14 +181,24 @@ class Torch:
     def result(self, name: str) -> Any:
         return self._tensors[name]
 
+    def allocate_scratch(self, size: int) -> int:
+        # The graph's pool keeps this for as long as the graph lives, and no longer.
+        self._scratch = self._torch.empty(size, dtype=self._torch.uint8, device=self._ordinal)
+        return int(self._scratch.data_ptr())
 
-class DLPack:
+    def follow(self, event: Event) -> None:
+        self._stream.wait_event(event)
+
+    def mark(self, last: Event | None) -> Event | None:
+        return last if self.waits else self._stream.record_event(last)
+
+
+class DLPack(Arrays):
     """Tensors of any other library, whose stream DLPack does not reveal.
 
     So the producer orders its work before the default stream, and the run waits for that stream.
     """
 
-    stream = 0
     _DEVICE_CPU, _DEVICE_CUDA = 1, 2
     _LEGACY_DEFAULT_STREAM = 1
 

@@ -4,7 +4,7 @@ import logging
 import sys
 from typing import TypeVar
 
-from ._trt import ILogger
+from ._trt import ErrorCodeTRT, IErrorRecorder, ILogger
 
 T = TypeVar("T")
 Severity = ILogger.Severity
@@ -12,6 +12,12 @@ Severity = ILogger.Severity
 
 class Error(RuntimeError):
     """A model could not be compiled, loaded or run."""
+
+    __module__ = "trt"
+
+
+class Fault(Error):
+    """A kernel has found that a run gives wrong results. It may be an earlier, asynchronous run."""
 
     __module__ = "trt"
 
@@ -34,6 +40,12 @@ class Reporter(ILogger):
     def __init__(self) -> None:
         super().__init__()
         self._errors: list[str] = []
+        self.error_type = Error
+
+    def __del__(self) -> None:
+        """No call follows the last one, to raise its fault."""
+        for error in self._errors:
+            logging.getLogger("trt").error(error)
 
     def log(self, severity: Severity, msg: str) -> None:
         if severity <= Severity.ERROR:
@@ -45,6 +57,25 @@ class Reporter(ILogger):
     def check(self, result: T | None) -> T:
         """Returns the result of a call, unless the call failed."""
         if result is None or result is False or self._errors:
-            errors, self._errors = self._errors, []
-            raise Error("\n".join(errors))
+            raise self.take_error()
         return result
+
+    def take_error(self) -> Error:
+        error = self.error_type("\n".join(self._errors))
+        self._errors, self.error_type = [], Error
+        return error
+
+
+class FaultRecorder(IErrorRecorder):
+    """Tells a reporter which of a context's errors are faults."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        super().__init__()
+        self._reporter = reporter
+
+    def report_error(self, code: ErrorCodeTRT, desc: str) -> None:
+        if code == ErrorCodeTRT.FAILED_COMPUTATION:
+            # The logger receives a fault as well.
+            self._reporter.error_type = Fault
+        else:
+            self._reporter.log(Severity.ERROR, desc)

@@ -64,10 +64,13 @@ struct Copy {
   int64_t bytes;
   /// Whether the source is a streamed weight, in pinned host memory.
   bool isFetch = false;
+  /// Whether the source is a generator's counter, which goes up by 1 in the
+  /// same atomic step.
+  bool isDraw = false;
 };
 
 inline const char *getName(const Copy &copy) {
-  return copy.isFetch ? "fetch weights" : "copy";
+  return copy.isFetch ? "fetch weights" : copy.isDraw ? "draw a key" : "copy";
 }
 inline int64_t getMovedBytes(const Copy &copy) {
   return copy.isFetch ? copy.bytes : 2 * copy.bytes;
@@ -86,6 +89,11 @@ using Command = std::variant<Launch, Copy, Control>;
 inline bool isCall(const Command &command) {
   const auto *launch = std::get_if<Launch>(&command);
   return launch && launch->plugin;
+}
+
+inline bool isDraw(const Command &command) {
+  const auto *copy = std::get_if<Copy>(&command);
+  return copy && copy->isDraw;
 }
 
 inline bool hasControls(std::span<const Command> commands) {
@@ -147,7 +155,7 @@ void forEachAccess(const Command &command, Visitor visit) {
     for (Region region : launch->writes)
       visit(region, true);
   } else if (const auto *copy = std::get_if<Copy>(&command)) {
-    visit(copy->source.region, false);
+    visit(copy->source.region, copy->isDraw);
     visit(copy->target.region, true);
   } else {
     visit(std::get<Control>(command).condition.region, false);

@@ -71,6 +71,10 @@ public:
   /// The number that CUDA gives this GPU, or -1 for the host.
   virtual int getOrdinal() const { return -1; }
 
+  /// Whether this process is the child of a fork, and cannot use the device
+  /// that its parent has opened, nor read that device's pinned memory.
+  virtual bool isLost() const { return false; }
+
   /// What kernels assume of the addresses of inputs and outputs.
   virtual size_t getAlignment() const { return 1; }
 
@@ -100,6 +104,8 @@ public:
                     Stream stream) = 0;
   virtual void synchronize(Stream stream) {}
   virtual bool isCapturing(Stream stream) { return false; }
+  /// Tells the capture that `stream` is under from every other in the process.
+  virtual std::optional<uint64_t> getCaptureId(Stream stream) { return {}; }
   virtual void record(Event event, Stream stream) {}
   virtual std::shared_ptr<CUstream_st> createStream() { return nullptr; }
 
@@ -170,6 +176,16 @@ TRT_API void registerHostDevice(std::shared_ptr<Device> device);
 
 /// The device that `engine` runs on.
 TRT_API std::shared_ptr<Device> getDevice(const ICudaEngine &engine);
+
+/// Whether its runs depend on a seed.
+TRT_API bool drawsRandomValues(const ICudaEngine &engine);
+
+/// Makes `context` use the error word and the random generators of `other`,
+/// which belongs to the same engine. The two may still run at once.
+TRT_API void shareState(IExecutionContext &context, IExecutionContext &other);
+
+/// For runs on data that means nothing. Throws if memory runs out.
+TRT_API void ignoreFaults(IExecutionContext &context);
 
 /// Whether the network of the refitter's engine had a constant that cannot be
 /// refitted, with this checksum.

@@ -77,8 +77,6 @@ public:
     if (!plan || !runtime)
       return nullptr;
     runtime->setErrorRecorder(getErrorRecorder());
-    runtime->setEngineHostCodeAllowed(
-        llvm::StringRef(config.getTargets()).contains("host"));
     return runtime->deserializeCudaEngine(plan->data(), plan->size());
   }
 

@@ -378,8 +378,7 @@ private:
   }
 
   std::vector<std::string> chooseTargets() const;
-  mlir::trt::TuningOptions
-  chooseTuning(llvm::ArrayRef<std::string> chosen) const;
+  mlir::trt::TuningOptions chooseTuning(bool hasGpuTarget) const;
 
   std::shared_ptr<ILogger> logger;
 };
@@ -395,11 +394,8 @@ std::vector<std::string> BuilderConfig::chooseTargets() const {
               ", which runs no target");
       chosen.resize(1);
     } catch (const std::runtime_error &error) {
-      // The plan is likely to be tried here, and then to be taken to a GPU.
-      logger->log(
-          ILogger::Severity::kINFO,
-          concat("building for every target, since ", error.what()).c_str());
-      chosen.assign(std::begin(kTargets), std::end(kTargets));
+      warn("building for the host, since ", error.what());
+      chosen = {"host"};
     }
   }
   if (compatibility == HardwareCompatibilityLevel::kAMPERE_PLUS &&
@@ -408,8 +404,7 @@ std::vector<std::string> BuilderConfig::chooseTargets() const {
   return chosen;
 }
 
-mlir::trt::TuningOptions
-BuilderConfig::chooseTuning(llvm::ArrayRef<std::string> chosen) const {
+mlir::trt::TuningOptions BuilderConfig::chooseTuning(bool hasGpuTarget) const {
   using enum BuilderFlag;
   mlir::trt::TuningOptions tuning = {
       .iterations = size_t(timingIterations),
@@ -420,10 +415,8 @@ BuilderConfig::chooseTuning(llvm::ArrayRef<std::string> chosen) const {
       warn("the numbers of tactics and of timing iterations, and errors on "
            "timing cache misses, have no effect below optimization level ",
            kDefaultLevel + 1);
-  } else if (llvm::is_contained(chosen, "host") &&
-             (chosen.size() == 1 || targets.empty())) {
-    warn("optimization level ", level, " has no effect: the host is not tuned",
-         chosen.size() == 1 ? "" : ", and there is no GPU to time on");
+  } else if (!hasGpuTarget) {
+    warn("optimization level ", level, " has no effect: the host is not tuned");
   } else {
     tuning.candidates = maxTactics >= 0      ? maxTactics
                         : level == kMaxLevel ? 48
@@ -473,7 +466,8 @@ BuilderConfig::getOptions(const INetworkDefinition &network) const {
   options.maxAuxStreams = maxAuxStreams;
   options.profilingVerbosity = verbosity;
 
-  options.tuning = chooseTuning(options.targets);
+  options.tuning =
+      chooseTuning(options.targets != std::vector<std::string>{"host"});
   options.usesKernelCache = !getFlag(kDISABLE_COMPILATION_CACHE);
   options.monitor = monitor;
   return options;

@@ -96,6 +96,8 @@ public:
     engine.reset(check(runtime->deserializeCudaEngine(plan.data(), plan.size(),
                                                       target.c_str())));
     context.reset(check(engine->createExecutionContext()));
+    // Equal input must give equal plans.
+    check(context->setRandomSeed(0, nullptr));
     device = getDevice(*engine);
     for (int32_t i = 0; i < engine->getNbIOTensors(); ++i) {
       const char *name = engine->getIOTensorName(i);
@@ -206,6 +208,8 @@ private:
       check(context->setTensorAddress(feed.name, address));
     }
     check(context->enqueueV3(nullptr));
+    device->synchronize(nullptr);
+    check(context->checkFaults());
 
     for (auto [index, histogram] : llvm::enumerate(histograms)) {
       std::string name = getOutputName(index);

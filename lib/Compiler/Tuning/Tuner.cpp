@@ -281,6 +281,7 @@ FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials,
   try {
     if (!plan.context)
       throw std::runtime_error(plan.errors);
+    ::trt::runtime::ignoreFaults(*plan.context);
     auto device = ::trt::runtime::getDevice(*plan.engine);
     std::vector<::trt::runtime::Buffer> buffers;
     std::vector<void *> bindings;

@@ -131,6 +131,11 @@ LogicalResult ProgramBuilder::convert(Operation *op) {
       .Case([&](kernel::FusionOp fusion) { result = launch(fusion); })
       .Case<IfOp, LoopOp>([&](auto typed) { result = convert(typed); })
       .Case([&](PluginOp plugin) { call(plugin); })
+      .Case([&](DrawOp draw) {
+        define(allocate(draw, nullptr));
+        plan::DrawOp::create(b, getBuffer(draw), draw.getGenerator(),
+                             draw.getRepeatable());
+      })
       .Case([&](ConstantOp constant) {
         define(plan::ConstantOp::create(b, bufferType, constant.getValue()));
       })

@@ -128,8 +128,8 @@ private:
     // The host evaluates a body once, whether or not it will run, so that can
     // neither assert nor read back.
     WalkResult body = op->walk([&](Operation *inner) -> WalkResult {
-      return success(isa<IfOp, LoopOp>(inner) || candidates.contains(inner) ||
-                     isMemoryEffectFree(inner));
+      return success(isa<IfOp, LoopOp, DrawOp>(inner) ||
+                     candidates.contains(inner) || isMemoryEffectFree(inner));
     });
     return !dependsOnData || body.wasInterrupted();
   }

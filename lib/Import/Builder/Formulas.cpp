@@ -2,6 +2,8 @@
 
 #include "Formulas.h"
 
+#include "llvm/Support/xxhash.h"
+
 namespace mlir::trt::importer {
 
 Tensor numberLike(Tensor like, const Dim &value) {
@@ -89,6 +91,19 @@ Tensor logSoftmax(Tensor x, int64_t axis) {
 Tensor toPositions(Tensor x) {
   return where(x > -0x1p40, minimum(x, 0x1p40), -0x1p40)
       .cast(x.getBuilder().getI64Type());
+}
+
+Tensor drawRandom(Builder &builder, Distribution distribution,
+                  ArrayRef<Dim> shape, StringRef generator,
+                  std::optional<uint64_t> seed) {
+  // Nothing fuses across a draw, so it goes in front of all other work.
+  ImplicitLocOpBuilder front = builder.getOps();
+  front.setInsertionPointToStart(front.getBlock());
+  Value key = DrawOp::create(front, getTensorType({}, front.getI64Type()),
+                             generator, seed.has_value());
+  // Counters start alike, so generators without a seed differ by their names.
+  return builder.create<RandomOp>(
+      distribution, shape, seed.value_or(llvm::xxh3_64bits(generator)), key);
 }
 
 Dim hasShape(Tensor x, ArrayRef<Dim> shape) {

@@ -29,6 +29,11 @@ Tensor matmul(Tensor a, Tensor b);
 Tensor logSoftmax(Tensor x, int64_t axis);
 /// Whole floats as `i64`. NaN and huge values lie outside of any tensor.
 Tensor toPositions(Tensor x);
+/// New `f32` values each time, from the generator with this name. With a
+/// `seed`, every context goes through the same sequence of them.
+Tensor drawRandom(Builder &builder, Distribution distribution,
+                  ArrayRef<Dim> shape, StringRef generator,
+                  std::optional<uint64_t> seed = std::nullopt);
 
 /// The condition that `x` has `shape`.
 Dim hasShape(Tensor x, ArrayRef<Dim> shape);

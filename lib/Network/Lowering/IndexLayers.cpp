@@ -33,16 +33,16 @@ static Tensor lowerFill(Site &site, api::IFillLayer &layer) {
   beta = beta ? beta.cast(zero.elementType())
               : getSetting("Beta", layer.getBeta());
 
-  StringRef random = site.pick<api::FillOperation, StringRef>(
-      layer.getOperation(), {"", "RandomUniformLike", "RandomNormalLike"});
-  if (!random.empty()) {
+  using enum Distribution;
+  if (auto random = site.pick<api::FillOperation, std::optional<Distribution>>(
+          layer.getOperation(), {std::nullopt, uniform, normal})) {
     if (!zero.isFloat())
       return site.fail("expected a float type for random values, got ", type);
     beta = beta.reshape({});
-    Tensor drawn = site.apply(random, zero.broadcast(sizes),
-                              {{"seed", float(site.layer.index)}});
-    return (drawn * (random == "RandomUniformLike" ? beta - alpha : beta) +
-            alpha)
+    Tensor drawn = drawRandom(builder, *random, sizes,
+                              "fill " + std::to_string(site.layer.index))
+                       .cast(zero.elementType());
+    return (drawn * (random == uniform ? beta - alpha : beta) + alpha)
         .cast(type);
   }
   Tensor steps = beta.reshape(Dim(sizes.size())), y = alpha;

@@ -123,6 +123,16 @@ static Dim readScalar(Tensor x, StringRef what) {
   return 0;
 }
 
+/// A loop's condition and its body are evaluated apart, so a random layer in
+/// both would give each of them other values.
+static void checkDrawsOnce(Builder &builder) {
+  DenseSet<StringAttr> generators;
+  for (DrawOp draw : builder.getOps().getBlock()->getOps<DrawOp>())
+    if (!generators.insert(draw.getGeneratorAttr()).second)
+      builder.fail("its condition and its body use the same random values; "
+                   "pass those through a recurrence");
+}
+
 void Lowering::lowerLoop(Construct &construct) {
   enter(construct.name, describe(construct));
   auto getOuter = [&](LayerRecord *layer, size_t index = 0) {
@@ -205,6 +215,8 @@ void Lowering::lowerLoop(Construct &construct) {
             evaluateInside(construct, entries,
                            arguments.drop_front(loop.hasCondition), yielded);
         prependCondition(next);
+        if (condition)
+          checkDrawsOnce(builder);
         return next;
       });
 

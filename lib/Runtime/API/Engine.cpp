@@ -298,7 +298,7 @@ private:
   std::vector<std::string> formatNames;
   /// What `getProfileTensorValues` has pointed to.
   mutable std::set<std::vector<int32_t>> narrowValues;
-  mutable std::mutex mutex;
+  mutable Mutex mutex;
 };
 
 } // namespace

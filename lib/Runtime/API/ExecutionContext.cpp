@@ -19,6 +19,9 @@ public:
                    const Reporter &reporter)
       : runner(getProgram(engine), strategy), engine(engine),
         loaded(*runner.loaded), reporter(reporter) {}
+  ~ExecutionContext() override {
+    succeedsWithoutFault([&] { runner.close(); });
+  }
 
   const ICudaEngine &getEngine() const noexcept override { return engine; }
   void setName(const char *newName) noexcept override {
@@ -149,10 +152,10 @@ public:
   //===--- Running --------------------------------------------------------===//
 
   bool enqueueV3(Stream stream) noexcept override {
-    return succeeds(reporter, [&] { enqueue(stream); });
+    return succeedsWithoutFault([&] { enqueue(stream); });
   }
   bool executeV2(void *const *addresses) noexcept override {
-    return succeeds(reporter, [&] {
+    return succeedsWithoutFault([&] {
       if (!addresses)
         fail("expected an address for each input and output, got null");
       runner.checkIdle();
@@ -160,7 +163,14 @@ public:
         runner.bindings[i].address = addresses[i];
       enqueue(nullptr);
       loaded.device->synchronize(nullptr);
+      runner.checkFaults();
     });
+  }
+  bool checkFaults() noexcept override {
+    return succeedsWithoutFault([&] { runner.checkFaults(); });
+  }
+  bool setRandomSeed(uint64_t seed, Stream stream) noexcept override {
+    return succeeds(reporter, [&] { runner.setSeed(seed, stream); });
   }
   void setAuxStreams(Stream *streams, int32_t count) noexcept override {
     succeeds(reporter, [&] {
@@ -270,6 +280,23 @@ private:
     return runner.getPrepared().shapes[index];
   }
 
+  /// As `succeeds`. A recorder does not keep a fault from the logger, since the
+  /// call that finds it may have no result to make anyone look there.
+  template <typename Body>
+  bool succeedsWithoutFault(Body body) noexcept {
+    return guard(reporter, [&] {
+      try {
+        body();
+        return true;
+      } catch (const Fault &fault) {
+        if (IErrorRecorder *recorder = reporter.getRecorder())
+          recorder->reportError(ErrorCode::kFAILED_COMPUTATION, fault.what());
+        reporter.getLogger().log(ILogger::Severity::kERROR, fault.what());
+        return false;
+      }
+    });
+  }
+
   void enqueue(Stream stream) {
     runner.enqueue(stream);
     if (profiler && emitsProfile)
@@ -304,4 +331,16 @@ runtime::createContext(const ICudaEngine &engine,
 
 Runner &runtime::getRunner(const IExecutionContext &context) {
   return static_cast<const ExecutionContext &>(context).runner;
+}
+
+bool runtime::drawsRandomValues(const ICudaEngine &engine) {
+  return getProgram(engine)->getGeneratorCount() != 0;
+}
+
+void runtime::shareState(IExecutionContext &context, IExecutionContext &other) {
+  getRunner(context).shareState(getRunner(other));
+}
+
+void runtime::ignoreFaults(IExecutionContext &context) {
+  getRunner(context).ignoreFaults();
 }

@@ -111,9 +111,11 @@ private:
       return loaded.tensors[region].name;
     if (region < loaded.getFirstStage())
       return concat("weight ", region - loaded.getFirstWeight());
-    Region rest = region - loaded.getFirstStage();
-    return rest < Stages::kCount ? concat("stage ", rest)
-                                 : concat("buffer ", rest - Stages::kCount);
+    if (region < loaded.getErrorWord())
+      return concat("stage ", region - loaded.getFirstStage());
+    if (region < loaded.getFirstAllocation())
+      return concat("generator ", region - loaded.getFirstGenerator());
+    return concat("buffer ", region - loaded.getFirstAllocation());
   }
 
   uint32_t getLane(size_t command) const {

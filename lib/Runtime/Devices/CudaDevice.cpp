@@ -5,12 +5,41 @@
 #include "CudaDriver.h"
 #include "trt/Runtime/Support.h"
 
+#include <atomic>
 #include <mutex>
+#include <pthread.h>
 
 using namespace trt;
 using namespace trt::runtime;
 
+/// The driver does not work in the child of a process that has used it, and may
+/// wait there for threads that are gone.
+static std::atomic<bool> isDriverUsed = false, isDriverLost = false;
+
+[[gnu::constructor]] static void watchForks() {
+  pthread_atfork(nullptr, nullptr, [] { isDriverLost = isDriverUsed.load(); });
+}
+
+static void checkNotForked() {
+  if (isDriverLost)
+    fail("CUDA does not work in the child of a fork once the parent has used "
+         "it; start the process with 'spawn' or 'forkserver'");
+}
+
+static void openDriver() {
+  checkNotForked();
+  // A fork may come while the driver is starting.
+  isDriverUsed = true;
+  try {
+    cuda();
+  } catch (...) {
+    isDriverUsed = false;
+    throw;
+  }
+}
+
 static CUcontext getCurrentContext() {
+  openDriver();
   CUcontext context = nullptr;
   check(cuda().cuCtxGetCurrent(&context), "query the CUDA context");
   return context;
@@ -48,6 +77,7 @@ int runtime::getComputeCapability() {
 std::shared_ptr<void> runtime::selectGpu(int ordinal) {
   if (ordinal == -1)
     return nullptr;
+  openDriver();
   int count;
   check(cuda().cuDeviceGetCount(&count), "count the GPUs");
   if (ordinal < 0 || ordinal >= count)
@@ -100,48 +130,55 @@ public:
   }
 
   int getOrdinal() const override { return gpu; }
+  bool isLost() const override { return isDriverLost; }
   size_t getAlignment() const override { return 16; }
 
   Peaks getPeaks() const override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     // Asking for the clocks takes milliseconds.
     std::scoped_lock lock(mutex);
     return peaks ? *peaks : peaks.emplace(findPeaks());
   }
   size_t getFreeMemory() override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     size_t free, total;
     check(cuda().cuMemGetInfo(&free, &total), "query the GPU's memory");
     return free;
   }
 
   std::unique_ptr<Module> load(const plan::Program &program) override {
+    checkNotForked();
     return loadCudaModule(*this, context, program);
   }
 
   Address allocate(size_t bytes) override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     CUdeviceptr address;
     check(cuda().cuMemAlloc(&address, bytes),
           concat("allocate ", bytes, " bytes on the GPU"));
     return address;
   }
   void deallocate(Address address) noexcept override {
+    if (isDriverLost)
+      return;
     CudaScope scope(context);
     cuda().cuMemFree(address);
   }
 
   std::shared_ptr<std::byte> allocatePinned(size_t bytes) override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     void *memory;
     check(cuda().cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP),
           concat("pin ", bytes, " bytes of host memory"));
     return {static_cast<std::byte *>(memory), [owner = context](void *pinned) {
+              if (isDriverLost)
+                return;
               CudaScope scope(owner);
               cuda().cuMemFreeHost(pinned);
             }};
   }
   bool isOnHost(const void *pointer) override {
+    checkNotForked();
     auto ask = [&](CUpointer_attribute attribute) {
       // The driver fails for memory that it does not know, which is the host's.
       unsigned value = 0;
@@ -155,7 +192,7 @@ public:
 
   void upload(Address target, const void *source, size_t bytes,
               Stream stream) override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     if (bytes)
       check(cuda().cuMemcpyHtoDAsync(target, source, bytes, stream),
             "copy to the GPU");
@@ -163,7 +200,7 @@ public:
   }
   void download(void *target, Address source, size_t bytes,
                 Stream stream) override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     if (bytes)
       check(cuda().cuMemcpyDtoHAsync(target, source, bytes, stream),
             "copy from the GPU");
@@ -171,39 +208,53 @@ public:
   }
   void copy(Address target, Address source, size_t bytes,
             Stream stream) override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     if (bytes && target != source)
       check(cuda().cuMemcpyDtoDAsync(target, source, bytes, stream),
             "copy on the GPU");
   }
 
   void synchronize(Stream stream) override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     check(cuda().cuStreamSynchronize(stream), "finish the GPU's work");
   }
   bool isCapturing(Stream stream) override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     CUstreamCaptureStatus status;
     check(cuda().cuStreamIsCapturing(stream, &status), "query the stream");
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
+  std::optional<uint64_t> getCaptureId(Stream stream) override {
+    CudaScope scope = enter();
+    CUstreamCaptureStatus status;
+    cuuint64_t id = 0;
+    check(cuda().cuStreamGetCaptureInfo(stream, &status, &id, nullptr, nullptr,
+                                        nullptr, nullptr),
+          "query the stream");
+    if (status == CU_STREAM_CAPTURE_STATUS_NONE)
+      return std::nullopt;
+    return id;
+  }
 
   void record(Event event, Stream stream) override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     check(cuda().cuEventRecord(event, stream), "record an event");
   }
   std::shared_ptr<CUstream_st> createStream() override {
-    CudaScope scope(context);
-    return makeStream();
+    CudaScope scope = enter();
+    return {makeStream().release(), [](CUstream stream) {
+              if (!isDriverLost)
+                CudaDeleter()(stream);
+            }};
   }
   void activate(const std::function<void()> &body) override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     body();
   }
 
   std::vector<float> time(size_t count, Stream stream,
                           const std::function<void()> &enqueue) override {
-    CudaScope scope(context);
+    CudaScope scope = enter();
     std::vector<Owned<CUevent>> events(2 * count);
     for (Owned<CUevent> &event : events)
       event = makeEvent(CU_EVENT_DEFAULT);
@@ -225,6 +276,11 @@ public:
   }
 
 private:
+  CudaScope enter() const {
+    checkNotForked();
+    return CudaScope(context);
+  }
+
   CUdevice gpu;
   CUcontext context;
   mutable std::mutex mutex;

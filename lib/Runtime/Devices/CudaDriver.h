@@ -21,7 +21,6 @@
   X(cuDeviceGetAttribute)                                                      \
   X(cuDeviceGetCount)                                                          \
   X(cuDevicePrimaryCtxRetain)                                                  \
-  X(cuDriverGetVersion)                                                        \
   X(cuEventCreate)                                                             \
   X(cuEventDestroy)                                                            \
   X(cuEventElapsedTime)                                                        \
@@ -74,10 +73,6 @@ struct CudaDriver {
 
 /// Loads and initializes the driver at the first call, or throws.
 const CudaDriver &cuda();
-
-/// The major release of CUDA that the driver supports. Throws if that is too
-/// old for the runtime.
-int getDriverRelease();
 
 /// Throws "cannot <action>: <reason>" unless `result` is success.
 void check(CUresult result, std::string_view action);

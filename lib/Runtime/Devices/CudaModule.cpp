@@ -5,14 +5,41 @@
 #include "CudaDevice.h"
 #include "trt/Runtime/Support.h"
 
-#include <charconv>
-
 using namespace trt;
 using namespace trt::runtime;
 
 //===----------------------------------------------------------------------===//
 // Kernels
 //===----------------------------------------------------------------------===//
+
+/// Contexts that run at once may share a counter.
+constexpr char kDrawer[] = R"(
+.version 8.3
+.target sm_80
+.address_size 64
+.visible .entry draw(.param .b64 target, .param .b64 counter) {
+  .reg .b64 %target, %counter, %key;
+  ld.param.b64 %target, [target];
+  ld.param.b64 %counter, [counter];
+  atom.add.u64 %key, [%counter], 1;
+  st.b64 [%target], %key;
+  ret;
+}
+)";
+
+/// For the runtime's own kernels, each of which takes two words.
+static CUresult launchOneThread(CUfunction function, uint64_t first,
+                                uint64_t second, CUstream stream) {
+  CUlaunchConfig config = {.gridDimX = 1,
+                           .gridDimY = 1,
+                           .gridDimZ = 1,
+                           .blockDimX = 1,
+                           .blockDimY = 1,
+                           .blockDimZ = 1,
+                           .hStream = stream};
+  void *parameters[] = {&first, &second};
+  return cuda().cuLaunchKernelEx(&config, function, parameters, nullptr);
+}
 
 CudaModule::CudaModule(Device &device, CUcontext context,
                        const plan::Program &program)
@@ -21,9 +48,16 @@ CudaModule::CudaModule(Device &device, CUcontext context,
   CudaScope scope(context);
   for (const plan::Kernel *kernel : *program.kernels())
     load(*kernel);
+  if (flatbuffers::VectorLength(program.generators()))
+    drawer = loadFunction(kDrawer, "draw");
 }
 
 CudaModule::~CudaModule() {
+  if (device.isLost()) {
+    for (Owned<CUmodule> &module : modules)
+      std::ignore = module.release();
+    return;
+  }
   CudaScope scope(context);
   modules.clear();
 }
@@ -31,34 +65,11 @@ CudaModule::~CudaModule() {
 CUfunction CudaModule::loadFunction(const void *image, const char *name) const {
   std::string action = concat("load kernel ", name);
   CUmodule module;
-  CUresult result = cuda().cuModuleLoadData(&module, image);
-  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
-    fail("cannot ", action,
-         ": the CUDA driver is too old for its PTX; update the driver");
-  check(result, action);
+  check(cuda().cuModuleLoadData(&module, image), action);
   modules.emplace_back(module);
   CUfunction function;
   check(cuda().cuModuleGetFunction(&function, module, name), action);
   return function;
-}
-
-/// The major release of CUDA that ptxas has noted in `cubin`, or 0.
-static int getRelease(std::span<const uint8_t> cubin) {
-  constexpr std::string_view kNote = "Cuda compilation tools, release ";
-  std::string_view text(reinterpret_cast<const char *>(cubin.data()),
-                        cubin.size());
-  int release = 0;
-  if (size_t start = text.find(kNote); start != text.npos)
-    std::from_chars(text.data() + start + kNote.size(),
-                    text.data() + text.size(), release);
-  return release;
-}
-
-/// A cubin for sm_80 serves the discrete GPUs of its own generation. Tegra's
-/// chips, such as the Orin (8.7), load only what was assembled for them.
-static bool loadsAmpereCubins() {
-  int capability = getComputeCapability();
-  return capability == 80 || capability == 86 || capability == 89;
 }
 
 void CudaModule::load(const plan::Kernel &kernel) {
@@ -67,13 +78,9 @@ void CudaModule::load(const plan::Kernel &kernel) {
   std::vector<uint8_t> cubin(kernel.code()->data(),
                              kernel.code()->data() + kernel.code()->size());
   const void *image = cubin.data();
-  int needed = getRelease(cubin), supported = getDriverRelease();
-  if (kernel.ptx() && (needed > supported || !loadsAmpereCubins()))
+  // A cubin serves only the chips of its own generation.
+  if (kernel.ptx() && getComputeCapability() / 10 != 8)
     image = kernel.ptx()->c_str();
-  else if (needed > supported)
-    fail("cannot ", action, ": the CUDA driver is too old. It supports CUDA ",
-         supported, ", and the plan was assembled by the ptxas of CUDA ",
-         needed, "; update the driver, or build again with an older ptxas");
   CUfunction function =
       functions.emplace_back(loadFunction(image, kernel.name()->c_str()));
   check(cuda().cuFuncSetAttribute(
@@ -119,16 +126,12 @@ void CudaModule::setCondition(CUgraphConditionalHandle handle,
   std::scoped_lock lock(mutex);
   if (!conditionSetter)
     conditionSetter = loadFunction(kConditionSetter, "set_condition");
-  CUlaunchConfig config = {.gridDimX = 1,
-                           .gridDimY = 1,
-                           .gridDimZ = 1,
-                           .blockDimX = 1,
-                           .blockDimY = 1,
-                           .blockDimZ = 1,
-                           .hStream = stream};
-  void *parameters[] = {&handle, &condition};
-  check(cuda().cuLaunchKernelEx(&config, conditionSetter, parameters, nullptr),
+  check(launchOneThread(conditionSetter, handle, condition, stream),
         "launch the test of a condition");
+}
+
+void CudaModule::draw(Address target, Address counter, CUstream stream) const {
+  check(launchOneThread(drawer, target, counter, stream), "draw a random key");
 }
 
 std::unique_ptr<Module> runtime::loadCudaModule(Device &device,
@@ -255,6 +258,8 @@ void Step::issue(CUstream stream, bool followsKernels) {
                                           reinterpret_cast<void *>(source),
                                           copy->bytes, stream),
                  "copy weights to the GPU");
+  if (copy && copy->isDraw)
+    return module->draw(target, source, stream);
   if (copy)
     return module->device.copy(target, source, copy->bytes, stream);
 
@@ -287,7 +292,7 @@ void Step::issue(CUstream stream, bool followsKernels) {
 }
 
 bool Step::patch(CUgraphExec graph, CUgraphNode node) {
-  if (copy && copy->isFetch)
+  if (copy && (copy->isFetch || copy->isDraw))
     return false;
   if (copy) {
     CUDA_MEMCPY3D description = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,

@@ -23,6 +23,9 @@ public:
   void setCondition(CUgraphConditionalHandle handle, Address condition,
                     CUstream stream) const;
 
+  /// Launches a kernel that copies `counter` to `target`, and advances it.
+  void draw(Address target, Address counter, CUstream stream) const;
+
   Device &device;
   CUcontext context;
   const plan::Program &program;
@@ -34,6 +37,7 @@ private:
   CUfunction loadFunction(const void *image, const char *name) const;
   void load(const plan::Kernel &kernel);
 
+  CUfunction drawer = nullptr;
   /// Few programs need `setCondition`, so its kernel is loaded at first use.
   mutable std::mutex mutex;
   mutable CUfunction conditionSetter = nullptr;

@@ -7,13 +7,12 @@
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 #include <unistd.h>
 
 using namespace trt;
 using namespace trt::runtime;
 
-static std::mutex hostDeviceMutex;
+static Mutex hostDeviceMutex;
 constinit static std::shared_ptr<Device> hostDevice;
 
 void runtime::registerHostDevice(std::shared_ptr<Device> device) {

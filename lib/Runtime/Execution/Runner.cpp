@@ -17,7 +17,7 @@ Runner::Runner(SharedProgram program, Strategy strategy)
       device(*loaded->device), strategy(strategy),
       residency(loaded->weights->getResidency()),
       streamsWeights(residency->stages.getTotal() != 0),
-      workspace(loaded->device, residency->stages),
+      workspace(loaded->device, residency->stages), generators(*loaded),
       bases(loaded->tensors.size()) {
   for (const IOTensor &tensor : loaded->tensors) {
     if (tensor.isShapeInput)
@@ -26,6 +26,10 @@ Runner::Runner(SharedProgram program, Strategy strategy)
   }
   bases.insert(bases.end(), residency->addresses.begin(),
                residency->addresses.end());
+  bases.resize(loaded->getFirstAllocation());
+  generators.bind(bases);
+  if (loaded->reportsFaults())
+    workspace.errorWord = ErrorWord(device);
 
   if (strategy == Strategy::kSTATIC)
     workspace.reserve(loaded->getLargestArenaSize());
@@ -219,9 +223,11 @@ void Runner::bindOutput(const Segment::Output &output, bool dependsOnData,
   const IOTensor &tensor = loaded->tensors[output.region];
   Binding &binding = bindings[output.region];
   if (binding.allocator) {
+    // Allocators written for TensorRT take null for a failure, which is what
+    // they would get for 0 bytes.
     binding.address = binding.allocator->reallocateOutputAsync(
-        tensor.name, binding.address, output.bytes, plan::kAlignment,
-        run.stream);
+        tensor.name, binding.address, std::max<int64_t>(output.bytes, 1),
+        plan::kAlignment, run.stream);
     if (output.bytes && !binding.address)
       fail("the allocator of '", tensor.name, "' did not supply ", output.bytes,
            " bytes");
@@ -243,6 +249,49 @@ void Runner::checkOutputsApart(Run &run) const {
     fail("the outputs '", loaded->tensors[first->region].name, "' and '",
          loaded->tensors[std::next(first)->region].name,
          "' are bound to memory that overlaps");
+}
+
+//===----------------------------------------------------------------------===//
+// Faults and random values
+//===----------------------------------------------------------------------===//
+
+constexpr char kEarlierRun[] = "an earlier run gave wrong results: ";
+
+void Runner::checkFaults(std::string_view prefix) const {
+  if (!device.isLost())
+    workspace.errorWord.check(loaded->program, prefix);
+}
+
+void Runner::checkEarlierRuns(const Run &run) {
+  if (!workspace.errorWord.isSet())
+    return;
+  // A run that is still under way would set the word again.
+  if (!run.isCapturing)
+    device.synchronize(run.stream);
+  checkFaults(kEarlierRun);
+}
+
+void Runner::close() {
+  // Destroying its graph would call the driver.
+  if (device.isLost())
+    std::ignore = prepared.release();
+  workspace.close();
+  checkFaults(kEarlierRun);
+}
+
+void Runner::ignoreFaults() {
+  workspace.errorWord = ErrorWord::makeIgnored(loaded->device);
+}
+
+void Runner::setSeed(uint64_t seed, Stream stream) {
+  checkIdle();
+  generators.restart(seed, stream);
+}
+
+void Runner::shareState(const Runner &other) {
+  workspace.errorWord = other.workspace.errorWord;
+  generators = other.generators;
+  generators.bind(bases);
 }
 
 //===----------------------------------------------------------------------===//
@@ -287,6 +336,7 @@ void Runner::enqueue(Stream stream) {
   if (run.isCapturing && first.segment.readBack)
     fail("this network cannot be captured in a CUDA graph: it reads a size or "
          "a condition back from the GPU");
+  checkEarlierRuns(run);
   workspace.beginRun(stream, run.isCapturing);
   if (times)
     times->clear();
@@ -313,8 +363,12 @@ void Runner::enqueue(Stream stream) {
     device.record(inputsConsumed, stream);
   for (auto [target, source, bytes] : run.stagedOutputs)
     device.copy(target, source, bytes, stream);
-  if (!run.isCapturing)
-    reportDebugTensors(stream);
+  if (run.isCapturing)
+    return;
+  // The tensors may help to find the cause of a fault, so they come first.
+  bool hasWaited = reportDebugTensors(stream);
+  if (hasWaited || times || synchronizesLaunches || device.getOrdinal() < 0)
+    checkFaults();
 }
 
 void Runner::runAfterReadBack(Run &run) {
@@ -324,6 +378,7 @@ void Runner::runAfterReadBack(Run &run) {
     std::vector<int64_t> values(readBack->count);
     device.download(values.data(), readBack->source.resolve(bases),
                     values.size() * sizeof(int64_t), run.stream);
+    checkFaults();
 
     Segment segment = evaluate(interpreter, values);
     for (const Segment::Output &output : segment.outputs) {

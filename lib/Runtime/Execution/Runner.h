@@ -9,6 +9,7 @@
 #define TRT_LIB_RUNTIME_EXECUTION_RUNNER_H
 
 #include "Calls.h"
+#include "Generators.h"
 #include "Overlaps.h"
 #include "Workspace.h"
 
@@ -64,6 +65,16 @@ public:
   void setAuxStreams(std::span<const Stream> streams);
   void enqueue(Stream stream);
 
+  /// Throws the Fault of a run that has finished, if there was one.
+  void checkFaults(std::string_view prefix = "") const;
+  /// Waits for all runs, and throws the Fault that nothing has reported. No run
+  /// may follow.
+  void close();
+  void ignoreFaults();
+  void setSeed(uint64_t seed, Stream stream);
+  /// Takes on the error word and the generators of `other`.
+  void shareState(const Runner &other);
+
   const SharedProgram loaded;
   Caller caller{*loaded};
   /// For each tensor.
@@ -106,13 +117,16 @@ private:
   float time(const Segment &segment, size_t command, Executable &executable,
              Stream stream);
   void runAfterReadBack(Run &run);
-  void reportDebugTensors(Stream stream);
+  void checkEarlierRuns(const Run &run);
+  /// Returns whether there were any, for which it has waited.
+  bool reportDebugTensors(Stream stream);
 
   Device &device;
   ExecutionContextAllocationStrategy strategy;
   std::shared_ptr<const Residency> residency;
   bool streamsWeights;
   Workspace workspace;
+  Generators generators;
   std::vector<size_t> shapeInputs;
   std::vector<Address> bases;
   int32_t profile = 0;

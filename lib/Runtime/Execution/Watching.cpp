@@ -60,7 +60,8 @@ void Runner::runStepwise(const Segment &segment, Executable &executable,
     }
     try {
       profile.milliseconds =
-          times && !isCall(segment.commands[index])
+          times && !isCall(segment.commands[index]) &&
+                  !isDraw(segment.commands[index])
               ? time(segment, index, executable, run.stream)
               : executable.time(index, bases, run.stream, /*mayRepeat=*/false);
     } catch (const std::runtime_error &error) {
@@ -72,11 +73,13 @@ void Runner::runStepwise(const Segment &segment, Executable &executable,
   });
 }
 
-void Runner::reportDebugTensors(Stream stream) {
+bool Runner::reportDebugTensors(Stream stream) {
+  bool hasWaited = false;
   for (size_t i = loaded->ioCount; listener && i < bindings.size(); ++i) {
     if (!bindings[i].isReported)
       continue;
     device.synchronize(stream);
+    hasWaited = true;
     const IOTensor &tensor = loaded->tensors[i];
     if (!listener->processDebugTensor(
             reinterpret_cast<const void *>(bases[i]),
@@ -85,4 +88,5 @@ void Runner::reportDebugTensors(Stream stream) {
             tensor.type, toDims(prepared->shapes[i]), tensor.name, stream))
       fail("the debug listener refused '", tensor.name, "'");
   }
+  return hasWaited;
 }

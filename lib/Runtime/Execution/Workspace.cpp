@@ -20,6 +20,11 @@ void Workspace::dropOwn() {
   isOwnCaptured = false;
 }
 
+void Workspace::close() {
+  // Freeing waits for all streams, of which the caller may have destroyed some.
+  placeholder = Buffer();
+}
+
 void Workspace::reserve(size_t size) {
   // The old memory and the new need not fit at once.
   dropOwn();
@@ -69,6 +74,11 @@ void Workspace::place(const Segment &segment, const ArenaLayout &layout,
   Address memory = findMemory(layout.size, isFirst);
   bases[firstStage] = memory;
   bases[firstStage + 1] = memory + stages.bytes[0];
+  if (segment.errorWord) {
+    if (!errorWord.getAddress())
+      errorWord = ErrorWord(*device);
+    bases[*segment.errorWord] = errorWord.getAddress();
+  }
   Address arena = memory + getScratchSize();
   for (size_t i = 0; i < segment.allocations.size(); ++i) {
     const Allocation &allocation = segment.allocations[i];

@@ -8,6 +8,7 @@
 #ifndef TRT_LIB_RUNTIME_EXECUTION_WORKSPACE_H
 #define TRT_LIB_RUNTIME_EXECUTION_WORKSPACE_H
 
+#include "ErrorWord.h"
 #include "Runtime/Program/Arena.h"
 
 #include <map>
@@ -32,9 +33,10 @@ public:
   /// Takes back what the last run held.
   void beginRun(Stream stream, bool isCapturing);
 
-  /// Finds memory for the stages and the allocations of `segment`, and records
-  /// it in `bases`. The caller cannot know what a segment needs unless it
-  /// `isFirst`, so the others may go beyond borrowed memory.
+  /// Finds memory for the stages, the error word and the allocations of
+  /// `segment`, and records it in `bases`. The caller cannot know what a
+  /// segment needs unless it `isFirst`, so the others may go beyond borrowed
+  /// memory.
   void place(const Segment &segment, const ArenaLayout &layout, bool isFirst,
              Region firstStage, std::vector<Address> &bases);
 
@@ -44,6 +46,12 @@ public:
 
   /// An address on the device, for what is never accessed.
   Address getPlaceholder() const { return placeholder.getAddress(); }
+
+  /// Waits for the device's work, on whichever stream, as the last use of this.
+  void close();
+
+  /// `place` makes one if a segment needs it and there is none.
+  ErrorWord errorWord;
 
 private:
   struct Borrowed {

@@ -148,6 +148,9 @@ private:
         scalars({scalar->value()});
       else if (const auto *map = argument->value_as_TensorMapArgument())
         verify(*map);
+      else if (argument->value_as_ErrorWordArgument())
+        require(sizeOf(program.faults()),
+                "a kernel has the error word, but no fault has a message");
       else
         requireKnown(false, "a kind of argument");
     }
@@ -189,6 +192,9 @@ private:
       verify(*op);
     } else if (const auto *op = instruction.operation_as_Call()) {
       verify(*op);
+    } else if (const auto *op = instruction.operation_as_Draw()) {
+      buffers({op->buffer()});
+      requireIndex("generator", op->generator(), sizeOf(program.generators()));
     } else if (const auto *op = instruction.operation_as_If()) {
       scalars({op->condition()});
       verify(op->then_body());

@@ -4,9 +4,13 @@
 #include "trt/Runtime/Support.h"
 
 #include <dlfcn.h>
+#include <thread>
 
 using namespace trt;
 using namespace trt::runtime;
+
+/// `ncclInProgress`
+constexpr int kInProgress = 7;
 
 /// The `ncclDataType_t` of `type`.
 static int toNcclType(DataType type) {
@@ -30,6 +34,7 @@ public:
     if (!library)
       fail("an engine on a GPU takes a communicator of NCCL, but the process "
            "has not loaded libnccl.so.2");
+    check("creating the communicator", finish(kInProgress));
     call("ncclCommCount", handle, &size);
   }
   ~NcclCommunicator() override { dlclose(library); }
@@ -63,11 +68,26 @@ private:
     return reinterpret_cast<Function *>(symbol);
   }
 
+  /// A nonblocking communicator may return before it has put its kernels on the
+  /// stream. Nothing else may be launched there, or asked of it, until it has.
+  int finish(int result) {
+    while (result == kInProgress) {
+      std::this_thread::yield();
+      check("ncclCommGetAsyncError",
+            find<int(void *, int *)>("ncclCommGetAsyncError")(handle, &result));
+    }
+    return result;
+  }
+
+  void check(const char *action, int result) {
+    if (result)
+      fail(action,
+           " failed: ", find<const char *(int)>("ncclGetErrorString")(result));
+  }
+
   template <typename... Arguments>
   void call(const char *name, Arguments... arguments) {
-    if (int result = find<int(Arguments...)>(name)(arguments...))
-      fail(name,
-           " failed: ", find<const char *(int)>("ncclGetErrorString")(result));
+    check(name, finish(find<int(Arguments...)>(name)(arguments...)));
   }
 
   void *library, *handle;

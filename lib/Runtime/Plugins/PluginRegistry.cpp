@@ -1,5 +1,6 @@
 //===- PluginRegistry.cpp - The creators of plugins -----------------------===//
 
+#include "Runtime/Devices/Mutex.h"
 #include "trt/Plugin.h"
 #include "trt/Runtime/Support.h"
 
@@ -8,7 +9,6 @@
 #include <dlfcn.h>
 #include <filesystem>
 #include <map>
-#include <mutex>
 
 using namespace trt;
 using namespace trt::runtime;
@@ -133,7 +133,7 @@ private:
   /// What the library that this thread is loading has registered.
   static inline thread_local Creators *loading = nullptr;
 
-  mutable std::mutex mutex;
+  mutable Mutex mutex;
   Creators creators;
   /// What each library that was ever loaded has registered.
   std::map<void *, Creators> libraries;

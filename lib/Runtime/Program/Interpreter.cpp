@@ -52,7 +52,7 @@ Interpreter::Interpreter(const LoadedProgram &loaded, InputShapes given,
     regionSizes[i] = loaded.tensors[i].getBytes(inputs.shapes[i]);
   for (uint32_t blob : *loaded.program.weights())
     regionSizes.push_back(loaded.plan.blobs()->Get(blob)->size());
-  regionSizes.resize(regionSizes.size() + Stages::kCount);
+  regionSizes.resize(loaded.getFirstAllocation());
 }
 
 Segment Interpreter::advance(std::span<const int64_t> values) {
@@ -63,6 +63,8 @@ Segment Interpreter::advance(std::span<const int64_t> values) {
   }
 
   Segment segment;
+  if (loaded->reportsFaults())
+    segment.errorWord = loaded->getErrorWord();
   for (Region input = 0; input < loaded->inputCount; ++input)
     if (!loaded->tensors[input].isShapeInput)
       segment.inputBytes.emplace_back(input, regionSizes[input]);
@@ -179,6 +181,12 @@ void Interpreter::evaluate(const plan::Instruction &instruction,
     evaluate(*op, segment);
   } else if (const auto *op = instruction.operation_as_Call()) {
     evaluate(*op, segment);
+  } else if (const auto *op = instruction.operation_as_Draw()) {
+    segment.commands.emplace_back(
+        Copy{.target = getSpan(op->buffer(), sizeof(uint64_t)),
+             .source = {loaded->getFirstGenerator() + op->generator()},
+             .bytes = sizeof(uint64_t),
+             .isDraw = true});
   } else if (const auto *op = instruction.operation_as_If()) {
     frames.push_back(
         {scalars[op->condition()] ? op->then_body() : op->else_body()});
@@ -266,6 +274,8 @@ Argument Interpreter::evaluate(const plan::Argument &argument,
                                const plan::Layer &layer) const {
   if (const auto *pointer = argument.value_as_PointerArgument())
     return getBuffer(pointer->buffer());
+  if (argument.value_as_ErrorWordArgument())
+    return Reference{loaded->getErrorWord()};
 
   if (const auto *scalar = argument.value_as_ScalarArgument()) {
     int64_t value = scalars[scalar->value()];

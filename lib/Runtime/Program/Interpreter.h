@@ -46,6 +46,8 @@ struct Segment {
   std::vector<Region> released;
   /// The bytes of each region that it may name.
   std::vector<int64_t> regionSizes;
+  /// The region of the error word, if the program has one.
+  std::optional<Region> errorWord;
 };
 
 /// A copy resumes where the original stood.

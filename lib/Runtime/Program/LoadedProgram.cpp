@@ -12,13 +12,21 @@ constexpr uint32_t kDefaultAuxStreams = 3;
 /// More would only add to the cost of a change of shapes.
 constexpr uint32_t kMaxAuxStreams = 7;
 
+static std::unique_ptr<Module> loadModule(Device &device,
+                                          const plan::Program &program) {
+  // Linking takes the locks of other libraries, so a fork must wait for it.
+  Mutex againstForks;
+  std::scoped_lock lock(againstForks);
+  return device.load(program);
+}
+
 LoadedProgram::LoadedProgram(plan::PlanFile &&planFile,
                              std::span<const std::byte> bytes,
                              const plan::Program &program,
                              std::shared_ptr<Device> programDevice)
     : file(std::move(planFile)), plan(file.getPlan()), program(program),
       inputCount(plan.inputs()->size()), device(std::move(programDevice)),
-      module(device->load(program)),
+      module(loadModule(*device, program)),
       weights(std::make_unique<WeightStore>(device, file, bytes, program)) {
   for (const auto *list : {plan.inputs(), plan.outputs()}) {
     for (const plan::Tensor *tensor : *list) {

@@ -36,8 +36,8 @@ struct ProfileNeeds {
 /// The state that an engine shares with its contexts.
 ///
 /// Regions are numbered inputs first, then outputs, debug tensors, weights, the
-/// stages of streamed weights, and allocations. So a tensor's index is also its
-/// region.
+/// stages of streamed weights, the error word, generators, and allocations. So
+/// a tensor's index is also its region.
 struct LoadedProgram {
   /// `program` belongs to `file`, which was made from `bytes`.
   LoadedProgram(plan::PlanFile &&file, std::span<const std::byte> bytes,
@@ -66,6 +66,18 @@ struct LoadedProgram {
   Region getFirstStage() const {
     return getFirstWeight() + program.weights()->size();
   }
+  Region getErrorWord() const { return getFirstStage() + Stages::kCount; }
+  Region getFirstGenerator() const { return getErrorWord() + 1; }
+  Region getFirstAllocation() const {
+    return getFirstGenerator() + getGeneratorCount();
+  }
+
+  size_t getGeneratorCount() const {
+    return flatbuffers::VectorLength(program.generators());
+  }
+  bool reportsFaults() const {
+    return flatbuffers::VectorLength(program.faults()) != 0;
+  }
 
   plan::PlanFile file;
   const plan::Plan &plan;
@@ -82,13 +94,11 @@ struct LoadedProgram {
   std::vector<std::unique_ptr<Plugin>> plugins;
   /// The plan file that refits the weights, if they can be.
   std::vector<std::byte> refitPlan;
-  /// The plan file itself, if the host only stands in for a missing GPU.
-  std::string wholePlan;
 
 private:
   const plan::ShapeRange &getRange(size_t input, int32_t profile) const;
 
-  mutable std::mutex needsMutex;
+  mutable Mutex needsMutex;
   mutable std::vector<ProfileNeeds> needs;
 };
 

@@ -9,13 +9,13 @@
 #ifndef TRT_LIB_RUNTIME_PROGRAM_WEIGHTSTORE_H
 #define TRT_LIB_RUNTIME_PROGRAM_WEIGHTSTORE_H
 
+#include "Runtime/Devices/Mutex.h"
 #include "trt/Runtime/Device.h"
 #include "trt/Runtime/PlanFile.h"
 
 #include <array>
 #include <atomic>
 #include <map>
-#include <mutex>
 
 namespace trt::runtime {
 
@@ -86,7 +86,7 @@ private:
   Address home;
   std::atomic<bool> stripped = false;
 
-  mutable std::mutex mutex;
+  mutable Mutex mutex;
   size_t budget;
   std::shared_ptr<Residency> residency;
 };

@@ -7,6 +7,7 @@
 #include "llvm/Support/JSON.h"
 
 #include <future>
+#include <random>
 
 using namespace trt;
 using namespace trt::tools;
@@ -155,6 +156,9 @@ void Benchmark::run(std::deque<Session> &sessions) const {
   double seconds = clock.getMilliseconds() / 1e3;
   if (!noDataTransfers && !isHost)
     addCopies(sessions.front(), runs);
+  // The outputs must not depend on how many runs have fitted into the time.
+  sessions.front().repeatWithSeed(
+      seed.getNumOccurrences() ? seed.getValue() : std::random_device()());
 
   outs() << format("Timing trace has %zu queries over %.6g s%s\n", runs.size(),
                    seconds, isHost ? ", on the host CPU" : "");

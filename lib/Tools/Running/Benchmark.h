@@ -37,6 +37,9 @@ struct Benchmark {
   cl::opt<std::string> exportTimes{
       "exportTimes", cl::value_desc("file"), getTimingCategory(),
       cl::desc("Write the times of each run as JSON")};
+  cl::opt<uint64_t> seed{
+      "seed", getTimingCategory(),
+      cl::desc("Seed the network's random operators, so that outputs repeat")};
 
   cl::opt<bool> useCudaGraph{"useCudaGraph", cl::Hidden, getTimingCategory()};
   cl::opt<bool> useSpinWait{"useSpinWait", cl::Hidden, getTimingCategory()};

@@ -34,6 +34,7 @@ Session::Session(const ICudaEngine &engine, int32_t profile,
     : engine(engine), logger(logger), device(getDevice(engine)),
       context(own(engine.createExecutionContext(strategy))) {
   require(context->setOptimizationProfileAsync(profile, kThreadStream));
+  require(context->setRandomSeed(seed, kThreadStream));
   for (const HostTensor &tensor : tensors) {
     const char *name = tensor.name.c_str();
     require(context->setInputShape(name, toDims(tensor.shape)));
@@ -74,6 +75,7 @@ std::vector<RunTimes> Session::time(size_t count, const Stopwatch &clock) {
     require(context->enqueueV3(kThreadStream));
     runs.push_back({start, clock.getMilliseconds()});
   });
+  require(context->checkFaults());
   for (auto [run, time] : llvm::zip_equal(runs, times))
     run.compute = time;
   return runs;
@@ -97,6 +99,14 @@ void Session::profile(IProfiler &profiler) {
   context->setProfiler(&profiler);
   time(1, Stopwatch());
   context->setProfiler(nullptr);
+}
+
+void Session::repeatWithSeed(uint64_t newSeed) {
+  if (!drawsRandomValues(engine))
+    return;
+  seed = newSeed;
+  require(context->setRandomSeed(seed, kThreadStream));
+  time(1, Stopwatch());
 }
 
 std::vector<HostTensor> Session::getOutputs() {
@@ -127,6 +137,7 @@ std::vector<HostTensor> Session::getDebugTensors() {
     std::vector<HostTensor> tensors;
   } collector;
   collector.device = device.get();
+  require(context->setRandomSeed(seed, kThreadStream));
   context->setDebugListener(&collector);
   bool hasRun = context->enqueueV3(kThreadStream);
   context->setDebugListener(nullptr);

@@ -38,6 +38,10 @@ public:
   /// Runs once, and waits.
   void profile(IProfiler &profiler);
 
+  /// Makes the latest run, and that for debug tensors, the first from a seed.
+  /// Until then, the random values are those that follow from a seed of 0.
+  void repeatWithSeed(uint64_t newSeed);
+
   /// Fetches the results of the latest run, in row-major order.
   std::vector<HostTensor> getOutputs();
 
@@ -68,6 +72,7 @@ private:
   std::shared_ptr<runtime::Device> device;
   std::map<std::string, Binding> inputs, outputs;
   runtime::Buffer workingMemory;
+  uint64_t seed = 0;
   std::unique_ptr<IExecutionContext> context;
 };
 

@@ -18,6 +18,10 @@ func.func @roundtrip(%x: tensor<2x4x8xf32>, %w: tensor<4x3x4xf32>, %at: tensor<2
   %4 = trt.bitcast %x to i32 : (tensor<2x4x8xf32>) -> tensor<2x4x8xi32>
   // CHECK: trt.random normal <2, 3> {seed = 7 : i64}
   %5 = trt.random normal <2, 3> {seed = 7} : tensor<2x3xf32>
+  // CHECK: %[[KEY:.*]] = trt.draw repeatable "noise" : tensor<i64>
+  %key = trt.draw repeatable "noise" : tensor<i64>
+  // CHECK: trt.random uniform <4> key(%[[KEY]] : tensor<i64>) {seed = 7 : i64}
+  %drawn = trt.random uniform <4> key(%key : tensor<i64>) {seed = 7} : tensor<4xf32>
   // CHECK: trt.ragged_softmax %arg0, %arg5 {axis = 2 : i64}
   %6 = trt.ragged_softmax %x, %n {axis = 2} : (tensor<2x4x8xf32>, tensor<2x4x1xi32>) -> tensor<2x4x8xf32>
   return

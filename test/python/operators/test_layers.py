@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import trt
-from graphs import network, parse, randint, randn
+from graphs import network, randint, randn
 from support import assert_close, build, check, skip_unless_runnable, tool
 
 
@@ -123,28 +123,3 @@ def test_attention_with_a_cache_is_one_kernel(target):
     layers = trt.compile(model, "sm_90", "fp16").layers
     assert sum("attention" in schedule for _, schedule in layers) == 1
     check(model, runs, target, "fp16")
-
-
-def test_random_numbers_in_a_loop_are_refused():
-    model = parse("""(int64 n) => (float[N] y) { y = Loop(n, "") <body = b (int64 i, bool c)
-        => (bool d, float[1] r) { d = Identity(c)  r = RandomUniform<shape = [1]>() }> }""")
-    with pytest.raises(trt.Error, match=r"RandomUniform.*outside of loops"):
-        trt.compile(model, "host")
-
-
-def test_random_numbers_have_their_distributions(target):
-    inputs = {"x": randn(100_000)}
-    body = """u = RandomUniformLike<low = 2.0, high = 4.0>(x)
-              a = RandomNormalLike<mean = 1.0, scale = 3.0>(x)  b = RandomNormalLike(x)
-              c = RandomNormalLike<seed = 5.0>(x)  d = RandomNormalLike<seed = 5.0>(x)"""
-    y = build(network(body, inputs, {"x": ("N",)}), target).run(inputs)
-    # Five standard errors.
-    error = 5 / np.sqrt(100_000)
-    assert y["u"].min() >= 2
-    assert y["u"].max() <= 4
-    assert abs(np.mean(y["u"] < 2.5) - 0.25) < error / 2
-    assert abs(y["a"].mean() - 1) < 3 * error
-    assert abs(np.mean(abs(y["a"] - 1) < 3) - 0.6827) < error / 2
-    assert abs(np.corrcoef(y["a"], y["b"])[0, 1]) < error
-    assert abs(np.corrcoef(y["b"][1:], y["b"][:-1])[0, 1]) < error
-    np.testing.assert_array_equal(y["c"], y["d"])

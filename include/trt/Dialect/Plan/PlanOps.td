@@ -119,6 +119,12 @@ def Plan_CallOp : Plan_Op<"call", [AttrSizedOperandSegments]> {
   let assemblyFormat = "$plugin `reads` `(` $reads `)` `writes` `(` $writes `)` attr-dict";
 }
 
+def Plan_DrawOp : Plan_Op<"draw"> {
+  let summary = "Writes the key that `trt.draw` describes to a buffer";
+  let arguments = (ins Plan_BufferType:$buffer, StrAttr:$generator, UnitAttr:$repeatable);
+  let assemblyFormat = "(`repeatable` $repeatable^)? $generator `to` $buffer attr-dict";
+}
+
 def Plan_AssertOp : Plan_Op<"assert"> {
   let summary = "Fails the run if `condition` is 0";
   let arguments = (ins TRT_DimAttr:$condition, StrAttr:$message, TRT_ShapeAttr:$values);

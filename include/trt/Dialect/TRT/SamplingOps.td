@@ -47,21 +47,41 @@ def TRT_SampleOp : TRT_LayerOp<"sample", [TRT_IndexMap]> {
 def TRT_Distribution : TRT_Enum<"Distribution", "a distribution",
   ["uniform", "normal"]>;
 
+def TRT_DrawOp : TRT_Op<"draw"> {
+  let summary = "A new key for random numbers";
+  let description = [{
+    Gives the counter of the generator with this name, and adds 1 to it. Each
+    execution context has its own counters, so the key is new in every run and
+    every iteration of a loop. A `repeatable` counter starts at 0, and any other
+    at a value that follows from the context's seed.
+
+    ```mlir
+    %0 = trt.draw "noise" : tensor<i64>
+    ```
+  }];
+  let arguments = (ins StrAttr:$generator, UnitAttr:$repeatable);
+  // Like new memory, a key equals no other, but one that is not used can go.
+  let results = (outs Res<0DTensorOf<[I64]>, "", [MemAlloc]>:$key);
+  let assemblyFormat = "(`repeatable` $repeatable^)? $generator attr-dict `:` type($key)";
+}
+
 def TRT_RandomOp : TRT_LayerOp<"random", [TRT_IndexMap]> {
   let summary = "Pseudo-random numbers";
   let description = [{
     `f32` values that are uniform in `[0, 1)`, or normal with mean 0 and variance
-    1. Each is a function of `seed` and its row-major position alone, so every
-    run gives the same ones. Scaled and shifted, these are the random modes of
-    TensorRT's fill layer.
+    1. Each is a function of `seed`, `key` and its row-major position alone. A
+    key from `trt.draw` makes them new each time, and without one the key is 0.
+    Scaled and shifted, these are the random modes of TensorRT's fill layer.
 
     ```mlir
-    %0 = trt.random normal <2, 3> {seed = 7} : tensor<2x3xf32>
+    %1 = trt.random normal <2, 3> key(%0 : tensor<i64>) {seed = 7} : tensor<2x3xf32>
     ```
   }];
   let arguments = (ins TRT_Distribution:$distribution, TRT_ShapeAttr:$shape,
-                       I64Attr:$seed);
-  let assemblyFormat = "$distribution $shape attr-dict `:` type($result)";
+                       I64Attr:$seed, Optional<0DTensorOf<[I64]>>:$key);
+  let assemblyFormat = [{
+    $distribution $shape (`key` `(` $key^ `:` type($key) `)`)? attr-dict `:` type($result)
+  }];
 }
 
 #endif // TRT_SAMPLING_OPS

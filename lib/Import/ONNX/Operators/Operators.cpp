@@ -18,6 +18,7 @@ Operator findOperator(StringRef name) {
     addPointwiseOperators(table);
     addPoolOperators(table);
     addQuantizationOperators(table);
+    addRandomOperators(table);
     addRecurrentOperators(table);
     addReductionOperators(table);
     addResizeOperators(table);

@@ -23,6 +23,7 @@ void addNormalizationOperators(Operators &operators);
 void addPointwiseOperators(Operators &operators);
 void addPoolOperators(Operators &operators);
 void addQuantizationOperators(Operators &operators);
+void addRandomOperators(Operators &operators);
 void addRecurrentOperators(Operators &operators);
 void addReductionOperators(Operators &operators);
 void addResizeOperators(Operators &operators);

@@ -1,9 +1,6 @@
-//===- Sampling.cpp - Grids, regions and random numbers -------------------===//
+//===- Sampling.cpp - Grids and regions -----------------------------------===//
 
 #include "Operators.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "llvm/Support/xxhash.h"
 
 namespace mlir::trt::importer {
 
@@ -163,49 +160,9 @@ static Tensor importRoiAlign(Tensor x, Node &node) {
   return where(count > 0, greatest, 0).squeeze({3, 5});
 }
 
-/// Nodes without a seed differ from each other by their outputs' names.
-static Tensor draw(Node &node, Distribution distribution, ArrayRef<Dim> shape) {
-  if (!isa_and_present<func::FuncOp>(
-          node.builder.getOps().getBlock()->getParentOp()))
-    return node.fail("expected random numbers outside of loops and "
-                     "conditionals, as every trip would draw the same ones");
-  uint64_t seed = node.has("seed")
-                      ? llvm::bit_cast<uint32_t>(node.getFloat("seed"))
-                      : llvm::xxh3_64bits(node.getOutputName());
-  return node.builder.create<RandomOp>(distribution, shape, seed);
-}
-
-static Operator random(Distribution distribution, bool isLikeInput) {
-  return [=](Node &node) {
-    Tensor x =
-        draw(node, distribution,
-             isLikeInput ? node.input(0).dims()
-                         : llvm::to_vector_of<Dim, 4>(node.getInts("shape")));
-    Type type =
-        node.getType("dtype", (isLikeInput ? node.input(0) : x).elementType());
-    if (distribution == Distribution::normal)
-      return (x * node.getFloat("scale", 1) + node.getFloat("mean", 0))
-          .cast(type);
-    float low = node.getFloat("low", 0);
-    return (x * (node.getFloat("high", 1) - low) + low).cast(type);
-  };
-}
-
-static Tensor importBernoulli(Node &node) {
-  Tensor p = node.input(0), wide = p.widen();
-  return (draw(node, Distribution::uniform, p.dims()).cast(wide.elementType()) <
-          wide)
-      .cast(node.getType("dtype", p.elementType()));
-}
-
 void addSamplingOperators(Operators &operators) {
   operators["AffineGrid"] = widened(importAffineGrid);
-  operators["Bernoulli"] = importBernoulli;
   operators["GridSample"] = importGridSample;
-  operators["RandomNormal"] = random(Distribution::normal, false);
-  operators["RandomNormalLike"] = random(Distribution::normal, true);
-  operators["RandomUniform"] = random(Distribution::uniform, false);
-  operators["RandomUniformLike"] = random(Distribution::uniform, true);
   operators["RoiAlign"] = widened(importRoiAlign);
 }
 
