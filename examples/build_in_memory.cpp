@@ -54,7 +54,8 @@ int main() {
   auto plan = own(builder->buildSerializedNetwork(*network, *config));
 
   auto runtime = own(trt::createInferRuntime(logger));
-  auto engine = own(runtime->deserializeCudaEngine(plan->data(), plan->size()));
+  auto engine =
+      own(runtime->deserializeCudaEngine(plan->data(), plan->size(), "host"));
   auto context = own(engine->createExecutionContext());
   float x[2][2] = {{1, 1}, {2, -0.75}}, y[2][2] = {};
   require(context->setInputShape("x", {2, {2, 2}}) &&

@@ -30,7 +30,7 @@ public:
   buildSerializedNetwork(INetworkDefinition &network,
                          IBuilderConfig &config) noexcept = 0;
 
-  /// Builds a plan and loads it.
+  /// Builds a plan and loads it; on the host only if `config` names that.
   virtual ICudaEngine *
   buildEngineWithConfig(INetworkDefinition &network,
                         IBuilderConfig &config) noexcept = 0;

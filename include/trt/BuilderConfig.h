@@ -159,7 +159,7 @@ public:
   virtual BuilderFlags getFlags() const noexcept = 0;
 
   /// Chooses the programs in the plan, as a list such as "sm_90,host". The
-  /// default, "", is the GPU present, else the host with a warning.
+  /// default, "", is the GPU present, or without one every target.
   virtual bool setTargets(const char *targets) noexcept = 0;
   virtual const char *getTargets() const noexcept = 0;
 

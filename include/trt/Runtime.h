@@ -178,7 +178,8 @@ public:
 
   //===--- Serializing ----------------------------------------------------===//
 
-  /// A plan of this program alone, with the weights as they are now.
+  /// A plan of this program alone, with the weights as they are now. Where the
+  /// host stands in for a missing GPU, one that cannot be refitted stays whole.
   virtual IHostMemory *serialize() const noexcept = 0;
   virtual ISerializationConfig *createSerializationConfig() const noexcept = 0;
   virtual IHostMemory *
@@ -234,8 +235,8 @@ public:
   virtual ~IRuntime() = default;
 
   /// Verifies a plan and loads its program for `target`. Without a target, it
-  /// takes the program that the GPU runs, else the host's with a warning. The
-  /// engine keeps no reference to `blob`.
+  /// takes the program that the GPU runs, else the host's if host code is
+  /// allowed. The engine keeps no reference to `blob`.
   virtual ICudaEngine *
   deserializeCudaEngine(const void *blob, size_t size,
                         const char *target = nullptr) noexcept = 0;
@@ -266,8 +267,8 @@ public:
   virtual bool setMaxThreads(int32_t count) noexcept = 0;
   virtual int32_t getMaxThreads() const noexcept = 0;
 
-  /// In TensorRT, this permits a plan to bring its own runtime. No plan has
-  /// one, so it has no effect, and it does not concern the host target.
+  /// A plan's host program is machine code that runs inside this process. It
+  /// is loaded only if this allows it, or if the target "host" is named.
   virtual void setEngineHostCodeAllowed(bool allowed) noexcept = 0;
   virtual bool getEngineHostCodeAllowed() const noexcept = 0;
 };

@@ -3,6 +3,7 @@
 #include "trt/Compiler/Pipelines.h"
 #include "trt/Compiler/Compile.h"
 #include "trt/Conversion/Passes.h"
+#include "trt/Support/Environment.h"
 #include "trt/Transforms/Passes.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -51,7 +52,8 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32) {
   network.addPass(createFoldQuantizationPass());
   network.addPass(createMergeSumsPass());
   network.addPass(createSplitReductionsPass());
-  network.addPass(createPrepareContractionsPass({tf32}));
+  network.addPass(
+      createPrepareContractionsPass({tf32 && !::trt::isTF32Forbidden()}));
   network.addPass(createHoistInvariantsPass());
   network.addPass(createKeepControlOnDevicePass());
   cleanUp(network);

@@ -4,6 +4,7 @@
 #include "Toolkit.h"
 #include "trt/Dialect/Kernel/Kernel.h"
 #include "trt/Dialect/Plan/Plan.h"
+#include "trt/Support/Environment.h"
 #include "trt/Support/Files.h"
 #include "trt/Target/DiskCache.h"
 
@@ -15,7 +16,6 @@
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/Process.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Support/ThreadPool.h"
@@ -134,7 +134,7 @@ static Expected<std::string> generateCode(llvm::Module &module, StringRef chip,
 }
 
 static std::string getDumpFolder() {
-  return llvm::sys::Process::GetEnv("TRT_DUMP_DIR").value_or("");
+  return ::trt::getEnvironment("TRT_DUMP_DIR");
 }
 
 /// Leaves a stage of a kernel in $TRT_DUMP_DIR, if that is set.
@@ -147,7 +147,7 @@ static Error dump(const Twine &name, StringRef content) {
 
 /// `toolkit` is null for the host.
 static Expected<CompiledKernel>
-compileKernel(ModuleOp kernel, const Toolkit *toolkit, bool usesCache) {
+compileKernel(ModuleOp kernel, const Toolkit *toolkit, const DiskCache &cache) {
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
       translateModuleToLLVMIR(kernel, context);
@@ -166,12 +166,12 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, bool usesCache) {
   std::string name =
       (kernel.getName()->rsplit('_').first + "_" + key.substr(0, 16)).str();
 
-  bool readsCache = usesCache && getDumpFolder().empty();
+  bool readsCache = getDumpFolder().empty();
   bool isPortable = toolkit && !kernel::isForHopper(kernel);
   std::string code, ptx, ptxKey = name + key + ".ptx";
   if (isPortable)
-    ptx = readFromCache(ptxKey).value_or("");
-  if (std::optional<std::string> cached = readFromCache(name + key);
+    ptx = cache.read(ptxKey).value_or("");
+  if (std::optional<std::string> cached = cache.read(name + key);
       cached && readsCache && (!isPortable || !ptx.empty())) {
     code = std::move(*cached);
   } else {
@@ -192,10 +192,9 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, bool usesCache) {
     }
     if (Error error = dump(stem + (toolkit ? ".cubin" : ".o"), code))
       return error;
-    if (usesCache && isPortable)
-      writeToCache(ptxKey, ptx);
-    if (usesCache)
-      writeToCache(name + key, code);
+    if (isPortable)
+      cache.write(ptxKey, ptx);
+    cache.write(name + key, code);
   }
   return CompiledKernel{name, {code.begin(), code.end()}, ptx};
 }
@@ -204,11 +203,18 @@ FailureOr<CompiledKernels>
 compileKernels(ModuleOp module, bool usesCache,
                function_ref<LogicalResult()> onCompiled) {
   auto kernels = llvm::to_vector(module.getOps<ModuleOp>());
+  auto report = [&](Error error) {
+    return emitError(UnknownLoc::get(module.getContext()),
+                     toString(std::move(error)));
+  };
   std::optional<Toolkit> toolkit;
   if (llvm::any_of(kernels, kernel::isForGPU))
     if (Error error = Toolkit::find().moveInto(toolkit))
-      return emitError(UnknownLoc::get(module.getContext()),
-                       toString(std::move(error)));
+      return report(std::move(error));
+  DiskCache cache;
+  if (usesCache)
+    if (Error error = DiskCache::open().moveInto(cache))
+      return report(std::move(error));
 
   std::vector<CompiledKernel> results(kernels.size());
   std::atomic<bool> isAbandoned = false;
@@ -218,8 +224,7 @@ compileKernels(ModuleOp module, bool usesCache,
       return "";
     return toString(
         compileKernel(kernels[i],
-                      kernel::isForGPU(kernels[i]) ? &*toolkit : nullptr,
-                      usesCache)
+                      kernel::isForGPU(kernels[i]) ? &*toolkit : nullptr, cache)
             .moveInto(results[i]));
   };
   MLIRContext *context = module.getContext();

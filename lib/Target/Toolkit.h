@@ -12,8 +12,9 @@ namespace mlir::trt {
 
 class Toolkit {
 public:
-  /// Looks for ptxas in $TRT_PTXAS alone if that is set; else on the PATH, in
-  /// $CUDA_HOME, and in NVIDIA's Python packages beside this library.
+  /// Takes the ptxas that $TRT_PTXAS names. Else it takes the first that is
+  /// recent enough: in NVIDIA's Python packages beside this library, in
+  /// $CUDA_HOME, or on the PATH.
   static llvm::Expected<Toolkit> find();
 
   struct Assembly {

@@ -64,6 +64,20 @@ struct ExecFlags {
            wantsProfile() || !exportReport.empty() ||
            !benchmark.exportTimes.empty();
   }
+
+  void listFiles(FileUses &files) const {
+    files.addModel(onnx);
+    files.addInput(loadEngine);
+    files.addInputs(tensors.loadInputs);
+    build.listFiles(files, /*builds=*/loadEngine.empty());
+    if (loadEngine.empty())
+      files.addOutput(saveEngine);
+    for (const Path *output : {&exportLayerInfo, &exportProfile, &exportReport,
+                               &tensors.exportOutput, &benchmark.exportTimes})
+      files.addOutput(*output);
+    files.addOutputs(tensors.saveOutputs);
+    files.addOutputs(tensors.saveDebugTensors);
+  }
 };
 
 } // namespace
@@ -189,10 +203,6 @@ static void exec(const ExecFlags &flags, ILogger &logger) {
     return compare(flags, logger);
   if (flags.compareTolerance.getNumOccurrences())
     fail("--compareTolerance needs --compareLayers");
-  for (const ExecFlags::Path *output :
-       {&flags.exportLayerInfo, &flags.exportProfile, &flags.exportReport,
-        &flags.tensors.exportOutput, &flags.benchmark.exportTimes})
-    checkOutputFile(*output, {flags.onnx, flags.loadEngine});
   if (!flags.skipInference)
     flags.benchmark.check(logger);
   else if (flags.wantsResultsOfRun())
@@ -208,7 +218,6 @@ static void exec(const ExecFlags &flags, ILogger &logger) {
     return usePlan(readFile(flags.loadEngine)->getBuffer(), flags, logger);
   }
 
-  checkOutputFile(flags.saveEngine, {flags.onnx});
   Stopwatch clock;
   auto plan = flags.build.build(flags.onnx, createParser, logger);
   outs() << llvm::format("Built a plan of %.2f MiB in %.2f s\n",
@@ -222,9 +231,11 @@ static void exec(const ExecFlags &flags, ILogger &logger) {
 int tools::execMain(int argc, char **argv) {
   ExecFlags flags;
   flags.build.precision.allowsPlaceholders = true;
-  return runTool(argc, argv, "Builds, runs and times plans\n",
-                 [&](ILogger &logger) {
-                   exec(flags, logger);
-                   outs() << "&&&& PASSED trt-exec\n";
-                 });
+  return runTool(
+      argc, argv, "Builds, runs and times plans\n",
+      [&](FileUses &files) { flags.listFiles(files); },
+      [&](ILogger &logger) {
+        exec(flags, logger);
+        outs() << "&&&& PASSED trt-exec\n";
+      });
 }

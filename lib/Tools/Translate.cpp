@@ -43,8 +43,15 @@ int tools::translateMain(int argc, char **argv) {
   BuildFlags flags;
   mlir::registerAsmPrinterCLOptions();
 
+  auto listFiles = [&](FileUses &files) {
+    bool builds = translation != Translation::ImportONNX;
+    if (builds && output == "-" && llvm::outs().is_displayed())
+      fail("a plan is binary; name a file for it with -o");
+    files.addModel(input);
+    files.addOutput(output);
+    flags.listFiles(files, builds);
+  };
   auto translate = [&](ILogger &logger) {
-    checkOutputFile(output, {input});
     if (translation == Translation::ImportONNX) {
       warnOfUnusedFlags(getBuildCategory(), "--import-onnx", logger);
       if (!flags.target.empty() || !flags.profiles.shapes.empty())
@@ -52,13 +59,11 @@ int tools::translateMain(int argc, char **argv) {
                    "--target and --shapes have no effect with --import-onnx");
       return printAsMLIR(input, output, logger);
     }
-    if (output == "-" && llvm::outs().is_displayed())
-      fail("a plan is binary; name a file for it with -o");
     bool isONNX = translation == Translation::ONNXToPlan;
     writeFile(
         output,
         *flags.build(input, isONNX ? createParser : createMLIRParser, logger));
   };
   return runTool(argc, argv, "Converts between ONNX, MLIR and plans\n",
-                 translate);
+                 listFiles, translate);
 }

@@ -171,7 +171,7 @@ static void bindPlanSettings(ConfigClass &config) {
                    "All flags, each as `1 << BuilderFlag`.")
       .def_prop_rw("targets", &Config::getTargets, &Config::setTargets,
                    "The programs in the plan, such as \"sm_90,host\". The "
-                   "default, \"\", is the GPU present, else the host.")
+                   "default, \"\", is the GPU present, or without one all.")
       .def_prop_rw("hardware_compatibility_level",
                    &Config::getHardwareCompatibilityLevel,
                    &Config::setHardwareCompatibilityLevel,

@@ -4,9 +4,11 @@
 
 #include "Layers.h"
 #include "trt/BuilderConfig.h"
+#include "trt/Import/ExternalData.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
 
 using namespace trt;
 using namespace trt::python;
@@ -138,6 +140,13 @@ void python::bindParser(nb::module_ &module) {
   bindError(module);
   bindConfig(module);
   bindParserRefitter(module);
+  module.def(
+      "_model_files",
+      [](const Path &path) {
+        std::vector<std::string> files = compiler::getModelFiles(path);
+        return std::vector<Path>(files.begin(), files.end());
+      },
+      "path"_a, "The file of an ONNX model, and those of its external data.");
   nb::enum_<OnnxParserFlag>(
       module, "OnnxParserFlag", nb::is_arithmetic(),
       "These have no effect: what they ask for always holds.")

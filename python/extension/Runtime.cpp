@@ -347,5 +347,6 @@ void python::bindRuntime(nb::module_ &module) {
       .def_prop_rw("engine_host_code_allowed",
                    &IRuntime::getEngineHostCodeAllowed,
                    &IRuntime::setEngineHostCodeAllowed,
-                   "Has no effect: no plan brings its own runtime.");
+                   "Whether a plan's host program may be loaded without being "
+                   "asked for by name.");
 }

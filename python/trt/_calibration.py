@@ -26,12 +26,21 @@ def _load(path: Path) -> Any:
         raise Error(f"cannot read '{path}' as a .npy file: {error}") from error
 
 
+def list_batch_files(folder: Path) -> list[Path]:
+    """Every file that `_read_folder` might read."""
+    return [path for path in (*folder.glob("*"), *folder.glob("*/*")) if _is_npy(path)]
+
+
+def _is_npy(path: Path) -> bool:
+    return path.suffix.lower() == ".npy" and not path.is_dir()
+
+
 def _read_folder(folder: Path, names: list[str]) -> Iterator[Any]:
     """A batch is a folder with `<input>.npy` for each input or, with one input, any such file."""
     if not folder.is_dir():
         raise Error(f"expected a folder of calibration data, got '{folder}'")
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    files = [path for path in paths if path.suffix.lower() == ".npy" and not path.is_dir()]
+    files = list(filter(_is_npy, paths))
     folders = [path for path in paths if path.is_dir()]
     if not files and not folders:
         raise Error(f"no calibration data: '{folder}' has no .npy file")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from . import _files
-from ._calibration import ArrayCalibrator
+from ._calibration import ArrayCalibrator, list_batch_files
 from ._errors import Error, Reporter
 from ._files import PathLike
 from ._model import Model
@@ -21,6 +21,7 @@ from ._trt import (
     IProgressMonitor,
     ITimingCache,
     OnnxParser,
+    _model_files,
 )
 
 ShapeRange = tuple[Sequence[int], Sequence[int], Sequence[int]]
@@ -96,6 +97,17 @@ def _set_precision(config: IBuilderConfig, precision: str | None, pins: Mapping[
         config.set_layer_precision(pattern, types[name])
 
 
+def _list_files(model: object, calibration: object, *caches: PathLike | None) -> list[Path]:
+    """The files of a build. Raises an error if a cache is also another of them."""
+    files = _model_files(model) if isinstance(model, str | os.PathLike) else []
+    if isinstance(calibration, str | os.PathLike):
+        files += list_batch_files(Path(calibration))
+    for cache in filter(None, caches):
+        _files.check_output(cache, files)
+        files.append(Path(cache))
+    return [file.absolute() for file in files]
+
+
 def compile(
     model: PathLike | bytes | _ModelProto,
     target: str | Sequence[str] | None = None,
@@ -116,10 +128,11 @@ def compile(
     Args:
         model: A path, the bytes of a file, or an `onnx.ModelProto`.
         target: "sm_90", "sm_80", "host", or several as a sequence or joined by commas. The default
-            is the best for the GPU present, else the host.
+            is the best for the GPU present, or without one all three.
         precision: The type that FP32 tensors are stored and multiplied in. "int8" and "fp8"
             quantize the products of a float model, and leave the rest to FP16.
-        tf32: Whether FP32 products may round their operands to TF32.
+        tf32: Whether FP32 products may round their operands to TF32. `NVIDIA_TF32_OVERRIDE=0` in
+            the environment forbids that in any case.
         shapes: The (min, opt, max) shapes of dynamic inputs. Those left out take any size.
         optimization_level: 4 and 5 time schedules, and so need the GPU. 0 to 3 build alike.
         calibration: The data to quantize by: batches, each an array or arrays by input, a folder
@@ -130,6 +143,7 @@ def compile(
         timing_cache: The file that keeps timed schedules for later builds. It need not exist yet.
         progress: Is told of each step, and may cancel the build.
     """
+    sources = _list_files(model, calibration, timing_cache, calibration_cache)
     reporter = Reporter()
     check = reporter.check
     builder = Builder(reporter)
@@ -174,4 +188,6 @@ def compile(
     plan = check(plan)
     if timings:
         timings.save()
-    return Model(plan)
+    compiled = Model(plan)
+    compiled._sources = sources
+    return compiled

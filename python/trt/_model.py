@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -45,6 +46,10 @@ class Model:
         self._plan = plan
         self._reporter = Reporter()
         self._runtime = Runtime(self._reporter)
+        self._runtime.engine_host_code_allowed = True
+        # The files that the plan was built from, and those that hold it.
+        self._sources: list[Path] = []
+        self._copies: set[Path] = set()
         self._inspector = self._reporter.check(self._runtime.create_plan_inspector(plan))
         if target is not None and target not in self.targets:
             found = ", ".join(self.targets)
@@ -159,11 +164,14 @@ class Model:
             self._loaded.contexts = Contexts(self._loaded.engine, self._reporter)
 
     def save(self, path: PathLike) -> None:
-        """Writes the plan: the whole file or nothing."""
+        """Writes the whole plan or nothing, and never over a file that it was built from."""
+        _files.check_output(path, filter(Path.is_file, self._sources))
         _files.write_atomically(path, self._plan)
+        self._copies.add(Path(path).absolute())
 
     def save_report(self, path: PathLike, inputs: Mapping[str, Any]) -> None:
         """Times each launch on inputs such as `run` takes, and writes a page of HTML about them."""
+        _files.check_output(path, filter(Path.is_file, [*self._sources, *self._copies]))
 
         def write(context: IExecutionContext, stream: int) -> bool:
             page = self._reporter.check(create_report(context, stream, self._reporter))
@@ -193,4 +201,6 @@ os.register_at_fork(after_in_child=_recover_from_fork)
 
 def load(path: PathLike, target: str | None = None) -> Model:
     """Reads and verifies a plan. `target` picks one of its programs."""
-    return Model(_files.read(path), target)
+    model = Model(_files.read(path), target)
+    model._copies.add(Path(path).absolute())
+    return model

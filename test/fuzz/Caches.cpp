@@ -31,10 +31,11 @@ static void fuzzKernelCache(StringRef file) {
   static Scratch scratch;
   [[maybe_unused]] static int isSet =
       setenv("XDG_CACHE_HOME", scratch.path.c_str(), /*replace=*/1);
+  DiskCache cache = llvm::cantFail(DiskCache::open());
   scratch.write("trt/key", file);
-  expect(!readFromCache("key"), "an entry without its checksum is a miss");
-  writeToCache("key", file);
-  expect(readFromCache("key") == file, "an entry reads as it was written");
+  expect(!cache.read("key"), "an entry without its checksum is a miss");
+  cache.write("key", file);
+  expect(cache.read("key") == file, "an entry reads as it was written");
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {

@@ -45,7 +45,9 @@ class Build:
     def engine(self):
         plan = self.plan()
         skip_unless_runnable(self.config.targets)
-        return trt.Runtime(self.log).deserialize_cuda_engine(plan)
+        runtime = trt.Runtime(self.log)
+        runtime.engine_host_code_allowed = True
+        return runtime.deserialize_cuda_engine(plan)
 
     def failure(self):
         """The errors of a build that must fail."""

@@ -42,7 +42,8 @@ class Rank:
     def load(self, define, inputs, *flags):
         plan = self.build(define, inputs, *flags)
         assert plan is not None, self.log.errors
-        return trt.Runtime(self.log).deserialize_cuda_engine(plan).create_execution_context()
+        engine = trt.Runtime(self.log).deserialize_cuda_engine(plan, self.target)
+        return engine.create_execution_context()
 
     def run(self, define, inputs, *flags):
         context = self.load(define, inputs, *flags)

@@ -77,6 +77,8 @@ public:
     if (!plan || !runtime)
       return nullptr;
     runtime->setErrorRecorder(getErrorRecorder());
+    runtime->setEngineHostCodeAllowed(
+        llvm::StringRef(config.getTargets()).contains("host"));
     return runtime->deserializeCudaEngine(plan->data(), plan->size());
   }
 

@@ -378,7 +378,8 @@ private:
   }
 
   std::vector<std::string> chooseTargets() const;
-  mlir::trt::TuningOptions chooseTuning(bool hasGpuTarget) const;
+  mlir::trt::TuningOptions
+  chooseTuning(llvm::ArrayRef<std::string> chosen) const;
 
   std::shared_ptr<ILogger> logger;
 };
@@ -394,8 +395,11 @@ std::vector<std::string> BuilderConfig::chooseTargets() const {
               ", which runs no target");
       chosen.resize(1);
     } catch (const std::runtime_error &error) {
-      warn("building for the host, since ", error.what());
-      chosen = {"host"};
+      // The plan is likely to be tried here, and then to be taken to a GPU.
+      logger->log(
+          ILogger::Severity::kINFO,
+          concat("building for every target, since ", error.what()).c_str());
+      chosen.assign(std::begin(kTargets), std::end(kTargets));
     }
   }
   if (compatibility == HardwareCompatibilityLevel::kAMPERE_PLUS &&
@@ -404,7 +408,8 @@ std::vector<std::string> BuilderConfig::chooseTargets() const {
   return chosen;
 }
 
-mlir::trt::TuningOptions BuilderConfig::chooseTuning(bool hasGpuTarget) const {
+mlir::trt::TuningOptions
+BuilderConfig::chooseTuning(llvm::ArrayRef<std::string> chosen) const {
   using enum BuilderFlag;
   mlir::trt::TuningOptions tuning = {
       .iterations = size_t(timingIterations),
@@ -415,8 +420,10 @@ mlir::trt::TuningOptions BuilderConfig::chooseTuning(bool hasGpuTarget) const {
       warn("the numbers of tactics and of timing iterations, and errors on "
            "timing cache misses, have no effect below optimization level ",
            kDefaultLevel + 1);
-  } else if (!hasGpuTarget) {
-    warn("optimization level ", level, " has no effect: the host is not tuned");
+  } else if (llvm::is_contained(chosen, "host") &&
+             (chosen.size() == 1 || targets.empty())) {
+    warn("optimization level ", level, " has no effect: the host is not tuned",
+         chosen.size() == 1 ? "" : ", and there is no GPU to time on");
   } else {
     tuning.candidates = maxTactics >= 0      ? maxTactics
                         : level == kMaxLevel ? 48
@@ -466,8 +473,7 @@ BuilderConfig::getOptions(const INetworkDefinition &network) const {
   options.maxAuxStreams = maxAuxStreams;
   options.profilingVerbosity = verbosity;
 
-  options.tuning =
-      chooseTuning(options.targets != std::vector<std::string>{"host"});
+  options.tuning = chooseTuning(options.targets);
   options.usesKernelCache = !getFlag(kDISABLE_COMPILATION_CACHE);
   options.monitor = monitor;
   return options;

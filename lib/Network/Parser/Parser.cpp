@@ -7,6 +7,7 @@
 #include "Network/Plugins/Plugin.h"
 #include "ParsedLayers.h"
 #include "trt/Dialect/TRT/Constants.h"
+#include "trt/Import/ExternalData.h"
 #include "trt/Support/Diagnostics.h"
 #include "trt/Support/Files.h"
 
@@ -130,6 +131,21 @@ static void writeText(mlir::ModuleOp module, StringRef path, bool withWeights) {
         << toString(std::move(error));
 }
 
+/// Throws if a text file would replace the model, its weights or the other one.
+static void checkTextFiles(const IOnnxConfig &config) {
+  std::vector<std::string> used = getModelFiles(config.getModelFileName());
+  for (const char *path :
+       {config.getTextFileName(), config.getFullTextFileName()}) {
+    if (!*path)
+      continue;
+    for (const std::string &other : used)
+      if (mlir::trt::isSameFile(path, other))
+        runtime::fail("cannot write '", path, "', which would replace '", other,
+                      "'");
+    used.emplace_back(path);
+  }
+}
+
 namespace {
 
 struct ParserError final : IParserError {
@@ -191,6 +207,7 @@ public:
            !toElementType(type, network.getContext())))
         runtime::fail("expected a known model type, and for a strongly typed "
                       "network FLOAT");
+      checkTextFiles(config);
       size_t first = network.layers.size();
       StringRef path = config.getModelFileName();
       if (!import(MemoryBuffer::getFile(path), path, &config))

@@ -4,6 +4,7 @@
 
 #include "Objects.h"
 #include "Runtime/Devices/CudaDevice.h"
+#include "trt/Support/Environment.h"
 
 using namespace trt;
 using namespace trt::runtime;
@@ -47,26 +48,43 @@ static std::string listTargets(const plan::Plan &plan) {
 }
 
 /// Returns the best target for the GPU, else announces and returns the host.
-static std::string chooseTarget(const plan::Plan &plan, ILogger &logger) {
+static std::string chooseTarget(const plan::Plan &plan, bool allowsHostCode,
+                                ILogger &logger) {
   bool hasHost = findProgram(plan, "host");
-  if (hasHost && plan.programs()->size() == 1)
-    return "host";
-
-  std::string obstacle;
+  bool hasGpu = plan.programs()->size() > size_t(hasHost);
+  std::string obstacle = "it has no program for a GPU";
   try {
-    for (const std::string &target : getRunnableTargets())
-      if (findProgram(plan, target))
-        return target;
-    obstacle = "the GPU is " + getGpuTarget();
+    if (hasGpu) {
+      for (const std::string &target : getRunnableTargets())
+        if (findProgram(plan, target))
+          return target;
+      obstacle = "the GPU is " + getGpuTarget();
+    }
   } catch (const std::runtime_error &error) {
     obstacle = error.what();
   }
   if (!hasHost || !getHostDevice())
     fail("cannot run a plan for ", listTargets(plan), ": ", obstacle,
          hasHost ? ", and the host target needs the compiler library" : "");
-  logger.log(ILogger::Severity::kWARNING,
-             concat("running on the host, since ", obstacle).c_str());
+  if (!allowsHostCode)
+    fail("cannot run a plan for ", listTargets(plan), ": ", obstacle,
+         ", and host code is not allowed. If you trust the plan, name the "
+         "target 'host', or set the runtime's engine_host_code_allowed "
+         "(setEngineHostCodeAllowed)");
+  if (hasGpu)
+    logger.log(ILogger::Severity::kWARNING,
+               concat("running on the host, since ", obstacle).c_str());
   return "host";
+}
+
+/// Kernels cannot change their precision, so TensorRT refuses too.
+static void checkTF32(const plan::Program &program) {
+  if (!isTF32Forbidden())
+    return;
+  for (const plan::Layer *layer : *program.layers())
+    if (layer->is_tf32())
+      fail("NVIDIA_TF32_OVERRIDE=0 forbids TF32, which the plan uses for '",
+           layer->name()->str(), "'; build it again with that setting");
 }
 
 static std::shared_ptr<Device> openDevice(const std::string &target) {
@@ -181,16 +199,23 @@ private:
     plan::PlanFile file(bytes);
     const plan::Plan &plan = file.getPlan();
     std::shared_ptr<void> selection = selectGpu(gpu);
+    bool isNamed = wanted && *wanted;
     std::string target =
-        wanted && *wanted ? wanted : chooseTarget(plan, reporter);
+        isNamed ? wanted : chooseTarget(plan, allowsHostCode, reporter);
     const plan::Program *program = findProgram(plan, target);
     if (!program)
       fail("the plan has no program for '", target, "', only for ",
            listTargets(plan));
-    return createEngine(std::make_shared<LoadedProgram>(std::move(file), bytes,
-                                                        *program,
-                                                        openDevice(target)),
-                        reporter);
+    checkTF32(*program);
+    // A refit would leave the other programs' weights behind.
+    bool standsIn = !isNamed && target == "host" &&
+                    plan.programs()->size() > 1 && !program->refit();
+    auto loaded = std::make_shared<LoadedProgram>(std::move(file), bytes,
+                                                  *program, openDevice(target));
+    if (standsIn)
+      loaded->wholePlan.assign(reinterpret_cast<const char *>(bytes.data()),
+                               bytes.size());
+    return createEngine(std::move(loaded), reporter);
   }
 
   Reporter reporter;

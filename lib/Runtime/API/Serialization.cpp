@@ -1,6 +1,7 @@
 //===- Serialization.cpp - From an engine back to a plan ------------------===//
 
 #include "Objects.h"
+#include "trt/Support/TextMemory.h"
 
 #include <set>
 
@@ -12,6 +13,8 @@ IHostMemory *runtime::serialize(const LoadedProgram &loaded, bool strips) {
     fail("only a refittable engine can be serialized without its weights");
   if (!strips && loaded.weights->isStripped())
     fail("the engine was stripped of its weights, and must be refitted first");
+  if (!loaded.wholePlan.empty())
+    return new TextMemory(loaded.wholePlan);
 
   plan::PlanT plan;
   loaded.plan.UnPackTo(&plan);

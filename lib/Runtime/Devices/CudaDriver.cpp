@@ -50,6 +50,17 @@ const CudaDriver &runtime::cuda() {
   return driver;
 }
 
+int runtime::getDriverRelease() {
+  constexpr int kOldestRelease = 13;
+  int version;
+  check(cuda().cuDriverGetVersion(&version), "query the CUDA driver");
+  if (version / 1000 < kOldestRelease)
+    fail("the CUDA driver is too old: it supports CUDA ", version / 1000, ".",
+         version % 1000 / 10, ", and version 580 or later (CUDA ",
+         kOldestRelease, ".0) is needed");
+  return version / 1000;
+}
+
 void runtime::check(CUresult result, std::string_view action) {
   if (result != CUDA_SUCCESS)
     fail("cannot ", action, ": ", describe(cuda(), result), " (CUDA error ",

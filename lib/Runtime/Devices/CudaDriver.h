@@ -21,6 +21,7 @@
   X(cuDeviceGetAttribute)                                                      \
   X(cuDeviceGetCount)                                                          \
   X(cuDevicePrimaryCtxRetain)                                                  \
+  X(cuDriverGetVersion)                                                        \
   X(cuEventCreate)                                                             \
   X(cuEventDestroy)                                                            \
   X(cuEventElapsedTime)                                                        \
@@ -73,6 +74,10 @@ struct CudaDriver {
 
 /// Loads and initializes the driver at the first call, or throws.
 const CudaDriver &cuda();
+
+/// The major release of CUDA that the driver supports. Throws if that is too
+/// old for the runtime.
+int getDriverRelease();
 
 /// Throws "cannot <action>: <reason>" unless `result` is success.
 void check(CUresult result, std::string_view action);

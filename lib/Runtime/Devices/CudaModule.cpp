@@ -5,6 +5,8 @@
 #include "CudaDevice.h"
 #include "trt/Runtime/Support.h"
 
+#include <charconv>
+
 using namespace trt;
 using namespace trt::runtime;
 
@@ -65,11 +67,34 @@ CudaModule::~CudaModule() {
 CUfunction CudaModule::loadFunction(const void *image, const char *name) const {
   std::string action = concat("load kernel ", name);
   CUmodule module;
-  check(cuda().cuModuleLoadData(&module, image), action);
+  CUresult result = cuda().cuModuleLoadData(&module, image);
+  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+    fail("cannot ", action,
+         ": the CUDA driver is too old for its PTX; update the driver");
+  check(result, action);
   modules.emplace_back(module);
   CUfunction function;
   check(cuda().cuModuleGetFunction(&function, module, name), action);
   return function;
+}
+
+/// The major release of CUDA that ptxas has noted in `cubin`, or 0.
+static int getRelease(std::span<const uint8_t> cubin) {
+  constexpr std::string_view kNote = "Cuda compilation tools, release ";
+  std::string_view text(reinterpret_cast<const char *>(cubin.data()),
+                        cubin.size());
+  int release = 0;
+  if (size_t start = text.find(kNote); start != text.npos)
+    std::from_chars(text.data() + start + kNote.size(),
+                    text.data() + text.size(), release);
+  return release;
+}
+
+/// A cubin for sm_80 serves the discrete GPUs of its own generation. Tegra's
+/// chips, such as the Orin (8.7), load only what was assembled for them.
+static bool loadsAmpereCubins() {
+  int capability = getComputeCapability();
+  return capability == 80 || capability == 86 || capability == 89;
 }
 
 void CudaModule::load(const plan::Kernel &kernel) {
@@ -78,9 +103,13 @@ void CudaModule::load(const plan::Kernel &kernel) {
   std::vector<uint8_t> cubin(kernel.code()->data(),
                              kernel.code()->data() + kernel.code()->size());
   const void *image = cubin.data();
-  // A cubin serves only the chips of its own generation.
-  if (kernel.ptx() && getComputeCapability() / 10 != 8)
+  int needed = getRelease(cubin), supported = getDriverRelease();
+  if (kernel.ptx() && (needed > supported || !loadsAmpereCubins()))
     image = kernel.ptx()->c_str();
+  else if (needed > supported)
+    fail("cannot ", action, ": the CUDA driver is too old. It supports CUDA ",
+         supported, ", and the plan was assembled by the ptxas of CUDA ",
+         needed, "; update the driver, or build again with an older ptxas");
   CUfunction function =
       functions.emplace_back(loadFunction(image, kernel.name()->c_str()));
   check(cuda().cuFuncSetAttribute(

@@ -94,6 +94,8 @@ struct LoadedProgram {
   std::vector<std::unique_ptr<Plugin>> plugins;
   /// The plan file that refits the weights, if they can be.
   std::vector<std::byte> refitPlan;
+  /// The plan file itself, if the host only stands in for a missing GPU.
+  std::string wholePlan;
 
 private:
   const plan::ShapeRange &getRange(size_t input, int32_t profile) const;

@@ -47,6 +47,14 @@ static ITensor &findTensor(const INetworkDefinition &network, StringRef name) {
   fail("the network has no tensor named '", name.str(), "'");
 }
 
+void BuildFlags::listFiles(FileUses &files, bool builds) const {
+  precision.listFiles(files, builds);
+  if (builds)
+    files.addOutput(StringRef(timingCache));
+  else
+    files.addInput(timingCache);
+}
+
 std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
                                                ParserFactory makeParser,
                                                ILogger &logger,
@@ -54,8 +62,6 @@ std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
   auto builder = own(createInferBuilder(logger));
   auto config = own(builder->createBuilderConfig());
   require(config->setTargets(target.c_str()));
-  if (!precision.data.empty())
-    checkOutputFile(precision.cache, {path});
   settings.apply(*config, logger);
 
   std::unique_ptr<ITimingCache> cache;

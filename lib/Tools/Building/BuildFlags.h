@@ -17,6 +17,9 @@ struct BuildFlags {
   using Adjuster =
       llvm::function_ref<void(INetworkDefinition &, IBuilderConfig &)>;
 
+  /// Unless the tool `builds`, it writes none of them.
+  void listFiles(FileUses &files, bool builds) const;
+
   /// `adjust` has the last word, after all flags.
   std::unique_ptr<IHostMemory> build(StringRef path, ParserFactory makeParser,
                                      ILogger &logger,
@@ -24,7 +27,7 @@ struct BuildFlags {
 
   cl::opt<std::string> target{
       "target", cl::value_desc("a,b"), getCategory(),
-      cl::desc("Any of sm_90, sm_80 and host; by default the GPU, else host")};
+      cl::desc("Any of sm_90, sm_80 and host; by default the GPU, else all")};
   cl::opt<bool> stronglyTyped{
       "stronglyTyped", getBuildCategory(),
       cl::desc("Refuse the flags that would change the model's types")};

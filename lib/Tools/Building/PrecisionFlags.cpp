@@ -146,6 +146,16 @@ static DataType parsePrecision(StringRef flag, StringRef text) {
                                 {"fp8", kFP8}});
 }
 
+void PrecisionFlags::listFiles(FileUses &files, bool builds) const {
+  if (!builds || data.empty())
+    return files.addInput(cache);
+  files.addOutput(cache);
+  for (const std::string &path : listFolder(data))
+    for (const std::string &file :
+         fs::is_directory(path) ? listFolder(path) : std::vector{path})
+      files.addInput(file);
+}
+
 std::unique_ptr<IInt8Calibrator>
 PrecisionFlags::apply(IBuilderConfig &config, const INetworkDefinition &network,
                       ILogger &logger) const {

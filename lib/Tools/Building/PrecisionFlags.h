@@ -3,7 +3,7 @@
 #ifndef TRT_LIB_TOOLS_BUILDING_PRECISIONFLAGS_H
 #define TRT_LIB_TOOLS_BUILDING_PRECISIONFLAGS_H
 
-#include "Tools/Common/NamedValues.h"
+#include "Tools/Common/FileUses.h"
 #include "trt/Builder.h"
 #include "trt/Calibrator.h"
 
@@ -11,6 +11,8 @@ namespace trt::tools {
 
 /// Creating one registers the flags.
 struct PrecisionFlags {
+  void listFiles(FileUses &files, bool builds) const;
+
   /// Sets up `config`. The result, which may be null, must outlive the build.
   std::unique_ptr<IInt8Calibrator> apply(IBuilderConfig &config,
                                          const INetworkDefinition &network,

@@ -7,6 +7,7 @@
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/PrettyStackTrace.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/Support/WithColor.h"
 
 #include <mutex>
@@ -41,6 +42,12 @@ private:
   bool isVerbose;
 };
 
+/// Names an option without letting it start a group of letters.
+struct UngroupedName {
+  void apply(cl::Option &option) const { option.ArgStr = name; }
+  StringRef name;
+};
+
 } // namespace
 
 void tools::setStatusLine(StringRef text) {
@@ -51,7 +58,18 @@ void tools::setStatusLine(StringRef text) {
   llvm::errs() << kEraseLine << statusLine;
 }
 
+/// LLVM's own handler aborts.
+static void exitForLackOfMemory(void *, const char *, bool) {
+  llvm::sys::RunInterruptHandlers();
+  std::fputs("error: out of host memory\n", stderr);
+  std::_Exit(EXIT_FAILURE);
+}
+
 void tools::setUpProcess() {
+  // LLVM's own -h would take --half for -h -a -l -f, and exit with success.
+  static cl::alias help(UngroupedName{"h"}, cl::desc("The same as --help"),
+                        cl::aliasopt(*cl::getRegisteredOptions()["help"]));
+  llvm::install_bad_alloc_error_handler(exitForLackOfMemory);
   cl::SetVersionPrinter([](llvm::raw_ostream &stream) {
     stream << "trt " TRT_VERSION ", with LLVM " LLVM_VERSION_STRING "\n";
   });
@@ -59,7 +77,24 @@ void tools::setUpProcess() {
   mlir::trt::removePartialFilesOnSignal();
 }
 
+int tools::getExitStatus(bool isVerbose,
+                         llvm::function_ref<void(ILogger &)> body) {
+  llvm::errs().tie(&llvm::outs());
+  ConsoleLogger logger(isVerbose);
+  bool succeeded = runtime::guard(logger, [&] {
+    try {
+      body(logger);
+      return true;
+    } catch (const ReportedFailure &) {
+      return false;
+    }
+  });
+  llvm::errs().tie(nullptr);
+  return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 int tools::runTool(int argc, char **argv, StringRef overview,
+                   llvm::function_ref<void(FileUses &)> listFiles,
                    llvm::function_ref<void(ILogger &)> body) {
   llvm::InitLLVM initialization(argc, argv);
   setUpProcess();
@@ -78,19 +113,18 @@ int tools::runTool(int argc, char **argv, StringRef overview,
       {&getCategory().Category, &getBuildCategory().Category,
        &getRunCategory().Category, &getTimingCategory().Category});
   cl::ParseCommandLineOptions(argc, argv, overview);
-  llvm::errs().tie(&llvm::outs());
 
-  ConsoleLogger logger(verbose);
-  bool succeeded = runtime::guard(logger, [&] {
-    try {
-      for (const std::string &path : plugins)
-        require(getPluginRegistry()->loadLibrary(path.c_str(), &logger));
-      body(logger);
-      return true;
-    } catch (const ReportedFailure &) {
-      return false;
-    }
+  return getExitStatus(verbose, [&](ILogger &logger) {
+    FileUses files(argc, argv);
+    listFiles(files);
+    files.check();
+    // Before the plugins, which may print as they load.
+    if (files.writesStandardOutput())
+      mlir::trt::reserveStandardOutput();
+    for (const std::string &path : plugins)
+      require(getPluginRegistry()->loadLibrary(path.c_str(), &logger));
+    files.addLibraries();
+    files.check();
+    body(logger);
   });
-  llvm::errs().tie(nullptr);
-  return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

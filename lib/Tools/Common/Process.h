@@ -3,7 +3,7 @@
 #ifndef TRT_LIB_TOOLS_COMMON_PROCESS_H
 #define TRT_LIB_TOOLS_COMMON_PROCESS_H
 
-#include "Tool.h"
+#include "FileUses.h"
 
 namespace trt::tools {
 
@@ -13,9 +13,13 @@ void setStatusLine(StringRef text);
 /// What every tool does first, before it parses the command line.
 void setUpProcess();
 
-/// Parses the command line, runs `body` with a logger that writes to standard
-/// error, and returns the exit status.
+/// Runs `body` with a logger that writes to standard error.
+int getExitStatus(bool isVerbose, llvm::function_ref<void(ILogger &)> body);
+
+/// Parses the command line, checks the files that `listFiles` gives, and
+/// returns the exit status of `body`.
 int runTool(int argc, char **argv, StringRef overview,
+            llvm::function_ref<void(FileUses &)> listFiles,
             llvm::function_ref<void(ILogger &)> body);
 
 } // namespace trt::tools

@@ -4,9 +4,7 @@
 #include "trt/Support/Files.h"
 
 #include "llvm/Support/Error.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/Path.h"
 
 #include <set>
 
@@ -64,19 +62,6 @@ std::unique_ptr<llvm::MemoryBuffer> tools::readFile(StringRef path) {
   if (!file)
     fail("cannot read '", path.str(), "': ", file.getError().message());
   return std::move(*file);
-}
-
-void tools::checkOutputFile(const cl::opt<std::string> &flag,
-                            llvm::ArrayRef<StringRef> inputs) {
-  const std::string &path = flag;
-  if (flag.getNumOccurrences() && path.empty())
-    fail("--", flag.ArgStr.str(), " expects the name of a file");
-  if (StringRef folder = llvm::sys::path::parent_path(path);
-      !folder.empty() && !llvm::sys::fs::is_directory(folder))
-    fail("cannot write '", path, "': there is no folder '", folder.str(), "'");
-  for (StringRef input : inputs)
-    if (llvm::sys::fs::equivalent(path, input))
-      fail("cannot write '", path, "', which is also the input");
 }
 
 void tools::writeFile(StringRef path,

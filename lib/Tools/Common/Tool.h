@@ -52,11 +52,6 @@ void noteNoEffect(const cl::Option &flag, StringRef reason, ILogger &logger);
 /// "-" is standard input.
 std::unique_ptr<llvm::MemoryBuffer> readFile(StringRef path);
 
-/// Throws if the file that `flag` names has no folder or is one of `inputs`, so
-/// that a slip shows before a long build, and loses nothing.
-void checkOutputFile(const cl::opt<std::string> &flag,
-                     llvm::ArrayRef<StringRef> inputs);
-
 /// Writes the whole file or nothing. "-" is standard output.
 void writeFile(StringRef path,
                llvm::function_ref<void(llvm::raw_ostream &)> write);

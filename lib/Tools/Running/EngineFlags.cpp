@@ -46,6 +46,7 @@ std::unique_ptr<ICudaEngine> EngineFlags::load(StringRef plan,
                                                ILogger &logger) const {
   auto runtime = own(createInferRuntime(logger));
   require(runtime->setDevice(device));
+  runtime->setEngineHostCodeAllowed(true);
   auto engine = own(runtime->deserializeCudaEngine(
       plan.data(), plan.size(),
       StringRef(targets).contains(',') ? nullptr : targets.c_str()));

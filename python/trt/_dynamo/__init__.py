@@ -96,7 +96,8 @@ class _Compiled:
                 return plans
         if len(self._plans) == _MAX_EXPORTS:
             raise Error(f"it has been exported {_MAX_EXPORTS} times, for other numbers or sizes")
-        self._plans.append(Plans(graph, Export(graph, values), self._options))
+        export = Export(graph, values, self._options.cache)
+        self._plans.append(Plans(graph, export, self._options))
         return self._plans[-1]
 
 

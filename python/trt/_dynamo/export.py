@@ -141,8 +141,12 @@ class Export:
     The model's doc string holds the guards on its sizes, so that they are cached with it.
     """
 
-    def __init__(self, graph: Graph, values: Sequence[Any]) -> None:
+    def __init__(self, graph: Graph, values: Sequence[Any], uses_cache: bool) -> None:
         self._graph = graph
+        # Whether the module itself may hold tensors, which then are constants of the export.
+        self.has_tensors = any(
+            n.op in ("get_attr", "call_module") for n in graph.module.graph.nodes
+        )
         self.inputs = dict(graph.inputs)
         # An integer reaches the plan as the length of an empty tensor, which the host can read.
         for index, (variable, value) in enumerate(zip(graph.variables, values, strict=True)):
@@ -155,11 +159,11 @@ class Export:
         self._sizes = [v for spec in self.inputs.values() for v, _ in spec.sizes if v is not None]
         constants = [None if index in self._sizes else value for index, value in enumerate(values)]
         key = cache.key(torch.__version__, graph.module.code, graph.describe(), repr(constants))
-        is_stable = _is_stable(graph.module)
-        stored = cache.read(key) if is_stable else None
+        uses_cache = uses_cache and _is_stable(graph.module)
+        stored = cache.read(key) if uses_cache else None
         if not stored or not self._adopt(stored, values):
             self._adopt(self._export(values), values)
-            if is_stable:
+            if uses_cache:
                 cache.write(key, self.onnx)
         if self.updates and graph.records_gradients:
             raise Error("it both writes to its inputs and needs gradients")

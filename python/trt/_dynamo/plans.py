@@ -1,6 +1,7 @@
 """The plans of one export: one for each set of weights, over a range of sizes that grows."""
 
 import logging
+import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,6 +37,9 @@ class Options:
     freeze: bool = True
     # Whether PyTorch runs a graph that trt cannot, with a warning, rather than the call failing.
     fallback: bool = True
+    # Whether exports and plans are kept on disk, and whether even plans that hold weights are.
+    cache: bool = True
+    cache_weights: bool = False
 
     def __post_init__(self) -> None:
         """A slip must not pass for a graph that trt cannot build, which PyTorch would then run."""
@@ -153,17 +157,22 @@ class Plans:
             if (spec := self.export.inputs[index]).shape(low) != spec.shape(high)
         }
         options = self._options
-        flags: Any = target, options.precision, options.tf32, shapes, options.optimization_level
+        # The builder obeys the variable too, but the key has to differ.
+        tf32 = options.tf32 and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+        flags: Any = target, options.precision, tf32, shapes, options.optimization_level
 
         key = cache.key(self.export.onnx, self._watch.digest, repr((inputs, flags)))
-        if stored := cache.read(key):
+        has_weights = self._weights or self.export.has_tensors
+        uses_cache = options.cache and (options.cache_weights or not has_weights)
+        if uses_cache and (stored := cache.read(key)):
             model = _model.Model(stored)
         else:
             with tempfile.TemporaryDirectory(prefix="trt-") as folder:
                 path = Path(folder, "model.onnx")
                 ir.save(self._freeze(args), path, external_data="weights")
                 model = _compile.compile(path, *flags)
-            cache.write(key, model._plan)
+            if uses_cache:
+                cache.write(key, model._plan)
         with torch.cuda.device(device if device.type == "cuda" else -1):
             _ = model._engine
         return model

@@ -21,7 +21,7 @@ def device(target):
 
 @pytest.fixture(autouse=True)
 def _fresh(monkeypatch, tmp_path):
-    monkeypatch.setattr(cache, "_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(cache, "_root", lambda: tmp_path)
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     torch.manual_seed(0)
     torch.compiler.reset()
@@ -254,7 +254,7 @@ def test_cache_on_disk(builds, monkeypatch, tmp_path):
 
     def run_afresh():
         torch.compiler.reset()
-        assert_same(compiled(copy.deepcopy(model))(x), model(x))
+        assert_same(compiled(copy.deepcopy(model), cache_weights=True)(x), model(x))
 
     run_afresh()
     with monkeypatch.context() as patch:
@@ -265,20 +265,56 @@ def test_cache_on_disk(builds, monkeypatch, tmp_path):
         run_afresh()
         assert len(builds) == 2
 
-    for entry in (tmp_path / "cache").iterdir():
+    for entry in (tmp_path / "trt/torch").iterdir():
         entry.write_bytes(entry.read_bytes()[:-1])
     run_afresh()
     assert len(builds) == 3
 
 
 def test_cache_drops_what_has_gone_unused(monkeypatch, tmp_path):
-    monkeypatch.setattr(cache, "MAX_BYTES", 2500)
+    monkeypatch.setenv("TRT_CACHE_MIB", "1")
     for age, name in enumerate("ab"):
-        cache.write(name, bytes(1000))
-        cache.os.utime(tmp_path / "cache" / name, (age, age))
+        cache.write(name, bytes(400_000))
+        cache.os.utime(tmp_path / "trt/torch" / name, (age, age))
     cache.read("a")
-    cache.write("c", bytes(1000))
-    assert [name for name in "abc" if cache.read(name)] == ["a", "c"]
+    cache.write("c", bytes(400_000))
+    cache.write("d", bytes(2_000_000))
+    assert [name for name in "abcd" if cache.read(name)] == ["a", "c"]
+
+
+@pytest.mark.parametrize("cache_weights", [False, True])
+def test_cache_is_private_and_holds_weights_only_if_asked(tmp_path, cache_weights):
+    folder = tmp_path / "trt/torch"
+    folder.mkdir(parents=True)
+    (folder / "old").write_text("a plan that release 0.1 has left")
+    for path in folder.parent, folder, folder / "old":
+        path.chmod(0o755)
+    model, x = nn.LayerNorm(256), torch.randn(4, 256)
+    model.weight.normal_()
+    assert_same(compiled(model, cache_weights=cache_weights)(x), model(x))
+
+    entries = list(folder.iterdir())
+    assert not any(path.stat().st_mode & 0o77 for path in [folder.parent, folder, *entries])
+    secret = model.weight.numpy().tobytes()
+    assert any(secret in entry.read_bytes() for entry in entries) == cache_weights
+
+
+@pytest.mark.parametrize("switch", ["option", "environment", "pytorch"])
+def test_cache_can_be_switched_off(monkeypatch, tmp_path, switch):
+    monkeypatch.setenv("TRT_CACHE_MIB", "0" if switch == "environment" else "")
+    model, x = perceptron("cpu"), torch.randn(4, 16)
+    with torch.compiler.config.patch(force_disable_caches=switch == "pytorch"):
+        assert_same(compiled(model, cache=switch != "option", cache_weights=True)(x), model(x))
+    assert not (tmp_path / "trt").exists()
+
+
+def test_cache_tells_plans_without_tf32_apart(builds, monkeypatch):
+    x = torch.randn(8, 8)
+    for value, count in ("", 1), ("0", 2), ("1", 2):
+        monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", value)
+        torch.compiler.reset()
+        assert_same(compiled(lambda x: x @ x, tf32=True)(x), x @ x)
+        assert len(builds) == count
 
 
 @pytest.mark.parametrize(

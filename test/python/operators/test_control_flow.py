@@ -69,7 +69,8 @@ def test_state_shrinks_until_a_size_says_stop(target, tmp_path):
             size = Size(v2)  c2 = Greater(size, two) }> }"""
     compiled = check(model(text, stride=[2]), [{"x": randn(n)} for n in (37, 1)], target)
     compiled.save(tmp_path / "m.plan")
-    engine = trt.Runtime(trt.Logger()).deserialize_cuda_engine((tmp_path / "m.plan").read_bytes())
+    plan = (tmp_path / "m.plan").read_bytes()
+    engine = trt.Runtime(trt.Logger()).deserialize_cuda_engine(plan, target)
     context = engine.create_execution_context()
     context.set_input_shape("x", (37,))
     assert tuple(context.get_tensor_shape("sizes")) == (5,)

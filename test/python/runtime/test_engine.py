@@ -149,7 +149,7 @@ def test_a_recorder_takes_errors_and_is_passed_on():
     recorded, log = [], Log()
     runtime = trt.Runtime(log)
     runtime.error_recorder = Recorder()
-    engine = runtime.deserialize_cuda_engine(build_plan(perceptron(), "host"))
+    engine = runtime.deserialize_cuda_engine(build_plan(perceptron(), "host"), "host")
     context = engine.create_execution_context()
     assert not context.set_input_shape("z", (1,))
     assert len(recorded) == 1

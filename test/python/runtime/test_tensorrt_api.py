@@ -36,6 +36,7 @@ def build_engine(model, target, profile=None, flag=None):
     assert plan is not None
     skip_unless_runnable(target)
     with trt.Runtime(logger) as runtime:
+        runtime.engine_host_code_allowed = target == "host"
         return runtime.deserialize_cuda_engine(plan)
 
 

@@ -223,7 +223,7 @@ def test_shapes_as_people_type_them(model, shapes):
         ("--inputIOFormats=fp16:nhwc", "one of chw"),
         ("--inputIOFormats=fp16:chw,fp16:chw", "one for each"),
         ("--layerOutputTypes=missing:fp16", "the layers are"),
-        ("--timingCacheFile=model.onnx", "as a timing cache"),
+        ("--timingCacheFile=single.npy", "as a timing cache"),
         ("--timingCacheFile=no/folder", "cannot write"),
         ("--loadInputs=x:double.npy", "holds float64"),
         ("--loadInputs=x:single.npy --shapes=x:3x32", "has [2, 32]"),

@@ -77,6 +77,8 @@ int main(int argc, char **argv) {
   std::unique_ptr<IHostMemory> plan = build(argv[1]);
   check(plan != nullptr);
   std::unique_ptr<IRuntime> runtime(createInferRuntime(logger));
+  // Without a GPU, the plan's program for the host runs.
+  runtime->setEngineHostCodeAllowed(true);
   std::unique_ptr<ICudaEngine> engine(
       runtime->deserializeCudaEngine(plan->data(), plan->size()));
   check(engine != nullptr);
