@@ -165,13 +165,15 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Writes the whole plan or nothing, and never over a file that it was built from."""
-        _files.check_output(path, filter(Path.is_file, self._sources))
+        if Path(path).is_file():
+            _files.check_output(path, self._sources)
         _files.write_atomically(path, self._plan)
         self._copies.add(Path(path).absolute())
 
     def save_report(self, path: PathLike, inputs: Mapping[str, Any]) -> None:
         """Times each launch on inputs such as `run` takes, and writes a page of HTML about them."""
-        _files.check_output(path, filter(Path.is_file, [*self._sources, *self._copies]))
+        if Path(path).is_file():
+            _files.check_output(path, [*self._sources, *self._copies])
 
         def write(context: IExecutionContext, stream: int) -> bool:
             page = self._reporter.check(create_report(context, stream, self._reporter))
