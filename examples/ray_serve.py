@@ -5,11 +5,22 @@
 
 The first axis of each input must be dynamic, and the others fixed. A request is one sample: a JSON
 object with each input, less that axis. The answer holds the outputs in the same way.
+
+The cluster keeps to the loopback interface, and contacts nothing else.
 """
 
 import argparse
+import contextlib
+import os
+import site
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+# Ray reads this as it is imported. Despite its name, it applies to Linux too, where Ray would
+# otherwise listen on the address that leads to a public name server.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 import numpy as np
 import onnx
@@ -84,6 +95,25 @@ def application(path: Path, replicas: int, wait_s: float = 0.005) -> Any:
     return deployment.bind(model, example, wait_s)
 
 
+@contextlib.contextmanager
+def local_cluster(**options: Any) -> Iterator[None]:
+    """Starts a cluster on this machine that reports no statistics and asks no cloud where it is."""
+    environment = os.environ.copy()
+    with tempfile.TemporaryDirectory(prefix="ray-home-") as home:
+        # Ray asks the clouds' metadata addresses even with its statistics and dashboard off,
+        # unless its home holds this file. Python's packages stay in the real home.
+        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        os.environ.update(HOME=home, PYTHONUSERBASE=site.getuserbase(), RAY_USAGE_STATS_ENABLED="0")
+        try:
+            # It would also ask Google's about any device that looks like a TPU.
+            ray.init("local", include_dashboard=False, resources={"TPU": 0}, **options)
+            yield
+        finally:
+            ray.shutdown()
+            os.environ.clear()
+            os.environ.update(environment)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -93,9 +123,9 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000)
     arguments = parser.parse_args()
     app = application(arguments.model, arguments.replicas)
-    ray.init(include_dashboard=False)
-    serve.start(http_options={"host": "127.0.0.1", "port": arguments.port})
-    serve.run(app, blocking=True)
+    with local_cluster():
+        serve.start(http_options={"host": "127.0.0.1", "port": arguments.port})
+        serve.run(app, blocking=True)
 
 
 if __name__ == "__main__":

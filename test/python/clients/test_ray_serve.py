@@ -1,11 +1,15 @@
 """examples/ray_serve.py, on a Ray cluster that keeps to the loopback interface."""
 
+import importlib.util
 import json
+import os
 import runpy
 import socket
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -17,33 +21,74 @@ from support import BOUNDS, ROOT, assert_close, reference
 EXAMPLE = ROOT / "examples" / "ray_serve.py"
 
 
+@pytest.fixture(scope="module")
+def example():
+    """The example has to be the first to import Ray, as it is when it runs as a script."""
+    if not importlib.util.find_spec("ray"):
+        pytest.skip("needs Ray")
+    with mock.patch.dict(os.environ):
+        yield runpy.run_path(EXAMPLE)
+
+
+def rehearse(example, path):
+    """Runs the example's `main` without a cluster, and returns whom Ray would have contacted.
+
+    In place of `ray.init`, this calls the functions of Ray that look beyond the machine, with
+    mocks for their requests and sockets.
+    """
+    from ray._common.usage import usage_lib
+    from ray._private import services
+    from ray._private.accelerators.tpu import TPUAcceleratorManager as Tpus
+    from ray._private.resource_and_label_spec import ResourceAndLabelSpec
+
+    def init(address=None, resources=None, **options):
+        assert address == "local"
+        assert not usage_lib.usage_stats_enabled()
+        usage_lib.get_cluster_config_to_report(Path.home() / "ray_bootstrap_config.yaml")
+        ResourceAndLabelSpec(resources=resources).resolve(is_head=True)
+        services.get_node_ip_address()
+
+    outside = mock.Mock()
+    outside.route.return_value = "127.0.0.1"
+    with (
+        mock.patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="1"),
+        mock.patch("requests.get", outside.get),
+        mock.patch.object(services, "node_ip_address_from_perspective", outside.route),
+        mock.patch.object(Tpus, "get_current_node_num_accelerators", return_value=4),
+        mock.patch("ray.init", side_effect=init) as started,
+        mock.patch("ray.serve.start"),
+        mock.patch("ray.serve.run"),
+        mock.patch("sys.argv", [str(EXAMPLE), str(path)]),
+    ):
+        example["main"]()
+    started.assert_called_once()
+    return outside.mock_calls
+
+
 @pytest.fixture
-def port(monkeypatch, tmp_path):
-    """Starts the cluster, and gives the port on which it serves."""
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    # Despite its name, this is what keeps Ray on 127.0.0.1 on any system.
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    # Without this file, Ray asks the clouds' metadata addresses where it runs, even with its
-    # statistics and dashboard off.
-    monkeypatch.setenv("HOME", str(tmp_path))
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    ray = pytest.importorskip("ray")
+def path(tmp_path):
+    body = "p = MatMul(x, w)  y = Softmax(p)"
+    w = weights(32, 8, fan_in=32)
+    model = network(body, {"x": randn(1, 32)}, dims={"x": ("N", 32)}, w=w)
+    onnx.save(model, tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+def test_it_contacts_nothing_but_its_cluster(example, path):
+    assert rehearse(example, path) == []
+
+
+@pytest.fixture
+def port(example, path):
+    """Starts the cluster once that is known to be safe, and gives the port on which it serves."""
     from ray import serve
 
+    assert rehearse(example, path) == []
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    ray.init(
-        "local",
-        num_cpus=2,
-        object_store_memory=100 << 20,
-        include_dashboard=False,
-        _node_ip_address="127.0.0.1",
-    )
-    try:
+    with example["local_cluster"](num_cpus=2, object_store_memory=100 << 20):
         serve.start(http_options={"host": "127.0.0.1", "port": port})
         yield port
-    finally:
-        ray.shutdown()
 
 
 def post(port, body):
@@ -56,15 +101,11 @@ def post(port, body):
         return response.status, response.headers, json.load(response)
 
 
-def test_replicas_answer_in_batches(port, tmp_path):
+def test_replicas_answer_in_batches(example, port, path):
     from ray import serve
 
     inputs = {"x": randn(48, 32)}
-    body = "p = MatMul(x, w)  y = Softmax(p)"
-    model = network(body, inputs, dims={"x": ("N", 32)}, w=weights(32, 8, fan_in=32))
-    onnx.save(model, tmp_path / "model.onnx")
-    application = runpy.run_path(EXAMPLE)["application"]
-    serve.run(application(tmp_path / "model.onnx", replicas=2, wait_s=0.5))
+    serve.run(example["application"](path, replicas=2, wait_s=0.5))
 
     bodies = [json.dumps({"x": row.tolist()}) for row in inputs["x"]]
     bad = ["not JSON", '{"y": 1}', '{"x": [1, 2]}']
@@ -75,6 +116,6 @@ def test_replicas_answer_in_batches(port, tmp_path):
     assert [reply[0] for reply in replies[: len(bad)]] == [400] * len(bad)
     assert set(statuses) == {200}
     actual = np.float32([answer["y"] for answer in answers])
-    assert_close(actual, reference(model, inputs)["y"], BOUNDS["tf32"])
+    assert_close(actual, reference(path, inputs)["y"], BOUNDS["tf32"])
     assert len({header["x-replica"] for header in headers}) == 2
     assert max(int(header["x-batch-size"]) for header in headers) > 1
