@@ -14,6 +14,7 @@ using Execution = RuntimeTest;
 struct VectorAllocator : IOutputAllocator {
   void *reallocateOutput(const char *, void *, uint64_t size,
                          uint64_t) noexcept override {
+    EXPECT_GT(size, 0u);
     values.resize(size / sizeof(int64_t));
     return values.data();
   }
@@ -34,6 +35,15 @@ TEST_F(Execution, NamesTheInputAndTheRangeOfABadShape) {
                      "profile's range of [0] to [1024]"));
   EXPECT_FALSE(context->enqueueV3(nullptr));
   EXPECT_TRUE(logged("has not been set"));
+}
+
+TEST_F(Execution, AsksAnAllocatorForAByteOfAnEmptyTensor) {
+  emitChain(1);
+  ASSERT_TRUE(load());
+  VectorAllocator allocator;
+  context->setOutputAllocator("y", &allocator);
+  EXPECT_TRUE(enqueue(0, nullptr, nullptr));
+  EXPECT_EQ(allocator.shape.d[0], 0);
 }
 
 TEST_F(Execution, NeedsAddressesForAllButEmptyTensors) {

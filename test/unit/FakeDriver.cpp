@@ -15,6 +15,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <utility>
 
 using namespace trt::test;
 using Work = std::function<void()>;
@@ -46,6 +47,8 @@ static thread_local std::map<CUdeviceptr, size_t> allocations;
 /// A context's handle is the number of its GPU, counted from 1.
 static thread_local std::vector<CUcontext> contexts;
 static auto *const kConditionSetter = reinterpret_cast<CUfunction>(1);
+static auto *const kDrawer = reinterpret_cast<CUfunction>(2);
+static auto *const kChecker = reinterpret_cast<CUfunction>(3);
 
 static thread_local DriverState state;
 DriverState &trt::test::getDriverState() { return state; }
@@ -68,7 +71,8 @@ static void *toPointer(CUdeviceptr address) {
   return reinterpret_cast<void *>(address);
 }
 
-static Work makeKernel(unsigned blocks, void **parameters) {
+static Work makeKernel(CUfunction function, unsigned blocks,
+                       void **parameters) {
   std::array<int64_t, 3> arguments;
   for (size_t i = 0; i < arguments.size(); ++i)
     std::memcpy(&arguments[i], parameters[i], sizeof(int64_t));
@@ -76,7 +80,7 @@ static Work makeKernel(unsigned blocks, void **parameters) {
     std::abort();
   return [=] {
     for (unsigned block = 0; block < blocks; ++block)
-      addToEach(arguments.data(), block);
+      (function == kChecker ? checkEach : addToEach)(arguments.data(), block);
   };
 }
 
@@ -84,9 +88,16 @@ static Work makeCopy(void *target, const void *source, size_t bytes) {
   return [=] { std::memcpy(target, source, bytes); };
 }
 
+static void finishWork() {
+  for (const Work &work : std::exchange(state.pending, {}))
+    work();
+}
+
 static CUresult submit(CUstream stream, Work work, bool isKernel = false) {
   if (!stream || !stream->capture) {
-    work();
+    state.pending.push_back(std::move(work));
+    if (!state.defersWork)
+      finishWork();
     return CUDA_SUCCESS;
   }
   stream->capture->nodes->push_back(
@@ -165,8 +176,11 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
 }
 CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule, const char *name) {
-  return give(function,
-              std::strcmp(name, "set_condition") ? nullptr : kConditionSetter);
+  std::map<std::string, CUfunction> functions = {
+      {"set_condition", kConditionSetter},
+      {"draw", kDrawer},
+      {"check", kChecker}};
+  return give(function, functions[name]);
 }
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) {
   return CUDA_SUCCESS;
@@ -180,15 +194,18 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   ++state.allocations;
   state.allocatedBytes += bytes;
   state.liveBytes += bytes;
-  cuMemHostAlloc(reinterpret_cast<void **>(address), bytes, 0);
+  if (posix_memalign(reinterpret_cast<void **>(address), 256, bytes))
+    return CUDA_ERROR_OUT_OF_MEMORY;
   return give(&allocations[*address], bytes);
 }
 CUresult cuMemFree(CUdeviceptr address) {
+  finishWork();
   state.liveBytes -= allocations.extract(address).mapped();
   std::free(toPointer(address));
   return count(state.frees);
 }
 CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned) {
+  ++state.pinnedAllocations;
   return posix_memalign(memory, 256, bytes) ? CUDA_ERROR_OUT_OF_MEMORY
                                             : CUDA_SUCCESS;
 }
@@ -249,7 +266,10 @@ CUresult cuStreamDestroy(CUstream stream) {
   streams.erase(stream);
   return destroy(stream);
 }
-CUresult cuStreamSynchronize(CUstream) { return count(state.synchronizations); }
+CUresult cuStreamSynchronize(CUstream) {
+  finishWork();
+  return count(state.synchronizations);
+}
 CUresult cuEventCreate(CUevent *event, unsigned) {
   return give(event, new CUevent_st);
 }
@@ -275,6 +295,11 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
                            value = *static_cast<int64_t **>(parameters[1])] {
       *handle = *value;
     });
+  if (function == kDrawer)
+    return submit(stream, [target = *static_cast<uint64_t **>(parameters[0]),
+                           counter = *static_cast<uint64_t **>(parameters[1])] {
+      *target = (*counter)++;
+    });
 
   ++state.launches;
   for (unsigned i = 0; i < config->numAttrs; ++i) {
@@ -286,7 +311,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
         !std::ranges::all_of(stream->frontier, &CUgraphNode_st::isKernel))
       return CUDA_ERROR_INVALID_VALUE;
   }
-  return submit(stream, makeKernel(config->gridDimX, parameters), true);
+  return submit(stream, makeKernel(function, config->gridDimX, parameters),
+                true);
 }
 
 // Graphs.
@@ -367,13 +393,14 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *instance, CUgraph graph,
 }
 CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
 CUresult cuGraphExecDestroy(CUgraphExec graph) { return destroy(graph); }
-CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
-  run(*graph);
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
+  submit(stream, [copy = CUgraph_st(*graph)] { run(copy); });
   return count(state.replays);
 }
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS *kernel) {
-  return patch(node, makeKernel(kernel->gridDimX, kernel->kernelParams));
+  return patch(
+      node, makeKernel(kernel->func, kernel->gridDimX, kernel->kernelParams));
 }
 CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec, CUgraphNode node,
                                         const CUDA_MEMCPY3D *copy, CUcontext) {

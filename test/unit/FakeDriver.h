@@ -1,9 +1,10 @@
 //===- FakeDriver.h - A CUDA driver that runs on the host -------*- C++ -*-===//
 //
-// Its memory is host memory, and it finishes each call before it returns. Every
-// kernel is `addToEach`. A graph runs its nodes as far from the order of their
-// capture as its edges allow, so that a missing edge changes the result. It has
-// two GPUs, and is also a tool that NVTX attaches to.
+// Its memory is host memory, and it finishes each call before it returns,
+// unless it is told to defer work. Every kernel is `addToEach`, but for one
+// named "check". A graph runs its nodes as far from the order of their capture
+// as its edges allow, so that a missing edge changes the result. It has two
+// GPUs, and is also a tool that NVTX attaches to.
 //
 //===----------------------------------------------------------------------===//
 
@@ -12,6 +13,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,6 +23,14 @@ namespace trt::test {
 inline void addToEach(const int64_t *arguments, int64_t block) {
   reinterpret_cast<int64_t *>(arguments[0])[block] =
       reinterpret_cast<const int64_t *>(arguments[1])[block] + arguments[2];
+}
+
+/// Takes (uint32_t *errorWord, const int64_t *source, int64_t code), and
+/// reports an element that is negative.
+inline void checkEach(const int64_t *arguments, int64_t block) {
+  auto *word = reinterpret_cast<uint32_t *>(arguments[0]);
+  if (reinterpret_cast<const int64_t *>(arguments[1])[block] < 0 && !*word)
+    *word = arguments[2];
 }
 
 /// Each thread has its own, and must free what it allocates.
@@ -36,6 +46,10 @@ struct DriverState {
   size_t liveBytes = 0, freeBytes = size_t(1) << 30, uploadedBytes = 0;
   /// How often a graph has run a node before one that was captured earlier.
   size_t overtakings = 0;
+  size_t pinnedAllocations = 0;
+  /// Whether work waits in `pending` until something synchronizes or frees.
+  bool defersWork = false;
+  std::vector<std::function<void()>> pending;
   /// The first that were opened.
   std::vector<std::string> ranges;
 };

@@ -201,3 +201,17 @@ Values RuntimeTest::run(const Values &input) {
   EXPECT_TRUE(enqueue(input.size(), input.data(), output.data())) << messages;
   return output;
 }
+
+CUgraphExec RuntimeTest::capture(const Values &input, Values &output) {
+  CUstream stream;
+  CUgraph graph;
+  CUgraphExec instance;
+  cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
+  cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  isCaptured = enqueue(input.size(), input.data(), output.data(), stream);
+  EXPECT_EQ(cuStreamEndCapture(stream, &graph), CUDA_SUCCESS);
+  cuGraphInstantiate(&instance, graph, 0);
+  cuGraphDestroy(graph);
+  cuStreamDestroy(stream);
+  return instance;
+}

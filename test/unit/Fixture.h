@@ -7,6 +7,7 @@
 #include "trt/Runtime.h"
 #include "trt/Runtime/PlanFile.h"
 
+#include <cuda.h>
 #include <gtest/gtest.h>
 
 namespace trt::test {
@@ -58,6 +59,8 @@ protected:
                Stream stream = nullptr);
   /// Runs a plan whose output is as long as its input.
   Values run(const Values &input);
+  /// Captures one run, as a caller would, and sets `isCaptured` if that works.
+  CUgraphExec capture(const Values &input, Values &output);
 
   plan::PlanT plan;
   plan::ProgramT *program;
@@ -68,6 +71,7 @@ protected:
   DriverState &driver = getDriverState();
   bool allowsHostCode = false;
   std::string messages;
+  bool isCaptured = false;
   std::unique_ptr<ICudaEngine> engine;
   std::unique_ptr<IExecutionContext> context;
 };

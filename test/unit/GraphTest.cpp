@@ -2,8 +2,6 @@
 
 #include "Fixture.h"
 
-#include <cuda.h>
-
 #include <random>
 
 using namespace trt;
@@ -13,27 +11,11 @@ using namespace trt::test;
 namespace {
 
 struct Graphs : RuntimeTest {
-  /// Captures one run, as a caller would.
-  CUgraphExec capture(const Values &input, Values &output) {
-    CUstream stream;
-    CUgraph graph;
-    CUgraphExec instance;
-    cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
-    cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
-    isCaptured = enqueue(input.size(), input.data(), output.data(), stream);
-    EXPECT_EQ(cuStreamEndCapture(stream, &graph), CUDA_SUCCESS);
-    cuGraphInstantiate(&instance, graph, 0);
-    cuGraphDestroy(graph);
-    cuStreamDestroy(stream);
-    return instance;
-  }
-
   void repeat(int count, const Values &input, Values &output) {
     while (count--)
       ASSERT_TRUE(enqueue(input.size(), input.data(), output.data()));
   }
 
-  bool isCaptured = false;
   Values input = {1, 2}, output = {0, 0};
 };
 
