@@ -13,11 +13,12 @@
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Support/Parallel.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/ThreadPool.h"
 #include "llvm/TargetParser/Host.h"
 
 #include <atomic>
+#include <latch>
 #include <mutex>
 #include <pthread.h>
 
@@ -63,9 +64,42 @@ static void checkProcessor(const plan::Program &program) {
            ", but this processor lacks ", feature.Key);
 }
 
-namespace {
-
 using Kernel = void(const int64_t *arguments, int64_t block);
+
+/// The child of a fork has none of the pool's threads, and would wait for them
+/// for ever if it used the pool or destroyed it. So the child takes a new one,
+/// and none is ever destroyed. That rules out llvm::parallelFor.
+static llvm::DefaultThreadPool *pool;
+
+static void makePool() { pool = new llvm::DefaultThreadPool; }
+
+/// The caller takes part, and waits only for blocks that others have begun. So
+/// it finishes even if the pool is busy and never comes to help.
+static void runBlocks(Kernel *kernel, const int64_t *arguments, int64_t count) {
+  struct Progress {
+    explicit Progress(int64_t count) : left(count) {}
+    std::atomic<int64_t> next = 0;
+    std::latch left;
+  };
+  int64_t threads = std::min<int64_t>(count, pool->getMaxConcurrency());
+  // Several turns for each thread even out blocks of different lengths.
+  int64_t chunk = llvm::divideCeilSigned(count, 16 * threads);
+  auto progress = std::make_shared<Progress>(count);
+  auto work = [=] {
+    for (int64_t first; (first = progress->next.fetch_add(chunk)) < count;) {
+      int64_t end = std::min(first + chunk, count);
+      for (int64_t block = first; block < end; ++block)
+        kernel(arguments, block);
+      progress->left.count_down(end - first);
+    }
+  };
+  for (int64_t i = 1; i < threads; ++i)
+    pool->async(work);
+  work();
+  progress->left.wait();
+}
+
+namespace {
 
 class HostExecutable final : public Executable {
 public:
@@ -106,8 +140,7 @@ private:
     Kernel *kernel = kernels[launch.kernel];
     if (launch.blocks == 1)
       return kernel(words.data(), 0);
-    llvm::parallelFor(0, launch.blocks,
-                      [&](size_t block) { kernel(words.data(), block); });
+    runBlocks(kernel, words.data(), launch.blocks);
   }
 
   Device &device;
@@ -168,10 +201,8 @@ public:
     std::call_once(initialization, [] {
       llvm::InitializeNativeTarget();
       llvm::InitializeNativeTargetAsmPrinter();
-      // The child of a fork has none of the pool's threads to wait for.
-      pthread_atfork(nullptr, nullptr, [] {
-        llvm::parallel::strategy = llvm::hardware_concurrency(1);
-      });
+      makePool();
+      pthread_atfork(nullptr, nullptr, makePool);
     });
     checkProcessor(program);
     return std::make_unique<HostModule>(*this, program);

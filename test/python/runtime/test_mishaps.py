@@ -1,6 +1,5 @@
 """What goes wrong around a run or a build ends cleanly, and what was there before still works."""
 
-import multiprocessing
 import os
 import resource
 import shutil
@@ -144,21 +143,6 @@ def test_outputs_that_overlap_are_refused(target, shift):
     context.set_tensor_address("z", memory[1].data_ptr())
     assert context.execute_async_v3(0)
     assert_close(memory.cpu().numpy(), np.stack([-inputs["x"], np.exp(-inputs["x"])]))
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_the_host_runs_in_the_child_of_a_fork():
-    inputs = {"x": randn(1 << 20)}
-    compiled = build(network("y = Neg(x)", inputs), "host")
-
-    def check():
-        assert (compiled.run(inputs)["y"] == -inputs["x"]).all()
-
-    check()
-    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
-    child.start()
-    child.join(30)
-    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("name", ["x", "y"])

@@ -11,7 +11,7 @@ import torch
 import trt
 from engines import build_engine, device_of
 from graphs import network, randn, weights
-from support import BOUNDS, assert_close, reference
+from support import BOUNDS, assert_close, build, reference
 
 THREADS, ROUNDS, MOST_ROWS, WIDTH = 8, 4, 48, 32
 RUNS = int(os.environ.get("TRT_SOAK_RUNS", "3200"))
@@ -84,3 +84,23 @@ def test_results_are_right_and_memory_is_flat(target):
     # Other processes count too, so this needs the GPU to itself.
     if "TRT_SOAK_RUNS" in os.environ:
         assert device_growth <= 0
+
+
+def test_threads_share_a_model(target):
+    """Each has a stream, and sizes that keep changing. On the host, kernels use the thread pool."""
+    x = randn(MOST_ROWS, 4096)
+    source = network(
+        "a = Softmax(x)  b = Neg(a)  y = Softmax<axis = 1>(b)", {"x": x}, {"x": ("N", 4096)}
+    )
+    model, expected = build(source, target), reference(source, {"x": x})["y"]
+    device = "cpu" if target == "host" else "cuda"
+
+    def work(seed):
+        sizes = random.Random(seed)
+        with torch.cuda.stream(torch.cuda.Stream() if device == "cuda" else None):
+            for rows in sizes.choices([1, 7, MOST_ROWS], k=RUNS // THREADS // 16):
+                y = model(torch.tensor(x[:rows], device=device))
+                assert_close(y.cpu().numpy(), expected[:rows])
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(work, range(THREADS)))
