@@ -9,6 +9,7 @@ from ._errors import Error as Error
 from ._errors import Fault as Fault
 from ._errors import Logger as Logger
 from ._model import Model as Model
+from ._model import check_faults as check_faults
 from ._model import load as load
 from ._plugins import *
 from ._trt import *

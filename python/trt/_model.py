@@ -57,7 +57,7 @@ class Model:
         self._target = self.targets[0] if len(self.targets) == 1 else target
         self._lock = threading.RLock()
         self._loaded: _Loaded | None = None
-        _models.add(self)
+        _models[id(self)] = self
 
     @property
     def targets(self) -> list[str]:
@@ -129,7 +129,8 @@ class Model:
         execute: Execute = IExecutionContext.execute_async_v3,
     ) -> dict[str, Any]:
         try:
-            return self._load().contexts.run(inputs, arrays, execute)
+            with self._lock:
+                return self._load().contexts.run(inputs, arrays, execute)
         except Error:
             raise
         except RuntimeError as error:
@@ -188,17 +189,25 @@ class Model:
         return Model, (bytes(self._plan), self._target)  # type: ignore[arg-type]
 
 
-_models: weakref.WeakSet[Model] = weakref.WeakSet()
+# Unlike a WeakSet, this can be listed while other threads add to it.
+_models: weakref.WeakValueDictionary[int, Model] = weakref.WeakValueDictionary()
 # Destroying these in the child of a fork would call CUDA, through PyTorch or a plugin.
 _inherited: list[Contexts] = []
 
 
 def _recover_from_fork() -> None:
-    for model in _models:
+    for model in _models.values():
         model._recover_from_fork()
 
 
 os.register_at_fork(after_in_child=_recover_from_fork)
+
+
+def check_faults() -> None:
+    """Calls `Model.check_faults` for every model, including those behind `torch.compile`."""
+    for reference in _models.valuerefs():
+        if model := reference():
+            model.check_faults()
 
 
 def load(path: PathLike, target: str | None = None) -> Model:
