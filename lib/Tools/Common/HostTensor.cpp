@@ -9,7 +9,6 @@
 #include <charconv>
 #include <cstring>
 #include <numeric>
-#include <unistd.h>
 
 using namespace trt;
 using namespace trt::tools;
@@ -48,16 +47,8 @@ static std::string formatShortest(Float value) {
 }
 
 HostTensor::HostTensor(std::string name, DataType type, runtime::Shape shape)
-    : name(std::move(name)), type(type), shape(std::move(shape)) {
-  // Linux may grant more than it has, and then kill the process.
-  int64_t size = runtime::getByteSize(type, this->shape),
-          memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (size > memory)
-    runtime::fail("'", this->name, "' of shape ",
-                  runtime::toString(this->shape), " takes ", size,
-                  " bytes, but the host has only ", memory, " bytes of memory");
-  bytes.resize(size);
-}
+    : name(std::move(name)), type(type), shape(std::move(shape)),
+      bytes(runtime::getByteSize(type, this->shape)) {}
 
 void HostTensor::randomize(std::minstd_rand &random) {
   // APFloat is too slow for every element of a batch of images.

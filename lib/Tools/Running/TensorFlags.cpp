@@ -9,6 +9,7 @@
 #include "llvm/Support/JSON.h"
 
 #include <cstring>
+#include <unistd.h>
 
 using namespace trt;
 using namespace trt::runtime;
@@ -28,6 +29,19 @@ static Shape getDefaultShape(const ICudaEngine &engine, int32_t profile,
                       "it takes the shape ", toString(shape))
                    .c_str());
   return shape;
+}
+
+/// Linux may grant more memory than it has, and then kill the process.
+static void checkFits(const std::string &input, DataType type,
+                      const Shape &shape) {
+  // The values, those in the engine's format, and the pinned memory.
+  constexpr int64_t kCopies = 3;
+  int64_t size = getByteSize(type, shape),
+          memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (size > memory / kCopies)
+    fail("input '", input, "' of shape ", toString(shape), " takes ", size,
+         " bytes, and the host's ", memory, " bytes cannot hold ", kCopies,
+         " copies of it");
 }
 
 /// A raw file is in the engine's format, as it is for trtexec.
@@ -81,9 +95,10 @@ std::vector<HostTensor> TensorFlags::makeInputs(const ICudaEngine &engine,
              ", but '", path->str(), "' has ", toString(tensor.shape));
       continue;
     }
-    HostTensor &tensor = tensors.emplace_back(
-        input, type,
-        shape ? *shape : getDefaultShape(engine, profile, name, logger));
+    if (!shape)
+      shape = getDefaultShape(engine, profile, name, logger);
+    checkFits(input, type, *shape);
+    HostTensor &tensor = tensors.emplace_back(input, type, *shape);
     if (path)
       readRawFile(*path, engine.getTensorFormat(name), tensor);
     else if (values)

@@ -185,13 +185,22 @@ def test_huge_shapes_are_an_error(source, rows):
     assert b"bug" not in result.stderr
 
 
-def test_a_limit_on_memory_is_an_error():
+@pytest.mark.parametrize(
+    ("size", "reason"),
+    [
+        (1 << 30, b"error: out of host memory"),
+        (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // 2, b"cannot hold 3 copies"),
+    ],
+    ids=["the limit", "half the memory"],
+)
+def test_a_lack_of_memory_is_an_error(size, reason):
     def limit():
         resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
 
     trt.compile("m.onnx", target="host").save("m.plan")
-    result = run(*EXEC, "--loadEngine=m.plan", f"--shapes=x:{2**23}x64", preexec_fn=limit)
-    assert (result.returncode, result.stderr) == (1, b"error: out of host memory\n")
+    result = run(*EXEC, "--loadEngine=m.plan", f"--shapes=x:{size // 256}x64", preexec_fn=limit)
+    assert result.returncode == 1
+    assert reason in result.stderr
 
 
 @pytest.mark.parametrize("name", ["m.onnx", "m.data", "symbolic", "hard"])
