@@ -177,4 +177,5 @@ def _product(size: int, precision: str, folder: Path, device: str) -> QuantizedC
     expected = (a.float() * scale) @ (b.float() * scale).T
     # Integer sums are exact, so only the result's own rounding remains.
     bound = 2 * cases.relative_error(library() if precision == "fp8" else expected.half(), expected)
-    return QuantizedCase(plain, Case({"a": a, "b": b}, expected.half(), bound), library=library)
+    quantized = Case({"a": a, "b": b}, expected.half(), bound)
+    return QuantizedCase(plain, quantized, options={"fast_accumulation": True}, library=library)

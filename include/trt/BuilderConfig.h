@@ -220,6 +220,11 @@ public:
   virtual bool setLayerPrecision(const char *pattern,
                                  DataType type) noexcept = 0;
 
+  /// Beyond TensorRT: lets the tensor cores keep sums of up to 8,192 FP8
+  /// products, which is faster, but shrinks a long sum by several percent.
+  virtual void setFastAccumulation(bool enable) noexcept = 0;
+  virtual bool getFastAccumulation() const noexcept = 0;
+
   /// `calibrator` must outlive the builds that use it, and may be null.
   virtual void setInt8Calibrator(IInt8Calibrator *calibrator) noexcept = 0;
   virtual IInt8Calibrator *getInt8Calibrator() const noexcept = 0;

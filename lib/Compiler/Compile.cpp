@@ -47,7 +47,8 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
   Phase phase(parent, "Compiling for " + target, 4);
   if (failed(run(module,
                  [&](OpPassManager &pm) {
-                   buildFusePipeline(pm, target, options.tf32);
+                   buildFusePipeline(pm, target, options.tf32,
+                                     options.fastAccumulation);
                  })) ||
       failed(checkWeightSizes(module)) || failed(phase.step()))
     return failure();

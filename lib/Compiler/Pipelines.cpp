@@ -42,7 +42,8 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   cleanUp(network);
 }
 
-void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32) {
+void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
+                       bool fastAccumulation) {
   pm.addPass(createSetTargetPass({target.str()}));
   OpPassManager &network = pm.nest<func::FuncOp>();
   network.addPass(createDecomposeSortingPass());
@@ -52,8 +53,8 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32) {
   network.addPass(createFoldQuantizationPass());
   network.addPass(createMergeSumsPass());
   network.addPass(createSplitReductionsPass());
-  network.addPass(
-      createPrepareContractionsPass({tf32 && !::trt::isTF32Forbidden()}));
+  network.addPass(createPrepareContractionsPass(
+      {tf32 && !::trt::isTF32Forbidden(), fastAccumulation}));
   network.addPass(createHoistInvariantsPass());
   network.addPass(createKeepControlOnDevicePass());
   cleanUp(network);
@@ -72,6 +73,7 @@ void buildLowerPipeline(OpPassManager &pm) {
 void buildSchedulePipeline(OpPassManager &pm) {
   OpPassManager &kernel = pm.nest<ModuleOp>();
   kernel.addPass(createApplySchedulePass());
+  kernel.addPass(createCheckLaunchPass());
   kernel.addPass(createLowerMathPass());
   kernel.addPass(createLowerTilesPass());
   kernel.addPass(createSCFToControlFlowPass());
@@ -108,6 +110,10 @@ struct FuseOptions : PassPipelineOptions<FuseOptions> {
   Option<bool> tf32{*this, "tf32",
                     llvm::cl::desc("Let f32 products round to TF32"),
                     llvm::cl::init(true)};
+  Option<bool> fastAccumulation{
+      *this, "fast-accumulation",
+      llvm::cl::desc("Leave sums of FP8 products to the tensor cores"),
+      llvm::cl::init(false)};
 };
 } // namespace
 
@@ -126,7 +132,8 @@ void registerPasses() {
       "trt-fuse",
       "Form scheduled fusions for a target, and split off weight work",
       [](OpPassManager &pm, const FuseOptions &options) {
-        buildFusePipeline(pm, options.target, options.tf32);
+        buildFusePipeline(pm, options.target, options.tf32,
+                          options.fastAccumulation);
       });
   PassPipelineRegistration<>("trt-lower",
                              "Make a plan program, and kernels in linalg",

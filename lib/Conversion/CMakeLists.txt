@@ -1,4 +1,5 @@
 trt_add_library(TRTConversion
+  CheckLaunch.cpp
   LowerMath.cpp
   LowerTiles.cpp
   Saturation.cpp

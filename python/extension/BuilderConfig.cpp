@@ -172,6 +172,10 @@ static void bindPlanSettings(ConfigClass &config) {
       .def_prop_rw("targets", &Config::getTargets, &Config::setTargets,
                    "The programs in the plan, such as \"sm_90,host\". The "
                    "default, \"\", is the GPU present, or without one all.")
+      .def_prop_rw("fast_accumulation", &Config::getFastAccumulation,
+                   &Config::setFastAccumulation,
+                   "Whether tensor cores may keep sums of FP8 products, in "
+                   "about 14 bits.")
       .def_prop_rw("hardware_compatibility_level",
                    &Config::getHardwareCompatibilityLevel,
                    &Config::setHardwareCompatibilityLevel,

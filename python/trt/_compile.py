@@ -120,6 +120,7 @@ def compile(
     calibration_method: Literal["entropy", "minmax"] = "minmax",
     calibration_cache: PathLike | None = None,
     layer_precisions: Mapping[str, str] | None = None,
+    fast_accumulation: bool = False,
     timing_cache: PathLike | None = None,
     progress: IProgressMonitor | None = None,
 ) -> Model:
@@ -140,6 +141,7 @@ def compile(
         calibration_method: "entropy" clips outliers, and "minmax" covers them.
         calibration_cache: The file that the ranges are written to or, without data, read from.
         layer_precisions: The least precision of layers by name, such as `{"/head/*": "fp32"}`.
+        fast_accumulation: Whether tensor cores may keep sums of FP8 products, in about 14 bits.
         timing_cache: The file that keeps timed schedules for later builds. It need not exist yet.
         progress: Is told of each step, and may cancel the build.
     """
@@ -153,6 +155,7 @@ def compile(
         config.targets = target if isinstance(target, str) else ",".join(target)
     config.builder_optimization_level = optimization_level
     config.progress_monitor = progress
+    config.fast_accumulation = fast_accumulation
     timings = None if timing_cache is None else _TimingFile(timing_cache, config, reporter)
     _set_precision(config, precision, layer_precisions or {})
     if not tf32:

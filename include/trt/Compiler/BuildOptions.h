@@ -37,6 +37,8 @@ struct BuildOptions {
 
   Precision precision = Precision::FP32;
   bool tf32 = true, int8 = false, fp8 = false;
+  /// Whether sums of FP8 products may stay in the tensor cores.
+  bool fastAccumulation = false;
   ::trt::IInt8Calibrator *calibrator = nullptr;
   Profile calibrationProfile;
   /// Patterns of layers' names, and the types that those layers compute in.

@@ -12,7 +12,8 @@ namespace mlir::trt {
 /// Each adds one stage to the pass manager of a module. In this order, they
 /// take a network to a plan program and kernels in the LLVM dialect.
 void buildSimplifyPipeline(OpPassManager &pm, Precision precision);
-void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32);
+void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
+                       bool fastAccumulation);
 void buildLowerPipeline(OpPassManager &pm);
 void buildSchedulePipeline(OpPassManager &pm);
 

@@ -49,6 +49,10 @@ def ApplySchedulePass : KernelPass<"kernel-apply-schedule"> {
   let summary = "Turn a kernel into the program of one thread";
 }
 
+def CheckLaunchPass : KernelPass<"kernel-check-launch"> {
+  let summary = "Fail on a launch that its target's driver would refuse";
+}
+
 def LowerMathPass : KernelPass<"kernel-lower-math"> {
   let summary = "Implement functions and narrow types for the target";
 }

@@ -143,6 +143,8 @@ def PrepareContractionsPass : NetworkPass<"trt-prepare-contractions"> {
   let summary = "Lay out the operands of products as their schedules read them";
   let options = [
     Option<"tf32", "tf32", "bool", "true", "Let f32 products round to TF32">,
+    Option<"fastAccumulation", "fast-accumulation", "bool", "false",
+           "Leave sums of FP8 products to the tensor cores">,
   ];
 }
 

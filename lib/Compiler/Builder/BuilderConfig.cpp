@@ -74,6 +74,7 @@ namespace {
 struct Settings {
   std::set<BuilderFlag> flags = {BuilderFlag::kTF32};
   std::string targets;
+  bool fastAccumulation = false;
   HardwareCompatibilityLevel compatibility = {};
   std::vector<OptimizationProfile> profiles;
   ProfilingVerbosity verbosity = ProfilingVerbosity::kLAYER_NAMES_ONLY;
@@ -251,6 +252,13 @@ public:
       require(pattern, "expected a layer's name, got null");
       layerPrecisions.emplace_back(pattern, type);
     });
+  }
+
+  void setFastAccumulation(bool enable) noexcept override {
+    fastAccumulation = enable;
+  }
+  bool getFastAccumulation() const noexcept override {
+    return fastAccumulation;
   }
 
   void setInt8Calibrator(IInt8Calibrator *value) noexcept override {
@@ -454,6 +462,7 @@ BuilderConfig::getOptions(const INetworkDefinition &network) const {
   for (const OptimizationProfile &profile : profiles)
     options.profiles.push_back(profile.resolve(network));
   options.targets = chooseTargets();
+  options.fastAccumulation = fastAccumulation;
 
   options.precision = getFlag(kFP16) ? FP16 : getFlag(kBF16) ? BF16 : FP32;
   options.layerPrecisions = layerPrecisions;

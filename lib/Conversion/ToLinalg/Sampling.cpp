@@ -58,9 +58,12 @@ private:
     Type i64 = e.builder.getI64Type();
     if (!coordinate.isFloat())
       return {getTap(coordinate.to(i64), size, std::nullopt)};
-    // Converting NaN or a huge value to an integer would be undefined.
+    // An infinite coordinate is just far outside. Converting it or NaN to an
+    // integer would be undefined.
+    constexpr double kFar = 0x1p40;
+    coordinate = coordinate.max(-kFar).min(kFar);
     Scalar below = coordinate.apply<math::FloorOp>();
-    Scalar whole = (below > -0x1p40).choose(below.min(0x1p40), -0x1p40).to(i64);
+    Scalar whole = below.equals(below).choose(below, -kFar).to(i64);
     SmallVector<Scalar> weights = getWeights(
         (coordinate - below).to(kernel::getComputeType(op.getType())));
     SmallVector<Tap, 0> result;

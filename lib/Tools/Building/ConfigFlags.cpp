@@ -58,6 +58,7 @@ void ConfigFlags::apply(IBuilderConfig &config, ILogger &logger) const {
       require(config.setFlag(entry.flag));
   if (noTF32)
     config.clearFlag(BuilderFlag::kTF32);
+  config.setFastAccumulation(fastAccumulation);
   require(config.setBuilderOptimizationLevel(level));
   require(config.setMaxNbTactics(maxTactics));
   require(config.setAvgTimingIterations(avgTiming));

@@ -22,6 +22,9 @@ private:
   std::deque<cl::opt<bool>> switches;
   cl::opt<bool> noTF32{"noTF32", getBuildCategory(),
                        cl::desc("Keep FP32 products exact")};
+  cl::opt<bool> fastAccumulation{
+      "fastAccumulation", getBuildCategory(),
+      cl::desc("Sum FP8 products faster, in about 14 bits")};
   cl::opt<int> level{"builderOptimizationLevel", cl::init(3),
                      getBuildCategory(),
                      cl::desc("0 to 3 build alike; 4 and 5 time schedules")};

@@ -23,76 +23,116 @@ Value dilate(TensorBuilder &b, Value x, size_t axis, int64_t dilation) {
 }
 
 /// The outputs that are a whole number of strides apart use the same taps. So
-/// each such phase is a convolution with a stride of 1, and this stacks their
-/// filters as `[group x phases x channel, input channel, taps]`.
-Value stackPhases(TensorBuilder &b, DeconvolutionOp op) {
-  Value filter = op.getFilter();
-  Dims sizes = getDims(filter);
-  auto groups = static_cast<int64_t>(op.getGroups());
-  Dims split{groups, sizes[0] / groups, sizes[1]};
-  Dims stacked{groups * sizes[1], sizes[0] / groups};
-  SmallVector<int64_t> order{0}, tapAxes;
-  for (auto [i, stride, dilation] :
-       llvm::enumerate(op.getStrides(), op.getDilations())) {
-    if (stride > 1 && dilation > 1)
-      filter = dilate(b, filter, i + 2, dilation);
-    filter = b.padToMultiple(filter, static_cast<int64_t>(i) + 2, stride);
-    Dim taps = getDims(filter)[i + 2] / stride;
-    tapAxes.push_back(std::ssize(split));
-    order.push_back(std::ssize(split) + 1);
-    split.append({taps, stride});
-    stacked[0] *= stride;
-    stacked.push_back(taps);
-  }
-  filter = b.reshape(filter, split);
-  for (int64_t axis : tapAxes)
-    filter = b.reverse(filter, axis);
-  order.append({2, 1});
-  order.append(tapAxes);
-  return b.reshape(b.transpose(filter, order), stacked);
-}
+/// each such phase is a convolution with a stride of 1. Phases with equally
+/// many taps share one: to fill the others' filters up with zeros would make
+/// NaNs of infinities that they never meet.
+class Phases {
+public:
+  explicit Phases(DeconvolutionOp op)
+      : b(op), op(op), input(op.getInput()), strides(op.getStrides()),
+        rank(std::ssize(strides)),
+        groups(static_cast<int64_t>(op.getGroups())) {}
 
-/// Moves the phases from the channels of `y` into its image. Both `y` and the
-/// result are channels-last, so that whole rows of channels move.
-Value interleavePhases(TensorBuilder &b, DeconvolutionOp op, Value y) {
-  Dims split = getDims(y), joined = split;
-  auto rank = std::ssize(op.getStrides());
-  split.back() = static_cast<int64_t>(op.getGroups());
-  SmallVector<int64_t> order{0};
-  for (auto [i, stride] : llvm::enumerate(op.getStrides())) {
-    order.append({static_cast<int64_t>(i) + 1, std::ssize(split)});
-    split.push_back(stride);
-    joined[i + 1] *= stride;
+  Value build() {
+    Value filter = op.getFilter();
+    Dims sizes = getDims(op), taps = getDims(filter), before, starts;
+    Dims split{groups, taps[0] / groups, taps[1]};
+    for (auto [i, stride, dilation, crop] :
+         llvm::enumerate(strides, op.getDilations(), op.getCropBefore())) {
+      // Where phases have no regular taps, the zeros go between the pixels.
+      if (stride > 1 && (dilation > 1 || !taps[i + 2].isConstant()))
+        input = dilate(b, input, i + 2, std::exchange(stride, 1));
+      filter = b.padToMultiple(filter, static_cast<int64_t>(i) + 2, stride);
+      Dim most = ceilDiv(taps[i + 2], stride), reach = (most - 1) * dilation;
+      split.append({most, stride});
+      longPhases.push_back((taps[i + 2] % stride).getConstantTerm());
+      // Padding by the whole reach would compute every output, cropped or not.
+      // Short phases need one less.
+      before.push_back(
+          max(reach - crop / stride, longPhases[i] > 0 && most != 1));
+      starts.push_back(crop - (reach - before[i]) * stride);
+      Dim places = ceilDiv(starts[i] + sizes[i + 2], stride);
+      after.push_back(
+          max(places + reach - getDims(input)[i + 2] - before[i], 0));
+    }
+    Value y = interleave(compute(b.reshape(filter, split), before, 0));
+    for (auto [i, start] : llvm::enumerate(starts))
+      y = b.slice(y, static_cast<int64_t>(i) + 1, start, sizes[i + 2]);
+    return b.moveAxis(y, -1, 1);
   }
-  order.append({rank + 1, std::ssize(split)});
-  split.push_back(getDims(op.getFilter())[1]);
-  joined.back() = getDims(op)[1];
-  return b.reshape(b.transpose(b.reshape(y, split), order), joined);
-}
 
-void expand(DeconvolutionOp op) {
-  TensorBuilder b(op);
-  Value filter = stackPhases(b, op);
-  Dims inputSizes = getDims(op.getInput()), sizes = getDims(op),
-       taps = getDims(filter), before, after, starts;
-  SmallVector<int64_t> ones(op.getStrides().size(), 1), dilations;
-  for (auto [i, stride, dilation, crop] : llvm::enumerate(
-           op.getStrides(), op.getDilations(), op.getCropBefore())) {
-    dilations.push_back(stride > 1 ? 1 : dilation);
-    // Padding by the whole reach would compute every output, cropped or not.
-    Dim reach = (taps[i + 2] - 1) * dilations[i];
-    before.push_back(max(reach - crop / stride, 0));
-    starts.push_back(crop - (reach - before[i]) * stride);
-    Dim places = ceilDiv(starts[i] + sizes[i + 2], stride);
-    after.push_back(max(places + reach - inputSizes[i + 2] - before[i], 0));
+private:
+  /// From `[group, input channel, channel, taps, phases, taps, ...]`, gives
+  /// `[image, places..., group, phases..., channel]`. On the axes before
+  /// `axis`, the filter's phases are all alike.
+  Value compute(Value filter, Dims before, int64_t axis) {
+    if (axis == rank)
+      return convolve(filter, before);
+    int64_t count = longPhases[axis], tapAxis = 3 + 2 * axis;
+    if (count == 0)
+      return compute(filter, before, axis + 1);
+    Value first =
+        compute(b.slice(filter, tapAxis + 1, 0, count), before, axis + 1);
+    Dim taps = getDims(filter)[tapAxis] - 1;
+    if (taps == 0)
+      return b.padToMultiple(first, rank + 2 + axis, strides[axis]);
+    filter = b.slice(b.slice(filter, tapAxis, 0, taps), tapAxis + 1, count,
+                     strides[axis] - count);
+    before[axis] += -1;
+    return b.concat({first, compute(filter, before, axis + 1)},
+                    rank + 2 + axis);
   }
-  Value y = ConvolutionOp::create(b, op.getInput(), filter, ones, dilations,
-                                  before, after, op.getGroups());
-  y = interleavePhases(b, op, b.moveAxis(y, 1, -1));
-  for (auto [i, start] : llvm::enumerate(starts))
-    y = b.slice(y, static_cast<int64_t>(i) + 1, start, sizes[i + 2]);
-  op.replaceAllUsesWith(b.moveAxis(y, -1, 1));
-}
+
+  Value convolve(Value filter, ArrayRef<Dim> before) {
+    Dims split = getDims(filter), channels{groups}, stacked{0, split[1]};
+    SmallVector<int64_t> order{0}, tapAxes;
+    for (int64_t axis = 3; axis < std::ssize(split); axis += 2) {
+      filter = b.reverse(filter, axis);
+      tapAxes.push_back(axis);
+      stacked.push_back(split[axis]);
+      order.push_back(axis + 1);
+      channels.push_back(split[axis + 1]);
+    }
+    order.append({2, 1});
+    order.append(tapAxes);
+    channels.push_back(split[2]);
+    stacked[0] = product(channels);
+    Value y = ConvolutionOp::create(
+        b, input, b.reshape(b.transpose(filter, order), stacked),
+        SmallVector<int64_t>(rank, 1), op.getDilations(), before,
+        ArrayRef(after), op.getGroups());
+    y = b.moveAxis(y, 1, -1);
+    Dims sizes = getDims(y);
+    sizes.pop_back();
+    sizes.append(channels);
+    return b.reshape(y, sizes);
+  }
+
+  /// Moves the phases into the image. The result is channels-last too, so that
+  /// whole rows of channels move.
+  Value interleave(Value y) {
+    Dims split = getDims(y), joined{split[0]};
+    SmallVector<int64_t> order{0};
+    for (int64_t i : llvm::seq(rank)) {
+      order.append({i + 1, rank + 2 + i});
+      joined.push_back(split[i + 1] * strides[i]);
+    }
+    order.append({rank + 1, 2 * rank + 2});
+    joined.push_back(getDims(op)[1]);
+    return b.reshape(b.transpose(y, order), joined);
+  }
+
+  TensorBuilder b;
+  DeconvolutionOp op;
+  Value input;
+  SmallVector<int64_t> strides;
+  int64_t rank, groups;
+  /// For each axis: how many phases have one tap more than the rest.
+  SmallVector<int64_t> longPhases;
+  Dims after;
+};
+
+void expand(DeconvolutionOp op) { op.replaceAllUsesWith(Phases(op).build()); }
 
 void expand(RaggedSoftmaxOp op) {
   TensorBuilder b(op);

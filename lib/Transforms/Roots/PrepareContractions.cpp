@@ -12,10 +12,9 @@ namespace mlir::trt {
 
 namespace {
 
-/// Tensor cores keep about 14 bits of a sum of FP8 products, and cut off the
-/// rest. Beyond this length, that could come near a step of an FP8 result. A
-/// build without TF32 asks for full sums at any length.
-constexpr int64_t kMaxFP8Depth = 8192;
+/// Beyond this length, what tensor cores cut off a sum of FP8 products could
+/// come near a step of an FP8 result, which no speed is worth.
+constexpr int64_t kMaxFastDepth = 8192;
 
 /// What tensor cores are to multiply, if `op` is a product of casts from narrow
 /// types, as folded quantization leaves it; else nothing.
@@ -62,13 +61,11 @@ struct PrepareContractionsPass
   using Base::Base;
 
   /// Nothing, if tensor cores cannot do `op`.
-  SmallVector<Value> getTensorCoreOperands(TensorBuilder &b, Operation *op,
-                                           const Dim &depth) {
+  SmallVector<Value> getTensorCoreOperands(TensorBuilder &b, Operation *op) {
     auto isEmpty = [](Value x) { return product(getDims(x)) == 0; };
     if (!kernel::isForGPU(op) || llvm::any_of(op->getOperands(), isEmpty))
       return {};
-    SmallVector<Value> operands =
-        getNarrowOperands(b, op, tf32 && depth.getRange().max <= kMaxFP8Depth);
+    SmallVector<Value> operands = getNarrowOperands(b, op, /*allowsFP8=*/tf32);
     Type type = getElementTypeOrSelf(op->getResult(0));
     if (operands.empty() &&
         (type.isF16() || type.isBF16() || (type.isF32() && tf32)))
@@ -91,8 +88,7 @@ struct PrepareContractionsPass
       if (std::optional<Quantized> weights = findWeights(b, op))
         warnOfWideWeights(op, *weights,
                           "a convolution needs a quantized input too");
-      SmallVector<Value> operands = getTensorCoreOperands(
-          b, op, product(ArrayRef<Dim>(getDims(op.getFilter())).drop_front()));
+      SmallVector<Value> operands = getTensorCoreOperands(b, op);
       if (!operands.empty())
         return op.replaceAllUsesWith(
             buildProduct(b, op, operands[0], operands[1],
@@ -112,8 +108,7 @@ struct PrepareContractionsPass
         warnOfWideWeights(op, *weights, reason);
         weights.reset();
       }
-    SmallVector<Value> operands =
-        getTensorCoreOperands(b, op, getDims(op.getLhs()).back());
+    SmallVector<Value> operands = getTensorCoreOperands(b, op);
     if (operands.empty())
       return;
     bool isConstant = b.isConstant(operands[1]);
@@ -141,6 +136,14 @@ struct PrepareContractionsPass
                       ArrayRef(before), ArrayRef(after)));
   }
 
+  void promote(kernel::ProductOp op) const {
+    int64_t length = op.getRhsView().getSizes().getDims().back().getRange().max;
+    op.setPromoted(op.getLhsType().isFloat(8) &&
+                   length > (fastAccumulation
+                                 ? kMaxFastDepth
+                                 : kernel::ProductOp::kPromotionInterval));
+  }
+
   void runOnOperation() override {
     getOperation().walk(padBias);
     ConstantAnalysis constants;
@@ -155,6 +158,7 @@ struct PrepareContractionsPass
       else
         prepare(b, cast<MatMulOp>(op));
     });
+    getOperation().walk([&](kernel::ProductOp op) { promote(op); });
     eraseDeadOps(getOperation());
   }
 };

@@ -117,7 +117,7 @@ kernel::ProductOp createProduct(TensorBuilder &b, Dims sizes,
       right.getAttr(right.sizes.size() - 1 - isRightTransposed),
       views.size() > 1 ? b.getArrayAttr(ArrayRef(views).drop_front()) : nullptr,
       getElementTypeOrSelf(parts[0]), getElementTypeOrSelf(right.source), depth,
-      taps, run);
+      taps, run, /*terms=*/nullptr);
 }
 
 } // namespace mlir::trt

@@ -56,6 +56,8 @@ struct Scores {
   double scale = 1;
   /// In FP32; may be null.
   Value bias;
+  /// Whether the bias replaces the scores that it masks.
+  bool selects = false;
 };
 
 std::optional<Scores> matchScores(Value value, TensorBuilder &b, int depth = 8);
@@ -70,11 +72,13 @@ std::optional<Scores> matchMasked(SelectOp select, TensorBuilder &b,
       getSplatValue(keepsOnTrue ? select.getOnFalse() : select.getOnTrue())
           .value_or(0);
   std::optional<Scores> scores;
-  if (!(masked < -1e20) || !(scores = matchScores(kept, b, depth - 1)))
+  if (!(masked < kernel::AttentionOp::kMasked) ||
+      !(scores = matchScores(kept, b, depth - 1)))
     return std::nullopt;
   Value like = b.relaxedCast(kept, b.getF32Type());
   Value open = scores->bias ? scores->bias : b.scalarLike(like, 0);
   Value shut = b.scalarLike(like, masked);
+  scores->selects = true;
   scores->bias =
       SelectOp::create(b, select.getCondition(), keepsOnTrue ? open : shut,
                        keepsOnTrue ? shut : open);
@@ -110,15 +114,32 @@ std::optional<Scores> matchScores(Value value, TensorBuilder &b, int depth) {
   return std::nullopt;
 }
 
-/// Looks through `isnan(x) ? 0 : x`.
-Value skipNaNGuard(Value value) {
+/// A softmax, of which whole rows may be replaced by 0.
+struct Weights {
+  SoftmaxOp softmax;
+  /// The rows that are; may be null.
+  Value silenced;
+  /// Whether the rows of NaN are.
+  bool isGuarded = false;
+};
+
+/// Looks through `isnan(x) ? 0 : x`, and through `row ? 0 : x`.
+Weights matchWeights(Value value) {
+  value = skipFloatCasts(value);
   auto select = value.getDefiningOp<SelectOp>();
-  auto test = select ? select.getCondition().getDefiningOp<UnaryOp>() : nullptr;
-  if (!test || test.getKind() != UnaryKind::is_nan ||
-      getSplatValue(select.getOnTrue()) != 0.0 ||
-      skipFloatCasts(test.getInput()) != skipFloatCasts(select.getOnFalse()))
-    return value;
-  return skipFloatCasts(select.getOnFalse());
+  if (!select || getSplatValue(select.getOnTrue()) != 0.0 ||
+      select.getOnFalse().getType() != value.getType())
+    return {value.getDefiningOp<SoftmaxOp>()};
+  Weights weights = matchWeights(select.getOnFalse());
+  auto test = select.getCondition().getDefiningOp<UnaryOp>();
+  if (test && test.getKind() == UnaryKind::is_nan &&
+      skipFloatCasts(test.getInput()) == skipFloatCasts(select.getOnFalse()))
+    weights.isGuarded = true;
+  else if (!weights.silenced && getDims(select.getCondition()).back() == 1)
+    weights.silenced = select.getCondition();
+  else
+    return {};
+  return weights;
 }
 
 /// The kernel's sums start from the bias, so it is divided by the scale. A
@@ -171,13 +192,12 @@ bool isHeadSize(const Dim &size) {
 void raise(MatMulOp op, ConstantAnalysis &constants) {
   int64_t rank = op.getType().getRank();
   Type type = op.getType().getElementType();
-  Value weights = skipFloatCasts(op.getLhs());
-  auto softmax = skipNaNGuard(weights).getDefiningOp<SoftmaxOp>();
+  auto [softmax, silenced, isGuarded] = matchWeights(op.getLhs());
   if (!softmax || rank > 4 || !(type.isF16() || type.isBF16()) ||
       softmax.getAxis() != static_cast<uint64_t>(rank - 1))
     return;
   // The host computes that once, while the plan is built.
-  if (constants.isConstant(weights))
+  if (constants.isConstant(op.getLhs()))
     return;
   TensorBuilder b(op, constants);
   std::optional<Scores> scores = matchScores(softmax.getInput(), b);
@@ -202,15 +222,18 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
   Value value = removeRepeatedHeads(withHeads(op.getRhs(), b), b);
   Value bias =
       scores->bias ? withHeads(unscale(scores->bias, scale, b), b) : Value();
+  if (silenced)
+    silenced = withHeads(silenced, b);
+  auto hasFixedHeads = [](Value x) { return !x || getDims(x)[1].isConstant(); };
 
   // With one query, the heads that share keys are the rows of one tile.
   if (Dim heads = getDims(key)[1];
-      getDims(query)[2] == 1 && heads == getDims(value)[1] &&
-      getDims(query)[1].isConstant() && heads.isConstant() && heads != 0 &&
-      (!bias || getDims(bias)[1].isConstant())) {
+      getDims(query)[2] == 1 && heads == getDims(value)[1] && heads != 0 &&
+      llvm::all_of(ArrayRef{query, key, bias, silenced}, hasFixedHeads)) {
     query = stackHeads(query, heads, b);
-    if (bias && getDims(bias)[1] != 1)
-      bias = stackHeads(bias, heads, b);
+    for (Value *mask : {&bias, &silenced})
+      if (*mask && getDims(*mask)[1] != 1)
+        *mask = stackHeads(*mask, heads, b);
   }
 
   StridedView q = makeCopyable(b, query, 2), k = makeCopyable(b, key, 2),
@@ -220,9 +243,9 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
   Value attention = kernel::AttentionOp::create(
       b,
       getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], result.back()}, type),
-      q.source, k.source, v.source, bias, q.getAttr(3), k.getAttr(3),
-      v.getAttr(3), APFloat(static_cast<float>(scale)),
-      /*guarded=*/weights != softmax.getResult());
+      q.source, k.source, v.source, bias, silenced, q.getAttr(3), k.getAttr(3),
+      v.getAttr(3), APFloat(static_cast<float>(scale)), isGuarded,
+      scores->selects);
   op.replaceAllUsesWith(b.reshape(b.moveAxis(attention, 1, 2), result));
 }
 

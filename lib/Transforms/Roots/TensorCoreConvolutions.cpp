@@ -2,11 +2,13 @@
 //
 // The copy engine gathers the windows of most convolutions as it loads them.
 // Narrow groups and images of few channels are first rewritten so that it can
-// do so in long rows.
+// do so in long rows. That puts zeros into their filters, which the product is
+// told of, since a zero times an infinite pixel is not zero.
 //
 //===----------------------------------------------------------------------===//
 
 #include "ProductOperands.h"
+#include "trt/Dialect/Kernel/Hopper.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -45,6 +47,42 @@ static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
       .getResult(0);
 }
 
+/// The tensor that `x` is a view of.
+static Value skipViews(Value x) {
+  while (auto view = x.getDefiningOp<ViewOpInterface>())
+    x = view->getOperand(0);
+  return x;
+}
+
+/// Whether `x[index]` is an element of `source`, and not padding around it.
+static Dim stemsFrom(Value source, Value x, Dims index) {
+  if (x == source)
+    return 1;
+  if (auto view = x.getDefiningOp<ViewOpInterface>())
+    return stemsFrom(source, view->getOperand(0), view.getSourceIndex(index));
+  auto isFromPart = [&](Value part) {
+    Dim isInside = 1;
+    for (auto [i, size] : llvm::zip_equal(index, getDims(part)))
+      isInside *= isLessEqual(0, i) * isLess(i, size);
+    return isInside * stemsFrom(source, part, index);
+  };
+  if (auto pad = x.getDefiningOp<PadOp>()) {
+    for (auto [i, before] : llvm::zip_equal(index, pad.getBefore()))
+      i = i - before;
+    return isFromPart(pad.getInput());
+  }
+  auto concat = x.getDefiningOp<ConcatOp>();
+  // A view of a constant has been folded.
+  if (!concat)
+    return 1;
+  Dim isFromAny = 0;
+  for (Value part : concat.getInputs()) {
+    isFromAny += isFromPart(part);
+    index[concat.getAxis()] += -getDims(part)[concat.getAxis()];
+  }
+  return isFromAny;
+}
+
 namespace {
 
 /// A channels-last convolution while it is being rewritten.
@@ -55,6 +93,8 @@ struct Convolution {
   int64_t groups;
   Dims result;
   ProductResults results;
+  /// The filter as the network has it.
+  Value original = filter;
 
   size_t getSpatialRank() const { return strides.size(); }
   Dim getTaps(size_t axis) const { return getDims(filter)[axis + 1]; }
@@ -83,8 +123,7 @@ struct Convolution {
 
   /// Whether the fields of an im2col tensor map can hold the window.
   bool fitsTensorMap() const {
-    static constexpr int64_t cornerLimits[] = {1 << 15, 1 << 7, 1 << 4};
-    int64_t limit = cornerLimits[getSpatialRank() - 1];
+    int64_t limit = hopper::getCornerLimit(std::ssize(strides));
     auto fits = [&](const Dim &x) {
       return x.isConstant() && std::abs(x.getConstantTerm()) < limit;
     };
@@ -123,17 +162,12 @@ struct Convolution {
     Dim taps = product(ArrayRef(sizes).drop_front().drop_back());
     Value blocks = b.reshape(
         filter, {groups / joined, joined, outputs, taps, 1, channels});
-    auto counter = [&](int64_t axis) {
-      Dims shape(6, 1);
-      shape[axis] = joined;
-      return IotaOp::create(b, ArrayRef(shape), static_cast<uint64_t>(axis));
-    };
-    Value isDiagonal =
-        b.elementwise(ElementwiseKind::equal, counter(1), counter(4));
+    blocks = b.padToMultiple(blocks, 4, joined);
+    Dims index = kernel::getLoopIndices(getDims(blocks));
+    index[4] = (index[4] + joined - index[1]) % joined;
     sizes.back() *= joined;
     filter = b.reshape(
-        SelectOp::create(b, isDiagonal, blocks, b.scalarLike(blocks, 0)),
-        sizes);
+        kernel::RemapOp::create(b, blocks.getType(), blocks, index), sizes);
     groups /= joined;
   }
 
@@ -253,7 +287,9 @@ struct Convolution {
         b.getDenseI64ArrayAttr(strides), b.getDenseI64ArrayAttr(dilations),
         constants(before), constants(after));
     bool isWeights = b.isConstant(filter);
-    LeftParts parts(image, isWeights && groups == 1, /*isPerTap=*/true);
+    // After a single group's channels, the copies themselves give zeros.
+    bool zerosMeetPixels = filter != original || groups > 1;
+    LeftParts parts(image, isWeights && !zerosMeetPixels, /*isPerTap=*/true);
     int64_t depth = groups == 1 ? parts.getDepth()
                                 : chooseDepth(getGroupChannels(), type, true);
     Value weights = b.padToMultiple(parts.spread(b, filter), -1, depth);
@@ -265,10 +301,15 @@ struct Convolution {
     SmallVector<StridedView, 1> left = parts.getViews(b, 0);
     StridedView right =
         isWeights ? packWeights(b, weights, run) : makeCopyable(b, weights, 1);
-    return b.reshape(createProduct(b, {getPixels(), groups, outputs}, results,
-                                   left, right, depth, run, taps)
-                         .getResult(0),
-                     result);
+    kernel::ProductOp op =
+        createProduct(b, {getPixels(), groups, outputs}, results, left, right,
+                      depth, run, taps);
+    if (zerosMeetPixels && isa<FloatType>(type))
+      if (Dim terms = stemsFrom(skipViews(original), weights,
+                                kernel::getLoopIndices(getDims(weights)));
+          terms != 1)
+        op.setTerms(terms);
+    return b.reshape(op.getResult(0), result);
   }
 };
 

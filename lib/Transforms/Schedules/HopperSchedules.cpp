@@ -80,6 +80,11 @@ private:
            s.getMulticast() * divideUp(columns, s.getN());
   }
 
+  /// Of a thread, with one slab's partial sums.
+  int64_t countAccumulators(kernel::WgmmaAttr s) {
+    return (s.getM() / s.getGroups() / 64 + op.getPromoted()) * s.getN() / 2;
+  }
+
   /// Whether each block has several tiles, and all with the same weights.
   bool repeatsWeights(kernel::WgmmaAttr s) {
     auto fusion = cast<kernel::FusionOp>(op->getParentOp());
@@ -100,8 +105,9 @@ private:
     int64_t granule = op.isRhsTransposed() ? 64 * s.getMulticast()
                                            : kernel::getChunkColumns(op);
     int64_t tiles = countTiles(s);
-    if (m / s.getGroups() * n / 128 + 48 > registers || n % granule != 0 ||
-        (n > granule && n - granule >= columns) || (m > 64 && m - 64 >= rows))
+    if (countAccumulators(s) + (op.getPromoted() ? 40 : 48) > registers ||
+        n % granule != 0 || (n > granule && n - granule >= columns) ||
+        (m > 64 && m - 64 >= rows))
       return 0;
     // One instruction must fit in the registers that a kernel starts with.
     if (s.getGroups() * s.getTeams() > 2 && n > 192)
@@ -146,6 +152,12 @@ private:
     // are faster while L2 is not busy with all multiprocessors.
     double multiply =
         m / 64 * rowBytes / 32 * std::max(n / 2, (64 + n) / 4 + 6);
+    // A warpgroup that adds partial sums leaves the tensor cores to the others.
+    if (op.getPromoted())
+      multiply =
+          std::max(multiply, (multiply + m / 64 * (n + 120) * rowBytes / 128) /
+                                 s.getGroups() /
+                                 std::min<double>(s.getResident(), waves));
     auto left = static_cast<double>(kernel::countLoadedRows(op, s.getM()));
     double right = s.getStationary() ? 0 : n;
     // The copy engine takes as long for a short row, and a multiprocessor takes
@@ -171,7 +183,8 @@ private:
     // Operands that registers cannot hold during the products are waited for.
     int64_t sums = s.getM() / s.getGroups() * s.getN() / 128;
     if (residualBytes > 0 &&
-        sums + sums * residualBytes * 3 / 8 + kernel::getChunkColumns(op) >
+        countAccumulators(s) + sums * residualBytes * 3 / 8 +
+                kernel::getChunkColumns(op) >
             hopper::getConsumerRegisters(s.getGroups() * s.getTeams(),
                                          s.getResident()))
       epilogue += 1500;

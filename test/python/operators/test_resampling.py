@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 
 import trt
 from graphs import network, randint, randn, weights
-from support import check
+from support import assert_close, build, check
 
 IMAGE = {"x": ("N", 3, "H", "W")}
 
@@ -87,6 +88,46 @@ def test_grid_sample_far_outside(target, mode, padding, corners):
     options = f'mode = "{mode}", padding_mode = "{padding}", align_corners = {corners}'
     dims = IMAGE | {"grid": ("N", 4, 5, 2)}
     check(network(f"y = GridSample<{options}>(x, grid)", runs[0], dims), runs, target)
+
+
+def grid_sample(target, mode, padding, x, coordinates):
+    inputs = {"x": x, "grid": np.float32([[[[at, 0.1] for at in coordinates]]])}
+    body = f'y = GridSample<mode = "{mode}", padding_mode = "{padding}">(x, grid)'
+    return build(network(body, inputs), target).run(inputs)["y"]
+
+
+def torch_grid_sample(mode, padding, x, coordinates):
+    grid = torch.tensor([[[[at, 0.1] for at in coordinates]]])
+    mode = {"linear": "bilinear", "cubic": "bicubic"}.get(mode, mode)
+    return torch.nn.functional.grid_sample(torch.tensor(x), grid, mode, padding, False).numpy()
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+def test_grid_sample_takes_infinity_as_outside(target, mode, padding):
+    x = randn(1, 2, 3, 4)
+    actual = grid_sample(target, mode, padding, x, [np.inf, -np.inf, 3e38, -3e38, np.nan])
+    assert_close(actual, torch_grid_sample(mode, padding, x, [9, -9, 9, -9, np.nan]))
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+def test_grid_sample_cannot_reflect_infinity(target, mode):
+    case = mode, "reflection", randn(1, 2, 3, 4), [np.inf, -np.inf, np.nan, 0.3]
+    assert_close(grid_sample(target, *case), torch_grid_sample(*case))
+
+
+def test_deformed_taps_at_infinity_read_zeros(target):
+    inputs = {"x": randn(1, 2, 5, 5), "offsets": randn(1, 8, 4, 4)}
+    inputs["offsets"].flat[[3, 70]] = np.inf, -np.inf
+    check(network("y = DeformConv(x, w, offsets)", inputs, w=randn(3, 2, 2, 2)), inputs, target)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_antialiasing_keeps_a_nan_within_its_filter(target, mode):
+    inputs = {"x": randn(1, 1, 24, 29)}
+    inputs["x"][0, 0, 11, 13] = np.nan
+    body = f'y = Resize<mode = "{mode}", antialias = 1>(x, , , sizes)'
+    check(network(body, inputs, sizes=[1, 1, 10, 12]), inputs, target)
 
 
 @pytest.mark.parametrize(("mode", "ratio"), [("avg", 0), ("avg", 2), ("max", 0)])

@@ -86,11 +86,17 @@ def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
     up to whole steps of `depth`. The right view is `[group, n, k]` and the
     result `[m, group, n]`.
 
+    Where the filters have been filled with zeros that meet real pixels, `terms`
+    says which elements `[$0, $1, $2]` of the right operand, before any `run`
+    permutes them, are terms of the sum. The others pass no infinity or NaN on.
+
     `tails` continue the left operand along its last axis, each from a whole step
     on, so that a concatenation needs no copy.
 
     Sums of 8-bit integers are `i32`, and all others `f32`. The operands' types
-    are attributes too, since linalg's tensors have no signs.
+    are attributes too, since linalg's tensors have no signs. Tensor cores keep
+    about 14 bits of a sum of FP8 products and cut off the rest. If `promoted`,
+    they sum only 128 at a time, and those partial sums are added in `f32`.
 
     With a `run` of 8 or 16, row `8j + 2q + e` of each `4 * run` rows of the
     right operand stands for `n = run * q + 2j + e`. A thread's accumulators are
@@ -106,7 +112,8 @@ def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
                        OptionalAttr<ArrayAttr>:$tail_views,
                        TypeAttr:$lhs_type, TypeAttr:$rhs_type,
                        I64Attr:$depth, OptionalAttr<Kernel_TapsAttr>:$taps,
-                       DefaultValuedAttr<I64Attr, "0">:$run);
+                       DefaultValuedAttr<I64Attr, "0">:$run,
+                       OptionalAttr<TRT_DimAttr>:$terms, UnitAttr:$promoted);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let extraClassDeclaration = [{
     /// The left operand and its tails.
@@ -120,6 +127,8 @@ def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
     /// a row has in each.
     Dim getSteps();
     int64_t getStepBytes();
+    /// The number of FP8 products in a partial sum that is `promoted`.
+    static constexpr int64_t kPromotionInterval = 128;
     /// `i32` or `f32`.
     Type getSumType();
     /// Whether `n`, not `k`, is the right operand's contiguous axis.
@@ -153,7 +162,8 @@ def Kernel_ThinProductOp : Kernel_Op<"thin_product",
   }];
 }
 
-def Kernel_AttentionOp : Kernel_Op<"attention", [Pure, TRT_Contraction]> {
+def Kernel_AttentionOp : Kernel_Op<"attention",
+    [Pure, TRT_Contraction, AttrSizedOperandSegments]> {
   let summary = "Scaled dot-product attention";
   let description = [{
     The views are `[batch, head, position, channel]`, and the result is
@@ -161,15 +171,24 @@ def Kernel_AttentionOp : Kernel_Op<"attention", [Pure, TRT_Contraction]> {
     head. Weights are proportional to `exp(scale * (q.k + bias))`, where `bias`
     broadcasts to `[batch, head, query, key]`. Once contractions are prepared, it
     goes on as -inf for 256 keys past the last, which masks the last tile. If
-    `guarded`, a query whose weights are not numbers, as when all its keys are
-    masked, gives 0.
+    it `selects`, a bias under `kMasked / scale` replaces the score, even one that
+    is infinite or NaN.
+
+    A query's weights are all 0 where `silenced` holds, which broadcasts to
+    `[batch, head, query, 1]`. If `guarded`, they are also 0 where they would be
+    NaN. Like any weight, that 0 passes on an infinite or NaN value as NaN.
   }];
   let arguments = (ins AnyRankedTensor:$query, AnyRankedTensor:$key,
                        AnyRankedTensor:$value, Optional<AnyRankedTensor>:$bias,
+                       Optional<AnyRankedTensor>:$silenced,
                        Kernel_ViewAttr:$query_view, Kernel_ViewAttr:$key_view,
                        Kernel_ViewAttr:$value_view, F32Attr:$scale,
-                       UnitAttr:$guarded);
+                       UnitAttr:$guarded, UnitAttr:$selects);
   let results = (outs AnyRankedTensor:$result);
+  let extraClassDeclaration = [{
+    /// Scores under this are so far below any other that they vanish in a sum.
+    static constexpr double kMasked = -1e20;
+  }];
 }
 
 //===--- Beside linalg ----------------------------------------------------===//

@@ -1,6 +1,9 @@
 //===- Epilogue.cpp - From a product's sums to its results ----------------===//
 
 #include "Epilogue.h"
+#include "Operands.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::trt {
 
@@ -20,11 +23,22 @@ Dim getJoinedColumn(ThreadBuilder &b, const Dim &lane) {
   return 4 * b.bind(lane % 2 * 2 + lane % 4 / 2, 4);
 }
 
+Dim readLaneHere(ThreadBuilder &b) {
+  return b.bind(
+      buildEffectfulPTX(b, b.getI32Type(), "mov.u32 $0, %laneid;", "=r", {}),
+      32);
+}
+
 Fragment Epilogue::getSums(ArrayRef<Value> fragment, int64_t half,
                            int64_t chunk) const {
   return llvm::map_to_vector(llvm::seq(getRun()), [&](int64_t i) {
     return fragment[2 * (chunk * getRun() + half) + i / 2 * 4 + i % 2];
   });
+}
+
+Dim Epilogue::getColumn(const Dim &i) {
+  return op.getRun() ? getRun() * b.bind(lane % 4, 4) + i
+                     : getJoinedColumn(b, lane) + i / 4 * 16 + i % 4;
 }
 
 /// Calls `visit` with the index and mask of each of a thread's elements in the
@@ -37,11 +51,9 @@ void Epilogue::forEachElement(const Place &place,
   row = b.bind(min(row, rows - 1), rows);
   int64_t run = op.getRun() ? getRun() : 4, gates = op.getNumResults();
   int64_t width = std::gcd(columns.getDivisor(), run);
-  Dim first =
-      op.getRun() ? run * b.bind(lane % 4, 4) : getJoinedColumn(b, lane);
   Dim vectors = columns / width;
   for (int i = 0; i < getRun(); i += gates) {
-    Dim vector = (place.column + first + i / run * 16 + i % run) / width;
+    Dim vector = (place.column + getColumn(i)) / width;
     Dim exists =
         columns.isMultipleOf(tileColumns) ? 1 : isLess(vector, vectors);
     if (exists != 1)
@@ -53,11 +65,7 @@ void Epilogue::forEachElement(const Place &place,
   }
 }
 
-void Epilogue::anchorLoads() {
-  lane = b.bind(
-      buildEffectfulPTX(b, b.getI32Type(), "mov.u32 $0, %laneid;", "=r", {}),
-      32);
-}
+void Epilogue::anchorLoads() { lane = readLaneHere(b); }
 
 void Epilogue::preload(const Place &place) {
   forEachElement(place, [&](int, const Dims &index, const Dim &mask) {
@@ -78,6 +86,32 @@ void Epilogue::finish(const Place &place, ArrayRef<Value> sums) {
     emitter.computeResults(index, getDims(op.getResult(0)), mask);
   });
   emitter.flush();
+}
+
+void Epilogue::repair(ArrayRef<Value> samples, int64_t count,
+                      function_ref<Place(const Dim &)> getPlace) {
+  if (!op.getTerms())
+    return;
+  Scalar zero = makeScalar(b, b.getF32Type(), 0), probe = zero;
+  for (Value sum : samples)
+    probe = zero * sum + probe;
+  Dim rows = op.getRows(), columns = op.getColumns();
+  b.when(b.bind(!probe.equals(0), 2), [&] {
+    llvm::SaveAndRestore anchored(lane, readLaneHere(b));
+    b.loop(count * getRun(), [&](const Dim &i) {
+      Place place = getPlace(i / getRun());
+      Dim row = place.row + lane / 4,
+          column = place.column + getColumn(i % getRun());
+      b.when(isLess(row, rows) * isLess(column, columns), [&] {
+        Dims index{b.bind(row, rows), place.batch[0], b.bind(column, columns)};
+        Value result = op.getResult(0);
+        emitter.define(result,
+                       sumTerms(b, emitter, op, index[0], index[1], index[2]));
+        emitter.computeResults(index, getDims(result));
+        emitter.flush();
+      });
+    });
+  });
 }
 
 int64_t Epilogue::countOperandRegisters(int64_t places, int64_t rows) {

@@ -22,6 +22,10 @@ Fragment joinPairs(ThreadBuilder &b, const Dim &lane, ArrayRef<Value> pairs);
 /// Where that run starts among the 16 columns.
 Dim getJoinedColumn(ThreadBuilder &b, const Dim &lane);
 
+/// This thread's lane, read so that compilers cannot compute anything that
+/// depends on it earlier, where it would hold registers meanwhile.
+Dim readLaneHere(ThreadBuilder &b);
+
 /// Works on registers and global memory directly.
 class Epilogue {
 public:
@@ -49,6 +53,12 @@ public:
   /// Fetches what `finish` will read.
   void preload(const Place &place);
   void finish(const Place &place, ArrayRef<Value> sums);
+  /// Tensor cores also multiply by the zeros that are no `terms` of a product.
+  /// So if a row has met an infinity or a NaN, this finishes the thread's
+  /// `count` places again, from the terms alone. Any one of a row's sums shows
+  /// that, so `samples` needs only one of each.
+  void repair(ArrayRef<Value> samples, int64_t count,
+              function_ref<Place(const Dim &)> getPlace);
 
   /// How many 16-byte vectors a thread reads for a place, rounded up.
   int64_t countVectorOperands();
@@ -57,6 +67,8 @@ public:
   int64_t countOperandRegisters(int64_t places, int64_t rows);
 
 private:
+  /// Of the `i`th element of this thread's run, from its place's corner.
+  Dim getColumn(const Dim &i);
   void forEachElement(const Place &place,
                       function_ref<void(int, Dims, Dim)> visit);
 

@@ -68,6 +68,16 @@ void Roles::run(function_ref<void()> barriers, function_ref<void()> producer,
       });
 }
 
+Value Roles::allocateBarriers(int64_t count) {
+  // For a ring of 16 stages and some more.
+  constexpr int64_t kBytes = 384;
+  if (!barrierMemory)
+    barrierMemory = b.allocateShared(kBytes, 8);
+  barrierBytes += 8 * count;
+  assert(barrierBytes <= kBytes && "more barriers than any schedule needs");
+  return b.offset(barrierMemory, barrierBytes - 8 * count);
+}
+
 void Roles::finish(const Dim &blocks) {
   b.finish(blocks, threads, cluster)
       ->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
@@ -135,7 +145,7 @@ Ring::Ring(ThreadBuilder &b, Roles &roles, int64_t stages, int64_t stageBytes,
            int64_t sharers)
     : b(b), roles(roles), stages(stages), stageBytes(stageBytes),
       sharers(sharers), buffers(b.allocateShared(stages * stageBytes, 1024)),
-      full(b, stages), empty(b, stages) {}
+      full(b, roles, stages), empty(b, roles, stages) {}
 
 void Ring::initialize(int64_t warpgroups) {
   full.initialize(1);

@@ -26,6 +26,10 @@ public:
            function_ref<void()> consumer);
   void finish(const Dim &blocks);
 
+  /// All barriers lie together, or each few would cost the padding up to the
+  /// next buffer's alignment.
+  Value allocateBarriers(int64_t count);
+
   /// Of this thread: its warpgroup, its warp in that, its lane in that, and its
   /// block's place in the cluster.
   Dim warpgroup, warp, lane, rank;
@@ -34,14 +38,16 @@ private:
   ThreadBuilder &b;
   int64_t warpgroups, resident, cluster, threads;
   Dim thread;
+  Value barrierMemory;
+  int64_t barrierBytes = 0;
 };
 
 /// An array of mbarriers. A wait is for the end of a barrier's `phase`th phase;
 /// one for phase -1 passes at once.
 class Barriers {
 public:
-  Barriers(ThreadBuilder &b, int64_t count)
-      : b(b), count(count), memory(b.allocateShared(8 * count, 8)) {}
+  Barriers(ThreadBuilder &b, Roles &roles, int64_t count)
+      : b(b), count(count), memory(roles.allocateBarriers(count)) {}
 
   void initialize(int64_t arrivals);
   Value get(const Dim &index) { return b.offset(memory, 8 * index); }
@@ -63,7 +69,7 @@ private:
 class Turns {
 public:
   Turns(ThreadBuilder &b, Roles &roles, int64_t teams)
-      : b(b), roles(roles), teams(teams), barriers(b, teams) {}
+      : b(b), roles(roles), teams(teams), barriers(b, roles, teams) {}
 
   void initialize(int64_t warpgroupsPerTeam);
   /// Waits for the `turn`th turn of `team`.
@@ -154,7 +160,7 @@ private:
 class Inbox {
 public:
   Inbox(ThreadBuilder &b, Roles &roles, int64_t bytes, int64_t alignment)
-      : b(b), roles(roles), bytes(bytes), barrier(b, 1),
+      : b(b), roles(roles), bytes(bytes), barrier(b, roles, 1),
         memory(b.allocateShared(bytes, alignment)) {}
 
   void initialize();

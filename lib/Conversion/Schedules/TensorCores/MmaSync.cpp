@@ -60,6 +60,11 @@ public:
       preloadUpTo(i + 1 + (spare + (warpM + warpN) / 2) / perPlace);
       epilogue.finish(getPlace(i), getSums(sums, i));
     }
+    Fragment samples;
+    for (int64_t row : llvm::seq(warpM / 8))
+      samples.push_back(getSums(sums, row * countChunks()).front());
+    epilogue.repair(samples, countPlaces(),
+                    [&](const Dim &i) { return getPlace(i); });
     warps.finish(tiles, schedule.getResident());
   }
 
@@ -241,7 +246,7 @@ private:
   int64_t countPlaces() const { return warpM / 8 * countChunks(); }
 
   /// Places along a row come together, as they share lines of the cache.
-  Epilogue::Place getPlace(int64_t i) const {
+  Epilogue::Place getPlace(const Dim &i) const {
     return {batch, firstRow + warpRow + i / countChunks() * 8,
             firstColumn + warpColumn + i % countChunks() * epilogue.getChunk()};
   }

@@ -159,7 +159,7 @@ private:
     for (auto [softmax, own, running] : llvm::zip(softmaxes, scores, states)) {
       if (isPartial)
         softmax.maskTail(own, step * keys);
-      softmax.apply(own, running);
+      softmax.apply(own, running, step * keys);
       own = softmax.narrow(own);
     }
     Fragment nextBias = loadBias(step + 1);

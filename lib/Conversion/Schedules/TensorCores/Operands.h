@@ -3,7 +3,7 @@
 #ifndef TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_OPERANDS_H
 #define TRT_LIB_CONVERSION_SCHEDULES_TENSORCORES_OPERANDS_H
 
-#include "trt/Dialect/Kernel/Kernel.h"
+#include "../Emitter.h"
 
 namespace mlir::trt {
 
@@ -18,6 +18,15 @@ Dims getCorner(kernel::ProductOp op, kernel::ViewAttr view, ArrayRef<Dim> batch,
 /// Of a convolution: the batch and spatial sizes of the result, whose pixels
 /// are the product's rows.
 Dims getPixelSizes(kernel::ProductOp op);
+
+/// The element at `index` in a view of the kernel's `input`.
+Value readView(Emitter &emitter, Value input, kernel::ViewAttr view,
+               ArrayRef<Dim> index);
+
+/// An element of a convolution with `terms`, summed by one thread from global
+/// memory.
+Value sumTerms(ThreadBuilder &b, Emitter &emitter, kernel::ProductOp op,
+               const Dim &pixel, const Dim &group, const Dim &column);
 
 } // namespace mlir::trt
 

@@ -1,14 +1,19 @@
 //===- Softmax.cpp - Attention's running softmax --------------------------===//
 
 #include "Softmax.h"
+#include "Operands.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <numbers>
 
 namespace mlir::trt {
 
 static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// A row's maximum and sum each take two chains, which halves their latency.
+static size_t getChain(size_t i) { return i % 4; }
 
 Softmax::Softmax(ThreadBuilder &b, Emitter &emitter, kernel::AttentionOp op,
                  Dim lane, Dim batch, Dim head, Dim firstQuery)
@@ -43,15 +48,17 @@ Running Softmax::start() {
           {zero, zero}};
 }
 
+Value Softmax::readMask(Value mask, int64_t half, const Dim &key) {
+  Dims own = getDims(mask), all{sizes[0], sizes[2], sizes[1], own.back()};
+  Dims index{batch, head, clampQuery(getQuery(half)), key};
+  return emitter.evaluate(mask, getBroadcastIndex(index, own, all));
+}
+
 Fragment Softmax::loadBias(const Dim &firstKey, int64_t keys) {
-  Value bias = op.getBias();
-  if (!bias)
+  if (!op.getBias())
     return Fragment(keys / 2, LLVM::UndefOp::create(b, b.getF32Type()));
-  Dims own = getDims(bias), all{sizes[0], sizes[2], sizes[1], own.back()};
   return llvm::map_to_vector(llvm::seq(keys / 2), [&](int64_t i) {
-    Dims index{batch, head, clampQuery(getQuery(getHalf(i))),
-               firstKey + getColumn(i)};
-    return emitter.evaluate(bias, getBroadcastIndex(index, own, all));
+    return readMask(op.getBias(), getHalf(i), firstKey + getColumn(i));
   });
 }
 
@@ -67,47 +74,79 @@ double Softmax::getScale() {
   return op.getScaleAttr().getValueAsDouble() * std::numbers::log2e;
 }
 
-Softmax::Decay Softmax::exponentiate(Fragment &scores, Running &running) {
-  double scale = getScale();
-  auto greater = [](Scalar x, Scalar y) {
-    return x.apply<arith::MaxNumFOp>(Value(y));
-  };
-  // Two chains for each row, to halve the latency.
-  auto getChain = [](size_t i) { return i % 4; };
-  SmallVector<Scalar> most, total;
+double Softmax::getMaskedLimit() {
+  return kernel::AttentionOp::kMasked / op.getScaleAttr().getValueAsDouble();
+}
+
+Fragment Softmax::findGreatest(ArrayRef<Value> scores, const Running &running) {
+  SmallVector<Scalar> most;
   for (int64_t chain : llvm::seq(4))
     most.push_back(wrap(running.greatest[getHalf(chain)]));
   for (auto [i, score] : llvm::enumerate(scores))
-    most[getChain(i)] = greater(most[getChain(i)], wrap(score));
+    most[getChain(i)] = most[getChain(i)].max(score);
+  return {most[0].max(most[1]), most[2].max(most[3])};
+}
+
+void Softmax::deselect(MutableArrayRef<Value> scores, const Dim &firstKey) {
+  llvm::SaveAndRestore anchored(lane, readLaneHere(b));
+  for (auto [score, bias] :
+       llvm::zip_equal(scores, loadBias(firstKey, 2 * std::ssize(scores))))
+    score = (wrap(bias) < getMaskedLimit()).choose(wrap(bias), score);
+}
+
+Softmax::Decay Softmax::exponentiate(Fragment &scores, Running &running,
+                                     const Dim &firstKey) {
+  double scale = getScale();
+  // In a rare case, changes the scores and a value for each row.
+  auto updateWhen = [&](Scalar condition, Fragment &rows,
+                        function_ref<void()> update) {
+    auto pack = [&] {
+      return llvm::to_vector(llvm::concat<Value>(scores, rows));
+    };
+    Fragment all = b.updateWhen(b.bind(condition, 2), pack(), [&](Fragment &x) {
+      update();
+      x = pack();
+    });
+    scores.assign(all.begin(), all.end() - 2);
+    rows.assign(all.end() - 2, all.end());
+  };
+
+  Fragment most = findGreatest(scores, running);
+  // A masked score matters only if it is NaN or the greatest.
+  auto isSuspect = [&](Value x) {
+    Scalar score = wrap(x);
+    return !(score < kInfinity) |
+           ((score < getMaskedLimit()) & (score > -kInfinity));
+  };
+  if (op.getSelects())
+    updateWhen(isSuspect(most[0]) | isSuspect(most[1]), most, [&] {
+      deselect(scores, firstKey);
+      most = findGreatest(scores, running);
+    });
 
   Decay decay;
   Fragment greatest;
+  SmallVector<Scalar> total;
   for (int64_t half : {0, 1}) {
     Scalar last = wrap(running.greatest[half]);
-    Scalar next =
-        wrap(acrossRow(greater(most[2 * half], most[2 * half + 1]), greater));
+    Scalar next = wrap(acrossRow(wrap(most[half]),
+                                 [](Scalar x, Scalar y) { return x.max(y); }));
     running.greatest[half] = next;
     greatest.push_back(next.equals(-kInfinity).choose(number(0), next));
     decay[half] = ((last - wrap(greatest[half])) * scale).apply<math::Exp2Op>();
     total.append({wrap(running.total[half]) * wrap(decay[half]), number(0)});
   }
 
-  // One multiply-add makes each exponent, unless a row is masked so far down
-  // that the rounding of its scaled maximum would matter.
-  if (op.getBias()) {
-    Scalar isHuge =
-        wrap(greatest[0])
-            .apply<math::AbsFOp>()
-            .max(wrap(greatest[1]).apply<math::AbsFOp>()) > 256 / scale;
-    llvm::append_range(scores, greatest);
-    scores = b.updateWhen(b.bind(isHuge, 2), scores, [&](Fragment &values) {
-      for (int64_t i : llvm::seq<int64_t>(std::ssize(values) - 2))
-        values[i] = wrap(values[i]) - wrap(greatest[getHalf(i)]);
-      values.back() = values[values.size() - 2] = number(0);
-    });
-    greatest[1] = scores.pop_back_val();
-    greatest[0] = scores.pop_back_val();
-  }
+  // One multiply-add makes each exponent, unless a row's maximum is so far from
+  // 0 that the rounding of its product with the scale would matter.
+  auto isHuge = [&](Value x) {
+    return wrap(x).apply<math::AbsFOp>() > 256 / scale;
+  };
+  updateWhen(isHuge(greatest[0]) | isHuge(greatest[1]), greatest, [&] {
+    for (int64_t i : llvm::seq<int64_t>(std::ssize(scores)))
+      scores[i] = wrap(scores[i]) - wrap(greatest[getHalf(i)]);
+    greatest.assign(2, number(0));
+  });
   for (Value &shift : greatest)
     shift = wrap(shift) * -scale;
   for (int64_t i : llvm::seq<int64_t>(std::ssize(scores))) {
@@ -156,26 +195,56 @@ Fragment Softmax::narrow(const Fragment &weights) {
   return pairs;
 }
 
+Scalar Softmax::isSilent(int64_t half, Scalar total) {
+  // Without any key, the sum over them is 0 whatever the weights would be.
+  Scalar silent =
+      op.getGuarded() ? !(total > 0) : b.holds(isEqual(keyCount, 0));
+  if (Value silenced = op.getSilenced())
+    silent = silent | wrap(readMask(silenced, half, 0));
+  return silent;
+}
+
+void Softmax::writeSilentRow(const Dim &query) {
+  kernel::ViewAttr view = op.getValueView();
+  ArrayRef<Dim> own = view.getSizes().getDims();
+  Dim first = b.bind(readLaneHere(b) % 4, 4);
+  b.loop(sizes[3] / 4, [&](const Dim &i) {
+    Dim channel = 4 * i + first;
+    auto addKey = [&](const Dim &key, ValueRange sum) {
+      Value value = readView(emitter, op.getValue(), view,
+                             {getBroadcastIndex(batch, own[0], sizes[0])[0],
+                              head / (sizes[2] / own[1]), key, channel});
+      return Fragment{number(0) * value + sum[0]};
+    };
+    emitter.define(op, b.loop(keyCount, Value(number(0)), addKey)[0]);
+    emitter.computeResults({batch, clampQuery(query), head, channel}, sizes);
+    emitter.flush();
+  });
+}
+
 void Softmax::writeOutput(const Running &running) {
+  std::array<Dim, 2> isSpoilt;
   for (int64_t half : {0, 1}) {
     Scalar total = wrap(acrossRow(wrap(running.total[half]),
                                   [](Scalar x, Scalar y) { return x + y; }));
+    Scalar silent = isSilent(half, total);
     Scalar factor =
-        number(1).apply<arith::DivFOp>(Value(total), arith::FastMathFlags::afn);
-    // Without any key, the sum over them is 0 whatever the weights would be.
-    Scalar isDefined =
-        op.getGuarded() ? total > 0 : b.holds(isLess(0, keyCount));
-    Dim query = getQuery(half);
+        silent.choose(number(0), number(1).apply<arith::DivFOp>(
+                                     Value(total), arith::FastMathFlags::afn));
+    Dim query = getQuery(half), exists = isLess(query, sizes[1]);
+    // Weights of NaN have spoilt the output, which a factor of 0 cannot undo.
+    if (op.getGuarded() || op.getSilenced())
+      isSpoilt[half] =
+          b.bind(b.holds(exists) & silent & !total.equals(total), 2);
     auto write = [&](Value sum, const Dim &column) {
       emitter.define(op, wrap(sum) * factor);
       emitter.computeResults({batch, clampQuery(query), head, column}, sizes,
-                             isLess(query, sizes[1]));
+                             exists * isEqual(isSpoilt[half], 0));
     };
     Fragment row;
     for (int64_t i : llvm::seq<int64_t>(std::ssize(running.output)))
       if (getHalf(i) == half)
-        row.push_back(isDefined.choose(wrap(running.output[i]), 0));
-    factor = isDefined.choose(factor, 0);
+        row.push_back(running.output[i]);
     for (int64_t i = 0; i < std::ssize(row); i += 4)
       if (i + 4 <= std::ssize(row))
         for (auto [j, sum] :
@@ -187,6 +256,8 @@ void Softmax::writeOutput(const Running &running) {
           write(row[i + j], getColumn(2 * i + j));
     emitter.flush();
   }
+  for (int64_t half : {0, 1})
+    b.when(isSpoilt[half], [&] { writeSilentRow(getQuery(half)); });
 }
 
 } // namespace mlir::trt

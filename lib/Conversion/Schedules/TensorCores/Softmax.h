@@ -40,12 +40,12 @@ public:
   /// Leaves no weight to the scores beyond the last key.
   void maskTail(Fragment &scores, const Dim &firstKey);
   /// Turns scores into weights, relative to the greatest score so far.
-  void apply(Fragment &scores, Running &running) {
-    rescale(running, exponentiate(scores, running));
+  void apply(Fragment &scores, Running &running, const Dim &firstKey) {
+    rescale(running, exponentiate(scores, running, firstKey));
   }
   /// The two parts of `apply`, of which only the second touches the output.
   using Decay = std::array<Value, 2>;
-  Decay exponentiate(Fragment &scores, Running &running);
+  Decay exponentiate(Fragment &scores, Running &running, const Dim &firstKey);
   void rescale(Running &running, const Decay &decay);
   /// Adds the state of other keys to `running`.
   void merge(Running &running, const Running &other);
@@ -59,6 +59,17 @@ private:
   Scalar wrap(Value value) { return {b, value}; }
 
   double getScale();
+  double getMaskedLimit();
+  /// The element of `mask`, the bias or the silenced rows, for one score.
+  Value readMask(Value mask, int64_t half, const Dim &key);
+  /// This thread's greatest score so far in each row.
+  Fragment findGreatest(ArrayRef<Value> scores, const Running &running);
+  /// Restores the masked scores that an infinity or a NaN has overwritten.
+  void deselect(MutableArrayRef<Value> scores, const Dim &firstKey);
+  /// Whether all of a row's weights are replaced by 0.
+  Scalar isSilent(int64_t half, Scalar total);
+  /// Writes what weights of 0 make of the values.
+  void writeSilentRow(const Dim &query);
   /// Of the element in register `i` of a fragment.
   static int64_t getHalf(int64_t i) { return i / 2 % 2; }
   Dim getColumn(int64_t i);

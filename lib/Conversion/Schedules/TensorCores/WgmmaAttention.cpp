@@ -206,7 +206,7 @@ private:
               softmax.maskTail(x, keyCount.isConstant() ? keyCount / keys * keys
                                                         : firstKey);
             });
-      Softmax::Decay decay = softmax.exponentiate(scores, running);
+      Softmax::Decay decay = softmax.exponentiate(scores, running, firstKey);
       if (!isFirst) {
         running.output = awaitProducts(b, running.output);
         valueRing.release(valueRing.locate(base + i - 1));

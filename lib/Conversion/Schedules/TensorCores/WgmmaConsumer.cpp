@@ -54,23 +54,29 @@ private:
     auto right = op.isRhsTransposed()
                      ? SharedMatrix::acrossDepth(b, rightStart, depth)
                      : SharedMatrix::alongDepth(b, rightStart, rowBytes);
+    // Starts the `j`th slice of the `i`th round, for one slab.
+    auto start = [&](ValueRange sums, const Dim &i, const Ring::Cursor &cursor,
+                     int64_t j, int64_t slab, bool accumulates) {
+      Dim offset = ring.getOffset(cursor) + j / slices * block.stepBytes;
+      Dim rightOffset = block.stationaryWeights
+                            ? (i * unroll + j / slices) * n * rowBytes
+                            : offset;
+      Value rows =
+          left.getDescriptor(j % slices, offset + slab * 64 * rowBytes);
+      return multiply(b, sums, rows, right, j % slices, op.getLhsType(),
+                      op.getRhsType(), accumulates, rightOffset);
+    };
+    auto getSlab = [&](Fragment &sums, int64_t slab) {
+      return MutableArrayRef(sums).slice(slab * n / 2, n / 2);
+    };
     auto multiplyRound = [&](const Dim &i, const Ring::Cursor &cursor,
                              ValueRange state) {
       ring.wait(cursor);
       Fragment next = fenceRegisters(b, state);
       for (int64_t j : llvm::seq(unroll * slices))
-        for (int64_t slab : llvm::seq(slabs)) {
-          Dim offset = ring.getOffset(cursor) + j / slices * block.stepBytes;
-          Dim rightOffset = block.stationaryWeights
-                                ? (i * unroll + j / slices) * n * rowBytes
-                                : offset;
-          auto part = MutableArrayRef(next).slice(slab * n / 2, n / 2);
-          Value rows =
-              left.getDescriptor(j % slices, offset + slab * 64 * rowBytes);
-          llvm::copy(multiply(b, part, rows, right, j % slices, op.getLhsType(),
-                              op.getRhsType(), true, rightOffset),
-                     part.begin());
-        }
+        for (int64_t slab : llvm::seq(slabs))
+          llvm::copy(start(getSlab(next, slab), i, cursor, j, slab, true),
+                     getSlab(next, slab).begin());
       commitProducts(b);
       b.when(isLess(0, i), [&] {
         awaitProducts(b, {}, 1);
@@ -78,8 +84,36 @@ private:
       });
       return next;
     };
+    // One slab's partial sums at a time. While a warpgroup adds them, another
+    // has the tensor cores.
+    auto promoteRound = [&](const Dim &i, const Ring::Cursor &cursor,
+                            ValueRange state) {
+      constexpr int64_t kSlices = kernel::ProductOp::kPromotionInterval / 32;
+      ring.wait(cursor);
+      Fragment next = state;
+      for (int64_t first = 0; first < unroll * slices; first += kSlices)
+        for (int64_t slab : llvm::seq(slabs)) {
+          int64_t end = std::min(first + kSlices, unroll * slices);
+          Fragment part = fenceRegisters(
+              b, Fragment(n / 2, LLVM::UndefOp::create(b, b.getF32Type())));
+          for (int64_t j : llvm::seq(first, end))
+            part = start(part, i, cursor, j, slab, j > first);
+          commitProducts(b);
+          part = awaitProducts(b, part);
+          if (end == unroll * slices && slab == slabs - 1)
+            ring.release(cursor);
+          for (auto [sum, term] : llvm::zip_equal(getSlab(next, slab), part))
+            sum = Scalar(b, sum) + term;
+        }
+      return next;
+    };
     Dim base = ordinal * block.rounds;
     Fragment zeros(slabs * n / 2, makeScalar(b, op.getSumType(), 0));
+    if (op.getPromoted()) {
+      Fragment sums = ring.walk(base, block.rounds, zeros, promoteRound);
+      block.turns.pass(team);
+      return sums;
+    }
     Fragment sums = ring.walk(base, block.rounds, zeros, multiplyRound);
     block.turns.pass(team);
     sums = awaitProducts(b, sums);
@@ -131,7 +165,7 @@ private:
     int64_t spare =
         hopper::getConsumerRegisters(schedule.getGroups() * schedule.getTeams(),
                                      schedule.getResident()) -
-        slabs * n / 2 - 24;
+        (slabs + op.getPromoted()) * n / 2 - 24;
     Tile tile = block.getTile(ordinal);
     int64_t fetched = 0, rows = 2 * slabs;
     if (epilogue.countOperandRegisters(countUnits(), rows) * 3 / 2 > spare)
@@ -157,6 +191,12 @@ private:
       }
       finishUnit(tile, getUnit(unit), getWarp(), getSums(sums, unit));
     }
+    Fragment samples;
+    for (int64_t unit : llvm::seq(rows))
+      samples.push_back(getSums(sums, unit).front());
+    epilogue.repair(samples, countUnits(), [&](const Dim &unit) {
+      return getPlace(tile, getUnit(unit), getWarp());
+    });
   }
 
   /// Each block of the cluster has a part of the sum for the whole tile. It
@@ -198,6 +238,9 @@ private:
           for (auto [total, part] : llvm::zip(values, read(from)))
             total = Scalar(b, total) + part;
         finishUnit(tile, getUnit(piece / warps), piece % warps, values);
+        epilogue.repair(values.front(), 1, [&](const Dim &) {
+          return getPlace(tile, getUnit(piece / warps), piece % warps);
+        });
       });
   }
 

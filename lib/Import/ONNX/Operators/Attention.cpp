@@ -125,10 +125,13 @@ static Results importAttention(Node &node) {
   stages.push_back(bias ? scores + bias : scores);
   Tensor weights = node.builder.create<SoftmaxOp>(
       stages.back().cast(node.getType("softmax_precision", type)), 3);
-  // A query that may see no key gives zeros.
-  if (bias)
+  // A query that may see no key has no weights. Causality alone leaves it one.
+  if (node.optionalInput(3) || node.optionalInput(6) ||
+      node.getInt("left_window_size", -1) >= 0)
     weights =
-        where(apply(UnaryKind::is_nan, weights), weights.scalar(0), weights);
+        where(apply(ElementwiseKind::equal, bias.reduce(ReduceKind::max, 3),
+                    bias.scalar(-kInfinity)),
+              weights.scalar(0), weights);
   stages.push_back(weights.cast(type));
 
   uint64_t stage = node.getInt("qk_matmul_output_mode", 0);

@@ -234,7 +234,9 @@ Tensor Resizer::filter(Tensor x, const ResizedAxis &a) {
   Dims shape{a.to, 2 * reach};
   shape.resize(input.rank() - a.axis + 1, 1);
   Tensor terms = take(x, toPositions(inside), a.axis).widen();
-  return (terms * weights.cast(terms.elementType()).reshape(shape))
+  weights = weights.cast(terms.elementType()).reshape(shape);
+  // `reach` is only a bound, and an infinity beyond the filter is no term.
+  return where(equal(weights, 0), terms.scalar(0), terms * weights)
       .reduce(ReduceKind::sum, a.axis + 1)
       .squeeze(a.axis + 1)
       .cast(x.elementType());

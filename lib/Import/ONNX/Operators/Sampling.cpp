@@ -18,6 +18,7 @@ static Tensor importGridSample(Node &node) {
   StringRef padding =
       node.getChoice("padding_mode", {"zeros", "border", "reflection"});
   bool alignsCorners = node.getInt("align_corners", 0);
+  bool isCubic = mode.ends_with("cubic");
   int64_t rank = x.rank();
   Dims sizes = x.dims(), shape = grid.dims();
   if (rank < 3 || grid.rank() != rank || isEqual(shape.back(), rank - 2) == 0)
@@ -35,6 +36,13 @@ static Tensor importGridSample(Node &node) {
     Tensor at = alignsCorners
                     ? unit * 0.5 * numberLike(unit, sizes[axis] - 1)
                     : (unit * numberLike(unit, sizes[axis]) - 1) * 0.5;
+    // As in PyTorch, a point that padding cannot bring into the image takes its
+    // first element, or NaN if it is cubic.
+    double lost = isCubic ? std::numeric_limits<double>::quiet_NaN() : 0;
+    if (padding == "reflection")
+      at = where(abs(at) < std::numeric_limits<double>::infinity(), at, lost);
+    else if (padding == "border" && !isCubic)
+      at = where(apply(UnaryKind::is_nan, at), at.scalar(lost), at);
     coordinates.push_back(
         mode == "nearest" ? toPositions(apply(UnaryKind::round, at)) : at);
   }
@@ -43,7 +51,7 @@ static Tensor importGridSample(Node &node) {
                 padding == "zeros"    ? Boundary::zero
                 : padding == "border" ? Boundary::clamp
                                       : mirrored,
-                coordinates, getAxes(2, rank), mode.ends_with("cubic"));
+                coordinates, getAxes(2, rank), isCubic);
 }
 
 static Tensor importAffineGrid(Tensor theta, Node &node) {
