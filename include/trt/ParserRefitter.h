@@ -18,8 +18,9 @@ class TRT_API IParserRefitter {
 public:
   virtual ~IParserRefitter() = default;
 
-  /// Sets nothing unless all weights fit, and all constants that cannot be
-  /// refitted are as they were. External data is looked up beside `modelPath`.
+  /// Sets nothing unless all weights fit, and the graph and all constants that
+  /// cannot be refitted are as they were. External data is looked up beside
+  /// `modelPath`.
   virtual bool refitFromBytes(const void *model, size_t size,
                               const char *modelPath = nullptr) noexcept = 0;
   virtual bool refitFromFile(const char *path) noexcept = 0;

@@ -23,12 +23,14 @@ public:
   virtual ~IRefitter() = default;
 
   /// The type and count must be those that the engine was built with. The
-  /// values are not copied, and must stay valid until the refit.
+  /// values are not copied: each refit reads them again, until they are unset.
   virtual bool
   setNamedWeights(const char *name, Weights weights,
                   TensorLocation location = TensorLocation::kHOST) noexcept = 0;
   virtual bool setWeights(const char *layerName, WeightsRole role,
                           Weights weights) noexcept = 0;
+  /// Comes before their memory is released, if there may be another refit.
+  /// False if they were not set.
   virtual bool unsetNamedWeights(const char *name) noexcept = 0;
   virtual Weights getNamedWeights(const char *name) const noexcept = 0;
   virtual TensorLocation
@@ -49,8 +51,13 @@ public:
   virtual int32_t getMissing(int32_t size, const char **layerNames,
                              WeightsRole *roles) noexcept = 0;
 
-  /// Leaves the engine as it was if any weights are missing. Both wait for the
-  /// work, which the second does on `stream`, and then unset all weights.
+  /// Whether a refit refuses values that a build would, such as a quantization
+  /// scale of 0. It does by default.
+  virtual void setWeightsValidation(bool validates) noexcept = 0;
+  virtual bool getWeightsValidation() const noexcept = 0;
+
+  /// Leaves the engine as it was if any weights are missing or refused. Both
+  /// wait for the work, which the second does on `stream`.
   bool refitCudaEngine() noexcept { return refitCudaEngineAsync(nullptr); }
   virtual bool refitCudaEngineAsync(Stream stream) noexcept = 0;
 

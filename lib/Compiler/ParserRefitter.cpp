@@ -17,6 +17,11 @@ using namespace trt;
 using namespace trt::runtime;
 using mlir::trt::ConstantOp;
 
+static bool contains(const flatbuffers::Vector<uint64_t> *sorted,
+                     uint64_t checksum) {
+  return sorted && std::binary_search(sorted->begin(), sorted->end(), checksum);
+}
+
 namespace {
 
 class Error final : public IParserError {
@@ -112,8 +117,8 @@ private:
   }
 
   bool apply(const std::shared_ptr<Model> &model) {
-    model->module = static_cast<compiler::Network &>(*model->network)
-                        .createModule(/*isRefittable=*/true);
+    auto &network = static_cast<compiler::Network &>(*model->network);
+    model->module = network.createModule(/*isRefittable=*/true);
     std::vector<ConstantOp> constants;
     model->module->walk([&](ConstantOp op) { constants.push_back(op); });
     std::vector<const char *> names(refitter.getAllWeights(0, nullptr));
@@ -129,12 +134,13 @@ private:
       else
         checkLiteral(constant);
     }
+    checkGraph(network.parsedGraphs.front());
 
-    keepUntilRefit(refitter, model);
     for (const auto &[name, weights] : found) {
       known.erase(name);
       if (!refitter.setNamedWeights(name.c_str(), weights))
         return false;
+      keepWhileSet(refitter, name.c_str(), model);
     }
     if (!known.empty())
       logger.log(ILogger::Severity::kWARNING,
@@ -157,9 +163,23 @@ private:
     return weights;
   }
 
+  /// An export for other sizes may have other integers, which are shapes.
+  void checkGraph(const compiler::GraphChecksums &graph) {
+    const auto *known = getRefitTable(refitter).graphs();
+    if (!known)
+      return;
+    if (!contains(known, graph.nodes))
+      fail("the model has another graph than the engine was built from: an "
+           "operator, an attribute, a connection or the opset differs");
+    if (contains(known, graph.withShapes) &&
+        !contains(known, graph.withIntegers))
+      fail("the model has another graph than the engine was built from: a "
+           "constant shape, axis or index differs");
+  }
+
   void checkLiteral(ConstantOp constant) {
     std::optional<uint64_t> checksum = mlir::trt::getLiteralChecksum(constant);
-    if (!checksum || hasLiteral(refitter, *checksum))
+    if (!checksum || contains(getRefitTable(refitter).literals(), *checksum))
       return;
     auto place = constant.getLoc()->findInstanceOf<mlir::NameLoc>();
     fail("the engine cannot take a constant at '",

@@ -5,6 +5,7 @@
 #include "trt/Compiler/BuildOptions.h"
 #include "trt/Dialect/Kernel/Kernel.h"
 #include "trt/Dialect/TRT/Constants.h"
+#include "trt/Dialect/TRT/Refit.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/Support/xxhash.h"
@@ -35,6 +36,9 @@ LogicalResult WeightPreparer::takeNamed(ModuleOp network) {
   if (!options.refit)
     return success();
   network->setAttr(plan::kRefittableAttr, UnitAttr::get(network.getContext()));
+  if (auto checksums = network->getAttrOfType<DenseI64ArrayAttr>(kGraphsAttr))
+    llvm::append_range(graphs, checksums.asArrayRef());
+  llvm::sort(graphs);
   auto &resources =
       DenseResourceElementsHandle::getManagerInterface(network.getContext());
   llvm::StringMap<ElementsAttr> hollows;
@@ -53,6 +57,11 @@ LogicalResult WeightPreparer::takeNamed(ModuleOp network) {
                                               resources.insert(name));
       sources[hollow] = {name, constant.getValue()};
     }
+    schema::Domain &domain = sources[hollow].domain;
+    if (constant->hasAttr(kPositiveAttr))
+      domain = schema::Domain::Positive;
+    else if (constant->hasAttr(kFiniteAttr))
+      domain = std::max(domain, schema::Domain::Finite);
     ArrayRef<char> first = getBytes(hollow),
                    own = getBytes(constant.getValue());
     if (hollow.getElementType() != constant.getType().getElementType() ||
@@ -152,6 +161,7 @@ WeightPreparer::describeRefit(plan::ProgramOp program,
                               PlanWriter &writer) {
   auto refit = std::make_unique<schema::RefitT>();
   refit->literals = literals;
+  refit->graphs = graphs;
   DenseMap<Attribute, Value> inputs;
   for (auto &[hollow, source] : sources) {
     inputs[hollow] = addInput(program, refit->sources.size(),
@@ -161,6 +171,7 @@ WeightPreparer::describeRefit(plan::ProgramOp program,
     tensor->type = *getSchemaType(source.values.getElementType());
     tensor->shape = source.values.getShapedType().getShape();
     refit->sources.push_back(std::move(tensor));
+    refit->domains.push_back(source.domain);
   }
   for (auto constant : llvm::to_vector(program.getOps<plan::ConstantOp>()))
     if (Value input = inputs.lookup(constant.getValue())) {

@@ -31,6 +31,7 @@ private:
   struct Source {
     StringRef name;
     ElementsAttr values;
+    ::trt::plan::Domain domain = {};
   };
 
   ArrayRef<char> getBytes(ElementsAttr constant) const;
@@ -43,7 +44,7 @@ private:
   const BuildOptions &options;
   /// By the attribute without data that stands for each.
   llvm::MapVector<Attribute, Source> sources;
-  std::vector<uint64_t> literals;
+  std::vector<uint64_t> literals, graphs;
   std::vector<std::unique_ptr<llvm::WritableMemoryBuffer>> buffers;
   std::vector<std::unique_ptr<::trt::IHostMemory>> refitPlans;
 };

@@ -138,6 +138,12 @@ inline WeightsKey toKey(const Weights &weights) {
   return {weights.values, weights.type, weights.count};
 }
 
+/// What tells one ONNX graph from another, whatever its weights' values and the
+/// names and order of its nodes. Each covers more than the one before.
+struct GraphChecksums {
+  uint64_t nodes, withShapes, withIntegers;
+};
+
 class Network final : public INetworkDefinition {
 public:
   Network(NetworkDefinitionCreationFlags flags, IBuilder &builder,
@@ -185,6 +191,7 @@ public:
   std::vector<TensorRecord *> inputs, outputs, debugged;
   std::map<WeightsKey, std::string> weightNames;
   std::set<std::string> refittableWeights;
+  std::vector<GraphChecksums> parsedGraphs;
 
 private:
   mlir::trt::importer::Lowering &getPreview();

@@ -14,7 +14,7 @@ using namespace trt::python;
 using namespace nb::literals;
 using Self = nb::pointer_and_handle<IRefitter>;
 
-/// What keeps the weights that are set alive, by name.
+/// The `Weights` that are set, by name, which keep their values alive.
 static nb::dict getOwners(Self self) {
   if (!nb::hasattr(self.h, "_owners"))
     self.h.attr("_owners") = nb::dict();
@@ -47,18 +47,22 @@ static bool setNamedWeights(Self self, const char *name,
   if (!hasRightShape(*self.p, name, given.owner) ||
       !self.p->setNamedWeights(name, given.weights, location))
     return false;
-  getOwners(self)[name] = given.owner ? given.owner : nb::none();
+  getOwners(self)[name] = nb::cast(given, nb::rv_policy::copy);
   return true;
 }
 
+static bool unsetNamedWeights(Self self, const char *name) {
+  getOwners(self).attr("pop")(name, nb::none());
+  return self.p->unsetNamedWeights(name);
+}
+
 static bool refit(Self self, uintptr_t stream) {
-  {
-    nb::gil_scoped_release released;
-    if (!self.p->refitCudaEngineAsync(toPointer<Stream>(stream)))
-      return false;
-  }
-  getOwners(self).clear();
-  return true;
+  // The caller may have changed an array that had to be copied.
+  for (nb::handle weights : getOwners(self).values())
+    if (auto &given = nb::cast<WeightsArgument &>(weights); given.original)
+      given.owner[nb::ellipsis()] = given.original;
+  nb::gil_scoped_release released;
+  return self.p->refitCudaEngineAsync(toPointer<Stream>(stream));
 }
 
 template <auto List>
@@ -110,11 +114,13 @@ void python::bindRefit(nb::module_ &module) {
       .def(nb::new_(create), "engine"_a, "logger"_a, nb::keep_alive<0, 3>())
       .def("set_named_weights", setNamedWeights, "name"_a, "weights"_a,
            "location"_a = TensorLocation::kHOST,
-           "Sets weights for the next refit, of the type and size as built.")
+           "Sets weights, of the type and size as built, which each refit "
+           "reads.")
       .def("set_weights", setWeights, "layer_name"_a, "role"_a, "weights"_a,
            "Sets the weights of a layer that have no name of their own.")
-      .def("unset_named_weights", &IRefitter::unsetNamedWeights, "name"_a,
-           "Leaves these weights out of the next refit.")
+      .def("unset_named_weights", unsetNamedWeights, "name"_a,
+           "Leaves these weights out of later refits. False if they were not "
+           "set.")
       .def("get_named_weights", getNamedWeights, "name"_a,
            "The weights that are set.")
       .def("get_weights_location", &IRefitter::getWeightsLocation, "name"_a,
@@ -133,10 +139,13 @@ void python::bindRefit(nb::module_ &module) {
            "Those of them that are missing.")
       .def(
           "refit_cuda_engine", [](Self self) { return refit(self, 0); },
-          "Applies the weights that are set, and unsets them. If any are "
-          "missing, it leaves the engine as it was.")
+          "Applies the weights that are set. If any are "
+          "missing or refused, it leaves the engine as it was.")
       .def("refit_cuda_engine_async", refit, "stream_handle"_a,
            "As refit_cuda_engine, on a stream. It waits for the stream too.")
+      .def_prop_rw("weights_validation", &IRefitter::getWeightsValidation,
+                   &IRefitter::setWeightsValidation,
+                   "Whether a refit refuses values that a build would.")
       .def_prop_ro("logger", &IRefitter::getLogger, nb::rv_policy::reference,
                    "The one that it was made with.");
 }

@@ -13,6 +13,8 @@ static WeightsArgument fromArray(nb::handle values) {
     return {};
   nb::object array =
       nb::module_::import_("numpy").attr("ascontiguousarray")(values);
+  bool isCopy =
+      !array.is(values) && nb::cast<bool>(array.attr("flags").attr("owndata"));
   nb::object dtype = array.attr("dtype");
   for (auto [key, name] :
        nb::dict(nb::module_::import_("trt._types").attr("NAMES"))) {
@@ -24,7 +26,8 @@ static WeightsArgument fromArray(nb::handle values) {
           {type,
            toPointer(nb::cast<uintptr_t>(array.attr("ctypes").attr("data"))),
            nb::cast<int64_t>(array.attr("size"))},
-          array};
+          array,
+          isCopy ? nb::borrow(values) : nb::object()};
   }
   throw nb::type_error(
       nb::str("weights cannot be an array of {}; give packed types as "

@@ -12,6 +12,8 @@ struct WeightsArgument {
   Weights weights = {DataType::kFLOAT, nullptr, 0};
   /// What keeps the values alive, if anything does.
   nb::object owner;
+  /// The array that `owner` is a contiguous copy of, if it is one.
+  nb::object original;
 };
 
 /// A read-only array of `weights`, which keeps `owner` alive. Packed types have

@@ -23,6 +23,7 @@ class IRefitter;
 
 namespace trt::plan {
 struct Program;
+struct Refit;
 } // namespace trt::plan
 
 namespace trt::runtime {
@@ -187,12 +188,12 @@ TRT_API void shareState(IExecutionContext &context, IExecutionContext &other);
 /// For runs on data that means nothing. Throws if memory runs out.
 TRT_API void ignoreFaults(IExecutionContext &context);
 
-/// Whether the network of the refitter's engine had a constant that cannot be
-/// refitted, with this checksum.
-TRT_API bool hasLiteral(const IRefitter &refitter, uint64_t checksum);
+/// What the plan says of the network that the refitter's engine was built from.
+TRT_API const plan::Refit &getRefitTable(const IRefitter &refitter);
 
-/// Makes the refitter hold `owner` for as long as weights may point into it.
-TRT_API void keepUntilRefit(IRefitter &refitter, std::shared_ptr<void> owner);
+/// Makes the refitter hold `owner` for as long as the weights `name` stay set.
+TRT_API void keepWhileSet(IRefitter &refitter, const char *name,
+                          std::shared_ptr<void> owner);
 
 /// The target of the GPU that an engine would use, such as "sm_90". Throws if
 /// there is no driver or no GPU.

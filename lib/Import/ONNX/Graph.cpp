@@ -5,6 +5,7 @@
 #include "Model.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/Support/xxhash.h"
 
 #include <onnx-ml.pb.h>
 
@@ -42,6 +43,17 @@ static void findReadNames(const onnx::NodeProto &node,
   }
 }
 
+static uint64_t getChecksum(const onnx::NodeProto &node, int64_t opset) {
+  if (node.op_type() == "Constant")
+    return 0;
+  uint64_t sum =
+      llvm::xxh3_64bits(getOperatorName(node) + " " + std::to_string(opset));
+  // In any order.
+  for (const onnx::AttributeProto &attribute : node.attribute())
+    sum += llvm::xxh3_64bits(attribute.SerializeAsString());
+  return sum;
+}
+
 Graph::Entry makeEntry(const Source &source, const onnx::NodeProto &proto,
                        size_t index, const llvm::StringMap<Tensor> &values) {
   SetVector<StringRef> read;
@@ -56,6 +68,7 @@ Graph::Entry makeEntry(const Source &source, const onnx::NodeProto &proto,
   entry.isStandard =
       isOperator(proto.op_type()) && isDefaultDomain(proto.domain());
   entry.opset = source.opset;
+  entry.checksum = getChecksum(proto, source.opset);
   for (const onnx::AttributeProto &attribute : proto.attribute())
     entry.attributes[attribute.name()] = getValue(attribute);
   for (const std::string &name : proto.input())

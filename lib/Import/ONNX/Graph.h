@@ -36,6 +36,8 @@ struct Graph {
     /// Whether the operator is one of ONNX's own.
     bool isStandard = true;
     int64_t opset = 0;
+    /// Of the operator, its opset and its attributes; 0 for a Constant.
+    uint64_t checksum = 0;
     /// Those that are numbers, integers or text. `import` keeps them alive.
     llvm::StringMap<AttributeValue> attributes;
     /// As they were imported, of the node's own inputs and its first output.

@@ -4,6 +4,7 @@
 #include "Import/Builder/Composite.h"
 #include "trt/Builder.h"
 #include "trt/Dialect/TRT/Constants.h"
+#include "trt/Dialect/TRT/Refit.h"
 #include "trt/Dialect/TRT/TensorNames.h"
 #include "trt/Transforms/Precision.h"
 
@@ -378,7 +379,15 @@ OwningOpRef<ModuleOp> Network::createModule(bool isRefittable) {
       api::runtime::fail("two inputs or outputs are named '", tensor->name,
                          "'");
   using enum Lowering::Purpose;
-  return throwErrors(&context, [&] {
+  OwningOpRef<ModuleOp> module = throwErrors(&context, [&] {
     return Lowering(*this, isRefittable ? RefittableBuild : Build).finish();
   });
+  if (isRefittable) {
+    SmallVector<int64_t> checksums;
+    for (auto [nodes, withShapes, withIntegers] : parsedGraphs)
+      llvm::append_values(checksums, nodes, withShapes, withIntegers);
+    (*module)->setAttr(kGraphsAttr,
+                       DenseI64ArrayAttr::get(&context, checksums));
+  }
+  return module;
 }

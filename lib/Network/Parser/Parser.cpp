@@ -2,6 +2,7 @@
 
 #include "trt/Parser.h"
 
+#include "Checksums.h"
 #include "Functions.h"
 #include "MLIRFile.h"
 #include "Network/Plugins/Plugin.h"
@@ -99,6 +100,7 @@ static void addModel(Network &network, Module module, FuncOp main,
     return setFunction(layer, std::move(module), main);
   }
 
+  network.parsedGraphs.push_back(getChecksums(*graph, main));
   for (const importer::Graph::Entry &node : graph->entries) {
     auto operands = llvm::map_to_vector(node.inputs, [&](StringRef name) {
       return name.empty() ? nullptr : tensors.lookup(name);

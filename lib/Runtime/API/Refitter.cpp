@@ -10,6 +10,7 @@
 
 #include "Objects.h"
 
+#include <cstring>
 #include <set>
 
 using namespace trt;
@@ -32,6 +33,23 @@ static std::vector<uint8_t> unpack(const std::vector<uint8_t> &packed,
   return bytes;
 }
 
+/// The bits of a float type's infinity, under which those of its positive
+/// numbers lie.
+static uint64_t getInfinityBits(plan::ElementType type) {
+  switch (type) {
+  case plan::ElementType::F16:
+    return 0x7c00;
+  case plan::ElementType::BF16:
+    return 0x7f80;
+  case plan::ElementType::F32:
+    return 0x7f800000;
+  case plan::ElementType::F64:
+    return 0x7ff0000000000000;
+  default:
+    fail("the plan is invalid: it limits weights that are not floats");
+  }
+}
+
 static SharedProgram loadRefitProgram(const LoadedProgram &engine) {
   const plan::Refit *refit = engine.program.refit();
   if (!refit)
@@ -40,7 +58,9 @@ static SharedProgram loadRefitProgram(const LoadedProgram &engine) {
   const plan::Program &program = *file.getPlan().programs()->Get(0);
   if (program.target()->str() != engine.program.target()->str() ||
       file.getPlan().inputs()->size() != refit->sources()->size() ||
-      file.getPlan().outputs()->size() != refit->targets()->size())
+      file.getPlan().outputs()->size() != refit->targets()->size() ||
+      (refit->domains() &&
+       refit->domains()->size() != refit->sources()->size()))
     fail("the plan is invalid: its weight program does not suit it");
   return std::make_shared<LoadedProgram>(std::move(file), engine.refitPlan,
                                          program, engine.device);
@@ -83,7 +103,9 @@ public:
     });
   }
   bool unsetNamedWeights(const char *name) noexcept override {
-    return succeeds(reporter, [&] { given[find(name)].reset(); });
+    return guard(reporter, [&] {
+      return std::exchange(given[find(name)], std::nullopt).has_value();
+    });
   }
   Weights getNamedWeights(const char *name) const noexcept override {
     return guard(reporter, [&] { return getGiven(name).weights; });
@@ -120,6 +142,11 @@ public:
     });
   }
 
+  void setWeightsValidation(bool enable) noexcept override {
+    validates = enable;
+  }
+  bool getWeightsValidation() const noexcept override { return validates; }
+
   bool refitCudaEngineAsync(Stream stream) noexcept override {
     return succeeds(reporter, [&] { run(stream); });
   }
@@ -132,18 +159,18 @@ public:
     return reporter.getRecorder();
   }
 
-  bool hasLiteral(uint64_t checksum) const {
-    return refit.literals() &&
-           std::binary_search(refit.literals()->begin(),
-                              refit.literals()->end(), checksum);
+  const plan::Refit &getTable() const { return refit; }
+  void keep(const char *name, std::shared_ptr<void> owner) {
+    if (std::optional<Given> &entry = given[find(name)])
+      entry->owner = std::move(owner);
   }
-
-  std::vector<std::shared_ptr<void>> owners;
 
 private:
   struct Given {
     Weights weights;
     TensorLocation location;
+    /// Of the values, unless they are the caller's.
+    std::shared_ptr<void> owner;
   };
 
   /// The part of the program that a refit runs.
@@ -151,6 +178,8 @@ private:
     Segment segment;
     std::vector<Region> sources;
     std::vector<const char *> missing;
+    /// The outputs that it writes.
+    std::vector<Segment::Output> written;
   };
 
   const plan::Tensor &getSource(size_t index) const {
@@ -190,6 +219,8 @@ private:
                     const char **layers, WeightsRole *roles);
   void set(const char *name, Weights weights, TensorLocation location);
   Selection select() const;
+  std::vector<uint8_t> read(Region source, Stream stream) const;
+  void validate(Region source, Stream stream) const;
   void stage(Region source, Address target, size_t bytes, Stream stream) const;
   void run(Stream stream);
 
@@ -197,6 +228,7 @@ private:
   const plan::Refit &refit;
   Device &device;
   mutable Reporter reporter;
+  bool validates = true;
   Segment whole;
   std::unordered_map<std::string, size_t> indices;
   /// For each source.
@@ -236,7 +268,7 @@ void Refitter::set(const char *name, Weights weights, TensorLocation location) {
   if (weights.count && location == TensorLocation::kHOST &&
       !device.isOnHost(weights.values))
     fail("the weights '", name, "' lie on the GPU, but their location is HOST");
-  given[index] = {weights, location};
+  given[index] = {weights, location, nullptr};
 }
 
 /// Weights that are folded together must be replaced together, since the engine
@@ -288,12 +320,49 @@ Refitter::Selection Refitter::select() const {
     if (isNeeded[source] && !given[source])
       selection.missing.push_back(getSource(source).name()->c_str());
   }
+  for (const Segment::Output &output : whole.outputs)
+    if (isNeeded[output.region])
+      selection.written.push_back(output);
   return selection;
+}
+
+std::vector<uint8_t> Refitter::read(Region source, Stream stream) const {
+  const auto &[weights, location, owner] = *given[source];
+  std::vector<uint8_t> bytes(getByteSize(weights.type, {{weights.count}}));
+  if (location == TensorLocation::kHOST)
+    std::copy_n(static_cast<const uint8_t *>(weights.values), bytes.size(),
+                bytes.data());
+  else
+    device.download(bytes.data(), reinterpret_cast<Address>(weights.values),
+                    bytes.size(), stream);
+  return bytes;
+}
+
+void Refitter::validate(Region source, Stream stream) const {
+  using enum plan::Domain;
+  plan::Domain domain =
+      refit.domains() ? plan::Domain(refit.domains()->Get(source)) : Any;
+  if (domain == Any)
+    return;
+  uint64_t infinity = getInfinityBits(getSource(source).type());
+  size_t size = getBitWidth(given[source]->weights.type) / 8;
+  uint64_t sign = uint64_t{1} << (8 * size - 1);
+  std::vector<uint8_t> bytes = read(source, stream);
+  for (size_t i = 0; i < bytes.size() / size; ++i) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, &bytes[i * size], size);
+    if (domain == Positive ? bits == 0 || bits >= infinity
+                           : (bits & ~sign) >= infinity)
+      fail("the weights '", getSource(source).name()->c_str(),
+           "' are scales, so they must be ",
+           domain == Positive ? "positive and " : "", "finite, but element ", i,
+           " is not");
+  }
 }
 
 void Refitter::stage(Region source, Address target, size_t bytes,
                      Stream stream) const {
-  auto [weights, location] = *given[source];
+  const auto &[weights, location, owner] = *given[source];
   auto address = reinterpret_cast<Address>(weights.values);
   bool isOnHost = location == TensorLocation::kHOST;
   int bits = getBitWidth(weights.type);
@@ -302,18 +371,12 @@ void Refitter::stage(Region source, Address target, size_t bytes,
   if (bits >= 8)
     return isOnHost ? device.upload(target, weights.values, bytes, stream)
                     : device.copy(target, address, bytes, stream);
-
-  std::vector<uint8_t> packed(getByteSize(weights.type, {{weights.count}}));
-  if (isOnHost)
-    std::copy_n(static_cast<const uint8_t *>(weights.values), packed.size(),
-                packed.data());
-  else
-    device.download(packed.data(), address, packed.size(), stream);
-  device.upload(target, unpack(packed, bytes, bits).data(), bytes, stream);
+  device.upload(target, unpack(read(source, stream), bytes, bits).data(), bytes,
+                stream);
 }
 
 void Refitter::run(Stream stream) {
-  auto [segment, sources, missing] = select();
+  auto [segment, sources, missing, written] = select();
   if (!missing.empty())
     fail("the refit lacks ", missing.size(), " weights, such as '", missing[0],
          "'; getMissingWeights lists them");
@@ -321,6 +384,9 @@ void Refitter::run(Stream stream) {
     fail("a refit cannot be captured in a CUDA graph");
 
   // All that may fail comes before the first write to the engine's weights.
+  if (validates)
+    for (Region source : sources)
+      validate(source, stream);
   std::vector<Address> bases(segment.regionSizes.size());
   size_t size = 0;
   for (Region source : sources)
@@ -331,26 +397,40 @@ void Refitter::run(Stream stream) {
     stage(source, bases[source] += memory.getAddress(),
           segment.inputBytes[source].second, stream);
 
-  for (const Segment::Output &output : segment.outputs)
-    bases[output.region] = engine->weights->getHome(getTarget(output.region));
   std::ranges::copy(program->weights->getResidency()->addresses,
                     bases.begin() + program->getFirstWeight());
   Workspace workspace(engine->device, Stages());
+  if (!validates)
+    workspace.errorWord = ErrorWord::makeIgnored(engine->device);
   workspace.place(segment, layOutArena(segment, Sizing::Exact),
                   /*isFirst=*/true, program->getFirstStage(), bases);
 
-  program->module->prepare(segment.commands, Lanes())->run(bases, {stream});
+  auto launch = [&] {
+    program->module->prepare(segment.commands, Lanes())->run(bases, {stream});
+  };
+  // Only the kernels find an overflow, so they first run into other memory.
+  if (validates && segment.errorWord) {
+    std::vector<Buffer> trial;
+    for (const Segment::Output &output : written)
+      bases[output.region] =
+          trial.emplace_back(engine->device, output.bytes).getAddress();
+    launch();
+    device.synchronize(stream);
+    workspace.errorWord.check(program->program, "the refit is refused: ");
+  }
+  for (const Segment::Output &output : written)
+    bases[output.region] = engine->weights->getHome(getTarget(output.region));
+  launch();
   engine->weights->finishRefit(stream);
-  std::ranges::fill(given, std::nullopt);
-  owners.clear();
 }
 
-bool runtime::hasLiteral(const IRefitter &refitter, uint64_t checksum) {
-  return static_cast<const Refitter &>(refitter).hasLiteral(checksum);
+const plan::Refit &runtime::getRefitTable(const IRefitter &refitter) {
+  return static_cast<const Refitter &>(refitter).getTable();
 }
 
-void runtime::keepUntilRefit(IRefitter &refitter, std::shared_ptr<void> owner) {
-  static_cast<Refitter &>(refitter).owners.push_back(std::move(owner));
+void runtime::keepWhileSet(IRefitter &refitter, const char *name,
+                           std::shared_ptr<void> owner) {
+  static_cast<Refitter &>(refitter).keep(name, std::move(owner));
 }
 
 IRefitter *trt::createInferRefitter(ICudaEngine &engine,

@@ -314,6 +314,10 @@ static void verifyFields(const Table &table, const TypeTable &type,
       for (const Table *item :
            *table.GetPointer<const Vector<Offset<Table>> *>(slot))
         verifyFields(*item, *inner, type.names[i]);
+    } else if (code.is_repeating && inner && inner->st == ST_ENUM) {
+      for (uint8_t value : *table.GetPointer<const Vector<uint8_t> *>(slot))
+        requireKnown(value < inner->num_elems, "a value of '", type.names[i],
+                     "'");
     } else if (code.is_repeating) {
       const auto *list = table.GetPointer<const VectorOfAny *>(slot);
       bool isWide =

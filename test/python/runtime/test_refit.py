@@ -168,6 +168,92 @@ def test_a_model_that_differs_otherwise_is_refused_whole(changes, message):
     assert bytes(engine.serialize()) == plan
 
 
+def graph(body, rows=2, opset=20):
+    constants = {"u": randn(4, 4), "w": randn(4, 4), "a": 2.0, "b": 3.0, "one": [1], "zero": [0]}
+    return network(body, {"x": randn(rows, 4)}, opset=opset, shape=[rows, 4], **constants)
+
+
+GRAPH = """g = Gemm(x, u)  h = MatMul(g, w)  m = Mul(h, a)  s = Add(m, b)  r = Reshape(s, shape)
+           e = LeakyRelu<alpha = 0.5>(r)  y = CumSum(e, one)"""
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"Gemm": "Gemm<transB = 1>"},
+        {"0.5": "0.25"},
+        {"Add": "Sub"},
+        {"(x, u)": "(x, w)", "(g, w)": "(g, u)"},
+        {"(h, a)": "(h, b)", "(m, b)": "(m, a)"},
+        {"one": "zero"},
+        {"y = CumSum": "c = CumSum", "one)": "one)  y = Relu(c)"},
+    ],
+    ids=["flag", "float", "operator", "weights", "numbers", "axis", "node"],
+)
+def test_another_graph_is_refused(changes):
+    body, log = GRAPH, Log()
+    for old, new in changes.items():
+        body = body.replace(old, new)
+    engine = build_engine(graph(GRAPH), "host", Flag.REFIT)
+    parser = trt.OnnxParserRefitter(trt.Refitter(engine, log), log)
+    assert not parser.refit_from_bytes(graph(body).SerializeToString())
+    assert "another graph" in parser.get_error(0).desc()
+
+
+def test_an_export_with_other_names_and_sizes_is_accepted():
+    engine = build_engine(graph(GRAPH), "host", Flag.REFIT)
+    new = graph(GRAPH.replace("h =", "hidden =").replace("(h,", "(hidden,"), rows=7)
+    refit(engine, new)
+    inputs = {"x": randn(7, 4)}
+    actual = run(engine.create_execution_context(), {"x": inputs["x"][:2]})["y"]
+    assert_close(actual, reference(new, inputs)["y"][:2])
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_each_refit_reads_the_weights_until_they_are_unset(target, order):
+    inputs, w = {"x": randn(3, 4)}, np.asarray(randn(4, 4), order=order)
+    engine = build_engine(network("y = MatMul(x, w)", inputs, w=randn(4, 4)), target, Flag.REFIT)
+    context, refitter = engine.create_execution_context(), trt.Refitter(engine, Log())
+    assert refitter.set_named_weights("w", w)
+    for _ in range(2):
+        w *= 5
+        expected = inputs["x"] @ w
+        assert refitter.refit_cuda_engine()
+        assert_close(run(context, inputs)["y"], expected)
+    assert refitter.unset_named_weights("w")
+    assert not refitter.unset_named_weights("w")
+    w *= 5
+    assert refitter.refit_cuda_engine()
+    assert_close(run(context, inputs)["y"], expected)
+
+
+@pytest.mark.parametrize(
+    ("axes", "shape", "value", "is_accepted"),
+    [
+        *(("axis = 1", (8,), value, False) for value in (0, -1, np.inf, np.nan)),
+        ("axis = 0, block_size = 2", (2, 8), np.inf, False),
+        ("axis = 0, block_size = 2", (2, 8), -1, True),
+    ],
+)
+def test_scales_are_validated_as_in_a_build(target, axes, shape, value, is_accepted):
+    scale, log = np.ones(shape, np.float32), Log()
+    body = f"w = DequantizeLinear<{axes}>(q, scale)  y = MatMul(x, w)"
+    model = network(body, {"x": randn(3, 4)}, opset=21, q=np.ones((4, 8), np.int8), scale=scale)
+    plan = build_plan(model, target, Flag.REFIT)
+    engine = load_engine(plan, target)
+    refitter = trt.Refitter(engine, log)
+    assert refitter.set_named_weights("q", np.ones((4, 8), np.int8))
+    assert refitter.set_named_weights("scale", scale)
+    scale.flat[5] = value
+    assert refitter.refit_cuda_engine() == is_accepted
+    if not is_accepted:
+        assert "'scale' are scales" in log.errors
+        assert "element 5" in log.errors
+        assert bytes(engine.serialize()) == plan
+        refitter.weights_validation = False
+        assert refitter.refit_cuda_engine()
+
+
 def test_only_a_refittable_engine_has_a_refitter():
     log = Log()
     engine = build_engine(small_model(), "host", log=log)

@@ -3,6 +3,7 @@
 #include "Quantization.h"
 #include "Window.h"
 #include "trt/Dialect/TRT/Constants.h"
+#include "trt/Dialect/TRT/Refit.h"
 
 #include "llvm/ADT/SmallString.h"
 
@@ -14,6 +15,9 @@ static void checkScale(Tensor scale, bool mustBePositive) {
   auto type = dyn_cast<FloatType>(scale.elementType());
   if (!constant || !type || type.getWidth() < 16)
     return;
+  if (constant->hasAttr(kNameAttr))
+    constant->setAttr(mustBePositive ? kPositiveAttr : kFiniteAttr,
+                      UnitAttr::get(type.getContext()));
   // There may be millions, so this compares bits.
   const llvm::fltSemantics &format = type.getFloatSemantics();
   uint64_t infinity = APFloat::getInf(format).bitcastToAPInt().getZExtValue();

@@ -1,0 +1,20 @@
+//===- Refit.h - What a refittable module says to a refit -------*- C++ -*-===//
+
+#ifndef TRT_DIALECT_TRT_REFIT_H
+#define TRT_DIALECT_TRT_REFIT_H
+
+#include "llvm/ADT/StringRef.h"
+
+namespace mlir::trt {
+
+/// On a module: the checksums of the ONNX graphs that it was parsed from.
+constexpr llvm::StringLiteral kGraphsAttr = "trt.graphs";
+
+/// On a named constant, if it holds scales that must be finite, or positive
+/// too.
+constexpr llvm::StringLiteral kFiniteAttr = "trt.finite";
+constexpr llvm::StringLiteral kPositiveAttr = "trt.positive";
+
+} // namespace mlir::trt
+
+#endif // TRT_DIALECT_TRT_REFIT_H
