@@ -1,4 +1,4 @@
-"""A build fails on a launch beyond its target's limits, so these need no GPU."""
+"""A build fails on a launch beyond its target's limits, so finding one needs no GPU."""
 
 import itertools
 import re
@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from graphs import network, randn
+from support import check
 from trt import _tools
 
 # The most that a block may use on an H100, and on every chip from sm_80 on.
@@ -31,11 +33,12 @@ def attention(name, heads, queries, keys, depth, channels, is_masked):
 def test_attention_fits_shared_memory(chip):
     sizes = itertools.product(
         [(2, 1, 3000), (12, 197, 197), (64, 1024, 1024)],
-        [(32, 32), (64, 64), (80, 80), (128, 128), (192, 128), (160, 160), (256, 256)],
+        [(32, 32), (64, 64), (80, 80), (128, 128), (192, 128), (64, 256), (256, 8), (256, 256)],
         [False, True],
     )
     text = "".join(attention(f"f{i}", *a, *b, c) for i, (a, b, c) in enumerate(sizes))
-    passes = f"trt-fuse{{target={chip}}},trt-lower,builtin.module(kernel-apply-schedule)"
+    kernel_passes = "builtin.module(kernel-apply-schedule,kernel-check-launch)"
+    passes = f"trt-fuse{{target={chip}}},trt-lower,{kernel_passes}"
     done = subprocess.run(
         [_tools.path("trt-opt"), f"--pass-pipeline=builtin.module({passes})"],
         input=text,
@@ -45,3 +48,9 @@ def test_attention_fits_shared_memory(chip):
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("_attention<") == text.count("func.func")
     assert max(map(int, re.findall(r"shared_bytes = (\d+)", done.stdout))) <= SHARED_BYTES[chip]
+
+
+def test_attention_that_fills_shared_memory_runs(target):
+    inputs = {"q": randn(12, 197, 64) / 8, "k": randn(12, 64, 197), "v": randn(12, 197, 256)}
+    body = "s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v)"
+    check(network(body, inputs), inputs, target, "fp16")
