@@ -14,6 +14,7 @@ from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 
 from .._errors import Error
 from . import cache
+from .attention import spell_out_masks
 from .graph import Graph, Input, inverse, permute
 
 # The arguments that switch an operator to its behaviour in training.
@@ -132,7 +133,7 @@ class _Function(torch.nn.Module):
         )
         # Given a module, the ONNX exporter would go on to ways of capture that may guess.
         program = torch.export.export(self, examples, dynamic_shapes=(axes,) if any(axes) else None)
-        return torch.onnx.export(program, optimize=False, verbose=False)
+        return torch.onnx.export(spell_out_masks(program), optimize=False, verbose=False)
 
 
 class Export:

@@ -86,6 +86,35 @@ def test_pytorchs_own_transformer_layers(device):
         assert_same(*pair, "tf32")
 
 
+@pytest.mark.parametrize(("is_boolean", "dynamic"), [(True, None), (False, True)])
+def test_masked_attention_keeps_nan_and_empty_rows(device, is_boolean, dynamic):
+    q, (k, v) = torch.randn(2, 6, 5, 16), torch.randn(2, 2, 3, 7, 16)
+    q[0, 0, 2, 0] = torch.nan
+    mask = torch.ones(5, 7, dtype=torch.bool).tril()
+    mask[1] = False
+    if not is_boolean:
+        mask = torch.randn(5, 7).masked_fill(~mask, -torch.inf)
+
+    def function(q, k, v, mask):
+        return nn.functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
+
+    actual = compiled(function, dynamic)(*(x.to(device) for x in (q, k, v, mask)))
+    assert_same(actual.cpu(), function(q, k, v, mask))
+
+
+def test_masked_attention_is_one_kernel(monkeypatch):
+    def build_for_both(model, *options):
+        layers.extend(trt.compile(model, "sm_90", "fp16").layers)
+        return trt.compile(model, *options)
+
+    layers, x = [], torch.randn(2, 3, 8, 16)
+    monkeypatch.setattr(trt._compile, "compile", build_for_both)
+    compiled(lambda x, mask: nn.functional.scaled_dot_product_attention(x, x, x, mask))(
+        x, torch.randn(2, 1, 1, 8) > 0
+    )
+    assert sum("attention" in schedule for _, schedule in layers) == 1
+
+
 def test_a_graph_of_weights_alone(device):
     model = perceptron(device)
     assert_same(compiled(lambda: model[0].bias.exp())(), model[0].bias.exp())
