@@ -9,6 +9,7 @@
 #include "Weights.h"
 #include "trt/Compiler/Pipelines.h"
 #include "trt/Transforms/Passes.h"
+#include "trt/Transforms/Precision.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -85,6 +86,8 @@ std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
                  })) ||
       failed(phase.step()))
     return nullptr;
+  if (!options.checksOverflow)
+    (*function)->removeAttr(kUncheckedAttr);
 
   PlanWriter writer(options);
   for (const std::string &target : options.targets)

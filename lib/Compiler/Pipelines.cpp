@@ -35,6 +35,7 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   network.addPass(createRaiseIdiomsPass());
   network.addPass(createMergeSiblingsPass());
   network.addPass(createQuantizeWeightsPass());
+  network.addPass(createMarkExactProductsPass());
   if (precision != Precision::FP32)
     network.addPass(createNarrowPrecisionPass({precision == Precision::BF16}));
   network.addPass(createCarryCastsPass());

@@ -6,6 +6,7 @@
 #include "trt/Dialect/Kernel/Kernel.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Dialect/TRT/Refit.h"
+#include "trt/Transforms/Precision.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/Support/xxhash.h"
@@ -77,6 +78,15 @@ LogicalResult WeightPreparer::takeNamed(ModuleOp network) {
     constant.erase();
     return success();
   });
+  if (options.precision != Precision::FP32) {
+    SmallVector<NamedAttribute> magnitudes;
+    for (auto &[hollow, source] : sources)
+      magnitudes.emplace_back(
+          cast<DenseResourceElementsAttr>(hollow).getRawHandle().getKey(),
+          measureWeights(source.values));
+    network->setAttr(kMagnitudesAttr,
+                     DictionaryAttr::get(network.getContext(), magnitudes));
+  }
   llvm::sort(literals);
   literals.erase(llvm::unique(literals), literals.end());
   return failure(result.wasInterrupted());

@@ -37,6 +37,7 @@ trt_add_library(TRTConversion
   ToPlan/ControlFlow.cpp
   ToPlan/ConvertToPlan.cpp
   ToPlan/Descriptions.cpp
+  ToPlan/Faults.cpp
   ToPlan/KeepControlOnDevice.cpp
   ToPlan/KernelOutliner.cpp
   ToPlan/LoopMemory.cpp

@@ -52,6 +52,14 @@ uint32_t LaunchWriter::addKernel(ModuleOp module, kernel::LaunchAttr launch) {
   return entry->second;
 }
 
+/// Returns the code of the first.
+int64_t LaunchWriter::addFaults(plan::LaunchOp op) {
+  int64_t first = std::ssize(out.program.faults) + 1;
+  for (StringRef message : op.getFaultsAttr().getAsValueRange<StringAttr>())
+    out.program.faults.push_back(message.str());
+  return first;
+}
+
 /// Adds what only the engine inspector tells.
 static void describeSources(Location location, schema::LayerT &layer) {
   SetVector<StringRef> nodes, metadata;
@@ -134,6 +142,10 @@ void LaunchWriter::write(plan::LaunchOp op) {
     else if (auto scalar = dyn_cast<kernel::ScalarAttr>(attr))
       value.Set(schema::ScalarArgumentT{
           .value = out.getScalar(scalar.getValue()), .wide = scalar.getWide()});
+    else if (isa<kernel::ErrorWordAttr>(attr))
+      value.Set(schema::ErrorWordArgumentT());
+    else if (isa<kernel::FaultCodeAttr>(attr))
+      value.Set(schema::ScalarArgumentT{.value = out.getScalar(addFaults(op))});
     else if (auto map = dyn_cast<kernel::TensorMapAttr>(attr))
       value.Set(describe(map, out.getBuffer(op.getOperand(map.getBuffer()))));
   }

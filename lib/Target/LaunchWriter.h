@@ -25,6 +25,7 @@ private:
                                       uint32_t buffer);
   void describeOperands(FunctionType signature, schema::LayerT &layer);
   uint32_t addKernel(ModuleOp module, kernel::LaunchAttr launch);
+  int64_t addFaults(plan::LaunchOp op);
 
   InstructionWriter &out;
   SymbolTable modules;

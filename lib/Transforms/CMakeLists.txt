@@ -25,6 +25,9 @@ trt_add_library(TRTTransforms
   Precision/PropagateQuantization.cpp
   Precision/QuantizeNetwork.cpp
   Precision/Quantized.cpp
+  Precision/Ranges.cpp
+  Precision/Scaling.cpp
+  Precision/Sensitivity.cpp
 
   # Turn products, reductions and sorts into ops that one kernel can run.
   Roots/DecomposeSorting.cpp

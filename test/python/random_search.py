@@ -72,16 +72,6 @@ def _in_fp64(graph, inputs):
     return {y.name: x for y, x in zip(graph.outputs, outputs, strict=True)}
 
 
-def _overflows_fp16(graph, inputs):
-    """Whether a product inside a step, such as an attention's scores, is beyond FP16's range."""
-    model = graph.model()
-    products = [node.output[0] for node in model.graph.node if node.op_type == "MatMul"]
-    del model.graph.output[:]
-    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, products))
-    values = _session(model).run(None, inputs) if products else []
-    return any(np.abs(x).max(initial=0) > np.finfo(np.float16).max for x in values)
-
-
 def _errors(actual, exact):
     """The mean notices a small, wide error, which one value next to a tie would hide."""
     distance = np.abs(actual - exact)
@@ -150,8 +140,6 @@ def find_fault(graph, target):
     limits = _tolerances(graph.split_at_products(), expected, MORE_NOISY_RUNS)
     for inputs, ours, theirs, limit in zip(graph.runs, actual, expected, limits, strict=True):
         if fault := _compare(ours, theirs, limit):
-            if graph.precision == "fp16" and _overflows_fp16(graph, inputs):
-                return UNDECIDED
             # ONNX Runtime adds in order, so it may be the one that is off.
             exact = _in_fp64(graph, inputs)
             if not exact or _compare(ours, exact, limit):

@@ -41,6 +41,8 @@ struct BuildOptions {
   bool fastAccumulation = false;
   ::trt::IInt8Calibrator *calibrator = nullptr;
   Profile calibrationProfile;
+  /// Whether kernels report a value that FP16 cannot hold.
+  bool checksOverflow = true;
   /// Patterns of layers' names, and the types that those layers compute in.
   std::vector<std::pair<std::string, ::trt::DataType>> layerPrecisions;
   /// Whether a layer's precision that cannot be honoured fails the build.

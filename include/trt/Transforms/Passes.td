@@ -86,8 +86,16 @@ def QuantizeWeightsPass : NetworkPass<"trt-quantize-weights"> {
   let summary = "Insert Q/DQ on the weights that calibrated activations meet";
 }
 
+def MarkExactProductsPass : NetworkPass<"trt-mark-exact-products"> {
+  let summary = "Keep the products of positions, angles and indices in full FP32";
+}
+
 def NarrowPrecisionPass : NetworkPass<"trt-narrow-precision"> {
   let summary = "Multiply and store in a 16-bit type where that is safe";
+  let description = [{
+    A tensor whose range does not suit FP16 is stored with a power-of-two scale.
+    The function gets `trt.unchecked`, the layers that cannot overflow.
+  }];
   let options = [
     Option<"bf16", "bf16", "bool", "false", "Use bf16 in place of f16">,
   ];

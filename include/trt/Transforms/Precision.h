@@ -16,6 +16,18 @@ constexpr StringLiteral kPrecisionAttr = "trt.precision";
 /// The FloatAttr, on an op or an input, that bounds a tensor's magnitudes.
 constexpr StringLiteral kRangeAttr = "trt.range";
 
+/// On a network that was narrowed to FP16: a dictionary of the layers that are
+/// proved to stay in range, or that the network itself computes in FP16.
+/// Kernels check what the other layers store.
+constexpr StringLiteral kUncheckedAttr = "trt.unchecked";
+
+/// On a refittable module: a dictionary with the `measureWeights` of each
+/// resource that a refit can replace.
+constexpr StringLiteral kMagnitudesAttr = "trt.magnitudes";
+
+/// Sums up how large `weights` are, for a build that does not keep them.
+Attribute measureWeights(ElementsAttr weights);
+
 /// Pins the layers whose names match `pattern`, in which `*` is any text.
 struct PrecisionPin {
   std::string pattern;

@@ -104,6 +104,7 @@ public:
       : logger(std::move(logger)) {}
 
   BuildOptions getOptions(const INetworkDefinition &network) const;
+  bool checksOverflow = true;
 
   void reset() noexcept override { static_cast<Settings &>(*this) = {}; }
 
@@ -465,6 +466,7 @@ BuilderConfig::getOptions(const INetworkDefinition &network) const {
   options.fastAccumulation = fastAccumulation;
 
   options.precision = getFlag(kFP16) ? FP16 : getFlag(kBF16) ? BF16 : FP32;
+  options.checksOverflow = checksOverflow;
   options.layerPrecisions = layerPrecisions;
   options.obeyPrecisions = getFlag(kOBEY_PRECISION_CONSTRAINTS);
   options.tf32 = getFlag(kTF32);
@@ -490,6 +492,10 @@ BuilderConfig::getOptions(const INetworkDefinition &network) const {
 
 IBuilderConfig *compiler::createConfig(std::shared_ptr<ILogger> logger) {
   return new BuilderConfig(std::move(logger));
+}
+
+void compiler::allowOverflow(IBuilderConfig &config) {
+  static_cast<BuilderConfig &>(config).checksOverflow = false;
 }
 
 BuildOptions compiler::getOptions(const IBuilderConfig &config,

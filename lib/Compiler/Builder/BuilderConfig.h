@@ -12,6 +12,9 @@ namespace trt::compiler {
 
 IBuilderConfig *createConfig(std::shared_ptr<ILogger> logger);
 
+/// Lets FP16 overflow to infinity unreported, for a tool that looks for it.
+void allowOverflow(IBuilderConfig &config);
+
 /// Throws if a setting was refused, or does not suit `network`.
 mlir::trt::BuildOptions getOptions(const IBuilderConfig &config,
                                    const INetworkDefinition &network);

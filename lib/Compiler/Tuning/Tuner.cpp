@@ -14,6 +14,7 @@
 #include "trt/Runtime/Support.h"
 #include "trt/Target/DiskCache.h"
 #include "trt/Transforms/Passes.h"
+#include "trt/Transforms/Precision.h"
 #include "trt/Transforms/Schedules.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -175,8 +176,9 @@ func::FuncOp buildTrialNetwork(ModuleOp module, func::FuncOp network,
       binders.insert(getTensorType(symbol, b.getI8Type()));
   auto function = func::FuncOp::create(
       b, "main", b.getFunctionType(binders.getArrayRef(), {}));
-  if (Attribute optimum = network->getAttr(kOptimumAttr))
-    function->setAttr(kOptimumAttr, optimum);
+  for (StringRef name : {kOptimumAttr, kUncheckedAttr})
+    if (Attribute value = network->getAttr(name))
+      function->setAttr(name, value);
   b.setInsertionPointToEnd(function.addEntryBlock());
   SmallVector<Value> distances;
   for (const Trial &trial : trials) {

@@ -3,6 +3,7 @@
 #include "Emitter.h"
 #include "../Saturation.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -78,6 +79,8 @@ Value Emitter::evaluateBody(linalg::GenericOp generic, ArrayRef<Dim> loops,
       result = b.memoize({{type.getAsOpaquePointer()}, {dim}}, [&]() -> Value {
         return type.isInteger(1) ? b.holds(dim) : b.get(dim, type);
       });
+    } else if (auto guard = dyn_cast<kernel::CheckOp>(op)) {
+      result = check(guard, values, mask * resultMask);
     } else {
       // Lanes with equal operands share the op, and so an index that is data.
       ThreadBuilder::Key key{{&op}, {}};
@@ -106,6 +109,37 @@ Value Emitter::extract(kernel::ExtractOp op, ArrayRef<Dim> symbols,
   if (own == 1 || loadMasks.lookup_or(element, Dim(1)) == both)
     return element;
   return b.holds(own).choose(Scalar(b, element), 0);
+}
+
+/// An element that does not exist, or whose root does not yet, has no fault.
+Value Emitter::check(kernel::CheckOp op, const IRMapping &values,
+                     const Dim &mask) {
+  Value input = values.lookup(op.getInput());
+  if (isPreloading)
+    return input;
+  Scalar isValid(b, values.lookup(op.getValid()));
+  return b.memoize({{op, Value(isValid).getAsOpaquePointer()}, {mask}}, [&] {
+    b.reportFault(b.holds(mask) & !isValid, op.getFaultAttr().getInt());
+    return input;
+  });
+}
+
+void Emitter::checkOverflow(ArrayRef<Value> values, const Dim &mask,
+                            IntegerAttr fault) {
+  if (!fault || values.empty())
+    return;
+  // The least number that rounds to infinity.
+  constexpr double kOverflow = 65520;
+  std::optional<Scalar> greatest;
+  for (Value value : values) {
+    // An infinity becomes NaN here, which the maximum passes over.
+    Scalar x(b, value);
+    Value size =
+        LLVM::FMulAddOp::create(b, x, x.like(0), x.apply<math::AbsFOp>());
+    greatest =
+        greatest ? greatest->apply<arith::MaxNumFOp>(size) : x.like(size);
+  }
+  b.reportFault(b.holds(mask) & (*greatest >= kOverflow), fault.getInt());
 }
 
 Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
@@ -213,6 +247,7 @@ void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
                              const Dim &mask) {
   if (mask == 0)
     return;
+  llvm::SaveAndRestore masking(resultMask, mask);
   for (auto [i, result] :
        llvm::enumerate(source.front().back().getOperands())) {
     Dims at = getReshapeIndex(index, getDims(result), sizes);
@@ -287,9 +322,27 @@ void Emitter::storeVector(ArrayRef<Write> lanes) {
   });
 }
 
+/// Checks the writes of one result, together those that share a mask.
+void Emitter::checkWrites(ArrayRef<Write> rest) {
+  while (!rest.empty()) {
+    const Write &first = rest.front();
+    SmallVector<Value> unrounded;
+    for (; !rest.empty() && rest.front().mask == first.mask;
+         rest = rest.drop_front())
+      if (auto narrowing =
+              rest.front().element.getDefiningOp<arith::TruncFOp>())
+        unrounded.push_back(narrowing.getIn());
+    checkOverflow(unrounded, first.mask,
+                  source.getResultAttrOfType<IntegerAttr>(first.result,
+                                                          kernel::kFaultAttr));
+  }
+}
+
 void Emitter::flush() {
   for (auto &[result, queue] : writes)
     store(queue);
+  for (auto &[result, queue] : writes)
+    checkWrites(queue);
   writes.clear();
 }
 

@@ -72,6 +72,11 @@ public:
   /// these stores, so schedules compute as much as they can before.
   void flush();
 
+  /// Reports `fault`, unless it is null, if `mask` holds and one of the FP32
+  /// `values` is finite but would become infinite in FP16.
+  void checkOverflow(ArrayRef<Value> values, const Dim &mask,
+                     IntegerAttr fault);
+
   /// Promises that the `count` elements from `offset` on exist in each input
   /// that has one at `offset`.
   void assumeWholeVector(const Dim &offset, int64_t count) {
@@ -90,8 +95,10 @@ private:
   Value evaluateBody(linalg::GenericOp generic, ArrayRef<Dim> loops,
                      const Dim &mask, Value wanted);
   Value extract(kernel::ExtractOp op, ArrayRef<Dim> symbols, const Dim &mask);
+  Value check(kernel::CheckOp op, const IRMapping &values, const Dim &mask);
   Value load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask);
   void store(ArrayRef<Write> rest);
+  void checkWrites(ArrayRef<Write> rest);
   Value joinLanes(ArrayRef<Write> lanes);
   void storeVector(ArrayRef<Write> lanes);
   int64_t getVectorBytes() const { return b.isGPU() ? 16 : 32; }
@@ -105,6 +112,8 @@ private:
   std::map<unsigned, SmallVector<Write, 0>> writes;
   std::pair<Dim, int64_t> wholeVector{0, 1};
   bool isPreloading = false;
+  /// Where the results that are being computed exist.
+  Dim resultMask = 1;
 };
 
 } // namespace mlir::trt

@@ -297,11 +297,13 @@ void ThreadBuilder::forEachInGrid(const Dim &count,
 Value ThreadBuilder::getArgument(Attribute description, bool isConstant) {
   if (Value known = arguments.lookup(description))
     return known;
-  bool isPointer = isa<kernel::PointerAttr>(description);
+  bool isPointer = isa<kernel::PointerAttr, kernel::ErrorWordAttr>(description);
   Type type =
       getType<LLVM::LLVMPointerType>(gpu && isPointer ? kGlobalSpace : 0);
   if (auto scalar = dyn_cast<kernel::ScalarAttr>(description))
     type = getIntegerType(scalar.getWide() ? 64 : 32);
+  else if (isa<kernel::FaultCodeAttr>(description))
+    type = getI32Type();
 
   if (!gpu) {
     ImplicitLocOpBuilder top(getLoc(), getContext());
@@ -355,6 +357,25 @@ Value ThreadBuilder::offset(Value pointer, const Dim &offset, Type type) {
   // Apart, the constant becomes the instruction's immediate offset.
   int64_t constant = offset.getConstantTerm();
   return advance(advance(pointer, offset - constant), constant);
+}
+
+/// The word lies in host memory, where a GPU need not have atomics. Threads
+/// that race here all have a fault to report, so any of them may win.
+void ThreadBuilder::reportFault(Scalar condition, int64_t fault) {
+  auto onlyIf = [&](Value holds, function_ref<void()> then) {
+    inScope(scf::IfOp::create(*this, holds).thenBlock(), then);
+  };
+  onlyIf(condition, [&] {
+    Value word = getArgument(getAttr<kernel::ErrorWordAttr>());
+    Scalar earlier(*this, LLVM::LoadOp::create(*this, getI32Type(), word,
+                                               /*alignment=*/4,
+                                               /*isVolatile=*/true));
+    onlyIf(earlier.equals(0), [&] {
+      Scalar first(*this, getArgument(getAttr<kernel::FaultCodeAttr>()));
+      LLVM::StoreOp::create(*this, first + getI32(fault), word, /*alignment=*/4,
+                            /*isVolatile=*/true);
+    });
+  });
 }
 
 void ThreadBuilder::releaseNextKernel() {

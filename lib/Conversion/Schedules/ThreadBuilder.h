@@ -63,12 +63,16 @@ public:
 
   //===--- Memory and other threads ---------------------------------------===//
 
-  /// The parameter that holds `description`, a pointer, scalar or tensor map.
+  /// The parameter that holds `description`, one of a launch's arguments.
   Value getArgument(Attribute description, bool isConstant = false);
   /// Reserves shared memory, and returns its address.
   Value allocateShared(int64_t bytes, int64_t alignment);
   /// `pointer + offset`, in elements of `type`, or in bytes.
   Value offset(Value pointer, const Dim &offset, Type type = {});
+
+  /// Where `condition` holds, puts the code of the launch's `fault` into the
+  /// error word, unless that has one already.
+  void reportFault(Scalar condition, int64_t fault);
 
   /// Lets the next kernel start, and waits for the last one: before that wait,
   /// a thread may touch nothing in global memory but weights.

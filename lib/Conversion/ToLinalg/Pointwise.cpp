@@ -310,6 +310,13 @@ static Scalar compute(DequantizeOp op, ArrayRef<Scalar> operands) {
   return x * scale;
 }
 
+static Scalar compute(CheckOp op, ArrayRef<Scalar> operands) {
+  Scalar x = operands[0], wide = x.to(operands[1].getType());
+  return x.apply<kernel::CheckOp>(
+      Value((wide >= operands[1]) & (wide <= operands[2])),
+      op->getAttrOfType<IntegerAttr>(kernel::kFaultAttr));
+}
+
 static Scalar compute(kernel::PackOp, ArrayRef<Scalar> operands) {
   return operands[0];
 }
@@ -317,7 +324,7 @@ static Scalar compute(kernel::PackOp, ArrayRef<Scalar> operands) {
 Value lowerPointwise(TensorDefiner &definer, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
       .Case<UnaryOp, ActivationOp, ElementwiseOp, SelectOp, CastOp, BitcastOp,
-            QuantizeOp, DequantizeOp, kernel::PackOp>([&](auto typed) {
+            CheckOp, QuantizeOp, DequantizeOp, kernel::PackOp>([&](auto typed) {
         return definer.map(op->getResult(0), [&](Element &e) {
           SmallVector<Scalar> operands;
           for (Value operand : op->getOperands())

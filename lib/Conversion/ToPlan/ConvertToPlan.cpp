@@ -55,11 +55,6 @@ static std::pair<Value, Dims> getPlacement(Value result) {
   return {user.getResult(0), strides};
 }
 
-static std::string describe(Operation *op, StringRef message) {
-  std::string names = getNodeNames(op->getLoc());
-  return names.empty() ? message.str() : (names + ": " + message).str();
-}
-
 LogicalResult ProgramBuilder::build() {
   auto program = plan::ProgramOp::create(b, network.getName());
   program->setAttr(kernel::kTargetAttr,
@@ -231,7 +226,7 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
   // A kernel that works in place reads its result's memory.
   if (tied && !isAlsoRead)
     reads[*tiedIndex] = writes[0];
-  ModuleOp kernel = outliner.outline(fusion, inputStrides, resultStrides);
+  auto [kernel, faults] = outliner.outline(fusion, inputStrides, resultStrides);
   std::string layer = getNodeNames(fusion.getLoc());
   plan::LaunchOp::create(
       b, *kernel.getName(), reads, writes,
@@ -239,7 +234,7 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
       countBytes(fusion), TypeAttr::get(getPrecision(fusion)),
       TypeAttr::get(
           b.getFunctionType(fusion.getOperandTypes(), fusion.getResultTypes())),
-      getOpNames(fusion));
+      getOpNames(fusion), faults);
   return success();
 }
 

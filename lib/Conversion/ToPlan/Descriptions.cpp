@@ -17,6 +17,11 @@ std::string getNodeNames(Location location) {
   return llvm::join(names, " + ");
 }
 
+std::string describe(Operation *op, StringRef message) {
+  std::string names = getNodeNames(op->getLoc());
+  return names.empty() ? message.str() : (names + ": " + message).str();
+}
+
 static Dim getDepth(kernel::ProductOp op) {
   Dim depth;
   for (auto [tensor, view] : op.getLeftParts())

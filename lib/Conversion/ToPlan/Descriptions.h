@@ -9,6 +9,8 @@ namespace mlir::trt {
 
 /// The names of the nodes that `location` stems from, joined by " + ".
 std::string getNodeNames(Location location);
+/// `message`, after the names of the nodes that `op` stems from.
+std::string describe(Operation *op, StringRef message);
 
 /// The floating-point operations of a fusion's contraction, or 0.
 Dim countFlops(kernel::FusionOp fusion);

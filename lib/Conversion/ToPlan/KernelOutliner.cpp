@@ -1,6 +1,7 @@
 //===- KernelOutliner.cpp - Fusions into kernels --------------------------===//
 
 #include "KernelOutliner.h"
+#include "Faults.h"
 #include "trt/Dialect/Plan/Plan.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -8,9 +9,9 @@
 
 namespace mlir::trt {
 
-ModuleOp KernelOutliner::outline(kernel::FusionOp fusion,
-                                 ArrayRef<Dims> inputStrides,
-                                 ArrayRef<Dims> resultStrides) {
+KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
+                                               ArrayRef<Dims> inputStrides,
+                                               ArrayRef<Dims> resultStrides) {
   ImplicitLocOpBuilder b(fusion.getLoc(), fusion.getContext());
   OwningOpRef<ModuleOp> kernel = ModuleOp::create(b);
   (*kernel)->setAttr(kernel::kTargetAttr,
@@ -50,6 +51,9 @@ ModuleOp KernelOutliner::outline(kernel::FusionOp fusion,
       function.setResultAttr(i, kernel::kStridesAttr,
                              b.getAttr<ShapeAttr>(ArrayRef(strides)));
 
+  ArrayAttr faults =
+      numberFaults(function, fusion->getParentOfType<func::FuncOp>());
+
   std::string text;
   llvm::raw_string_ostream os(text);
   kernel->print(os, OpPrintingFlags().useLocalScope().assumeVerified());
@@ -58,7 +62,7 @@ ModuleOp KernelOutliner::outline(kernel::FusionOp fusion,
     kernel->setName((name + "_" + Twine(kernels.size() - 1)).str());
     module.push_back(kernel.release());
   }
-  return entry->second;
+  return {entry->second, faults};
 }
 
 } // namespace mlir::trt

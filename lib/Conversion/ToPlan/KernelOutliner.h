@@ -15,10 +15,16 @@ class KernelOutliner {
 public:
   explicit KernelOutliner(ModuleOp module) : module(module) {}
 
+  struct Kernel {
+    ModuleOp module;
+    /// What each of its faults means in this fusion; null if it has none.
+    ArrayAttr faults;
+  };
+
   /// The kernel takes inputs with `inputStrides` and gives results with
   /// `resultStrides`.
-  ModuleOp outline(kernel::FusionOp fusion, ArrayRef<Dims> inputStrides,
-                   ArrayRef<Dims> resultStrides);
+  Kernel outline(kernel::FusionOp fusion, ArrayRef<Dims> inputStrides,
+                 ArrayRef<Dims> resultStrides);
 
 private:
   ModuleOp module;

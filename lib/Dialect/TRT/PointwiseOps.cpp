@@ -192,7 +192,7 @@ OpFoldResult SelectOp::fold(FoldAdaptor) {
 }
 
 //===----------------------------------------------------------------------===//
-// CastOp and BitcastOp
+// CastOp, BitcastOp and CheckOp
 //===----------------------------------------------------------------------===//
 
 LogicalResult CastOp::inferShapes(Adaptor op, ShapeRule &rule) {
@@ -249,4 +249,11 @@ LogicalResult BitcastOp::inferShapes(Adaptor op, ShapeRule &rule) {
   if (!op.getTo().isIntOrFloat() || op.getTo().getIntOrFloatBitWidth() != width)
     return rule.fail("expected a type of ", width, " bits, got ", op.getTo());
   return rule.yield(getDims(op.getInput()), op.getTo());
+}
+
+LogicalResult CheckOp::inferShapes(Adaptor op, ShapeRule &rule) {
+  Type type = getElementTypeOrSelf(op.getInput());
+  if (!type.isSignlessInteger(32) && !type.isSignlessInteger(64))
+    return rule.fail("expected i32 or i64 indices, got ", type);
+  return yieldBroadcast(rule, op.getOperands(), type);
 }

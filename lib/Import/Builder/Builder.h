@@ -71,6 +71,10 @@ public:
   Dim makeSymbol(const Twine &stem, Interval range = {0, Interval::kMax});
   const llvm::StringSet<> &getSymbols() const { return symbols; }
 
+  /// Whether an index that is out of range fails the run, as ONNX has it.
+  /// TensorRT's layers define a result for one.
+  bool checksIndices = true;
+
   /// For ops that have no shape rule.
   ImplicitLocOpBuilder &getOps() { return ops; }
 

@@ -54,6 +54,51 @@ Tensor take(Tensor x, Tensor indices, int64_t axis) {
                                          axis);
 }
 
+/// The values that the host knows `x` to have, or the ends of their range.
+static std::optional<Dims> getKnownIntegers(Tensor x) {
+  if (auto iota = x.getDefiningOp<IotaOp>())
+    return Dims{0, x.dims()[iota.getAxis()] - 1};
+  return x.getBuilder().getElements(x);
+}
+
+Tensor checkRange(Tensor x, ArrayRef<Dim> least, ArrayRef<Dim> most,
+                  const Twine &message) {
+  Builder &builder = x.getBuilder();
+  if (!builder.checksIndices)
+    return x;
+  std::optional<Dims> known = getKnownIntegers(x);
+  if (known && least.size() == 1 && llvm::all_of(*known, [&](const Dim &y) {
+        return isLessEqual(least[0], y) * isLessEqual(y, most[0]) == 1;
+      }))
+    return x;
+  Dims shape(x.rank(), 1);
+  if (!shape.empty())
+    shape.back() = std::ssize(least);
+  return builder.create<CheckOp>(x, builder.integers(least, shape),
+                                 builder.integers(most, shape), message.str());
+}
+
+Tensor checkIndices(Tensor indices, ArrayRef<Dim> sizes) {
+  Dims least, most;
+  for (const Dim &size : sizes) {
+    least.push_back(-size);
+    most.push_back(size - 1);
+  }
+  return checkRange(indices, least, most,
+                    "an index is out of range for " +
+                        (sizes.size() == 1
+                             ? "an axis of size " + sizes[0].str()
+                             : "axes of the sizes " + toString(sizes)) +
+                        ". Check the inputs that the indices come from");
+}
+
+Tensor checkLengths(Tensor lengths, const Dim &most) {
+  return checkRange(lengths, Dim(0), most,
+                    "a sequence's length is negative, or greater than the "
+                    "padded length of " +
+                        most.str());
+}
+
 Tensor padTo(Tensor x, int64_t axis, const Dim &size, double fill) {
   if (x.getBuilder().hasFailed())
     return x;

@@ -22,6 +22,14 @@ Tensor repeatEach(Tensor x, int64_t axis, const Dim &count);
 Tensor concatenate(ArrayRef<Tensor> parts, int64_t axis);
 /// The slices at `indices` along `axis`; zeros for an index past the end.
 Tensor take(Tensor x, Tensor indices, int64_t axis);
+/// `x`, whose use fails the run with `message` if an element lies outside of
+/// `least` to `most`. Several bounds belong to the positions of its last axis.
+Tensor checkRange(Tensor x, ArrayRef<Dim> least, ArrayRef<Dim> most,
+                  const Twine &message);
+/// The same for indices into axes of `sizes`, which may count from the end.
+Tensor checkIndices(Tensor indices, ArrayRef<Dim> sizes);
+/// The same for the lengths of sequences that are padded to `most`.
+Tensor checkLengths(Tensor lengths, const Dim &most);
 /// Extends `axis` at its end with `fill`, or crops it, to `size`.
 Tensor padTo(Tensor x, int64_t axis, const Dim &size, double fill = 0);
 /// With NumPy's broadcasting, and its rules for vectors.

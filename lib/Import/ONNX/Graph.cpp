@@ -121,6 +121,7 @@ Results applyOperator(Builder &builder, StringRef type, ArrayRef<Tensor> inputs,
     attribute.set_name(name.str());
     setValue(attribute, value);
   }
+  llvm::SaveAndRestore asLayer(builder.checksIndices, false);
   return GraphImporter(source, builder).applyNode(proto, inputs);
 }
 

@@ -1,6 +1,7 @@
 //===- Compare.cpp - Where a build loses accuracy -------------------------===//
 
 #include "Compare.h"
+#include "Compiler/Builder/BuilderConfig.h"
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/SetVector.h"
@@ -184,7 +185,8 @@ void tools::compareLayers(StringRef path, const BuildFlags &flags,
     return outputs;
   };
   auto actual =
-      runWith(logger, [&](INetworkDefinition &network, IBuilderConfig &) {
+      runWith(logger, [&](INetworkDefinition &network, IBuilderConfig &config) {
+        compiler::allowOverflow(config);
         rows = exposeLayers(network);
       });
   ErrorsOnly quiet(logger);

@@ -26,6 +26,8 @@ static bool isFusible(Operation *op) {
 static bool widens(Operation *op) {
   if (!isa<CastOp>(op))
     return isa<DequantizeOp>(op);
+  if (op->hasAttr(kUnroundedAttr))
+    return false;
   Value input = op->getOperand(0);
   return input.getDefiningOp<DequantizeOp>() ||
          kernel::getElementBytes(op->getResult(0).getType()) >
@@ -173,7 +175,7 @@ void FusionGroups::placeProducers(Block &block) {
       continue;
     if (joinYieldedMap(&op, demand))
       continue;
-    bool isFree = isa<ViewOpInterface>(op) || widens(&op) ||
+    bool isFree = isa<ViewOpInterface, CheckOp>(op) || widens(&op) ||
                   op.getNumOperands() == 0 || getSplatValue(op.getResult(0));
     bool repeatsWork =
         demand.isReread || demand.groups.size() > 1 ||

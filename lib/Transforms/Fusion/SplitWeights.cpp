@@ -8,6 +8,7 @@
 #include "../TensorBuilder.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"
+#include "trt/Transforms/Precision.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -92,8 +93,13 @@ struct SplitWeightsPass : impl::SplitWeightsPassBase<SplitWeightsPass> {
     weights->setAttr(kernel::kTargetAttr,
                      builder.getStringAttr(kernel::kHostTarget));
     Splitter splitter(weights);
-    for (func::FuncOp network : networks)
+    for (func::FuncOp network : networks) {
       splitter.split(network);
+      // Other weights are narrowed only if they are known to fit.
+      if (Attribute unchecked = network->getAttr(kUncheckedAttr);
+          unchecked && module->hasAttr(kMagnitudesAttr))
+        weights->setAttr(kUncheckedAttr, unchecked);
+    }
     ValueRange results = splitter.finish(module.getLoc());
     weights.setType(builder.getFunctionType({}, results.getTypes()));
     if (results.empty())

@@ -79,7 +79,7 @@ private:
   bool isSafe(Operation *op) {
     if (isa<ConstantOp, ReadDimsOp, kernel::PackOp>(op))
       return true;
-    if (isa<AssertOp>(op))
+    if (isa<AssertOp, CheckOp>(op))
       return alwaysRuns;
     auto layer = dyn_cast<ShapeRuleOpInterface>(op);
     ShapeRule rule(op->getContext(), std::nullopt);
@@ -108,8 +108,9 @@ struct HoistInvariantsPass
 LoopOp carryCast(LoopOp loop, unsigned index, CastOp cast) {
   unsigned position = loop.getInits().size();
   auto castBefore = [&](Operation *user) {
-    return TensorBuilder(user).relaxedCast(user->getOperand(index),
-                                           cast.getTo());
+    TensorBuilder b(user);
+    b.setLoc(cast.getLoc());
+    return b.relaxedCast(user->getOperand(index), cast.getTo());
   };
   YieldOp yield = loop.getYield();
   yield->insertOperands(position, castBefore(yield));

@@ -9,14 +9,25 @@
 
 namespace mlir::trt {
 
-/// Bounds on the absolute values of a tensor's elements.
+/// What one pass over a constant finds. It sees the constant as a matrix, whose
+/// rows are the positions on the first axis that is longer than 1.
 struct Magnitudes {
-  double least, greatest;
+  double min, max;
+  /// The least absolute value, and the root of the mean square.
+  double least, rms;
+  /// The greatest L2 norm of a row, and of a column.
+  double rowNorm, columnNorm;
+  /// The least RMS of a row or a column that is not all zeros.
+  double weakest;
 
-  /// Known for a splat, and for a constant of 32 or 64 bits behind any views
-  /// and casts.
-  static std::optional<Magnitudes> of(Value tensor);
+  double getGreatest() const { return std::max(-min, max); }
+
+  /// For refittable weights, these are of the values that the build was given.
+  static std::optional<Magnitudes> of(ConstantOp constant);
 };
+
+/// Whether a refit can replace `constant`.
+bool isRefittable(ConstantOp constant);
 
 /// Whether FP16 would lose most digits of `number`.
 inline bool isTiny(double number) {

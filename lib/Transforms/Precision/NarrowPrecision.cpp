@@ -3,15 +3,21 @@
 // Kernels compute in FP32 whatever their types, so narrowing decides only what
 // is stored and what tensor cores multiply. Products and normalizations start
 // narrow values, and ops that keep magnitudes about the same pass them on.
-// Whatever can leave FP16's range stays FP32, with all that follows from it up
-// to the next product: squares, powers, exponentials, sums, quotients, and huge
-// or tiny constants such as masks and epsilons.
+// Squares, powers, exponentials, sums, quotients and masks stay FP32, with all
+// that follows from them up to the next product. So does what Sensitivity.h
+// finds.
+//
+// FP16 holds a tensor with a scale if Ranges.h asks for one. Its producer ends
+// in a multiplication and a cast, and its users start with a dequantize.
 //
 //===----------------------------------------------------------------------===//
 
-#include "../TensorBuilder.h"
 #include "Magnitudes.h"
+#include "Quantized.h"
+#include "Scaling.h"
+#include "Sensitivity.h"
 #include "trt/Dialect/TRT/Constants.h"
+#include "trt/Dialect/TRT/TensorNames.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Precision.h"
 
@@ -26,17 +32,14 @@ namespace {
 
 bool isF32(Value value) { return getElementTypeOrSelf(value).isF32(); }
 
-/// The operands that have the result's precision. Coordinates keep their own.
-MutableArrayRef<OpOperand> getValueOperands(Operation *op) {
-  return op->getOpOperands().take_front(
-      isa<SampleOp>(op) ? 1 : op->getNumOperands());
-}
-
-/// Whether `value` comes from bytes, with a scale that keeps it in range.
-bool isModestlyDequantized(Value value) {
-  auto op = value.getDefiningOp<DequantizeOp>();
-  return op && getElementTypeOrSelf(op.getInput()).isInteger(8) &&
-         getSplatValue(op.getScale()).value_or(INFINITY) <= 4;
+/// The FP32 operands that have the result's precision. Coordinates keep their
+/// own.
+SmallVector<OpOperand *> getValueOperands(Operation *op) {
+  SmallVector<OpOperand *> operands;
+  for (OpOperand &use : op->getOpOperands())
+    if (isF32(use.get()) && !(isa<SampleOp>(op) && use.getOperandNumber() > 0))
+      operands.push_back(&use);
+  return operands;
 }
 
 /// A table of embeddings is weights like any other. One of single numbers or
@@ -51,61 +54,239 @@ bool gathersEmbeddings(Operation *op) {
              .min >= 16;
 }
 
-class Narrower {
-public:
-  explicit Narrower(Type narrowType) : narrowType(narrowType) {}
+bool isNormalized(Value value) {
+  return llvm::any_of(value.getUsers(), [](Operation *user) {
+    return isa<NormalizeOp>(user) || (isa<ReshapeOp, TransposeOp>(user) &&
+                                      isNormalized(user->getResult(0)));
+  });
+}
 
-  void visit(Operation *op) {
-    if (auto binary = dyn_cast<ElementwiseOp>(op);
-        binary && getElementTypeOrSelf(binary).isInteger(1))
-      return compareAsStored(binary);
+/// The op that alone uses `value`, element by element; else null.
+Operation *getSolePointwiseUser(Value value) {
+  Operation *user = value.hasOneUse() ? *value.user_begin() : nullptr;
+  return user && user->hasTrait<Pointwise>() &&
+                 user->getBlock() == value.getParentBlock() &&
+                 getDims(user->getResult(0)) == getDims(value)
+             ? user
+             : nullptr;
+}
+
+/// What becomes of an op with an FP32 result.
+struct Decision {
+  Operation *op;
+  /// Whether the op takes narrow operands and gives a narrow result. If not,
+  /// it computes in FP32.
+  bool isRetyped = false;
+  /// For a retyped op: each operand's exponent, and the result's that follows.
+  SmallVector<int, 2> operandExponents = {};
+  int exponent = 0;
+  /// The operand of a product that is scaled for each output channel.
+  OpOperand *scaledWeights = nullptr;
+  /// The exponent with which users get the result; none if that is in FP32.
+  std::optional<int> stored = std::nullopt;
+  /// Whether the narrow values of the op are known to be in range.
+  bool isProved = true;
+};
+
+/// Decides about the whole network before anything changes, as the analyses
+/// describe it as it was.
+class Planner {
+public:
+  Planner(func::FuncOp network, Type narrowType)
+      : narrowType(narrowType), sensitivity(network, ranges) {}
+
+  std::optional<Decision> decide(Operation *op) {
     if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
         !isF32(op->getResult(0)) || constants.isConstant(op->getResult(0)))
-      return;
+      return std::nullopt;
     // A pin to the other 16-bit type asks for range or digits that this lacks.
     if (Type pin = getPinnedType(op);
         pin && pin != narrowType && pin.getIntOrFloatBitWidth() >= 16)
-      return;
-    if (shouldNarrow(op)) {
-      TensorBuilder b(op);
-      for (OpOperand &operand : getValueOperands(op))
-        if (isF32(operand.get()))
-          operand.set(getNarrow(operand.get(), b));
-      publish(op, /*isRetyped=*/true);
-    } else if (isa<NormalizeOp, SoftmaxOp>(op)) {
-      publish(op, /*isRetyped=*/false);
-    }
+      return std::nullopt;
+    std::optional<Decision> decision =
+        isa<MatMulOp, ConvolutionOp>(op) ? decideProduct(op) : decideOther(op);
+    if (!decision)
+      return std::nullopt;
+
+    Value result = op->getResult(0);
+    Range range = ranges.get(result);
+    for (std::optional<int> exponent :
+         {decision->isRetyped ? std::optional(decision->exponent)
+                              : std::nullopt,
+          decision->stored})
+      decision->isProved &=
+          !exponent || (fitsFP16(range, *exponent) && !range.isProvisional);
+    if (decision->stored)
+      exponents[result] = *decision->stored;
+    return decision;
   }
 
 private:
-  bool shouldNarrow(Operation *op) {
-    bool hasNarrow = false, hasWide = false, hasUnfitConstant = false;
-    for (OpOperand &use : getValueOperands(op)) {
-      Value operand = use.get();
-      if (!isF32(operand))
-        continue;
-      if (narrowed.contains(operand))
-        hasNarrow = true;
-      else if (!constants.isConstant(operand))
-        hasWide |= !isModestlyDequantized(operand);
-      else
-        hasUnfitConstant |= isExtreme(use) || !fits(operand);
+  int choose(const Range &range, bool isNormalized = false) const {
+    return narrowType.isF16() ? chooseExponent(range, isNormalized) : 0;
+  }
+
+  /// Whether the narrow type holds all of a constant as it is. BF16 would make
+  /// the lowest float, which masks are made of, infinite.
+  bool holds(const Range &range) const {
+    return narrowType.isF16() ? fitsFP16(range) : range.getBound() <= 1e38;
+  }
+
+  bool isMixed(Value value) {
+    return narrowType.isF16() && ranges.get(value).isMixed;
+  }
+
+  /// Whether `value` is made of quantized data, which a product may take as it
+  /// is.
+  bool isDequantized(Value value) {
+    Operation *op = value.getDefiningOp();
+    while (isa_and_present<ViewOpInterface, ConcatOp>(op))
+      op = op->getOperand(0).getDefiningOp();
+    // A batch norm may have been folded into such weights.
+    if (auto binary = dyn_cast_if_present<ElementwiseOp>(op))
+      return llvm::is_contained({ElementwiseKind::mul, ElementwiseKind::div},
+                                binary.getKind()) &&
+             constants.isConstant(binary) && isDequantized(binary.getLhs());
+    return isa_and_present<DequantizeOp, CastOp>(op) &&
+           isNarrow(op->getOperand(0).getType());
+  }
+
+  /// Whether `value` becomes an output, or meets weights that stay in FP32,
+  /// with no sum on the way in which its small elements would not count.
+  bool isExposed(Value value) {
+    while (value.hasOneUse()) {
+      Operation *user = *value.user_begin();
+      if (isa<MatMulOp, ConvolutionOp>(user))
+        return llvm::any_of(user->getOperands(),
+                            [&](Value x) { return isMixed(x); });
+      if (!user->hasTrait<Pointwise>() && !isa<ViewOpInterface>(user))
+        return isa<func::ReturnOp>(user);
+      value = user->getResult(0);
     }
-    if (isa<MatMulOp, ConvolutionOp>(op))
-      return !hasUnfitConstant;
-    return (hasNarrow || gathersEmbeddings(op)) && !hasWide &&
-           !hasUnfitConstant && keepsMagnitude(op);
+    return false;
+  }
+
+  /// Whether `value` is followed by an op that the same kernel computes.
+  bool staysInRegisters(Value value) {
+    Operation *user = getSolePointwiseUser(value);
+    return user && llvm::all_of(user->getOperands(), [&](Value x) {
+             return x == value || constants.isConstant(x);
+           });
+  }
+
+  /// Chooses how the users of a decided op get its result.
+  Decision store(Decision decision) {
+    Value result = decision.op->getResult(0);
+    if (sensitivity.mustStayWide(result) || isMixed(result))
+      return decision;
+    Range range = ranges.get(result);
+    int exponent = choose(range, isNormalized(result));
+    if (staysInRegisters(result) && !isFaint(range))
+      exponent = 0;
+    // Scaling down and up again is wasted within one kernel.
+    if (exponent != 0 && getSolePointwiseUser(result))
+      handedOver.insert(result);
+    else
+      decision.stored = exponent;
+    return decision;
+  }
+
+  std::optional<Decision> decideProduct(Operation *op) {
+    if (op->hasAttr(kFullPrecisionAttr))
+      return std::nullopt;
+    Decision decision{op, /*isRetyped=*/true};
+    Value result = op->getResult(0);
+    bool keepsSmallChannels = false;
+    for (OpOperand &use : op->getOpOperands()) {
+      Value operand = use.get();
+      Range range = ranges.get(operand);
+      int exponent = exponents.lookup_or(operand, choose(range));
+      bool isWeights = constants.isConstant(operand);
+      if (isMixed(operand) ||
+          (isWeights && narrowType.isBF16() &&
+           std::isfinite(range.getBound()) && !holds(range)))
+        return std::nullopt;
+      if (isDequantized(operand)) {
+        if (narrowType.isF16() && std::isfinite(range.getBound()) &&
+            (!holds(range) || isTiny(range.typical)))
+          return std::nullopt;
+        exponent = 0;
+      } else if (isWeights && narrowType.isF16() &&
+                 (isa<MatMulOp>(op) || use.getOperandNumber() == 1)) {
+        keepsSmallChannels =
+            isTiny(range.typical / range.spread) && isExposed(result);
+        if (range.isProvisional || !holds(range) || isTiny(range.typical / 8) ||
+            keepsSmallChannels) {
+          decision.scaledWeights = &use;
+          decision.isProved = false;
+        }
+        exponent = 0;
+      }
+      if (!exponents.contains(operand))
+        decision.isProved &= fitsFP16(range, exponent) && !range.isProvisional;
+      decision.operandExponents.push_back(exponent);
+      decision.exponent += exponent;
+    }
+    return keepsSmallChannels ? decision : store(decision);
+  }
+
+  std::optional<Decision> decideOther(Operation *op) {
+    Value result = op->getResult(0);
+    if (sensitivity.mustStayWide(result) || isMixed(result) ||
+        !keepsMagnitude(op))
+      return std::nullopt;
+
+    // The exponents of the operands that can be narrow.
+    SmallVector<int, 2> operands;
+    bool hasNarrow = gathersEmbeddings(op), hasWide = false;
+    bool needsFP32 = false;
+    for (OpOperand *use : getValueOperands(op)) {
+      Value operand = use->get();
+      Range range = ranges.get(operand);
+      operands.push_back(exponents.lookup(operand));
+      if (exponents.contains(operand) || handedOver.contains(operand)) {
+        hasNarrow = true;
+        needsFP32 |= handedOver.contains(operand);
+      } else if (!constants.isConstant(operand)) {
+        hasWide |= !isDequantized(operand) || !holds(range) || isFaint(range);
+      } else if (isExtreme(*use) || !holds(range)) {
+        // A factor moves the range, but a term would be lost or swamp the rest.
+        auto binary = dyn_cast<ElementwiseOp>(op);
+        needsFP32 = true;
+        hasWide |= !binary || !llvm::is_contained(
+                                  {ElementwiseKind::mul, ElementwiseKind::div},
+                                  binary.getKind());
+      } else if (narrowType.isF16()) {
+        // Weights at the end gain nothing from rounding, and a refit may then
+        // give them any values.
+        hasWide |= (op->hasTrait<Pointwise>() && !getSplatValue(operand) &&
+                    isExposed(result)) ||
+                   (isa<GatherOp>(op) && isTiny(range.typical / range.spread));
+        needsFP32 |= isFaint(ranges.get(result));
+      }
+    }
+    if (!hasNarrow || hasWide)
+      return isa<NormalizeOp, SoftmaxOp>(op) ? std::optional(store({op}))
+                                             : std::nullopt;
+
+    if (!needsFP32 && op->hasTrait<IndexMap>() && !isa<SampleOp>(op) &&
+        llvm::all_equal(operands))
+      return Decision{op,      /*isRetyped=*/true, operands, operands[0],
+                      nullptr, operands[0]};
+    bool isPlain = llvm::all_of(operands, [](int e) { return e == 0; });
+    return store({op, /*isRetyped=*/isPlain && !needsFP32, operands});
   }
 
   bool keepsMagnitude(Operation *op) {
     return TypeSwitch<Operation *, bool>(op)
         .Case([&](ElementwiseOp binary) {
-          if (binary.getKind() == ElementwiseKind::div)
+          using enum ElementwiseKind;
+          if (binary.getKind() == div)
             return constants.isConstant(binary.getRhs());
-          if (binary.getKind() == ElementwiseKind::mul)
+          if (binary.getKind() == mul)
             return binary.getLhs() != binary.getRhs() &&
                    !llvm::all_of(op->getUsers(), llvm::IsaPred<ReduceOp>);
-          return binary.getKind() != ElementwiseKind::pow;
+          return llvm::is_contained({add, sub, min, max}, binary.getKind());
         })
         .Case([](UnaryOp unary) {
           return llvm::is_contained(
@@ -126,68 +307,124 @@ private:
         .Default(op->hasTrait<IndexMap>());
   }
 
-  /// Whether the constants that make up `value` are in range.
-  bool fits(Value value) {
-    if (!isF32(value))
-      return true;
-    if (auto entry = inRange.find(value); entry != inRange.end())
-      return entry->second;
-    Operation *op = value.getDefiningOp();
-    // Many slices may share a constant, which is then measured once.
-    std::optional<Magnitudes> known =
-        isa<ViewOpInterface>(op) ? std::nullopt : Magnitudes::of(value);
-    bool result = known ? known->greatest <= (narrowType.isF16() ? 65504 : 1e38)
-                        : llvm::all_of(op->getOperands(),
-                                       [&](Value x) { return fits(x); });
-    return inRange[value] = result;
-  }
+  Type narrowType;
+  ConstantAnalysis constants;
+  RangeAnalysis ranges;
+  SensitivityAnalysis sensitivity;
+  /// Of the tensors that are stored narrow.
+  DenseMap<Value, int> exponents;
+  /// Tensors that stay in FP32 only until their one user's result is narrowed.
+  DenseSet<Value> handedOver;
+};
 
-  /// A tensor may be stored both as it was computed and narrowed. Only the
-  /// latter can equal what is taken from it, such as its maximum.
-  void compareAsStored(ElementwiseOp op) {
-    if (narrowed.contains(op.getLhs()) && narrowed.contains(op.getRhs()))
-      op->setOperands({narrowed[op.getLhs()], narrowed[op.getRhs()]});
-  }
+/// Carries out decisions, in the order of their ops.
+class Narrower {
+public:
+  explicit Narrower(Type narrowType) : narrowType(narrowType) {}
 
-  Value getNarrow(Value value, TensorBuilder &b) {
-    Value narrow = narrowed.lookup(value);
-    return narrow ? narrow : b.relaxedCast(value, narrowType);
-  }
-
-  /// Lets the users of `op` find its narrow result behind a cast to FP32.
-  void publish(Operation *op, bool isRetyped) {
+  void apply(const Decision &decision) {
+    Operation *op = decision.op;
     Value result = op->getResult(0);
     auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
     TensorBuilder b(op);
-    b.setInsertionPointAfter(op);
-    if (isRetyped)
+    Value channelScales;
+    if (decision.scaledWeights)
+      channelScales = scaleChannels(b, *decision.scaledWeights);
+    if (decision.isRetyped) {
+      for (auto [use, exponent] :
+           llvm::zip_equal(getValueOperands(op), decision.operandExponents)) {
+        Value known = narrowed.lookup(use->get());
+        use->set(known ? known : narrow(b, use->get(), exponent));
+      }
       result.setType(getTensorType(getDims(result), narrowType));
-    else
-      result = CastOp::create(b, result, narrowType, /*relaxed=*/true);
-    Value wide = CastOp::create(b, result, b.getF32Type(), /*relaxed=*/true);
+    }
+
+    b.setInsertionPointAfter(op);
+    if (!decision.isRetyped || channelScales ||
+        decision.stored != decision.exponent) {
+      if (decision.isRetyped) {
+        auto sums = CastOp::create(b, result, b.getF32Type(), /*relaxed=*/true);
+        sums->setAttr(kUnroundedAttr, b.getUnitAttr());
+        result = sums;
+      }
+      if (channelScales)
+        result = b.elementwise(ElementwiseKind::mul, result, channelScales);
+      result =
+          scaleBy(b, result, decision.exponent - decision.stored.value_or(0));
+      if (decision.stored)
+        result = CastOp::create(b, result, narrowType, /*relaxed=*/true);
+    }
+    if (decision.stored)
+      result = widen(b, result, *decision.stored);
     for (OpOperand *use : uses)
-      use->set(wide);
-    narrowed[wide] = result;
+      use->set(result);
+  }
+
+private:
+  Value narrow(TensorBuilder &b, Value x, int exponent) {
+    return b.relaxedCast(scaleBy(b, x, -exponent), narrowType);
+  }
+
+  /// Lets later ops find `stored` behind its FP32 value.
+  Value widen(TensorBuilder &b, Value stored, int exponent) {
+    Type f32 = b.getF32Type();
+    Value wide =
+        exponent == 0
+            ? Value(CastOp::create(b, stored, f32, /*relaxed=*/true))
+            : DequantizeOp::create(b, stored,
+                                   createScalar(b, b.getLoc(),
+                                                std::ldexp(1.0, exponent), f32,
+                                                getRank(stored)),
+                                   Value());
+    narrowed[wide] = stored;
+    return wide;
   }
 
   Type narrowType;
-  ConstantAnalysis constants;
   DenseMap<Value, Value> narrowed;
-  DenseMap<Value, bool> inRange;
 };
+
+/// Rewrites drop an op's attributes but keep its location, so this goes by the
+/// names of layers. Whatever it does not list is checked.
+DictionaryAttr listUnchecked(func::FuncOp network,
+                             ArrayRef<Decision> decisions) {
+  SetVector<StringAttr> names;
+  network.walk([&](Operation *op) {
+    if (llvm::any_of(op->getResults(),
+                     [](Value x) { return getElementTypeOrSelf(x).isF16(); }))
+      names.insert_range(getLayerNames(op->getLoc()));
+  });
+  DenseSet<StringAttr> checked;
+  for (const Decision &decision : decisions)
+    if (!decision.isProved)
+      checked.insert_range(getLayerNames(decision.op->getLoc()));
+  SmallVector<NamedAttribute> table;
+  for (StringAttr name : names)
+    if (!checked.contains(name))
+      table.emplace_back(name, UnitAttr::get(network.getContext()));
+  return DictionaryAttr::get(network.getContext(), table);
+}
 
 struct NarrowPrecisionPass
     : impl::NarrowPrecisionPassBase<NarrowPrecisionPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    Builder builder(&getContext());
-    Narrower narrower(bf16 ? builder.getBF16Type() : builder.getF16Type());
-    SmallVector<Operation *> ops;
-    getOperation().walk([&](Operation *op) { ops.push_back(op); });
-    for (Operation *op : ops)
-      narrower.visit(op);
-    eraseDeadOps(getOperation());
+    func::FuncOp network = getOperation();
+    Builder builder(network);
+    Type narrowType = bf16 ? builder.getBF16Type() : builder.getF16Type();
+    Planner planner(network, narrowType);
+    SmallVector<Decision> decisions;
+    network.walk([&](Operation *op) {
+      if (std::optional<Decision> decision = planner.decide(op))
+        decisions.push_back(std::move(*decision));
+    });
+    Narrower narrower(narrowType);
+    for (const Decision &decision : decisions)
+      narrower.apply(decision);
+    eraseDeadOps(network);
+    if (!bf16 && !llvm::all_of(decisions, std::mem_fn(&Decision::isProved)))
+      network->setAttr(kUncheckedAttr, listUnchecked(network, decisions));
   }
 };
 

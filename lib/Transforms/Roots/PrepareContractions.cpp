@@ -68,7 +68,8 @@ struct PrepareContractionsPass
     SmallVector<Value> operands = getNarrowOperands(b, op, /*allowsFP8=*/tf32);
     Type type = getElementTypeOrSelf(op->getResult(0));
     if (operands.empty() &&
-        (type.isF16() || type.isBF16() || (type.isF32() && tf32)))
+        (type.isF16() || type.isBF16() ||
+         (type.isF32() && tf32 && !op->hasAttr(kFullPrecisionAttr))))
       operands = op->getOperands();
     return operands;
   }

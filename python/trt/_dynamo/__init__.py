@@ -6,13 +6,15 @@ PyTorch's ONNX exporter with its weights as inputs. A plan is that export with t
 
 import dataclasses
 import logging
+import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from .._errors import Error
+from .._errors import Error, Fault
 from .export import Export
 from .graph import Graph
 from .plans import Options, Plans
@@ -47,7 +49,8 @@ class _Compiled:
     def __init__(self, module: torch.fx.GraphModule, options: Options) -> None:
         self._module = module
         self._options = options
-        self._lock = threading.Lock()
+        # By process, since the child of a fork may inherit one that is held.
+        self._locks: dict[int, threading.Lock] = defaultdict(threading.Lock)
         self._plans: list[Plans] = []
         self._graph: Graph | None = None
         try:
@@ -64,8 +67,11 @@ class _Compiled:
     def __call__(self, *args: Any) -> Any:
         if graph := self._graph:
             try:
-                with self._lock:
+                with self._locks[os.getpid()]:
                     return self._run(graph, args)
+            except Fault:
+                # It may be that of an earlier call, whose results PyTorch cannot take back.
+                raise
             except Error as error:
                 self._give_up(error)
         return self._module(*args)

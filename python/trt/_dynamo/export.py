@@ -16,6 +16,7 @@ from .._errors import Error
 from . import cache
 from .attention import spell_out_masks
 from .graph import Graph, Input, inverse, permute
+from .indices import guard_indices
 
 # The arguments that switch an operator to its behaviour in training.
 _TRAINING = ("train", "training", "dropout_p")
@@ -64,7 +65,7 @@ def _check_operator(node: torch.fx.Node) -> None:
     # The exporter takes the input to be contiguous.
     if node.target is torch.ops.aten.as_strided.default and not _only_restrides(node):
         raise Error(f"{node.target} depends on where elements lie in memory")
-    # A plan's random values are the same in every run.
+    # A plan would not follow torch.manual_seed, nor would the backward pass see its values.
     if torch.Tag.nondeterministic_seeded in node.target.tags and not switches:
         raise Error(f"{node.target} draws random numbers")
 
@@ -133,6 +134,7 @@ class _Function(torch.nn.Module):
         )
         # Given a module, the ONNX exporter would go on to ways of capture that may guess.
         program = torch.export.export(self, examples, dynamic_shapes=(axes,) if any(axes) else None)
+        guard_indices(program.graph_module)
         return torch.onnx.export(spell_out_masks(program), optimize=False, verbose=False)
 
 

@@ -53,6 +53,17 @@ def perceptron(device):
     return nn.Sequential(nn.Linear(16, 8), nn.BatchNorm1d(8), nn.ReLU()).to(device).eval()
 
 
+def test_a_fault_is_raised_and_the_plan_stays_in_use(monkeypatch):
+    def fail(*args):
+        raise trt.Fault("an earlier run gave wrong results")
+
+    function, x = compiled(lambda x: x + 1, fallback=True), torch.ones(4)
+    monkeypatch.setattr(trt.Model, "_run", fail)
+    for _ in range(2):
+        with pytest.raises(trt.Fault):
+            function(x)
+
+
 def test_resnet_in_channels_last(device):
     model, inputs = networks.make("resnet")
     model = model.to(device, memory_format=torch.channels_last)
@@ -393,3 +404,31 @@ def test_current_stream_and_capture_beside_triton():
     x.normal_()
     graph.replay()
     assert_same(y, model(x))
+
+
+INDEXED = {
+    "embedding": (lambda x, i: nn.functional.embedding(i, x), [4, -1]),
+    "gather": (lambda x, i: x.gather(0, i[None]), [4, -1]),
+    "index_copy": (lambda x, i: x.index_copy(0, i, x[:2]), [4, -1]),
+    "one_hot": (lambda x, i: nn.functional.one_hot(i, 4) + x[:2], [4, -1]),
+    "subscript": (lambda x, i: x[i], [4, -5]),
+}
+
+
+@pytest.mark.parametrize("case", INDEXED)
+def test_an_index_that_eager_mode_refuses(device, case):
+    function, wild = INDEXED[case]
+    fast, x = compiled(function), torch.randn(4, 4, device=device)
+    good = torch.tensor([3, 0], device=device)
+
+    def call_twice(indices):
+        """On a GPU, a fault may show only in the next call."""
+        fast(x, indices).cpu()
+        fast(x, good)
+
+    for index in wild:
+        with pytest.raises((IndexError, RuntimeError)):
+            function(x.cpu(), torch.tensor([0, index]))
+        with pytest.raises(trt.Fault, match="out of range"):
+            call_twice(torch.tensor([0, index], device=device))
+        assert_same(fast(x, good), function(x, good))

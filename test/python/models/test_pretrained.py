@@ -1,5 +1,6 @@
 """Networks with published weights. Offline, the tests that have to download them skip."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -61,3 +62,53 @@ def test_resnet18_gives_pytorchs_top_five_for_a_photo(target, precision, tmp_pat
     path = networks.export(model, inputs, tmp_path / "resnet18.onnx", "torchscript")
     logits = build(path, target, precision=precision).run(networks.to_numpy(inputs))["y"][0]
     assert np.argsort(-logits)[:5].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "first_position"),
+    [("google/flan-t5-small", None), ("HuggingFaceTB/SmolLM2-135M-Instruct", 7000)],
+)
+def test_language_model_keeps_its_range_in_fp16(target, name, first_position, export_once):
+    """T5's residual stream passes 65504, and FP16 has only every fourth position near 7000."""
+    path, inputs, expected = export_once(name, first_position)
+    actual = build(path, target, precision="fp16").run(inputs)["y"]
+    assert np.linalg.norm(actual - expected) <= 1e-2 * np.linalg.norm(expected)
+
+
+@pytest.fixture(scope="module")
+def export_once(tmp_path_factory):
+    """Gives a model's file, inputs for it and PyTorch's result. With positions it is a decoder."""
+    import torch
+    import transformers
+
+    import networks
+
+    class Model(torch.nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+
+        def forward(self, ids, positions=None):
+            if positions is None:
+                return self.inner(input_ids=ids).last_hidden_state
+            mask = torch.ones_like(ids)
+            return self.inner(ids, mask, position_ids=positions, use_cache=False).logits
+
+    @functools.cache
+    def export(name, first_position):
+        download(name, "model.safetensors")
+        kind = transformers.AutoModelForCausalLM if first_position else transformers.T5EncoderModel
+        model = Model(kind.from_pretrained(name, dtype=torch.float32)).eval()
+        text = (
+            "The house is wonderful, and the fox jumps over the dog. What is the capital of Peru?"
+        )
+        ids = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids
+        inputs = {"ids": ids}
+        if first_position:
+            inputs["positions"] = first_position + torch.arange(ids.shape[1])[None]
+        with torch.no_grad():
+            expected = model(*inputs.values()).numpy()
+        path = networks.export(model, inputs, tmp_path_factory.mktemp("model") / "m.onnx", "dynamo")
+        return path, networks.to_numpy(inputs), expected
+
+    return export

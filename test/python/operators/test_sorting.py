@@ -181,16 +181,6 @@ def test_scatter_reduces_any_number_of_unsigned_updates(target):
     check(network('y = ScatterND<reduction = "max">(x, i, u)', runs[0], dims=dims), runs, target)
 
 
-def test_scatter_drops_updates_that_are_out_of_range(target):
-    inputs = {
-        "x": np.zeros((2, 2), np.int64),
-        "i": np.array([[0, 2], [0, -3], [2, 0], [-1, -1], [1, 1]]),
-        "u": np.array([1, 2, 4, 8, 16]),
-    }
-    compiled = build(network('y = ScatterND<reduction = "add">(x, i, u)', inputs), target)
-    np.testing.assert_array_equal(compiled.run(inputs)["y"], [[0, 0], [0, 24]])
-
-
 def test_scatter_of_updates_that_come_from_its_data(target):
     inputs = {"x": randn(5000), "i": np.arange(5000)[::-1].copy()}
     body = "a = ScatterElements(x, i, x)  p = Softmax(x)  s = ScatterElements(p, i, p)  b = Neg(s)"

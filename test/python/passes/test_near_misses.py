@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from defining import Definition
 from graphs import network, randint, randn, weights
-from support import assert_close, build, check
+from support import check
 
 ATTENTION = (
     "t = Transpose<perm = [0, 1, 3, 2]>(k)  s = MatMul(q, t)  p = Softmax(s)  o = MatMul(p, v)"
@@ -67,12 +68,14 @@ def test_product_of_constants_at_a_dynamic_offset(target):
     check(model, runs, target, "tf32", {"cache": ((1,), (3,), (9,))})
 
 
-def test_quantized_table_gives_zero_out_of_range(target):
-    inputs, table = {"i": np.int64([1, 20, -1])}, codes(20, 8)
-    body = "d = DequantizeLinear(table, s, z)  y = Gather(d, i)"
-    model = build(network(body, inputs, table=table, s=0.5, z=np.int8(7)), target)
+def test_gather_layer_gives_zero_beyond_a_quantized_table(target):
+    d, table = Definition(target), codes(20, 8)
+    scale, zero = d.constant(0.5, np.float32), d.constant(7, np.int8)
+    dequantize = d.add("dequantize", d.constant(table), scale, inputs={2: zero})
+    rows = d.add("gather", dequantize.get_output(0), d.input(np.int64([1, 20, -1])), 0)
     values = (np.float32(table) - 7) / 2
-    assert_close(model.run(inputs)["y"], np.stack([values[1], 0 * values[0], values[-1]]))
+    d.expect(rows, np.stack([values[1], 0 * values[0], values[-1]]))
+    d.check()
 
 
 # The shape of `x`, that of `w`, and the nodes. `s`, `z`, `t` and `u` have four elements each.

@@ -183,15 +183,6 @@ def test_dynamic_ranges_and_a_layers_own_pin(target):
     assert_close(load(pin).run(inputs)["y"], h @ w["w1"], 2e-3)
 
 
-def test_a_pin_prevents_overflow(target):
-    inputs = {"x": 300 * randn(8, 64)}
-    constants = {"w0": 300 * randn(64, 32), "w1": randn(32, 16) / 100}
-    model = network("h = MatMul(x, w0)  y = MatMul(h, w1)", inputs, **constants)
-    assert not np.isfinite(build(model, target, precision="fp16").run(inputs)["y"]).all()
-    pinned = build(model, target, precision="fp16", layer_precisions={"node_*": "fp32"})
-    assert_close(pinned.run(inputs)["y"], reference(model, inputs)["y"], 2e-3)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [

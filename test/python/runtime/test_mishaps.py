@@ -23,7 +23,7 @@ GUARD = 1 << 14
 POISON = 0x7F
 
 
-def run_between_guards(engine, inputs, misalignment=0):
+def run_between_guards(engine, inputs, misalignment=0, fails=False):
     """Puts poison around each tensor. Reading it spoils the result, and writing it is noticed."""
     context = engine.create_execution_context()
     arrays = {name: tensor.cpu().numpy() for name, tensor in bind(context, inputs).items()}
@@ -32,7 +32,7 @@ def run_between_guards(engine, inputs, misalignment=0):
         padded = np.pad(array.reshape(-1).view(np.uint8), (start, GUARD), constant_values=POISON)
         memory[name] = torch.tensor(padded, device=device_of(engine))
         context.set_tensor_address(name, memory[name].data_ptr() + start)
-    assert context.execute_async_v3(0)
+    assert context.execute_v2([context.get_tensor_address(name) for name in engine]) != fails
     for name, array in arrays.items():
         padded = memory[name].cpu().numpy()
         assert (np.delete(padded, slice(start, -GUARD)) == POISON).all(), name
@@ -47,45 +47,51 @@ def wild_indices(dtype, size):
     return np.array([1, -1, *wild, 2**32 + 1 if dtype == np.int64 else 2**16 + 1], dtype)
 
 
-def lay_out(operator, indices):
+def lay_out(mode, indices):
     """Makes each index select one row of 4."""
-    if operator.endswith("Elements"):
+    if mode == "ELEMENT":
         return np.repeat(indices[:, None], 4, axis=1)
-    return indices[:, None] if operator.endswith("ND") else indices
+    return indices[:, None] if mode == "ND" else indices
 
 
 @pytest.mark.parametrize(
-    ("operator", "dtype"),
-    [
-        ("Gather", np.int64),
-        ("Gather", np.int32),
-        ("GatherElements", np.int64),
-        ("GatherND", np.int64),
-    ],
+    ("mode", "dtype"),
+    [("DEFAULT", np.int64), ("DEFAULT", np.int32), ("ELEMENT", np.int64), ("ND", np.int64)],
 )
 @pytest.mark.parametrize("rows", [5, 0])
-def test_a_gather_out_of_range_gives_zeros(target, operator, dtype, rows):
-    inputs = {"x": randn(rows, 4), "i": lay_out(operator, wild_indices(dtype, rows))}
-    model = network(f"y = {operator}(x, i)", inputs, dims={"x": ("N", 4)})
+def test_a_gather_layer_out_of_range_gives_zeros(target, mode, dtype, rows):
+    d, x = Definition(target), randn(rows, 4)
+    indices = d.input(lay_out(mode, wild_indices(dtype, rows)))
     expected = np.zeros((10, 4), np.float32)
     if rows:
-        expected[:2] = inputs["x"][[1, -1]]
-    np.testing.assert_array_equal(
-        run_between_guards(build_engine(model, target), inputs)["y"], expected
-    )
+        expected[:2] = x[[1, -1]]
+    d.expect(d.add("gather_v2", d.input(x, (-1, 4)), indices, trt.GatherMode[mode]), expected)
+    (name,) = d.expected
+    engine = load_engine(d.plan(), target)
+    np.testing.assert_array_equal(run_between_guards(engine, d.inputs)[name], expected)
 
 
-@pytest.mark.parametrize("operator", ["ScatterElements", "ScatterND"])
-@pytest.mark.parametrize("reduction", ["none", "add"])
-def test_a_scatter_out_of_range_writes_nothing(target, operator, reduction):
-    x, updates = randn(5, 4), randn(10, 4)
-    inputs = {"x": x, "i": lay_out(operator, wild_indices(np.int64, 5)), "u": updates}
-    model = network(f'y = {operator}<reduction = "{reduction}">(x, i, u)', inputs)
+@pytest.mark.parametrize("mode", ["ELEMENT", "ND"])
+def test_a_scatter_layer_out_of_range_writes_nothing(target, mode):
+    d, x, updates = Definition(target), randn(5, 4), randn(10, 4)
+    inputs = map(d.input, [x, lay_out(mode, wild_indices(np.int64, 5)), updates])
     expected = x.copy()
-    expected[[1, -1]] = updates[:2] + (x[[1, -1]] if reduction == "add" else 0)
-    np.testing.assert_array_equal(
-        run_between_guards(build_engine(model, target), inputs)["y"], expected
-    )
+    expected[[1, -1]] = updates[:2]
+    d.expect(d.add("scatter", *inputs, trt.ScatterMode[mode]), expected)
+    (name,) = d.expected
+    engine = load_engine(d.plan(), target)
+    np.testing.assert_array_equal(run_between_guards(engine, d.inputs)[name], expected)
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["y = GatherND(x, i)", "y = ScatterND(x, i, u)", 'y = ScatterND<reduction = "add">(x, i, u)'],
+)
+def test_a_run_that_an_index_fails_stays_inside(target, body):
+    inputs = {"x": randn(5, 4), "i": lay_out("ND", wild_indices(np.int64, 5)), "u": randn(10, 4)}
+    engine = build_engine(network(body, inputs), target, log=(log := Log()))
+    run_between_guards(engine, inputs, fails=True)
+    assert "node_y: an index is out of range" in log.errors
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])

@@ -46,7 +46,7 @@ def retrained(model, names=None):
         array = numpy_helper.to_array(tensor)
         if tensor.name in names if names else array.dtype == np.float32 and array.ndim:
             noise = np.abs(randn(*array.shape))
-            changed = array * (1 + noise / 4) + noise / 64
+            changed = array * (1 + noise / 4) + noise / (64 * array[0].size)
             tensor.CopyFrom(numpy_helper.from_array(changed, tensor.name))
     return copy
 
@@ -64,6 +64,7 @@ def assert_equal(context, model, inputs, *flags):
     fresh = build_engine(model, context.engine.target, *flags)
     expected = run(fresh.create_execution_context(), inputs)
     for name, actual in run(context, inputs).items():
+        assert np.isfinite(actual).all()
         np.testing.assert_array_equal(actual, expected[name])
 
 

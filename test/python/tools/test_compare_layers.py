@@ -36,9 +36,10 @@ def layers(dtype=np.float32):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_overflow(compare, dtype):
-    x, constants = (300 * randn(8, 64)).astype(dtype), layers(dtype)
-    constants["w1"] *= 1000
-    constants["w2"] /= 1000
+    """The weights' gain alone gives no cause for a scale."""
+    x, constants = (5000 * randn(8, 64)).astype(dtype), layers(dtype)
+    constants["w1"] *= 50
+    constants["w2"] /= 50
     found = compare(x, constants, "--fp16")["First to overflow"]
     assert found == "node_c, node_d, node_e"
     pins = ",".join(f"{name}:fp32" for name in found.split(", "))

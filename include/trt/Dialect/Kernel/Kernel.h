@@ -32,6 +32,9 @@ constexpr StringLiteral kEntryPoint = "kernel";
 constexpr StringLiteral kStridesAttr = "kernel.strides";
 /// On a kernel's argument that no kernel writes.
 constexpr StringLiteral kConstantAttr = "kernel.constant";
+/// On an op or a result of a kernel: which of the launch's faults it reports.
+/// For all but `trt.check`, that is a finite value that FP16 cannot hold.
+constexpr StringLiteral kFaultAttr = "kernel.fault";
 /// On a network's argument or result of packed bytes: the type that callers
 /// see.
 constexpr StringLiteral kDeclaredTypeAttr = "kernel.declared_type";

@@ -150,6 +150,16 @@ def Kernel_ScalarAttr : Kernel_Attr<"Scalar", "scalar"> {
   let parameters = (ins TRT_DimParameter:$value, Kernel_Flag:$wide);
 }
 
+def Kernel_ErrorWordAttr : AttrDef<Kernel_Dialect, "ErrorWord"> {
+  let mnemonic = "error_word";
+  let summary = "The address of the word through which kernels report faults";
+}
+
+def Kernel_FaultCodeAttr : AttrDef<Kernel_Dialect, "FaultCode"> {
+  let mnemonic = "fault_code";
+  let summary = "The code of the launch's first fault; the others follow it";
+}
+
 def Kernel_TensorMapAttr : Kernel_Attr<"TensorMap", "tensor_map"> {
   let summary = "The copy engine's description of a view";
   let description = [{

@@ -237,6 +237,13 @@ def Kernel_SaturateOp : Kernel_Op<"saturate", [Pure]> {
   let assemblyFormat = "$input `to` $to attr-dict `:` type($result)";
 }
 
+def Kernel_CheckOp : Kernel_Op<"check", [NoMemoryEffect, AllTypesMatch<["input", "result"]>]> {
+  let summary = "Gives `input`, and reports the launch's `fault` unless it is `valid`";
+  let arguments = (ins AnyType:$input, I1:$valid, I64Attr:$fault);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$input `if` $valid `else` $fault attr-dict `:` type($input)";
+}
+
 def Kernel_UpdateOp : Kernel_Op<"update", [Pure]> {
   let summary = "Writes `values` at row-major `positions`, except negative ones";
   let arguments = (ins AnyRankedTensor:$data, AnyRankedTensor:$positions,

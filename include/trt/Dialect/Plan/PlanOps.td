@@ -99,6 +99,8 @@ def Plan_LaunchOp : Plan_Op<"launch",
     [AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs the kernel in the module `kernel`";
   let description = [{
+    `faults` has the message for each fault that the kernel can report.
+
     The other attributes serve profiles and inspection. `signature` has the
     tensors that the buffers hold, and `ops` the names of what was fused.
   }];
@@ -107,7 +109,8 @@ def Plan_LaunchOp : Plan_Op<"launch",
                        TRT_DimAttr:$flops, TRT_DimAttr:$bytes,
                        OptionalAttr<TypeAttr>:$precision,
                        OptionalAttr<TypeAttrOf<FunctionType>>:$signature,
-                       OptionalAttr<StrArrayAttr>:$ops);
+                       OptionalAttr<StrArrayAttr>:$ops,
+                       OptionalAttr<StrArrayAttr>:$faults);
   let assemblyFormat = "$kernel `reads` `(` $reads `)` `writes` `(` $writes `)` attr-dict";
 }
 

@@ -65,7 +65,8 @@ def TRT_GatherOp : TRT_LayerOp<"gather", [TRT_IndexMap]> {
     | `elements` | `result[i] = data[i with i[axis] replaced by indices[i]]` |
     | `nd` | `result[a, i, b] = data[a, indices[a, i, :], b]`, where `a` has `axis` axes |
 
-    A negative index counts from the end. One that is out of range gives 0.
+    A negative index counts from the end. One that is out of range gives 0, as
+    in TensorRT. The ONNX importer guards the indices with `trt.check`.
 
     ```mlir
     %2 = trt.gather slices %0, %1 {axis = 0} : (tensor<9x4xf32>, tensor<2xi64>) -> tensor<2x4xf32>

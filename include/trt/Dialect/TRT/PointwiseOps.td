@@ -108,6 +108,8 @@ def TRT_CastOp : TRT_LayerOp<"cast", [TRT_Pointwise]> {
     Floats round to nearest even; floats become integers toward zero; integers
     wrap; anything but zero becomes true. A `relaxed` cast only permits a
     narrower type: a value that stays in registers may keep its precision.
+    A widening cast with the attribute `trt.unrounded` runs in the kernel that
+    computes its input, so it takes the accumulators as they are.
 
     A float that is too large becomes infinite, or in a type that lacks
     infinities NaN, or in one that lacks both the largest value.
@@ -135,6 +137,26 @@ def TRT_BitcastOp : TRT_LayerOp<"bitcast", [TRT_Pointwise]> {
   }];
   let arguments = (ins TRT_Tensor:$input, TypeAttr:$to);
   let assemblyFormat = "$input `to` $to attr-dict `:` functional-type(operands, results)";
+}
+
+def TRT_CheckOp : TRT_LayerOp<"check", [TRT_Pointwise]> {
+  let summary = "Fails the run if an integer is out of range";
+  let description = [{
+    Gives `input`. If an element that is used lies below `min` or above `max`,
+    the kernel that uses it sets the error word, and the run fails with
+    `message`. The bounds broadcast to the input.
+
+    ```mlir
+    %3 = trt.check %0, %1, %2, "an index is out of range"
+        : (tensor<4xi32>, tensor<1xi64>, tensor<1xi64>) -> tensor<4xi32>
+    ```
+  }];
+  let arguments = (ins TRT_IndexTensor:$input, RankedTensorOf<[I64]>:$min,
+                       RankedTensorOf<[I64]>:$max, StrAttr:$message);
+  let assemblyFormat = [{
+    $input `,` $min `,` $max `,` $message attr-dict `:`
+    functional-type(operands, results)
+  }];
 }
 
 #endif // TRT_POINTWISE_OPS

@@ -190,7 +190,7 @@ private:
   Fragment loadInputs(const Dim &step) {
     Dim depth = getDims(op.getLhs()).back();
     int64_t width = std::gcd(depth.getDivisor(), 8);
-    Fragment words;
+    Fragment elements, words;
     for (int64_t i = 0; i < 2 * m; i += 2) {
       Dim row = clamp(firstRow + i / 16 * 8 + warps.lane / 4, sizes[1]);
       auto read = [&](int64_t j) -> Value {
@@ -200,9 +200,11 @@ private:
         Scalar x(b, emitter.evaluate(op.getLhs(), {batch, row, k}, exists));
         return exists == 1 ? x : b.holds(exists).choose(x, 0);
       };
-      Value first = read(i);
-      words.push_back(toWord(makePair(first, read(i + 1))));
+      elements.append({read(i), read(i + 1)});
+      words.push_back(toWord(makePair(elements[i], elements[i + 1])));
     }
+    emitter.checkOverflow(elements, 1,
+                          op->getAttrOfType<IntegerAttr>(kernel::kFaultAttr));
     return words;
   }
 

@@ -210,8 +210,12 @@ static Tensor importRotaryEmbedding(Tensor input, Node &node) {
   Dim rotated = given == 0 ? sizes[3] : given, half = rotated / 2;
   auto getTable = [&](size_t index) {
     Tensor table = node.input(index), positions = node.optionalInput(3);
-    if (positions)
-      table = take(table, positions, 0);
+    if (positions && table.rank() > 0)
+      table = take(table,
+                   checkRange(positions, Dim(0), table.dims()[0] - 1,
+                              "a position lies outside of the tables of sines "
+                              "and cosines"),
+                   0);
     return moveAxis(table.widen().withRank(4), 0, 1).slice(3, 0, half);
   };
   Tensor cosine = getTable(1), sine = getTable(2);
@@ -243,6 +247,10 @@ static Tensor importTensorScatter(Node &node) {
   if (node.getChoice("mode", {"linear", "circular"}) == "circular")
     positions = apply(ElementwiseKind::mod, positions,
                       numberLike(positions, cache.dims()[*axis]));
+  else
+    positions = checkRange(positions, Dim(0), cache.dims()[*axis] - 1,
+                           "the update does not fit in the cache at its "
+                           "'write_indices'");
   return node.builder.create<ScatterOp>(IndexingMode::elements, cache,
                                         positions.broadcast(update.dims()),
                                         update, *axis);

@@ -73,7 +73,8 @@ static Tensor importReverseSequence(Node &node) {
       {node.getInt("batch_axis", 1), node.getInt("time_axis", 0)}, x.rank());
   if (axes.empty())
     return {};
-  Tensor lengths = along(node.input(1), axes[0], x.rank());
+  Tensor lengths =
+      along(checkLengths(node.input(1), x.dims()[axes[1]]), axes[0], x.rank());
   Tensor time = node.builder.iota(x.dims()[axes[1]], axes[1], x.rank());
   Tensor source = where(time < lengths, lengths - 1 - time, time);
   return node.builder.create<GatherOp>(IndexingMode::elements, x,
@@ -87,6 +88,19 @@ static FailureOr<int64_t> getIndexedAxis(Node &node, IndexingMode mode) {
       node.input(0).rank());
 }
 
+/// The indices of a gather or scatter, which ONNX requires to be in range.
+static Tensor getIndices(Node &node, IndexingMode mode, int64_t axis) {
+  Tensor data = node.input(0), indices = node.input(1);
+  int64_t count = 1;
+  if (mode == IndexingMode::nd)
+    count =
+        indices.rank() ? indices.dims().back().getConstant().value_or(0) : 0;
+  // The op's shape rule refuses such tuples.
+  if (count < 1 || axis + count > data.rank())
+    return indices;
+  return checkIndices(indices, ArrayRef<Dim>(data.dims()).slice(axis, count));
+}
+
 static Operator gather(IndexingMode mode) {
   return [mode](Node &node) -> Tensor {
     Tensor data = node.input(0), indices = node.input(1);
@@ -95,7 +109,8 @@ static Operator gather(IndexingMode mode) {
       return {};
     std::optional<Dims> known = node.builder.getElements(indices);
     if (mode != IndexingMode::slices || !known || known->size() != 1)
-      return node.builder.create<GatherOp>(mode, data, indices, *axis);
+      return node.builder.create<GatherOp>(
+          mode, data, getIndices(node, mode, *axis), *axis);
 
     // As a view, one slice costs no kernel.
     Dims shape = data.dims();
@@ -118,10 +133,11 @@ static Operator scatter(IndexingMode mode) {
     FailureOr<int64_t> axis = getIndexedAxis(node, mode);
     if (failed(axis))
       return {};
+    Tensor indices = getIndices(node, mode, *axis);
     if (kind)
       return node.builder.create<ScatterReduceOp>(
-          *kind, mode, node.input(0), node.input(1), node.input(2), *axis);
-    return node.builder.create<ScatterOp>(mode, node.input(0), node.input(1),
+          *kind, mode, node.input(0), indices, node.input(2), *axis);
+    return node.builder.create<ScatterOp>(mode, node.input(0), indices,
                                           node.input(2), *axis);
   };
 }

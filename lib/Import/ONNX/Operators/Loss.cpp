@@ -10,8 +10,16 @@ static Tensor negativeLogLikelihood(Tensor logs, Node &node) {
   Dims sizes = logs.dims();
   if (sizes.size() < 2)
     return node.fail("expected a rank of at least 2, got ", sizes.size());
-  sizes[1] = 1;
+  Dim classes = std::exchange(sizes[1], 1);
   labels = labels.reshape(sizes);
+  Tensor counts;
+  if (node.has("ignore_index")) {
+    counts = ~equal(labels, numberLike(labels, node.getInt("ignore_index")));
+    labels = where(counts, labels, 0);
+  }
+  labels = checkRange(labels, Dim(0), classes - 1,
+                      "a label is not one of the " + classes.str() +
+                          " classes, nor the 'ignore_index'");
 
   Tensor given = node.optionalInput(2);
   Tensor weights = given ? take(given, labels, 0).cast(logs.elementType())
@@ -19,9 +27,7 @@ static Tensor negativeLogLikelihood(Tensor logs, Node &node) {
   Tensor losses =
       -node.builder.create<GatherOp>(IndexingMode::elements, logs, labels, 1) *
       weights;
-  if (node.has("ignore_index")) {
-    Tensor counts =
-        ~equal(labels, numberLike(labels, node.getInt("ignore_index")));
+  if (counts) {
     weights = where(counts, weights, 0);
     losses = where(counts, losses, 0);
   }

@@ -115,6 +115,7 @@ static Tensor importGatherBlockQuantized(Node &node) {
   if (isPacked && zero)
     zero = unpack(zero, bits, /*recenter=*/false)
                .slice(rank - 1, 0, scale.dims().back());
+  indices = checkIndices(indices, table.dims()[*gathered]);
   Tensor rows = take(table, indices, *gathered);
   if (isPacked)
     rows = unpack(rows, bits, /*recenter=*/!zero);

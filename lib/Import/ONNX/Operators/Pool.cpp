@@ -128,9 +128,10 @@ static Tensor importMaxUnpool(Node &node) {
                                "another");
   }
   Tensor zeros = flatten(x).scalar(0).broadcast(product(shape));
+  indices = checkRange(flatten(indices), Dim(0), product(shape) - 1,
+                       "an index lies outside of the output");
   return node.builder
-      .create<ScatterOp>(IndexingMode::slices, zeros, flatten(indices),
-                         flatten(x), 0)
+      .create<ScatterOp>(IndexingMode::slices, zeros, indices, flatten(x), 0)
       .reshape(shape);
 }
 

@@ -140,7 +140,7 @@ public:
     for (int64_t i : llvm::seq(directions))
       loop.iterated.push_back(projected.slice(2, i * width, width));
     if (lengths) {
-      lengths = expect(lengths, "sequence_lens", {batch})
+      lengths = checkLengths(expect(lengths, "sequence_lens", {batch}), length)
                     .cast(node.builder.getI64Type())
                     .reshape({batch, 1});
       // A reversed sequence keeps its initial state until its own last step.

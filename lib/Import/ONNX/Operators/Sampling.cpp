@@ -129,12 +129,14 @@ static RegionAxis placePoints(Node &node, Tensor regions, bool isRows,
 }
 
 static Tensor importRoiAlign(Tensor x, Node &node) {
-  Tensor regions = node.input(1).cast(x.elementType()),
-         batch = along(node.input(2), 0, 6);
+  Tensor regions = node.input(1).cast(x.elementType());
   bool isMax = node.getChoice("mode", {"avg", "max"}) == "max";
   if (failed(checkRank(x, "X", 4)) || failed(checkRank(regions, "rois", 2)))
     return x;
   Dims sizes = x.dims();
+  Tensor batch = along(checkRange(node.input(2), Dim(0), sizes[0] - 1,
+                                  "a batch index names no image of the input"),
+                       0, 6);
   RegionAxis rows = placePoints(node, regions, /*isRows=*/true, sizes[2]),
              columns = placePoints(node, regions, /*isRows=*/false, sizes[3]);
   x = x.reshape({sizes[0], sizes[1], sizes[2], 1, sizes[3], 1});
