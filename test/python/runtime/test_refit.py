@@ -255,6 +255,19 @@ def test_scales_are_validated_as_in_a_build(target, axes, shape, value, is_accep
         assert refitter.refit_cuda_engine()
 
 
+def test_a_refit_that_overflows_leaves_the_engine_as_it_was(target):
+    body, log = "a = MatMul(x, w)  s = Add(a, b)  y = MatMul(s, w)", Log()
+    model = network(body, {"x": randn(20, 32)}, w=weights(32, 32, fan_in=32), b=randn(32))
+    plan = build_plan(model, target, Flag.FP16, Flag.REFIT)
+    engine = load_engine(plan, target)
+    refitter = trt.Refitter(engine, log)
+    assert refitter.set_named_weights("w", randn(32, 32))
+    assert refitter.set_named_weights("b", np.full(32, 1e30, np.float32))
+    assert not refitter.refit_cuda_engine()
+    assert "the refit is refused" in log.errors
+    assert bytes(engine.serialize()) == plan
+
+
 def test_only_a_refittable_engine_has_a_refitter():
     log = Log()
     engine = build_engine(small_model(), "host", log=log)
