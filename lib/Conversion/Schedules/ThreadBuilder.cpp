@@ -24,6 +24,7 @@ ThreadBuilder::ThreadBuilder(ModuleOp module, bool hasWideIndices)
 
 LLVM::LLVMFuncOp ThreadBuilder::finish(const Dim &blocks, int64_t threads,
                                        int64_t cluster) {
+  writeFaults();
   LLVM::ReturnOp::create(*this, ValueRange());
   setInsertionPointToStart(module.getBody());
   if (sharedBytes > 0)
@@ -53,11 +54,11 @@ LLVM::LLVMFuncOp ThreadBuilder::finish(const Dim &blocks, int64_t threads,
 }
 
 Value ThreadBuilder::memoize(const Key &key, function_ref<Value()> build) {
-  for (const auto &scope : llvm::reverse(scopes))
-    if (auto known = scope.find(key); known != scope.end())
+  for (const Scope &scope : llvm::reverse(scopes))
+    if (auto known = scope.values.find(key); known != scope.values.end())
       return known->second;
   Value value = build();
-  return scopes.back()[key] = value;
+  return scopes.back().values[key] = value;
 }
 
 //===----------------------------------------------------------------------===//
@@ -198,6 +199,8 @@ void ThreadBuilder::inScope(Block *block, function_ref<void()> build) {
   setInsertionPointToStart(block);
   scopes.emplace_back();
   build();
+  setInsertionPoint(block->getTerminator());
+  writeFaults();
   scopes.pop_back();
 }
 
@@ -359,23 +362,31 @@ Value ThreadBuilder::offset(Value pointer, const Dim &offset, Type type) {
   return advance(advance(pointer, offset - constant), constant);
 }
 
+void ThreadBuilder::reportFault(Scalar condition, int64_t fault) {
+  Value &any = scopes.back().faults[fault];
+  any = any ? condition | condition.like(any) : condition;
+  // LLVM would sink the condition to its use, and hold its operands till then.
+  if (gpu)
+    any =
+        buildEffectfulPTX(*this, getI1Type(), "mov.pred $0, $1;", "=b,b", any);
+}
+
 /// The word lies in host memory, where a GPU need not have atomics. Threads
 /// that race here all have a fault to report, so any of them may win.
-void ThreadBuilder::reportFault(Scalar condition, int64_t fault) {
-  auto onlyIf = [&](Value holds, function_ref<void()> then) {
-    inScope(scf::IfOp::create(*this, holds).thenBlock(), then);
-  };
-  onlyIf(condition, [&] {
+void ThreadBuilder::writeFaults() {
+  for (auto [fault, condition] : scopes.back().faults) {
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(scf::IfOp::create(*this, condition).thenBlock());
     Value word = getArgument(getAttr<kernel::ErrorWordAttr>());
     Scalar earlier(*this, LLVM::LoadOp::create(*this, getI32Type(), word,
                                                /*alignment=*/4,
                                                /*isVolatile=*/true));
-    onlyIf(earlier.equals(0), [&] {
-      Scalar first(*this, getArgument(getAttr<kernel::FaultCodeAttr>()));
-      LLVM::StoreOp::create(*this, first + getI32(fault), word, /*alignment=*/4,
-                            /*isVolatile=*/true);
-    });
-  });
+    setInsertionPointToStart(
+        scf::IfOp::create(*this, earlier.equals(0)).thenBlock());
+    Scalar first(*this, getArgument(getAttr<kernel::FaultCodeAttr>()));
+    LLVM::StoreOp::create(*this, first + static_cast<double>(fault), word,
+                          /*alignment=*/4, /*isVolatile=*/true);
+  }
 }
 
 void ThreadBuilder::releaseNextKernel() {

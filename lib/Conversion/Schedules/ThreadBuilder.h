@@ -71,7 +71,8 @@ public:
   Value offset(Value pointer, const Dim &offset, Type type = {});
 
   /// Where `condition` holds, puts the code of the launch's `fault` into the
-  /// error word, unless that has one already.
+  /// error word, unless that has one already. This happens at the end of the
+  /// current block, since a branch here would keep later loads from starting.
   void reportFault(Scalar condition, int64_t fault);
 
   /// Lets the next kernel start, and waits for the last one: before that wait,
@@ -100,6 +101,14 @@ private:
     }
   };
 
+  /// What belongs to one block of the function.
+  struct Scope {
+    std::unordered_map<Key, Value, KeyHash> values;
+    /// The condition of each fault that is yet to be written.
+    llvm::MapVector<int64_t, Value> faults;
+  };
+
+  void writeFaults();
   void inScope(Block *block, function_ref<void()> build);
   bool isKnownToHost(const Dim &dim) const;
   Scalar compute(const Atom &atom);
@@ -109,7 +118,7 @@ private:
   bool gpu;
   Type indexType;
   std::unique_ptr<Block> entry;
-  SmallVector<std::unordered_map<Key, Value, KeyHash>> scopes;
+  SmallVector<Scope, 0> scopes;
   llvm::StringMap<Value> symbols;
   DenseMap<Value, Dim> bindings;
   llvm::MapVector<Attribute, Value> arguments;

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Precision/Quantized.h"
+#include "../Precision/Scaling.h"
 #include "trt/Transforms/Passes.h"
 
 namespace mlir::trt {
@@ -19,11 +20,11 @@ bool isSum(ElementwiseOp op) {
   return op && op.getKind() == ElementwiseKind::add;
 }
 
-/// `convolution + bias`, of which the sum is the only user.
+/// `convolution * scales + bias`, of which the sum is the only user.
 struct Summand {
   ConvolutionOp convolution;
-  /// May be null.
-  Value bias;
+  /// Each may be null.
+  Value bias, scales;
 
   static std::optional<Summand> match(Value value, ElementwiseOp sum,
                                       ConstantAnalysis &constants) {
@@ -33,6 +34,7 @@ struct Summand {
       value = add.getLhs();
       bias = add.getRhs();
     }
+    Value scales = matchChannelScales(value);
     auto op = value.getDefiningOp<ConvolutionOp>();
     auto isZero = [](const Dim &x) { return x == 0; };
     if (!op || !op->hasOneUse() || op.getType() != sum.getType() ||
@@ -46,7 +48,20 @@ struct Summand {
     if (product(filter) != filter.front() * filter.back() ||
         !filter.back().isMultipleOf(16) || Quantized::find(b, op.getFilter()))
       return std::nullopt;
-    return Summand{op, bias};
+    return Summand{op, bias, scales};
+  }
+
+  /// The filter for a result that is scaled by `common`, which may be null.
+  Value getFilter(TensorBuilder &b, Value common) {
+    Value filter = convolution.getFilter();
+    if (!common)
+      return filter;
+    Value ratio =
+        b.moveAxis(b.elementwise(ElementwiseKind::div, scales, common), -1, 0);
+    return b.relaxedCast(b.elementwise(ElementwiseKind::mul,
+                                       b.relaxedCast(filter, b.getF32Type()),
+                                       ratio),
+                         getElementTypeOrSelf(filter));
   }
 
   /// The pixels that the convolution reads.
@@ -68,11 +83,16 @@ void merge(ElementwiseOp sum, Summand first, Summand second) {
   SmallVector<int64_t> ones(channels - 1, 1);
   Dims none(channels - 1, 0);
   Value image = b.concat({first.getInput(b), second.getInput(b)}, channels);
-  Value filter =
-      b.concat({first.convolution.getFilter(), second.convolution.getFilter()},
-               channels);
+  Value scales = first.scales ? b.elementwise(ElementwiseKind::max,
+                                              first.scales, second.scales)
+                              : Value();
+  Value filter = b.concat(
+      {first.getFilter(b, scales), second.getFilter(b, scales)}, channels);
   Value result = ConvolutionOp::create(b, image, filter, ones, ones,
                                        ArrayRef(none), ArrayRef(none), 1, true);
+  if (scales)
+    result = b.relaxedCast(applyChannelScales(b, result, scales),
+                           getElementTypeOrSelf(result));
   Value bias = first.bias ? first.bias : second.bias;
   if (first.bias && second.bias)
     bias = b.elementwise(ElementwiseKind::add, first.bias, second.bias);
@@ -90,7 +110,7 @@ struct MergeSumsPass : impl::MergeSumsPassBase<MergeSumsPass> {
         return;
       auto first = Summand::match(op.getLhs(), op, constants),
            second = Summand::match(op.getRhs(), op, constants);
-      if (first && second)
+      if (first && second && !first->scales == !second->scales)
         merge(op, *first, *second);
     });
     eraseDeadOps(getOperation());

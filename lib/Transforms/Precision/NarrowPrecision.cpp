@@ -54,11 +54,24 @@ bool gathersEmbeddings(Operation *op) {
              .min >= 16;
 }
 
-bool isNormalized(Value value) {
-  return llvm::any_of(value.getUsers(), [](Operation *user) {
-    return isa<NormalizeOp>(user) || (isa<ReshapeOp, TransposeOp>(user) &&
-                                      isNormalized(user->getResult(0)));
+/// Whether a normalization reads `value`, or the square that starts one which
+/// is spelled out.
+bool isNormalized(Value value, bool mayCentre = true) {
+  return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    if (isa<ReshapeOp, TransposeOp>(user))
+      return isNormalized(user->getResult(0), mayCentre);
+    auto binary = dyn_cast<ElementwiseOp>(user);
+    if (binary && binary.getKind() == ElementwiseKind::sub)
+      return mayCentre && isNormalized(binary, /*mayCentre=*/false);
+    return isa<NormalizeOp>(user) ||
+           (binary && binary.getKind() == ElementwiseKind::mul &&
+            binary.getLhs() == binary.getRhs());
   });
+}
+
+/// The epsilon with which `op` gives the same for its input over `2^exponent`.
+float getScaledEpsilon(NormalizeOp op, int exponent) {
+  return std::ldexp(op.getEpsilon().convertToFloat(), -2 * exponent);
 }
 
 /// The op that alone uses `value`, element by element; else null.
@@ -273,7 +286,11 @@ private:
         llvm::all_equal(operands))
       return Decision{op,      /*isRetyped=*/true, operands, operands[0],
                       nullptr, operands[0]};
-    bool isPlain = llvm::all_of(operands, [](int e) { return e == 0; });
+    auto normalize = dyn_cast<NormalizeOp>(op);
+    bool isPlain =
+        llvm::all_of(operands, [](int e) { return e == 0; }) ||
+        (normalize && std::isnormal(getScaledEpsilon(normalize, operands[0])) &&
+         operands[0] > 0);
     return store({op, /*isRetyped=*/isPlain && !needsFP32, operands});
   }
 
@@ -337,18 +354,18 @@ public:
         use->set(known ? known : narrow(b, use->get(), exponent));
       }
       result.setType(getTensorType(getDims(result), narrowType));
+      if (auto normalize = dyn_cast<NormalizeOp>(op))
+        normalize.setEpsilon(
+            APFloat(getScaledEpsilon(normalize, decision.operandExponents[0])));
     }
 
     b.setInsertionPointAfter(op);
     if (!decision.isRetyped || channelScales ||
         decision.stored != decision.exponent) {
-      if (decision.isRetyped) {
-        auto sums = CastOp::create(b, result, b.getF32Type(), /*relaxed=*/true);
-        sums->setAttr(kUnroundedAttr, b.getUnitAttr());
-        result = sums;
-      }
       if (channelScales)
-        result = b.elementwise(ElementwiseKind::mul, result, channelScales);
+        result = applyChannelScales(b, result, channelScales);
+      else if (decision.isRetyped)
+        result = takeUnrounded(b, result);
       result =
           scaleBy(b, result, decision.exponent - decision.stored.value_or(0));
       if (decision.stored)

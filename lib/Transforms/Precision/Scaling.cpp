@@ -82,4 +82,31 @@ Value scaleChannels(TensorBuilder &b, OpOperand &operand) {
   return b.moveAxis(scale, 0, convolution.getChannelsLast() ? -1 : 1);
 }
 
+Value takeUnrounded(TensorBuilder &b, Value result) {
+  auto cast = CastOp::create(b, result, b.getF32Type(), /*relaxed=*/true);
+  cast->setAttr(kUnroundedAttr, b.getUnitAttr());
+  return cast;
+}
+
+constexpr StringLiteral kChannelScalesAttr = "trt.channel_scales";
+
+Value applyChannelScales(TensorBuilder &b, Value product, Value scales) {
+  auto scaled = ElementwiseOp::create(b, ElementwiseKind::mul,
+                                      takeUnrounded(b, product), scales);
+  scaled->setAttr(kChannelScalesAttr, b.getUnitAttr());
+  return scaled;
+}
+
+Value matchChannelScales(Value &value) {
+  auto narrow = value.getDefiningOp<CastOp>();
+  auto scaled =
+      narrow ? narrow.getInput().getDefiningOp<ElementwiseOp>() : nullptr;
+  auto sums = scaled ? scaled.getLhs().getDefiningOp<CastOp>() : nullptr;
+  if (!sums || !scaled->hasAttr(kChannelScalesAttr) || !narrow->hasOneUse() ||
+      !scaled->hasOneUse() || !sums->hasOneUse())
+    return {};
+  value = sums.getInput();
+  return scaled.getRhs();
+}
+
 } // namespace mlir::trt

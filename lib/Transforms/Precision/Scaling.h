@@ -33,6 +33,16 @@ Value scaleBy(TensorBuilder &b, Value x, int exponent);
 /// Returns those factors, in a shape that broadcasts to the product.
 Value scaleChannels(TensorBuilder &b, OpOperand &operand);
 
+/// The narrow `result` of an op in FP32, as that op has computed it.
+Value takeUnrounded(TensorBuilder &b, Value result);
+
+/// The unrounded `product` times the factors of `scaleChannels`.
+Value applyChannelScales(TensorBuilder &b, Value product, Value scales);
+
+/// If `value` is only that, narrowed again, this returns the factors and makes
+/// `value` the product. Otherwise it returns null.
+Value matchChannelScales(Value &value);
+
 } // namespace mlir::trt
 
 #endif // TRT_LIB_TRANSFORMS_PRECISION_SCALING_H

@@ -98,6 +98,26 @@ def test_sum_of_unknown_terms_overflows_before_a_normalization(check_fp16, rows)
     check_fp16(body, {"x": 50000 * np.sign(randn(rows, 32))}, e=EYE, f=EYE * 0.75, g=ONES)
 
 
+@pytest.mark.parametrize("centred", ["d = Identity(r)", "m = ReduceMean(r, last)  d = Sub(r, m)"])
+def test_sum_overflows_before_a_normalization_that_is_spelled_out(check_fp16, centred):
+    body = f"""p = MatMul(x, e)  q = MatMul(x, f)  r = Add(p, q)  {centred}  s = Mul(d, d)
+               t = ReduceSum(s, last)  l = Sqrt(t)  y = Div(d, l)"""
+    check_fp16(body, {"x": 50000 * np.sign(randn(20, 32))}, e=EYE, f=EYE * 0.75, last=[-1])
+
+
+def test_epsilon_counts_where_a_normalization_reads_a_scaled_tensor(check_fp16):
+    body = "p = MatMul(x, w)  y = LayerNormalization<epsilon = 2.0>(p, g)"
+    check_fp16(body, {"x": randn(20, 32)}, w=dense(), g=ONES)
+
+
+@pytest.mark.parametrize("gain", [1, 1e-8])
+def test_sum_of_two_scaled_convolutions(check_fp16, gain):
+    inputs = {"x": randn(2, 32, 6, 6), "z": randn(2, 32, 6, 6) * np.float32(1000)}
+    body = "a = Conv(x, w)  b = Conv(z, u)  s = Add(a, b)  y = Conv(s, v)"
+    w, u, v = (dense(each).reshape(32, 32, 1, 1) for each in (gain, gain / 1000, 1 / gain))
+    check_fp16(body, inputs, w=w, u=u, v=v)
+
+
 def test_bounded_activation_carries_its_bound(check_fp16):
     """Every term has one sign, so the sums reach their bounds and not their typical size."""
     body = "s = Sigmoid(x)  a = MatMul(s, w)  b = MatMul(a, w)  c = MatMul(b, w)  y = MatMul(c, w)"
