@@ -36,6 +36,8 @@ void applySchedule(kernel::ScatterAttr, ThreadBuilder &b, Emitter &emitter) {
     Dims index = delinearize(thread, sizes);
     Scalar position(b, emitter.evaluate(update.getPositions(), index));
     Value element = emitter.evaluate(update.getValues(), index);
+    // Its loads are not to wait for those of the position.
+    b.pin(element);
     if (Type type = getElementTypeOrSelf(update); type != element.getType())
       element = arith::TruncFOp::create(b, type, element);
     Dim offset = b.bind(position.max(0), product(getDims(update)));

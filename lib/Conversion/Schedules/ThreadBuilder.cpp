@@ -365,10 +365,8 @@ Value ThreadBuilder::offset(Value pointer, const Dim &offset, Type type) {
 void ThreadBuilder::reportFault(Scalar condition, int64_t fault) {
   Value &any = scopes.back().faults[fault];
   any = any ? condition | condition.like(any) : condition;
-  // LLVM would sink the condition to its use, and hold its operands till then.
-  if (gpu)
-    any =
-        buildEffectfulPTX(*this, getI1Type(), "mov.pred $0, $1;", "=b,b", any);
+  // Otherwise the condition's operands would hold registers until the end.
+  pin(any);
 }
 
 /// The word lies in host memory, where a GPU need not have atomics. Threads
@@ -397,6 +395,18 @@ void ThreadBuilder::releaseNextKernel() {
 void ThreadBuilder::awaitLastKernel() {
   if (kernel::isForHopper(module))
     buildEffectfulPTX(*this, {}, "griddepcontrol.wait;", "~{memory}", {});
+}
+
+void ThreadBuilder::pin(Value value) {
+  if (!gpu)
+    return;
+  unsigned width = value.getType().getIntOrFloatBitWidth();
+  buildEffectfulPTX(*this, {}, "",
+                    width == 1    ? "b"
+                    : width <= 16 ? "h"
+                    : width == 32 ? "r"
+                                  : "l",
+                    value);
 }
 
 Value ThreadBuilder::exchange(Value value, int64_t bits) {

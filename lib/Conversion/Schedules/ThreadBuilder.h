@@ -79,6 +79,8 @@ public:
   /// a thread may touch nothing in global memory but weights.
   void releaseNextKernel();
   void awaitLastKernel();
+  /// Keeps LLVM from sinking the computation of `value` to its first use.
+  void pin(Value value);
   /// `value` in the lane whose number differs from this one's by `bits`.
   Value exchange(Value value, int64_t bits);
 

@@ -88,10 +88,9 @@ def export_once(tmp_path_factory):
             super().__init__()
             self.inner = inner
 
-        def forward(self, ids, positions=None):
+        def forward(self, ids, mask, positions=None):
             if positions is None:
-                return self.inner(input_ids=ids).last_hidden_state
-            mask = torch.ones_like(ids)
+                return self.inner(ids, mask).last_hidden_state
             return self.inner(ids, mask, position_ids=positions, use_cache=False).logits
 
     @functools.cache
@@ -103,7 +102,7 @@ def export_once(tmp_path_factory):
             "The house is wonderful, and the fox jumps over the dog. What is the capital of Peru?"
         )
         ids = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids
-        inputs = {"ids": ids}
+        inputs = {"ids": ids, "mask": torch.ones_like(ids)}
         if first_position:
             inputs["positions"] = first_position + torch.arange(ids.shape[1])[None]
         with torch.no_grad():
