@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import trt
-from graphs import network, randint, randn
+from graphs import network, parse, randint, randn
 from support import assert_close, build, check, skip_unless_runnable, tool
 
 
@@ -97,14 +97,17 @@ def test_windows_and_extremes_with_ties(target, body):
     check(network(body, runs[0], {"x": ("N", 3, "H", "W")}), runs, target)
 
 
-def test_short_time_fourier_transform(target):
-    runs = [{"x": randn(2, length, 1)} for length in (100, 24)]
+@pytest.mark.parametrize("last", [(1,), ()], ids=["as ONNX says", "as TorchScript exports"])
+def test_short_time_fourier_transform(target, last):
+    runs = [{"x": randn(2, length, *last)} for length in (100, 24)]
     window = np.hanning(24).astype(np.float32)
-    model = build(
-        network("y = STFT(x, hop, w)", runs[0], {"x": (2, "T", 1)}, hop=10, w=window), target
-    )
+    signal = "float[2, T, 1]" if last else "float[2, T]"
+    text = f"({signal} x) => (float[2, F, 13, 2] y) {{ y = STFT(x, hop, w) }}"
+    model = build(parse(text, hop=10, w=window), target)
     for run in runs:
-        frames = np.lib.stride_tricks.sliding_window_view(run["x"][..., 0], 24, axis=1)[:, ::10]
+        frames = np.lib.stride_tricks.sliding_window_view(run["x"].reshape(2, -1), 24, axis=1)[
+            :, ::10
+        ]
         spectrum = np.fft.rfft(frames * window)
         assert_close(model.run(run)["y"], np.stack([spectrum.real, spectrum.imag], -1))
 

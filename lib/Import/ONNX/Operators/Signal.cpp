@@ -77,6 +77,9 @@ static Tensor importDFT(Node &node) {
 static Tensor importSTFT(Node &node) {
   Builder &builder = node.builder;
   Tensor x = node.input(0), window = node.optionalInput(2);
+  // The TorchScript exporter leaves out the last axis of a real signal.
+  if (x.rank() == 2)
+    x = insertAxis(x, 2);
   if (failed(checkRank(x, "signal", 3)))
     return {};
   Dim samples = x.dims()[1], step = node.readScalar(1);
