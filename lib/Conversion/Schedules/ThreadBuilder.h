@@ -67,6 +67,8 @@ public:
   Value getArgument(Attribute description, bool isConstant = false);
   /// Reserves shared memory, and returns its address.
   Value allocateShared(int64_t bytes, int64_t alignment);
+  /// Makes a block take at least `bytes` of shared memory.
+  void padShared(int64_t bytes) { sharedBytes = std::max(sharedBytes, bytes); }
   /// `pointer + offset`, in elements of `type`, or in bytes.
   Value offset(Value pointer, const Dim &offset, Type type = {});
 

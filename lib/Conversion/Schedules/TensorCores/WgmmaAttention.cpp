@@ -48,6 +48,9 @@ public:
       return;
     otherStates.emplace(b, roles, (split - 1) * 32 * (channels / 2 + 4) * 4,
                         16);
+    // The keys are split in order to use more SMs, so no two blocks are to fit
+    // on one. Where they did, a decoder's layer took 4 microseconds longer.
+    b.padShared(hopper::getTileMemory(2) + 1536);
     firstStep = b.bind(steps * roles.rank / split, steps);
     steps = steps.isMultipleOf(split)
                 ? steps / split
