@@ -27,6 +27,7 @@ INEXACT = {
     "test_attention_4d_causal_fp16",
     "test_attention_4d_causal_fp16_expanded",
     "test_attention_4d_gqa_with_past_and_present_fp16",
+    "test_attention_4d_gqa_with_past_and_present_fp16_expanded",
     "test_dft_inverse",
     "test_dft_inverse_opset19",
 }

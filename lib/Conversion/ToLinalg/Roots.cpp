@@ -101,9 +101,13 @@ static Value lower(TensorDefiner &definer, NormalizeOp op) {
     return deviation * deviation;
   }));
   return definer.map(x, [&](Element &e) {
-    return e.read(centred, e.index) *
-           (rows.read(e, variance) + op.getEpsilonAttr().getValueAsDouble())
-               .apply<math::RsqrtOp>(getAccuracy(op.getType()));
+    Scalar factor =
+        (rows.read(e, variance) + op.getEpsilonAttr().getValueAsDouble())
+            .apply<math::RsqrtOp>(getAccuracy(op.getType()));
+    // A multiplication would fuse with a shift that follows it, and a result
+    // of -1 would then not cancel a shift of 1.
+    return e.read(centred, e.index)
+        .apply<math::FmaOp>(Value(factor), Value(factor.like(0)));
   });
 }
 

@@ -105,6 +105,12 @@ def test_sum_overflows_before_a_normalization_that_is_spelled_out(check_fp16, ce
     check_fp16(body, {"x": 50000 * np.sign(randn(20, 32))}, e=EYE, f=EYE * 0.75, last=[-1])
 
 
+def test_a_normalized_value_cancels_its_shift(check_fp16):
+    inputs = {"x": np.float32([[288, -288] * 16])}
+    body = "p = MatMul(x, w)  y = LayerNormalization(p, g, g)"
+    assert check_fp16(body, inputs, w=256 * EYE, g=ONES)["y"].tolist() == [[2, 0] * 16]
+
+
 def test_epsilon_counts_where_a_normalization_reads_a_scaled_tensor(check_fp16):
     body = "p = MatMul(x, w)  y = LayerNormalization<epsilon = 2.0>(p, g)"
     check_fp16(body, {"x": randn(20, 32)}, w=dense(), g=ONES)
