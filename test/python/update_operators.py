@@ -43,10 +43,17 @@ that tolerance of ONNX's reference evaluated in FP64 instead.
 - **Model-local functions** are inlined.
 - **Initializers** may be sparse or external. One that is also listed as an input is a constant.
 - **An output `x` that is also an input** is `trt.output:x` in the engine, and `x` to `Model.run`.
-- **Random values** depend on the seed and the position alone, so every run repeats them.
-  They are refused inside loops and conditionals.
+- **Random values** are new in each run and each iteration of a loop, and [repeat from a
+  seed](runtime.md#random-values).
 - **Resize** with `align_corners` uses whole lengths, as ONNX Runtime and PyTorch do. It
   interpolates only floats.
+- **GridSample** takes an infinite coordinate as outside the image, which gives 0 or the border. A
+  coordinate of NaN, or an infinite one to reflect, is treated as in PyTorch. It gives NaN in the cubic
+  mode and in the linear mode with zeros, and otherwise 0 or the first element of its axis.
+- **Attention** gives weights of 0 to a query whose mask hides every key. Any other row with a NaN or
+  an overflow among its scores gives NaN.
+- **ConvTranspose** multiplies its weights with padding, as Conv does. So an infinite or NaN weight
+  also gives NaN at the edge of its output channel.
 - **Clip** treats a bound that is left out as infinite, not as the type's largest finite value.
 - **ArgMax, ArgMin and Hardmax** choose a NaN before any number, as NumPy does.
 - **OneHot** before opset 11 gives no class to a negative index, as the specification says. ONNX
