@@ -34,3 +34,11 @@ func.func @non_zero_searches_the_counts(%x: tensor<9xi1>) -> tensor<1x9xi64> {
   %0:2 = trt.non_zero %x : (tensor<9xi1>) -> (tensor<1x9xi64>, tensor<i64>)
   return %0#0 : tensor<1x9xi64>
 }
+
+// CHECK-LABEL: @a_reduction_is_left_alone
+func.func @a_reduction_is_left_alone(%x: tensor<10000xf32>) -> tensor<1xf32> {
+  // CHECK-NEXT: trt.reduce max %arg0
+  // CHECK-NEXT: return
+  %0 = trt.reduce max %x axes [0] : (tensor<10000xf32>) -> tensor<1xf32>
+  return %0 : tensor<1xf32>
+}

@@ -31,3 +31,11 @@ func.func @ragged(%x: tensor<2x3xf32>, %bounds: tensor<2x1xi32>) -> tensor<2x3xf
   %0 = trt.ragged_softmax %x, %bounds {axis = 1} : (tensor<2x3xf32>, tensor<2x1xi32>) -> tensor<2x3xf32>
   return %0 : tensor<2x3xf32>
 }
+
+// CHECK-LABEL: @plain_softmax_is_left_alone
+// CHECK-NEXT: trt.softmax %arg0
+// CHECK-NEXT: return
+func.func @plain_softmax_is_left_alone(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %0 = trt.softmax %x {axis = 1} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return %0 : tensor<2x3xf32>
+}

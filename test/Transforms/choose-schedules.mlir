@@ -1,0 +1,48 @@
+// DEFINE: %{passes} = --trt-prepare-contractions --trt-form-fusions --trt-choose-schedules
+// RUN: trt-opt %s --trt-set-target=target=sm_90 %{passes} | FileCheck %s --check-prefixes=CHECK,GPU,HOPPER
+// RUN: trt-opt %s --trt-set-target=target=sm_80 %{passes} | FileCheck %s --check-prefixes=CHECK,GPU,AMPERE
+// RUN: trt-opt %s --trt-set-target=target=host %{passes} | FileCheck %s --check-prefixes=CHECK,HOST
+
+!x = tensor<4096x4096xf16>
+!small = tensor<64xf16>
+
+// CHECK-LABEL: @gemm
+// HOPPER-NEXT: kernel.fusion #kernel.wgmma<
+// AMPERE-NEXT: kernel.fusion #kernel.mma_sync<
+// HOST-NEXT:   kernel.fusion #kernel.window<
+func.func @gemm(%a: !x, %b: !x) -> !x {
+  %0 = trt.matmul %a, %b : (!x, !x) -> !x
+  return %0 : !x
+}
+
+// A large map moves 16 bytes at a time, and a small one uses all the threads it can.
+// CHECK-LABEL: @maps
+// CHECK: kernel.fusion #kernel.map<vector = 8>(%arg0)
+// GPU:   kernel.fusion #kernel.map<vector = 1>(%arg1)
+func.func @maps(%x: !x, %y: !small) -> (!x, !small) {
+  %0 = trt.unary exp %x : (!x) -> !x
+  %1 = trt.unary exp %y : (!small) -> !small
+  return %0, %1 : !x, !small
+}
+
+// The second kernel starts with the rows that the first has left in L2.
+// CHECK-LABEL: @directions
+// CHECK-NEXT: kernel.fusion #kernel.reduction<{{.*}}>(%arg0) :
+// GPU:  kernel.fusion #kernel.reduction<{{.*}}>(%0) {kernel.backwards} :
+// HOST: kernel.fusion #kernel.reduction<{{.*}}>(%0) :
+func.func @directions(%x: !x) -> !x {
+  %0 = trt.softmax %x {axis = 1} : (!x) -> !x
+  %1 = trt.softmax %0 {axis = 1} : (!x) -> !x
+  return %1 : !x
+}
+
+// CHECK-LABEL: @already_chosen
+// CHECK-NEXT: kernel.fusion #kernel.map<vector = 2>
+func.func @already_chosen(%x: !x) -> !x {
+  %0 = kernel.fusion #kernel.map<vector = 2>(%x) : (!x) -> !x {
+  ^bb0(%y: !x):
+    %1 = trt.unary exp %y : (!x) -> !x
+    kernel.yield %1 : !x
+  }
+  return %0 : !x
+}

@@ -1,0 +1,47 @@
+// RUN: trt-opt %s --trt-set-target=target=sm_90 --trt-raise-attention | FileCheck %s
+// RUN: trt-opt %s --trt-set-target=target=host --trt-raise-attention \
+// RUN:   | FileCheck %s --check-prefix=HOST
+
+// HOST: module
+// HOST-NOT: kernel.attention
+
+!q = tensor<1x2x16x64xf16>
+!k = tensor<1x2x64x16xf16>
+!s = tensor<1x2x16x16xf16>
+
+// The scale becomes an attribute, the mask a bias, and the keys' transpose a view.
+// CHECK-LABEL: @scaled_and_masked
+// CHECK:      %[[BIAS:.*]] = trt.select
+// CHECK-NEXT: %[[Y:.*]] = kernel.attention %arg0, %arg1, %arg2, %[[BIAS]] {{.*}}scale = 1.250000e-01
+// CHECK-NEXT: trt.transpose %[[Y]] [0, 2, 1, 3]
+// CHECK-NEXT: return
+func.func @scaled_and_masked(%q: !q, %k: !q, %v: !q, %mask: !s) -> !q {
+  %scale = trt.constant dense<8.0> : tensor<1x1x1x1xf16>
+  %0 = trt.transpose %k [0, 1, 3, 2] : (!q) -> !k
+  %1 = trt.matmul %q, %0 : (!q, !k) -> !s
+  %2 = trt.elementwise div %1, %scale : (!s, tensor<1x1x1x1xf16>) -> !s
+  %3 = trt.elementwise add %2, %mask : (!s, !s) -> !s
+  %4 = trt.softmax %3 {axis = 3} : (!s) -> !s
+  %5 = trt.matmul %4, %v : (!s, !q) -> !q
+  return %5 : !q
+}
+
+// CHECK-LABEL: @softmax_over_queries
+// CHECK-NOT: kernel.attention
+func.func @softmax_over_queries(%q: !q, %k: !k, %v: !q) -> !q {
+  %0 = trt.matmul %q, %k : (!q, !k) -> !s
+  %1 = trt.softmax %0 {axis = 2} : (!s) -> !s
+  %2 = trt.matmul %1, %v : (!s, !q) -> !q
+  return %2 : !q
+}
+
+!wide = tensor<16x16xf32>
+
+// CHECK-LABEL: @fp32
+// CHECK-NOT: kernel.attention
+func.func @fp32(%q: !wide, %k: !wide, %v: !wide) -> !wide {
+  %0 = trt.matmul %q, %k : (!wide, !wide) -> !wide
+  %1 = trt.softmax %0 {axis = 1} : (!wide) -> !wide
+  %2 = trt.matmul %1, %v : (!wide, !wide) -> !wide
+  return %2 : !wide
+}

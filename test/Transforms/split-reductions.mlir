@@ -1,0 +1,31 @@
+// RUN: trt-opt %s --trt-set-target=target=sm_90 --trt-split-reductions | FileCheck %s
+// RUN: trt-opt %s --trt-set-target=target=host --trt-split-reductions \
+// RUN:   | FileCheck %s --check-prefix=HOST
+
+// HOST: module
+// HOST-NOT: trt.reshape
+
+// The partial sums are in FP32, since they could overflow FP16.
+// CHECK-LABEL: @one_long_row
+// CHECK:      trt.reduce sum {{.*}} axes [1] : (tensor<1024x4096xf32>)
+// CHECK:      %[[TOTAL:.*]] = trt.reduce sum {{.*}} axes [0] : (tensor<1024xf32>)
+// CHECK-NEXT: trt.cast relaxed %[[TOTAL]] to f16
+func.func @one_long_row(%x: tensor<4194304xf16>) -> tensor<1xf16> {
+  %0 = trt.reduce sum %x axes [0] : (tensor<4194304xf16>) -> tensor<1xf16>
+  return %0 : tensor<1xf16>
+}
+
+// Many rows fill the GPU, a short one is not worth a launch, and a mean of
+// integers would be rounded twice.
+// CHECK-LABEL: @left_alone
+// CHECK-NEXT: trt.reduce sum %arg0
+// CHECK-NEXT: trt.reduce sum %arg1
+// CHECK-NEXT: trt.reduce mean %arg2
+// CHECK-NEXT: return
+func.func @left_alone(%many: tensor<512x65536xf32>, %short: tensor<4096xf32>, %integers: tensor<4194304xi32>)
+    -> (tensor<512x1xf32>, tensor<1xf32>, tensor<1xi32>) {
+  %0 = trt.reduce sum %many axes [1] : (tensor<512x65536xf32>) -> tensor<512x1xf32>
+  %1 = trt.reduce sum %short axes [0] : (tensor<4096xf32>) -> tensor<1xf32>
+  %2 = trt.reduce mean %integers axes [0] : (tensor<4194304xi32>) -> tensor<1xi32>
+  return %0, %1, %2 : tensor<512x1xf32>, tensor<1xf32>, tensor<1xi32>
+}
