@@ -18,6 +18,12 @@ ROOT = Path(__file__).parents[2]
 # Bounds on the relative L2 error: a few roundings of 11-bit or 8-bit significands.
 BOUNDS = {"fp32": 1e-5, "tf32": 2e-3, "fp16": 3e-3, "bf16": 2e-2}
 
+# The schedules that differ between targets.
+TENSOR_CORES = {
+    "gemm": {"sm_90": "wgmma", "sm_80": "mma_sync"},
+    "attention": {"sm_90": "wgmma_attention", "sm_80": "mma_sync_attention"},
+}
+
 
 @functools.cache
 def has_h100():
@@ -42,9 +48,20 @@ def skip_unless_runnable(target):
         pytest.skip(f"compiled for {target}, but there is no H100 to run on")
 
 
-def build(model, target, **options):
-    """Compiles `model`, then skips the test if this machine cannot run the result."""
+def gemm_schedule(precision):
+    """Full FP32 does not run on tensor cores."""
+    return "window" if precision == "fp32" else "gemm"
+
+
+def build(model, target, schedule=None, **options):
+    """Compiles `model`, then skips the test if this machine cannot run the result.
+
+    On a GPU target, some kernel must have `schedule`, which may be a key of `TENSOR_CORES`.
+    """
     compiled = trt.compile(model, target=target, **options)
+    if schedule and target != "host":
+        expected = TENSOR_CORES[schedule][target] if schedule in TENSOR_CORES else schedule
+        assert expected in [chosen.partition("<")[0] for _, chosen in compiled.layers]
     skip_unless_runnable(target)
     return compiled
 
@@ -77,15 +94,15 @@ def assert_close(actual, expected, bound=BOUNDS["fp32"], name="output"):
     assert error <= bound * np.linalg.norm(expected[finite]), name
 
 
-def check(model, inputs, target, precision="fp32", shapes=None, bound=None):
+def check(model, inputs, target, precision="fp32", shapes=None, bound=None, schedule=None):
     """Builds `model` once and compares it with ONNX Runtime on one or a list of input sets.
 
     `precision` is a key of `BOUNDS`; the reference always runs the model as it is written.
-    Returns the compiled model.
+    `schedule` is as in `build`. Returns the compiled model.
     """
     runs = [inputs] if isinstance(inputs, dict) else inputs
     references = [reference(model, run) for run in runs]
-    compiled = build(model, target, shapes=shapes, **precision_options(precision))
+    compiled = build(model, target, schedule, shapes=shapes, **precision_options(precision))
     for run, expected in zip(runs, references, strict=True):
         actual = compiled.run(run)
         assert actual.keys() == expected.keys()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from graphs import network, randn
-from support import check
+from support import check, gemm_schedule
 
 pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
 
@@ -61,18 +61,22 @@ def padding_mask(batch, keys):
 )
 def test_sizes(target, queries, keys, size, precision):
     inputs = operands(2, queries, keys, size)
-    check(attention(inputs, "none"), inputs, target, precision)
+    # The fused kernel takes 16-bit heads whose size is a multiple of 8.
+    is_fused = precision in ("fp16", "bf16") and size % 8 == 0
+    schedule = "attention" if is_fused else gemm_schedule(precision)
+    check(attention(inputs, "none"), inputs, target, precision, schedule=schedule)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_padding_mask(target, precision):
     inputs = operands(3, 150, 150, 64) | {"mask": padding_mask(3, 150)}
-    check(attention(inputs, "added"), inputs, target, precision)
+    schedule = "window" if precision == "fp32" else "attention"
+    check(attention(inputs, "added"), inputs, target, precision, schedule=schedule)
 
 
 def test_bias_for_each_head(target):
     inputs = operands(2, 70, 70, 32) | {"mask": randn(1, HEADS, 70, 70)}
-    check(attention(inputs, "added"), inputs, target, "fp16")
+    check(attention(inputs, "added"), inputs, target, "fp16", schedule="attention")
 
 
 @pytest.mark.parametrize("masking", ["guarded", "selected"])
@@ -81,7 +85,7 @@ def test_masked_blocks_and_rows(target, masking):
     mask = np.triu(np.ones((1, 1, 200, 200), bool))
     mask[..., 5, :] = False
     inputs = operands(2, 200, 200, 64) | {"mask": mask}
-    check(attention(inputs, masking), inputs, target, "fp16")
+    check(attention(inputs, masking), inputs, target, "fp16", schedule="attention")
 
 
 def test_dynamic_batch_and_length(target):
@@ -91,20 +95,20 @@ def test_dynamic_batch_and_length(target):
     ]
     dims = dict.fromkeys("qkv", ("B", "S", HEADS * 64)) | {"mask": ("B", 1, 1, "S")}
     shapes = {name: tuple(run[name].shape for run in runs) for name in dims}
-    check(attention(runs[0], "added", dims), runs, target, "fp16", shapes)
+    check(attention(runs[0], "added", dims), runs, target, "fp16", shapes, schedule="attention")
 
 
 @pytest.mark.parametrize(("queries", "keys", "size"), [(1, 1024, 64), (5, 2500, 128)])
 def test_few_queries_and_many_keys(target, queries, keys, size):
     inputs = operands(2, queries, keys, size)
-    check(attention(inputs, "none"), inputs, target, "fp16")
+    check(attention(inputs, "none"), inputs, target, "fp16", schedule="attention")
 
 
 def test_cache_of_any_length(target):
     runs = [operands(2, 1, keys, 64) | {"mask": padding_mask(2, keys)} for keys in (1, 900, 2001)]
     dims = dict.fromkeys("kv", (2, "S", HEADS * 64)) | {"mask": (2, 1, 1, "S")}
     shapes = {name: tuple(run[name].shape for run in runs) for name in dims}
-    check(attention(runs[0], "added", dims), runs, target, "fp16", shapes)
+    check(attention(runs[0], "added", dims), runs, target, "fp16", shapes, schedule="attention")
 
 
 @pytest.mark.parametrize("mask_heads", [1, 6])
@@ -115,4 +119,4 @@ def test_one_query_and_grouped_heads(target, mask_heads):
               v4 = Reshape(v5, heads)  kt = Transpose<perm = [0, 1, 3, 2]>(k4)  s = MatMul(q, kt)
               t = Mul(s, scale)  m = Add(t, mask)  p = Softmax(m)  y = MatMul(p, v4)"""
     constants = {"repeats": [1, 1, 3, 1, 1], "heads": [2, 6, 700, 64], "scale": 0.125}
-    check(network(body, inputs, **constants), inputs, target, "fp16")
+    check(network(body, inputs, **constants), inputs, target, "fp16", schedule="attention")

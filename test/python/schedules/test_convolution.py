@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+import trt
 from graphs import network, randn, weights
-from support import BOUNDS, check
+from support import BOUNDS, check, gemm_schedule
 
 pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
 
@@ -35,7 +36,7 @@ def check_convolution(target, input_shape, weight_shape, attributes, precision):
     inputs = {"x": randn(*input_shape)}
     w = weights(*weight_shape, fan_in=np.prod(weight_shape[1:]))
     model = network(f"y = Conv<{attributes}>(x, w, b)", inputs, w=w, b=randn(len(w)))
-    check(model, inputs, target, precision)
+    check(model, inputs, target, precision, schedule=gemm_schedule(precision))
 
 
 @pytest.mark.parametrize("case", CONVOLUTIONS)
@@ -51,7 +52,8 @@ def test_precisions(target, case, precision):
 
 def test_variable_weights(target):
     inputs = {"x": randn(2, 16, 9, 9), "w": weights(24, 16, 3, 3, fan_in=144)}
-    check(network("y = Conv<pads = [1, 1, 1, 1]>(x, w)", inputs), inputs, target, "fp16")
+    model = network("y = Conv<pads = [1, 1, 1, 1]>(x, w)", inputs)
+    check(model, inputs, target, "fp16", schedule="gemm")
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
@@ -62,13 +64,15 @@ def test_residual_block_with_batch_norm(target, precision):
               d = Conv<pads = [1, 1, 1, 1]>(r, w, bias)  s = Add(d, x)  y = Relu(s)"""
     constants = {name: randn(32) for name in ("scale", "bias", "mean")}
     constants |= {"w": weights(32, 32, 3, 3, fan_in=288), "variance": np.abs(randn(32)) + 0.5}
-    check(network(body, inputs, **constants), inputs, target, precision)
+    model = network(body, inputs, **constants)
+    check(model, inputs, target, precision, schedule=gemm_schedule(precision))
 
 
 def test_padding_is_not_passed_through_a_prologue(target):
     inputs = {"x": randn(1, 16, 6, 6)}
     body = "s = Sigmoid(x)  y = Conv<pads = [1, 1, 1, 1]>(s, w)"
-    check(network(body, inputs, w=weights(16, 16, 3, 3, fan_in=144)), inputs, target, "fp16")
+    model = network(body, inputs, w=weights(16, 16, 3, 3, fan_in=144))
+    check(model, inputs, target, "fp16", schedule="gemm")
 
 
 def test_squeeze_and_excite(target):
@@ -76,7 +80,7 @@ def test_squeeze_and_excite(target):
     body = """p = GlobalAveragePool(x)  s = Conv(p, down)  r = Relu(s)  e = Conv(r, up)
               g = Sigmoid(e)  m = Mul(g, x)  y = Conv(m, down)"""
     down, up = weights(10, 48, 1, 1, fan_in=48), weights(48, 10, 1, 1, fan_in=10)
-    check(network(body, inputs, down=down, up=up), inputs, target, "fp16")
+    check(network(body, inputs, down=down, up=up), inputs, target, "fp16", schedule="gemm")
 
 
 @pytest.mark.parametrize("precision", ["tf32", "fp16"])
@@ -92,16 +96,21 @@ def test_concatenated_input(target, size, precision):
         "second": weights(80, 20, 1, 1, fan_in=20),
     }
     constants["w"] = weights(48, 157, size, size, fan_in=157 * size**2)
-    check(network(body, inputs, **constants), inputs, target, precision)
+    check(network(body, inputs, **constants), inputs, target, precision, schedule="gemm")
 
 
 @pytest.mark.parametrize("stride", [1, 2])
 def test_projected_shortcut(target, stride):
+    """A further layer follows, since a sum at the network's end stays in FP32 and is not merged."""
     runs = [{"x": randn(batch, 32, 15, width)} for batch, width in [(1, 1), (3, 22)]]
     body = f"""t = Conv<strides = {[stride] * 2}, pads = [1, 1, 1, 1]>(x, w)  r = Relu(t)
                a = Conv(r, main, bias)  s = Conv<strides = {[stride] * 2}>(x, shortcut, bias)
-               u = Add(a, s)  y = Relu(u)"""
+               u = Add(a, s)  v = Relu(u)  y = Conv(v, last)"""
     constants = {"w": weights(80, 32, 3, 3, fan_in=288), "main": weights(72, 80, 1, 1, fan_in=80)}
     constants |= {"shortcut": weights(72, 32, 1, 1, fan_in=32), "bias": randn(72)}
+    constants["last"] = weights(72, 72, 1, 1, fan_in=72)
     model = network(body, runs[0], {"x": ("N", 32, 15, "W")}, **constants)
-    check(model, runs, target, "fp16")
+    if target == "sm_90":
+        layers = trt.compile(model, target, "fp16").layers
+        assert sum(schedule.startswith("wgmma") for _, schedule in layers) == 3
+    check(model, runs, target, "fp16", schedule="gemm")

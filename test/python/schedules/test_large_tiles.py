@@ -2,6 +2,7 @@
 
 import pytest
 
+import trt
 from graphs import network, randn, weights
 from support import check
 
@@ -18,7 +19,7 @@ def test_product(target, precision, constant):
     constants = {}
     (constants if constant else inputs)["b"] = weights(392, 1016, fan_in=392)
     model = network("p = MatMul(a, b)  y = Add(p, r)", inputs, **constants)
-    check(model, inputs, target, precision)
+    check(model, inputs, target, precision, schedule="gemm")
 
 
 @pytest.mark.parametrize(
@@ -28,15 +29,16 @@ def test_product(target, precision, constant):
 def test_ways_to_share_a_tile(target, precision, rows, depth, columns, feature):
     inputs = {"a": randn(rows, depth), "b": weights(depth, columns, fan_in=depth)}
     model = network("p = MatMul(a, b)  y = Cast<to = 10>(p)", inputs)
-    layers = check(model, inputs, target, precision).layers
     if (target, precision) == ("sm_90", "fp16"):
-        assert any(feature in schedule for _, schedule in layers)
+        assert any(feature in chosen for _, chosen in trt.compile(model, target, precision).layers)
+    check(model, inputs, target, precision, schedule="gemm")
 
 
 def test_convolution(target, precision):
     inputs = {"x": randn(41, 64, 28, 29)}
     w = weights(128, 64, 3, 3, fan_in=576)
-    check(network("y = Conv<pads = [1, 1, 1, 1]>(x, w)", inputs, w=w), inputs, target, precision)
+    model = network("y = Conv<pads = [1, 1, 1, 1]>(x, w)", inputs, w=w)
+    check(model, inputs, target, precision, schedule="gemm")
 
 
 @pytest.mark.parametrize(("channels", "filters", "size"), [(3, 64, 7), (64, 64, 3), (64, 256, 1)])
@@ -44,4 +46,4 @@ def test_many_tiles_with_few_weights(target, precision, channels, filters, size)
     inputs = {"x": randn(17, channels, 60, 62)}
     w = weights(filters, channels, size, size, fan_in=channels * size**2)
     model = network(f"y = Conv<pads = {[size // 2] * 4}>(x, w)", inputs, w=w)
-    check(model, inputs, target, precision)
+    check(model, inputs, target, precision, schedule="gemm")

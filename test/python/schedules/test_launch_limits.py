@@ -53,4 +53,4 @@ def test_attention_fits_shared_memory(chip):
 def test_attention_that_fills_shared_memory_runs(target):
     inputs = {"q": randn(12, 197, 64) / 8, "k": randn(12, 64, 197), "v": randn(12, 197, 256)}
     body = "s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v)"
-    check(network(body, inputs), inputs, target, "fp16")
+    check(network(body, inputs), inputs, target, "fp16", schedule="attention")

@@ -19,30 +19,31 @@ def test_unary(target, precision):
     inputs = {"x": 2 * randn(5, 67), "p": np.abs(randn(5, 67)) + 0.1}
     body = applied("Abs Neg Relu Exp Erf Tanh Sigmoid Gelu", "x")
     body += "  " + applied("Sqrt Log Reciprocal", "p")
-    check(network(body, inputs), inputs, target, precision)
+    check(network(body, inputs), inputs, target, precision, schedule="map")
 
 
 def test_activations_saturate(target):
     inputs = {"x": np.float32([-1e30, -1e4, -100, -20, -0.0, 1e-30, 20, 100, 1e4, 1e30])}
-    check(network(applied("Erf Tanh Sigmoid", "x"), inputs), inputs, target)
+    check(network(applied("Erf Tanh Sigmoid", "x"), inputs), inputs, target, schedule="map")
 
 
 def test_binary(target):
     inputs = {"a": randn(3, 41), "b": np.abs(randn(3, 41)) + 0.5}
     body = applied("Add Sub Mul Div Min Max", "a, b") + "  p = Pow(b, a)  s = Pow(a, two)"
-    check(network(body, inputs, two=2.0), inputs, target)
+    check(network(body, inputs, two=2.0), inputs, target, schedule="map")
 
 
 @pytest.mark.parametrize("spelling", GELU_SPELLINGS)
 def test_gelu(target, spelling):
     inputs = {"x": np.linspace(-8, 8, 1001, dtype=np.float32)}
-    check(network(gelu(spelling, "x", "y"), inputs, **GELU_CONSTANTS), inputs, target)
+    model = network(gelu(spelling, "x", "y"), inputs, **GELU_CONSTANTS)
+    check(model, inputs, target, schedule="map")
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (7,), (4, 1024), (3, 1031), (0, 5), (2, 3, 5, 7, 3)])
 def test_sizes(target, shape):
     inputs = {"a": randn(*shape), "b": randn(*shape)}
-    check(network("s = Add(a, b)  y = Relu(s)", inputs), inputs, target)
+    check(network("s = Add(a, b)  y = Relu(s)", inputs), inputs, target, schedule="map")
 
 
 @pytest.mark.parametrize(
@@ -51,14 +52,14 @@ def test_sizes(target, shape):
 )
 def test_broadcast(target, a, b):
     inputs = {"a": randn(*a), "b": randn(*b)}
-    check(network("y = Sub(a, b)", inputs), inputs, target)
+    check(network("y = Sub(a, b)", inputs), inputs, target, schedule="map")
 
 
 def test_broadcast_decided_at_run_time(target):
     pairs = [((3, 8), (3, 8)), ((1, 8), (5, 8)), ((4, 1), (1, 7)), ((2, 9), (2, 1))]
     runs = [{"a": randn(*a), "b": randn(*b)} for a, b in pairs]
     model = network("y = Sub(a, b)", runs[0], dims={"a": ("A", "B"), "b": ("C", "D")})
-    check(model, runs, target)
+    check(model, runs, target, schedule="map")
 
 
 MOVES = {
@@ -88,19 +89,23 @@ MOVES = {
     "gather_scalar": ("y = Gather<axis = 1>(x, i)", {"i": -2}),
     "identity": ("y = Identity(x)", {}),
 }
+# These keep the order of the elements, and so need no kernel.
+PLAIN_COPIES = "reshape", "flatten", "unsqueeze_squeeze", "identity"
 
 
 @pytest.mark.parametrize("case", MOVES)
 def test_data_movement(target, case):
     body, constants = MOVES[case]
     inputs = {"x": randn(3, 6, 10)}
-    check(network(body, inputs, **constants), inputs, target)
+    schedule = None if case in PLAIN_COPIES else "map"
+    check(network(body, inputs, **constants), inputs, target, schedule=schedule)
 
 
 @pytest.mark.parametrize("shape", [(64, 128), (67, 131)])
 def test_transpose_joins_pointwise(target, shape):
     inputs = {"a": randn(*shape), "b": randn(*reversed(shape))}
-    check(network("t = Transpose(a)  y = Add(t, b)", inputs), inputs, target, "fp16")
+    model = network("t = Transpose(a)  y = Add(t, b)", inputs)
+    check(model, inputs, target, "fp16", schedule="map")
 
 
 @pytest.mark.parametrize(
@@ -116,7 +121,7 @@ def test_transpose_joins_pointwise(target, shape):
 )
 def test_gather(target, node, indices):
     inputs = {"x": randn(5, 6, 8), "i": randint(-5, 5, *indices)}
-    check(network(f"y = {node}(x, i)", inputs), inputs, target)
+    check(network(f"y = {node}(x, i)", inputs), inputs, target, schedule="map")
 
 
 @pytest.mark.parametrize("source", [np.float32, np.float16, np.int64, np.int32, np.bool_])
@@ -124,7 +129,7 @@ def test_cast(target, source):
     inputs = {"x": np.array([0, 1, -1, 2.75, -2.75, 100, 0, -1000.5, 7]).astype(source)}
     # FLOAT, INT32, INT64, BOOL and FLOAT16.
     body = "  ".join(f"y{to} = Cast<to = {to}>(x)" for to in (1, 6, 7, 9, 10))
-    check(network(body, inputs), inputs, target)
+    check(network(body, inputs), inputs, target, schedule="map")
 
 
 def test_booleans(target):
@@ -133,16 +138,17 @@ def test_booleans(target):
     body = applied("Equal Less Greater LessOrEqual GreaterOrEqual", "a, b")
     body += "  nan = IsNaN(a)  n = Not(nan)  both = And(n, m)  any = Or(nan, m)"
     body += "  w = Where(both, a, b)"
-    check(network(body, inputs), inputs, target)
+    check(network(body, inputs), inputs, target, schedule="map")
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_integers_keep_64_bits(target, precision):
     inputs = {"a": randint(-(2**40), 2**40, 35), "b": randint(1, 2**20, 35)}
     body = applied("Add Sub Mul Div Min Max Less", "a, b")
-    check(network(body, inputs), inputs, target, precision)
+    check(network(body, inputs), inputs, target, precision, schedule="map")
 
 
 def test_inner_value_is_also_an_output(target):
     inputs = {"x": randn(9, 5)}
-    check(network("e = Exp(x)  y = Neg(e)", inputs, outputs=["e", "y"]), inputs, target)
+    model = network("e = Exp(x)  y = Neg(e)", inputs, outputs=["e", "y"])
+    check(model, inputs, target, schedule="map")

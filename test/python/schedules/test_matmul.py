@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from graphs import network, randn, weights
-from support import BOUNDS, assert_close, build, check
+from support import BOUNDS, assert_close, build, check, gemm_schedule
 
 pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
 
 
-def check_product(target, left, right, precision, constant):
+def check_product(target, left, right, precision, constant, schedule="gemm"):
     inputs = {"a": randn(*left)}
     operand = {"b": weights(*right, fan_in=left[-1] or 1)}
     if constant:
@@ -17,14 +17,14 @@ def check_product(target, left, right, precision, constant):
     else:
         inputs |= operand
         model = network("y = MatMul(a, b)", inputs)
-    check(model, inputs, target, precision)
+    check(model, inputs, target, precision, schedule=schedule)
 
 
 @pytest.mark.parametrize("constant", [True, False], ids=["constant", "variable"])
 @pytest.mark.parametrize("precision", BOUNDS)
 @pytest.mark.parametrize(("m", "n", "k"), [(256, 128, 192), (131, 77, 45)])
 def test_precisions(target, m, n, k, precision, constant):
-    check_product(target, (m, k), (k, n), precision, constant)
+    check_product(target, (m, k), (k, n), precision, constant, gemm_schedule(precision))
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,8 @@ def test_precisions(target, m, n, k, precision, constant):
     ],
 )
 def test_sizes(target, m, n, k):
-    check_product(target, (m, k), (k, n), "fp16", constant=True)
+    schedule = "window" if m == 0 else "thin" if m <= 16 else "gemm"
+    check_product(target, (m, k), (k, n), "fp16", constant=True, schedule=schedule)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_transposed_gemm(target, left, right, precision):
     a, b = randn(72, 40), weights(40, 56, fan_in=40)
     inputs = {"a": a.T.copy() if left else a, "b": b.T.copy() if right else b}
     body = f"y = Gemm<transA = {left}, transB = {right}, alpha = 0.5, beta = 2.0>(a, b, c)"
-    check(network(body, inputs, c=randn(56)), inputs, target, precision)
+    check(network(body, inputs, c=randn(56)), inputs, target, precision, schedule="gemm")
 
 
 FUSED = {
@@ -92,12 +93,12 @@ def test_prologues_and_epilogues(target, case):
     inputs = {"x": randn(2, 37, 96)}
     constants = {"w": weights(96, 96, fan_in=96), "b": randn(96), "rows": randn(37, 1)}
     constants |= {"low": -0.5, "high": 1.0, "heads": [2, 37, 3, 32], "one": [1], "end": [30]}
-    check(network(FUSED[case], inputs, **constants), inputs, target, "fp16")
+    check(network(FUSED[case], inputs, **constants), inputs, target, "fp16", schedule="gemm")
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(256, 384, 512), (67, 35, 99)])
 def test_half_precision_network(target, m, n, k):
     a, b = randn(m, k).astype(np.float16), randn(k, n).astype(np.float16)
     inputs = {"a": a, "b": b}
-    actual = build(network("y = MatMul(a, b)", inputs), target).run(inputs)["y"]
+    actual = build(network("y = MatMul(a, b)", inputs), target, schedule="gemm").run(inputs)["y"]
     assert_close(actual, (a.astype(np.float64) @ b).astype(np.float16), bound=5e-4)

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-import trt
 from graphs import network, randn, weights
-from support import BOUNDS, assert_close, check, precision_options, skip_unless_runnable
+from support import BOUNDS, assert_close, build, check, precision_options
 
 pytestmark = pytest.mark.ampere
 
@@ -39,9 +38,8 @@ def check_convolution(target, case, precision, is_variable=False):
     # A zero of the filter's own does make a NaN of an infinity.
     w[1] = 0
     (inputs if is_variable else constants)["w"] = w
-    check(
-        network(f"y = Conv<{attributes}>(x, w, b)", inputs, **constants), inputs, target, precision
-    )
+    model = network(f"y = Conv<{attributes}>(x, w, b)", inputs, **constants)
+    check(model, inputs, target, precision, schedule="gemm")
 
 
 @pytest.mark.parametrize("case", CONVOLUTIONS)
@@ -68,15 +66,14 @@ def test_convolution_of_other_weights(target, case, precision, is_variable):
 def test_transposed_convolution(target, taps, options):
     inputs = {"x": planted(2, 16, *[7] * len(taps))}
     w = weights(16, 8, *taps, fan_in=16)
-    check(network(f"y = ConvTranspose<{options}>(x, w)", inputs, w=w), inputs, target, "fp16")
+    model = network(f"y = ConvTranspose<{options}>(x, w)", inputs, w=w)
+    check(model, inputs, target, "fp16", schedule="gemm")
 
 
 def check_attention(model, runs, target, precision="fp16"):
     """Compares with NumPy, whose softmax treats NaN as the specification's formula does."""
-    compiled = trt.compile(model, target, **precision_options(precision))
-    if target != "host" and precision != "fp32":
-        assert any("attention" in schedule for _, schedule in compiled.layers)
-    skip_unless_runnable(target)
+    schedule = "window" if precision == "fp32" else "attention"
+    compiled = build(model, target, schedule=schedule, **precision_options(precision))
     for run in runs:
         with np.errstate(all="ignore"):
             (expected,) = ReferenceEvaluator(model).run(None, run)

@@ -15,28 +15,32 @@ pytestmark = pytest.mark.kernel
 def test_axes(target, axes):
     inputs = {"x": randn(3, 17, 5, 24) + 1}
     body = "s = ReduceSum<keepdims = 0>(x, axes)  m = ReduceMean(x, axes)  h = ReduceMax(x, axes)"
-    check(network(body, inputs, axes=axes), inputs, target)
+    check(network(body, inputs, axes=axes), inputs, target, schedule="reduction")
 
 
 def test_extremes_ignore_the_padding_of_a_row(target):
     inputs = {"p": np.abs(randn(4, 37)) + 1}
     body = "n = Neg(p)  h = ReduceMax(n, axes)  l = ReduceMin(p, axes)"
-    check(network(body, inputs, axes=[1]), inputs, target)
+    check(network(body, inputs, axes=[1]), inputs, target, schedule="reduction")
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((2, 100003), 1), ((5003, 9), 0), ((4, 0), 1)])
 def test_long_and_empty_sums(target, shape, axis):
     inputs = {"x": randn(*shape) + 1}
-    check(network("y = ReduceSum(x, axes)", inputs, axes=[axis]), inputs, target, bound=1e-4)
+    model = network("y = ReduceSum(x, axes)", inputs, axes=[axis])
+    check(model, inputs, target, bound=1e-4, schedule="reduction")
 
 
-@pytest.mark.parametrize("body", ["y = ReduceSum(x, axes)", "y = MatMul(x, ones)"])
-def test_a_large_total_keeps_small_terms(target, body):
+@pytest.mark.parametrize(
+    ("body", "schedule"),
+    [("y = ReduceSum(x, axes)", "reduction"), ("y = MatMul(x, ones)", "window")],
+)
+def test_a_large_total_keeps_small_terms(target, body, schedule):
     """Added in order, these terms are off by 1%."""
     count = 1_000_003
     inputs = {"x": np.full((1, count), 0.1, np.float32)}
     model = network(body, inputs, axes=[1], ones=np.ones((count, 1), np.float32))
-    actual = build(model, target, tf32=False).run(inputs)["y"]
+    actual = build(model, target, schedule=schedule, tf32=False).run(inputs)["y"]
     np.testing.assert_allclose(actual, [[0.1 * count]], rtol=3e-5)
 
 
@@ -45,18 +49,19 @@ def test_a_constant_row_normalizes_to_zero(target, length):
     """The mean's error is divided by the root of epsilon."""
     inputs = {"x": np.linspace(0.1, 1, 16, dtype=np.float32)[:, None].repeat(length, 1)}
     model = network("y = LayerNormalization(x, ones)", inputs, ones=np.ones(length, np.float32))
-    np.testing.assert_allclose(build(model, target).run(inputs)["y"], 0, atol=5e-4)
+    actual = build(model, target, schedule="reduction").run(inputs)["y"]
+    np.testing.assert_allclose(actual, 0, atol=5e-4)
 
 
 def test_integer_sum(target):
     inputs = {"x": randint(-(2**40), 2**40, 3, 77)}
-    check(network("y = ReduceSum(x, axes)", inputs, axes=[1]), inputs, target)
+    check(network("y = ReduceSum(x, axes)", inputs, axes=[1]), inputs, target, schedule="reduction")
 
 
 def test_prologue_and_epilogue(target):
     inputs = {"x": randn(6, 50), "m": randn(50)}
     body = "p = Mul(x, m)  q = Mul(p, p)  s = ReduceSum(q, axes)  n = Sqrt(s)  y = Div(p, n)"
-    check(network(body, inputs, axes=[1]), inputs, target)
+    check(network(body, inputs, axes=[1]), inputs, target, schedule="reduction")
 
 
 @pytest.mark.parametrize(
@@ -74,13 +79,14 @@ def test_prologue_and_epilogue(target):
 )
 def test_softmax(target, shape, axis, precision):
     inputs = {"x": randn(*shape)}
-    check(network(f"y = Softmax<axis = {axis}>(x)", inputs), inputs, target, precision)
+    model = network(f"y = Softmax<axis = {axis}>(x)", inputs)
+    check(model, inputs, target, precision, schedule="reduction")
 
 
 def test_softmax_of_large_and_masked_scores(target):
     inputs = {"x": randn(4, 40) + np.float32([[1000], [-1000], [0], [0]])}
     inputs["x"][2, :35] = inputs["x"][3, 1:] = -np.inf
-    check(network("y = Softmax(x)", inputs), inputs, target, bound=1e-4)
+    check(network("y = Softmax(x)", inputs), inputs, target, bound=1e-4, schedule="reduction")
 
 
 @pytest.mark.parametrize(
@@ -100,7 +106,7 @@ def test_residual_layer_norm(target, shape, axis, precision):
     model = network(
         body, inputs, outputs=["s", "y"], g=randn(*shape[axis:]), b=randn(*shape[axis:])
     )
-    check(model, inputs, target, precision)
+    check(model, inputs, target, precision, schedule="reduction")
 
 
 def test_layer_norm_of_a_large_mean(target):
@@ -108,7 +114,8 @@ def test_layer_norm_of_a_large_mean(target):
     inputs = {"x": randn(3, 256) + 3000}
     body = """m = ReduceMean(x, axes)  d = Sub(x, m)  p = Mul(d, d)  v = ReduceMean(p, axes)
               e = Add(v, eps)  s = Sqrt(e)  y = Div(d, s)"""
-    check(network(body, inputs, axes=[-1], eps=1e-5), inputs, target, bound=3e-3)
+    model = network(body, inputs, axes=[-1], eps=1e-5)
+    check(model, inputs, target, bound=3e-3, schedule="reduction")
 
 
 @pytest.mark.parametrize("operator", ["ReduceMax", "ReduceMean"])
@@ -119,4 +126,5 @@ def test_layer_norm_of_a_large_mean(target):
 def test_few_long_rows(target, operator, shape, axes):
     """The bound is that of FP32 sums of this length, which the reference adds in order."""
     inputs = {"x": randn(*shape) + 1}
-    check(network(f"y = {operator}(x, axes)", inputs, axes=axes), inputs, target, bound=1e-4)
+    model = network(f"y = {operator}(x, axes)", inputs, axes=axes)
+    check(model, inputs, target, bound=1e-4, schedule="reduction")

@@ -22,7 +22,8 @@ pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
 def test_wide_weights(target, left, right, precision):
     inputs = {"x": randn(*left), "r": randn(left[-2], right[-1])}
     body = "p = MatMul(x, w)  y = Add(p, r)"
-    check(network(body, inputs, w=weights(*right, fan_in=left[-1])), inputs, target, precision)
+    model = network(body, inputs, w=weights(*right, fan_in=left[-1]))
+    check(model, inputs, target, precision, schedule="thin")
 
 
 def narrow_weights(dtype, k, n, block, has_zero):
@@ -57,14 +58,14 @@ def test_narrow_weights(target, dtype, m, k, n, block, has_zero, precision):
     inputs = {"x": randn(m, k)}
     nodes, constants = narrow_weights(dtype, k, n, block, has_zero)
     model = network(f"{nodes}  y = MatMul(x, w)", inputs, opset=21, **constants)
-    check(model, inputs, target, precision)
+    check(model, inputs, target, precision, schedule="thin" if m <= 64 else "gemm")
 
 
 def test_narrow_weights_meet_any_number_of_rows(target):
     runs = [{"x": randn(m, 128)} for m in (1, 4, 77)]
     nodes, constants = narrow_weights(ml_dtypes.int4, 128, 48, 64, False)
     model = network(f"{nodes}  y = MatMul(x, w)", runs[0], {"x": ("M", 128)}, opset=21, **constants)
-    check(model, runs, target, "fp16", {"x": [run["x"].shape for run in runs]})
+    check(model, runs, target, "fp16", {"x": [run["x"].shape for run in runs]}, schedule="thin")
 
 
 GATES = {
@@ -81,14 +82,15 @@ def test_gates(target, count, m, width):
     inputs = {"x": randn(2, m, 80), "r": randn(m, count * width)}
     body = f"p = MatMul(x, w)  q = Add(p, r)  s = Add(q, bias)  {GATES[count]}"
     constants = {"w": weights(80, count * width, fan_in=80), "bias": randn(count * width)}
-    check(network(body, inputs, **constants), inputs, target, "fp16")
+    schedule = "thin" if m <= 16 else "gemm"
+    check(network(body, inputs, **constants), inputs, target, "fp16", schedule=schedule)
 
 
 def test_gates_of_narrow_weights(target):
     inputs = {"x": randn(1, 2, 256)}
     nodes, constants = narrow_weights(ml_dtypes.uint4, 256, 80, 128, True)
     body = f"{nodes}  s = MatMul(x, w)  {GATES[2]}"
-    check(network(body, inputs, opset=21, **constants), inputs, target, "fp16")
+    check(network(body, inputs, opset=21, **constants), inputs, target, "fp16", schedule="thin")
 
 
 @pytest.mark.parametrize("m", [1, 90])
@@ -96,4 +98,5 @@ def test_gated_linear_unit_of_two_products(target, m):
     inputs = {"x": randn(m, 96)}
     body = "g = MatMul(x, w)  u = MatMul(x, v)  s = Sigmoid(g)  a = Mul(g, s)  y = Mul(a, u)"
     constants = {name: weights(96, 136, fan_in=96) for name in "wv"}
-    check(network(body, inputs, **constants), inputs, target, "fp16")
+    schedule = "thin" if m <= 16 else "gemm"
+    check(network(body, inputs, **constants), inputs, target, "fp16", schedule=schedule)

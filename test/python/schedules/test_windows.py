@@ -24,7 +24,8 @@ POOLS = {
 def test_pooling(target, pool, channels, precision):
     # Mostly negative, so that padding read as zero would win a maximum.
     inputs = {"x": randn(2, channels, 9, 11) - 2}
-    check(network(f"y = {POOLS[pool]}(x)", inputs), inputs, target, precision)
+    schedule = "reduction" if pool == "global_average" else "window"
+    check(network(f"y = {POOLS[pool]}(x)", inputs), inputs, target, precision, schedule=schedule)
 
 
 @pytest.mark.parametrize(
@@ -44,4 +45,5 @@ def test_depthwise_with_silu(target, channels, multiplier, size, stride, dilatio
                s = Sigmoid(c)  y = Mul(c, s)"""
     filters = channels * multiplier
     w = weights(filters, 1, size, size, fan_in=size * size)
-    check(network(body, inputs, w=w, b=randn(filters)), inputs, target, precision)
+    model = network(body, inputs, w=w, b=randn(filters))
+    check(model, inputs, target, precision, schedule="window")
