@@ -48,10 +48,10 @@ that tolerance of ONNX's reference evaluated in FP64 instead.
 - **Resize** with `align_corners` uses whole lengths, as ONNX Runtime and PyTorch do. It
   interpolates only floats.
 - **GridSample** takes an infinite coordinate as outside the image, which gives 0 or the border. A
-  coordinate of NaN, or an infinite one to reflect, is treated as in PyTorch. It gives NaN in the cubic
-  mode and in the linear mode with zeros, and otherwise 0 or the first element of its axis.
-- **Attention** gives weights of 0 to a query whose mask hides every key. Any other row with a NaN or
-  an overflow among its scores gives NaN.
+  coordinate of NaN, or an infinite one to reflect, is treated as in PyTorch. It gives NaN in the
+  cubic mode and in the linear mode with zeros, and otherwise 0 or the first element of its axis.
+- **Attention** gives weights of 0 to a query whose mask hides every key. Any other row with a NaN
+  or an overflow among its scores gives NaN.
 - **ConvTranspose** multiplies its weights with padding, as Conv does. So an infinite or NaN weight
   also gives NaN at the edge of its output channel.
 - **Clip** treats a bound that is left out as infinite, not as the type's largest finite value.
