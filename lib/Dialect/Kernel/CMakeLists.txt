@@ -1,2 +1,2 @@
-trt_add_library(TRTKernelDialect KernelOps.cpp Properties.cpp
+trt_add_library(TRTKernelDialect KernelOps.cpp Properties.cpp Verifiers.cpp
   LINK TRTDialect MLIRControlFlowInterfaces MLIRFunctionInterfaces)

@@ -35,18 +35,6 @@ Operation *FusionOp::getRoot() {
   return nullptr;
 }
 
-LogicalResult FusionOp::verify() {
-  Block *body = getBody();
-  if (!llvm::equal(body->getArgumentTypes(), getInputs().getTypes()))
-    return emitOpError("needs a block argument of each input's type");
-  if (body->empty() || !isa<YieldOp>(body->back()) ||
-      !llvm::equal(body->back().getOperandTypes(), getResultTypes()))
-    return emitOpError("must yield a value of each result's type");
-  if (llvm::count_if(*body, [](Operation &op) { return isRoot(&op); }) > 1)
-    return emitOpError("has more than one root");
-  return success();
-}
-
 Dims RemapOp::getSourceIndex(ArrayRef<Dim> index) {
   Dims source;
   for (const Dim &dim : getIndex())

@@ -20,8 +20,9 @@ def test_segments(target):
     check(model, inputs, target, schedule="segments")
 
 
-def test_scan(target):
-    inputs = {"x": randn(3, 1031) + 1}
+@pytest.mark.parametrize("length", [300, 1031])
+def test_scan(target, length):
+    inputs = {"x": randn(3, length) + 1}
     check(network("y = CumSum(x, axis)", inputs, axis=1), inputs, target, schedule="scan")
 
 

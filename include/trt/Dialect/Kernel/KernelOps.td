@@ -50,6 +50,7 @@ def Kernel_WeightOp : Kernel_Op<"weight", [Pure]> {
   let arguments = (ins I64Attr:$slot);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "$slot attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 def Kernel_PackOp : Kernel_Op<"pack",
@@ -62,6 +63,7 @@ def Kernel_PackOp : Kernel_Op<"pack",
   let arguments = (ins AnyRankedTensor:$input, UnitAttr:$aligned);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "(`aligned` $aligned^)? $input attr-dict `:` type($input)";
+  let hasVerifier = 1;
 }
 
 def Kernel_RemapOp : Kernel_Op<"remap",
@@ -73,6 +75,7 @@ def Kernel_RemapOp : Kernel_Op<"remap",
   let arguments = (ins AnyRankedTensor:$input, TRT_ShapeAttr:$index);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$input $index attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
 }
 
 def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
@@ -134,6 +137,7 @@ def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
     /// Whether `n`, not `k`, is the right operand's contiguous axis.
     bool isRhsTransposed();
   }];
+  let hasVerifier = 1;
 }
 
 def Kernel_ThinProductOp : Kernel_Op<"thin_product",
@@ -160,6 +164,7 @@ def Kernel_ThinProductOp : Kernel_Op<"thin_product",
     int64_t getTiles() { return getWeights().getType().getDimSize(1); }
     int64_t getSteps() { return getWeights().getType().getDimSize(2); }
   }];
+  let hasVerifier = 1;
 }
 
 def Kernel_AttentionOp : Kernel_Op<"attention",
@@ -189,6 +194,7 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
     /// Scores under this are so far below any other that they vanish in a sum.
     static constexpr double kMasked = -1e20;
   }];
+  let hasVerifier = 1;
 }
 
 //===--- Beside linalg ----------------------------------------------------===//
@@ -202,6 +208,7 @@ def Kernel_SplatOp : Kernel_Op<"splat", [Pure]> {
   let arguments = (ins TypedAttrInterface:$value);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "`(` $value `)` attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 def Kernel_IndexOp : Kernel_Op<"index", [NoMemoryEffect]> {
@@ -209,6 +216,7 @@ def Kernel_IndexOp : Kernel_Op<"index", [NoMemoryEffect]> {
   let arguments = (ins TRT_DimAttr:$value, Variadic<I64>:$symbols);
   let results = (outs AnyTypeOf<[I1, I64]>:$result);
   let assemblyFormat = "$value (`(` $symbols^ `)`)? attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 def Kernel_ExtractOp : Kernel_Op<"extract", [NoMemoryEffect]> {
@@ -224,6 +232,7 @@ def Kernel_ExtractOp : Kernel_Op<"extract", [NoMemoryEffect]> {
     $tensor $index (`if` $mask^)? (`(` $symbols^ `)`)? attr-dict `:`
     type($tensor) `->` type($result)
   }];
+  let hasVerifier = 1;
 }
 
 def Kernel_SaturateOp : Kernel_Op<"saturate", [Pure]> {
@@ -235,6 +244,7 @@ def Kernel_SaturateOp : Kernel_Op<"saturate", [Pure]> {
   let arguments = (ins F32:$input, TypeAttr:$to);
   let results = (outs AnyType:$result);
   let assemblyFormat = "$input `to` $to attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 def Kernel_CheckOp : Kernel_Op<"check", [NoMemoryEffect, AllTypesMatch<["input", "result"]>]> {
@@ -242,6 +252,7 @@ def Kernel_CheckOp : Kernel_Op<"check", [NoMemoryEffect, AllTypesMatch<["input",
   let arguments = (ins AnyType:$input, I1:$valid, I64Attr:$fault);
   let results = (outs AnyType:$result);
   let assemblyFormat = "$input `if` $valid `else` $fault attr-dict `:` type($input)";
+  let hasVerifier = 1;
 }
 
 def Kernel_UpdateOp : Kernel_Op<"update", [Pure]> {
@@ -249,6 +260,7 @@ def Kernel_UpdateOp : Kernel_Op<"update", [Pure]> {
   let arguments = (ins AnyRankedTensor:$data, AnyRankedTensor:$positions,
                        AnyRankedTensor:$values);
   let results = (outs AnyRankedTensor:$result);
+  let hasVerifier = 1;
 }
 
 //===--- Tile instructions ------------------------------------------------===//
@@ -268,6 +280,7 @@ def Kernel_MmaOp : Kernel_Op<"mma",
                        I1:$accumulate, TypeAttr:$lhs_type, TypeAttr:$rhs_type,
                        UnitAttr:$rhs_transposed);
   let results = (outs Variadic<AnyTypeOf<[F32, I32]>>:$results);
+  let hasVerifier = 1;
 }
 
 class Kernel_MmaSyncOp<string mnemonic> : Kernel_Op<mnemonic,
@@ -278,11 +291,13 @@ class Kernel_MmaSyncOp<string mnemonic> : Kernel_Op<mnemonic,
 def Kernel_MmaFenceOp : Kernel_MmaSyncOp<"mma_fence"> {
   let summary = "Orders earlier writes of `registers` before the next products";
   let arguments = (ins Variadic<AnyTypeOf<[F32, I32]>>:$registers);
+  let hasVerifier = 1;
 }
 
 def Kernel_MmaWaitOp : Kernel_MmaSyncOp<"mma_wait"> {
   let summary = "Gives `registers` once at most `pending` groups still run";
   let arguments = (ins Variadic<AnyTypeOf<[F32, I32]>>:$registers, I64Attr:$pending);
+  let hasVerifier = 1;
 }
 
 #endif // TRT_DIALECT_KERNEL_KERNELOPS_TD

@@ -18,6 +18,7 @@ def Kernel_ScanOp : Kernel_Op<"scan", [Pure, AllTypesMatch<["input", "result"]>]
   let arguments = (ins TRT_ReduceKind:$kind, AnyRankedTensor:$input);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$kind $input attr-dict `:` type($input)";
+  let hasVerifier = 1;
 }
 
 def Kernel_ScanAttr : Kernel_Attr<"Scan", "scan"> {
@@ -41,6 +42,7 @@ def Kernel_MergeOp : Kernel_Op<"merge", [Pure]> {
     operands `run` $run `ways` $ways `keep` $keep attr-dict `:`
     functional-type(operands, results)
   }];
+  let hasVerifier = 1;
 }
 
 def Kernel_MergeAttr : AttrDef<Kernel_Dialect, "Merge"> {
@@ -55,6 +57,7 @@ def Kernel_SearchOp : Kernel_Op<"search", [Pure, TRT_IndexMap]> {
   }];
   let arguments = (ins AnyRankedTensor:$sorted);
   let results = (outs Kernel_Positions:$result);
+  let hasVerifier = 1;
 }
 
 def Kernel_ReduceSegmentsOp : Kernel_Op<"reduce_segments", [Pure]> {
@@ -68,6 +71,7 @@ def Kernel_ReduceSegmentsOp : Kernel_Op<"reduce_segments", [Pure]> {
                        UnitAttr:$is_unsigned);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$kind operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
 }
 
 def Kernel_SegmentsAttr : Kernel_Attr<"Segments", "segments"> {
@@ -87,6 +91,7 @@ def Kernel_SuppressOp : Kernel_Op<"suppress", [Pure]> {
   let arguments = (ins AnyRankedTensor:$boxes, Kernel_Positions:$order,
                        Kernel_Positions:$counts, AnyRankedTensor:$threshold);
   let results = (outs Kernel_Positions:$result);
+  let hasVerifier = 1;
 }
 
 def Kernel_SuppressAttr : AttrDef<Kernel_Dialect, "Suppress"> {

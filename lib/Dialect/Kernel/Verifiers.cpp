@@ -1,0 +1,392 @@
+//===- Verifiers.cpp - What the ops of the kernel dialect require ---------===//
+//
+// Users edit this dialect between pipelines, and schedules take its ops on
+// trust. So what would crash one, or make it read beyond a tensor, is refused.
+//
+//===----------------------------------------------------------------------===//
+
+#include "trt/Dialect/Kernel/Kernel.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::trt;
+using namespace mlir::trt::kernel;
+
+namespace {
+
+/// Reports the first requirement that an op does not meet.
+class Requirements {
+public:
+  explicit Requirements(Operation *op) : op(op) {}
+
+  /// Returns whether all requirements so far are met.
+  bool operator()(bool holds, const Twine &expected) {
+    if (isMet && !holds)
+      op->emitOpError("expected ") << expected;
+    return isMet &= holds;
+  }
+  bool rank(Value tensor, int64_t rank, StringRef name) {
+    return (*this)(!tensor || getRank(tensor) == rank,
+                   name + " of rank " + Twine(rank));
+  }
+  bool view(ViewAttr view, size_t rank, StringRef name) {
+    return (*this)(view.getSizes().getDims().size() == rank &&
+                       view.getStrides().getDims().size() == rank,
+                   name + " with " + Twine(rank) + " sizes and strides");
+  }
+  operator LogicalResult() const { // NOLINT(*-explicit-*)
+    return success(isMet);
+  }
+
+private:
+  Operation *op;
+  bool isMet = true;
+};
+
+} // namespace
+
+static bool arePositive(ArrayRef<int64_t> numbers) {
+  return llvm::all_of(numbers, [](int64_t x) { return x > 0; });
+}
+
+static bool arePowersOfTwo(ArrayRef<int64_t> numbers) {
+  return arePositive(numbers) && llvm::all_of(numbers, llvm::isPowerOf2_64);
+}
+
+static bool isHalf(Value tensor) {
+  return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(tensor));
+}
+
+//===----------------------------------------------------------------------===//
+// Fusions and their schedules
+//===----------------------------------------------------------------------===//
+
+/// Whether `schedule` is for the class of `root`, which may be null.
+static bool runs(Attribute schedule, Operation *root) {
+  if (!root)
+    return isa<MapAttr>(schedule);
+  return TypeSwitch<Operation *, bool>(root)
+      .Case([&](ProductOp) { return isa<WgmmaAttr, MmaSyncAttr>(schedule); })
+      .Case([&](ThinProductOp) { return isa<ThinAttr>(schedule); })
+      .Case(
+          [&](AttentionOp) { return isa<FlashAttr, FlashSyncAttr>(schedule); })
+      .Case([&](ScatterOp) { return isa<ScatterAttr>(schedule); })
+      .Case([&](ScanOp) { return isa<ScanAttr>(schedule); })
+      .Case([&](MergeOp) { return isa<MergeAttr>(schedule); })
+      .Case([&](ReduceSegmentsOp) { return isa<SegmentsAttr>(schedule); })
+      .Case([&](SuppressOp) { return isa<SuppressAttr>(schedule); })
+      .Default(root->hasTrait<Reduction>() ? isa<ReductionAttr>(schedule)
+                                           : isa<WindowAttr>(schedule));
+}
+
+static void verifyParameters(Attribute schedule, Requirements &require) {
+  TypeSwitch<Attribute>(schedule)
+      .Case([&](MapAttr s) {
+        require(arePowersOfTwo(s.getVector()),
+                "a vector that is a power of two");
+      })
+      .Case([&](WindowAttr s) {
+        require(arePositive({s.getVector(), s.getRows()}),
+                "a tile that is not empty");
+      })
+      .Case([&](ReductionAttr s) {
+        require(arePowersOfTwo({s.getVector(), s.getThreads(), s.getRows()}),
+                "a vector, threads and rows that are powers of two");
+      })
+      .Case<ScanAttr, SegmentsAttr>([&](auto s) {
+        require(s.getThreads() == 1 ||
+                    (s.getThreads() > 0 && s.getThreads() % 32 == 0),
+                "one thread or whole warps");
+      })
+      .Case([&](WgmmaAttr s) {
+        if (require(
+                arePositive({s.getM(), s.getN(), s.getStages(), s.getGroups(),
+                             s.getTeams(), s.getResident(), s.getMulticast(),
+                             s.getSplit(), s.getUnroll()}),
+                "positive parameters"))
+          require(s.getM() % (64 * s.getGroups()) == 0 && s.getN() % 32 == 0 &&
+                      s.getN() <= 256 && s.getStages() <= 16,
+                  "a multiple of 64 rows for each warpgroup, a multiple of 32 "
+                  "columns up to 256, and at most 16 stages");
+      })
+      .Case([&](MmaSyncAttr s) {
+        if (require(arePositive({s.getM(), s.getN(), s.getK(), s.getWarpM(),
+                                 s.getWarpN(), s.getStages(), s.getResident()}),
+                    "positive parameters"))
+          require(
+              s.getM() % s.getWarpM() == 0 && s.getN() % s.getWarpN() == 0 &&
+                  s.getWarpM() % 16 == 0 && s.getWarpN() % 16 == 0,
+              "a tile of whole warp tiles, whose sides are multiples of 16");
+      })
+      .Case([&](ThinAttr s) {
+        require(arePositive({s.getM(), s.getN(), s.getWarps(), s.getAhead()}) &&
+                    s.getM() % 8 == 0 && s.getN() % ThinProductOp::kTile == 0,
+                "positive parameters, and multiples of 8 rows and 16 columns");
+      })
+      .Case([&](FlashAttr s) {
+        require(arePositive({s.getGroups(), s.getKeys(), s.getStages(),
+                             s.getResident(), s.getSplit()}) &&
+                    s.getKeys() % 16 == 0 && s.getKeys() <= 256,
+                "positive parameters, and a multiple of 16 keys up to 256");
+      })
+      .Case([&](FlashSyncAttr s) {
+        require(arePositive({s.getWarps(), s.getQueries(), s.getKeys(),
+                             s.getStages(), s.getResident()}) &&
+                    s.getQueries() % 16 == 0 && s.getKeys() % 16 == 0,
+                "positive parameters, and multiples of 16 queries and keys");
+      });
+}
+
+LogicalResult FusionOp::verify() {
+  Block *body = getBody();
+  Requirements require(*this);
+  require(llvm::equal(body->getArgumentTypes(), getInputs().getTypes()),
+          "a block argument of each input's type");
+  require(!body->empty() && isa<YieldOp>(body->back()) &&
+              llvm::equal(body->back().getOperandTypes(), getResultTypes()),
+          "a yield of each result's type");
+  require(llvm::count_if(*body, [](Operation &op) { return isRoot(&op); }) <= 1,
+          "at most one root");
+  Attribute schedule = getScheduleAttr();
+  if (!schedule)
+    return require;
+  require(runs(schedule, getRoot()), "a schedule for its root");
+  require(!isa<WgmmaAttr, FlashAttr>(schedule) || isForHopper(*this),
+          "the target sm_90 for wgmma");
+  require(!isa<MmaSyncAttr, FlashSyncAttr, ThinAttr>(schedule) ||
+              isForGPU(*this),
+          "a GPU as the target for tensor cores");
+  verifyParameters(schedule, require);
+  return require;
+}
+
+//===----------------------------------------------------------------------===//
+// Beside the trt dialect
+//===----------------------------------------------------------------------===//
+
+LogicalResult WeightOp::verify() {
+  Requirements require(*this);
+  require(getSlotAttr().getInt() >= 0, "a slot that is not negative");
+  return require;
+}
+
+LogicalResult PackOp::verify() {
+  Requirements require(*this);
+  require(!getAligned() || getRank(getInput()) > 0, "rows to align");
+  return require;
+}
+
+LogicalResult RemapOp::verify() {
+  Requirements require(*this);
+  require(std::ssize(getIndex()) == getRank(getInput()),
+          "an index for each axis of the input");
+  require(getElementTypeOrSelf(getInput()) == getType().getElementType(),
+          "a result of the input's element type");
+  return require;
+}
+
+static void verifyGates(Operation *op, Requirements &require) {
+  require(llvm::is_contained({1U, 2U, 3U, 4U}, op->getNumResults()) &&
+              llvm::all_equal(op->getResultTypes()),
+          "one to four results of one type");
+}
+
+LogicalResult ProductOp::verify() {
+  Requirements require(*this);
+  verifyGates(*this, require);
+  ArrayAttr views = getTailViewsAttr();
+  if (!require(getTails().size() == (views ? views.size() : 0) &&
+                   (!views || llvm::all_of(views, llvm::IsaPred<ViewAttr>)),
+               "a view for each tail"))
+    return require;
+  int64_t rank = getRank(getResult(0));
+  TapsAttr taps = getTapsAttr();
+  require(taps ? rank == 3 : rank >= 2, "a result with rows and columns");
+  size_t leftRank = taps ? taps.getSizes().size() + 2 : rank;
+  for (auto [part, view] : getLeftParts())
+    require.view(view, leftRank, "a left view");
+  require.view(getRhsView(), rank, "a right view");
+  if (taps)
+    require(llvm::all_equal({taps.getSizes().size(), taps.getStrides().size(),
+                             taps.getDilations().size(),
+                             taps.getBefore().size(), taps.getAfter().size()}),
+            "taps with each parameter for each spatial axis");
+  require(!getTerms() || taps, "terms only with taps");
+  require(llvm::is_contained<uint64_t>({0, 8, 16}, getRun()),
+          "a run of 0, 8 or 16");
+  if (require(getLhsType().isIntOrFloat() && getRhsType().isIntOrFloat() &&
+                  getElementBytes(getLhsType()) ==
+                      getElementBytes(getRhsType()),
+              "operands of one width"))
+    require(llvm::is_contained({32, 64, 128}, getStepBytes()),
+            "steps of 32, 64 or 128 bytes");
+  return require;
+}
+
+LogicalResult ThinProductOp::verify() {
+  Requirements require(*this);
+  verifyGates(*this, require);
+  require(llvm::all_of(getResults(), isHalf), "results of f16 or bf16");
+  require.rank(getLhs(), 3, "a left operand");
+  require.rank(getWeights(), 6, "weights");
+  require.rank(getScales(), 5, "scales");
+  require.rank(getZeros(), 5, "zeros");
+  bool isQuantized = getBits() == 4 || getBits() == 8;
+  require(isQuantized || getBits() == 16, "weights of 4, 8 or 16 bits");
+  require(isQuantized ? getScales() && getBlock() > 0
+                      : !getScales() && !getZeros(),
+          "scales for blocks exactly if the weights are quantized");
+  return require;
+}
+
+LogicalResult AttentionOp::verify() {
+  Requirements require(*this);
+  require(
+      llvm::all_of(ValueRange{getQuery(), getKey(), getValue(), getResult()},
+                   isHalf),
+      "queries, keys, values and a result of f16 or bf16");
+  require.rank(getResult(), 4, "a result");
+  require.rank(getBias(), 4, "a bias");
+  require.rank(getSilenced(), 4, "silenced rows");
+  require(getScaleAttr().getValueAsDouble() > 0, "a positive scale");
+  require(!getSelects() || getBias(), "a bias to select by");
+  require.view(getQueryView(), 4, "a view of the queries");
+  require.view(getKeyView(), 4, "a view of the keys");
+  if (!require.view(getValueView(), 4, "a view of the values"))
+    return require;
+  auto getSize = [](ViewAttr view, size_t axis) {
+    return view.getSizes().getDims()[axis];
+  };
+  require(getSize(getQueryView(), 3) == getSize(getKeyView(), 3),
+          "queries and keys with equally many channels");
+  require(getSize(getKeyView(), 2) == getSize(getValueView(), 2),
+          "as many values as keys");
+  return require;
+}
+
+//===----------------------------------------------------------------------===//
+// Scans and sorts
+//===----------------------------------------------------------------------===//
+
+LogicalResult ScanOp::verify() {
+  Requirements require(*this);
+  require(getRank(getInput()) >= 2, "an input of a rank of at least 2");
+  return require;
+}
+
+LogicalResult MergeOp::verify() {
+  Requirements require(*this);
+  require.rank(getKeys(), 3, "keys");
+  require.rank(getOrder(), 2, "an order");
+  require.rank(getResult(), 2, "a result");
+  return require;
+}
+
+LogicalResult SearchOp::verify() {
+  Requirements require(*this);
+  require.rank(getSorted(), 1, "a sorted list");
+  require.rank(getResult(), 1, "a result");
+  require(getElementTypeOrSelf(getSorted()).isInteger(), "a list of integers");
+  return require;
+}
+
+LogicalResult ReduceSegmentsOp::verify() {
+  Requirements require(*this);
+  require.rank(getFirst(), 3, "first values");
+  require.rank(getTerms(), 3, "terms");
+  require.rank(getBounds(), 1, "bounds");
+  require.rank(getResult(), 3, "a result");
+  return require;
+}
+
+LogicalResult SuppressOp::verify() {
+  Requirements require(*this);
+  if (require.rank(getBoxes(), 4, "boxes"))
+    require(getDims(getBoxes()).back() == 4, "boxes of 4 numbers");
+  require.rank(getOrder(), 3, "an order");
+  require.rank(getCounts(), 2, "counts");
+  require.rank(getResult(), 3, "a result");
+  require(product(getDims(getThreshold())) == 1, "one threshold");
+  return require;
+}
+
+//===----------------------------------------------------------------------===//
+// Beside linalg
+//===----------------------------------------------------------------------===//
+
+LogicalResult SplatOp::verify() {
+  Requirements require(*this);
+  require(getValue().getType() == getType().getElementType(),
+          "a value of the result's element type");
+  return require;
+}
+
+LogicalResult IndexOp::verify() {
+  Requirements require(*this);
+  require((*this)->getParentOp()->getName().getDialectNamespace() == "linalg",
+          "to stand in the body of a linalg op, whose indices it reads");
+  return require;
+}
+
+LogicalResult ExtractOp::verify() {
+  Requirements require(*this);
+  require(std::ssize(getIndex()) == getRank(getTensor()),
+          "an index for each axis of the tensor");
+  require(getType() == getComputeType(getTensor().getType()),
+          "a result of the type that the element is computed in");
+  return require;
+}
+
+LogicalResult SaturateOp::verify() {
+  Requirements require(*this);
+  auto isByte = [](Type type) {
+    return type.isIntOrFloat() && type.getIntOrFloatBitWidth() == 8;
+  };
+  require(isByte(getTo()) && isByte(getType()), "a type of 8 bits");
+  return require;
+}
+
+LogicalResult kernel::CheckOp::verify() {
+  Requirements require(*this);
+  require(getFaultAttr().getInt() >= 0, "a fault that is not negative");
+  return require;
+}
+
+LogicalResult UpdateOp::verify() {
+  Requirements require(*this);
+  require(getData().getType() == getType(), "a result of the data's type");
+  require(getDims(getPositions()) == getDims(getValues()),
+          "a position for each value");
+  return require;
+}
+
+//===----------------------------------------------------------------------===//
+// Tile instructions
+//===----------------------------------------------------------------------===//
+
+LogicalResult MmaOp::verify() {
+  Requirements require(*this);
+  size_t count = getSums().size();
+  require(count > 0 && count % 4 == 0 && count <= 128,
+          "accumulators for a multiple of 8 columns up to 256");
+  require(getSums().getTypes() == getResultTypes(),
+          "a result for each accumulator");
+  require(getLhs().size() == 4 || (getLhs().size() == 1 &&
+                                   getLhs().front().getType().isInteger(64)),
+          "a descriptor or four registers on the left");
+  return require;
+}
+
+LogicalResult MmaFenceOp::verify() {
+  Requirements require(*this);
+  require(getOperandTypes() == getResultTypes(), "a result for each register");
+  return require;
+}
+
+LogicalResult MmaWaitOp::verify() {
+  Requirements require(*this);
+  require(getOperandTypes() == getResultTypes(), "a result for each register");
+  return require;
+}
