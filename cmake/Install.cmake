@@ -10,7 +10,6 @@ target_compile_features(trt_runtime INTERFACE cxx_std_17)
 install(TARGETS trt_runtime trt_compiler EXPORT trtTargets
   LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(EXPORT trtTargets NAMESPACE trt:: DESTINATION ${package_dir})
-install(TARGETS trt-exec trt-opt trt-translate RUNTIME DESTINATION bin)
 
 # The headers in folders below include/trt are not part of the sealed API.
 install(DIRECTORY include/ DESTINATION include

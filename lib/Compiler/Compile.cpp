@@ -63,6 +63,14 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
   return phase.step();
 }
 
+static std::unique_ptr<::trt::IHostMemory> write(PlanWriter &writer,
+                                                 Location location) {
+  std::unique_ptr<::trt::IHostMemory> file = writer.write();
+  if (!file)
+    emitError(location, "out of memory for the plan");
+  return file;
+}
+
 LogicalResult specialize(ModuleOp network, const BuildOptions &options) {
   FailureOr<func::FuncOp> function = getNetwork(network);
   return failure(failed(function) ||
@@ -96,10 +104,33 @@ std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
             compileTarget(*module, target, options, phase, writer, weights)) ||
         failed(phase.step()))
       return nullptr;
-  std::unique_ptr<::trt::IHostMemory> file = writer.write();
-  if (!file)
-    emitError(network.getLoc(), "out of memory for the plan");
-  return file;
+  return write(writer, network.getLoc());
+}
+
+std::unique_ptr<::trt::IHostMemory> resume(ModuleOp module) {
+  // The pipelines leave the network's function the name that it came with.
+  SmallVector<Operation *> networks;
+  for (Operation &op : *module.getBody())
+    if (isa<func::FuncOp, plan::ProgramOp>(op) &&
+        SymbolTable::getSymbolName(&op) != kernel::kWeightsFunction)
+      networks.push_back(&op);
+  if (networks.size() != 1) {
+    emitError(module.getLoc(), "expected one network beside @weights, got ")
+        << networks.size();
+    return nullptr;
+  }
+  SymbolTable::setSymbolName(networks.front(), "main");
+
+  BuildOptions options;
+  Phase phase(module.getContext(), nullptr, "Building the plan", 1);
+  WeightPreparer weights(options);
+  PlanWriter writer(options);
+  if (failed(checkWeightSizes(module)))
+    return nullptr;
+  FailureOr<CompiledKernels> kernels = generateKernels(module, options, phase);
+  if (failed(kernels) || failed(weights.addProgram(module, *kernels, writer)))
+    return nullptr;
+  return write(writer, module.getLoc());
 }
 
 } // namespace mlir::trt

@@ -192,6 +192,8 @@ public:
   std::map<WeightsKey, std::string> weightNames;
   std::set<std::string> refittableWeights;
   std::vector<GraphChecksums> parsedGraphs;
+  /// The `kUncheckedAttr` of a parsed module that was narrowed to FP16 already.
+  mlir::Attribute uncheckedLayers;
 
 private:
   mlir::trt::importer::Lowering &getPreview();

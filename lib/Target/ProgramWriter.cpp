@@ -92,7 +92,12 @@ private:
         .slot = static_cast<uint32_t>(out.program.weights.size())});
     out.program.weights.push_back(blob);
   }
-  void write(plan::WeightOp op) { writeWeight(op, weights[op.getSlot()]); }
+  void write(plan::WeightOp op) {
+    if (op.getSlot() < weights.size())
+      return writeWeight(op, weights[op.getSlot()]);
+    op.emitOpError("names no result of @weights");
+    hasFailed = true;
+  }
   void write(plan::ConstantOp op) {
     writeWeight(op, plan.addBlob(getRawBytes(op.getValue())));
   }

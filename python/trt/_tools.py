@@ -16,5 +16,6 @@ def _run(tool: str) -> NoReturn:
 
 
 trt_exec = partial(_run, "trt-exec")
+trt_lsp_server = partial(_run, "trt-lsp-server")
 trt_opt = partial(_run, "trt-opt")
 trt_translate = partial(_run, "trt-translate")

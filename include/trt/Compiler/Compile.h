@@ -31,6 +31,10 @@ LogicalResult specialize(ModuleOp network, const BuildOptions &options);
 std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
                                             const BuildOptions &options);
 
+/// The same for what `--trt-fuse` or a later pipeline has made of a network,
+/// which it changes. That has its target, its precision and its bounds already.
+std::unique_ptr<::trt::IHostMemory> resume(ModuleOp module);
+
 } // namespace mlir::trt
 
 #endif // TRT_COMPILER_COMPILE_H

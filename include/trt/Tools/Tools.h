@@ -13,6 +13,7 @@
 namespace trt::tools {
 
 TRT_API int execMain(int argc, char **argv);
+TRT_API int lspServerMain(int argc, char **argv);
 TRT_API int optMain(int argc, char **argv);
 TRT_API int translateMain(int argc, char **argv);
 

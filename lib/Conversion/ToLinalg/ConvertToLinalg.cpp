@@ -4,6 +4,7 @@
 #include "trt/Conversion/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::trt {
@@ -68,7 +69,8 @@ struct ConvertToLinalgPass
     : impl::ConvertToLinalgPassBase<ConvertToLinalgPass> {
   void runOnOperation() override {
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (failed(convert(function)))
+      if (function.getOps<linalg::GenericOp>().empty() &&
+          failed(convert(function)))
         return signalPassFailure();
   }
 };

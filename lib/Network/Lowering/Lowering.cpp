@@ -272,6 +272,8 @@ OwningOpRef<ModuleOp> Lowering::finish() {
   function.setAllArgAttrs(inputAttributes);
   function.setAllResultAttrs(resultAttributes);
   function->setAttr(kNameAttr, builder.getStringAttr(network.name));
+  if (network.uncheckedLayers)
+    function->setAttr(kUncheckedAttr, network.uncheckedLayers);
   eraseUnusedOps(function.getBody());
   return std::move(module);
 }

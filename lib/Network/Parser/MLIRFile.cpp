@@ -4,7 +4,7 @@
 #include "Import/Builder/Limits.h"
 #include "Import/OtherFiles.h"
 #include "Network/Network.h"
-#include "trt/Dialect/TRT/TRT.h"
+#include "trt/Dialect/Plan/Plan.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -35,10 +35,12 @@ static size_t measureNesting(StringRef text) {
   return deepest;
 }
 
-static LogicalResult checkConstant(ConstantOp constant) {
-  if (isa<DenseIntOrFPElementsAttr>(constant.getValue()))
+template <typename Constant>
+static WalkResult checkConstant(Constant constant) {
+  ElementsAttr value = constant.getValue();
+  if (isa<DenseIntOrFPElementsAttr>(value))
     return success();
-  auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
+  auto resource = dyn_cast<DenseResourceElementsAttr>(value);
   if (!resource)
     return constant.emitError("expected a dense or dense_resource constant");
   uint64_t count = resource.getNumElements(), given = resource.getData().size(),
@@ -74,13 +76,12 @@ static LogicalResult checkOp(Operation *op) {
                    .yield(sizes, tensor.getElementType())))
       return failure();
   }
-  auto constant = dyn_cast<ConstantOp>(op);
-  return constant ? checkConstant(constant) : success();
+  return success();
 }
 
 OwningOpRef<ModuleOp>
-api::compiler::importMLIR(std::unique_ptr<llvm::MemoryBuffer> file,
-                          MLIRContext *context) {
+api::compiler::parseMLIR(std::unique_ptr<llvm::MemoryBuffer> file,
+                         MLIRContext *context) {
   StringRef text = file->getBuffer(), path = file->getBufferIdentifier();
   auto fail = [&](const Twine &reason) {
     emitError(FileLineColLoc::get(context, path, 0, 0),
@@ -105,6 +106,16 @@ api::compiler::importMLIR(std::unique_ptr<llvm::MemoryBuffer> file,
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(file), {});
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, context);
+  if (!module || module->walk(checkConstant<ConstantOp>).wasInterrupted() ||
+      module->walk(checkConstant<plan::ConstantOp>).wasInterrupted())
+    return nullptr;
+  return module;
+}
+
+OwningOpRef<ModuleOp>
+api::compiler::importMLIR(std::unique_ptr<llvm::MemoryBuffer> file,
+                          MLIRContext *context) {
+  OwningOpRef<ModuleOp> module = parseMLIR(std::move(file), context);
   if (!module ||
       module->walk([](Operation *op) { return WalkResult(checkOp(op)); })
           .wasInterrupted())

@@ -9,8 +9,12 @@
 
 namespace trt::compiler {
 
-/// Parses text or bytecode, and checks what MLIR takes on trust. Reports
-/// diagnostics through `context` and returns null on failure.
+/// Parses text or bytecode of any stage, and checks what MLIR takes on trust.
+/// Reports diagnostics through `context` and returns null on failure.
+mlir::OwningOpRef<mlir::ModuleOp>
+parseMLIR(std::unique_ptr<llvm::MemoryBuffer> file, mlir::MLIRContext *context);
+
+/// The same for a network in the trt dialect.
 mlir::OwningOpRef<mlir::ModuleOp>
 importMLIR(std::unique_ptr<llvm::MemoryBuffer> file,
            mlir::MLIRContext *context);

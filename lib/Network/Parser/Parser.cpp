@@ -11,6 +11,7 @@
 #include "trt/Import/ExternalData.h"
 #include "trt/Support/Diagnostics.h"
 #include "trt/Support/Files.h"
+#include "trt/Transforms/Precision.h"
 
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -89,6 +90,8 @@ static void addModel(Network &network, Module module, FuncOp main,
     tensors[inputs.back()->name] = inputs.back();
   }
   if (!graph) {
+    if (mlir::Attribute unchecked = main->getAttr(mlir::trt::kUncheckedAttr))
+      network.uncheckedLayers = unchecked;
     LayerRecord &layer =
         network.addLayer(LayerType::kCOMPOSITE, inputs, main.getNumResults());
     layer.name = layer.kind = "main";

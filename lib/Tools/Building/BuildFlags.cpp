@@ -55,10 +55,10 @@ void BuildFlags::listFiles(FileUses &files, bool builds) const {
     files.addInput(timingCache);
 }
 
-std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
-                                               ParserFactory makeParser,
-                                               ILogger &logger,
-                                               Adjuster adjust) const {
+std::unique_ptr<IHostMemory>
+BuildFlags::build(StringRef path, ParserFactory makeParser, ILogger &logger,
+                  Adjuster adjust,
+                  std::unique_ptr<llvm::MemoryBuffer> contents) const {
   auto builder = own(createInferBuilder(logger));
   auto config = own(builder->createBuilderConfig());
   require(config->setTargets(target.c_str()));
@@ -79,12 +79,12 @@ std::unique_ptr<IHostMemory> BuildFlags::build(StringRef path,
       uint32_t(stronglyTyped)
       << int32_t(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED)));
   auto parser = own(makeParser(*network, logger));
-  if (path == "-") {
-    std::unique_ptr<llvm::MemoryBuffer> model = readFile(path);
-    require(parser->parse(model->getBufferStart(), model->getBufferSize()));
-  } else {
-    require(parser->parseFromFile(path.str().c_str()));
-  }
+  if (path == "-" && !contents)
+    contents = readFile(path);
+  require(contents ? parser->parse(contents->getBufferStart(),
+                                   contents->getBufferSize(),
+                                   path == "-" ? nullptr : path.str().c_str())
+                   : parser->parseFromFile(path.str().c_str()));
   for (StringRef name : debugTensors)
     require(network->markDebug(findTensor(*network, name.trim(" '\""))));
   types.apply(*network);

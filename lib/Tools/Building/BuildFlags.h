@@ -20,10 +20,12 @@ struct BuildFlags {
   /// Unless the tool `builds`, it writes none of them.
   void listFiles(FileUses &files, bool builds) const;
 
-  /// `adjust` has the last word, after all flags.
-  std::unique_ptr<IHostMemory> build(StringRef path, ParserFactory makeParser,
-                                     ILogger &logger,
-                                     Adjuster adjust = nullptr) const;
+  /// `adjust` has the last word, after all flags. `contents` may hold what has
+  /// been read from `path` already.
+  std::unique_ptr<IHostMemory>
+  build(StringRef path, ParserFactory makeParser, ILogger &logger,
+        Adjuster adjust = nullptr,
+        std::unique_ptr<llvm::MemoryBuffer> contents = nullptr) const;
 
   cl::opt<std::string> target{
       "target", cl::value_desc("a,b"), getCategory(),

@@ -401,25 +401,36 @@ private:
   DenseMap<Value, Value> narrowed;
 };
 
-/// Rewrites drop an op's attributes but keep its location, so this goes by the
-/// names of layers. Whatever it does not list is checked.
-DictionaryAttr listUnchecked(func::FuncOp network,
-                             ArrayRef<Decision> decisions) {
+/// The names of the layers that have a result in FP16.
+SetVector<StringAttr> findHalfLayers(func::FuncOp network) {
   SetVector<StringAttr> names;
   network.walk([&](Operation *op) {
     if (llvm::any_of(op->getResults(),
                      [](Value x) { return getElementTypeOrSelf(x).isF16(); }))
       names.insert_range(getLayerNames(op->getLoc()));
   });
+  return names;
+}
+
+/// The layers that an earlier narrowing has left to be checked.
+DenseSet<StringAttr> findCheckedLayers(func::FuncOp network) {
   DenseSet<StringAttr> checked;
-  for (const Decision &decision : decisions)
-    if (!decision.isProved)
-      checked.insert_range(getLayerNames(decision.op->getLoc()));
+  if (auto unchecked = network->getAttrOfType<DictionaryAttr>(kUncheckedAttr))
+    for (StringAttr name : findHalfLayers(network))
+      if (!unchecked.contains(name))
+        checked.insert(name);
+  return checked;
+}
+
+/// Rewrites drop an op's attributes but keep its location, so this goes by the
+/// names of layers. Whatever it does not list is checked.
+void listUnchecked(func::FuncOp network, const DenseSet<StringAttr> &checked) {
+  Builder builder(network);
   SmallVector<NamedAttribute> table;
-  for (StringAttr name : names)
+  for (StringAttr name : findHalfLayers(network))
     if (!checked.contains(name))
-      table.emplace_back(name, UnitAttr::get(network.getContext()));
-  return DictionaryAttr::get(network.getContext(), table);
+      table.emplace_back(name, builder.getUnitAttr());
+  network->setAttr(kUncheckedAttr, builder.getDictionaryAttr(table));
 }
 
 struct NarrowPrecisionPass
@@ -436,12 +447,16 @@ struct NarrowPrecisionPass
       if (std::optional<Decision> decision = planner.decide(op))
         decisions.push_back(std::move(*decision));
     });
+    DenseSet<StringAttr> checked = findCheckedLayers(network);
     Narrower narrower(narrowType);
-    for (const Decision &decision : decisions)
+    for (const Decision &decision : decisions) {
+      if (!decision.isProved)
+        checked.insert_range(getLayerNames(decision.op->getLoc()));
       narrower.apply(decision);
+    }
     eraseDeadOps(network);
     if (!bf16 && !llvm::all_of(decisions, std::mem_fn(&Decision::isProved)))
-      network->setAttr(kUncheckedAttr, listUnchecked(network, decisions));
+      listUnchecked(network, checked);
   }
 };
 

@@ -1,12 +1,12 @@
 //===- Exec.cpp - trt-exec ------------------------------------------------===//
 
+#include "Benchmark.h"
+#include "Compare.h"
+#include "EngineFlags.h"
+#include "Profile.h"
+#include "TensorFlags.h"
 #include "Tools/Building/BuildFlags.h"
 #include "Tools/Common/Process.h"
-#include "Tools/Running/Benchmark.h"
-#include "Tools/Running/Compare.h"
-#include "Tools/Running/EngineFlags.h"
-#include "Tools/Running/Profile.h"
-#include "Tools/Running/TensorFlags.h"
 #include "trt/Report.h"
 #include "trt/Tools/Tools.h"
 

@@ -1,7 +1,7 @@
 //===- Profile.h - Times of runs and of their launches ----------*- C++ -*-===//
 
-#ifndef TRT_LIB_TOOLS_RUNNING_PROFILE_H
-#define TRT_LIB_TOOLS_RUNNING_PROFILE_H
+#ifndef TRT_TOOLS_TRT_EXEC_PROFILE_H
+#define TRT_TOOLS_TRT_EXEC_PROFILE_H
 
 #include "trt/Runtime.h"
 
@@ -48,4 +48,4 @@ private:
 
 } // namespace trt::tools
 
-#endif // TRT_LIB_TOOLS_RUNNING_PROFILE_H
+#endif // TRT_TOOLS_TRT_EXEC_PROFILE_H

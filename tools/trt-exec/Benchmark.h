@@ -1,7 +1,7 @@
 //===- Benchmark.h - Timing runs as trtexec does ----------------*- C++ -*-===//
 
-#ifndef TRT_LIB_TOOLS_RUNNING_BENCHMARK_H
-#define TRT_LIB_TOOLS_RUNNING_BENCHMARK_H
+#ifndef TRT_TOOLS_TRT_EXEC_BENCHMARK_H
+#define TRT_TOOLS_TRT_EXEC_BENCHMARK_H
 
 #include "Session.h"
 
@@ -50,4 +50,4 @@ struct Benchmark {
 
 } // namespace trt::tools
 
-#endif // TRT_LIB_TOOLS_RUNNING_BENCHMARK_H
+#endif // TRT_TOOLS_TRT_EXEC_BENCHMARK_H

@@ -1,7 +1,7 @@
 //===- Session.h - An engine with memory for its tensors --------*- C++ -*-===//
 
-#ifndef TRT_LIB_TOOLS_RUNNING_SESSION_H
-#define TRT_LIB_TOOLS_RUNNING_SESSION_H
+#ifndef TRT_TOOLS_TRT_EXEC_SESSION_H
+#define TRT_TOOLS_TRT_EXEC_SESSION_H
 
 #include "Tools/Common/HostTensor.h"
 #include "Tools/Common/Tool.h"
@@ -82,4 +82,4 @@ std::vector<std::string> getTensorNames(const ICudaEngine &engine,
 
 } // namespace trt::tools
 
-#endif // TRT_LIB_TOOLS_RUNNING_SESSION_H
+#endif // TRT_TOOLS_TRT_EXEC_SESSION_H

@@ -1,7 +1,7 @@
 //===- TensorFlags.h - Where inputs come from and outputs go ----*- C++ -*-===//
 
-#ifndef TRT_LIB_TOOLS_RUNNING_TENSORFLAGS_H
-#define TRT_LIB_TOOLS_RUNNING_TENSORFLAGS_H
+#ifndef TRT_TOOLS_TRT_EXEC_TENSORFLAGS_H
+#define TRT_TOOLS_TRT_EXEC_TENSORFLAGS_H
 
 #include "Tools/Common/HostTensor.h"
 #include "Tools/Common/NamedValues.h"
@@ -42,4 +42,4 @@ struct TensorFlags {
 
 } // namespace trt::tools
 
-#endif // TRT_LIB_TOOLS_RUNNING_TENSORFLAGS_H
+#endif // TRT_TOOLS_TRT_EXEC_TENSORFLAGS_H

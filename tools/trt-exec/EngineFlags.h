@@ -1,7 +1,7 @@
 //===- EngineFlags.h - Loading a plan as the flags say ----------*- C++ -*-===//
 
-#ifndef TRT_LIB_TOOLS_RUNNING_ENGINEFLAGS_H
-#define TRT_LIB_TOOLS_RUNNING_ENGINEFLAGS_H
+#ifndef TRT_TOOLS_TRT_EXEC_ENGINEFLAGS_H
+#define TRT_TOOLS_TRT_EXEC_ENGINEFLAGS_H
 
 #include "Tools/Common/Tool.h"
 #include "trt/Runtime.h"
@@ -38,4 +38,4 @@ void refit(ICudaEngine &engine, const std::string &path, ILogger &logger);
 
 } // namespace trt::tools
 
-#endif // TRT_LIB_TOOLS_RUNNING_ENGINEFLAGS_H
+#endif // TRT_TOOLS_TRT_EXEC_ENGINEFLAGS_H

@@ -1,7 +1,7 @@
 //===- Compare.h - Where a build loses accuracy -----------------*- C++ -*-===//
 
-#ifndef TRT_LIB_TOOLS_RUNNING_COMPARE_H
-#define TRT_LIB_TOOLS_RUNNING_COMPARE_H
+#ifndef TRT_TOOLS_TRT_EXEC_COMPARE_H
+#define TRT_TOOLS_TRT_EXEC_COMPARE_H
 
 #include "Tools/Building/BuildFlags.h"
 #include "Tools/Common/HostTensor.h"
@@ -20,4 +20,4 @@ void compareLayers(StringRef path, const BuildFlags &flags, double tolerance,
 
 } // namespace trt::tools
 
-#endif // TRT_LIB_TOOLS_RUNNING_COMPARE_H
+#endif // TRT_TOOLS_TRT_EXEC_COMPARE_H
