@@ -97,7 +97,10 @@ def export_once(tmp_path_factory):
     def export(name, first_position):
         download(name, "model.safetensors")
         kind = transformers.AutoModelForCausalLM if first_position else transformers.T5EncoderModel
-        model = Model(kind.from_pretrained(name, dtype=torch.float32)).eval()
+        # PyTorch cannot export T5 with its fused attention.
+        attention = "sdpa" if first_position else "eager"
+        inner = kind.from_pretrained(name, dtype=torch.float32, attn_implementation=attention)
+        model = Model(inner).eval()
         text = (
             "The house is wonderful, and the fox jumps over the dog. What is the capital of Peru?"
         )
