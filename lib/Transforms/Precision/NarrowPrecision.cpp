@@ -167,16 +167,33 @@ private:
   /// Whether `value` becomes an output, or meets weights that stay in FP32,
   /// with no sum on the way in which its small elements would not count.
   bool isExposed(Value value) {
-    while (value.hasOneUse()) {
-      Operation *user = *value.user_begin();
-      if (isa<MatMulOp, ConvolutionOp>(user))
-        return llvm::any_of(user->getOperands(),
-                            [&](Value x) { return isMixed(x); });
-      if (!user->hasTrait<Pointwise>() && !isa<ViewOpInterface>(user))
-        return isa<func::ReturnOp>(user);
-      value = user->getResult(0);
+    Operation *user = findChainEnd(value);
+    if (isa_and_present<MatMulOp, ConvolutionOp>(user))
+      return llvm::any_of(user->getOperands(),
+                          [&](Value x) { return isMixed(x); });
+    return isa_and_present<func::ReturnOp>(user);
+  }
+
+  /// The first op after `value` that is neither pointwise nor a view, or null
+  /// if a tensor on the way has several uses.
+  Operation *findChainEnd(Value value) {
+    SmallVector<Value> chain;
+    Operation *end = nullptr;
+    for (; value.hasOneUse(); value = value.user_begin()->getResult(0)) {
+      if (auto known = chainEnds.find(value); known != chainEnds.end()) {
+        end = known->second;
+        break;
+      }
+      chain.push_back(value);
+      if (Operation *user = *value.user_begin();
+          !user->hasTrait<Pointwise>() && !isa<ViewOpInterface>(user)) {
+        end = user;
+        break;
+      }
     }
-    return false;
+    for (Value link : chain)
+      chainEnds[link] = end;
+    return end;
   }
 
   /// Whether `value` is followed by an op that the same kernel computes.
@@ -332,6 +349,7 @@ private:
   DenseMap<Value, int> exponents;
   /// Tensors that stay in FP32 only until their one user's result is narrowed.
   DenseSet<Value> handedOver;
+  DenseMap<Value, Operation *> chainEnds;
 };
 
 /// Carries out decisions, in the order of their ops.
