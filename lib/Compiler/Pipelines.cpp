@@ -107,7 +107,7 @@ struct SimplifyOptions : PassPipelineOptions<SimplifyOptions> {
 struct FuseOptions : PassPipelineOptions<FuseOptions> {
   Option<std::string> target{*this, "target",
                              llvm::cl::desc("sm_90, sm_80 or host"),
-                             llvm::cl::init(kernel::kHopperTarget.str())};
+                             llvm::cl::init(kernel::kHopper.name.str())};
   Option<bool> tf32{*this, "tf32",
                     llvm::cl::desc("Let f32 products round to TF32"),
                     llvm::cl::init(true)};

@@ -158,7 +158,7 @@ WeightPreparer::run(plan::ProgramOp program, const CompiledKernels &kernels) {
   PlanWriter writer;
   if (failed(writer.addProgram(program, kernels, {})))
     return failure();
-  LoadedPlan plan(writer, kernel::kHostTarget.data());
+  LoadedPlan plan(writer, kernel::kHost.name.data());
   if (!plan.context || !plan.context->executeV2(bindings.data()))
     return emitError(program.getLoc(), "cannot prepare the weights: ")
            << plan.errors;

@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "trt/Conversion/Passes.h"
-#include "trt/Dialect/Kernel/Ampere.h"
 #include "trt/Dialect/Kernel/Hopper.h"
+#include "trt/Dialect/Kernel/Kernel.h"
 
 namespace mlir::trt {
 #define GEN_PASS_DEF_CHECKLAUNCHPASS
@@ -18,14 +18,14 @@ namespace {
 class LaunchChecker {
 public:
   explicit LaunchChecker(ModuleOp kernel)
-      : kernel(kernel), isHopper(kernel::isForHopper(kernel)) {}
+      : kernel(kernel), target(kernel::getTarget(kernel)) {}
 
   LogicalResult check(kernel::LaunchAttr launch) {
     require("threads in a block", launch.getThreads(), 1, 1024);
     require("blocks", launch.getBlocks(), 0, INT32_MAX);
-    require("blocks in a cluster", launch.getCluster(), 1, isHopper ? 8 : 1);
+    require("blocks in a cluster", launch.getCluster(), 1, target.maxCluster);
     require("bytes of shared memory", launch.getSharedBytes(), 0,
-            isHopper ? hopper::kBlockMemory : ampere::kBlockMemory);
+            target.blockMemory);
     checkRegisters(launch.getThreads());
     checkArguments(launch.getArguments());
     return success(fits);
@@ -39,8 +39,8 @@ private:
       return;
     fits = false;
     emitError(kernel.getLoc(), "a kernel needs ")
-        << value.str() << " " << what << ", but " << kernel::getTarget(kernel)
-        << " allows " << least << " to " << most;
+        << value.str() << " " << what << ", but " << target.name << " allows "
+        << least << " to " << most;
   }
 
   void requireAligned(StringRef what, const Dim &bytes) {
@@ -114,7 +114,8 @@ private:
   }
 
   ModuleOp kernel;
-  bool isHopper, fits = true;
+  const kernel::Target &target;
+  bool fits = true;
 };
 
 struct CheckLaunchPass : impl::CheckLaunchPassBase<CheckLaunchPass> {

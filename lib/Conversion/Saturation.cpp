@@ -22,10 +22,10 @@ StringRef getTensorCoreName(Type type) {
   return "";
 }
 
-bool convertsBytes(StringRef target, Type type) {
-  return type.isInteger(8) ? target != kernel::kHostTarget
-                           : isa<Float8E4M3FNType, Float8E5M2Type>(type) &&
-                                 target == kernel::kHopperTarget;
+bool convertsBytes(const kernel::Target &target, Type type) {
+  return type.isInteger(8)
+             ? target.isGPU()
+             : isa<Float8E4M3FNType, Float8E5M2Type>(type) && target.hasFP8;
 }
 
 Scalar saturate(Scalar x, Type type) {

@@ -11,7 +11,7 @@ namespace mlir::trt {
 /// PTX's name for a type that tensor cores multiply; empty for others.
 StringRef getTensorCoreName(Type type);
 /// Whether `target` has instructions that convert to the 8-bit `type` and back.
-bool convertsBytes(StringRef target, Type type);
+bool convertsBytes(const kernel::Target &target, Type type);
 
 /// What kernel.saturate gives for `x`, on any target.
 Scalar saturate(Scalar x, Type type);

@@ -40,9 +40,8 @@ StringRef getHostCPU() {
 
 /// The processor that LLVM and ptxas compile `kernel` for.
 static StringRef getChip(ModuleOp kernel) {
-  if (!kernel::isForGPU(kernel))
-    return getHostCPU();
-  return kernel::isForHopper(kernel) ? "sm_90a" : kernel::getTarget(kernel);
+  const kernel::Target &target = kernel::getTarget(kernel);
+  return target.isGPU() ? StringRef(target.processor) : getHostCPU();
 }
 
 static std::unique_ptr<llvm::TargetMachine>
@@ -167,7 +166,7 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, const DiskCache &cache) {
       (kernel.getName()->rsplit('_').first + "_" + key.substr(0, 16)).str();
 
   bool readsCache = getDumpFolder().empty();
-  bool isPortable = toolkit && !kernel::isForHopper(kernel);
+  bool isPortable = kernel::getTarget(kernel).isPortable;
   std::string code, ptx, ptxKey = name + key + ".ptx";
   if (isPortable)
     ptx = cache.read(ptxKey).value_or("");

@@ -18,7 +18,7 @@ public:
         launches(out, source->getParentOp(), kernels, plan.describesLayers()) {}
 
   FailureOr<std::unique_ptr<schema::ProgramT>> write() {
-    out.program.target = kernel::getTarget(source);
+    out.program.target = kernel::getTarget(source).name;
     if (!kernel::isForGPU(source)) {
       out.program.triple = getHostTriple();
       out.program.cpu = getHostCPU();

@@ -1,7 +1,7 @@
 // RUN: trt-opt %s --trt-set-target=target=sm_80 | FileCheck %s
 // RUN: not trt-opt %s --trt-set-target=target=sm_1 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 
-// UNKNOWN: unknown target 'sm_1'; expected {{.*}}sm_80
+// UNKNOWN: unknown target 'sm_1'; the targets are sm_90, sm_80, host
 
 // Only the module changes.
 // CHECK:      module attributes {kernel.target = "sm_80"}

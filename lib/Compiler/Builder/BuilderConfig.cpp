@@ -16,7 +16,8 @@ using namespace trt::compiler;
 using namespace trt::runtime;
 using mlir::trt::BuildOptions;
 using mlir::trt::TimingCache;
-using mlir::trt::kernel::kTargets;
+using mlir::trt::kernel::findTarget;
+using mlir::trt::kernel::getTargetNames;
 
 constexpr int32_t kDefaultLevel = 3, kMaxLevel = 5;
 constexpr const char *kNoDLA = "trt does not compile for a DLA";
@@ -27,9 +28,9 @@ static std::vector<std::string> parseTargets(llvm::StringRef list) {
     return targets;
   for (llvm::StringRef item : llvm::split(list, ',')) {
     std::string target = item.trim().str();
-    if (!llvm::is_contained(kTargets, target))
+    if (!findTarget(target))
       fail("unknown target '", target, "'; the targets are ",
-           llvm::join(llvm::ArrayRef(kTargets), ", "));
+           llvm::join(getTargetNames(), ", "));
     if (!llvm::is_contained(targets, target))
       targets.push_back(target);
   }
@@ -408,7 +409,7 @@ std::vector<std::string> BuilderConfig::chooseTargets() const {
       logger->log(
           ILogger::Severity::kINFO,
           concat("building for every target, since ", error.what()).c_str());
-      chosen.assign(std::begin(kTargets), std::end(kTargets));
+      llvm::append_range(chosen, getTargetNames());
     }
   }
   if (compatibility == HardwareCompatibilityLevel::kAMPERE_PLUS &&

@@ -23,7 +23,7 @@ using mlir::trt::BuildOptions;
 using trt::compiler::Histogram;
 
 static std::string chooseTarget(const BuildOptions &options) {
-  std::string host = mlir::trt::kernel::kHostTarget.str();
+  std::string host = mlir::trt::kernel::kHost.name.str();
   if (options.targets == std::vector{host})
     return host;
   try {
@@ -91,7 +91,7 @@ public:
   Probe(const IHostMemory &plan, const std::string &target,
         llvm::ArrayRef<Activation> activations, const BuildOptions &options)
       : histograms(activations.size()), activations(activations),
-        options(options), isOnHost(target == mlir::trt::kernel::kHostTarget) {
+        options(options), isOnHost(target == mlir::trt::kernel::kHost.name) {
     std::unique_ptr<IRuntime> runtime(check(createInferRuntime(*this)));
     engine.reset(check(runtime->deserializeCudaEngine(plan.data(), plan.size(),
                                                       target.c_str())));

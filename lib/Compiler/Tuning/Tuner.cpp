@@ -82,7 +82,7 @@ std::optional<std::string> getKey(kernel::FusionOp fusion,
   (*alone)->removeAttr(kernel::kBackwardsAttr);
   alone->removeScheduleAttr();
   alone->print(os, OpPrintingFlags().useLocalScope().printGenericOpForm());
-  return hashParts({kernel::getTarget(fusion), text});
+  return hashParts({kernel::getTarget(fusion).name, text});
 }
 
 /// `unsized` receives the fusions that have candidates, but no key.
@@ -245,7 +245,7 @@ FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials,
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
   (*module)->setAttr(
       kernel::kTargetAttr,
-      StringAttr::get(network.getContext(), kernel::getTarget(network)));
+      StringAttr::get(network.getContext(), kernel::getTarget(network).name));
   func::FuncOp function = buildTrialNetwork(*module, network, trials);
   Operation *scope = &function.front().back();
   size_t count = function.getNumResults();
@@ -279,7 +279,7 @@ FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials,
                                *kernels, blob)))
     return failure();
 
-  LoadedPlan plan(writer, kernel::getTarget(network).data());
+  LoadedPlan plan(writer, kernel::getTarget(network).name.data());
   try {
     if (!plan.context)
       throw std::runtime_error(plan.errors);

@@ -388,12 +388,12 @@ void ThreadBuilder::writeFaults() {
 }
 
 void ThreadBuilder::releaseNextKernel() {
-  if (kernel::isForHopper(module))
+  if (kernel::getTarget(module).hasDependentLaunch)
     buildEffectfulPTX(*this, {}, "griddepcontrol.launch_dependents;", "", {});
 }
 
 void ThreadBuilder::awaitLastKernel() {
-  if (kernel::isForHopper(module))
+  if (kernel::getTarget(module).hasDependentLaunch)
     buildEffectfulPTX(*this, {}, "griddepcontrol.wait;", "~{memory}", {});
 }
 

@@ -58,7 +58,7 @@ static std::pair<Value, Dims> getPlacement(Value result) {
 LogicalResult ProgramBuilder::build() {
   auto program = plan::ProgramOp::create(b, network.getName());
   program->setAttr(kernel::kTargetAttr,
-                   b.getStringAttr(kernel::getTarget(network)));
+                   b.getStringAttr(kernel::getTarget(network).name));
   if (Attribute name = network->getAttr(kNameAttr))
     program->setAttr(kNameAttr, name);
   b.createBlock(&program.getRegion());

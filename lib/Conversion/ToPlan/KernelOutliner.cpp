@@ -15,7 +15,7 @@ KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
   ImplicitLocOpBuilder b(fusion.getLoc(), fusion.getContext());
   OwningOpRef<ModuleOp> kernel = ModuleOp::create(b);
   (*kernel)->setAttr(kernel::kTargetAttr,
-                     b.getStringAttr(kernel::getTarget(fusion)));
+                     b.getStringAttr(kernel::getTarget(fusion).name));
   (*kernel)->setAttr(kernel::kScheduleAttr, fusion.getScheduleAttr());
   if (Attribute backwards = fusion->getAttr(kernel::kBackwardsAttr))
     (*kernel)->setAttr(kernel::kBackwardsAttr, backwards);

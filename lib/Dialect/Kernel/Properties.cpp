@@ -7,13 +7,6 @@
 
 namespace mlir::trt::kernel {
 
-StringRef getTarget(Operation *op) {
-  for (; op; op = op->getParentOp())
-    if (auto target = op->getAttrOfType<StringAttr>(kTargetAttr))
-      return target;
-  return kHostTarget;
-}
-
 std::string describeSchedule(Attribute schedule) {
   std::string text;
   llvm::raw_string_ostream(text) << schedule;

@@ -153,7 +153,7 @@ LogicalResult FusionOp::verify() {
   if (!schedule)
     return require;
   require(runs(schedule, getRoot()), "a schedule for its root");
-  require(!isa<WgmmaAttr, FlashAttr>(schedule) || isForHopper(*this),
+  require(!isa<WgmmaAttr, FlashAttr>(schedule) || hasWgmma(*this),
           "the target sm_90 for wgmma");
   require(!isa<MmaSyncAttr, FlashSyncAttr, ThinAttr>(schedule) ||
               isForGPU(*this),

@@ -11,9 +11,10 @@ struct SetTargetPass : impl::SetTargetPassBase<SetTargetPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (!llvm::is_contained(kernel::kTargets, StringRef(target))) {
+    if (!kernel::findTarget(target)) {
       emitError(getOperation().getLoc(), "unknown target '")
-          << target << "'; expected sm_90, sm_80 or host";
+          << target << "'; the targets are "
+          << llvm::join(kernel::getTargetNames(), ", ");
       return signalPassFailure();
     }
     getOperation()->setAttr(kernel::kTargetAttr,

@@ -91,7 +91,7 @@ struct SplitWeightsPass : impl::SplitWeightsPassBase<SplitWeightsPass> {
         func::FuncOp::create(builder, module.getLoc(), kernel::kWeightsFunction,
                              builder.getFunctionType({}, {}));
     weights->setAttr(kernel::kTargetAttr,
-                     builder.getStringAttr(kernel::kHostTarget));
+                     builder.getStringAttr(kernel::kHost.name));
     Splitter splitter(weights);
     for (func::FuncOp network : networks) {
       splitter.split(network);

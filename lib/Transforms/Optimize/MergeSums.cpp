@@ -102,7 +102,7 @@ void merge(ElementwiseOp sum, Summand first, Summand second) {
 
 struct MergeSumsPass : impl::MergeSumsPassBase<MergeSumsPass> {
   void runOnOperation() override {
-    if (!kernel::isForHopper(getOperation()))
+    if (!kernel::hasWgmma(getOperation()))
       return;
     ConstantAnalysis constants;
     getOperation().walk([&](ElementwiseOp op) {

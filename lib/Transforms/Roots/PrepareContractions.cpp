@@ -22,7 +22,7 @@ SmallVector<Value> getNarrowOperands(TensorBuilder &b, Operation *op,
                                      bool allowsFP8) {
   Type type = getElementTypeOrSelf(op->getResult(0));
   SmallVector<Value> operands;
-  bool isFP8 = allowsFP8 && kernel::isForHopper(op);
+  bool isFP8 = allowsFP8 && kernel::getTarget(op).hasFP8;
   for (Value operand : op->getOperands()) {
     auto cast = operand.getDefiningOp<CastOp>();
     Type from = cast ? getElementTypeOrSelf(cast.getInput()) : type;

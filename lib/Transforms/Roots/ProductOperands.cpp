@@ -29,7 +29,7 @@ LeftParts::LeftParts(Value whole, bool maySplit, bool isPerTap)
   Dims sizes = getDims(whole);
   depth = chooseDepth(sizes.back(), type, isPerTap);
   auto concat = kernel::getStorage(whole).getDefiningOp<ConcatOp>();
-  if (!maySplit || !concat || !kernel::isForHopper(concat) ||
+  if (!maySplit || !concat || !kernel::hasWgmma(concat) ||
       concat.getAxis() + 1 != getDims(concat).size() ||
       getDims(concat).back() != sizes.back() ||
       concat.getInputs().size() > kMaxParts ||

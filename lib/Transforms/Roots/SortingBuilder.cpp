@@ -53,8 +53,9 @@ Value SortingBuilder::padWithIdentity(ReduceKind kind, Value x,
 Value SortingBuilder::scanWithOverhang(ReduceKind kind, Value x) {
   Dims sizes = getDims(x);
   Dim outer = sizes[0], length = sizes[1], inner = sizes[2];
+  Operation *op = &*getInsertionPoint();
   if (length.getRange().max <= 2 * kChunk ||
-      estimate(outer * inner, &*getInsertionPoint()) >= kEnoughBlocks)
+      estimate(outer * inner, op) >= getEnoughBlocks(op))
     return kernel::ScanOp::create(*this, kind, x);
 
   Dim chunks = ceilDiv(length, kChunk), chunk = min(length, kChunk);

@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "../TensorBuilder.h"
-#include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"
 
@@ -25,7 +24,7 @@ void split(ReduceOp op) {
   int64_t rows = estimate(product(result), op);
   int64_t length = estimate(product(sizes), op) / rows;
   Type type = getElementTypeOrSelf(x);
-  if (rows >= hopper::kMultiprocessors / 2 || length <= kLongRow ||
+  if (rows >= kernel::getTarget(op).multiprocessors / 2 || length <= kLongRow ||
       (op.getKind() == ReduceKind::mean && type.isInteger()))
     return;
 

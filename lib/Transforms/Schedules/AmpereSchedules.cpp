@@ -18,18 +18,19 @@ namespace {
 constexpr double kProductCycles = 6.4, kCopyLatency = 900;
 
 /// The shared memory of each of `resident` blocks.
-int64_t getMemory(int64_t resident) {
-  return std::min(ampere::kBlockMemory, hopper::getTileMemory(resident));
+int64_t getMemory(Operation *op, int64_t resident) {
+  return std::min(kernel::getTarget(op).blockMemory,
+                  hopper::getTileMemory(resident));
 }
 
 /// The time of `blocks` blocks, each of which takes `alone` by itself and keeps
 /// the busiest unit of its multiprocessor for `busy` of that.
-double getGridCycles(int64_t blocks, int64_t resident, double busy,
-                     double alone) {
+double getGridCycles(Operation *op, int64_t blocks, int64_t resident,
+                     double busy, double alone) {
   auto getRound = [&](int64_t count) {
     return count == 0 ? 0 : std::hypot(count * busy, alone - busy);
   };
-  int64_t each = divideUp(blocks, hopper::kMultiprocessors);
+  int64_t each = divideUp(blocks, kernel::getTarget(op).multiprocessors);
   int64_t rounds = each / resident;
   return rounds * getRound(resident) + getRound(each % resident);
 }
@@ -82,7 +83,7 @@ private:
   /// The length of the ring, or 0 if too short a one fits.
   int64_t countStages(int64_t stageBytes, int64_t k, int64_t resident) const {
     int64_t most = std::max<int64_t>(ceilDiv(length, k).getRange().max, 1);
-    int64_t stages = std::min({getMemory(resident) / stageBytes, most,
+    int64_t stages = std::min({getMemory(op, resident) / stageBytes, most,
                                resident > 1 ? int64_t{5} : 8});
     return stages >= 3 || stages == most ? stages : 0;
   }
@@ -100,10 +101,10 @@ private:
     double stepAlone = std::max(step * std::max(4 / warps, 1.0) + 100,
                                 kCopyLatency / s.getStages());
     double epilogue = m * n * 0.06;
-    return getGridCycles(batch * divideUp(rows, s.getM()) *
-                             divideUp(columns, s.getN()),
-                         s.getResident(), steps * step + epilogue,
-                         steps * stepAlone + 2 * kCopyLatency + 2 * epilogue);
+    return getGridCycles(
+        op, batch * divideUp(rows, s.getM()) * divideUp(columns, s.getN()),
+        s.getResident(), steps * step + epilogue,
+        steps * stepAlone + 2 * kCopyLatency + 2 * epilogue);
   }
 
   kernel::ProductOp op;
@@ -131,13 +132,13 @@ Ranking rankAmpereSchedules(kernel::AttentionOp op) {
       int64_t registers = blocks * (keys + channels) / 2 + keys / 2 + 56;
       int64_t resident = 4;
       while (resident > 0 &&
-             (queryBytes + 2 * stageBytes > getMemory(resident) ||
+             (queryBytes + 2 * stageBytes > getMemory(op, resident) ||
               registers > ampere::getRegisters(warps, resident)))
         --resident;
       if (resident == 0)
         continue;
-      int64_t stages =
-          std::min<int64_t>((getMemory(resident) - queryBytes) / stageBytes, 3);
+      int64_t stages = std::min<int64_t>(
+          (getMemory(op, resident) - queryBytes) / stageBytes, 3);
       auto products = static_cast<double>(tile * keys * (depth + channels));
       double softmax = tile * (keys * 3.5 + channels + 40) / 128;
       double step =
@@ -145,7 +146,7 @@ Ranking rankAmpereSchedules(kernel::AttentionOp op) {
       int64_t steps = divideUp(keyCount, keys);
       ranking.emplace(
           getGridCycles(
-              heads * divideUp(queryCount, tile), resident, steps * step,
+              op, heads * divideUp(queryCount, tile), resident, steps * step,
               steps * (step * std::max(4 / warps, 1) + 400) + 2 * kCopyLatency),
           kernel::FlashSyncAttr::get(op.getContext(), warps, queries, keys,
                                      stages, resident));

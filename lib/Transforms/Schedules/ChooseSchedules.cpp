@@ -2,7 +2,6 @@
 
 #include "CostModels.h"
 #include "SortingSchedules.h"
-#include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"
 
@@ -30,9 +29,6 @@ namespace {
 
 using Schedules = SmallVector<Attribute>;
 
-/// About as many threads as keep the GPU's memory busy.
-constexpr int64_t kEnoughThreads = hopper::kMultiprocessors * 512;
-
 Schedules fastestFirst(const Ranking &ranking) {
   return llvm::to_vector(llvm::make_second_range(ranking));
 }
@@ -40,8 +36,8 @@ Schedules fastestFirst(const Ranking &ranking) {
 class Chooser {
 public:
   explicit Chooser(kernel::FusionOp fusion)
-      : fusion(fusion), b(fusion.getContext()),
-        isGPU(kernel::isForGPU(fusion)) {}
+      : fusion(fusion), b(fusion.getContext()), isGPU(kernel::isForGPU(fusion)),
+        enoughThreads(512 * kernel::getTarget(fusion).multiprocessors) {}
 
   Schedules list() {
     Operation *root = fusion.getRoot();
@@ -51,9 +47,8 @@ public:
       return {schedule};
     return TypeSwitch<Operation *, Schedules>(root)
         .Case<kernel::ProductOp, kernel::AttentionOp>([](auto op) {
-          return fastestFirst(kernel::isForHopper(op)
-                                  ? rankHopperSchedules(op)
-                                  : rankAmpereSchedules(op));
+          return fastestFirst(kernel::hasWgmma(op) ? rankHopperSchedules(op)
+                                                   : rankAmpereSchedules(op));
         })
         .Case([](kernel::ThinProductOp op) {
           return fastestFirst(rankThinSchedules(op));
@@ -85,7 +80,7 @@ private:
   int64_t chooseMapVector() {
     int64_t vector = getWidestVector();
     int64_t most = product(getDims(fusion.getResult(0))).getRange().max;
-    while (isGPU && vector > 1 && most / vector < kEnoughThreads / 8)
+    while (isGPU && vector > 1 && most / vector < enoughThreads / 8)
       vector /= 2;
     return vector;
   }
@@ -114,7 +109,7 @@ private:
       if (height.isMultipleOf(rows) || (rows == 4 && isa<MatMulOp>(root))) {
         int64_t width = rows == 7 ? std::min<int64_t>(vector, 4) : vector;
         auto schedule = b.getAttr<kernel::WindowAttr>(width, rows);
-        if (threads * vector / width / rows >= kEnoughThreads / 2)
+        if (threads * vector / width / rows >= enoughThreads / 2)
           schedules.push_back(schedule);
         else
           tooFew.insert(tooFew.begin(), schedule);
@@ -151,13 +146,13 @@ private:
     // a row costs exchanges; but a row that is read along memory takes a
     // sector.
     int64_t threads = 1;
-    while (threads < length &&
-           (threads * rows <
-                (isVectorKept ? kEnoughThreads / 4 : kEnoughThreads) ||
-            (isVectorKept && threads * 64 < length &&
-             threads * rows < kEnoughThreads / 2) ||
-            (!isVectorKept && threads * 4 < length) ||
-            (!isVectorKept && threads < 4)))
+    while (
+        threads < length &&
+        (threads * rows < (isVectorKept ? enoughThreads / 4 : enoughThreads) ||
+         (isVectorKept && threads * 64 < length &&
+          threads * rows < enoughThreads / 2) ||
+         (!isVectorKept && threads * 4 < length) ||
+         (!isVectorKept && threads < 4)))
       threads *= 2;
     SetVector<Attribute> schedules;
     for (int64_t count : {threads, threads / 2, threads * 2, threads / 4})
@@ -168,6 +163,8 @@ private:
   kernel::FusionOp fusion;
   Builder b;
   bool isGPU;
+  /// About as many threads as keep the GPU's memory busy.
+  int64_t enoughThreads;
 };
 
 /// Of a tensor that does not fit in L2, the part that was written last is still

@@ -11,8 +11,6 @@
 namespace mlir::trt {
 namespace {
 
-using hopper::kMultiprocessors;
-
 /// A product at the sizes that it is optimized for.
 class ProductModel {
 public:
@@ -20,7 +18,8 @@ public:
       : op(op), rows(estimate(op.getRows(), op)),
         columns(estimate(op.getColumns(), op)),
         batch(estimate(product(op.getBatch()), op)),
-        steps(estimate(op.getSteps(), op)), rowBytes(op.getStepBytes()) {
+        steps(estimate(op.getSteps(), op)), rowBytes(op.getStepBytes()),
+        multiprocessors(kernel::getTarget(op).multiprocessors) {
     for (Operation &other : *op->getBlock())
       if (auto activation = dyn_cast<ActivationOp>(other))
         epilogueWork += activation.getKind() == ActivationKind::relu ? 1 : 7;
@@ -88,7 +87,7 @@ private:
   /// Whether each block has several tiles, and all with the same weights.
   bool repeatsWeights(kernel::WgmmaAttr s) {
     auto fusion = cast<kernel::FusionOp>(op->getParentOp());
-    int64_t slots = kMultiprocessors * s.getResident();
+    int64_t slots = multiprocessors * s.getResident();
     return kernel::isWeights(fusion.getOperand(
                cast<BlockArgument>(op.getRhs()).getArgNumber())) &&
            !op.isRhsTransposed() && product(op.getBatch()) == 1 &&
@@ -115,9 +114,9 @@ private:
     if (s.getMulticast() > 1 && (s.getResident() > 1 || rows <= m || steps < 4))
       return 0;
     if (split > 1 && (s.getResident() != 2 || steps < 2 * split ||
-                      tiles * split > 2 * kMultiprocessors))
+                      tiles * split > 2 * multiprocessors))
       return 0;
-    if ((s.getTeams() > 1 && tiles <= kMultiprocessors) ||
+    if ((s.getTeams() > 1 && tiles <= multiprocessors) ||
         (s.getTeams() > 2 && residualBytes > 0))
       return 0;
     if (s.getStationary() &&
@@ -132,7 +131,7 @@ private:
       return 0;
     // Memory that a block leaves free lets the next kernel start beside it.
     int64_t tilesPerBlock = std::min<int64_t>(
-        divideUp(tiles, kMultiprocessors * s.getResident()), 2 + s.getTeams());
+        divideUp(tiles, multiprocessors * s.getResident()), 2 + s.getTeams());
     int64_t useful = std::min<int64_t>(tilesPerBlock * rounds, 16);
     if (!op.getSteps().isConstant() || !op.getRows().isConstant())
       useful = std::max<int64_t>(useful, 2);
@@ -147,7 +146,7 @@ private:
     auto m = static_cast<double>(s.getM()), n = static_cast<double>(s.getN());
     int64_t split = s.getSplit(), unroll = s.getUnroll();
     int64_t blocks = countTiles(s) * split;
-    auto waves = static_cast<double>(divideUp(blocks, kMultiprocessors));
+    auto waves = static_cast<double>(divideUp(blocks, multiprocessors));
     // Narrow products wait for shared memory, not for the tensor cores. Copies
     // are faster while L2 is not busy with all multiprocessors.
     double multiply =
@@ -216,7 +215,7 @@ private:
   }
 
   kernel::ProductOp op;
-  int64_t rows, columns, batch, steps, rowBytes;
+  int64_t rows, columns, batch, steps, rowBytes, multiprocessors;
   /// Instructions for each element.
   double epilogueWork = 1;
   /// For each element of a result.
@@ -231,6 +230,7 @@ Ranking rankHopperSchedules(kernel::ProductOp op) {
 
 Ranking rankHopperSchedules(kernel::AttentionOp op) {
   auto [heads, queries, keyCount, depth, channels] = AttentionSizes::of(op);
+  int64_t multiprocessors = kernel::getTarget(op).multiprocessors;
   struct Shape {
     int64_t groups, resident, split;
   };
@@ -242,7 +242,7 @@ Ranking rankHopperSchedules(kernel::AttentionOp op) {
     for (int64_t keys = 32; keys <= 208; keys += 16) {
       if (split > 1 && (getDims(op)[1].getRange().max > 16 ||
                         keyCount < keys * (split - 1) ||
-                        heads * split > kMultiprocessors * resident))
+                        heads * split > multiprocessors * resident))
         continue;
       int64_t steps = divideUp(keyCount, keys * split);
       int64_t inboxBytes = (split - 1) * 32 * (2 * channels + 16);
@@ -260,7 +260,7 @@ Ranking rankHopperSchedules(kernel::AttentionOp op) {
       if (split > 1)
         stages = std::clamp<int64_t>(steps, 2, stages);
       int64_t tiles = heads * divideUp(queries, int64_t{64} * groups) * split;
-      auto rounds = static_cast<double>(divideUp(tiles, kMultiprocessors));
+      auto rounds = static_cast<double>(divideUp(tiles, multiprocessors));
       auto multiply = static_cast<double>(keys * (depth + channels)) / 32;
       double softmax = keys * 4.5 + channels + 150;
       double waiting = op.getBias() ? 600.0 + 2 * keys : 300;

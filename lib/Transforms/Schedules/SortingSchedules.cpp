@@ -13,7 +13,7 @@ static int64_t chooseThreads(kernel::ScanOp op) {
   int64_t rows = estimate(product(sizes), op) / estimate(length, op);
   // Lone threads read along memory if neighbouring rows lie side by side.
   if (length.getRange().max <= 16 ||
-      (estimate(sizes.back(), op) >= 32 && rows >= 32 * kEnoughBlocks))
+      (estimate(sizes.back(), op) >= 32 && rows >= 32 * getEnoughBlocks(op)))
     return 1;
   int64_t most = std::min<int64_t>(length.getRange().max, 1024);
   return roundUp(ceilDiv(most, 4), 32).getConstantTerm();

@@ -1,7 +1,6 @@
 //===- ThinSchedules.cpp - The cost model of thin products ----------------===//
 
 #include "CostModels.h"
-#include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Transforms/Schedules.h"
 
 namespace mlir::trt {
@@ -22,7 +21,7 @@ static double getCycles(ThinProductOp op, kernel::ThinAttr s, int64_t rows) {
     return HUGE_VAL;
   int64_t blocks = getDims(op.getLhs())[0].getConstantTerm() *
                    divideUp(rows, s.getM()) * divideUp(op.getTiles(), tiles);
-  int64_t each = divideUp(blocks, hopper::kMultiprocessors);
+  int64_t each = divideUp(blocks, kernel::getTarget(op).multiprocessors);
   int64_t rounds = divideUp(op.getSteps(), s.getWarps() * s.getAhead());
   auto steps = static_cast<double>(rounds * s.getWarps() * s.getAhead());
   double weights = steps * tiles * 128.0 * op.getBits();

@@ -236,3 +236,8 @@ func.func @f(%x: !x) {
   kernel.mma_wait %x {pending = 0} : (f32) -> ()
   return
 }
+
+// -----
+
+// expected-error @below {{unknown target "sm_42"; the targets are sm_90, sm_80, host}}
+module attributes {kernel.target = "sm_42"} {}

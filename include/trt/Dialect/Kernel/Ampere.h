@@ -11,10 +11,6 @@
 
 namespace mlir::trt::ampere {
 
-/// The shared memory that a block may use on every chip: sm_86, sm_89 and
-/// sm_120 have the least.
-constexpr int64_t kBlockMemory = int64_t{99} * 1024;
-
 /// Of a thread. Each quarter of a multiprocessor has 512 registers a lane.
 constexpr int64_t getRegisters(int64_t warps, int64_t resident) {
   return std::min<int64_t>(512 / ((warps * resident + 3) / 4) / 8 * 8, 255);

@@ -12,12 +12,6 @@
 
 namespace mlir::trt::hopper {
 
-/// Of the SXM card. Kernels are right with any number, and fastest with this.
-constexpr int64_t kMultiprocessors = 132;
-
-/// The shared memory that a block may use.
-constexpr int64_t kBlockMemory = int64_t{227} * 1024;
-
 /// The shared memory that each of `resident` blocks may use for tiles. The
 /// system takes 1 KiB of a block's share, and barriers take up to as much.
 constexpr int64_t getTileMemory(int64_t resident) {

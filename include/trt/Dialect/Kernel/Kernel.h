@@ -3,6 +3,7 @@
 #ifndef TRT_DIALECT_KERNEL_KERNEL_H
 #define TRT_DIALECT_KERNEL_KERNEL_H
 
+#include "trt/Dialect/Kernel/Targets.h"
 #include "trt/Dialect/TRT/TRT.h"
 
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
@@ -17,8 +18,6 @@
 
 namespace mlir::trt::kernel {
 
-/// On a module or function: one of `kTargets`, for all that it holds.
-constexpr StringLiteral kTargetAttr = "kernel.target";
 /// On a kernel's module: its schedule, and the launch that this implies.
 constexpr StringLiteral kScheduleAttr = "kernel.schedule";
 constexpr StringLiteral kLaunchAttr = "kernel.launch";
@@ -40,19 +39,6 @@ constexpr StringLiteral kFaultAttr = "kernel.fault";
 constexpr StringLiteral kDeclaredTypeAttr = "kernel.declared_type";
 /// The function that prepares weights while a plan is built.
 constexpr StringLiteral kWeightsFunction = "weights";
-
-constexpr StringLiteral kHostTarget = "host";
-constexpr StringLiteral kHopperTarget = "sm_90";
-constexpr StringLiteral kAmpereTarget = "sm_80";
-constexpr StringLiteral kTargets[] = {kHopperTarget, kAmpereTarget,
-                                      kHostTarget};
-
-/// The target that the nearest op around `op` names; the host if none does.
-StringRef getTarget(Operation *op);
-inline bool isForGPU(Operation *op) { return getTarget(op) != kHostTarget; }
-inline bool isForHopper(Operation *op) {
-  return getTarget(op) == kHopperTarget;
-}
 
 /// A schedule as profiles show it, such as "map<vector = 8>".
 std::string describeSchedule(Attribute schedule);

@@ -12,6 +12,7 @@ def Kernel_Dialect : Dialect {
   let description = [{ Internal: it may change in any release. }];
   let dependentDialects = ["::mlir::trt::TRTDialect"];
   let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
 }
 
 class Kernel_Attr<string name, string keyword> : AttrDef<Kernel_Dialect, name> {

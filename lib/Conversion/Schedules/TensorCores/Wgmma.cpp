@@ -2,7 +2,6 @@
 
 #include "../Schedules.h"
 #include "WgmmaBlock.h"
-#include "trt/Dialect/Kernel/Hopper.h"
 
 namespace mlir::trt {
 
@@ -25,7 +24,8 @@ WgmmaBlock::WgmmaBlock(kernel::WgmmaAttr schedule, ThreadBuilder &b,
   rowTiles = ceilDiv(op.getRows(), m * multicast);
   columnTiles = ceilDiv(op.getColumns(), n);
   tiles = product(op.getBatch()) * rowTiles * columnTiles;
-  int64_t slots = hopper::kMultiprocessors * schedule.getResident() / multicast;
+  int64_t slots = kernel::getTarget(op).multiprocessors *
+                  schedule.getResident() / multicast;
   clusters = split > 1 ? tiles : min(tiles, slots);
   Dim block = b.getBlock(clusters * multicast * split);
   cluster = b.bind(block / (multicast * split), clusters);

@@ -39,10 +39,10 @@ public:
                   valuePanels * keys * kPanelBytes),
         turns(b, roles, groups), steps(ceilDiv(keyCount, keys)),
         tileCounts{sizes[0], sizes[2], ceilDiv(sizes[1], queries)},
-        blocks(split > 1
-                   ? product(tileCounts)
-                   : min(product(tileCounts),
-                         hopper::kMultiprocessors * schedule.getResident())),
+        blocks(split > 1 ? product(tileCounts)
+                         : min(product(tileCounts),
+                               kernel::getTarget(op).multiprocessors *
+                                   schedule.getResident())),
         block(b.bind(b.getBlock(blocks * split) / split, blocks)) {
     if (split == 1)
       return;
