@@ -62,6 +62,14 @@ private:
   ConstantAnalysis *constants = nullptr;
 };
 
+/// The tensor that `x` is made from by views, and by ops of the types `Others`.
+template <typename... Others>
+Value skipViews(Value x) {
+  while (isa_and_present<ViewOpInterface, Others...>(x.getDefiningOp()))
+    x = x.getDefiningOp()->getOperand(0);
+  return x;
+}
+
 /// Erases the ops in `root` that nothing needs.
 void eraseDeadOps(Operation *root);
 

@@ -17,9 +17,7 @@ using namespace trt::tools;
 
 namespace {
 enum class Translation : uint8_t { ImportONNX, ONNXToPlan, MLIRToPlan };
-} // namespace
 
-namespace {
 /// A context with the compiler's dialects, whose diagnostics go to a logger.
 struct LoggedContext : mlir::MLIRContext {
   explicit LoggedContext(ILogger &logger) : diagnostics(this, logger) {

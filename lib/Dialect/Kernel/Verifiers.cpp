@@ -379,14 +379,13 @@ LogicalResult MmaOp::verify() {
   return require;
 }
 
-LogicalResult MmaFenceOp::verify() {
-  Requirements require(*this);
-  require(getOperandTypes() == getResultTypes(), "a result for each register");
+static LogicalResult verifyRegisters(Operation *op) {
+  Requirements require(op);
+  require(op->getOperandTypes() == op->getResultTypes(),
+          "a result for each register");
   return require;
 }
 
-LogicalResult MmaWaitOp::verify() {
-  Requirements require(*this);
-  require(getOperandTypes() == getResultTypes(), "a result for each register");
-  return require;
-}
+LogicalResult MmaFenceOp::verify() { return verifyRegisters(*this); }
+
+LogicalResult MmaWaitOp::verify() { return verifyRegisters(*this); }

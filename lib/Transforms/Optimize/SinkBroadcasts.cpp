@@ -39,8 +39,7 @@ LogicalResult shrinkUniformMask(ConstantOp op, PatternRewriter &rewriter) {
 
 /// A Dim with the bounds of the elements of an `i64` tensor of positions.
 std::optional<Dim> boundElements(Value tensor, StringRef name) {
-  while (auto view = tensor.getDefiningOp<ViewOpInterface>())
-    tensor = view->getOperand(0);
+  tensor = skipViews(tensor);
   if (!getElementTypeOrSelf(tensor).isSignlessInteger(64))
     return std::nullopt;
   if (tensor.getDefiningOp<IotaOp>())

@@ -1,7 +1,7 @@
 //===- Magnitudes.cpp - How large and small constants are -----------------===//
 
 #include "Magnitudes.h"
-#include "trt/Dialect/Kernel/Kernel.h"
+#include "../TensorBuilder.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Precision.h"
 
@@ -150,9 +150,7 @@ bool isExtreme(OpOperand &operand) {
   Value source = operand.get();
   if (std::optional<double> splat = getSplatValue(source))
     return !isModest(isDivisor ? 1 / *splat : *splat);
-  while (isa_and_present<ViewOpInterface, CastOp>(source.getDefiningOp()))
-    source = source.getDefiningOp()->getOperand(0);
-  auto constant = source.getDefiningOp<ConstantOp>();
+  auto constant = skipViews<CastOp>(source).getDefiningOp<ConstantOp>();
   if (!constant || !(isFactor || isDivisor))
     return false;
   std::optional<Magnitudes> known = Magnitudes::of(constant);

@@ -152,9 +152,7 @@ private:
   /// Whether `value` is made of quantized data, which a product may take as it
   /// is.
   bool isDequantized(Value value) {
-    Operation *op = value.getDefiningOp();
-    while (isa_and_present<ViewOpInterface, ConcatOp>(op))
-      op = op->getOperand(0).getDefiningOp();
+    Operation *op = skipViews<ConcatOp>(value).getDefiningOp();
     // A batch norm may have been folded into such weights.
     if (auto binary = dyn_cast_if_present<ElementwiseOp>(op))
       return llvm::is_contained({ElementwiseKind::mul, ElementwiseKind::div},

@@ -40,10 +40,7 @@ static Value dropIfZero(Value zero) {
     return {};
   if (std::optional<double> splat = getSplatValue(zero))
     return *splat == 0 ? Value() : zero;
-  Value source = zero;
-  while (isa_and_present<ViewOpInterface, CastOp>(source.getDefiningOp()))
-    source = source.getDefiningOp()->getOperand(0);
-  auto constant = source.getDefiningOp<ConstantOp>();
+  auto constant = skipViews<CastOp>(zero).getDefiningOp<ConstantOp>();
   ArrayRef<char> bytes =
       constant ? getRawBytes(constant.getValue()) : ArrayRef<char>();
   return !bytes.empty() && bytes[0] == 0 && llvm::all_equal(bytes) ? Value()

@@ -161,13 +161,15 @@ static Range infer(ElementwiseOp op, Operands x) {
         return times(norm, x[1 - i].getBound());
       });
     return result;
-  case ElementwiseKind::div:
-    result = multiply(a, invert(b));
-    result.isMixed = invert(b).isMixed;
+  case ElementwiseKind::div: {
+    Range inverse = invert(b);
+    result = multiply(a, inverse);
+    result.isMixed = inverse.isMixed;
     deriveNorms(0, [&](double norm, size_t) {
-      return times(norm, invert(b).getBound());
+      return times(norm, inverse.getBound());
     });
     return result;
+  }
   case ElementwiseKind::min:
     return negate(maximum(negate(a), negate(b)));
   case ElementwiseKind::max:

@@ -47,13 +47,6 @@ static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
       .getResult(0);
 }
 
-/// The tensor that `x` is a view of.
-static Value skipViews(Value x) {
-  while (auto view = x.getDefiningOp<ViewOpInterface>())
-    x = view->getOperand(0);
-  return x;
-}
-
 /// Whether `x[index]` is an element of `source`, and not padding around it.
 static Dim stemsFrom(Value source, Value x, Dims index) {
   if (x == source)
