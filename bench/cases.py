@@ -10,6 +10,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+import families
 import workloads
 from decoder import Decoder, DecoderWithCaches
 from report import DYNAMIC
@@ -38,8 +39,13 @@ def relative_error(actual: Tensor, expected: Tensor) -> float:
 def network_case(name: str, folder: Path, device: str = "cuda") -> Case:
     def make() -> Case:
         model, arguments = workloads.make(name.removesuffix(DYNAMIC))
+        if name in families.HALF:
+            model, arguments = (
+                model.half(),
+                [x.half() if x.is_floating_point() else x for x in arguments],
+            )
         if not name.endswith(DYNAMIC):
-            return export(model, arguments, folder, device)
+            return export(model, arguments, folder, device, dynamo=not name.startswith("rtdetr"))
         case = export(model, arguments, folder, device, axes={0: "batch", 1: "length"})
         case.shapes = {k: ((1, 1), (*x.shape,), (2 * len(x), 512)) for k, x in case.inputs.items()}
         return case
@@ -63,9 +69,10 @@ def export(
     folder: Path,
     device: str,
     axes: dict[int, str] | None = None,
+    dynamo: bool = True,
 ) -> Case:
     """Writes the model's file, with `axes` of every input dynamic. Leaves `model` in FP16."""
-    exported, output_type, tied = model, torch.float32, {}
+    exported, output_type, tied = model, next(model.parameters()).dtype, {}
     inputs = {f"input{i}": x for i, x in enumerate(arguments)}
     if isinstance(model, Decoder):
         half = copy.deepcopy(model).half()
@@ -79,13 +86,14 @@ def export(
         folder / MODEL_FILE,
         input_names=list(inputs),
         output_names=[OUTPUT, *tied],
-        dynamo=True,
+        dynamo=dynamo,
         dynamic_shapes=axes and [axes] * len(inputs),
         verbose=False,
     )
 
     forbid_tf32()
-    model, arguments = model.to(device), [x.to(device) for x in arguments]
+    model = model.to(device, torch.float32)
+    arguments = [x.to(device, torch.float32 if x.is_floating_point() else None) for x in arguments]
     expected = model(*arguments)
     model, arguments = workloads.to_half(model, arguments)
     bound = 2 * relative_error(model(*arguments), expected)

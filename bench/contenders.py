@@ -5,41 +5,50 @@ measures, with the GPU to itself. Both yield the columns that they have filled.
 """
 
 import copy
-import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+import baseline
 import cases
 import quantized_cases
 import timing
 import trt
 import workloads
-from report import LEVEL_VARIABLE, PLAN_FILE, Row
+from report import PLAN_FILE, Row, Settings
+
+
+def _build(model: Path, plan: Path, options: dict[str, Any]) -> float:
+    start = time.perf_counter()
+    compiled = trt.compile(model, **options)
+    seconds = time.perf_counter() - start
+    compiled.save(plan)
+    return seconds
 
 
 class Plan:
     """A case built by trt, with its tensors bound."""
 
     def __init__(
-        self, case: cases.Case, folder: Path, file: str = cases.MODEL_FILE, **options: Any
+        self,
+        case: cases.Case,
+        folder: Path,
+        file: str = cases.MODEL_FILE,
+        plan_file: str = PLAN_FILE,
+        build: Callable[[Path, Path, dict[str, Any]], float] = _build,
+        **options: Any,
     ) -> None:
-        start = time.perf_counter()
-        options.setdefault("precision", "fp16")
-        model = trt.compile(folder / file, target="sm_90", shapes=case.shapes, **options)
-        self.build_s = time.perf_counter() - start
-        self.kernels = len(model.layers)
-        model.save(folder / PLAN_FILE)
-
+        options = {"precision": "fp16", "target": "sm_90", "shapes": case.shapes} | options
+        self.build_s = build(folder / file, folder / plan_file, options)
         self.case = case
         self.runtime = trt.Runtime(trt.Logger())
-        self.engine = self.runtime.deserialize_cuda_engine((folder / PLAN_FILE).read_bytes())
+        self.engine = self.runtime.deserialize_cuda_engine((folder / plan_file).read_bytes())
         context = self.engine.create_execution_context() if self.engine else None
         if not context:
             raise RuntimeError("the plan did not load")
@@ -67,7 +76,11 @@ class Plan:
         return statistics.median(times) * 1e6
 
     def built(self) -> Row:
-        return {"build_s": self.build_s, "kernels": self.kernels, "bound": self.case.bound}
+        return {
+            "build_s": self.build_s,
+            "kernels": self.engine.num_layers,
+            "bound": self.case.bound,
+        }
 
     def error(self, graph: torch.cuda.CUDAGraph) -> float:
         """The error of the very graph that is timed. An unwritten element makes it NaN."""
@@ -76,22 +89,54 @@ class Plan:
         return cases.relative_error(self.output, self.case.expected)
 
 
-def ours(name: str, folder: Path) -> Iterator[Row]:
-    plan = Plan(cases.network_case(name, folder), folder)
+def _prepare(
+    case: cases.Case, folder: Path, settings: Settings, file: str = cases.MODEL_FILE, **options: Any
+) -> tuple[dict[str, Plan], Row]:
+    """The default plan and those that `settings` ask for, by their columns."""
+    plans = {"trt_ms": Plan(case, folder, file, **options)}
+    row = plans["trt_ms"].built()
+    for target in settings.targets:
+        plans[f"{target}_ms"] = Plan(case, folder, file, f"{target}.plan", target=target, **options)
+    if settings.baseline:
+        own, other = (
+            Plan(case, folder, file, "baseline.plan", partial(baseline.build, release), **options)
+            for release in (None, settings.baseline)
+        )
+        plans["baseline_ms"], row["build_ratio"] = other, own.build_s / other.build_s
     torch.cuda.empty_cache()
-    yield plan.built()
-    graph = timing.capture(plan.enqueue)
-    row = {"trt_ms": timing.best_of_two_ms(graph), "error": plan.error(graph)}
-    row["enqueue_us"] = plan.enqueue_us()
-    if (level := int(os.environ[LEVEL_VARIABLE])) > 3:
-        tuned = Plan(plan.case, folder, optimization_level=level)
-        graph = timing.capture(tuned.enqueue)
-        row |= {"tuned_ms": timing.best_of_two_ms(graph), "tuned_build_s": tuned.build_s}
-        row["error"] = float(np.maximum(row["error"], tuned.error(graph)))
+    return plans, row
+
+
+def _time(
+    plans: dict[str, Plan], library: Callable[[], object] | None = None, rounds: int = 3
+) -> Row:
+    """They take turns, since the chip's clock sinks under this load."""
+    graphs = {column: timing.capture(plan.enqueue) for column, plan in plans.items()}
+    if library:
+        graphs["library_ms"] = timing.capture(library)
+    times = [[timing.median_ms(graph) for graph in graphs.values()] for _ in range(rounds)]
+    row: Row = dict(zip(graphs, map(statistics.median, zip(*times, strict=True)), strict=True))
+    errors = {column: plan.error(graphs[column]) for column, plan in plans.items()}
+    row["error"] = errors.pop("trt_ms")
+    for column, error in errors.items():
+        if not error <= plans[column].case.bound:
+            row["failure"] = f"wrong result for {column}, with an error of {error:.1e}"
+    return row
+
+
+def ours(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
+    case = cases.network_case(name, folder)
+    plans, row = _prepare(case, folder, settings)
     yield row
+    if settings.level > 3:
+        plans["tuned_ms"] = Plan(
+            case, folder, plan_file="tuned.plan", optimization_level=settings.level
+        )
+        row["tuned_build_s"] = plans["tuned_ms"].build_s
+    yield row | _time(plans) | {"enqueue_us": plans["trt_ms"].enqueue_us()}
 
 
-def peers(name: str, folder: Path) -> Iterator[Row]:
+def peers(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
     from torch._inductor import config
 
     torch.backends.cudnn.benchmark = True
@@ -110,49 +155,33 @@ def peers(name: str, folder: Path) -> Iterator[Row]:
     yield {column: timing.best_of_two_ms(graph) for column, graph in graphs.items()}
 
 
-def _take_turns(plan: Plan, peer: Callable[[], object]) -> Row:
-    """trt and a library's kernel alternate, since the chip's clock sinks under this load."""
-    graph, library = timing.capture(plan.enqueue), timing.capture(peer)
-    rounds = [(timing.median_ms(graph), timing.median_ms(library)) for _ in range(9)]
-    trt_ms, library_ms = map(statistics.median, zip(*rounds, strict=True))
-    return {"trt_ms": trt_ms, "library_ms": library_ms, "error": plan.error(graph)}
-
-
-def matmul(name: str, folder: Path) -> Iterator[Row]:
+def matmul(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
     case = cases.matmul_case(int(name.removeprefix("matmul-")), folder)
-    plan = Plan(case, folder)
-    yield plan.built()
-    yield _take_turns(plan, lambda: case.inputs["a"] @ case.inputs["b"])
+    plans, row = _prepare(case, folder, settings)
+    yield row
+    yield _time(plans, lambda: case.inputs["a"] @ case.inputs["b"], rounds=9)
 
 
-def quantized(name: str, folder: Path) -> Iterator[Row]:
-    """A quantized build beside our own FP16 one, and a product beside cuBLAS's in FP8 too."""
+def quantized(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
+    """A quantized build beside our own FP16 one, and a GEMM beside cuBLAS's in FP8 too."""
     case = quantized_cases.make(name, folder)
-    plans = {"fp16_ms": Plan(case.plain, folder)}
-    plans["trt_ms"] = plan = Plan(case.quantized, folder, case.file, **case.options)
-    torch.cuda.empty_cache()
-    yield plan.built()
-    if (level := int(os.environ[LEVEL_VARIABLE])) > 3:
-        options = case.options | {"optimization_level": level}
-        plans["fp16_ms"] = Plan(case.plain, folder, optimization_level=level)
-        plans["trt_ms"] = plan = Plan(case.quantized, folder, case.file, **options)
-    graphs = {column: timing.capture(each.enqueue) for column, each in plans.items()}
-    if case.library:
-        graphs["library_ms"] = timing.capture(case.library)
-    rounds = [[timing.median_ms(graph) for graph in graphs.values()] for _ in range(3)]
-    row = dict(zip(graphs, map(statistics.median, zip(*rounds, strict=True)), strict=True))
-    if not plans["fp16_ms"].error(graphs["fp16_ms"]) <= case.plain.bound:
-        raise RuntimeError("wrong result in FP16")
+    plans, row = _prepare(case.quantized, folder, settings, case.file, **case.options)
+    plans["fp16_ms"] = Plan(case.plain, folder, plan_file="fp16.plan")
+    yield row
+    if settings.level > 3:
+        options = case.options | {"optimization_level": settings.level}
+        plans["tuned_ms"] = Plan(case.quantized, folder, case.file, "tuned.plan", **options)
+    row = _time(plans, case.library)
     if name.startswith("resnet"):
-        row["images_per_s"] = 1000 * len(plan.output) / row["trt_ms"]
-    yield row | {"error": plan.error(graphs["trt_ms"])}
+        row["images_per_s"] = 1000 * len(case.plain.expected) / row["trt_ms"]
+    yield row
 
 
-def attention(name: str, folder: Path) -> Iterator[Row]:
+def attention(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
     shape = [int(size) for size in name.removeprefix("attention-").split("x")]
     case = cases.attention_case(shape, folder)
-    plan = Plan(case, folder)
-    yield plan.built()
+    plans, row = _prepare(case, folder, settings)
+    yield row
     q, k, v = case.inputs.values()
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-        yield _take_turns(plan, lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v))
+        yield _time(plans, lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v), 9)

@@ -2,6 +2,9 @@
 
 import html
 import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 # A workload's results, by column. Those that were not measured are absent.
@@ -13,8 +16,17 @@ DYNAMIC = "-dynamic"
 KERNELS = ("matmul", "attention")
 # A workload whose name ends so is quantized, and is compared with trt's own FP16.
 QUANTIZED = ("-int8", "-fp8", "-int4")
-# Tells the workers the optimization level.
-LEVEL_VARIABLE = "TRT_BENCH_LEVEL"
+
+
+@dataclass
+class Settings:
+    """What is timed beside the default plan."""
+
+    level: int = 3
+    targets: Sequence[str] = ()
+    # A folder that another release of trt is installed in.
+    baseline: Path | None = None
+
 
 _PEERS = ("eager_ms", "inductor_ms", "library_ms")
 _COLUMNS = {
@@ -26,6 +38,9 @@ _COLUMNS = {
     "trt_ms": ("trt, ms", "{:.3f}"),
     "tuned_ms": ("Tuned, ms", "{:.3f}"),
     "tuned_build_s": ("Tuning, s", "{:.1f}"),
+    "baseline_ms": ("Baseline, ms", "{:.3f}"),
+    "time_ratio": ("Time / baseline's", "{:.3f}"),
+    "build_ratio": ("Build / baseline's", "{:.2f}"),
     "fp16_ms": ("FP16, ms", "{:.3f}"),
     "gain": ("Over FP16", "{:.2f}"),
     "images_per_s": ("Images/s", "{:,.0f}"),
@@ -49,6 +64,8 @@ def judge(row: Row) -> None:
         row["failure"] = "wrong result"
         row.pop("images_per_s", None)
         return
+    if "baseline_ms" in row:
+        row["time_ratio"] = row["trt_ms"] / row["baseline_ms"]
     if "fp16_ms" in row:
         row["gain"] = row["fp16_ms"] / row["trt_ms"]
     if peers := [row[peer] for peer in _PEERS if peer in row]:
@@ -59,6 +76,8 @@ def judge(row: Row) -> None:
 
 def markdown(rows: dict[str, Row]) -> str:
     columns = {key: column for key, column in _COLUMNS.items() if _any_has(rows, key)}
+    targets = sorted({key for row in rows.values() for key in row if key.startswith("sm_")})
+    columns |= {key: (f"{key.removesuffix('_ms')}, ms", "{:.3f}") for key in targets}
     table = [["Workload", *(title for title, _ in columns.values())], ["---"] * (len(columns) + 1)]
     for name, row in rows.items():
         cells = [form.format(row[key]) if key in row else "" for key, (_, form) in columns.items()]

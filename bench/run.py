@@ -2,7 +2,7 @@
 
 trt starts from the FP32 ONNX file that torch.onnx.export writes, built with FP16 allowed, and
 its time includes converting the NCHW FP32 input. PyTorch runs in FP16 and channels-last. Each
-time is the median of 50 CUDA graph replays, the better of two runs. It counts only if the
+time is the median of 50 CUDA graph replays, over several runs. It counts only if the
 relative L2 error against FP32 PyTorch is at most twice that of FP16 PyTorch. A quantized
 workload is timed beside trt's own FP16, and held to twice the error of PyTorch with its tensors
 rounded alike.
@@ -10,13 +10,13 @@ rounded alike.
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import report
+from families import FAMILIES
 from worker import Worker
 
 WORKLOADS = [
@@ -50,20 +50,26 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", help=f"like these, the default: {' '.join(WORKLOADS)}")
-    add("--quantized", action="store_true", help=f"by default {' '.join(QUANTIZED_WORKLOADS)}")
+    add("--quantized", action="store_true", help=f"add {' '.join(QUANTIZED_WORKLOADS)}")
+    add("--families", action="store_true", help=f"add {' '.join(FAMILIES)}")
     add("--no-peers", action="store_true", help="time the networks with trt alone")
-    add("--level", default="3", help="4 or 5 also times a plan that is tuned at that level")
+    add("--level", type=int, default=3, help="4 or 5 also times a plan that is tuned at that level")
+    add("--targets", nargs="+", default=(), help="also time plans for these, such as sm_80")
+    add("--baseline", type=Path, metavar="DIR", help="also time the release that is installed here")
     add("--work", type=Path, default=Path("build/bench"), help="keeps exports between runs")
     add("--json", type=Path, help="for the results, with their chart beside (WORK/results.json)")
     add("--profile", type=Path, metavar="DIR", help="write each kernel's time to DIR/profile.txt")
     add("--timeout", type=float, default=360, help="seconds allowed for exporting and compiling")
     arguments = parser.parse_args()
-    if not arguments.workloads:
-        arguments.workloads = QUANTIZED_WORKLOADS if arguments.quantized else WORKLOADS
+    arguments.workloads += QUANTIZED_WORKLOADS if arguments.quantized else []
+    arguments.workloads += FAMILIES if arguments.families else []
+    arguments.workloads = arguments.workloads or WORKLOADS
     return arguments
 
 
-def measure(names: list[str], work: Path, peers: bool, timeout_s: float) -> dict[str, report.Row]:
+def measure(
+    names: list[str], work: Path, peers: bool, timeout_s: float, settings: report.Settings
+) -> dict[str, report.Row]:
     """Prepares every contender side by side, then times them one at a time."""
     rows: dict[str, report.Row] = {name: {} for name in names}
     workers = []
@@ -81,7 +87,7 @@ def measure(names: list[str], work: Path, peers: bool, timeout_s: float) -> dict
             network = ["ours", "peers"] if peers and report.is_network(name) else ["ours"]
             kind = "quantized" if name.endswith(report.QUANTIZED) else name.split("-")[0]
             for contender in [kind] if kind in (*report.KERNELS, "quantized") else network:
-                workers.append(Worker(contender, name, work / name))
+                workers.append(Worker(contender, name, work / name, settings))
         ready = [worker for worker in workers if record(worker, worker.prepared(start + timeout_s))]
         for worker in ready:
             record(worker, worker.measure(MEASURE_TIMEOUT_S))
@@ -109,8 +115,10 @@ def write_profiles(names: list[str], work: Path, folder: Path) -> None:
 
 def main() -> int:
     arguments = parse_arguments()
-    os.environ[report.LEVEL_VARIABLE] = arguments.level
-    rows = measure(arguments.workloads, arguments.work, not arguments.no_peers, arguments.timeout)
+    settings = report.Settings(arguments.level, arguments.targets, arguments.baseline)
+    rows = measure(
+        arguments.workloads, arguments.work, not arguments.no_peers, arguments.timeout, settings
+    )
     for row in rows.values():
         report.judge(row)
     results = arguments.json or arguments.work / "results.json"

@@ -7,17 +7,19 @@ import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from report import Row
+from report import Row, Settings
 
 
 class Worker:
     """Starts to prepare `contender`, the name of a function of contenders.py, at once."""
 
-    def __init__(self, contender: str, workload: str, folder: Path) -> None:
+    def __init__(self, contender: str, workload: str, folder: Path, settings: Settings) -> None:
         self.contender, self.workload = contender, workload
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, contender, workload, folder))
+        self._process = context.Process(
+            target=_serve, args=(theirs, contender, workload, folder, settings)
+        )
         self._process.start()
         theirs.close()
 
@@ -44,8 +46,11 @@ class Worker:
         return row
 
 
-def _serve(pipe: Connection, contender: str, workload: str, folder: Path) -> None:
+def _serve(
+    pipe: Connection, contender: str, workload: str, folder: Path, settings: Settings
+) -> None:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "2"
+    os.environ["YOLO_OFFLINE"] = "1"
     try:
         import torch
 
@@ -53,7 +58,7 @@ def _serve(pipe: Connection, contender: str, workload: str, folder: Path) -> Non
 
         torch.set_num_threads(2)
         torch.set_grad_enabled(False)
-        for row in getattr(contenders, contender)(workload, folder):
+        for row in getattr(contenders, contender)(workload, folder, settings):
             pipe.send(row | {"gpu": torch.cuda.get_device_name()})
             pipe.recv()
     except Exception as error:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from decoder import Decoder
+from families import FAMILIES, HALF
 
 
 class Bert(nn.Module):
@@ -29,6 +30,11 @@ class Lstm(nn.Module):
 def make(name: str) -> tuple[nn.Module, list[Tensor]]:
     """Turns a name such as "bert-b32-s384" into a module and its inputs, in FP32 on the CPU."""
     torch.manual_seed(0)
+    if name in FAMILIES:
+        # Filling the largest on one core would take a minute.
+        with torch.device("cuda" if name in HALF and torch.cuda.is_available() else "cpu"):
+            model, inputs = FAMILIES[name]()
+        return model.cpu().eval(), [x.cpu() for x in inputs]
     kind, *rest = name.split("-")
     size = {part[0]: int(part[1:]) for part in rest}
     batch = size["b"]
@@ -49,7 +55,7 @@ def to_half(model: nn.Module, inputs: list[Tensor]) -> tuple[nn.Module, list[Ten
     inputs = [x.half() if x.is_floating_point() else x for x in inputs]
     if inputs[0].dim() == 4:
         model = model.to(memory_format=torch.channels_last)
-        inputs = [inputs[0].contiguous(memory_format=torch.channels_last)]
+        inputs[0] = inputs[0].contiguous(memory_format=torch.channels_last)
     return model, inputs
 
 

@@ -113,13 +113,10 @@ static std::string describeCompiler() {
 static std::string getTarget(int device) {
   if (device == kHost)
     return "host";
-  std::vector<std::string> targets;
-  runtime::openGpu(device)->activate([&] {
-    if ((targets = runtime::getRunnableTargets()).empty())
-      fail("no target runs on GPU ", device, ", which is ",
-           runtime::getGpuTarget());
-  });
-  return targets.front();
+  std::string target;
+  runtime::openGpu(device)->activate(
+      [&] { target = runtime::getDefaultTarget(); });
+  return target;
 }
 
 std::unique_ptr<ICudaEngine>

@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 trt_add_library(TRTCompiler ${sources}
   LINK TRTImportONNX TRTTransforms TRTConversion TRTTarget MLIRParser
-    MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM MLIRSCFToControlFlow
+    MLIRSCFToControlFlow
     trt::runtime ${TRT_LLVM_LIBRARIES})
 target_include_directories(TRTCompiler PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 

@@ -2,6 +2,7 @@
 
 #include "Generate.h"
 #include "trt/Compiler/Pipelines.h"
+#include "trt/Dialect/Kernel/Kernel.h"
 
 namespace mlir::trt {
 
@@ -18,7 +19,7 @@ FailureOr<CompiledKernels> generateKernels(ModuleOp module,
   FailureOr<CompiledKernels> kernels = failure();
   {
     Phase compiling(phase, "Compiling kernels",
-                    llvm::range_size(module.getOps<ModuleOp>()));
+                    kernel::getKernels(module).size());
     kernels = compileKernels(module, options.usesKernelCache,
                              [&] { return compiling.step(); });
   }

@@ -5,12 +5,11 @@
 #include "trt/Conversion/Passes.h"
 #include "trt/Support/Environment.h"
 #include "trt/Transforms/Passes.h"
+#include "trt/Transforms/Tile/Passes.h"
 
-#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
-#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
-#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Transforms/Passes.h"
@@ -69,26 +68,43 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
 void buildLowerPipeline(OpPassManager &pm) {
   pm.addPass(createConvertToPlanPass());
   pm.addNestedPass<ModuleOp>(createConvertToLinalgPass());
+  pm.addNestedPass<gpu::GPUModuleOp>(createConvertToLinalgPass());
+}
+
+/// The first half of `buildSchedulePipeline`.
+static void buildTilePipeline(OpPassManager &pm) {
+  OpPassManager &kernel = pm.nest<gpu::GPUModuleOp>();
+  kernel.addPass(createConvertToTilePass());
+  kernel.addPass(tile::createPipelinePass());
+  kernel.addPass(tile::createOverlapMMAPass());
+  kernel.addPass(tile::createAllocatePass());
+}
+
+static void convertToLLVM(OpPassManager &kernel) {
+  kernel.addPass(createLowerMathPass());
+  kernel.addPass(createSCFToControlFlowPass());
+  kernel.addPass(createConvertToLLVMPass());
 }
 
 void buildSchedulePipeline(OpPassManager &pm) {
-  OpPassManager &kernel = pm.nest<ModuleOp>();
-  kernel.addPass(createApplySchedulePass());
-  kernel.addPass(createCheckLaunchPass());
-  kernel.addPass(createLowerMathPass());
-  kernel.addPass(createLowerTilesPass());
-  kernel.addPass(createSCFToControlFlowPass());
-  kernel.addPass(createConvertMathToLLVMPass());
-  kernel.addPass(createArithToLLVMConversionPass());
-  kernel.addPass(createConvertControlFlowToLLVMPass());
+  buildTilePipeline(pm);
+  OpPassManager &gpu = pm.nest<gpu::GPUModuleOp>();
+  gpu.addPass(createConvertTileToNVVMPass());
+  gpu.addPass(createApplySchedulePass());
+  gpu.addPass(createCheckLaunchPass());
+  convertToLLVM(gpu);
+  OpPassManager &host = pm.nest<ModuleOp>();
+  host.addPass(createApplySchedulePass());
+  convertToLLVM(host);
 }
 
 void registerDialects(DialectRegistry &registry) {
-  registry.insert<TRTDialect, kernel::KernelDialect, plan::PlanDialect,
-                  arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect,
-                  LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
-                  scf::SCFDialect>();
+  registry.insert<TRTDialect, kernel::KernelDialect, tile::TileDialect,
+                  plan::PlanDialect, arith::ArithDialect, func::FuncDialect,
+                  gpu::GPUDialect, linalg::LinalgDialect, LLVM::LLVMDialect,
+                  math::MathDialect, NVVM::NVVMDialect, scf::SCFDialect>();
   registerBuiltinDialectTranslation(registry);
+  registerGPUDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);
 }
@@ -106,8 +122,8 @@ struct SimplifyOptions : PassPipelineOptions<SimplifyOptions> {
 
 struct FuseOptions : PassPipelineOptions<FuseOptions> {
   Option<std::string> target{*this, "target",
-                             llvm::cl::desc("sm_90, sm_80 or host"),
-                             llvm::cl::init(kernel::kHopper.name.str())};
+                             llvm::cl::desc("Such as sm_90, sm_86:46 or host"),
+                             llvm::cl::init("sm_90")};
   Option<bool> tf32{*this, "tf32",
                     llvm::cl::desc("Let f32 products round to TF32"),
                     llvm::cl::init(true)};
@@ -123,6 +139,7 @@ void registerPasses() {
   registerCSEPass();
   mlir::trt::registerTransformsPasses();
   mlir::trt::registerConversionPasses();
+  tile::registerTilePasses();
   PassPipelineRegistration<SimplifyOptions>(
       "trt-simplify",
       "Resolve shapes, raise idioms, choose precision and layout",
@@ -139,6 +156,10 @@ void registerPasses() {
   PassPipelineRegistration<>("trt-lower",
                              "Make a plan program, and kernels in linalg",
                              buildLowerPipeline);
+  PassPipelineRegistration<>(
+      "trt-tile",
+      "The first half of --trt-schedule, which ends in the tile dialect",
+      buildTilePipeline);
   PassPipelineRegistration<>("trt-schedule",
                              "Take kernels to the LLVM and NVVM dialects",
                              buildSchedulePipeline);

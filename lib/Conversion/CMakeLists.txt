@@ -1,7 +1,13 @@
 trt_add_library(TRTConversion
   CheckLaunch.cpp
+  ConvertToLLVM.cpp
+  KernelToTile/Attention.cpp
+  KernelToTile/ConvertToTile.cpp
+  KernelToTile/Gemm.cpp
+  KernelToTile/Schedules.cpp
+  KernelToTile/SkinnyGemm.cpp
+  KernelToTile/Softmax.cpp
   LowerMath.cpp
-  LowerTiles.cpp
   Saturation.cpp
   Scalar.cpp
   Schedules/ApplySchedule.cpp
@@ -11,21 +17,18 @@ trt_add_library(TRTConversion
   Schedules/Reduction.cpp
   Schedules/Scan.cpp
   Schedules/Suppress.cpp
-  Schedules/TensorCores/Epilogue.cpp
-  Schedules/TensorCores/HopperTiles.cpp
-  Schedules/TensorCores/MmaSync.cpp
-  Schedules/TensorCores/MmaSyncAttention.cpp
-  Schedules/TensorCores/Operands.cpp
-  Schedules/TensorCores/Softmax.cpp
-  Schedules/TensorCores/Thin.cpp
-  Schedules/TensorCores/WarpTiles.cpp
-  Schedules/TensorCores/Wgmma.cpp
-  Schedules/TensorCores/WgmmaAttention.cpp
-  Schedules/TensorCores/WgmmaConsumer.cpp
-  Schedules/TensorCores/WgmmaProducer.cpp
   Schedules/ThreadBuilder.cpp
   Schedules/Window.cpp
   SmallFloats.cpp
+  TileToNVVM/Barriers.cpp
+  TileToNVVM/ConvertTileToNVVM.cpp
+  TileToNVVM/CpAsync.cpp
+  TileToNVVM/Epilogue.cpp
+  TileToNVVM/MmaSync.cpp
+  TileToNVVM/Outputs.cpp
+  TileToNVVM/Registers.cpp
+  TileToNVVM/TMA.cpp
+  TileToNVVM/Wgmma.cpp
   ToLinalg/ConvertToLinalg.cpp
   ToLinalg/Element.cpp
   ToLinalg/IndexMaps.cpp
@@ -41,5 +44,6 @@ trt_add_library(TRTConversion
   ToPlan/KeepControlOnDevice.cpp
   ToPlan/KernelOutliner.cpp
   ToPlan/LoopMemory.cpp
-  LINK TRTKernelDialect TRTPlanDialect MLIRFuncDialect MLIRLinalgDialect
-       MLIRLLVMDialect MLIRMathDialect MLIRNVVMDialect MLIRPass MLIRSCFDialect)
+  LINK TRTTileDialect TRTPlanDialect MLIRGPUDialect MLIRFuncDialect MLIRLinalgDialect
+       MLIRLLVMDialect MLIRMathDialect MLIRNVVMDialect MLIRPass MLIRSCFDialect
+       MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM)

@@ -17,7 +17,7 @@ namespace {
 
 class LaunchChecker {
 public:
-  explicit LaunchChecker(ModuleOp kernel)
+  explicit LaunchChecker(Operation *kernel)
       : kernel(kernel), target(kernel::getTarget(kernel)) {}
 
   LogicalResult check(kernel::LaunchAttr launch) {
@@ -38,16 +38,16 @@ private:
     if (range.max >= least && range.min <= most)
       return;
     fits = false;
-    emitError(kernel.getLoc(), "a kernel needs ")
-        << value.str() << " " << what << ", but " << target.name << " allows "
-        << least << " to " << most;
+    emitError(kernel->getLoc(), "a kernel needs ")
+        << value.str() << " " << what << ", but " << StringRef(target.name)
+        << " allows " << least << " to " << most;
   }
 
   void requireAligned(StringRef what, const Dim &bytes) {
     if (bytes.isMultipleOf(16))
       return;
     fits = false;
-    emitError(kernel.getLoc(), "a kernel needs ")
+    emitError(kernel->getLoc(), "a kernel needs ")
         << bytes.str() << " " << what << ", which is not a multiple of 16";
   }
 
@@ -55,7 +55,7 @@ private:
   /// the producer's warpgroup hands over to the consumers.
   void checkRegisters(int64_t threads) {
     int64_t registers = 0;
-    kernel.walk([&](NVVM::SetMaxRegisterOp op) {
+    kernel->walk([&](NVVM::SetMaxRegisterOp op) {
       bool isProducer = op.getAction() == NVVM::SetMaxRegisterAction::decrease;
       registers += op.getRegCount() * (isProducer ? 128 : threads - 128);
     });
@@ -113,14 +113,14 @@ private:
     }
   }
 
-  ModuleOp kernel;
-  const kernel::Target &target;
+  Operation *kernel;
+  kernel::Target target;
   bool fits = true;
 };
 
 struct CheckLaunchPass : impl::CheckLaunchPassBase<CheckLaunchPass> {
   void runOnOperation() override {
-    ModuleOp kernel = getOperation();
+    Operation *kernel = getOperation();
     auto launch =
         kernel->getAttrOfType<kernel::LaunchAttr>(kernel::kLaunchAttr);
     if (launch && kernel::isForGPU(kernel) &&

@@ -23,8 +23,8 @@ namespace {
 
 class MathLowering {
 public:
-  explicit MathLowering(ModuleOp module)
-      : module(module), b(module.getLoc(), module.getContext()),
+  explicit MathLowering(Operation *module)
+      : module(module), b(module->getLoc(), module->getContext()),
         isGPU(kernel::isForGPU(module)) {}
 
   void lower(Operation *op) {
@@ -165,7 +165,7 @@ private:
     return LLVM::CallOp::create(b, *callee, op->getOperands()).getResult();
   }
 
-  ModuleOp module;
+  Operation *module;
   ImplicitLocOpBuilder b;
   bool isGPU;
 };
@@ -173,7 +173,7 @@ private:
 struct LowerMathPass : impl::LowerMathPassBase<LowerMathPass> {
   void runOnOperation() override {
     MathLowering lowering(getOperation());
-    getOperation().walk([&](Operation *op) {
+    getOperation()->walk([&](Operation *op) {
       if (op->getNumResults() == 1 && op->getNumOperands() > 0)
         lowering.lower(op);
     });

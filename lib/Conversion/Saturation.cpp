@@ -25,7 +25,7 @@ StringRef getTensorCoreName(Type type) {
 bool convertsBytes(const kernel::Target &target, Type type) {
   return type.isInteger(8)
              ? target.isGPU()
-             : isa<Float8E4M3FNType, Float8E5M2Type>(type) && target.hasFP8;
+             : isa<Float8E4M3FNType, Float8E5M2Type>(type) && target.hasFP8();
 }
 
 Scalar saturate(Scalar x, Type type) {

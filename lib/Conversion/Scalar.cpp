@@ -8,13 +8,17 @@
 namespace mlir::trt {
 
 Scalar makeScalar(ImplicitLocOpBuilder &builder, Type type, double number) {
+  Type element = getElementTypeOrSelf(type);
   TypedAttr value;
-  if (isa<FloatType>(type))
-    value = builder.getFloatAttr(type, number);
+  if (isa<FloatType>(element))
+    value = builder.getFloatAttr(element, number);
   else
     value = builder.getIntegerAttr(
-        type, APInt(type.getIntOrFloatBitWidth(), static_cast<int64_t>(number),
-                    /*isSigned=*/true, /*implicitTrunc=*/true));
+        element,
+        APInt(element.getIntOrFloatBitWidth(), static_cast<int64_t>(number),
+              /*isSigned=*/true, /*implicitTrunc=*/true));
+  if (auto tile = dyn_cast<ShapedType>(type))
+    value = DenseElementsAttr::get(tile, Attribute(value));
   return {builder, arith::ConstantOp::create(builder, value)};
 }
 

@@ -5,21 +5,23 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::trt {
 
-/// An integer or float in the IR. Operators append arith ops at the builder's
-/// insertion point; a number on the right takes the type of the left.
+/// An integer or float in the IR, or a tile of them. Operators append arith ops
+/// at the builder's insertion point; a number on the right takes the type of
+/// the left.
 class Scalar {
 public:
   Scalar(ImplicitLocOpBuilder &builder, Value value, bool isUnsigned = false)
       : builder(&builder), value(value),
-        isUnsigned(isUnsigned || value.getType().isInteger(1)) {}
+        isUnsigned(isUnsigned || getElementTypeOrSelf(value).isInteger(1)) {}
 
   operator Value() const { return value; } // NOLINT(*-explicit-*)
   ImplicitLocOpBuilder &getBuilder() const { return *builder; }
   Type getType() const { return value.getType(); }
-  bool isFloat() const { return isa<FloatType>(getType()); }
+  bool isFloat() const { return isa<FloatType>(getElementTypeOrSelf(value)); }
   bool isSigned() const { return !isUnsigned; }
 
   /// A value of this one's type.

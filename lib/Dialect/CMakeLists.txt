@@ -1,3 +1,4 @@
 add_subdirectory(TRT)
 add_subdirectory(Kernel)
 add_subdirectory(Plan)
+add_subdirectory(Tile)

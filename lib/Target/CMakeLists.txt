@@ -8,5 +8,5 @@ trt_add_library(TRTTarget
   ProgramWriter.cpp
   Toolkit.cpp
   LINK TRTKernelDialect TRTPlanDialect MLIRBuiltinToLLVMIRTranslation
-       MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation trt::runtime
+       MLIRGPUToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation trt::runtime
        ${TRT_LLVM_LIBRARIES})

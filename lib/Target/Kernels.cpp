@@ -38,10 +38,11 @@ StringRef getHostCPU() {
   return llvm::Triple(getHostTriple()).isX86() ? "x86-64-v3" : "generic";
 }
 
-/// The processor that LLVM and ptxas compile `kernel` for.
-static StringRef getChip(ModuleOp kernel) {
-  const kernel::Target &target = kernel::getTarget(kernel);
-  return target.isGPU() ? StringRef(target.processor) : getHostCPU();
+/// The processor that LLVM compiles for.
+static std::string getChip(const kernel::Target &target) {
+  if (target.isPortable())
+    return "sm_" + std::to_string(target.instructions);
+  return target.isGPU() ? std::string(target.processor) : getHostCPU().str();
 }
 
 static std::unique_ptr<llvm::TargetMachine>
@@ -145,8 +146,9 @@ static Error dump(const Twine &name, StringRef content) {
 }
 
 /// `toolkit` is null for the host.
-static Expected<CompiledKernel>
-compileKernel(ModuleOp kernel, const Toolkit *toolkit, const DiskCache &cache) {
+static Expected<CompiledKernel> compileKernel(Operation *kernel,
+                                              const Toolkit *toolkit,
+                                              const DiskCache &cache) {
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
       translateModuleToLLVMIR(kernel, context);
@@ -158,15 +160,16 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, const DiskCache &cache) {
   bool isExact = !toolkit || kernel->hasAttr(plan::kExactAttr);
   if (toolkit && isExact)
     text += "; exact";
-  StringRef chip = getChip(kernel);
+  kernel::Target target = kernel::getTarget(kernel);
+  std::string chip = getChip(target);
+  StringRef stem = SymbolTable::getSymbolName(kernel);
   std::string key =
-      hashParts({kCodeGenerator, chip,
+      hashParts({kCodeGenerator, chip, target.processor,
                  toolkit ? toolkit->getVersion() : getHostTriple(), text});
-  std::string name =
-      (kernel.getName()->rsplit('_').first + "_" + key.substr(0, 16)).str();
+  std::string name = (stem.rsplit('_').first + "_" + key.substr(0, 16)).str();
 
   bool readsCache = getDumpFolder().empty();
-  bool isPortable = kernel::getTarget(kernel).isPortable;
+  bool isPortable = target.isPortable();
   std::string code, ptx, ptxKey = name + key + ".ptx";
   if (isPortable)
     ptx = cache.read(ptxKey).value_or("");
@@ -178,9 +181,9 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, const DiskCache &cache) {
     if (Error error =
             generateCode(*module, chip, toolkit, isExact).moveInto(code))
       return error;
-    StringRef stem = *kernel.getName();
     if (toolkit) {
-      Expected<Toolkit::Assembly> assembly = toolkit->assemble(code, chip);
+      Expected<Toolkit::Assembly> assembly =
+          toolkit->assemble(code, target.processor);
       if (Error error = dump(stem + ".ptx", code); error || !assembly)
         return joinErrors(std::move(error), assembly.takeError());
       if (Error error = dump(stem + ".log", assembly->notices))
@@ -201,7 +204,7 @@ compileKernel(ModuleOp kernel, const Toolkit *toolkit, const DiskCache &cache) {
 FailureOr<CompiledKernels>
 compileKernels(ModuleOp module, bool usesCache,
                function_ref<LogicalResult()> onCompiled) {
-  auto kernels = llvm::to_vector(module.getOps<ModuleOp>());
+  SmallVector<Operation *> kernels = kernel::getKernels(module);
   auto report = [&](Error error) {
     return emitError(UnknownLoc::get(module.getContext()),
                      toString(std::move(error)));
@@ -242,10 +245,10 @@ compileKernels(ModuleOp module, bool usesCache,
     if (onCompiled && failed(onCompiled())) {
       isAbandoned = true;
     } else if (!error.get().empty()) {
-      emitError(kernel.getLoc(), error.get());
+      emitError(kernel->getLoc(), error.get());
       isAbandoned = true;
     } else {
-      compiled[*kernel.getName()] = std::move(result);
+      compiled[SymbolTable::getSymbolName(kernel)] = std::move(result);
     }
   }
   if (isAbandoned)

@@ -36,8 +36,9 @@ schema::TensorMapArgumentT LaunchWriter::describe(kernel::TensorMapAttr attr,
   return map;
 }
 
-uint32_t LaunchWriter::addKernel(ModuleOp module, kernel::LaunchAttr launch) {
-  const CompiledKernel &compiled = kernels.at(*module.getName());
+uint32_t LaunchWriter::addKernel(Operation *module, kernel::LaunchAttr launch) {
+  const CompiledKernel &compiled =
+      kernels.at(SymbolTable::getSymbolName(module));
   auto [entry, isNew] =
       kernelIndices.try_emplace(compiled.name, out.program.kernels.size());
   if (isNew)
@@ -119,7 +120,7 @@ LogicalResult LaunchWriter::write(plan::CallOp op) {
 }
 
 void LaunchWriter::write(plan::LaunchOp op) {
-  auto module = modules.lookup<ModuleOp>(op.getKernel());
+  Operation *module = modules.lookup(op.getKernel());
   auto description =
       module->getAttrOfType<kernel::LaunchAttr>(kernel::kLaunchAttr);
   if (auto fits = module->getAttrOfType<DimAttr>(kernel::kFitsAttr))

@@ -24,7 +24,7 @@ private:
   schema::TensorMapArgumentT describe(kernel::TensorMapAttr attr,
                                       uint32_t buffer);
   void describeOperands(FunctionType signature, schema::LayerT &layer);
-  uint32_t addKernel(ModuleOp module, kernel::LaunchAttr launch);
+  uint32_t addKernel(Operation *module, kernel::LaunchAttr launch);
   int64_t addFaults(plan::LaunchOp op);
 
   InstructionWriter &out;

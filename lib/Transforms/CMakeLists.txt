@@ -33,14 +33,14 @@ trt_add_library(TRTTransforms
   Roots/DecomposeSorting.cpp
   Roots/Gates.cpp
   Roots/PrepareContractions.cpp
-  Roots/ProductOperands.cpp
+  Roots/GemmOperands.cpp
   Roots/RaiseAttention.cpp
   Roots/SortingBuilder.cpp
   Roots/SplitReductions.cpp
   Roots/StridedView.cpp
   Roots/TensorCoreConvolutions.cpp
-  Roots/TensorCoreProducts.cpp
-  Roots/ThinProducts.cpp
+  Roots/TensorCoreGemms.cpp
+  Roots/SkinnyGemms.cpp
 
   # Decide what runs together, and what runs at build time.
   Fusion/FormFusions.cpp
@@ -49,10 +49,16 @@ trt_add_library(TRTTransforms
   Fusion/SplitWeights.cpp
 
   # Decide how each fusion runs.
-  Schedules/AmpereSchedules.cpp
   Schedules/ChooseSchedules.cpp
-  Schedules/HopperSchedules.cpp
+  Schedules/MmaSyncSchedules.cpp
+  Schedules/SkinnySchedules.cpp
   Schedules/SortingSchedules.cpp
-  Schedules/ThinSchedules.cpp
+  Schedules/WgmmaSchedules.cpp
 
-  LINK TRTKernelDialect MLIRAsmParser MLIRFuncDialect MLIRPass MLIRTransforms)
+  # Make pipelines of a schedule's loops over tiles.
+  Tile/Allocate.cpp
+  Tile/OverlapMMA.cpp
+  Tile/Pipeline.cpp
+  Tile/RotateLoop.cpp
+
+  LINK TRTTileDialect MLIRGPUDialect MLIRAsmParser MLIRFuncDialect MLIRPass MLIRTransforms)

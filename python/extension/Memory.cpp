@@ -123,5 +123,11 @@ void python::bindMemory(nb::module_ &module) {
     runtime::getDevice(engine)->activate([&] { result = body(); });
     return result;
   });
+  module.def("_default_target", [](int gpu) {
+    std::string target;
+    runtime::openGpu(gpu)->activate(
+        [&] { target = runtime::getDefaultTarget(); });
+    return target;
+  });
   module.def("_share_state", &runtime::shareState);
 }

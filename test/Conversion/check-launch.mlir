@@ -1,14 +1,14 @@
 // RUN: trt-opt %s --split-input-file --verify-diagnostics \
 // RUN:   --pass-pipeline='builtin.module(builtin.module(kernel-check-launch))'
 
-module attributes {kernel.target = "sm_90"} {
+module attributes {kernel.target = #kernel.target<"sm_90">} {
   module @fits attributes {kernel.launch = #kernel.launch<
       blocks = 8, threads = 1024, shared_bytes = 232448, cluster = 8, arguments = []>} {}
 }
 
 // -----
 
-module attributes {kernel.target = "sm_90"} {
+module attributes {kernel.target = #kernel.target<"sm_90">} {
   // expected-error @+3 {{needs 1056 threads in a block, but sm_90 allows 1 to 1024}}
   // expected-error @+2 {{needs 16 blocks in a cluster, but sm_90 allows 1 to 8}}
   // expected-error @+1 {{needs 232449 bytes of shared memory, but sm_90 allows 0 to 232448}}
@@ -18,7 +18,7 @@ module attributes {kernel.target = "sm_90"} {
 
 // -----
 
-module attributes {kernel.target = "sm_80"} {
+module attributes {kernel.target = #kernel.target<"sm_80">} {
   // expected-error @+2 {{needs 2 blocks in a cluster, but sm_80 allows 1 to 1}}
   // expected-error @+1 {{needs 102400 bytes of shared memory, but sm_80 allows 0 to 101376}}
   module @ampere attributes {kernel.launch = #kernel.launch<
@@ -27,7 +27,7 @@ module attributes {kernel.target = "sm_80"} {
 
 // -----
 
-module attributes {kernel.target = "sm_90"} {
+module attributes {kernel.target = #kernel.target<"sm_90">} {
   // expected-error @+1 {{needs 66560 registers, but sm_90 allows 0 to 64512}}
   module @registers attributes {kernel.launch = #kernel.launch<
       blocks = 1, threads = 384, arguments = []>} {
@@ -41,7 +41,7 @@ module attributes {kernel.target = "sm_90"} {
 
 // -----
 
-module attributes {kernel.target = "sm_90"} {
+module attributes {kernel.target = #kernel.target<"sm_90">} {
   // expected-error @+2 {{needs 200 bytes in a tensor map's stride, which is not a multiple of 16}}
   // expected-error @+1 {{needs 512 elements on a box's axis, but sm_90 allows 1 to 256}}
   module @tensor_map attributes {kernel.launch = #kernel.launch<blocks = 1, threads = 160, arguments = [

@@ -38,7 +38,7 @@ func.func @reduction(%x: tensor<4x8xf32>) -> tensor<8x1xf32> {
 
 // A root for tensor cores is left to its schedule, and only its epilogue is converted.
 // CHECK-LABEL: plan.program @gemm
-// CHECK: %[[GEMM:.*]] = kernel.product
+// CHECK: %[[GEMM:.*]] = kernel.gemm
 // CHECK: linalg.generic
 // CHECK:   kernel.extract %[[GEMM]]
 // CHECK:   arith.maximumf

@@ -9,11 +9,11 @@
 // LOWER:      plan.program @main
 // LOWER:        %[[OUT:.*]] = plan.output 0
 // LOWER:        %[[HIDDEN:.*]] = plan.allocate <128 * n>
-// LOWER-NEXT:   plan.launch @product_0 reads({{.*}}) writes(%[[HIDDEN]])
-// LOWER-NEXT:   plan.launch @product_0 reads(%[[HIDDEN]], {{.*}}) writes(%[[OUT]])
+// LOWER-NEXT:   plan.launch @gemm_0 reads({{.*}}) writes(%[[HIDDEN]])
+// LOWER-NEXT:   plan.launch @gemm_0 reads(%[[HIDDEN]], {{.*}}) writes(%[[OUT]])
 // LOWER-NEXT:   plan.release %[[HIDDEN]]
-// LOWER:      module @product_0
-// LOWER:        kernel.product
+// LOWER:      module @gemm_0
+// LOWER:        kernel.gemm
 // LOWER:        linalg.generic
 // LOWER:          arith.maximumf
 // LOWER-NOT:  module @

@@ -7,7 +7,7 @@
 
 // CHECK: kernel.fusion #kernel.mma_sync<{{.*}} warp_m = 64, warp_n = 64, stages = {{[34]}}
 // CHECK-NEXT: ^bb0
-// CHECK-NEXT: kernel.product
+// CHECK-NEXT: kernel.gemm
 
 // CODE: shared_bytes = 98304
 // CODE: cp.async.cg.shared.global

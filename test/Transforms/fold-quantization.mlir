@@ -10,7 +10,7 @@
 // One kernel, with bytes on both sides. The weights are quantized by the builder.
 // FUSED-LABEL: @pointwise_gelu
 // FUSED:      kernel.fusion #kernel.wgmma{{.*}} -> tensor<2x8x8x64xi8>
-// FUSED:        kernel.product {{.*}}lhs_type = i8{{.*}}run = 16
+// FUSED:        kernel.gemm {{.*}}lhs_type = i8{{.*}}run = 16
 // FUSED-NOT:    kernel.yield
 // FUSED:        trt.dequantize
 // FUSED:        trt.activation gelu_erf
@@ -45,7 +45,7 @@ func.func @pointwise_gelu(%x: !x, %bias: tensor<1x1x1x64xf32>) -> !x {
 // CHECK:      trt.reduce sum {{.*}} -> tensor<1x32xi32>
 // CHECK:      trt.elementwise sub %[[P]]
 // FUSED-LABEL: @zero_point
-// FUSED:      kernel.product {{.*}}lhs_type = ui8{{.*}}rhs_type = i8
+// FUSED:      kernel.gemm {{.*}}lhs_type = ui8{{.*}}rhs_type = i8
 func.func @zero_point(%x: tensor<32x32xui8>, %w: tensor<32x32xi8>, %s: tensor<1x1xf32>,
                       %z: tensor<1x1xui8>) -> !f {
   %0 = trt.dequantize %x, %s, %z : (tensor<32x32xui8>, tensor<1x1xf32>, tensor<1x1xui8>) -> !f

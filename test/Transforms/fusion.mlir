@@ -5,7 +5,7 @@
 // CHECK:      kernel.fusion #kernel.map
 // CHECK:      kernel.fusion #kernel.wgmma
 // CHECK-NOT:    kernel.yield
-// CHECK:        kernel.product {{.*}}run = 8{{.*}}taps
+// CHECK:        kernel.gemm {{.*}}run = 8{{.*}}taps
 // CHECK-NOT:    kernel.yield
 // CHECK:        trt.elementwise add
 // CHECK-NEXT:   trt.activation gelu_erf
@@ -27,7 +27,7 @@ func.func @conv_bias_gelu(%x: tensor<2x32x8x8xf32>, %bias: tensor<1x64x1x1xf32>)
 
 // CHECK-LABEL: @conv_add_relu
 // CHECK-NEXT: kernel.fusion #kernel.wgmma
-// CHECK:        kernel.product
+// CHECK:        kernel.gemm
 // CHECK:        trt.elementwise add
 // CHECK-NEXT:   trt.activation relu
 // CHECK-NEXT:   kernel.yield
@@ -47,7 +47,7 @@ func.func @conv_add_relu(%x: !x, %w: tensor<32x1x1x32xf16>) -> !x {
 
 // CHECK-LABEL: @matmul_bias_gelu
 // CHECK-NEXT: kernel.fusion #kernel.wgmma
-// CHECK:        kernel.product
+// CHECK:        kernel.gemm
 // CHECK-NEXT:   trt.elementwise add
 // CHECK-NEXT:   trt.activation gelu_tanh
 // CHECK-NEXT:   kernel.yield
@@ -64,7 +64,7 @@ func.func @matmul_bias_gelu(%x: !y, %w: tensor<64x64xf16>, %bias: tensor<1x64xf1
 
 // CHECK-LABEL: @views_cost_nothing
 // CHECK-NEXT: kernel.fusion #kernel.wgmma
-// CHECK:        kernel.product {{.*}}lhs_view = #kernel.view<start = <64>, sizes = <16, 64>, strides = <128, 1>>
+// CHECK:        kernel.gemm {{.*}}lhs_view = #kernel.view<start = <64>, sizes = <16, 64>, strides = <128, 1>>
 // CHECK-NOT:  kernel.fusion
 // CHECK:      return
 func.func @views_cost_nothing(%x: tensor<16x128xf16>, %w: tensor<32x64xf16>) -> tensor<512xf16> {

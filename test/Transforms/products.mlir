@@ -6,7 +6,7 @@
 // CHECK-LABEL: @gated_linear_unit
 // CHECK-NEXT: kernel.weight
 // CHECK-NEXT: kernel.fusion #kernel.thin
-// CHECK:        %{{.*}}:2 = kernel.thin_product
+// CHECK:        %{{.*}}:2 = kernel.skinny_gemm
 // CHECK:        trt.activation sigmoid
 // CHECK:        kernel.yield
 // CHECK-NEXT: }
@@ -28,7 +28,7 @@ func.func @gated_linear_unit(%x: !x) -> !x {
 // CHECK-LABEL: @concatenation
 // CHECK-NEXT: kernel.weight
 // CHECK-NEXT: kernel.fusion #kernel.wgmma
-// CHECK:        kernel.product {{.*}}tail_views
+// CHECK:        kernel.gemm {{.*}}tail_views
 // CHECK-NEXT:   kernel.yield
 // CHECK-NEXT: }
 // CHECK-NEXT: return
@@ -46,7 +46,7 @@ func.func @concatenation(%x: !x, %y: tensor<100x24xf16>) -> !x {
 // CHECK-LABEL: @projected_shortcut
 // CHECK-NEXT: kernel.weight
 // CHECK-NEXT: kernel.fusion #kernel.wgmma
-// CHECK:        kernel.product {{.*}}tail_views = [{{.*}}strides = <8192, 1024, 64, 1>
+// CHECK:        kernel.gemm {{.*}}tail_views = [{{.*}}strides = <8192, 1024, 64, 1>
 // CHECK:        kernel.yield
 // CHECK-NEXT: }
 // CHECK-NEXT: trt.reshape

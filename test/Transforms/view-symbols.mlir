@@ -2,7 +2,7 @@
 
 // Both operands are constants, but the view of one starts at a run-time size.
 // CHECK-LABEL: func.func @main
-// CHECK:       kernel.product {{.*}}lhs_view = #kernel.view<start = <64 * n[0:4]>
+// CHECK:       kernel.gemm {{.*}}lhs_view = #kernel.view<start = <64 * n[0:4]>
 func.func @main(%x: tensor<?xf16, #trt.shape<n[0:4]>>) -> tensor<32x64xf16> {
   %t = trt.iota <64, 64> {axis = 0} : tensor<64x64xi64>
   %c = trt.cast %t to f16 : (tensor<64x64xi64>) -> tensor<64x64xf16>

@@ -1,6 +1,7 @@
 """Fixtures that the whole suite shares."""
 
 import os
+import zlib
 
 import pytest
 
@@ -10,11 +11,38 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 pytest.register_assert_rewrite("support")
 
 
+# These differ from sm_90 only in their tensor core schedules, so few tests take them too.
+MMA_SYNC_TARGETS = ["sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_100", "sm_120"]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--targets",
+        help="the mma.sync targets of each tensor_cores test; by default, cases take them in turn",
+    )
+
+
 def pytest_generate_tests(metafunc):
-    """sm_80 differs from sm_90 only in its tensor core schedules, so few tests take it too."""
-    if "target" in metafunc.fixturenames:
-        extra = ["sm_80"] if metafunc.definition.get_closest_marker("ampere") else []
-        metafunc.parametrize("target", ["host", "sm_90", *extra], indirect=True)
+    if "target" not in metafunc.fixturenames:
+        return
+    targets = ["host", "sm_90"]
+    if marker := metafunc.definition.get_closest_marker("tensor_cores"):
+        named = metafunc.config.getoption("targets")
+        targets += marker.args or (named.split(",") if named else MMA_SYNC_TARGETS)
+    metafunc.parametrize("target", targets, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    def has_turn(item):
+        marker = item.get_closest_marker("tensor_cores")
+        target = item.callspec.params.get("target") if hasattr(item, "callspec") else None
+        if not marker or marker.args or target not in MMA_SYNC_TARGETS:
+            return True
+        case = item.nodeid.replace(target, "").encode()
+        return target == MMA_SYNC_TARGETS[zlib.crc32(case) % len(MMA_SYNC_TARGETS)]
+
+    if not config.getoption("targets"):
+        items[:] = filter(has_turn, items)
 
 
 @pytest.fixture

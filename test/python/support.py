@@ -20,10 +20,10 @@ ROOT = Path(__file__).parents[2]
 # Bounds on the relative L2 error: a few roundings of 11-bit or 8-bit significands.
 BOUNDS = {"fp32": 1e-5, "tf32": 2e-3, "fp16": 3e-3, "bf16": 2e-2}
 
-# The schedules that differ between targets.
+# The schedules that differ between targets: that of sm_90, and that of the others.
 TENSOR_CORES = {
-    "gemm": {"sm_90": "wgmma", "sm_80": "mma_sync"},
-    "attention": {"sm_90": "wgmma_attention", "sm_80": "mma_sync_attention"},
+    "gemm": ("wgmma", "mma_sync"),
+    "attention": ("wgmma_attention", "mma_sync_attention"),
 }
 
 
@@ -62,7 +62,9 @@ def build(model, target, schedule=None, **options):
     """
     compiled = trt.compile(model, target=target, **options)
     if schedule and target != "host":
-        expected = TENSOR_CORES[schedule][target] if schedule in TENSOR_CORES else schedule
+        expected = schedule
+        if schedule in TENSOR_CORES:
+            expected = TENSOR_CORES[schedule][target != "sm_90"]
         assert expected in [chosen.partition("<")[0] for _, chosen in compiled.layers]
     skip_unless_runnable(target)
     return compiled
@@ -104,6 +106,8 @@ def check(model, inputs, target, precision="fp32", shapes=None, bound=None, sche
     """
     runs = [inputs] if isinstance(inputs, dict) else inputs
     references = [reference(model, run) for run in runs]
+    if target == "sm_75" and precision in ("tf32", "bf16") and schedule:
+        schedule = "window"  # Its tensor cores lack these types.
     compiled = build(model, target, schedule, shapes=shapes, **precision_options(precision))
     for run, expected in zip(runs, references, strict=True):
         actual = compiled.run(run)

@@ -153,6 +153,12 @@ CUresult cuDeviceGetCount(int *number) { return give(number, 2); }
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
   return give(device, ordinal);
 }
+/// From the table of compute capabilities in CUDA's programming guide.
+static int getBlockKiB(int chip) {
+  if (chip == 80 || chip == 87)
+    return 163;
+  return chip < 80 ? 64 : chip >= 90 && chip < 120 ? 227 : 99;
+}
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
                               CUdevice) {
   const std::map<CUdevice_attribute, int> values = {
@@ -161,6 +167,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
        state.computeCapability % 10},
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+       getBlockKiB(state.computeCapability) << 10},
       {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1000},
       {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 1000},
       {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 8}};

@@ -49,11 +49,11 @@ static std::unique_ptr<IHostMemory> resume(const llvm::MemoryBuffer &file,
       compiler::parseMLIR(llvm::MemoryBuffer::getMemBufferCopy(
                               file.getBuffer(), file.getBufferIdentifier()),
                           &context));
-  auto target = (*module)->getAttrOfType<mlir::StringAttr>(kTargetAttr);
-  if (!target)
+  if (!(*module)->hasAttr(kTargetAttr))
     return nullptr;
-  if (!flags.target.empty() && flags.target != target.str())
-    fail("the module is for ", target.str(), ", so it cannot be built for ",
+  std::string target(mlir::trt::kernel::getTarget(*module).name);
+  if (!flags.target.empty() && flags.target != target)
+    fail("the module is for ", target, ", so it cannot be built for ",
          flags.target.getValue());
   warnOfUnusedFlags(getBuildCategory(), "a module that is past --trt-fuse",
                     logger);

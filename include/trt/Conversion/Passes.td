@@ -29,24 +29,36 @@ def ConvertToPlanPass : Pass<"trt-convert-to-plan", "::mlir::ModuleOp"> {
     Each distinct fusion becomes a function in a module of its own, so that the
     later passes run on kernels side by side.
   }];
-  let dependentDialects = ["::mlir::trt::plan::PlanDialect"];
+  let dependentDialects = ["::mlir::trt::plan::PlanDialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::NVVM::NVVMDialect"];
 }
 
-class KernelPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+// Runs on a kernel's module, which is a gpu.module or, for the host, a builtin one.
+class KernelPass<string name, string anchor = ""> : Pass<name, anchor> {
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect", "::mlir::linalg::LinalgDialect",
     "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
     "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect",
-    "::mlir::trt::kernel::KernelDialect",
+    "::mlir::trt::kernel::KernelDialect", "::mlir::trt::tile::TileDialect",
   ];
 }
+
+class GPUPass<string name> : KernelPass<name, "::mlir::gpu::GPUModuleOp">;
 
 def ConvertToLinalgPass : KernelPass<"trt-convert-to-linalg"> {
   let summary = "Say what each layer of a kernel computes, element by element";
 }
 
+def ConvertToTilePass : GPUPass<"kernel-convert-to-tile"> {
+  let summary = "Give a kernel for tensor cores the tile.grid that its schedule describes";
+}
+
+def ConvertTileToNVVMPass : GPUPass<"tile-convert-to-nvvm"> {
+  let summary = "Turn a tile.grid into the program of one thread";
+}
+
 def ApplySchedulePass : KernelPass<"kernel-apply-schedule"> {
-  let summary = "Turn a kernel into the program of one thread";
+  let summary = "Turn a kernel without tiles into the program of one thread";
 }
 
 def CheckLaunchPass : KernelPass<"kernel-check-launch"> {
@@ -57,8 +69,8 @@ def LowerMathPass : KernelPass<"kernel-lower-math"> {
   let summary = "Implement functions and narrow types for the target";
 }
 
-def LowerTilesPass : KernelPass<"kernel-lower-tiles"> {
-  let summary = "Turn tile instructions into PTX";
+def ConvertToLLVMPass : KernelPass<"kernel-convert-to-llvm"> {
+  let summary = "Leave only the LLVM and NVVM dialects";
 }
 
 #endif // TRT_CONVERSION_PASSES_TD

@@ -205,6 +205,9 @@ TRT_API void keepWhileSet(IRefitter &refitter, const char *name,
 TRT_API std::string getGpuTarget();
 /// The targets whose programs that GPU runs, the fastest first.
 TRT_API std::vector<std::string> getRunnableTargets();
+/// The first of those with the GPU's number of SMs, such as "sm_86:46". Throws
+/// if there is none.
+TRT_API std::string getDefaultTarget();
 
 } // namespace trt::runtime
 

@@ -108,7 +108,7 @@ def PropagateLayoutPass : NetworkPass<"trt-propagate-layout"> {
 def SetTargetPass : Pass<"trt-set-target", "::mlir::ModuleOp"> {
   let summary = "Record the target that later passes compile for";
   let options = [Option<"target", "target", "std::string", "",
-                        "sm_90, sm_80 or host">];
+                        "Such as sm_90, sm_86:46 or host">];
   let dependentDialects = ["::mlir::trt::kernel::KernelDialect"];
 }
 

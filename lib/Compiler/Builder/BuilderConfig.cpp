@@ -16,23 +16,33 @@ using namespace trt::compiler;
 using namespace trt::runtime;
 using mlir::trt::BuildOptions;
 using mlir::trt::TimingCache;
-using mlir::trt::kernel::findTarget;
-using mlir::trt::kernel::getTargetNames;
 
 constexpr int32_t kDefaultLevel = 3, kMaxLevel = 5;
 constexpr const char *kNoDLA = "trt does not compile for a DLA";
+
+/// Whether one of `targets` is `name`, with any number of SMs.
+static bool hasTarget(llvm::ArrayRef<std::string> targets,
+                      llvm::StringRef name) {
+  return llvm::any_of(targets, [&](llvm::StringRef target) {
+    return target.split(':').first.trim() == name;
+  });
+}
 
 static std::vector<std::string> parseTargets(llvm::StringRef list) {
   std::vector<std::string> targets;
   if (list.empty())
     return targets;
   for (llvm::StringRef item : llvm::split(list, ',')) {
-    std::string target = item.trim().str();
-    if (!findTarget(target))
-      fail("unknown target '", target, "'; the targets are ",
-           llvm::join(getTargetNames(), ", "));
-    if (!llvm::is_contained(targets, target))
-      targets.push_back(target);
+    std::string text = item.trim().str();
+    llvm::Expected<Target> target = mlir::trt::kernel::parseTarget(text);
+    if (!target)
+      fail(llvm::toString(target.takeError()));
+    if (llvm::is_contained(targets, text))
+      continue;
+    if (hasTarget(targets, target->name))
+      fail("a plan has one program for ", target->name,
+           ", but the targets name it twice");
+    targets.push_back(text);
   }
   return targets;
 }
@@ -400,20 +410,18 @@ std::vector<std::string> BuilderConfig::chooseTargets() const {
   std::vector<std::string> chosen = parseTargets(targets);
   if (chosen.empty()) {
     try {
-      chosen = getRunnableTargets();
-      require(!chosen.empty(), "the GPU is ", getGpuTarget(),
-              ", which runs no target");
-      chosen.resize(1);
+      chosen = {getDefaultTarget()};
     } catch (const std::runtime_error &error) {
       // The plan is likely to be tried here, and then to be taken to a GPU.
       logger->log(
           ILogger::Severity::kINFO,
-          concat("building for every target, since ", error.what()).c_str());
-      llvm::append_range(chosen, getTargetNames());
+          concat("building for sm_90, sm_80 and host, since ", error.what())
+              .c_str());
+      chosen = {"sm_90", "sm_80", "host"};
     }
   }
   if (compatibility == HardwareCompatibilityLevel::kAMPERE_PLUS &&
-      !llvm::is_contained(chosen, "sm_80"))
+      !hasTarget(chosen, "sm_80"))
     chosen.emplace_back("sm_80");
   return chosen;
 }

@@ -23,12 +23,14 @@ using mlir::trt::BuildOptions;
 using trt::compiler::Histogram;
 
 static std::string chooseTarget(const BuildOptions &options) {
-  std::string host = mlir::trt::kernel::kHost.name.str();
+  std::string host(mlir::trt::kernel::kHost.name);
   if (options.targets == std::vector{host})
     return host;
   try {
     for (const std::string &target : getRunnableTargets())
-      if (llvm::is_contained(options.targets, target))
+      if (llvm::any_of(options.targets, [&](llvm::StringRef chosen) {
+            return chosen.split(':').first == target;
+          }))
         return target;
   } catch (const std::runtime_error &) {
     return host; // Building needs no GPU.

@@ -12,6 +12,8 @@
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Runtime/Device.h"
 #include "trt/Runtime/Support.h"
+#include "trt/Support/Environment.h"
+#include "trt/Support/Files.h"
 #include "trt/Target/DiskCache.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Precision.h"
@@ -65,6 +67,18 @@ Dims getSymbols(kernel::FusionOp fusion) {
   return symbols;
 }
 
+/// Version 1 of the timing cache has its own words for some ops and schedules.
+std::string spellAsStored(std::string text) {
+  static constexpr std::pair<StringRef, StringRef> words[] = {
+      {"kernel.gemm", "kernel.product"},
+      {"kernel.skinny_gemm", "kernel.thin_product"},
+      {"skinny_gemm<", "thin<"},
+      {"ping_pong =", "teams ="}};
+  for (auto [word, stored] : words)
+    text = llvm::join(llvm::split(text, word), stored);
+  return text;
+}
+
 /// What the timing cache knows `fusion` by: its target, its ops and its sizes,
 /// but not its place in the network. None if the optimum leaves a size open.
 std::optional<std::string> getKey(kernel::FusionOp fusion,
@@ -82,7 +96,7 @@ std::optional<std::string> getKey(kernel::FusionOp fusion,
   (*alone)->removeAttr(kernel::kBackwardsAttr);
   alone->removeScheduleAttr();
   alone->print(os, OpPrintingFlags().useLocalScope().printGenericOpForm());
-  return hashParts({kernel::getTarget(fusion).name, text});
+  return hashParts({kernel::getTarget(fusion).name, spellAsStored(text)});
 }
 
 /// `unsized` receives the fusions that have candidates, but no key.
@@ -114,7 +128,8 @@ bool chooseFromCache(const Trial &trial, const TimingCache &cache,
     return false;
   const Attribute *match =
       llvm::find_if(trial.candidates, [&](Attribute candidate) {
-        return kernel::describeSchedule(candidate) == entry->schedule;
+        return spellAsStored(kernel::describeSchedule(candidate)) ==
+               spellAsStored(entry->schedule);
       });
   if (match != trial.candidates.end())
     trial.choose(*match);
@@ -243,9 +258,7 @@ FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials,
   Phase phase(parent, "Tuning schedules", 1 + options.tuning.iterations);
   Location location = network.getLoc();
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
-  (*module)->setAttr(
-      kernel::kTargetAttr,
-      StringAttr::get(network.getContext(), kernel::getTarget(network).name));
+  kernel::setTarget(*module, kernel::getTarget(network));
   func::FuncOp function = buildTrialNetwork(*module, network, trials);
   Operation *scope = &function.front().back();
   size_t count = function.getNumResults();
@@ -324,6 +337,38 @@ FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials,
   }
 }
 
+/// If $TRT_DUMP_DIR is set, leaves there what scripts/fit-costs.py needs: each
+/// fusion without a schedule, and with the times of its candidates.
+LogicalResult dumpTimes(func::FuncOp network, ArrayRef<Trial> trials,
+                        ArrayRef<float> milliseconds) {
+  std::string folder = ::trt::getEnvironment("TRT_DUMP_DIR");
+  if (folder.empty())
+    return success();
+  OwningOpRef<ModuleOp> module = ModuleOp::create(network.getLoc());
+  kernel::setTarget(*module, kernel::getTarget(network));
+  SmallVector<Trial> firsts(trials);
+  for (Trial &trial : firsts)
+    trial.candidates.truncate(1);
+  Builder b(network.getContext());
+  for (auto [trial, fusion] :
+       llvm::zip_equal(trials, buildTrialNetwork(*module, network, firsts)
+                                   .getOps<kernel::FusionOp>())) {
+    NamedAttrList times;
+    for (Attribute candidate : trial.candidates)
+      times.append(kernel::describeSchedule(candidate),
+                   b.getF64FloatAttr(milliseconds.consume_front()));
+    fusion.removeScheduleAttr();
+    fusion->setAttr("kernel.milliseconds", times.getDictionary(b.getContext()));
+    fusion->setAttr("kernel.count",
+                    b.getI64IntegerAttr(std::ssize(trial.fusions)));
+  }
+  std::string text;
+  llvm::raw_string_ostream(text) << *module;
+  if (llvm::Error error = writeWholeFile(folder + "/times.mlir", text))
+    return emitError(network.getLoc(), toString(std::move(error)));
+  return success();
+}
+
 } // namespace
 
 LogicalResult tuneSchedules(ModuleOp module, const BuildOptions &options,
@@ -367,6 +412,9 @@ LogicalResult tuneSchedules(ModuleOp module, const BuildOptions &options,
   }
   FailureOr<Measurements> measured = measure(network, trials, options, parent);
   if (failed(measured))
+    return failure();
+
+  if (failed(dumpTimes(network, trials, measured->milliseconds)))
     return failure();
 
   size_t first = 0;

@@ -34,11 +34,6 @@ Dims Emitter::getInnerSizes(linalg::GenericOp reduction) {
                   .take_back(reduction.getNumReductionLoops()));
 }
 
-bool Emitter::isConstant(Value input) {
-  return source.getArgAttr(cast<BlockArgument>(input).getArgNumber(),
-                           kernel::kConstantAttr) != nullptr;
-}
-
 /// What is computed while preloading stems from an undefined root, so it is
 /// remembered apart from the real thing. Loads are shared by both.
 const void *Emitter::getEpoch() const { return isPreloading ? this : nullptr; }
@@ -165,7 +160,7 @@ Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
       {{tag, vectorType.getAsOpaquePointer()}, {offset - lane, mask}}, [&] {
         Value start =
             b.getArgument(b.getAttr<kernel::PointerAttr>(input.getArgNumber()),
-                          isConstant(input));
+                          kernel::isConstantInput(input));
         Value address = b.offset(start, offset - lane, type);
         // Words survive a branch in registers, where halves would be split.
         Type loaded = b.isGPU() && width * bytes >= 4

@@ -83,8 +83,6 @@ public:
     wholeVector = {offset, count};
   }
 
-  bool isConstant(Value input);
-
 private:
   struct Write {
     unsigned result;

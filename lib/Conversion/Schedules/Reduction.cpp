@@ -8,8 +8,6 @@
 
 #include "Schedules.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-
 namespace mlir::trt {
 namespace {
 
@@ -160,7 +158,7 @@ private:
       for (int64_t lane : llvm::seq(keptWidth))
         LLVM::StoreOp::create(b, totals[lane], address(member / inWarp, lane));
     });
-    NVVM::Barrier0Op::create(b);
+    b.synchronize();
 
     // Each warp reads all partial totals, a share in each thread.
     int64_t readers = std::min(inWarp, warps);

@@ -3,8 +3,6 @@
 #include "../ToLinalg/Element.h"
 #include "Schedules.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-
 namespace mlir::trt {
 namespace {
 
@@ -92,7 +90,7 @@ private:
     b.when(isEqual(thread % 32, 0), [&] {
       LLVM::StoreOp::create(b, total, b.offset(shared, warp, type));
     });
-    NVVM::Barrier0Op::create(b);
+    b.synchronize();
     Scalar before = start, all = start;
     for (int64_t i : llvm::seq(threads / 32)) {
       before = b.holds(isEqual(warp, i)).choose(all, before);
@@ -100,7 +98,7 @@ private:
                  {b, LLVM::LoadOp::create(b, type, b.offset(shared, i, type))});
     }
     // The next tile writes the same memory.
-    NVVM::Barrier0Op::create(b);
+    b.synchronize();
     return {join(before, inWarp), all};
   }
 

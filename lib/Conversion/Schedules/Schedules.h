@@ -16,11 +16,6 @@ void applySchedule(kernel::ScanAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::SegmentsAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::MergeAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::SuppressAttr, ThreadBuilder &, Emitter &emitter);
-void applySchedule(kernel::WgmmaAttr, ThreadBuilder &, Emitter &emitter);
-void applySchedule(kernel::FlashAttr, ThreadBuilder &, Emitter &emitter);
-void applySchedule(kernel::ThinAttr, ThreadBuilder &, Emitter &emitter);
-void applySchedule(kernel::MmaSyncAttr, ThreadBuilder &, Emitter &emitter);
-void applySchedule(kernel::FlashSyncAttr, ThreadBuilder &, Emitter &emitter);
 
 /// `dims` with `amount` added on `axis`.
 inline Dims advance(Dims dims, size_t axis, const Dim &amount) {

@@ -168,7 +168,7 @@ private:
       store(shared, kSuppressed + warp, suppressed);
       store(shared, kRivals + warp, rivals);
     });
-    NVVM::Barrier0Op::create(b);
+    b.synchronize();
 
     b.when(isEqual(warp, 0), [&] {
       Scalar out = load(shared, kSuppressed + lane);
@@ -188,7 +188,7 @@ private:
              [&] { store(shared, kNewlySelected, countBits(in)); });
     });
     // This also shows the longer list to the other warps.
-    NVVM::Barrier0Op::create(b);
+    b.synchronize();
     return load(shared, kNewlySelected);
   }
 

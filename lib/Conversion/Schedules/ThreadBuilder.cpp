@@ -2,7 +2,6 @@
 
 #include "ThreadBuilder.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::trt {
@@ -10,47 +9,92 @@ namespace mlir::trt {
 static constexpr StringLiteral kSharedMemory = "shared";
 static constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
 
-ThreadBuilder::ThreadBuilder(ModuleOp module, bool hasWideIndices)
-    : ImplicitLocOpBuilder(UnknownLoc::get(module.getContext()),
-                           module.getContext()),
-      module(module), gpu(kernel::isForGPU(module)),
-      indexType(getIntegerType(hasWideIndices || !gpu ? 64 : 32)),
+/// How many elements each tensor spans, with the padding of its rows.
+static Dims listExtents(func::FuncOp source) {
+  Dims extents;
+  for (Value input : source.getArguments())
+    extents.push_back(kernel::getBytes(input) /
+                      kernel::getElementBytes(input.getType()));
+  for (Operation &op : source.front())
+    if (!isa<kernel::SplatOp>(op))
+      for (Value tensor : op.getResults())
+        extents.push_back(product(getDims(tensor)));
+  for (auto [i, type] : llvm::enumerate(source.getResultTypes()))
+    if (auto strides =
+            source.getResultAttrOfType<ShapeAttr>(i, kernel::kStridesAttr))
+      extents.push_back(getDims(type)[0] * strides.getDims()[0]);
+  return extents;
+}
+
+/// Indices have 32 bits unless a tensor is known to be able to need more. Where
+/// a size has no bound, the plan is left to assert that 32 are enough.
+static bool needsWideIndices(func::FuncOp source,
+                             SmallVectorImpl<Dim> &unbounded) {
+  // Room for the overhang of the last tile.
+  constexpr int64_t kLimit = (int64_t{1} << 31) - (1 << 20);
+  for (const Dim &count : listExtents(source)) {
+    int64_t most = count.getRange().max;
+    if (most != Interval::kMax && most > kLimit)
+      return true;
+    if (Dim fits = isLessEqual(count, kLimit);
+        fits != 1 && !llvm::is_contained(unbounded, fits))
+      unbounded.push_back(fits);
+  }
+  return false;
+}
+
+ThreadBuilder::ThreadBuilder(func::FuncOp source)
+    : ImplicitLocOpBuilder(UnknownLoc::get(source.getContext()),
+                           source.getContext()),
+      module(source->getParentOp()), onGPU(kernel::isForGPU(module)),
       entry(std::make_unique<Block>()), scopes(1) {
+  Dims conditions;
+  bool isWide = !onGPU || needsWideIndices(source, conditions);
+  if (!isWide && !conditions.empty())
+    module->setAttr(kernel::kFitsAttr, getAttr<DimAttr>(product(conditions)));
+  indexType = getIntegerType(isWide ? 64 : 32);
   setInsertionPointToEnd(entry.get());
-  if (!gpu)
+  if (!onGPU)
     entry->addArguments({getType<LLVM::LLVMPointerType>(), getI64Type()},
                         {getLoc(), getLoc()});
 }
 
-LLVM::LLVMFuncOp ThreadBuilder::finish(const Dim &blocks, int64_t threads,
-                                       int64_t cluster) {
+void ThreadBuilder::finish(const Dim &blocks, int64_t threads, int64_t cluster,
+                           int64_t resident) {
   writeFaults();
-  LLVM::ReturnOp::create(*this, ValueRange());
-  setInsertionPointToStart(module.getBody());
-  if (sharedBytes > 0)
-    LLVM::GlobalOp::create(*this, LLVM::LLVMArrayType::get(getI8Type(), 0),
-                           /*isConstant=*/false, LLVM::Linkage::External,
-                           kSharedMemory, Attribute(), /*alignment=*/1024,
-                           kSharedSpace);
-  // Every kernel has one name, so that equal ones share an entry of the cache.
-  auto function = LLVM::LLVMFuncOp::create(
-      *this, kernel::kEntryPoint,
-      LLVM::LLVMFunctionType::get(getType<LLVM::LLVMVoidType>(),
-                                  llvm::to_vector(entry->getArgumentTypes())));
-  function.getBody().push_back(entry.release());
-  if (gpu) {
-    function.setAllArgAttrs(argumentAttributes);
-    function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
-                      getUnitAttr());
-    function->setAttr(
-        NVVM::NVVMDialect::getMaxntidAttrName(),
-        getDenseI32ArrayAttr({static_cast<int32_t>(threads), 1, 1}));
-  }
   module->setAttr(kernel::kLaunchAttr,
                   getAttr<kernel::LaunchAttr>(
                       blocks, threads, sharedBytes, cluster,
                       getArrayAttr(llvm::to_vector(arguments.keys()))));
-  return function;
+  auto types = llvm::to_vector(entry->getArgumentTypes());
+  OpBuilder top = OpBuilder::atBlockBegin(&module->getRegion(0).front());
+  // Every kernel has one name, so that equal ones share an entry of the cache.
+  if (!onGPU) {
+    LLVM::ReturnOp::create(*this, ValueRange());
+    LLVM::LLVMFuncOp::create(
+        top, getLoc(), kernel::kEntryPoint,
+        LLVM::LLVMFunctionType::get(getType<LLVM::LLVMVoidType>(), types))
+        .getBody()
+        .push_back(entry.release());
+    return;
+  }
+  gpu::ReturnOp::create(*this);
+  if (sharedBytes > 0)
+    LLVM::GlobalOp::create(
+        top, getLoc(), LLVM::LLVMArrayType::get(getI8Type(), 0),
+        /*isConstant=*/false, LLVM::Linkage::External, kSharedMemory,
+        Attribute(), /*alignment=*/1024, kSharedSpace);
+  auto function = gpu::GPUFuncOp::create(top, getLoc(), kernel::kEntryPoint,
+                                         getFunctionType(types, {}));
+  function.getBody().getBlocks().clear();
+  function.getBody().push_back(entry.release());
+  function.setAllArgAttrs(argumentAttributes);
+  function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
+  function.setKnownBlockSize(
+      ArrayRef<int32_t>{static_cast<int32_t>(threads), 1, 1});
+  if (resident > 0)
+    function->setAttr(kernel::kResidentAttr,
+                      getI32IntegerAttr(static_cast<int32_t>(resident)));
 }
 
 Value ThreadBuilder::memoize(const Key &key, function_ref<Value()> build) {
@@ -82,14 +126,30 @@ Dim ThreadBuilder::bind(const Dim &dim, const Dim &count) {
   return bind(get(dim), count);
 }
 
+template <typename Op>
+static Value readId(ImplicitLocOpBuilder &b) {
+  return arith::IndexCastOp::create(b, b.getI32Type(),
+                                    Op::create(b, gpu::Dimension::x));
+}
+
 Dim ThreadBuilder::getBlock(const Dim &count) {
-  if (!gpu)
-    return bind(entry->getArgument(1), count);
-  return bind(NVVM::BlockIdXOp::create(*this, getI32Type()), count);
+  return bind(onGPU ? readId<gpu::BlockIdOp>(*this) : entry->getArgument(1),
+              count);
 }
 
 Dim ThreadBuilder::getThread(int64_t count) {
-  return bind(NVVM::ThreadIdXOp::create(*this, getI32Type()), count);
+  return bind(readId<gpu::ThreadIdOp>(*this), count);
+}
+
+Dim ThreadBuilder::getRank(int64_t count) {
+  return count == 1 ? 0 : bind(readId<gpu::ClusterBlockIdOp>(*this), count);
+}
+
+Dim ThreadBuilder::getUniformWarp(const Dim &thread, int64_t threads) {
+  return bind(gpu::ShuffleOp::create(*this, getI32(thread / 32), 0, 32,
+                                     gpu::ShuffleMode::IDX)
+                  .getShuffleResult(),
+              threads / 32);
 }
 
 Dim ThreadBuilder::inOrder(const Dim &ordinal, const Dim &count) {
@@ -272,7 +332,7 @@ void ThreadBuilder::loop(const Dim &count,
 
 void ThreadBuilder::forEachInGrid(const Dim &count,
                                   function_ref<void(const Dim &)> body) {
-  if (!gpu) {
+  if (!onGPU) {
     // Enough blocks to balance the cores, but few enough to start cheaply.
     constexpr int64_t kBlocks = 64;
     Dim share = max(ceilDiv(count, kBlocks), 16),
@@ -302,13 +362,13 @@ Value ThreadBuilder::getArgument(Attribute description, bool isConstant) {
     return known;
   bool isPointer = isa<kernel::PointerAttr, kernel::ErrorWordAttr>(description);
   Type type =
-      getType<LLVM::LLVMPointerType>(gpu && isPointer ? kGlobalSpace : 0);
+      getType<LLVM::LLVMPointerType>(onGPU && isPointer ? kGlobalSpace : 0);
   if (auto scalar = dyn_cast<kernel::ScalarAttr>(description))
     type = getIntegerType(scalar.getWide() ? 64 : 32);
   else if (isa<kernel::FaultCodeAttr>(description))
     type = getI32Type();
 
-  if (!gpu) {
+  if (!onGPU) {
     ImplicitLocOpBuilder top(getLoc(), getContext());
     top.setInsertionPointToStart(entry.get());
     Value list = entry->getArgument(0);
@@ -330,10 +390,14 @@ Value ThreadBuilder::getArgument(Attribute description, bool isConstant) {
                    TypeAttr::get(LLVM::LLVMArrayType::get(getI8Type(), 128)));
     attributes.set(LLVM::LLVMDialect::getAlignAttrName(),
                    getI64IntegerAttr(64));
-    attributes.set(NVVM::NVVMDialect::getGridConstantAttrName(), getUnitAttr());
   }
   argumentAttributes.push_back(attributes.getDictionary(getContext()));
   return arguments[description] = entry->addArgument(type, getLoc());
+}
+
+Value ThreadBuilder::getPointer(Value input) {
+  return getArgument(
+      getAttr<kernel::PointerAttr>(cast<BlockArgument>(input).getArgNumber()));
 }
 
 Value ThreadBuilder::allocateShared(int64_t bytes, int64_t alignment) {
@@ -388,17 +452,17 @@ void ThreadBuilder::writeFaults() {
 }
 
 void ThreadBuilder::releaseNextKernel() {
-  if (kernel::getTarget(module).hasDependentLaunch)
+  if (kernel::getTarget(module).hasDependentLaunch())
     buildEffectfulPTX(*this, {}, "griddepcontrol.launch_dependents;", "", {});
 }
 
 void ThreadBuilder::awaitLastKernel() {
-  if (kernel::getTarget(module).hasDependentLaunch)
+  if (kernel::getTarget(module).hasDependentLaunch())
     buildEffectfulPTX(*this, {}, "griddepcontrol.wait;", "~{memory}", {});
 }
 
 void ThreadBuilder::pin(Value value) {
-  if (!gpu)
+  if (!onGPU)
     return;
   unsigned width = value.getType().getIntOrFloatBitWidth();
   buildEffectfulPTX(*this, {}, "",
@@ -414,9 +478,10 @@ Value ThreadBuilder::exchange(Value value, int64_t bits) {
   unsigned width = type.getIntOrFloatBitWidth();
   auto shuffle = [&](Scalar x) {
     Value word = x.to(getI32Type());
-    Value other = NVVM::ShflOp::create(*this, getI32Type(), getI32(-1), word,
-                                       getI32(bits), getI32(31),
-                                       NVVM::ShflKind::bfly, nullptr);
+    Value other =
+        gpu::ShuffleOp::create(*this, word, static_cast<int32_t>(bits), 32,
+                               gpu::ShuffleMode::XOR)
+            .getShuffleResult();
     return x.like(other).to(x.getType());
   };
   Scalar x(*this, arith::BitcastOp::create(*this, getIntegerType(width), value),

@@ -6,6 +6,7 @@
 #include "../Scalar.h"
 #include "trt/Dialect/Kernel/Kernel.h"
 
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 #include <unordered_map>
@@ -17,13 +18,15 @@ namespace mlir::trt {
 /// computes enters them as a symbol.
 class ThreadBuilder : public ImplicitLocOpBuilder {
 public:
-  ThreadBuilder(ModuleOp module, bool hasWideIndices);
+  /// For the kernel that is to replace `source`.
+  explicit ThreadBuilder(func::FuncOp source);
 
-  bool isGPU() const { return gpu; }
+  bool isGPU() const { return onGPU; }
 
-  /// Creates the function, and records in the module how to launch it.
-  LLVM::LLVMFuncOp finish(const Dim &blocks, int64_t threads,
-                          int64_t cluster = 1);
+  /// Creates the function, and records in the module how to launch it. Unless
+  /// `resident` is 0, the registers of that many blocks are to fit on an SM.
+  void finish(const Dim &blocks, int64_t threads, int64_t cluster = 1,
+              int64_t resident = 0);
 
   //===--- Integers -------------------------------------------------------===//
 
@@ -33,6 +36,11 @@ public:
   Dim bind(const Dim &dim, const Dim &count);
   Dim getBlock(const Dim &count);
   Dim getThread(int64_t count);
+  /// This block's place in its cluster.
+  Dim getRank(int64_t count);
+  /// The warp of `thread`, computed so that ptxas knows it to be the same in
+  /// all lanes, and keeps what depends on it in uniform registers.
+  Dim getUniformWarp(const Dim &thread, int64_t threads);
   /// Which of `count` pieces of work to do `ordinal`th.
   Dim inOrder(const Dim &ordinal, const Dim &count);
 
@@ -65,10 +73,10 @@ public:
 
   /// The parameter that holds `description`, one of a launch's arguments.
   Value getArgument(Attribute description, bool isConstant = false);
+  /// The address of one of the kernel's inputs.
+  Value getPointer(Value input);
   /// Reserves shared memory, and returns its address.
   Value allocateShared(int64_t bytes, int64_t alignment);
-  /// Makes a block take at least `bytes` of shared memory.
-  void padShared(int64_t bytes) { sharedBytes = std::max(sharedBytes, bytes); }
   /// `pointer + offset`, in elements of `type`, or in bytes.
   Value offset(Value pointer, const Dim &offset, Type type = {});
 
@@ -81,6 +89,8 @@ public:
   /// a thread may touch nothing in global memory but weights.
   void releaseNextKernel();
   void awaitLastKernel();
+  /// Waits for all threads of the block.
+  void synchronize() { gpu::BarrierOp::create(*this); }
   /// Keeps LLVM from sinking the computation of `value` to its first use.
   void pin(Value value);
   /// `value` in the lane whose number differs from this one's by `bits`.
@@ -118,8 +128,8 @@ private:
   Scalar compute(const Atom &atom);
   Scalar divide(const Dim &a, const Dim &b);
 
-  ModuleOp module;
-  bool gpu;
+  Operation *module;
+  bool onGPU;
   Type indexType;
   std::unique_ptr<Block> entry;
   SmallVector<Scope, 0> scopes;

@@ -68,9 +68,9 @@ LogicalResult convert(func::FuncOp function) {
 struct ConvertToLinalgPass
     : impl::ConvertToLinalgPassBase<ConvertToLinalgPass> {
   void runOnOperation() override {
-    for (auto function : getOperation().getOps<func::FuncOp>())
+    for (auto function : getOperation()->getRegion(0).getOps<func::FuncOp>())
       if (function.getOps<linalg::GenericOp>().empty() &&
-          failed(convert(function)))
+          function.getOps<tile::GridOp>().empty() && failed(convert(function)))
         return signalPassFailure();
   }
 };

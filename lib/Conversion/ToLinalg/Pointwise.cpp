@@ -264,7 +264,7 @@ static bool followsSum(Value tensor) {
   for (size_t i = 0; i < pending.size(); ++i) {
     if (!pending[i])
       continue;
-    if (isa<kernel::ProductOp, kernel::ThinProductOp, kernel::AttentionOp,
+    if (isa<kernel::GemmOp, kernel::SkinnyGemmOp, kernel::AttentionOp,
             NormalizeOp, SoftmaxOp, MatMulOp, ConvolutionOp>(pending[i]))
       return true;
     for (Value operand : pending[i]->getOperands())

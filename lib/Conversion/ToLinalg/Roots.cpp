@@ -197,7 +197,7 @@ Value lowerRoot(TensorDefiner &definer, Operation *op) {
       .Case<ReduceOp, SoftmaxOp, NormalizeOp, MatMulOp, ConvolutionOp, PoolOp>(
           [&](auto typed) { return lower(definer, typed); })
       .Case([&](ScatterOp scatter) { return lowerScatter(definer, scatter); })
-      .Case<kernel::ProductOp, kernel::ThinProductOp, kernel::AttentionOp,
+      .Case<kernel::GemmOp, kernel::SkinnyGemmOp, kernel::AttentionOp,
             kernel::ScanOp, kernel::ReduceSegmentsOp, kernel::MergeOp,
             kernel::SuppressOp>([&](Operation *) {
         return definer.builder.clone(*op, definer.lowered)->getResult(0);

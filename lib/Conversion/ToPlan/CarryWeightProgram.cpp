@@ -16,7 +16,7 @@ func::FuncOp getOrCreateWeights(ModuleOp module) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
   auto weights = func::FuncOp::create(b, kernel::kWeightsFunction,
                                       b.getFunctionType({}, {}));
-  weights->setAttr(kernel::kTargetAttr, b.getStringAttr(kernel::kHost.name));
+  kernel::setTarget(weights, kernel::kHost);
   b.setInsertionPointToEnd(weights.addEntryBlock());
   func::ReturnOp::create(b);
   return weights;

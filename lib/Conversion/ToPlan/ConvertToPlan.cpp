@@ -46,7 +46,7 @@ static std::pair<Value, Dims> getPlacement(Value result) {
   if (!transpose || user->getBlock() != result.getParentBlock() ||
       !isa<kernel::YieldOp>(transpose->getNextNode()) ||
       transpose.getPermutation().back() != getRank(result) - 1 ||
-      !isa_and_present<kernel::ProductOp, kernel::AttentionOp>(
+      !isa_and_present<kernel::GemmOp, kernel::AttentionOp>(
           result.getDefiningOp<kernel::FusionOp>().getRoot()))
     return {result, strides};
   for (auto [axis, stride] : llvm::zip(transpose.getPermutation(),
@@ -57,8 +57,7 @@ static std::pair<Value, Dims> getPlacement(Value result) {
 
 LogicalResult ProgramBuilder::build() {
   auto program = plan::ProgramOp::create(b, network.getName());
-  program->setAttr(kernel::kTargetAttr,
-                   b.getStringAttr(kernel::getTarget(network).name));
+  kernel::setTarget(program, kernel::getTarget(network));
   if (Attribute name = network->getAttr(kNameAttr))
     program->setAttr(kNameAttr, name);
   b.createBlock(&program.getRegion());
@@ -227,10 +226,10 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
   if (tied && !isAlsoRead)
     reads[*tiedIndex] = writes[0];
   auto [kernel, faults] = outliner.outline(fusion, inputStrides, resultStrides);
+  StringRef name = SymbolTable::getSymbolName(kernel);
   std::string layer = getNodeNames(fusion.getLoc());
   plan::LaunchOp::create(
-      b, *kernel.getName(), reads, writes,
-      layer.empty() ? *kernel.getName() : layer, countFlops(fusion),
+      b, name, reads, writes, layer.empty() ? name : layer, countFlops(fusion),
       countBytes(fusion), TypeAttr::get(getPrecision(fusion)),
       TypeAttr::get(
           b.getFunctionType(fusion.getOperandTypes(), fusion.getResultTypes())),

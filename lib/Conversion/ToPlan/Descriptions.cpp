@@ -22,7 +22,7 @@ std::string describe(Operation *op, StringRef message) {
   return names.empty() ? message.str() : (names + ": " + message).str();
 }
 
-static Dim getDepth(kernel::ProductOp op) {
+static Dim getDepth(kernel::GemmOp op) {
   Dim depth;
   for (auto [tensor, view] : op.getLeftParts())
     depth += view.getSizes().getDims().back();
@@ -42,8 +42,8 @@ Dim countFlops(kernel::FusionOp fusion) {
           .Case([](ConvolutionOp op) {
             return product(ArrayRef<Dim>(getDims(op.getFilter())).drop_front());
           })
-          .Case([](kernel::ProductOp op) { return getDepth(op); })
-          .Case([](kernel::ThinProductOp op) {
+          .Case([](kernel::GemmOp op) { return getDepth(op); })
+          .Case([](kernel::SkinnyGemmOp op) {
             return getDims(op.getLhs()).back();
           })
           .Case([](kernel::AttentionOp op) {
@@ -61,7 +61,7 @@ static Dim countElements(kernel::ViewAttr view) {
   return product(view.getSizes().getDims());
 }
 
-static Dim countReads(kernel::ProductOp op, unsigned operand) {
+static Dim countReads(kernel::GemmOp op, unsigned operand) {
   if (operand == 1)
     return countElements(op.getRhsView());
   kernel::ViewAttr view = op.getLeftParts()[operand ? operand - 1 : 0].second;
@@ -90,7 +90,7 @@ static Dim countReads(OpOperand &use) {
                              static_cast<int64_t>(op.getGroups()) *
                              product(ArrayRef(filter).drop_front());
       })
-      .Case([&](kernel::ProductOp op) { return countReads(op, operand); })
+      .Case([&](kernel::GemmOp op) { return countReads(op, operand); })
       .Case([&](kernel::AttentionOp op) {
         std::array views = {op.getQueryView(), op.getKeyView(),
                             op.getValueView()};
@@ -127,7 +127,7 @@ Type getPrecision(kernel::FusionOp fusion) {
   if (Operation *root = fusion.getRoot();
       root && root->hasTrait<Contraction>()) {
     Type type = getElementTypeOrSelf(root->getOperand(0));
-    bool isOnTensorCores = isa<kernel::ProductOp, kernel::AttentionOp>(root);
+    bool isOnTensorCores = isa<kernel::GemmOp, kernel::AttentionOp>(root);
     return type.isF32() && isOnTensorCores
                ? FloatTF32Type::get(type.getContext())
                : type;

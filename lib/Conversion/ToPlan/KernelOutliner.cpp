@@ -5,25 +5,39 @@
 #include "trt/Dialect/Plan/Plan.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::trt {
+
+static Operation *createModule(ImplicitLocOpBuilder &b,
+                               const kernel::Target &target) {
+  Operation *module = nullptr;
+  if (target.isGPU()) {
+    Attribute chip = NVVM::NVVMTargetAttr::get(b.getContext(), /*optLevel=*/2,
+                                               "nvptx64-nvidia-cuda",
+                                               target.processor, "+ptx87");
+    module = gpu::GPUModuleOp::create(b, "unnamed", ArrayRef(chip));
+  } else {
+    module = ModuleOp::create(b);
+  }
+  kernel::setTarget(module, target);
+  return module;
+}
 
 KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
                                                ArrayRef<Dims> inputStrides,
                                                ArrayRef<Dims> resultStrides) {
   ImplicitLocOpBuilder b(fusion.getLoc(), fusion.getContext());
-  OwningOpRef<ModuleOp> kernel = ModuleOp::create(b);
-  (*kernel)->setAttr(kernel::kTargetAttr,
-                     b.getStringAttr(kernel::getTarget(fusion).name));
-  (*kernel)->setAttr(kernel::kScheduleAttr, fusion.getScheduleAttr());
+  OwningOpRef<Operation *> kernel = createModule(b, kernel::getTarget(fusion));
+  kernel->setAttr(kernel::kScheduleAttr, fusion.getScheduleAttr());
   if (Attribute backwards = fusion->getAttr(kernel::kBackwardsAttr))
-    (*kernel)->setAttr(kernel::kBackwardsAttr, backwards);
+    kernel->setAttr(kernel::kBackwardsAttr, backwards);
   if (kernel::isForGPU(fusion) &&
       fusion->getParentOfType<func::FuncOp>().getName() == plan::kRefitFunction)
-    (*kernel)->setAttr(plan::kExactAttr, b.getUnitAttr());
+    kernel->setAttr(plan::kExactAttr, b.getUnitAttr());
 
-  b.setInsertionPointToEnd(kernel->getBody());
+  b.setInsertionPointToEnd(&kernel->getRegion(0).front());
   Operation *root = fusion.getRoot();
   StringRef name = root ? root->getName().stripDialect() : "map";
   auto function =
@@ -59,7 +73,8 @@ KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
   kernel->print(os, OpPrintingFlags().useLocalScope().assumeVerified());
   auto [entry, isNew] = kernels.try_emplace(text, *kernel);
   if (isNew) {
-    kernel->setName((name + "_" + Twine(kernels.size() - 1)).str());
+    SymbolTable::setSymbolName(*kernel,
+                               (name + "_" + Twine(kernels.size() - 1)).str());
     module.push_back(kernel.release());
   }
   return {entry->second, faults};

@@ -16,7 +16,7 @@ public:
   explicit KernelOutliner(ModuleOp module) : module(module) {}
 
   struct Kernel {
-    ModuleOp module;
+    Operation *module;
     /// What each of its faults means in this fusion; null if it has none.
     ArrayAttr faults;
   };
@@ -29,7 +29,7 @@ public:
 private:
   ModuleOp module;
   /// By their text.
-  llvm::StringMap<ModuleOp> kernels;
+  llvm::StringMap<Operation *> kernels;
 };
 
 } // namespace mlir::trt

@@ -17,7 +17,23 @@ using namespace mlir::trt::kernel;
 #define GET_OP_CLASSES
 #include "trt/Dialect/Kernel/KernelOps.cpp.inc"
 
+namespace {
+/// Prints each target once, as the alias `#gpu` or `#host`.
+struct TargetAliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Attribute attr, raw_ostream &os) const override {
+    auto target = dyn_cast<TargetAttr>(attr);
+    if (!target)
+      return AliasResult::NoAlias;
+    os << (target.getValue().isGPU() ? "gpu" : "host");
+    return AliasResult::FinalAlias;
+  }
+};
+} // namespace
+
 void KernelDialect::initialize() {
+  addInterfaces<TargetAliases>();
   addAttributes<
 #define GET_ATTRDEF_LIST
 #include "trt/Dialect/Kernel/KernelAttributes.cpp.inc"
@@ -42,37 +58,80 @@ Dims RemapOp::getSourceIndex(ArrayRef<Dim> index) {
   return source;
 }
 
-SmallVector<std::pair<Value, ViewAttr>> ProductOp::getLeftParts() {
+SmallVector<std::pair<Value, ViewAttr>> GemmOp::getLeftParts() {
   SmallVector<std::pair<Value, ViewAttr>> parts{{getLhs(), getLhsView()}};
   for (auto [i, tail] : llvm::enumerate(getTails()))
     parts.emplace_back(tail, cast<ViewAttr>(getTailViewsAttr()[i]));
   return parts;
 }
 
-Dim ProductOp::getRows() {
+Dim GemmOp::getRows() {
   Dims sizes = getDims(getType(0));
   return getTaps() ? sizes.front() : sizes[sizes.size() - 2];
 }
 
-Dim ProductOp::getColumns() {
+Dim GemmOp::getColumns() {
   return getDims(getType(0)).back() * getNumResults();
 }
 
-Dims ProductOp::getBatch() {
+Dims GemmOp::getBatch() {
   Dims sizes = getDims(getType(0));
   return getTaps() ? Dims{sizes[1]} : Dims(ArrayRef(sizes).drop_back(2));
 }
 
-Dim ProductOp::getSteps() {
+Dim GemmOp::getSteps() {
   return ceilDiv(getRhsView().getSizes().getDims().back(), getDepth());
 }
 
-int64_t ProductOp::getStepBytes() {
+int64_t GemmOp::getStepBytes() {
   return static_cast<int64_t>(getDepth()) * getElementBytes(getLhsType());
 }
 
-Type ProductOp::getSumType() { return getComputeType(getType(0)); }
+Type GemmOp::getAccumulatorType() { return getComputeType(getType(0)); }
 
-bool ProductOp::isRhsTransposed() {
+bool GemmOp::isRhsTransposed() {
   return getRhsView().getStrides().getDims().back() != 1;
+}
+
+ViewAttr GemmOp::getStoredRhsView() {
+  ViewAttr view = getRhsView();
+  if (!isRhsTransposed())
+    return view;
+  auto swapLastAxes = [&](ShapeAttr list) {
+    Dims dims(list.getDims());
+    std::swap(dims.back(), dims[dims.size() - 2]);
+    return dims;
+  };
+  return ViewAttr::get(getContext(), view.getOffset(),
+                       swapLastAxes(view.getSizes()),
+                       swapLastAxes(view.getStrides()));
+}
+
+Dims GemmOp::getBatchIndex(ViewAttr view, ArrayRef<Dim> batch) {
+  return getBroadcastIndex(batch, view.getSizes().getDims().drop_back(2),
+                           getBatch());
+}
+
+Dims kernel::AttentionOp::getHeadIndex(ViewAttr view, const Dim &batch,
+                                       const Dim &head) {
+  ArrayRef<Dim> own = view.getSizes().getDims();
+  Dims sizes = getDims(getResult());
+  return {getBroadcastIndex(batch, own[0], sizes[0])[0],
+          head / (sizes[2] / own[1])};
+}
+
+Dims ViewAttr::getSourceIndex(Value source, ArrayRef<Dim> index) const {
+  Dims flat(getDims(source).size(), 0);
+  flat.back() = getOffset() + dot(index, getStrides().getDims());
+  return flat;
+}
+
+Dims TapsAttr::getPixelSizes(ViewAttr image) const {
+  Dims sizes(image.getSizes().getDims().drop_back());
+  for (size_t i : llvm::seq(sizes.size() - 1)) {
+    Dim padded = sizes[i + 1] + getBefore()[i] + getAfter()[i];
+    int64_t extent = (getSizes()[i] - 1) * getDilations()[i] + 1;
+    sizes[i + 1] = (padded - extent) / getStrides()[i] + 1;
+  }
+  return sizes;
 }

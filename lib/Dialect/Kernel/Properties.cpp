@@ -7,6 +7,25 @@
 
 namespace mlir::trt::kernel {
 
+SmallVector<Operation *> getKernels(ModuleOp module) {
+  return llvm::filter_to_vector(
+      llvm::make_pointer_range(*module.getBody()),
+      [](Operation *op) { return op->hasTrait<OpTrait::SymbolTable>(); });
+}
+
+func::FuncOp getSource(Operation *kernel) {
+  auto functions = kernel->getRegion(0).getOps<func::FuncOp>();
+  return kernel->hasAttr(kScheduleAttr) && llvm::hasSingleElement(functions)
+             ? *functions.begin()
+             : nullptr;
+}
+
+bool isConstantInput(Value input) {
+  auto argument = cast<BlockArgument>(input);
+  return cast<func::FuncOp>(argument.getOwner()->getParentOp())
+             .getArgAttr(argument.getArgNumber(), kConstantAttr) != nullptr;
+}
+
 std::string describeSchedule(Attribute schedule) {
   std::string text;
   llvm::raw_string_ostream(text) << schedule;
@@ -22,17 +41,16 @@ bool needsMemory(OpOperand &use) {
   Operation *user = use.getOwner();
   if (isa<AttentionOp>(user))
     return use.getOperandNumber() < 3;
-  if (isa<ThinProductOp>(user))
+  if (isa<SkinnyGemmOp>(user))
     return use.getOperandNumber() > 0;
   if (isa<ReduceSegmentsOp>(user))
     return use.getOperandNumber() == 2;
-  return isa<ProductOp, MergeOp, SearchOp, SuppressOp>(user) ||
+  return isa<GemmOp, MergeOp, SearchOp, SuppressOp>(user) ||
          (isa<ScatterOp>(user) && use.getOperandNumber() == 0);
 }
 
-int64_t countLoadedRows(ProductOp op, int64_t m) {
-  // Only rows of 128 bytes keep what follows them aligned for every swizzle.
-  if (op.getStepBytes() < 128)
+int64_t countLoadedRows(GemmOp op, int64_t m, int64_t k) {
+  if (!hasWgmma(op) || k * getElementBytes(op.getLhsType()) < 128)
     return m;
   return (std::clamp<int64_t>(op.getRows().getRange().max, 1, m) + 7) / 8 * 8;
 }

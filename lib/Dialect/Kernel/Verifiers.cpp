@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Requirements.h"
 #include "trt/Dialect/Kernel/Kernel.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -14,38 +15,12 @@ using namespace mlir;
 using namespace mlir::trt;
 using namespace mlir::trt::kernel;
 
-namespace {
-
-/// Reports the first requirement that an op does not meet.
-class Requirements {
-public:
-  explicit Requirements(Operation *op) : op(op) {}
-
-  /// Returns whether all requirements so far are met.
-  bool operator()(bool holds, const Twine &expected) {
-    if (isMet && !holds)
-      op->emitOpError("expected ") << expected;
-    return isMet &= holds;
-  }
-  bool rank(Value tensor, int64_t rank, StringRef name) {
-    return (*this)(!tensor || getRank(tensor) == rank,
-                   name + " of rank " + Twine(rank));
-  }
-  bool view(ViewAttr view, size_t rank, StringRef name) {
-    return (*this)(view.getSizes().getDims().size() == rank &&
-                       view.getStrides().getDims().size() == rank,
-                   name + " with " + Twine(rank) + " sizes and strides");
-  }
-  operator LogicalResult() const { // NOLINT(*-explicit-*)
-    return success(isMet);
-  }
-
-private:
-  Operation *op;
-  bool isMet = true;
-};
-
-} // namespace
+static bool hasRank(Requirements &require, ViewAttr view, size_t rank,
+                    StringRef name) {
+  return require(view.getSizes().getDims().size() == rank &&
+                     view.getStrides().getDims().size() == rank,
+                 name + " with " + Twine(rank) + " sizes and strides");
+}
 
 static bool arePositive(ArrayRef<int64_t> numbers) {
   return llvm::all_of(numbers, [](int64_t x) { return x > 0; });
@@ -68,8 +43,8 @@ static bool runs(Attribute schedule, Operation *root) {
   if (!root)
     return isa<MapAttr>(schedule);
   return TypeSwitch<Operation *, bool>(root)
-      .Case([&](ProductOp) { return isa<WgmmaAttr, MmaSyncAttr>(schedule); })
-      .Case([&](ThinProductOp) { return isa<ThinAttr>(schedule); })
+      .Case([&](GemmOp) { return isa<WgmmaAttr, MmaSyncAttr>(schedule); })
+      .Case([&](SkinnyGemmOp) { return isa<SkinnyAttr>(schedule); })
       .Case(
           [&](AttentionOp) { return isa<FlashAttr, FlashSyncAttr>(schedule); })
       .Case([&](ScatterOp) { return isa<ScatterAttr>(schedule); })
@@ -103,7 +78,7 @@ static void verifyParameters(Attribute schedule, Requirements &require) {
       .Case([&](WgmmaAttr s) {
         if (require(
                 arePositive({s.getM(), s.getN(), s.getStages(), s.getGroups(),
-                             s.getTeams(), s.getResident(), s.getMulticast(),
+                             s.getPingPong(), s.getResident(), s.getMulticast(),
                              s.getSplit(), s.getUnroll()}),
                 "positive parameters"))
           require(s.getM() % (64 * s.getGroups()) == 0 && s.getN() % 32 == 0 &&
@@ -120,9 +95,9 @@ static void verifyParameters(Attribute schedule, Requirements &require) {
                   s.getWarpM() % 16 == 0 && s.getWarpN() % 16 == 0,
               "a tile of whole warp tiles, whose sides are multiples of 16");
       })
-      .Case([&](ThinAttr s) {
+      .Case([&](SkinnyAttr s) {
         require(arePositive({s.getM(), s.getN(), s.getWarps(), s.getAhead()}) &&
-                    s.getM() % 8 == 0 && s.getN() % ThinProductOp::kTile == 0,
+                    s.getM() % 8 == 0 && s.getN() % SkinnyGemmOp::kTile == 0,
                 "positive parameters, and multiples of 8 rows and 16 columns");
       })
       .Case([&](FlashAttr s) {
@@ -149,14 +124,19 @@ LogicalResult FusionOp::verify() {
           "a yield of each result's type");
   require(llvm::count_if(*body, [](Operation &op) { return isRoot(&op); }) <= 1,
           "at most one root");
-  Attribute schedule = getScheduleAttr();
-  if (!schedule)
+  if (failed(require) || !getSchedule())
     return require;
-  require(runs(schedule, getRoot()), "a schedule for its root");
-  require(!isa<WgmmaAttr, FlashAttr>(schedule) || hasWgmma(*this),
+  return verifySchedule(*this, getScheduleAttr(), getRoot());
+}
+
+LogicalResult kernel::verifySchedule(Operation *op, Attribute schedule,
+                                     Operation *root) {
+  Requirements require(op);
+  require(runs(schedule, root), "a schedule for its root");
+  require(!isa<WgmmaAttr, FlashAttr>(schedule) || hasWgmma(op),
           "the target sm_90 for wgmma");
-  require(!isa<MmaSyncAttr, FlashSyncAttr, ThinAttr>(schedule) ||
-              isForGPU(*this),
+  require(!isa<MmaSyncAttr, FlashSyncAttr, SkinnyAttr>(schedule) ||
+              isForGPU(op),
           "a GPU as the target for tensor cores");
   verifyParameters(schedule, require);
   return require;
@@ -193,7 +173,7 @@ static void verifyGates(Operation *op, Requirements &require) {
           "one to four results of one type");
 }
 
-LogicalResult ProductOp::verify() {
+LogicalResult GemmOp::verify() {
   Requirements require(*this);
   verifyGates(*this, require);
   ArrayAttr views = getTailViewsAttr();
@@ -206,8 +186,8 @@ LogicalResult ProductOp::verify() {
   require(taps ? rank == 3 : rank >= 2, "a result with rows and columns");
   size_t leftRank = taps ? taps.getSizes().size() + 2 : rank;
   for (auto [part, view] : getLeftParts())
-    require.view(view, leftRank, "a left view");
-  require.view(getRhsView(), rank, "a right view");
+    hasRank(require, view, leftRank, "a left view");
+  hasRank(require, getRhsView(), rank, "a right view");
   if (taps)
     require(llvm::all_equal({taps.getSizes().size(), taps.getStrides().size(),
                              taps.getDilations().size(),
@@ -225,7 +205,7 @@ LogicalResult ProductOp::verify() {
   return require;
 }
 
-LogicalResult ThinProductOp::verify() {
+LogicalResult SkinnyGemmOp::verify() {
   Requirements require(*this);
   verifyGates(*this, require);
   require(llvm::all_of(getResults(), isHalf), "results of f16 or bf16");
@@ -252,9 +232,9 @@ LogicalResult AttentionOp::verify() {
   require.rank(getSilenced(), 4, "silenced rows");
   require(getScaleAttr().getValueAsDouble() > 0, "a positive scale");
   require(!getSelects() || getBias(), "a bias to select by");
-  require.view(getQueryView(), 4, "a view of the queries");
-  require.view(getKeyView(), 4, "a view of the keys");
-  if (!require.view(getValueView(), 4, "a view of the values"))
+  hasRank(require, getQueryView(), 4, "a view of the queries");
+  hasRank(require, getKeyView(), 4, "a view of the keys");
+  if (!hasRank(require, getValueView(), 4, "a view of the values"))
     return require;
   auto getSize = [](ViewAttr view, size_t axis) {
     return view.getSizes().getDims()[axis];
@@ -361,31 +341,3 @@ LogicalResult UpdateOp::verify() {
           "a position for each value");
   return require;
 }
-
-//===----------------------------------------------------------------------===//
-// Tile instructions
-//===----------------------------------------------------------------------===//
-
-LogicalResult MmaOp::verify() {
-  Requirements require(*this);
-  size_t count = getSums().size();
-  require(count > 0 && count % 4 == 0 && count <= 128,
-          "accumulators for a multiple of 8 columns up to 256");
-  require(getSums().getTypes() == getResultTypes(),
-          "a result for each accumulator");
-  require(getLhs().size() == 4 || (getLhs().size() == 1 &&
-                                   getLhs().front().getType().isInteger(64)),
-          "a descriptor or four registers on the left");
-  return require;
-}
-
-static LogicalResult verifyRegisters(Operation *op) {
-  Requirements require(op);
-  require(op->getOperandTypes() == op->getResultTypes(),
-          "a result for each register");
-  return require;
-}
-
-LogicalResult MmaFenceOp::verify() { return verifyRegisters(*this); }
-
-LogicalResult MmaWaitOp::verify() { return verifyRegisters(*this); }

@@ -26,7 +26,8 @@ void PlanDialect::initialize() {
 }
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  if (!symbols.lookupNearestSymbolFrom<ModuleOp>(*this, getKernelAttr()))
+  Operation *kernel = symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
+  if (!kernel || !kernel->hasTrait<OpTrait::SymbolTable>())
     return emitOpError("names no kernel: ") << getKernelAttr();
   return success();
 }

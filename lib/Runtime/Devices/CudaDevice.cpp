@@ -5,6 +5,7 @@
 #include "CudaDriver.h"
 #include "trt/Runtime/PlanFile.h"
 #include "trt/Runtime/Support.h"
+#include "trt/Runtime/Targets.h"
 
 #include <atomic>
 #include <mutex>
@@ -111,13 +112,24 @@ std::string runtime::getGpuTarget() {
 
 std::vector<std::string> runtime::getRunnableTargets() {
   int capability = getComputeCapability();
+  int64_t memory = getAttribute(
+      getCurrentGpu(), CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   std::vector<std::string> targets;
-  // No later chip has Hopper's tensor core instructions.
-  if (capability == 90)
-    targets.emplace_back("sm_90");
-  if (capability >= 80)
-    targets.emplace_back("sm_80");
+  for (const Target &target : kTargets)
+    if (target.blockMemory <= memory &&
+        (target.isPortable() ? capability >= target.instructions
+                             : capability == target.capability))
+      targets.emplace_back(target.name);
   return targets;
+}
+
+std::string runtime::getDefaultTarget() {
+  std::vector<std::string> targets = getRunnableTargets();
+  if (targets.empty())
+    fail("the GPU is ", getGpuTarget(), ", which runs no target");
+  return concat(
+      targets.front(), ":",
+      getAttribute(getCurrentGpu(), CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
 }
 
 namespace {

@@ -4,6 +4,7 @@
 
 #include "CudaDevice.h"
 #include "trt/Runtime/Support.h"
+#include "trt/Runtime/Targets.h"
 
 #include <charconv>
 
@@ -17,7 +18,7 @@ using namespace trt::runtime;
 /// Contexts that run at once may share a counter.
 constexpr char kDrawer[] = R"(
 .version 8.3
-.target sm_80
+.target sm_75
 .address_size 64
 .visible .entry draw(.param .b64 target, .param .b64 counter) {
   .reg .b64 %target, %counter, %key;
@@ -43,10 +44,15 @@ static CUresult launchOneThread(CUfunction function, uint64_t first,
   return cuda().cuLaunchKernelEx(&config, function, parameters, nullptr);
 }
 
+/// Only a program for a runnable target gets here.
+static const Target &getTarget(const plan::Program &program) {
+  return *findTarget(program.target()->string_view());
+}
+
 CudaModule::CudaModule(Device &device, CUcontext context,
                        const plan::Program &program)
     : device(device), context(context), program(program),
-      overlapsKernels(program.target()->str() == "sm_90") {
+      overlapsKernels(getTarget(program).hasDependentLaunch()) {
   CudaScope scope(context);
   for (const plan::Kernel *kernel : *program.kernels())
     load(*kernel);
@@ -90,11 +96,15 @@ static int getRelease(std::span<const uint8_t> cubin) {
   return release;
 }
 
-/// A cubin for sm_80 serves the discrete GPUs of its own generation. Tegra's
-/// chips, such as the Orin (8.7), load only what was assembled for them.
-static bool loadsAmpereCubins() {
+/// A cubin serves the later discrete GPUs of its own generation. Tegra's chips,
+/// such as the Orin (8.7), load only what was assembled for them.
+static bool loadsCubinsOf(const Target &target) {
   int capability = getComputeCapability();
-  return capability == 80 || capability == 86 || capability == 89;
+  auto isTegra = [](int chip) { return chip == 87 || chip == 88; };
+  return capability == target.capability ||
+         (capability > target.capability &&
+          capability / 10 == target.capability / 10 && !isTegra(capability) &&
+          !isTegra(target.capability));
 }
 
 void CudaModule::load(const plan::Kernel &kernel) {
@@ -104,7 +114,8 @@ void CudaModule::load(const plan::Kernel &kernel) {
                              kernel.code()->data() + kernel.code()->size());
   const void *image = cubin.data();
   int needed = getRelease(cubin), supported = getDriverRelease();
-  if (kernel.ptx() && (needed > supported || !loadsAmpereCubins()))
+  if (kernel.ptx() &&
+      (needed > supported || !loadsCubinsOf(getTarget(program))))
     image = kernel.ptx()->c_str();
   else if (needed > supported)
     fail("cannot ", action, ": the CUDA driver is too old. It supports CUDA ",
@@ -127,7 +138,7 @@ void CudaModule::load(const plan::Kernel &kernel) {
 /// graphs are made, not to any network, so plans do not carry it.
 constexpr char kConditionSetter[] = R"(
 .version 8.3
-.target sm_80
+.target sm_75
 .address_size 64
 .extern .func cudaGraphSetConditional(.param .b64 handle, .param .b32 value);
 .visible .entry set_condition(.param .b64 handle, .param .b64 condition) {

@@ -11,14 +11,12 @@ struct SetTargetPass : impl::SetTargetPassBase<SetTargetPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (!kernel::findTarget(target)) {
-      emitError(getOperation().getLoc(), "unknown target '")
-          << target << "'; the targets are "
-          << llvm::join(kernel::getTargetNames(), ", ");
+    llvm::Expected<kernel::Target> parsed = kernel::parseTarget(target);
+    if (!parsed) {
+      emitError(getOperation().getLoc(), llvm::toString(parsed.takeError()));
       return signalPassFailure();
     }
-    getOperation()->setAttr(kernel::kTargetAttr,
-                            StringAttr::get(&getContext(), target));
+    kernel::setTarget(getOperation(), *parsed);
   }
 };
 } // namespace

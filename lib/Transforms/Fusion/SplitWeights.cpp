@@ -90,8 +90,7 @@ struct SplitWeightsPass : impl::SplitWeightsPassBase<SplitWeightsPass> {
     auto weights =
         func::FuncOp::create(builder, module.getLoc(), kernel::kWeightsFunction,
                              builder.getFunctionType({}, {}));
-    weights->setAttr(kernel::kTargetAttr,
-                     builder.getStringAttr(kernel::kHost.name));
+    kernel::setTarget(weights, kernel::kHost);
     Splitter splitter(weights);
     for (func::FuncOp network : networks) {
       splitter.split(network);

@@ -371,8 +371,8 @@ static void recordOptimum(func::FuncOp network, ArrayRef<SymbolRanges> profiles,
   network->setAttr(kOptimumAttr, builder.getDictionaryAttr(optimum));
 }
 
-LogicalResult trt::specializeShapes(func::FuncOp network,
-                                    ArrayRef<Profile> profiles) {
+LogicalResult mlir::trt::specializeShapes(func::FuncOp network,
+                                          ArrayRef<Profile> profiles) {
   if (!network.getBody().hasOneBlock() ||
       !llvm::all_of(network.getArgumentTypes(),
                     llvm::IsaPred<RankedTensorType>))
@@ -426,7 +426,7 @@ static LogicalResult parseShapeRange(StringRef text, Profile &profile) {
 
 namespace {
 struct SpecializeShapes
-    : trt::impl::SpecializeShapesPassBase<SpecializeShapes> {
+    : mlir::trt::impl::SpecializeShapesPassBase<SpecializeShapes> {
   using Base::Base;
 
   void runOnOperation() override {

@@ -102,7 +102,7 @@ void merge(ElementwiseOp sum, Summand first, Summand second) {
 
 struct MergeSumsPass : impl::MergeSumsPassBase<MergeSumsPass> {
   void runOnOperation() override {
-    if (!kernel::hasWgmma(getOperation()))
+    if (!kernel::hasTMA(getOperation()))
       return;
     ConstantAnalysis constants;
     getOperation().walk([&](ElementwiseOp op) {

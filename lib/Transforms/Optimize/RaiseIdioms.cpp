@@ -290,7 +290,7 @@ static std::optional<Dims> getShapeForWeights(Operation *product,
   Dims shape = getDims(factor);
   size_t channel =
       convolution && !convolution.getChannelsLast() ? 1 : shape.size() - 1;
-  if (trt::product(shape) != shape[channel])
+  if (mlir::trt::product(shape) != shape[channel])
     return std::nullopt;
   if (convolution)
     std::swap(shape.front(), shape[channel]);
@@ -396,7 +396,7 @@ private:
   ConstantAnalysis &constants;
 };
 
-struct RaiseIdioms : trt::impl::RaiseIdiomsPassBase<RaiseIdioms> {
+struct RaiseIdioms : mlir::trt::impl::RaiseIdiomsPassBase<RaiseIdioms> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     patterns.add(raiseErfGelu).add(raiseTanhGelu).add(expandPower);

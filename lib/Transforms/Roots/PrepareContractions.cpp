@@ -1,7 +1,7 @@
 //===- PrepareContractions.cpp - Operands as schedules read them ----------===//
 
-#include "TensorCoreProducts.h"
-#include "ThinProducts.h"
+#include "SkinnyGemms.h"
+#include "TensorCoreGemms.h"
 #include "trt/Transforms/Passes.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -22,7 +22,7 @@ SmallVector<Value> getNarrowOperands(TensorBuilder &b, Operation *op,
                                      bool allowsFP8) {
   Type type = getElementTypeOrSelf(op->getResult(0));
   SmallVector<Value> operands;
-  bool isFP8 = allowsFP8 && kernel::getTarget(op).hasFP8;
+  bool isFP8 = allowsFP8 && kernel::getTarget(op).hasFP8();
   for (Value operand : op->getOperands()) {
     auto cast = operand.getDefiningOp<CastOp>();
     Type from = cast ? getElementTypeOrSelf(cast.getInput()) : type;
@@ -68,8 +68,10 @@ struct PrepareContractionsPass
     SmallVector<Value> operands = getNarrowOperands(b, op, /*allowsFP8=*/tf32);
     Type type = getElementTypeOrSelf(op->getResult(0));
     if (operands.empty() &&
-        (type.isF16() || type.isBF16() ||
-         (type.isF32() && tf32 && !op->hasAttr(kFullPrecisionAttr))))
+        (type.isF16() ||
+         (kernel::getTarget(op).hasBF16() &&
+          (type.isBF16() ||
+           (type.isF32() && tf32 && !op->hasAttr(kFullPrecisionAttr))))))
       operands = op->getOperands();
     return operands;
   }
@@ -92,8 +94,8 @@ struct PrepareContractionsPass
       SmallVector<Value> operands = getTensorCoreOperands(b, op);
       if (!operands.empty())
         return op.replaceAllUsesWith(
-            buildProduct(b, op, operands[0], operands[1],
-                         {getElementTypeOrSelf(op), 1, endsInBytes(op)}));
+            buildGemm(b, op, operands[0], operands[1],
+                      {getElementTypeOrSelf(op), 1, endsInBytes(op)}));
     }
     // The window schedule's vectors run along the output channels.
     Value packed =
@@ -114,9 +116,9 @@ struct PrepareContractionsPass
       return;
     bool isConstant = b.isConstant(operands[1]);
     Gates gates(b, op);
-    if (weights || (isConstant && isThin(op)))
-      return gates.replaceBy(buildThinProduct(b, op, weights, gates));
-    gates.replaceBy(buildProduct(
+    if (weights || (isConstant && isSkinny(op)))
+      return gates.replaceBy(buildSkinnyGemm(b, op, weights, gates));
+    gates.replaceBy(buildGemm(
         b, operands[0], gates.interleave(b, operands[1]),
         {getElementTypeOrSelf(op), gates.getCount(), endsInBytes(op)}));
   }
@@ -137,12 +139,12 @@ struct PrepareContractionsPass
                       ArrayRef(before), ArrayRef(after)));
   }
 
-  void promote(kernel::ProductOp op) const {
+  void promote(kernel::GemmOp op) const {
     int64_t length = op.getRhsView().getSizes().getDims().back().getRange().max;
     op.setPromoted(op.getLhsType().isFloat(8) &&
                    length > (fastAccumulation
                                  ? kMaxFastDepth
-                                 : kernel::ProductOp::kPromotionInterval));
+                                 : kernel::GemmOp::kPromotionInterval));
   }
 
   void runOnOperation() override {
@@ -159,7 +161,7 @@ struct PrepareContractionsPass
       else
         prepare(b, cast<MatMulOp>(op));
     });
-    getOperation().walk([&](kernel::ProductOp op) { promote(op); });
+    getOperation().walk([&](kernel::GemmOp op) { promote(op); });
     eraseDeadOps(getOperation());
   }
 };

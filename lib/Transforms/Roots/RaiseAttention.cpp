@@ -212,6 +212,8 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
     return (void)emitRemark(
         softmax.getLoc(),
         "this attention is not fused, since it is not in FP16 or BF16");
+  if (type.isBF16() && !kernel::getTarget(op).hasBF16())
+    return refuse("the target's tensor cores lack BF16");
   if (scores->product.getType().getElementType() != type)
     return refuse("its two matmuls differ in type");
   if (rank > 4)

@@ -7,7 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ProductOperands.h"
+#include "GemmOperands.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -42,8 +42,8 @@ static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
   StridedView right = packWeights(b, b.reshape(weights, {1, filters, channels}),
                                   8, b.reshape(gate, {batch, 1, channels}));
   Type type = getElementTypeOrSelf(x);
-  return createProduct(b, {batch, pixels, filters}, {type}, left, right,
-                       chooseDepth(channels, type, false), 8)
+  return createGemm(b, {batch, pixels, filters}, {type}, left, right,
+                    chooseDepth(channels, type, false), 8)
       .getResult(0);
 }
 
@@ -85,7 +85,7 @@ struct Convolution {
   Dims before, after;
   int64_t groups;
   Dims result;
-  ProductResults results;
+  GemmResults results;
   /// The filter as the network has it.
   Value original = filter;
 
@@ -261,9 +261,8 @@ struct Convolution {
         b, getTensorType(sizes, getElementTypeOrSelf(image)), image, index);
     Dim depth = product(window);
     Value weights = b.reshape(filter, {groups, result.back() / groups, depth});
-    Value flat =
-        buildProduct(b, b.reshape(patches, {groups, getPixels(), depth}),
-                     b.moveAxis(weights, -1, -2), results)[0];
+    Value flat = buildGemm(b, b.reshape(patches, {groups, getPixels(), depth}),
+                           b.moveAxis(weights, -1, -2), results)[0];
     return b.reshape(b.moveAxis(flat, 0, 1), result);
   }
 
@@ -294,9 +293,8 @@ struct Convolution {
     SmallVector<StridedView, 1> left = parts.getViews(b, 0);
     StridedView right =
         isWeights ? packWeights(b, weights, run) : makeCopyable(b, weights, 1);
-    kernel::ProductOp op =
-        createProduct(b, {getPixels(), groups, outputs}, results, left, right,
-                      depth, run, taps);
+    kernel::GemmOp op = createGemm(b, {getPixels(), groups, outputs}, results,
+                                   left, right, depth, run, taps);
     if (zerosMeetPixels && isa<FloatType>(type))
       if (Dim terms = stemsFrom(skipViews(original), weights,
                                 kernel::getLoopIndices(getDims(weights)));
@@ -308,8 +306,8 @@ struct Convolution {
 
 } // namespace
 
-Value buildProduct(TensorBuilder &b, ConvolutionOp op, Value image,
-                   Value filter, const ProductResults &results) {
+Value buildGemm(TensorBuilder &b, ConvolutionOp op, Value image, Value filter,
+                const GemmResults &results) {
   Convolution conv{image,
                    filter,
                    llvm::to_vector(op.getStrides()),
@@ -328,7 +326,7 @@ Value buildProduct(TensorBuilder &b, ConvolutionOp op, Value image,
     if (!conv.hasGapsBetweenPixels()) {
       Value rows = b.reshape(image, {conv.getPixels(), channels});
       return b.reshape(
-          buildProduct(b, rows, b.moveAxis(weights, 0, 1), results)[0],
+          buildGemm(b, rows, b.moveAxis(weights, 0, 1), results)[0],
           conv.result);
     }
   }

@@ -35,8 +35,9 @@ Schedules fastestFirst(const Ranking &ranking) {
 
 class Chooser {
 public:
-  explicit Chooser(kernel::FusionOp fusion)
-      : fusion(fusion), b(fusion.getContext()), isGPU(kernel::isForGPU(fusion)),
+  Chooser(kernel::FusionOp fusion, const Costs &costs)
+      : fusion(fusion), costs(costs), b(fusion.getContext()),
+        isGPU(kernel::isForGPU(fusion)),
         enoughThreads(512 * kernel::getTarget(fusion).multiprocessors) {}
 
   Schedules list() {
@@ -46,12 +47,13 @@ public:
     if (Attribute schedule = chooseSortingSchedule(root))
       return {schedule};
     return TypeSwitch<Operation *, Schedules>(root)
-        .Case<kernel::ProductOp, kernel::AttentionOp>([](auto op) {
-          return fastestFirst(kernel::hasWgmma(op) ? rankHopperSchedules(op)
-                                                   : rankAmpereSchedules(op));
+        .Case<kernel::GemmOp, kernel::AttentionOp>([&](auto op) {
+          return fastestFirst(kernel::hasWgmma(op)
+                                  ? rankWgmmaSchedules(op, costs)
+                                  : rankMmaSyncSchedules(op, costs));
         })
-        .Case([](kernel::ThinProductOp op) {
-          return fastestFirst(rankThinSchedules(op));
+        .Case([&](kernel::SkinnyGemmOp op) {
+          return fastestFirst(rankSkinnySchedules(op, costs));
         })
         .Case([&](ScatterOp) {
           return Schedules{b.getAttr<kernel::ScatterAttr>()};
@@ -161,6 +163,7 @@ private:
   }
 
   kernel::FusionOp fusion;
+  const Costs &costs;
   Builder b;
   bool isGPU;
   /// About as many threads as keep the GPU's memory busy.
@@ -184,12 +187,41 @@ void chooseDirection(kernel::FusionOp fusion) {
     fusion->setAttr(kernel::kBackwardsAttr, UnitAttr::get(fusion.getContext()));
 }
 
+/// On a function: other values for some constants, as when they are fitted.
+constexpr StringLiteral kCostsAttr = "kernel.costs";
+
+bool readCosts(Attribute given, Costs &costs) {
+  llvm::StringMap<double *> fields{
+#define TRT_COST(name, value) {#name, &costs.name},
+#include "Costs.def"
+  };
+  auto entries = dyn_cast<DictionaryAttr>(given);
+  return entries && llvm::all_of(entries, [&](NamedAttribute entry) {
+           double *field = fields.lookup(entry.getName());
+           auto value = dyn_cast<FloatAttr>(entry.getValue());
+           return field && value && (*field = value.getValueAsDouble()) > 0;
+         });
+}
+
 struct ChooseSchedulesPass
     : impl::ChooseSchedulesPassBase<ChooseSchedulesPass> {
   void runOnOperation() override {
-    getOperation().walk([](kernel::FusionOp fusion) {
-      if (!fusion.getSchedule())
-        fusion.setScheduleAttr(getCandidateSchedules(fusion).front());
+    Costs costs;
+    if (Attribute given = getOperation()->getAttr(kCostsAttr);
+        given && !readCosts(given, costs)) {
+      getOperation().emitError("expected ")
+          << kCostsAttr << " to map names from Costs.def to positive floats";
+      return signalPassFailure();
+    }
+    getOperation().walk([&](kernel::FusionOp fusion) {
+      if (!fusion.getSchedule()) {
+        Schedules schedules = Chooser(fusion, costs).list();
+        if (schedules.empty()) {
+          fusion.emitError("no schedule fits the target");
+          return signalPassFailure();
+        }
+        fusion.setScheduleAttr(schedules.front());
+      }
       if (kernel::isForGPU(fusion))
         chooseDirection(fusion);
     });
@@ -199,7 +231,7 @@ struct ChooseSchedulesPass
 } // namespace
 
 SmallVector<Attribute> getCandidateSchedules(kernel::FusionOp fusion) {
-  return Chooser(fusion).list();
+  return Chooser(fusion, Costs()).list();
 }
 
 } // namespace mlir::trt

@@ -14,13 +14,17 @@ namespace mlir::trt {
 /// keep their order.
 using Ranking = std::multimap<double, Attribute>;
 
-/// Each has the schedules that fit the H100.
-Ranking rankHopperSchedules(kernel::ProductOp op);
-Ranking rankHopperSchedules(kernel::AttentionOp op);
-/// Each has schedules that fit every chip from sm_80 on.
-Ranking rankAmpereSchedules(kernel::ProductOp op);
-Ranking rankAmpereSchedules(kernel::AttentionOp op);
-Ranking rankThinSchedules(kernel::ThinProductOp op);
+struct Costs {
+#define TRT_COST(name, value) double name = (value);
+#include "Costs.def"
+};
+
+/// Each has the schedules that fit the target.
+Ranking rankWgmmaSchedules(kernel::GemmOp op, const Costs &costs);
+Ranking rankWgmmaSchedules(kernel::AttentionOp op, const Costs &costs);
+Ranking rankMmaSyncSchedules(kernel::GemmOp op, const Costs &costs);
+Ranking rankMmaSyncSchedules(kernel::AttentionOp op, const Costs &costs);
+Ranking rankSkinnySchedules(kernel::SkinnyGemmOp op, const Costs &costs);
 
 inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

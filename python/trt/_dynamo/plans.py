@@ -21,7 +21,7 @@ from .._aten.importer import Rules, example, find_tensors
 from .._aten.program import TYPES
 from .._aten.symbols import to_size
 from .._errors import Error
-from .._trt import DataType
+from .._trt import DataType, _default_target
 from .._types import NAMES
 from . import cache
 from .segment import Layout, Segment, Translation
@@ -270,9 +270,7 @@ class Plans:
     ) -> _model.Model:
         """Takes the plan from a cache or builds it, and puts it on the graph's device."""
         device, options, program = self._device, self._options, translation.program
-        target = "host"
-        if device.type == "cuda":
-            target = "sm_90" if torch.cuda.get_device_capability(device) == (9, 0) else "sm_80"
+        target = _default_target(device.index) if device.type == "cuda" else "host"
         shapes = {}
         for name in dict.fromkeys(name for name, _ in ranges):
             usual = list(inputs[name].shape)

@@ -69,7 +69,7 @@ func.func @f(%x: !x) {
 !x = tensor<8x64xf16>
 func.func @f(%x: !x) {
   // expected-error @below {{expected steps of 32, 64 or 128 bytes}}
-  %0 = kernel.product %x, %x {depth = 24, lhs_type = f16, rhs_type = f16,
+  %0 = kernel.gemm %x, %x {depth = 24, lhs_type = f16, rhs_type = f16,
       lhs_view = #kernel.view<start = <0>, sizes = <8, 64>, strides = <64, 1>>,
       rhs_view = #kernel.view<start = <0>, sizes = <8, 64>, strides = <64, 1>>} : (!x, !x) -> tensor<8x8xf16>
   return
@@ -80,7 +80,7 @@ func.func @f(%x: !x) {
 !x = tensor<8x64xf16>
 func.func @f(%x: !x) {
   // expected-error @below {{expected a left view with 2 sizes and strides}}
-  %0 = kernel.product %x, %x {depth = 64, lhs_type = f16, rhs_type = f16,
+  %0 = kernel.gemm %x, %x {depth = 64, lhs_type = f16, rhs_type = f16,
       lhs_view = #kernel.view<start = <0>, sizes = <512>, strides = <1>>,
       rhs_view = #kernel.view<start = <0>, sizes = <8, 64>, strides = <64, 1>>} : (!x, !x) -> tensor<8x8xf16>
   return
@@ -91,7 +91,7 @@ func.func @f(%x: !x) {
 !x = tensor<1x8x64xf16>
 func.func @f(%x: !x) {
   // expected-error @below {{expected weights of rank 6}}
-  %0 = kernel.thin_product %x, %x {bits = 16, block = 0, operandSegmentSizes = array<i32: 1, 1, 0, 0>}
+  %0 = kernel.skinny_gemm %x, %x {bits = 16, block = 0, operandSegmentSizes = array<i32: 1, 1, 0, 0>}
       : (!x, !x) -> !x
   return
 }
@@ -240,4 +240,4 @@ func.func @f(%x: !x) {
 // -----
 
 // expected-error @below {{unknown target "sm_42"; the targets are sm_90, sm_80, host}}
-module attributes {kernel.target = "sm_42"} {}
+module attributes {kernel.target = #kernel.target<"sm_42">} {}

@@ -83,7 +83,7 @@ def test_an_engine_is_built_on_the_host_only_by_name(model):
     assert "host code is not allowed" in default.log.errors[0]
 
 
-@pytest.mark.ampere
+@pytest.mark.tensor_cores
 def test_the_override_switches_tf32_off(target, model, monkeypatch):
     exact = trt.compile(model, target=target, tf32=False)
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")

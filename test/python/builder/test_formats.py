@@ -74,7 +74,7 @@ def convolutions(channels, filters):
     return network(body, {"x": np.float32(x)}, w=w, v=v), x
 
 
-@pytest.mark.ampere
+@pytest.mark.tensor_cores
 @pytest.mark.parametrize(("channels", "filters"), [(64, 40), (3, 21)])
 def test_convolutions_on_nhwc_fp16(target, channels, filters):
     model, x = convolutions(channels, filters)

@@ -39,7 +39,7 @@ def test_external_data(target, model, inputs, tmp_path):
     check(path, inputs, target)
 
 
-@pytest.mark.ampere
+@pytest.mark.tensor_cores("sm_80")
 def test_one_plan_holds_every_target(target, model, inputs, tmp_path):
     path = tmp_path / "model.plan"
     trt.compile(model, target="sm_90,sm_80,host").save(path)

@@ -29,7 +29,7 @@ class TestStaticShapes:
         _, inputs, path = exported(name, exporter)
         check(path, networks.to_numpy(inputs), target, bound=1e-4)
 
-    @pytest.mark.ampere
+    @pytest.mark.tensor_cores
     @torch.no_grad()
     def test_fp16_is_about_as_accurate_as_pytorch(self, target, exported, name, exporter):
         model, inputs, path = exported(name, exporter)

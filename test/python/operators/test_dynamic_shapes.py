@@ -7,7 +7,7 @@ from engines import build_engine
 from graphs import network, randn, weights
 from support import check
 
-pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
+pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
 
 # The nodes, the input's dimensions, and its smallest, usual and largest shapes.
 CASES = {

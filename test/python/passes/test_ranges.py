@@ -273,7 +273,7 @@ UNPROVED = {
 }
 
 
-@pytest.mark.ampere
+@pytest.mark.tensor_cores
 @ROWS
 @pytest.mark.parametrize("case", UNPROVED)
 def test_overflow_names_its_layer(target, rows, case):

@@ -7,7 +7,7 @@ import pytest
 from graphs import network, randint, randn
 from support import assert_close, build, check, reference
 
-pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
+pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
 
 FP8 = ml_dtypes.float8_e4m3fn
 

@@ -46,7 +46,7 @@ def test_fast_accumulation_is_for_those_who_ask(tmp_path, monkeypatch):
     model = product("MatMul", positive(4096, 1024), positive(1024, 4096))
     for is_fast in False, True:
         trt.compile(model, "sm_90", fast_accumulation=is_fast)
-        (ptx,) = (path.read_text() for path in tmp_path.glob("product*.ptx"))
+        (ptx,) = (path.read_text() for path in tmp_path.glob("gemm*.ptx"))
         assert "f32.e4m3.e4m3" in ptx
         assert ("add.f32" in ptx or "add.rn.f32" in ptx) != is_fast
         assert all(log.read_text() == "" for log in tmp_path.glob("*.log"))

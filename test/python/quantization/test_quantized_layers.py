@@ -58,7 +58,7 @@ def cases(names, every_format):
 
 
 @pytest.mark.parametrize(("name", "form"), cases(CONVOLUTIONS, ["padded", "stem", "odd"]))
-@pytest.mark.ampere
+@pytest.mark.tensor_cores
 def test_convolution(target, name, form):
     x, w, attributes, y, after = CONVOLUTIONS[name]
     types, zeros = FORMATS[form]
@@ -67,7 +67,7 @@ def test_convolution(target, name, form):
 
 
 @pytest.mark.parametrize(("name", "form"), cases(MATMULS, ["tiles", "odd"]))
-@pytest.mark.ampere
+@pytest.mark.tensor_cores
 def test_matmul(target, name, form):
     x, columns, after = MATMULS[name]
     types, zeros = FORMATS[form]
@@ -91,7 +91,7 @@ def test_dynamic_rows(target):
         ("MatMulInteger", (3, 33, 1100), (1100, 40)),
     ],
 )
-@pytest.mark.ampere
+@pytest.mark.tensor_cores
 def test_integer_sums_are_exact(target, node, x_shape, w_shape):
     """Most sums are beyond FP32's 24 bits."""
     inputs = {"x": randint(200, 256, *x_shape).astype(np.uint8)}
@@ -145,7 +145,7 @@ def test_rounds_to_even_and_saturates(target):
         (np.int8, 2, 512, 72, 512, False),
     ],
 )
-@pytest.mark.ampere
+@pytest.mark.tensor_cores
 def test_weights_in_blocks(target, dtype, rows, depth, columns, block, shifted):
     inputs, blocks = {"x": randn(rows, depth)}, -(-depth // block)
     body = f"""wf = DequantizeLinear<axis = 0, block_size = {block}>(w, s{", z" * shifted})

@@ -24,7 +24,7 @@ def assert_matches(plan, model, bound):
         assert_close(actual[name], expected, bound, name)
 
 
-@pytest.mark.ampere
+@pytest.mark.tensor_cores("sm_80")
 @for_each("*.onnx")
 def test_plan(path, target):
     plan = path.with_suffix(f".{target}.plan")

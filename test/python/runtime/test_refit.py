@@ -68,7 +68,7 @@ def assert_equal(context, model, inputs, *flags):
         np.testing.assert_array_equal(actual, expected[name])
 
 
-@pytest.mark.ampere
+@pytest.mark.tensor_cores
 @pytest.mark.parametrize("flags", [(), (Flag.FP16,)], ids=["fp32", "fp16"])
 def test_a_refit_equals_a_build(target, flags):
     old = small_model()

@@ -6,7 +6,7 @@ import pytest
 from graphs import network, randn
 from support import check, gemm_schedule
 
-pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
+pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
 
 LOWEST = np.finfo(np.float32).min
 HEADS = 2

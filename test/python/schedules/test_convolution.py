@@ -7,7 +7,7 @@ import trt
 from graphs import network, randn, weights
 from support import BOUNDS, check, gemm_schedule
 
-pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
+pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
 
 # The input's shape, the weights' shape and the attributes.
 CONVOLUTIONS = {

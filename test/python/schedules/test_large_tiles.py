@@ -8,7 +8,7 @@ from support import check
 
 pytestmark = [
     pytest.mark.kernel,
-    pytest.mark.ampere,
+    pytest.mark.tensor_cores,
     pytest.mark.parametrize("precision", ["fp16", "tf32"]),
 ]
 
@@ -24,7 +24,7 @@ def test_product(target, precision, constant):
 
 @pytest.mark.parametrize(
     ("rows", "depth", "columns", "feature"),
-    [(9000, 320, 1016, "teams = 2, multicast = 2"), (16384, 128, 520, "groups = 3")],
+    [(9000, 320, 1016, "ping_pong = 2, multicast = 2"), (16384, 128, 520, "groups = 3")],
 )
 def test_ways_to_share_a_tile(target, precision, rows, depth, columns, feature):
     inputs = {"a": randn(rows, depth), "b": weights(depth, columns, fan_in=depth)}

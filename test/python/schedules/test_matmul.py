@@ -6,7 +6,7 @@ import pytest
 from graphs import network, randn, weights
 from support import BOUNDS, assert_close, build, check, gemm_schedule
 
-pytestmark = [pytest.mark.kernel, pytest.mark.ampere]
+pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
 
 
 def check_product(target, left, right, precision, constant, schedule="gemm"):
@@ -44,7 +44,7 @@ def test_precisions(target, m, n, k, precision, constant):
     ],
 )
 def test_sizes(target, m, n, k):
-    schedule = "window" if m == 0 else "thin" if m <= 16 else "gemm"
+    schedule = "window" if m == 0 else "skinny_gemm" if m <= 16 else "gemm"
     check_product(target, (m, k), (k, n), "fp16", constant=True, schedule=schedule)
 
 

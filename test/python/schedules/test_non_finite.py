@@ -7,7 +7,7 @@ from onnx.reference import ReferenceEvaluator
 from graphs import network, randn, weights
 from support import BOUNDS, assert_close, build, check, precision_options
 
-pytestmark = pytest.mark.ampere
+pytestmark = pytest.mark.tensor_cores
 
 # The input's shape, the weights' shape and the attributes.
 CONVOLUTIONS = {

@@ -58,7 +58,7 @@ def finish(path, target, *flags):
     return trt.load(plan)
 
 
-@pytest.mark.ampere
+@pytest.mark.tensor_cores
 @pytest.mark.parametrize("stage", STAGES)
 @pytest.mark.parametrize("make", [make_encoder, make_loop])
 def test_a_printed_stage_builds_the_same_plan(target, print_stage, make, stage):

@@ -22,13 +22,20 @@ inline int64_t countWarps(kernel::MmaSyncAttr s) {
 
 /// What the main loop leaves beside its sums, two slices of operands, addresses
 /// and the corners of windows; negative if it would spill.
-inline int64_t getSpareRegisters(kernel::ProductOp op, kernel::MmaSyncAttr s) {
+inline int64_t getSpareRegisters(kernel::GemmOp op, kernel::MmaSyncAttr s) {
   int64_t warps = countWarps(s);
   int64_t used =
       s.getWarpM() * s.getWarpN() / 32 + (s.getWarpM() + s.getWarpN()) / 2 + 32;
-  if (kernel::TapsAttr taps = op.getTapsAttr())
-    used += s.getM() * s.getK() * kernel::getElementBytes(op.getLhsType()) /
-            (512 * warps) * (taps.getSizes().size() + 1);
+  // The pieces of 16 bytes that a thread copies of each row.
+  auto countPieces = [&](int64_t rows) {
+    return rows * s.getK() * kernel::getElementBytes(op.getLhsType()) /
+           (512 * warps);
+  };
+  kernel::TileCopy copy = kernel::getTarget(op).copy;
+  if (op.getTaps() && copy != kernel::TileCopy::TMA)
+    used += countPieces(s.getM()) * (op.getTapsAttr().getSizes().size() + 1);
+  if (copy == kernel::TileCopy::Registers)
+    used += 4 * countPieces(s.getM() + s.getN());
   return getRegisters(warps, s.getResident()) - used;
 }
 

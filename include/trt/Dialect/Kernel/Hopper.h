@@ -7,16 +7,9 @@
 #ifndef TRT_DIALECT_KERNEL_HOPPER_H
 #define TRT_DIALECT_KERNEL_HOPPER_H
 
-#include <algorithm>
-#include <cstdint>
+#include "trt/Dialect/Kernel/Kernel.h"
 
 namespace mlir::trt::hopper {
-
-/// The shared memory that each of `resident` blocks may use for tiles. The
-/// system takes 1 KiB of a block's share, and barriers take up to as much.
-constexpr int64_t getTileMemory(int64_t resident) {
-  return (228 / resident - 2) * 1024;
-}
 
 /// The corners of an im2col tensor map lie in `[-limit, limit)`, and share 16
 /// bits between one, two or three spatial axes.
@@ -41,6 +34,15 @@ constexpr int64_t getConsumerRegisters(int64_t warpgroups, int64_t resident) {
   if (threads % 128 == 0)
     share += (share - getProducerRegisters(warpgroups)) / warpgroups / 8 * 8;
   return std::min<int64_t>(share, 248);
+}
+
+/// What a consumer has left beside its accumulators, one block of partial sums
+/// and its indices.
+inline int64_t getSpareRegisters(kernel::GemmOp op, kernel::WgmmaAttr s) {
+  int64_t blocks = s.getM() / 64 / s.getGroups() + op.getPromoted();
+  return getConsumerRegisters(s.getGroups() * s.getPingPong(),
+                              s.getResident()) -
+         blocks * s.getN() / 2 - 24;
 }
 
 } // namespace mlir::trt::hopper

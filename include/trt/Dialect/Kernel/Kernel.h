@@ -6,6 +6,7 @@
 #include "trt/Dialect/Kernel/Targets.h"
 #include "trt/Dialect/TRT/TRT.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 
 #include "trt/Dialect/Kernel/KernelDialect.h.inc"
@@ -23,6 +24,8 @@ constexpr StringLiteral kScheduleAttr = "kernel.schedule";
 constexpr StringLiteral kLaunchAttr = "kernel.launch";
 /// On a kernel's module: the condition under which its indices do not overflow.
 constexpr StringLiteral kFitsAttr = "kernel.fits";
+/// On a `gpu.func`: the registers of so many blocks are to fit on an SM.
+constexpr StringLiteral kResidentAttr = "kernel.resident";
 /// On a fusion or its kernel's module: work from the last element to the first.
 constexpr StringLiteral kBackwardsAttr = "kernel.backwards";
 /// The name of the function in every scheduled kernel.
@@ -40,6 +43,18 @@ constexpr StringLiteral kDeclaredTypeAttr = "kernel.declared_type";
 /// The function that prepares weights while a plan is built.
 constexpr StringLiteral kWeightsFunction = "weights";
 
+/// The kernels in `module`: a `gpu.module` for each on a GPU, and a builtin one
+/// for each on the host.
+SmallVector<Operation *> getKernels(ModuleOp module);
+/// The function that says what a kernel computes; null once it is scheduled.
+func::FuncOp getSource(Operation *kernel);
+/// Whether `input`, an argument of that function, is weights.
+bool isConstantInput(Value input);
+
+/// Reports at `op` unless `schedule` can run `root`, which may be null.
+LogicalResult verifySchedule(Operation *op, Attribute schedule,
+                             Operation *root);
+
 /// A schedule as profiles show it, such as "map<vector = 8>".
 std::string describeSchedule(Attribute schedule);
 
@@ -54,13 +69,13 @@ inline bool isDepthwise(ConvolutionOp op) {
   return op.getGroups() > 1 && getDims(op.getFilter()).back() == 1;
 }
 
-/// How many rows of a tile of `m` to copy. A product of few rows leaves out
+/// How many rows of a tile of `m` by `k` to copy. A GEMM of few rows leaves out
 /// those that would only be zeros, and has more room for its weights.
-int64_t countLoadedRows(ProductOp op, int64_t m);
+int64_t countLoadedRows(GemmOp op, int64_t m, int64_t k);
 
 /// The columns that a quad of threads finishes at a time.
-inline int64_t getChunkColumns(ProductOp op) {
-  return 4 * std::max<int64_t>(static_cast<int64_t>(op.getRun()), 8);
+inline int64_t getChunkColumns(uint64_t run) {
+  return 4 * std::max<int64_t>(static_cast<int64_t>(run), 8);
 }
 
 /// The bytes that an element takes in memory.

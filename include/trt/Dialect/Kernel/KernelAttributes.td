@@ -8,7 +8,7 @@ include "trt/Dialect/TRT/TRTBase.td"
 def Kernel_Dialect : Dialect {
   let name = "kernel";
   let cppNamespace = "::mlir::trt::kernel";
-  let summary = "Fusions, what linalg lacks, and tile instructions";
+  let summary = "Fusions, their schedules, and what linalg lacks";
   let description = [{ Internal: it may change in any release. }];
   let dependentDialects = ["::mlir::trt::TRTDialect"];
   let useDefaultAttributePrinterParser = 1;
@@ -27,6 +27,23 @@ def Kernel_Dim : AttrParameter<"::mlir::trt::DimAttr", "">;
 def Kernel_Shape : AttrParameter<"::mlir::trt::ShapeAttr", "">;
 def Kernel_Integers : AttrParameter<"::mlir::DenseI64ArrayAttr", "">;
 
+def Kernel_TargetAttr : AttrDef<Kernel_Dialect, "Target"> {
+  let mnemonic = "target";
+  let summary = "A chip, and what of it kernels may use";
+  let description = [{
+    What is left out comes from the table of targets. A module may ask for less
+    than its chip has: `#kernel.target<"sm_90", mma = mma_sync>`.
+  }];
+  let parameters = (ins StringRefParameter<>:$name, "MMA":$mma, "TileCopy":$copy,
+                        "int64_t":$multiprocessors, "int64_t":$shared_bytes);
+  let builders = [AttrBuilder<(ins "const Target &":$target), [{
+    return $_get($_ctxt, StringRef(target.name), target.mma, target.copy,
+                 target.multiprocessors, target.blockMemory);
+  }]>];
+  let extraClassDeclaration = "Target getValue() const;";
+  let hasCustomAssemblyFormat = 1;
+}
+
 //===--- Schedules --------------------------------------------------------===//
 
 def Kernel_MapAttr : Kernel_Attr<"Map", "map"> {
@@ -39,7 +56,7 @@ def Kernel_WindowAttr : Kernel_Attr<"Window", "window"> {
   let description = [{
     The tile is `vector` elements of the last axis by `rows` of the one before,
     which share what they load. It serves pooling, depthwise convolution and the
-    products that tensor cores do not.
+    contractions that tensor cores do not.
   }];
   let parameters = (ins "int64_t":$vector, "int64_t":$rows);
 }
@@ -54,25 +71,25 @@ def Kernel_ReductionAttr : Kernel_Attr<"Reduction", "reduction"> {
 }
 
 def Kernel_WgmmaAttr : Kernel_Attr<"Wgmma", "wgmma"> {
-  let summary = "A product on Hopper's tensor cores";
+  let summary = "A GEMM on Hopper's tensor cores";
   let description = [{
-    `groups` warpgroups share the rows of an `m` by `n` tile, and `teams` such
-    sets take tiles in turns, so that one's epilogue hides behind the other's
-    products. Operands pass through a ring of `stages` buffers of `unroll` steps
+    `groups` warpgroups share the rows of an `m` by `n` tile, and `ping_pong`
+    such sets take tiles in turns, so that one's epilogue hides behind the other's
+    MMAs. Operands pass through a ring of `stages` buffers of `unroll` steps
     each, and `resident` blocks fit on a multiprocessor. A cluster of blocks
-    either shares the right operand between `multicast` tiles, or one tile's sum
+    either shares the right operand between `multicast` tiles, or splits K
     between `split` blocks. If `stationary`, a block's tiles all have the same
     columns, whose weights it copies only once.
   }];
   let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$stages,
-                        Kernel_Count<>:$groups, Kernel_Count<>:$teams,
+                        Kernel_Count<>:$groups, Kernel_Count<>:$ping_pong,
                         Kernel_Count<>:$resident, Kernel_Count<>:$multicast,
                         Kernel_Count<>:$split, Kernel_Count<>:$unroll,
                         Kernel_Flag:$stationary);
 }
 
 def Kernel_FlashAttr : Kernel_Attr<"Flash", "wgmma_attention"> {
-  let summary = "Attention on Hopper's tensor cores, with a running softmax";
+  let summary = "Attention on Hopper's tensor cores, with an online softmax";
   let description = [{
     Each of `groups` warpgroups takes 64 queries through tiles of `keys` keys.
     With at most 16 queries, a cluster of `split` blocks may share the keys.
@@ -81,8 +98,8 @@ def Kernel_FlashAttr : Kernel_Attr<"Flash", "wgmma_attention"> {
                         Kernel_Count<>:$resident, Kernel_Count<>:$split);
 }
 
-def Kernel_ThinAttr : Kernel_Attr<"Thin", "thin"> {
-  let summary = "A thin product, with its weights going straight into registers";
+def Kernel_SkinnyAttr : Kernel_Attr<"Skinny", "skinny_gemm"> {
+  let summary = "A skinny GEMM, with its weights going straight into registers";
   let description = [{
     A block computes an `m` by `n` tile, and `warps` warps share its sum. Each
     loads the weights of `ahead` steps before it needs them.
@@ -92,11 +109,11 @@ def Kernel_ThinAttr : Kernel_Attr<"Thin", "thin"> {
 }
 
 def Kernel_MmaSyncAttr : Kernel_Attr<"MmaSync", "mma_sync"> {
-  let summary = "A product on Ampere's tensor cores";
+  let summary = "A GEMM in which each warp drives the tensor cores itself";
   let description = [{
     A block computes an `m` by `n` tile, and each of its warps `warp_m` by
     `warp_n` of that. Operands pass through a ring of `stages` buffers in steps
-    of `k`, which divides the product's depth. The registers of `resident`
+    of `k`, which divides the GEMM's depth. The registers of `resident`
     blocks fit on a multiprocessor.
   }];
   let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$k,
@@ -105,7 +122,7 @@ def Kernel_MmaSyncAttr : Kernel_Attr<"MmaSync", "mma_sync"> {
 }
 
 def Kernel_FlashSyncAttr : Kernel_Attr<"FlashSync", "mma_sync_attention"> {
-  let summary = "Attention on Ampere's tensor cores, with a running softmax";
+  let summary = "Attention by mma.sync, with an online softmax";
   let description = [{
     Each of `warps` warps takes `queries` queries through tiles of `keys` keys.
   }];
@@ -118,7 +135,7 @@ def Kernel_ScatterAttr : AttrDef<Kernel_Dialect, "Scatter"> {
   let summary = "A thread writes one update, in place";
 }
 
-//===--- Operands that the copy engine reads ------------------------------===//
+//===--- Operands that TMA can read --------------------------------------===//
 
 def Kernel_ViewAttr : Kernel_Attr<"View", "view"> {
   let summary = "A strided view of a tensor's memory, counted in elements";
@@ -129,7 +146,11 @@ def Kernel_ViewAttr : Kernel_Attr<"View", "view"> {
     return $_get($_ctxt, DimAttr::get($_ctxt, offset), ShapeAttr::get($_ctxt, sizes),
                  ShapeAttr::get($_ctxt, strides));
   }]>];
-  let extraClassDeclaration = "Dim getOffset() const { return getStart().getValue(); }";
+  let extraClassDeclaration = [{
+    Dim getOffset() const { return getStart().getValue(); }
+    /// An index of `source` that has the address of the view's `index`.
+    Dims getSourceIndex(Value source, ArrayRef<Dim> index) const;
+  }];
 }
 
 def Kernel_TapsAttr : Kernel_Attr<"Taps", "taps"> {
@@ -137,6 +158,10 @@ def Kernel_TapsAttr : Kernel_Attr<"Taps", "taps"> {
   let parameters = (ins Kernel_Integers:$sizes, Kernel_Integers:$strides,
                         Kernel_Integers:$dilations, Kernel_Integers:$before,
                         Kernel_Integers:$after);
+  let extraClassDeclaration = [{
+    /// The batch and spatial sizes of the result, for a channels-last `image`.
+    Dims getPixelSizes(ViewAttr image) const;
+  }];
 }
 
 //===--- Launches ---------------------------------------------------------===//
@@ -162,7 +187,7 @@ def Kernel_FaultCodeAttr : AttrDef<Kernel_Dialect, "FaultCode"> {
 }
 
 def Kernel_TensorMapAttr : Kernel_Attr<"TensorMap", "tensor_map"> {
-  let summary = "The copy engine's description of a view";
+  let summary = "TMA's description of a view";
   let description = [{
     `box` is the tile that one copy moves, outermost axis first; with `taps`, it
     is a number of pixels and a number of channels.

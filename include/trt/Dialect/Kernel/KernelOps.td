@@ -58,7 +58,7 @@ def Kernel_PackOp : Kernel_Op<"pack",
   let summary = "The same tensor, in memory";
   let description = [{
     With `aligned`, each row along the last axis starts at a multiple of 16
-    bytes, as the copy engine needs. Only views may then read the result.
+    bytes, as TMA needs. Only views may then read the result.
   }];
   let arguments = (ins AnyRankedTensor:$input, UnitAttr:$aligned);
   let results = (outs AnyRankedTensor:$result);
@@ -78,8 +78,8 @@ def Kernel_RemapOp : Kernel_Op<"remap",
   let hasVerifier = 1;
 }
 
-def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
-  let summary = "A product whose operands the copy engine can read";
+def Kernel_GemmOp : Kernel_Op<"gemm", [Pure, TRT_Contraction]> {
+  let summary = "A GEMM or an implicit GEMM whose operands TMA can read";
   let description = [{
     `result[b, m, n] = sum over k of lhs[b, m, k] * rhs[b, n, k]`, through the
     two views, whose batch axes broadcast.
@@ -133,19 +133,23 @@ def Kernel_ProductOp : Kernel_Op<"product", [Pure, TRT_Contraction]> {
     /// The number of FP8 products in a partial sum that is `promoted`.
     static constexpr int64_t kPromotionInterval = 128;
     /// `i32` or `f32`.
-    Type getSumType();
+    Type getAccumulatorType();
     /// Whether `n`, not `k`, is the right operand's contiguous axis.
     bool isRhsTransposed();
+    /// The right view, with its contiguous axis last.
+    ViewAttr getStoredRhsView();
+    /// Where an operand's `view` has the matrix that serves `batch` of the result.
+    Dims getBatchIndex(ViewAttr view, ArrayRef<Dim> batch);
   }];
   let hasVerifier = 1;
 }
 
-def Kernel_ThinProductOp : Kernel_Op<"thin_product",
+def Kernel_SkinnyGemmOp : Kernel_Op<"skinny_gemm",
     [Pure, TRT_Contraction, AttrSizedOperandSegments]> {
-  let summary = "A product of few rows, whose time is that of reading its weights";
+  let summary = "A GEMM of few rows, whose time is that of reading its weights";
   let description = [{
     `result[b, m, n] = sum over k of lhs[b, m, k] * w[b, n, k]`, with several
-    results as in `kernel.product`. `w` has the 16-bit type of `lhs`, or it is
+    results as in `kernel.gemm`. `w` has the 16-bit type of `lhs`, or it is
     `(code - zero) * scale` with unsigned codes of 4 or 8 `bits`, and a zero and
     a scale for each `block` of a column. Without `zeros`, they are mid-range.
 
@@ -193,6 +197,9 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
   let extraClassDeclaration = [{
     /// Scores under this are so far below any other that they vanish in a sum.
     static constexpr double kMasked = -1e20;
+    Dim getKeyCount() { return getKeyView().getSizes().getDims()[2]; }
+    /// Where an operand's `view` has what serves a head of the result.
+    Dims getHeadIndex(ViewAttr view, const Dim &batch, const Dim &head);
   }];
   let hasVerifier = 1;
 }
@@ -260,43 +267,6 @@ def Kernel_UpdateOp : Kernel_Op<"update", [Pure]> {
   let arguments = (ins AnyRankedTensor:$data, AnyRankedTensor:$positions,
                        AnyRankedTensor:$values);
   let results = (outs AnyRankedTensor:$result);
-  let hasVerifier = 1;
-}
-
-//===--- Tile instructions ------------------------------------------------===//
-//
-// NVVM's wgmma takes neither registers as its left operand nor a run-time flag
-// to accumulate, and its fences do not hold registers in place.
-
-def Kernel_MmaOp : Kernel_Op<"mma",
-    [AttrSizedOperandSegments, MemoryEffects<[MemRead, MemWrite]>]> {
-  let summary = "Starts a warpgroup's product of 64 rows and 32 bytes of depth";
-  let description = [{
-    `lhs` is a shared-memory descriptor or four registers, and `rhs` a
-    descriptor. The results may be read only after a `kernel.mma_wait`.
-  }];
-  let arguments = (ins Variadic<AnyTypeOf<[F32, I32]>>:$sums,
-                       Variadic<AnyTypeOf<[I32, I64]>>:$lhs, I64:$rhs,
-                       I1:$accumulate, TypeAttr:$lhs_type, TypeAttr:$rhs_type,
-                       UnitAttr:$rhs_transposed);
-  let results = (outs Variadic<AnyTypeOf<[F32, I32]>>:$results);
-  let hasVerifier = 1;
-}
-
-class Kernel_MmaSyncOp<string mnemonic> : Kernel_Op<mnemonic,
-    [MemoryEffects<[MemRead, MemWrite]>]> {
-  let results = (outs Variadic<AnyTypeOf<[F32, I32]>>:$results);
-}
-
-def Kernel_MmaFenceOp : Kernel_MmaSyncOp<"mma_fence"> {
-  let summary = "Orders earlier writes of `registers` before the next products";
-  let arguments = (ins Variadic<AnyTypeOf<[F32, I32]>>:$registers);
-  let hasVerifier = 1;
-}
-
-def Kernel_MmaWaitOp : Kernel_MmaSyncOp<"mma_wait"> {
-  let summary = "Gives `registers` once at most `pending` groups still run";
-  let arguments = (ins Variadic<AnyTypeOf<[F32, I32]>>:$registers, I64Attr:$pending);
   let hasVerifier = 1;
 }
 

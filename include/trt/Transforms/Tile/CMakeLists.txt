@@ -1,0 +1,1 @@
+trt_tablegen(Passes.td Passes.h.inc "-gen-pass-decls -name Tile")

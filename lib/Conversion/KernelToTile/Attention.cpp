@@ -1,0 +1,208 @@
+//===- Attention.cpp - Attention ------------------------------------------===//
+//
+// While one group or block computes exponentials, the others have the tensor
+// cores.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Softmax.h"
+
+namespace mlir::trt::tile {
+namespace {
+
+/// What either kind of schedule says. Each group has `queries` queries.
+struct Tiling {
+  explicit Tiling(Attribute schedule) {
+    if (auto s = dyn_cast<kernel::FlashSyncAttr>(schedule)) {
+      std::tie(queries, keys, stages) =
+          std::tuple(s.getWarps() * s.getQueries(), s.getKeys(), s.getStages());
+      size = {.warps = s.getWarps(), .resident = s.getResident()};
+      return;
+    }
+    auto s = cast<kernel::FlashAttr>(schedule);
+    std::tie(queries, keys, stages) =
+        std::tuple(64, s.getKeys(), s.getStages());
+    size = {4, s.getGroups(), s.getResident(), s.getSplit(),
+            /*hasProducer=*/true};
+  }
+
+  int64_t queries, keys, stages;
+  Grid::Size size;
+};
+
+class AttentionSchedule : Tiling {
+public:
+  AttentionSchedule(TileBuilder &b, kernel::AttentionOp op, Attribute schedule)
+      : Tiling(schedule), b(b), op(op), sizes(getDims(op)),
+        counts{sizes[0], sizes[2], ceilDiv(sizes[1], queries * size.groups)},
+        grid(b, countClusters(), size),
+        layout(b.getAttr<LayoutAttr>(size.warps, 1)),
+        depth(countChannels(op.getKeyView(), 16)),
+        scoreType(
+            RankedTensorType::get({queries, keys}, b.getF32Type(), layout)),
+        outputType(
+            getTile(scoreType, countChannels(op.getValueView(),
+                                             size.hasProducer ? 8 : 16))) {
+    std::tie(firstStep, steps) =
+        grid.split(ceilDiv(op.getKeyCount(), keys), size.cluster);
+  }
+
+  void build() {
+    if (size.groups > 1)
+      turns = TurnsOp::create(b, b.getType<TurnsType>(), nullptr, nullptr);
+    if (size.cluster > 1) {
+      int64_t bytes = (countRegisters(outputType) + 4) * 4 * 32;
+      partials = PartialsOp::create(
+          b, b.getType<PartialsType>((size.cluster - 1) * bytes), nullptr,
+          nullptr);
+      // The keys are split in order to use more SMs, so no two blocks are to
+      // fit on one. Where they did, a decoder's layer took 4 microseconds
+      // longer.
+      grid.op.setSharedBytes(kernel::getTarget(op).multiprocessorMemory / 2 -
+                             512);
+    }
+    AwaitInputsOp::create(b);
+    b.loop(grid.countWork(product(counts)),
+           [&](const Dim &ordinal) { attend(ordinal); });
+  }
+
+private:
+  static int64_t countChannels(kernel::ViewAttr view, int64_t multiple) {
+    return roundUp(view.getSizes().getDims()[3], multiple).getConstantTerm();
+  }
+
+  Dim countClusters() {
+    if (!size.hasProducer || size.cluster > 1)
+      return product(counts);
+    return min(product(counts),
+               kernel::getTarget(op).multiprocessors * size.resident);
+  }
+
+  /// `rows` positions of the present head. wgmma takes panels of 128 bytes.
+  Value fetch(Value input, kernel::ViewAttr view, const Dim &step,
+              int64_t stages, const Dim &position, int64_t rows) {
+    Type type =
+        SharedType::get(rows, countChannels(view, size.hasProducer ? 64 : 16),
+                        getElementTypeOrSelf(op));
+    auto copy = [&](ValueRange into) {
+      Dims index = op.getHeadIndex(view, batch, head);
+      index.append({position, 0});
+      CopyOp::create(b, input, b.get(index), ValueRange(), into[0], view,
+                     nullptr);
+    };
+    return b.fetch(step, stages, type, copy).getResult(0);
+  }
+
+  /// Pulls a bias that all queries share into L1, ahead of the warps that would
+  /// wait for it.
+  void prefetchBias(const Dim &firstKey) {
+    Value bias = op.getBias();
+    if (!size.hasProducer || !isa_and_present<BlockArgument>(bias) ||
+        getDims(bias)[2] != 1)
+      return;
+    Dims own = getDims(bias);
+    Dims index = getBroadcastIndex({batch, head, 0, firstKey}, own,
+                                   {sizes[0], sizes[2], 1, own.back()});
+    PrefetchOp::create(
+        b, bias, b.get(index),
+        b.getAttr<kernel::ViewAttr>(0, own, kernel::getStrides(bias)), 1, keys,
+        /*near=*/true);
+  }
+
+  /// Takes the block's `ordinal`th tile of queries through its keys.
+  void attend(const Dim &ordinal) {
+    Dims index = grid.getWork(ordinal, counts);
+    batch = index[0];
+    head = index[1];
+    Dim firstQuery = index[2] * queries * size.groups,
+        own = grid.group * queries;
+    Dims corner{batch, firstQuery + own, head, 0};
+    Softmax softmax(b, op, corner);
+    Value query = fetch(op.getQuery(), op.getQueryView(), ordinal, 2,
+                        firstQuery, queries * size.groups);
+
+    auto addKeys = [&](const Dim &i, ValueRange state) {
+      Running running = Running::unpack(state);
+      Dim step = ordinal * steps + i, firstKey = (firstStep + i) * keys;
+      Value bias = softmax.loadBias(scoreType, firstKey);
+      Value key =
+          fetch(op.getKey(), op.getKeyView(), step, stages, firstKey, keys);
+      prefetchBias(firstKey);
+      if (turns)
+        TakeTurnOp::create(b, turns, b.get(step));
+      Value lhs = b.slice(query, own, 0, queries, depth);
+      Value scores = MmaOp::create(b, scoreType, lhs,
+                                   b.slice(key, 0, 0, keys, depth), bias);
+      if (turns)
+        PassTurnOp::create(b, turns);
+
+      scores =
+          softmax.apply(softmax.maskTail(scores, firstKey), running, firstKey);
+      Value weights = PackOp::create(
+          b,
+          b.getType<OperandType>(queries, keys, getElementTypeOrSelf(op),
+                                 layout, false, false),
+          scores);
+      Value value =
+          fetch(op.getValue(), op.getValueView(), step, stages, firstKey, keys);
+      running.output =
+          MmaOp::create(b, outputType, weights,
+                        b.slice(value, 0, 0, keys, outputType.getDimSize(1)),
+                        running.output, /*transposed=*/true);
+      return running.pack();
+    };
+    Running running = Running::unpack(
+        b.loop(steps, softmax.start(outputType).pack(), addKeys));
+
+    auto store = [&] {
+      Value mean = softmax.finish(running);
+      StoreOp::create(b, mean,
+                      OutputOp::create(b, b.getType<OutputType>(outputType),
+                                       op.getResult(), b.get(corner), Value(),
+                                       /*row_axis=*/1, /*run=*/0, nullptr));
+    };
+    if (!partials)
+      return store();
+    // With so few queries, the first warp has them all. The first block merges
+    // the states of all, in a fixed order.
+    b.when(isEqual(grid.warp, 0), [&] {
+      Values state = running.pack();
+      auto send = [&] {
+        Values to = b.get({0, grid.rank - 1});
+        SendOp::create(b, state, to[0], partials, to[1]);
+      };
+      b.when(isLess(0, grid.rank), send, [&] {
+        for (int64_t slot : llvm::seq(size.cluster - 1))
+          softmax.merge(
+              running,
+              Running::unpack(ReceiveOp::create(b, TypeRange(ValueRange(state)),
+                                                partials, b.get(slot))
+                                  .getTiles()));
+        store();
+      });
+    });
+  }
+
+  TileBuilder &b;
+  kernel::AttentionOp op;
+  /// Of the result: batch, queries, heads, channels.
+  Dims sizes;
+  /// The tiles along the batch, the heads and the queries.
+  Dims counts;
+  Grid grid;
+  LayoutAttr layout;
+  int64_t depth;
+  RankedTensorType scoreType, outputType;
+  Value turns, partials;
+  /// This block's share of the tiles of keys.
+  Dim firstStep, steps;
+  Dim batch, head;
+};
+
+} // namespace
+
+void buildGrid(TileBuilder &b, kernel::AttentionOp op, Attribute schedule) {
+  AttentionSchedule(b, op, schedule).build();
+}
+
+} // namespace mlir::trt::tile

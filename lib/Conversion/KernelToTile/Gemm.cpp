@@ -1,0 +1,308 @@
+//===- Gemm.cpp - GEMMs and convolutions ----------------------------------===//
+
+#include "Schedules.h"
+#include "trt/Dialect/Kernel/Ampere.h"
+#include "trt/Dialect/Kernel/Hopper.h"
+
+namespace mlir::trt::tile {
+namespace {
+
+/// What either kind of schedule says. `k` is the length of a step.
+struct Tiling {
+  Tiling(kernel::GemmOp op, Attribute schedule) {
+    if (auto s = dyn_cast<kernel::MmaSyncAttr>(schedule)) {
+      std::tie(m, n, k, stages) =
+          std::tuple(s.getM(), s.getN(), s.getK(), s.getStages());
+      layout =
+          LayoutAttr::get(op.getContext(), m / s.getWarpM(), n / s.getWarpN());
+      size = {.warps = layout.getWarps(), .resident = s.getResident()};
+      spare = ampere::getSpareRegisters(op, s);
+      return;
+    }
+    auto s = cast<kernel::WgmmaAttr>(schedule);
+    std::tie(m, n, k, stages) =
+        std::tuple(s.getM(), s.getN(), op.getDepth(), s.getStages());
+    std::tie(multicast, split, unroll, isStationary) = std::tuple(
+        s.getMulticast(), s.getSplit(), s.getUnroll(), s.getStationary());
+    layout = LayoutAttr::get(op.getContext(), 4 * s.getGroups(), 1);
+    size = {layout.getWarps(), s.getPingPong(), s.getResident(),
+            multicast * split, /*hasProducer=*/true};
+    spare = hopper::getSpareRegisters(op, s);
+  }
+
+  int64_t m, n, k, stages, spare, multicast = 1, split = 1, unroll = 1;
+  bool isStationary = false;
+  LayoutAttr layout;
+  Grid::Size size;
+};
+
+/// The corner of a tile of the result.
+struct Corner {
+  Dims batch;
+  Dim row, column;
+};
+
+class GemmSchedule : Tiling {
+public:
+  GemmSchedule(TileBuilder &b, kernel::GemmOp op, Attribute schedule)
+      : Tiling(op, schedule), b(b), op(op), depth(op.getDepth()),
+        length(op.getRhsView().getSizes().getDims().back()),
+        steps(ceilDiv(length, k)),
+        rowTiles(ceilDiv(op.getRows(), m * multicast)),
+        columnTiles(ceilDiv(op.getColumns(), n)),
+        tiles(product(op.getBatch()) * rowTiles * columnTiles),
+        grid(b, countClusters(), size),
+        type(RankedTensorType::get({m, n}, op.getAccumulatorType(), layout)) {
+    std::tie(firstRound, rounds) = grid.split(steps / unroll, split);
+  }
+
+  void build() {
+    Value turns = size.groups > 1 ? TurnsOp::create(b, b.getType<TurnsType>(),
+                                                    nullptr, nullptr)
+                                  : Value();
+    Value partials;
+    if (split > 1)
+      partials = PartialsOp::create(b, b.getType<PartialsType>(m * n * 4),
+                                    nullptr, nullptr);
+    if (isStationary)
+      fetchAllWeights();
+    else if (startsEarly())
+      prefetchWeights();
+    AwaitInputsOp::create(b);
+
+    auto computeTile = [&](const Dim &ordinal) {
+      Corner corner = getCorner(ordinal);
+      Value output = openOutput(corner, partials);
+      if (turns)
+        TakeTurnOp::create(b, turns, b.get(ordinal / size.groups));
+      Value sum = b.loop(rounds, Value(makeScalar(b, type, 0)),
+                         [&](const Dim &i, ValueRange sum) {
+                           return Values{multiply(corner, ordinal, i, sum[0])};
+                         })[0];
+      if (turns)
+        PassTurnOp::create(b, turns);
+      prefetchResiduals(corner);
+      StoreOp::create(b, sum, output);
+    };
+    b.loop(grid.countWork(tiles), computeTile, grid.group, size.groups);
+  }
+
+private:
+  //===--- The order of tiles ---------------------------------------------===//
+
+  /// With a producer, blocks are persistent: it runs ahead into the next tile.
+  /// Without one, an epilogue hides behind the SM's other blocks.
+  Dim countClusters() {
+    if (!size.hasProducer || split > 1)
+      return tiles;
+    return min(tiles, std::max<int64_t>(kernel::getTarget(op).multiprocessors *
+                                            size.resident / multicast,
+                                        1));
+  }
+
+  /// Tiles that run at once should share operands in L2. So if the right
+  /// operand is large, the result is walked in bands of columns, each from top
+  /// to bottom.
+  Corner getCorner(const Dim &ordinal) {
+    // An operand of up to this size stays in L2 beside the others.
+    int64_t cachedBytes = size.hasProducer ? 16 << 20 : 1 << 20;
+    int64_t band = 8;
+    while (band > 1 && !columnTiles.isMultipleOf(band))
+      --band;
+    bool isBanded =
+        band >= 4 && !isStationary &&
+        (op.getColumns() * op.getSteps() * op.getStepBytes()).getRange().max >
+            cachedBytes;
+    Dims sizes = op.getBatch();
+    sizes.append({isBanded ? columnTiles / band : 1, rowTiles,
+                  isBanded ? band : columnTiles});
+    Dims index = grid.getWork(ordinal, sizes);
+    Dim inBand = index.pop_back_val(), row = index.pop_back_val();
+    Dim column = index.pop_back_val() * sizes.back() + inBand;
+    return {index, (row * multicast + (multicast > 1 ? grid.rank : 0)) * m,
+            column * n};
+  }
+
+  Value openOutput(const Corner &corner, Value partials) {
+    Dims index = corner.batch;
+    size_t rowAxis = op.getTaps() ? 0 : index.size();
+    index.insert(index.begin() + rowAxis, corner.row);
+    index.push_back(corner.column);
+    return OutputOp::create(b, b.getType<OutputType>(type), op.getResults(),
+                            b.get(index), partials, rowAxis, op.getRun(),
+                            b.getI64IntegerAttr(spare));
+  }
+
+  //===--- The main loop --------------------------------------------------===//
+
+  /// Adds the `i`th round, of `unroll` steps, to the block's `ordinal`th tile.
+  Value multiply(const Corner &corner, const Dim &ordinal, const Dim &i,
+                 Value sum) {
+    bool isTransposed = op.isRhsTransposed();
+    SmallVector<Type> types{getSteps(m, unroll, op.getLhsType(),
+                                     kernel::countLoadedRows(op, m, k))};
+    if (!isStationary)
+      types.push_back(isTransposed
+                          ? SharedType::get(unroll * k, n, op.getRhsType())
+                          : getSteps(n, unroll, op.getRhsType(), n));
+    FetchOp fetch =
+        b.fetch(ordinal * rounds + i, stages, types, [&](ValueRange into) {
+          Dim round = b.bind(firstRound + i, steps / unroll);
+          for (int64_t j : llvm::seq(isStationary ? 0 : unroll))
+            copyRight(sliceRight(into[1], j * k, k), corner,
+                      round * unroll + j);
+          for (int64_t j : llvm::seq(unroll))
+            copyLeft(b.slice(into[0], 0, j * k, m, k), corner,
+                     round * unroll + j);
+        });
+    fetch.setEarly(startsEarly() && !isStationary);
+
+    // A sum that is shorter than a step needs only the slices that it has.
+    int64_t slice = kSliceBytes / kernel::getElementBytes(op.getLhsType());
+    int64_t used = llvm::alignTo(
+        std::clamp<int64_t>(length.getRange().max, 1, unroll * k), slice);
+    Value lhs = b.slice(fetch.getResult(0), 0, 0, m, used);
+    Value rhs = isStationary ? sliceRight(weights, i * unroll * k, used)
+                             : sliceRight(fetch.getResult(1), 0, used);
+    return MmaOp::create(b, type, lhs, rhs, sum, isTransposed,
+                         op.getPromoted());
+  }
+
+  /// A tile with a panel for each of `count` steps.
+  SharedType getSteps(int64_t rows, int64_t count, Type element,
+                      int64_t pitch) {
+    return b.getType<SharedType>(rows, count * k, element,
+                                 k * kernel::getElementBytes(element), pitch);
+  }
+
+  Value sliceRight(Value tile, const Dim &first, int64_t count) {
+    return op.isRhsTransposed() ? b.slice(tile, first, 0, count, n)
+                                : b.slice(tile, 0, first, n, count);
+  }
+
+  Values getRightCorner(const Corner &corner, const Dim &column,
+                        const Dim &step) {
+    Dims index = op.getBatchIndex(op.getRhsView(), corner.batch);
+    index.append({column, step * k});
+    if (op.isRhsTransposed())
+      std::swap(index.back(), index[index.size() - 2]);
+    return b.get(index);
+  }
+
+  void copyRight(Value tile, const Corner &corner, const Dim &step) {
+    CopyOp::create(b, op.getRhs(), getRightCorner(corner, corner.column, step),
+                   ValueRange(), tile, op.getStoredRhsView(), nullptr,
+                   multicast);
+  }
+
+  void copyLeft(Value tile, const Corner &corner, const Dim &step) {
+    kernel::TapsAttr taps = op.getTapsAttr();
+    Dims tap{step};
+    if (taps) {
+      Dims sizes(taps.getSizes().asArrayRef().begin(),
+                 taps.getSizes().asArrayRef().end());
+      sizes.push_back(op.getSteps() / product(sizes) * (depth / k));
+      tap = delinearize(step, sizes);
+      for (auto [offset, dilation] :
+           llvm::zip(tap, taps.getDilations().asArrayRef()))
+        offset *= dilation;
+    }
+    // The step within the part that has it.
+    Dim own = tap.pop_back_val();
+    for (auto [part, view] : op.getLeftParts()) {
+      Dim channels = view.getSizes().getDims().back();
+      Dims index;
+      if (taps) {
+        // The last cluster may have a tile to spare, whose pixel must exist.
+        index = {multicast > 1 ? min(corner.row, op.getRows() - 1) : corner.row,
+                 corner.batch[0] * (channels / op.getBatch()[0]) + own * k};
+      } else {
+        index = op.getBatchIndex(view, corner.batch);
+        index.append({corner.row, own * k});
+      }
+      Dim count = roundUp(channels, depth) / k;
+      b.when(
+          op.getTails().empty() ? 1 : isLessEqual(0, own) * isLess(own, count),
+          [&] {
+            CopyOp::create(b, part, b.get(index), b.get(tap), tile, view, taps);
+          });
+      own = own - count;
+    }
+  }
+
+  //===--- Fetching ahead -------------------------------------------------===//
+
+  /// Whether weights can be on their way while the last kernel still runs.
+  bool startsEarly() {
+    return kernel::getTarget(op).hasDependentLaunch() &&
+           kernel::isConstantInput(op.getRhs());
+  }
+
+  /// All of this block's tiles have the same columns.
+  void fetchAllWeights() {
+    Corner corner = getCorner(0);
+    Type all = getSteps(n, steps.getConstantTerm(), op.getRhsType(), n);
+    weights = b.fetch(0, 1, all, [&](ValueRange into) {
+                 copyRight(into[0], corner, 0);
+               }).getResult(0);
+  }
+
+  /// The blocks of a column of tiles pull into L2 between them what their rings
+  /// have no room for.
+  void prefetchWeights() {
+    constexpr int64_t kMaxPrefetches = 32, kMaxSharers = 16;
+    Dim early = min(rounds, stages);
+    if (!size.hasProducer || op.isRhsTransposed() || rounds == early)
+      return;
+    Corner corner = getCorner(0);
+    Dim stride = min(rowTiles, kMaxSharers),
+        turn = corner.row / (m * multicast) % stride;
+    Dim column =
+        corner.column + (multicast > 1 ? grid.rank * (n / multicast) : 0);
+    Dim count = ceilDiv((rounds - early) * unroll - turn, stride);
+    b.loop(min(count, kMaxPrefetches), [&](const Dim &i) {
+      Dim step = (firstRound + early) * unroll + i * stride + turn;
+      PrefetchOp::create(b, op.getRhs(), getRightCorner(corner, column, step),
+                         op.getRhsView(), n / multicast, k);
+    });
+  }
+
+  /// For the epilogue's operands that are as large as the result. Registers
+  /// cannot hold enough of them to cover memory's latency.
+  void prefetchResiduals(const Corner &corner) {
+    Dims sizes{op.getRows(), op.getColumns()};
+    if (product(op.getBatch()) != 1 || grid.countWork(tiles) == 1)
+      return;
+    auto view = b.getAttr<kernel::ViewAttr>(0, sizes, getDenseStrides(sizes));
+    for (Value input : op->getBlock()->getArguments()) {
+      Type element = getElementTypeOrSelf(input);
+      int64_t bytes = kernel::getElementBytes(element);
+      if ((bytes == 1 || (isa<FloatType>(element) && bytes <= 4)) &&
+          (sizes[1] * bytes).isMultipleOf(16) &&
+          !kernel::isConstantInput(input) &&
+          product(getDims(input)) == product(sizes) &&
+          llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>))
+        PrefetchOp::create(b, input, b.get({corner.row, corner.column}), view,
+                           m, n);
+    }
+  }
+
+  TileBuilder &b;
+  kernel::GemmOp op;
+  int64_t depth;
+  Dim length, steps, rowTiles, columnTiles, tiles;
+  Grid grid;
+  RankedTensorType type;
+  /// This block's part of the sum, in rounds of `unroll` steps.
+  Dim firstRound, rounds;
+  /// The whole right operand, if it is stationary.
+  Value weights;
+};
+
+} // namespace
+
+void buildGrid(TileBuilder &b, kernel::GemmOp op, Attribute schedule) {
+  GemmSchedule(b, op, schedule).build();
+}
+
+} // namespace mlir::trt::tile

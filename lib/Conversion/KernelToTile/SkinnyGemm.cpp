@@ -1,0 +1,201 @@
+//===- SkinnyGemm.cpp - GEMMs of few rows ---------------------------------===//
+//
+// No weight is used twice, so they skip shared memory: each lane loads the
+// registers that it will multiply, as many as it can hold before the last
+// kernel ends. They are the instruction's left operand, since its right one
+// can be as narrow as 8 rows of the input. Each warp has a part of the sum.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Schedules.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+namespace mlir::trt::tile {
+namespace {
+
+constexpr int64_t kTile = kernel::SkinnyGemmOp::kTile,
+                  kStep = kernel::SkinnyGemmOp::kStep;
+
+/// What a warp loads for one step of one tile, with scales and zeros for each
+/// block that the step touches.
+struct Weights {
+  Value codes;
+  Values scales, zeros;
+};
+
+class SkinnySchedule {
+public:
+  SkinnySchedule(TileBuilder &b, kernel::SkinnyGemmOp op,
+                 kernel::SkinnyAttr schedule)
+      : b(b), op(op), element(getElementTypeOrSelf(op.getResult(0))),
+        sizes(getDims(op.getResult(0))), m(schedule.getM()),
+        tiles(schedule.getN() / kTile), ahead(schedule.getAhead()),
+        warps(schedule.getWarps()), depth(op.getBlock() == 32 ? 32 : kStep),
+        rounds(llvm::divideCeil(op.getSteps(), warps * ahead)),
+        counts{sizes[0], ceilDiv(op.getTiles(), tiles), ceilDiv(sizes[1], m)},
+        grid(b, product(counts), {.warps = 1, .groups = warps}),
+        layout(b.getAttr<LayoutAttr>(1, 1)),
+        type(RankedTensorType::get({kTile, m}, b.getF32Type(), layout)) {}
+
+  void build() {
+    Value partials = PartialsOp::create(
+        b, b.getType<PartialsType>(warps * m * tiles * kTile * 4), nullptr,
+        nullptr);
+    // Blocks that share weights run at the same time.
+    Dims at = delinearize(grid.cluster, counts);
+    batch = b.bind(at[0], counts[0]);
+    firstTile = b.bind(at[1], counts[1]) * tiles;
+    firstRow = b.bind(at[2], counts[2]) * m;
+
+    for (int64_t i : llvm::seq(ahead * tiles))
+      fetched.push_back(fetch(0, i));
+    // Without this, ptxas would wait first and load then.
+    gpu::BarrierOp::create(b);
+    AwaitInputsOp::create(b);
+    Value output = OutputOp::create(
+        b,
+        b.getType<OutputType>(
+            RankedTensorType::get({tiles * kTile, m}, b.getF32Type(), layout)),
+        op.getResults(), b.get({batch, firstRow, firstTile * kTile}), partials,
+        /*row_axis=*/1, /*run=*/0, nullptr);
+
+    sums.assign(tiles, makeScalar(b, type, 0));
+    unpack(b.loop(rounds - 1, pack(), [&](const Dim &round, ValueRange state) {
+      unpack(state);
+      multiplyRound(round, /*fetchesNext=*/true);
+      return pack();
+    }));
+    multiplyRound(rounds - 1, /*fetchesNext=*/false);
+    StoreOp::create(b, sums, output);
+  }
+
+private:
+  SmallVector<Value *> getState() {
+    auto state = llvm::to_vector(llvm::make_pointer_range(sums));
+    for (Weights &weights : fetched) {
+      state.push_back(&weights.codes);
+      for (Values *part : {&weights.scales, &weights.zeros})
+        llvm::append_range(state, llvm::make_pointer_range(*part));
+    }
+    return state;
+  }
+  Values pack() {
+    return llvm::to_vector_of<Value>(llvm::make_pointee_range(getState()));
+  }
+  void unpack(ValueRange state) {
+    for (auto [place, value] : llvm::zip_equal(getState(), state))
+      *place = value;
+  }
+
+  /// May lie beyond the last, where the input counts as 0.
+  Dim getStep(const Dim &round, int64_t i) const {
+    return (grid.group * rounds + round) * ahead + i;
+  }
+
+  Dim clamp(const Dim &index, const Dim &count) {
+    return isLess(index, count) == 1 ? index
+                                     : b.bind(min(index, count - 1), count);
+  }
+
+  Type getWeightType(int64_t columns, Type of) {
+    return b.getType<OperandType>(kTile, columns, of, layout, /*right=*/false,
+                                  /*blocked=*/true);
+  }
+
+  /// The `i`th of a round's weights, which go tile by tile within each step.
+  Weights fetch(const Dim &round, int64_t i) {
+    Dim step = clamp(getStep(round, i / tiles), op.getSteps());
+    Dim tile = clamp(firstTile + i % tiles, op.getTiles());
+    Type code = op.getScales() ? b.getIntegerType(op.getBits()) : element;
+    Weights weights{LoadOp::create(b, getWeightType(kStep, code),
+                                   op.getWeights(),
+                                   b.get({batch, tile, step}))};
+    for (int64_t k = 0; op.getScales() && k < kStep; k += depth) {
+      Values index =
+          b.get({batch, tile,
+                 (step * kStep + k) / static_cast<int64_t>(op.getBlock())});
+      weights.scales.push_back(
+          LoadOp::create(b, getTile(type, 1), op.getScales(), index));
+      if (op.getZeros())
+        weights.zeros.push_back(
+            LoadOp::create(b, getWeightType(1, element), op.getZeros(), index));
+    }
+    return weights;
+  }
+
+  /// An operand for each block of a step.
+  Values loadInputs(const Dim &step) {
+    Dim length = getDims(op.getLhs()).back();
+    // The elements of a vector share one mask.
+    int64_t width = std::gcd(length.getDivisor(), 8),
+            columns = op.getScales() ? depth : kStep;
+    Type tile = b.getType<OperandType>(m, columns, element, layout,
+                                       /*right=*/true, /*blocked=*/true);
+    Values inputs;
+    for (int64_t block = 0; block < kStep; block += columns) {
+      Dim first = step * kStep + block, column = getColumn(tile);
+      inputs.push_back(
+          evaluate(b, tile, op.getLhs(),
+                   {batch, min(firstRow + getRow(tile), max(sizes[1], 1) - 1),
+                    first + column},
+                   isLess(first + column / width * width, length),
+                   op->getAttrOfType<IntegerAttr>(kernel::kFaultAttr)));
+    }
+    return inputs;
+  }
+
+  Value multiplyStep(const Weights &weights, ValueRange inputs, Value total) {
+    if (!op.getScales())
+      return MmaOp::create(b, type, weights.codes, inputs[0], total);
+    for (auto [block, input] : llvm::enumerate(inputs)) {
+      Value decoded = DecodeOp::create(
+          b, getWeightType(depth, element), weights.codes,
+          op.getZeros() ? weights.zeros[block] : Value(), block * depth);
+      Value part = MmaOp::create(b, type, decoded, input, Value());
+      total = math::FmaOp::create(
+          b, part, spread(b, weights.scales[block], part), total);
+    }
+    return total;
+  }
+
+  void multiplyRound(const Dim &round, bool fetchesNext) {
+    // The inputs of a few steps are on their way at once, in 32 registers.
+    SmallVector<Values> inputs;
+    for (int64_t i : llvm::seq(ahead)) {
+      while (std::ssize(inputs) <
+             std::min(i + std::max<int64_t>(32 / m, 1), ahead))
+        inputs.push_back(loadInputs(getStep(round, std::ssize(inputs))));
+      for (int64_t tile : llvm::seq(tiles)) {
+        int64_t slot = i * tiles + tile;
+        sums[tile] = multiplyStep(fetched[slot], inputs[i], sums[tile]);
+        if (fetchesNext)
+          fetched[slot] = fetch(round + 1, slot);
+      }
+    }
+  }
+
+  TileBuilder &b;
+  kernel::SkinnyGemmOp op;
+  Type element;
+  /// Of each result: batch, rows, columns.
+  Dims sizes;
+  /// `depth` is the part of a step that has one scale.
+  int64_t m, tiles, ahead, warps, depth, rounds;
+  Dims counts;
+  Grid grid;
+  LayoutAttr layout;
+  RankedTensorType type;
+  Dim batch, firstTile, firstRow;
+  SmallVector<Weights, 0> fetched;
+  Values sums;
+};
+
+} // namespace
+
+void buildGrid(TileBuilder &b, kernel::SkinnyGemmOp op, Attribute schedule) {
+  SkinnySchedule(b, op, cast<kernel::SkinnyAttr>(schedule)).build();
+}
+
+} // namespace mlir::trt::tile

@@ -1,0 +1,122 @@
+//===- GemmOperands.cpp - Operands as the copy engine reads them -------===//
+
+#include "GemmOperands.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::trt {
+
+using kernel::getElementBytes;
+
+int64_t chooseDepth(const Dim &size, Type type, bool isPerTap) {
+  int64_t element = getElementBytes(type);
+  int64_t bytes = size.getConstant().value_or(128) * element;
+  if (bytes <= 32)
+    return 32 / element;
+  bool wastesMuch =
+      llvm::alignTo(bytes, 128) * 4 > llvm::alignTo(bytes, 64) * 5;
+  return (bytes <= 64 || (isPerTap && wastesMuch) ? 64 : 128) / element;
+}
+
+int64_t chooseRun(const Dim &columns, const GemmResults &results) {
+  return results.areBytes && columns.isMultipleOf(64) ? 16 : 8;
+}
+
+LeftParts::LeftParts(Value whole, bool maySplit, bool isPerTap)
+    : whole(whole), parts{whole} {
+  constexpr size_t kMaxParts = 8;
+  Type type = getElementTypeOrSelf(whole);
+  Dims sizes = getDims(whole);
+  depth = chooseDepth(sizes.back(), type, isPerTap);
+  auto concat = kernel::getStorage(whole).getDefiningOp<ConcatOp>();
+  if (!maySplit || !concat || !kernel::hasTMA(concat) ||
+      concat.getAxis() + 1 != getDims(concat).size() ||
+      getDims(concat).back() != sizes.back() ||
+      concat.getInputs().size() > kMaxParts ||
+      llvm::any_of(concat.getInputs(), [&](Value part) {
+        return getDims(part).back().getConstant().value_or(0) *
+                   getElementBytes(type) <
+               32;
+      }))
+    return;
+  parts = concat.getInputs();
+  for (Value part : parts)
+    depth = std::min(depth, chooseDepth(getDims(part).back(), type, true));
+}
+
+Value LeftParts::spread(TensorBuilder &b, Value weights) const {
+  if (parts.size() == 1)
+    return weights;
+  int64_t axis = getRank(weights) - 1;
+  Dim start = 0;
+  return b.concat(
+      llvm::map_to_vector(parts,
+                          [&](Value part) {
+                            Dim size = getDims(part).back();
+                            start += size;
+                            return b.padToMultiple(
+                                b.slice(weights, axis, start - size, size),
+                                axis, depth);
+                          }),
+      axis);
+}
+
+SmallVector<StridedView, 1> LeftParts::getViews(TensorBuilder &b,
+                                                size_t batchRank) const {
+  return llvm::map_to_vector<1>(parts, [&](Value part) {
+    Dims sizes = getDims(whole);
+    sizes.back() = getDims(part).back();
+    return makeCopyable(b, b.reshape(part, sizes), batchRank);
+  });
+}
+
+bool LeftParts::areReadInPlace(ArrayRef<Dim> outer) const {
+  return llvm::all_of(parts, [&](Value part) {
+    Dims sizes(outer);
+    sizes.push_back(getDims(part).back());
+    StridedView view = StridedView::of(part, sizes);
+    return view.isCopyable(outer.size(), 0) &&
+           !kernel::getStorage(view.source).getDefiningOp<ViewOpInterface>();
+  });
+}
+
+StridedView packWeights(TensorBuilder &b, Value weights, int64_t run,
+                        Value scale) {
+  int64_t unit = 16 / getElementBytes(weights.getType());
+  Dim depth = getDims(weights).back();
+  weights = b.padToMultiple(b.padToMultiple(weights, -2, 4 * run), -1, unit);
+  Dims sizes = getDims(weights);
+  Dim blocks = product(ArrayRef(sizes).drop_back()) / (4 * run);
+  weights = b.reshape(weights, {blocks, 4, run / 2, 2, sizes.back()});
+  weights = b.reshape(b.transpose(weights, {0, 2, 1, 3, 4}), sizes);
+  if (scale)
+    weights = b.elementwise(ElementwiseKind::mul, weights,
+                            b.padToMultiple(scale, -1, unit));
+  StridedView view = StridedView::of(kernel::PackOp::create(b, weights, false));
+  view.sizes.back() = depth;
+  return view;
+}
+
+kernel::GemmOp createGemm(TensorBuilder &b, Dims sizes,
+                          const GemmResults &results,
+                          ArrayRef<StridedView> left, const StridedView &right,
+                          int64_t depth, int64_t run, kernel::TapsAttr taps,
+                          bool isRightTransposed) {
+  sizes.back() = sizes.back() / results.gates;
+  SmallVector<Value> parts;
+  SmallVector<Attribute> views;
+  for (const StridedView &part : left) {
+    parts.push_back(part.source);
+    views.push_back(part.getAttr(part.sizes.size() - 1));
+  }
+  return kernel::GemmOp::create(
+      b, SmallVector<Type>(results.gates, getTensorType(sizes, results.type)),
+      parts[0], right.source, ArrayRef(parts).drop_front(),
+      cast<kernel::ViewAttr>(views[0]),
+      right.getAttr(right.sizes.size() - 1 - isRightTransposed),
+      views.size() > 1 ? b.getArrayAttr(ArrayRef(views).drop_front()) : nullptr,
+      getElementTypeOrSelf(parts[0]), getElementTypeOrSelf(right.source), depth,
+      taps, run, /*terms=*/nullptr);
+}
+
+} // namespace mlir::trt

@@ -1,0 +1,160 @@
+//===- SkinnyGemms.cpp - Products of few rows ----------------------------===//
+
+#include "SkinnyGemms.h"
+#include "trt/Dialect/TRT/Constants.h"
+#include "trt/Transforms/Schedules.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::trt {
+
+using kernel::SkinnyGemmOp;
+
+static Dim countMatrices(Value tensor) {
+  return product(ArrayRef<Dim>(getDims(tensor)).drop_back(2));
+}
+
+Dim countRowsPerMatrix(MatMulOp op) {
+  return product(ArrayRef<Dim>(getDims(op)).drop_back()) /
+         countMatrices(op.getRhs());
+}
+
+/// Whether the rows of each matrix of weights come together.
+static bool hasPlainBatch(MatMulOp op) {
+  return countMatrices(op.getRhs()) == 1 ||
+         countMatrices(op.getRhs()) == countMatrices(op);
+}
+
+static bool hasHalves(MatMulOp op) {
+  Type type = getElementTypeOrSelf(op);
+  return type.isF16() || type.isBF16();
+}
+
+bool isSkinny(MatMulOp op) {
+  return hasHalves(op) && hasPlainBatch(op) &&
+         countRowsPerMatrix(op).getRange().max <= 16;
+}
+
+/// How many neighbours along the sum share their scale, or 0 if too few do.
+static int64_t findBlock(const Quantized &weights) {
+  size_t axis = getRank(weights.data) - 2;
+  if (weights.isEvenAlong(axis))
+    return roundUp(getDims(weights.data)[axis], SkinnyGemmOp::kStep)
+        .getConstantTerm();
+  for (int64_t block = 1024; block >= 32; block /= 2)
+    if (weights.isEvenInBlocks(axis, block))
+      return block;
+  return 0;
+}
+
+std::string findUnpackingObstacle(MatMulOp op, const Quantized &weights) {
+  if (!weights.getType().isInteger())
+    return "they are not integers";
+  if (!hasHalves(op))
+    return "its input is not FP16 or BF16";
+  if (!hasPlainBatch(op))
+    return "they repeat along only a part of the batch";
+  if (findBlock(weights) == 0)
+    return "their blocks are not a multiple of 32 along the sum";
+  if (int64_t rows = estimate(countRowsPerMatrix(op), op);
+      rows > kMaxUnpackingRows)
+    return llvm::formatv("that is faster for its {0} rows", rows);
+  return "";
+}
+
+//===----------------------------------------------------------------------===//
+// Packing
+//===----------------------------------------------------------------------===//
+
+/// Brings `[batch, k, n]` into the order of kernel.skinny_gemm's `weights`.
+///
+/// A step is 16 registers of two elements: for each 32 of depth, the left
+/// operands of two instructions. They take the depth in the order in which a
+/// lane finds it in 16 bytes of the input. A word holds the first elements of
+/// its registers in its low half, so that one shift and one mask give a pair.
+static Value packCodes(TensorBuilder &b, Value codes, int64_t bits) {
+  codes = b.padToMultiple(b.padToMultiple(codes, -1, SkinnyGemmOp::kTile), -2,
+                          SkinnyGemmOp::kStep);
+  Dims from = getDims(codes);
+  int64_t perWord = 16 / bits;
+  Dims sizes{from[0], from[2] / SkinnyGemmOp::kTile,
+             from[1] / SkinnyGemmOp::kStep, bits / 4, 32};
+  Dims all = sizes;
+  all.append({4, 2, perWord});
+  Dims at = kernel::getLoopIndices(all);
+  Dim lane = at[4], slot = (at[3] * 4 + at[5]) * perWord + at[7];
+  Dims index{at[0],
+             at[2] * SkinnyGemmOp::kStep + slot / 8 * 32 + lane % 4 * 8 +
+                 slot / 2 % 4 * 2 + at[6],
+             at[1] * SkinnyGemmOp::kTile + slot % 2 * 8 + lane / 4};
+  Value packed = kernel::RemapOp::create(
+      b, getTensorType(all, getElementTypeOrSelf(codes)), codes, index);
+  sizes.push_back(bits == 16 ? 8 : 16);
+  if (bits == 4) {
+    packed = b.reshape(packed, {product(sizes), 2});
+    packed = b.elementwise(ElementwiseKind::add, b.slice(packed, 1, 0, 1),
+                           b.elementwise(ElementwiseKind::mul,
+                                         b.slice(packed, 1, 1, 1),
+                                         b.scalarLike(packed, 16)));
+  }
+  return b.reshape(packed, sizes);
+}
+
+/// Brings `[batch, k, n]` into the order of `scales` and `zeros`.
+static Value packParameter(TensorBuilder &b, Value parameter, int64_t block) {
+  Dims sizes = getDims(parameter), start(3, 0), strides{1, block, 1};
+  Dim blocks = ceilDiv(roundUp(sizes[1], SkinnyGemmOp::kStep), block);
+  sizes[1] = ceilDiv(sizes[1], block);
+  parameter = SliceOp::create(b, parameter, ArrayRef(start), ArrayRef(sizes),
+                              ArrayRef(strides));
+  parameter =
+      b.padToMultiple(b.padToMultiple(parameter, 1, blocks.getConstantTerm()),
+                      2, SkinnyGemmOp::kTile);
+  Dim tiles = ceilDiv(sizes[2], SkinnyGemmOp::kTile);
+  return b.transpose(b.reshape(parameter, {sizes[0], blocks, tiles, 2, 8}),
+                     {0, 2, 1, 4, 3});
+}
+
+SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op,
+                                   const std::optional<Quantized> &weights,
+                                   const Gates &gates) {
+  Type type = getElementTypeOrSelf(op);
+  Dims result = getDims(op), right = getDims(op.getRhs()), left = result;
+  Dim batch = countMatrices(op.getRhs()), rows = countRowsPerMatrix(op);
+  Dim depth = left.back() = right[right.size() - 2];
+  Value lhs = b.reshape(b.broadcastTo(op.getLhs(), left), {batch, rows, depth});
+  auto arrange = [&](Value x) {
+    return gates.interleave(
+        b, b.reshape(b.broadcastTo(x, right), {batch, depth, right.back()}));
+  };
+
+  Value codes = op.getRhs(), scales, zeros;
+  int64_t bits = 16, block = 0;
+  if (weights) {
+    bits = weights->getType().getIntOrFloatBitWidth() <= 4 ? 4 : 8;
+    block = findBlock(*weights);
+    int64_t middle = 1 << (bits - 1);
+    int64_t offset = weights->getType().isUnsignedInteger() ? 0 : middle;
+    auto makeUnsigned = [&](Value x, Type to) {
+      x = b.cast(x, b.getI32Type());
+      return b.cast(
+          b.elementwise(ElementwiseKind::add, x, b.scalarLike(x, offset)), to);
+    };
+    codes = makeUnsigned(weights->data, b.getIntegerType(8, false));
+    scales = packParameter(b, arrange(b.cast(weights->scale, b.getF32Type())),
+                           block);
+    Value zero = weights->zero ? weights->zero : b.scalarLike(codes, 0);
+    if (getSplatValue(zero) != middle - offset)
+      zeros = packParameter(b, arrange(makeUnsigned(zero, type)), block);
+  }
+  codes = arrange(codes);
+  result.back() = getDims(codes).back() / gates.getCount();
+  SmallVector<Type> types(gates.getCount(),
+                          getTensorType({batch, rows, result.back()}, type));
+  auto thin = SkinnyGemmOp::create(b, types, lhs, packCodes(b, codes, bits),
+                                   scales, zeros, bits, block);
+  return llvm::map_to_vector(thin.getResults(),
+                             [&](Value x) { return b.reshape(x, result); });
+}
+
+} // namespace mlir::trt

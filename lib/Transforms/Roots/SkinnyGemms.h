@@ -1,0 +1,32 @@
+//===- SkinnyGemms.h - Products of few rows --------------------*- C++ -*-===//
+
+#ifndef TRT_LIB_TRANSFORMS_ROOTS_SKINNYGEMMS_H
+#define TRT_LIB_TRANSFORMS_ROOTS_SKINNYGEMMS_H
+
+#include "../Precision/Quantized.h"
+#include "Gates.h"
+
+namespace mlir::trt {
+
+/// Of the product's rows at the sizes to optimize for, the most for which it is
+/// faster to unpack narrow weights than to read wide ones.
+constexpr int64_t kMaxUnpackingRows = 64;
+
+/// The rows that meet each matrix of the right operand.
+Dim countRowsPerMatrix(MatMulOp op);
+
+/// Whether `op`, whose right operand is constant, is best as a thin product
+/// that reads 16-bit weights.
+bool isSkinny(MatMulOp op);
+/// Why a thin product cannot unpack `weights` for `op`; empty if it can.
+std::string findUnpackingObstacle(MatMulOp op, const Quantized &weights);
+
+/// A kernel.skinny_gemm in place of `op`, with a result for each gate. It
+/// unpacks `weights`, if there are such.
+SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op,
+                                   const std::optional<Quantized> &weights,
+                                   const Gates &gates);
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_TRANSFORMS_ROOTS_SKINNYGEMMS_H

@@ -1,0 +1,77 @@
+//===- TensorCoreGemms.cpp - Matrix products for tensor cores ----------===//
+//
+// Every valid product is brought into a form that the copy engine can read. The
+// usual ones already are; the others pay for a copy.
+//
+//===----------------------------------------------------------------------===//
+
+#include "GemmOperands.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::trt {
+
+using kernel::getElementBytes;
+
+/// A tensor map has five axes, two of which are the matrix.
+static constexpr size_t kMaxBatchRank = 3;
+
+SmallVector<Value> buildGemm(TensorBuilder &b, Value lhs, Value rhs,
+                             const GemmResults &results) {
+  Type type = getElementTypeOrSelf(lhs);
+  Dims left = getDims(lhs), right = getDims(rhs), result;
+  Dim depth = left.back(), rows = left[left.size() - 2], columns = right.back();
+  for (size_t axis : llvm::seq(left.size() - 2))
+    result.push_back(broadcast(left[axis], right[axis]));
+  Dims batch = result;
+  result.append({rows, columns});
+
+  if (product(ArrayRef(right).drop_back(2)) == 1) {
+    // All batches meet one matrix, so they are just more rows.
+    rows *= product(batch);
+    batch.clear();
+    lhs = b.reshape(lhs, {rows, depth});
+    rhs = b.reshape(rhs, {depth, columns});
+  } else if (batch.size() > kMaxBatchRank) {
+    auto flatten = [&](Value x, const Dim &height, const Dim &width) {
+      Dims sizes = batch;
+      sizes.append({height, width});
+      return b.reshape(b.broadcastTo(x, sizes),
+                       {product(batch), height, width});
+    };
+    lhs = flatten(lhs, rows, depth);
+    rhs = flatten(rhs, depth, columns);
+    batch = {product(batch)};
+  }
+
+  size_t last = batch.size() + 1;
+  bool isWeights = b.isConstant(rhs);
+  LeftParts parts(lhs, isWeights, /*isPerTap=*/false);
+  SmallVector<StridedView, 1> leftViews = parts.getViews(b, batch.size());
+  rhs = parts.spread(b, b.moveAxis(rhs, -1, -2));
+  StridedView rightView = StridedView::of(rhs);
+  bool isTransposed = false;
+  int64_t run = 0;
+  if (isWeights) {
+    run = chooseRun(columns, results);
+    rightView = packWeights(b, rhs, run);
+  } else if (!rightView.isCopyable(last, batch.size())) {
+    // Tensor cores transpose 16-bit operands themselves.
+    if (getElementBytes(type) == 2 && rightView.strides[last - 1] == 1) {
+      rightView = makeCopyable(b, b.moveAxis(rhs, -1, -2), batch.size());
+      std::swap(rightView.sizes[last - 1], rightView.sizes[last]);
+      std::swap(rightView.strides[last - 1], rightView.strides[last]);
+      isTransposed = true;
+    } else {
+      rightView = makeCopyable(b, rhs, batch.size());
+    }
+  }
+  batch.append({rows, columns});
+  kernel::GemmOp flat = createGemm(b, batch, results, leftViews, rightView,
+                                   parts.getDepth(), run, {}, isTransposed);
+  result.back() = columns / results.gates;
+  return llvm::map_to_vector(flat.getResults(),
+                             [&](Value x) { return b.reshape(x, result); });
+}
+
+} // namespace mlir::trt

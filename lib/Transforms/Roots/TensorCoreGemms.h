@@ -1,0 +1,27 @@
+//===- TensorCoreGemms.h - Products for tensor cores ---------*- C++ -*-===//
+
+#ifndef TRT_LIB_TRANSFORMS_ROOTS_TENSORCOREGEMMS_H
+#define TRT_LIB_TRANSFORMS_ROOTS_TENSORCOREGEMMS_H
+
+#include "../TensorBuilder.h"
+
+namespace mlir::trt {
+
+/// What becomes of a product's sums.
+struct GemmResults {
+  Type type;
+  int64_t gates = 1;
+  /// Whether they are stored in bytes, so that 16 of them fill a vector.
+  bool areBytes = false;
+};
+
+/// A kernel.gemm for a matrix product, with a result for each gate.
+SmallVector<Value> buildGemm(TensorBuilder &b, Value lhs, Value rhs,
+                             const GemmResults &results);
+/// The same for a channels-last convolution, on operands in place of its own.
+Value buildGemm(TensorBuilder &b, ConvolutionOp op, Value image, Value filter,
+                const GemmResults &results);
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_TRANSFORMS_ROOTS_TENSORCOREGEMMS_H

@@ -1,0 +1,305 @@
+//===- WgmmaSchedules.cpp - The cost model of wgmma -----------------------===//
+//
+// Times are in cycles of one multiprocessor. They need only order candidates.
+//
+//===----------------------------------------------------------------------===//
+
+#include "CostModels.h"
+#include "trt/Dialect/Kernel/Hopper.h"
+#include "trt/Transforms/Schedules.h"
+
+namespace mlir::trt {
+namespace {
+
+/// A GEMM at the sizes that it is optimized for.
+class GemmModel {
+public:
+  GemmModel(kernel::GemmOp op, const Costs &costs)
+      : op(op), costs(costs), rows(estimate(op.getRows(), op)),
+        columns(estimate(op.getColumns(), op)),
+        batch(estimate(product(op.getBatch()), op)),
+        steps(estimate(op.getSteps(), op)), rowBytes(op.getStepBytes()),
+        multiprocessors(kernel::getTarget(op).multiprocessors) {
+    for (Operation &other : *op->getBlock())
+      if (auto activation = dyn_cast<ActivationOp>(other))
+        epilogueWork += activation.getKind() == ActivationKind::relu
+                            ? 1
+                            : costs.activationWork;
+      else if (isa<QuantizeOp, DequantizeOp>(other))
+        epilogueWork += costs.quantizeWork;
+      else if (isa<ElementwiseOp, UnaryOp, SelectOp>(other))
+        epilogueWork += costs.pointwiseWork;
+    for (Value input : op->getBlock()->getArguments())
+      if (input != op.getLhs() && input != op.getRhs() &&
+          product(getDims(input)) == product(getDims(op.getResult(0))))
+        residualBytes += kernel::getElementBytes(input.getType());
+    for (Type type : op->getBlock()->getTerminator()->getOperandTypes())
+      resultBytes += kernel::getElementBytes(type);
+    epilogueWork /= op.getNumResults();
+  }
+
+  Ranking enumerate() {
+    struct Shape {
+      int64_t m, groups, pingPong, resident;
+    };
+    static constexpr Shape shapes[] = {
+        {128, 2, 1, 1}, {256, 2, 1, 1}, {192, 3, 1, 1}, {128, 1, 2, 1},
+        {64, 1, 2, 1},  {64, 1, 3, 1},  {128, 2, 1, 2}, {64, 1, 1, 2},
+        {64, 1, 1, 1},  {64, 1, 1, 3},  {64, 1, 1, 4}};
+    struct Sharing {
+      int64_t multicast = 1, split = 1;
+      bool stationary = false;
+    };
+    static constexpr Sharing sharings[] = {
+        {},           {.stationary = true}, {.multicast = 2},
+        {.split = 2}, {.split = 4},         {.split = 8}};
+    Ranking ranking;
+    for (auto [m, groups, pingPong, resident] : shapes)
+      for (int64_t n = 32; n <= 256; n += 32)
+        for (auto [multicast, split, stationary] : sharings) {
+          // Of the schedules that differ only in unrolling, the best stands for
+          // all.
+          Ranking variants;
+          for (int64_t unroll : {1, 2, 3, 4, 7}) {
+            auto get = [&](int64_t stages) {
+              return kernel::WgmmaAttr::get(
+                  op.getContext(), m, n, stages, groups, pingPong, resident,
+                  multicast, split, unroll, stationary);
+            };
+            if (int64_t stages = countStages(get(1)); stages > 0)
+              variants.emplace(getCycles(get(stages)), get(stages));
+          }
+          if (!variants.empty())
+            ranking.insert(*variants.begin());
+        }
+    return ranking;
+  }
+
+private:
+  int64_t countTiles(kernel::WgmmaAttr s) const {
+    return batch * divideUp(rows, s.getM() * s.getMulticast()) *
+           s.getMulticast() * divideUp(columns, s.getN());
+  }
+
+  /// Of a thread, with one block's partial sums.
+  int64_t countAccumulators(kernel::WgmmaAttr s) {
+    return (s.getM() / s.getGroups() / 64 + op.getPromoted()) * s.getN() / 2;
+  }
+
+  /// Whether each block has several tiles, and all with the same weights.
+  bool repeatsWeights(kernel::WgmmaAttr s) {
+    auto fusion = cast<kernel::FusionOp>(op->getParentOp());
+    int64_t slots = multiprocessors * s.getResident();
+    return kernel::isWeights(fusion.getOperand(
+               cast<BlockArgument>(op.getRhs()).getArgNumber())) &&
+           !op.isRhsTransposed() && product(op.getBatch()) == 1 &&
+           op.getColumns().isConstant() && op.getSteps().isConstant() &&
+           slots % divideUp(columns, s.getN()) == 0 && countTiles(s) > slots;
+  }
+
+  /// The length of the ring, or 0 if the schedule does not fit or makes no
+  /// sense.
+  int64_t countStages(kernel::WgmmaAttr s) {
+    int64_t m = s.getM(), n = s.getN(), split = s.getSplit();
+    int64_t registers = hopper::getConsumerRegisters(
+        s.getGroups() * s.getPingPong(), s.getResident());
+    int64_t granule = op.isRhsTransposed()
+                          ? 64 * s.getMulticast()
+                          : kernel::getChunkColumns(op.getRun());
+    int64_t tiles = countTiles(s);
+    if (countAccumulators(s) + (op.getPromoted() ? 40 : 48) > registers ||
+        n % granule != 0 || (n > granule && n - granule >= columns) ||
+        (m > 64 && m - 64 >= rows))
+      return 0;
+    // One instruction must fit in the registers that a kernel starts with.
+    if (s.getGroups() * s.getPingPong() > 2 && n > 192)
+      return 0;
+    if (s.getMulticast() > 1 && (s.getResident() > 1 || rows <= m || steps < 4))
+      return 0;
+    if (split > 1 && (s.getResident() != 2 || steps < 2 * split ||
+                      tiles * split > 2 * multiprocessors))
+      return 0;
+    if ((s.getPingPong() > 1 && tiles <= multiprocessors) ||
+        (s.getPingPong() > 2 && residualBytes > 0))
+      return 0;
+    if (s.getStationary() &&
+        (!repeatsWeights(s) || (columns > n && columns % n != 0)))
+      return 0;
+    int64_t memory = kernel::getTileMemory(op, s.getResident()) -
+                     (split > 1 ? m * n * 4 : 0) -
+                     (s.getStationary() ? steps * n * rowBytes + 1024 : 0);
+    int64_t loaded = kernel::countLoadedRows(op, m, op.getDepth());
+    int64_t unroll = s.getUnroll(), rounds = divideUp(steps / unroll, split);
+    if (!op.getSteps().isMultipleOf(unroll) || steps / unroll < split)
+      return 0;
+    // Memory that a block leaves free lets the next kernel start beside it.
+    int64_t tilesPerBlock =
+        std::min<int64_t>(divideUp(tiles, multiprocessors * s.getResident()),
+                          2 + s.getPingPong());
+    int64_t useful = std::min<int64_t>(tilesPerBlock * rounds, 16);
+    if (!op.getSteps().isConstant() || !op.getRows().isConstant())
+      useful = std::max<int64_t>(useful, 2);
+    int64_t stages = std::min(
+        (memory - (m - loaded) * rowBytes) /
+            ((loaded + (s.getStationary() ? 0 : n)) * rowBytes * unroll),
+        useful);
+    return stages < std::min<int64_t>(useful, unroll > 1 ? 4 : 3) ? 0 : stages;
+  }
+
+  double getCycles(kernel::WgmmaAttr s) {
+    auto m = static_cast<double>(s.getM()), n = static_cast<double>(s.getN());
+    int64_t split = s.getSplit(), unroll = s.getUnroll();
+    int64_t blocks = countTiles(s) * split;
+    auto waves = static_cast<double>(divideUp(blocks, multiprocessors));
+    // Narrow MMAs wait for shared memory, not for the tensor cores. Copies
+    // are faster while L2 is not busy with all multiprocessors.
+    double multiply = m / 64 * rowBytes / 32 *
+                      std::max(n / 2, (64 + n) / 4 + costs.narrowMMA);
+    // A warpgroup that adds partial sums leaves the tensor cores to the others.
+    if (op.getPromoted())
+      multiply = std::max(
+          multiply,
+          (multiply + m / 64 * (n + costs.promotion) * rowBytes / 128) /
+              s.getGroups() / std::min<double>(s.getResident(), waves));
+    auto left = static_cast<double>(
+        kernel::countLoadedRows(op, s.getM(), op.getDepth()));
+    double right = s.getStationary() ? 0 : n;
+    // TMA takes as long for a short row, and a multiprocessor takes
+    // in no more for having shared a copy.
+    double copy =
+        std::max((left + right / s.getMulticast()) *
+                     std::max(rowBytes / (waves > 2 ? costs.busyCopyRate
+                                                    : costs.copyRate),
+                              op.getTapsAttr() ? costs.im2colRow : 0),
+                 (left + right) * rowBytes /
+                     (waves <= 2 && rows < columns ? costs.wideCopyRate
+                                                   : costs.copyRate));
+    // Two blocks that gather windows in step wait for each other.
+    if (op.getTapsAttr() && s.getMulticast() > 1 &&
+        (waves > 2 || rows > columns))
+      copy *= costs.im2colMulticast;
+    // A short ring does not cover the latency of memory under load.
+    double latency =
+        s.getStationary() && steps > 2
+            ? costs.loadedLatency / (s.getStages() * s.getResident())
+            : 0;
+    double round = std::max({unroll * std::max(multiply, copy), latency,
+                             costs.shortestRound}) +
+                   costs.roundOverhead;
+    double main = divideUp(steps / unroll, split) * round +
+                  (unroll - 1) * costs.unrollOverhead;
+    double work =
+        m * n * (costs.storeWork + epilogueWork / costs.epilogueRate) / split;
+    double epilogue = costs.epilogueLatency +
+                      work * (s.getGroups() == 1 ? costs.loneEpilogue : 1);
+    // Operands that registers cannot hold during the MMAs are waited for.
+    int64_t sums = s.getM() / s.getGroups() * s.getN() / 128;
+    if (residualBytes > 0 &&
+        countAccumulators(s) + sums * residualBytes * 3 / 8 +
+                kernel::getChunkColumns(op.getRun()) >
+            hopper::getConsumerRegisters(s.getGroups() * s.getPingPong(),
+                                         s.getResident()))
+      epilogue += costs.residualWait;
+    double overlap = std::min<double>(s.getPingPong() * s.getResident(), waves);
+    double tile = std::max({main, work, (main + epilogue) / overlap}) +
+                  costs.tileOverhead;
+    double cycles = waves * tile + (overlap > 1 ? std::min(main, epilogue) : 0);
+
+    // Where memory is the limit, a residual streams best in small tiles, and a
+    // tile that writes half a line wastes the other half.
+    double streaming = static_cast<double>(batch * rows * columns) *
+                       (resultBytes + residualBytes) / op.getNumResults() /
+                       costs.memoryRate;
+    if (s.getStationary())
+      streaming *= costs.stationaryStreaming;
+    if (residualBytes > 0)
+      streaming *= 1 + static_cast<double>(sums) / costs.residualAccumulators;
+    int64_t written = columns > s.getN() ? s.getN() * resultBytes : 128;
+    bool isNarrow = written < 128;
+    if (written % 128 != 0 || (columns > s.getN() && columns % s.getN() != 0))
+      streaming *= costs.raggedStreaming;
+    cycles = std::max(cycles, streaming * (isNarrow ? 2 : 1)) +
+             cycles * costs.computeShare;
+    // Clusters are slow to start.
+    if (split > 1)
+      cycles += costs.splitStart + costs.splitBlock * blocks +
+                m * n / costs.splitRate;
+    return cycles +
+           (s.getMulticast() > 1
+                ? (waves > 1 || op.getTapsAttr() ? costs.multicastWaves
+                                                 : costs.multicastStart)
+                : 0) +
+           (isNarrow ? costs.narrowStore : 0) +
+           costs.residentBlock * (s.getResident() - 1);
+  }
+
+  kernel::GemmOp op;
+  const Costs &costs;
+  int64_t rows, columns, batch, steps, rowBytes, multiprocessors;
+  /// Instructions for each element.
+  double epilogueWork = 1;
+  /// For each element of a result.
+  int64_t resultBytes = 0, residualBytes = 0;
+};
+
+} // namespace
+
+Ranking rankWgmmaSchedules(kernel::GemmOp op, const Costs &costs) {
+  return GemmModel(op, costs).enumerate();
+}
+
+Ranking rankWgmmaSchedules(kernel::AttentionOp op, const Costs &costs) {
+  auto [heads, queries, keyCount, depth, channels] = AttentionSizes::of(op);
+  int64_t multiprocessors = kernel::getTarget(op).multiprocessors;
+  struct Shape {
+    int64_t groups, resident, split;
+  };
+  static constexpr Shape shapes[] = {{3, 1, 1}, {2, 1, 1}, {1, 1, 1}, {1, 2, 1},
+                                     {1, 3, 1}, {1, 1, 2}, {1, 1, 4}, {1, 1, 8},
+                                     {1, 2, 2}, {1, 2, 4}, {1, 2, 8}};
+  Ranking ranking;
+  for (auto [groups, resident, split] : shapes)
+    for (int64_t keys = 32; keys <= 208; keys += 16) {
+      if (split > 1 && (getDims(op)[1].getRange().max > 16 ||
+                        keyCount < keys * (split - 1) ||
+                        heads * split > multiprocessors * resident))
+        continue;
+      int64_t steps = divideUp(keyCount, keys * split);
+      int64_t partialBytes = (split - 1) * 32 * (2 * channels + 16);
+      int64_t queryBytes = int64_t{2} * divideUp(depth, 64) * 128 * 64 * groups;
+      int64_t stageBytes =
+          (divideUp(depth, 64) + divideUp(channels, 64)) * 128 * keys;
+      int64_t stages = std::min<int64_t>(
+          (kernel::getTileMemory(op, resident) - queryBytes - partialBytes) /
+              stageBytes,
+          4);
+      if (stages < 2 || (keys > 32 && keys - 16 >= keyCount) ||
+          keys * 3 / 4 + channels / 2 + (op.getBias() ? 48 : 32) >
+              hopper::getConsumerRegisters(groups, resident))
+        continue;
+      if (split > 1)
+        stages = std::clamp<int64_t>(steps, 2, stages);
+      int64_t tiles = heads * divideUp(queries, int64_t{64} * groups) * split;
+      auto rounds = static_cast<double>(divideUp(tiles, multiprocessors));
+      auto multiply = static_cast<double>(keys * (depth + channels)) / 32;
+      double softmax = keys * costs.softmaxKey + channels + costs.softmaxStep;
+      double waiting =
+          op.getBias() ? costs.biasWait + 2 * keys : costs.stepWait;
+      double alone = steps * (multiply / 2 + softmax + waiting) + multiply +
+                     costs.attentionStart;
+      double shared =
+          steps * groups * (std::max(multiply, softmax) + costs.turnOverhead);
+      double overlap = std::min<double>(resident, rounds);
+      ranking.emplace(rounds * (std::max(shared, alone / overlap) +
+                                costs.aloneShare * alone / overlap +
+                                costs.sharedShare * shared) +
+                          (split > 1 ? costs.attentionSplit +
+                                           costs.attentionSplitBlock * split
+                                     : 0),
+                      kernel::FlashAttr::get(op.getContext(), groups, keys,
+                                             stages, resident, split));
+    }
+  return ranking;
+}
+
+} // namespace mlir::trt

@@ -1,0 +1,106 @@
+"""Products of few rows, with wide and narrow weights, and products that are used as gates."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from graphs import network, randint, randn, weights
+from support import check
+
+pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "precision"),
+    [
+        ((1, 4096), (4096, 72), "fp16"),
+        ((9, 2100), (2100, 530), "bf16"),
+        ((2, 3, 200), (2, 200, 50), "fp16"),
+        ((1, 5, 64), (3, 64, 16), "fp16"),
+    ],
+)
+def test_wide_weights(target, left, right, precision):
+    inputs = {"x": randn(*left), "r": randn(left[-2], right[-1])}
+    body = "p = MatMul(x, w)  y = Add(p, r)"
+    model = network(body, inputs, w=weights(*right, fan_in=left[-1]))
+    check(model, inputs, target, precision, schedule="skinny_gemm")
+
+
+def narrow_weights(dtype, k, n, block, has_zero):
+    """The nodes that make `w`, and their constants. Without a block, scales are per column."""
+    info = ml_dtypes.iinfo(dtype)
+    shape = (-(-k // block), n) if block else (n,)
+    constants = {
+        "codes": randint(info.min, info.max + 1, k, n).astype(dtype),
+        "scale": (1 + np.abs(randn(*shape))) / np.float32(info.max * k**0.5),
+        "zero": randint(info.min, info.max + 1, *shape).astype(dtype),
+    }
+    attributes = f"axis = 0, block_size = {block}" if block else "axis = 1"
+    operands = "codes, scale, zero" if has_zero else "codes, scale"
+    return f"w = DequantizeLinear<{attributes}>({operands})", constants
+
+
+@pytest.mark.parametrize(
+    ("dtype", "m", "k", "n", "block", "has_zero", "precision"),
+    [
+        (ml_dtypes.int4, 1, 2048, 96, 128, False, "fp16"),
+        (ml_dtypes.int4, 13, 8192, 40, 64, True, "bf16"),
+        (ml_dtypes.uint4, 5, 160, 33, 32, True, "fp16"),
+        (ml_dtypes.uint4, 50, 300, 130, 128, False, "fp16"),
+        (ml_dtypes.int4, 3, 64, 24, 16, False, "fp16"),
+        (ml_dtypes.int4, 100, 128, 24, 32, False, "fp16"),
+        (np.int8, 2, 999, 70, 0, False, "fp16"),
+        (np.uint8, 20, 256, 64, 64, True, "fp16"),
+        (np.uint8, 8, 130, 16, 0, True, "bf16"),
+    ],
+)
+def test_narrow_weights(target, dtype, m, k, n, block, has_zero, precision):
+    inputs = {"x": randn(m, k)}
+    nodes, constants = narrow_weights(dtype, k, n, block, has_zero)
+    model = network(f"{nodes}  y = MatMul(x, w)", inputs, opset=21, **constants)
+    check(model, inputs, target, precision, schedule="skinny_gemm" if m <= 64 else "gemm")
+
+
+def test_narrow_weights_meet_any_number_of_rows(target):
+    runs = [{"x": randn(m, 128)} for m in (1, 4, 77)]
+    nodes, constants = narrow_weights(ml_dtypes.int4, 128, 48, 64, False)
+    model = network(f"{nodes}  y = MatMul(x, w)", runs[0], {"x": ("M", 128)}, opset=21, **constants)
+    check(
+        model, runs, target, "fp16", {"x": [run["x"].shape for run in runs]}, schedule="skinny_gemm"
+    )
+
+
+GATES = {
+    2: "a, b = Split<axis = 2, num_outputs = 2>(s)  g = Sigmoid(a)  y = Mul(g, b)",
+    3: "a, b, c = Split<axis = 2, num_outputs = 3>(s)  g = Mul(a, b)  y = Add(g, c)  z = Neg(c)",
+    4: """a, b, c, d = Split<axis = 2, num_outputs = 4>(s)
+          g = Mul(a, b)  h = Tanh(d)  i = Sub(g, c)  y = Mul(i, h)""",
+}
+
+
+@pytest.mark.parametrize(("m", "width"), [(3, 37), (150, 64), (70, 21)])
+@pytest.mark.parametrize("count", GATES)
+def test_gates(target, count, m, width):
+    inputs = {"x": randn(2, m, 80), "r": randn(m, count * width)}
+    body = f"p = MatMul(x, w)  q = Add(p, r)  s = Add(q, bias)  {GATES[count]}"
+    constants = {"w": weights(80, count * width, fan_in=80), "bias": randn(count * width)}
+    schedule = "skinny_gemm" if m <= 16 else "gemm"
+    check(network(body, inputs, **constants), inputs, target, "fp16", schedule=schedule)
+
+
+def test_gates_of_narrow_weights(target):
+    inputs = {"x": randn(1, 2, 256)}
+    nodes, constants = narrow_weights(ml_dtypes.uint4, 256, 80, 128, True)
+    body = f"{nodes}  s = MatMul(x, w)  {GATES[2]}"
+    check(
+        network(body, inputs, opset=21, **constants), inputs, target, "fp16", schedule="skinny_gemm"
+    )
+
+
+@pytest.mark.parametrize("m", [1, 90])
+def test_gated_linear_unit_of_two_products(target, m):
+    inputs = {"x": randn(m, 96)}
+    body = "g = MatMul(x, w)  u = MatMul(x, v)  s = Sigmoid(g)  a = Mul(g, s)  y = Mul(a, u)"
+    constants = {name: weights(96, 136, fan_in=96) for name in "wv"}
+    schedule = "skinny_gemm" if m <= 16 else "gemm"
+    check(network(body, inputs, **constants), inputs, target, "fp16", schedule=schedule)
