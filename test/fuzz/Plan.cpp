@@ -22,7 +22,7 @@ struct Idle final : Executable, Module {
   void run(Bases, const Queue &) override {}
   float time(size_t, Bases, Stream, bool) override { return 0; }
   std::unique_ptr<Executable> prepare(std::span<const Command>,
-                                      const Lanes &) const override {
+                                      const StreamAssignment &) const override {
     return std::make_unique<Idle>();
   }
 };

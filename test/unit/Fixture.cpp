@@ -34,7 +34,7 @@ struct FakeExecutable : runtime::Executable {
 struct FakeModule : runtime::Module {
   std::unique_ptr<runtime::Executable>
   prepare(std::span<const runtime::Command> commands,
-          const runtime::Lanes &) const override {
+          const runtime::StreamAssignment &) const override {
     return std::make_unique<FakeExecutable>(commands);
   }
 };

@@ -102,29 +102,31 @@ inline bool hasControls(std::span<const Command> commands) {
   });
 }
 
-/// Which commands may run side by side. Each lane runs its own in order. The
+/// Which commands may run side by side. Each stream runs its own in order. The
 /// order of the list is always valid too.
-struct Lanes {
+struct StreamAssignment {
   struct Place {
-    uint32_t lane = 0;
-    /// Commands of other lanes that must have finished first.
+    uint32_t stream = 0;
+    /// Commands of other streams that must have finished first.
     std::vector<uint32_t> waits;
     bool isAwaited = false;
   };
 
   /// Whether command `first` has finished before command `second` starts.
   bool precedes(size_t first, size_t second) const {
-    return places.empty() ? first < second
-                          : first < clocks[second * count + places[first].lane];
+    return places.empty()
+               ? first < second
+               : first < clocks[second * count + places[first].stream];
   }
 
   uint32_t count = 1;
-  /// For each command; empty for a single lane.
+  /// For each command; empty for a single stream.
   std::vector<Place> places;
-  /// For each command and lane, a number of commands at the front of the list.
-  /// Those of them that are in that lane have finished when the command starts.
+  /// For each command and stream, a number of commands at the front of the
+  /// list. Those of them in that stream have finished when the command starts.
   std::vector<uint32_t> clocks;
 };
+using Lanes = StreamAssignment;
 
 /// Calls `visit` with each region that `command` may touch.
 template <typename Visitor>

@@ -31,7 +31,7 @@ namespace trt::runtime {
 /// Where a run goes.
 struct Queue {
   Stream stream = nullptr;
-  /// For each lane but the first. Without them, commands go to `stream` in
+  /// For each stream but the first. Without them, commands go to `stream` in
   /// order, unless a graph of the executable's own replays them.
   std::span<const Stream> auxStreams;
   ProfilingVerbosity nvtx = ProfilingVerbosity::kNONE;
@@ -55,8 +55,9 @@ public:
   virtual ~Module() = default;
 
   /// This module and both arguments must outlive the result.
-  virtual std::unique_ptr<Executable> prepare(std::span<const Command> commands,
-                                              const Lanes &lanes) const = 0;
+  virtual std::unique_ptr<Executable>
+  prepare(std::span<const Command> commands,
+          const StreamAssignment &streams) const = 0;
 };
 
 /// The most that a device can do in a second; 0 if that is not known.

@@ -47,8 +47,8 @@ public:
   int32_t getNbAuxStreams() const noexcept override {
     return guard(reporter, [&] {
       return std::ranges::max_element(loaded->getNeeds(), {},
-                                      &ProfileNeeds::lanes)
-                 ->lanes -
+                                      &ProfileNeeds::streams)
+                 ->streams -
              1;
     });
   }

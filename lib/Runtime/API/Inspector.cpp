@@ -123,9 +123,9 @@ private:
     return concat("buffer ", region - loaded.getFirstAllocation());
   }
 
-  uint32_t getLane(size_t command) const {
-    const Lanes &lanes = placement.lanes;
-    return lanes.places.empty() ? 0 : lanes.places[command].lane;
+  uint32_t getStreamId(size_t command) const {
+    const StreamAssignment &streams = placement.streams;
+    return streams.places.empty() ? 0 : streams.places[command].stream;
   }
 
   /// `command` is a launch of `layer`, if the segment has one.
@@ -171,7 +171,7 @@ private:
     if (launch)
       object.add("Flops", launch->flops)
           .add("Bytes", launch->bytes)
-          .add("StreamId", getLane(*command));
+          .add("StreamId", getStreamId(*command));
     return object.str();
   }
 
@@ -191,7 +191,7 @@ private:
         .add("Outputs", name(copy.target))
         .add("Flops", 0)
         .add("Bytes", getMovedBytes(copy))
-        .add("StreamId", getLane(command))
+        .add("StreamId", getStreamId(command))
         .str();
   }
 

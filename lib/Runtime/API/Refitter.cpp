@@ -403,7 +403,8 @@ void Refitter::run(Stream stream) {
                   /*isFirst=*/true, program->getFirstStage(), bases);
 
   auto launch = [&] {
-    program->module->prepare(segment.commands, Lanes())->run(bases, {stream});
+    program->module->prepare(segment.commands, StreamAssignment())
+        ->run(bases, {stream});
   };
   // Only the kernels find an overflow, so they first run into other memory.
   if (validates && segment.errorWord) {

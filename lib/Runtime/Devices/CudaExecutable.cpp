@@ -77,32 +77,32 @@ private:
 /// A stream, and whether all that its next command must follow are kernels.
 /// Only then may that command start early. It waits for each of those kernels
 /// itself, and each of them has waited for its own predecessors in turn.
-struct Lane {
+struct StreamState {
   CUstream stream;
   bool followsKernels = false;
 };
 
-/// A point in a lane that others can wait for.
+/// A point in a stream that others can wait for.
 class Signal {
 public:
-  void record(const Lane &lane) {
+  void record(const StreamState &state) {
     if (!event)
       event = makeEvent(CU_EVENT_DISABLE_TIMING);
-    check(cuda().cuEventRecord(event.get(), lane.stream), "record an event");
-    followsKernels = lane.followsKernels;
+    check(cuda().cuEventRecord(event.get(), state.stream), "record an event");
+    followsKernels = state.followsKernels;
   }
 
   /// Only a graph has early starts across streams.
-  void await(Lane &lane, bool isCaptured) const {
-    check(cuda().cuStreamWaitEvent(lane.stream, event.get(), 0),
+  void await(StreamState &state, bool isCaptured) const {
+    check(cuda().cuStreamWaitEvent(state.stream, event.get(), 0),
           "wait for an event");
-    lane.followsKernels &= followsKernels && isCaptured;
+    state.followsKernels &= followsKernels && isCaptured;
   }
 
-  /// Makes an idle lane start here.
-  void open(Lane &lane, bool isCaptured) const {
-    lane.followsKernels = true;
-    await(lane, isCaptured);
+  /// Makes an idle stream start here.
+  void open(StreamState &state, bool isCaptured) const {
+    state.followsKernels = true;
+    await(state, isCaptured);
   }
 
 private:
@@ -113,9 +113,9 @@ private:
 class CudaExecutable final : public Executable {
 public:
   CudaExecutable(const CudaModule &module, std::span<const Command> commands,
-                 const Lanes &lanes)
-      : module(module), commands(commands), lanes(lanes),
-        needsGraph(hasControls(commands)), signals(lanes.places.size()) {
+                 const StreamAssignment &streams)
+      : module(module), commands(commands), streams(streams),
+        needsGraph(hasControls(commands)), signals(streams.places.size()) {
     steps.reserve(commands.size());
     for (const Command &command : commands)
       steps.emplace_back(module, command);
@@ -200,69 +200,71 @@ private:
 
   void makeGraph() {
     std::vector<Owned<CUstream>> owners;
-    std::vector<Stream> streams;
-    for (uint32_t lane = 1; lane < lanes.count; ++lane)
-      streams.push_back(owners.emplace_back(makeStream()).get());
+    std::vector<Stream> auxStreams;
+    for (uint32_t i = 1; i < streams.count; ++i)
+      auxStreams.push_back(owners.emplace_back(makeStream()).get());
     nodes.assign(steps.size(), nullptr);
-    graph.emplace([&](CUstream side) { issue(side, streams, Mode::OwnGraph); });
+    graph.emplace(
+        [&](CUstream side) { issue(side, auxStreams, Mode::OwnGraph); });
   }
 
   void issue(CUstream stream, std::span<const Stream> auxStreams, Mode mode) {
     if (auxStreams.empty())
       issueInOrder(0, stream, mode);
     else
-      issueInLanes(stream, auxStreams, mode);
+      issueInStreams(stream, auxStreams, mode);
   }
 
-  void issueStep(size_t index, Lane &lane, Mode mode) {
+  void issueStep(size_t index, StreamState &state, Mode mode) {
     Step &step = steps[index];
     if (step.isEmpty())
       return;
     NvtxRange range(step.getName(), nvtx);
-    step.issue(lane.stream, lane.followsKernels);
-    lane.followsKernels = step.isKernel();
+    step.issue(state.stream, state.followsKernels);
+    state.followsKernels = step.isKernel();
     if (mode == Mode::OwnGraph)
-      if (Frontier frontier(lane.stream); frontier.count == 1)
+      if (Frontier frontier(state.stream); frontier.count == 1)
         nodes[index] = frontier.nodes[0];
   }
 
-  void issueInLanes(CUstream stream, std::span<const Stream> auxStreams,
-                    Mode mode) {
+  void issueInStreams(CUstream stream, std::span<const Stream> auxStreams,
+                      Mode mode) {
     bool isCaptured = mode != Mode::Direct;
-    std::vector<std::optional<Lane>> open(lanes.count);
-    start.record(open[0].emplace(Lane{stream}));
+    std::vector<std::optional<StreamState>> open(streams.count);
+    start.record(open[0].emplace(StreamState{stream}));
     for (size_t i = 0; i < steps.size(); ++i) {
-      const Lanes::Place &place = lanes.places[i];
-      std::optional<Lane> &lane = open[place.lane];
+      const StreamAssignment::Place &place = streams.places[i];
+      std::optional<StreamState> &state = open[place.stream];
       std::span waits = place.waits;
-      if (!lane) {
+      if (!state) {
         // Whatever it waits for follows the start already.
         (waits.empty() ? start : signals[waits.front()])
-            .open(lane.emplace(Lane{auxStreams[place.lane - 1]}), isCaptured);
+            .open(state.emplace(StreamState{auxStreams[place.stream - 1]}),
+                  isCaptured);
         waits = waits.subspan(!waits.empty());
       }
       for (uint32_t other : waits)
-        signals[other].await(*lane, isCaptured);
-      issueStep(i, *lane, mode);
+        signals[other].await(*state, isCaptured);
+      issueStep(i, *state, mode);
       if (place.isAwaited)
-        signals[i].record(*lane);
+        signals[i].record(*state);
     }
-    for (std::optional<Lane> &lane : std::span(open).subspan(1)) {
-      end.record(*lane);
+    for (std::optional<StreamState> &state : std::span(open).subspan(1)) {
+      end.record(*state);
       end.await(*open[0], isCaptured);
     }
   }
 
   /// Stops at the control that closes this body, and returns its position.
   size_t issueInOrder(size_t position, CUstream stream, Mode mode) {
-    for (Lane lane = {stream}; position < steps.size(); ++position) {
+    for (StreamState state = {stream}; position < steps.size(); ++position) {
       const auto *control = std::get_if<Control>(&commands[position]);
       if (!control) {
-        issueStep(position, lane, mode);
+        issueStep(position, state, mode);
       } else if (control->kind == Control::If ||
                  control->kind == Control::While) {
         position = issueConditional(position, stream, mode);
-        lane.followsKernels = false;
+        state.followsKernels = false;
       } else {
         break;
       }
@@ -308,11 +310,11 @@ private:
 
   const CudaModule &module;
   std::span<const Command> commands;
-  const Lanes &lanes;
+  const StreamAssignment &streams;
   /// Controls exist only as nodes.
   bool needsGraph;
   std::vector<Step> steps;
-  /// For each step, if there are lanes.
+  /// For each step, if there are several streams.
   std::vector<Signal> signals;
   Signal start, end;
   std::vector<Address> boundBases;
@@ -327,6 +329,6 @@ private:
 
 std::unique_ptr<Executable>
 CudaModule::prepare(std::span<const Command> commands,
-                    const Lanes &lanes) const {
-  return std::make_unique<CudaExecutable>(*this, commands, lanes);
+                    const StreamAssignment &streams) const {
+  return std::make_unique<CudaExecutable>(*this, commands, streams);
 }

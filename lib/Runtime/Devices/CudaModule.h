@@ -16,8 +16,9 @@ public:
   CudaModule(Device &device, CUcontext context, const plan::Program &program);
   ~CudaModule() override;
 
-  std::unique_ptr<Executable> prepare(std::span<const Command> commands,
-                                      const Lanes &lanes) const override;
+  std::unique_ptr<Executable>
+  prepare(std::span<const Command> commands,
+          const StreamAssignment &streams) const override;
 
   /// Launches a kernel that gives `handle` the int64 at `condition`.
   void setCondition(CUgraphConditionalHandle handle, Address condition,

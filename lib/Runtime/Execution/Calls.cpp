@@ -17,10 +17,10 @@ public:
       : caller(caller), loaded(loaded), commands(commands) {
     for (auto first = commands.begin(); first != commands.end();) {
       auto last = std::find_if(first, commands.end(), isCall);
-      pieces.push_back({size_t(first - commands.begin()),
-                        first == last
-                            ? nullptr
-                            : loaded.module->prepare({first, last}, oneLane)});
+      pieces.push_back(
+          {size_t(first - commands.begin()),
+           first == last ? nullptr
+                         : loaded.module->prepare({first, last}, oneStream)});
       first = std::max(last, first + 1);
     }
   }
@@ -64,7 +64,7 @@ private:
   Caller &caller;
   const LoadedProgram &loaded;
   std::span<const Command> commands;
-  Lanes oneLane;
+  StreamAssignment oneStream;
   std::vector<Piece> pieces;
 };
 
@@ -89,9 +89,9 @@ void Caller::setCommunicator(void *handle) {
 }
 
 std::unique_ptr<Executable> Caller::prepare(std::span<const Command> commands,
-                                            const Lanes &lanes) {
+                                            const StreamAssignment &streams) {
   if (std::ranges::none_of(commands, isCall))
-    return loaded.module->prepare(commands, lanes);
+    return loaded.module->prepare(commands, streams);
   return std::make_unique<SplitExecutable>(*this, loaded, commands);
 }
 

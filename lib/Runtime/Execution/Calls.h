@@ -25,7 +25,7 @@ public:
 
   /// As `Module::prepare`. This object must outlive the result.
   std::unique_ptr<Executable> prepare(std::span<const Command> commands,
-                                      const Lanes &lanes);
+                                      const StreamAssignment &streams);
 
   void call(const Launch &launch, Bases bases, Stream stream);
 

@@ -46,7 +46,7 @@ bool Overlaps::overwrites(Region output, Region input, Bases bases) const {
   if (bases[output] + write.bytes <= bases[input] ||
       bases[input] + read.bytes <= bases[output] || !write.time || !read.bytes)
     return false;
-  // Lanes keep their order only for an input and an output of one size.
+  // Streams keep their order only for an input and an output of one size.
   bool isSameMemory =
       bases[output] == bases[input] && write.bytes == read.bytes;
   bool isDead =

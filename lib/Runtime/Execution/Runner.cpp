@@ -305,13 +305,13 @@ void Runner::setAuxStreams(std::span<const Stream> streams) {
 
 /// Launching across streams costs the host more than branches save, so runs
 /// that no graph records stay on one stream, unless they stream weights.
-std::span<const Stream> Runner::getAuxStreams(const Lanes &lanes,
+std::span<const Stream> Runner::getAuxStreams(const StreamAssignment &streams,
                                               const Run &run) {
   if (!run.isCapturing && !streamsWeights)
     return {};
-  while (auxStreams.size() + 1 < lanes.count)
+  while (auxStreams.size() + 1 < streams.count)
     auxStreams.push_back(ownStreams.emplace_back(device.createStream()).get());
-  return std::span(auxStreams).first(lanes.count - 1);
+  return std::span(auxStreams).first(streams.count - 1);
 }
 
 constexpr char kBusy[] =
@@ -352,7 +352,7 @@ void Runner::enqueue(Stream stream) {
     first.executable.reset();
     first.placement = place(first.segment, *loaded, capacity);
     first.executable =
-        caller.prepare(first.segment.commands, first.placement->lanes);
+        caller.prepare(first.segment.commands, first.placement->streams);
   }
   runSegment(first.segment, *first.placement, first.overlaps, *first.executable,
              run);
@@ -390,7 +390,7 @@ void Runner::runAfterReadBack(Run &run) {
                                 /*mayBranch=*/false);
     Overlaps overlaps(segment, *loaded);
     runSegment(segment, placement, overlaps,
-               *caller.prepare(segment.commands, placement.lanes), run);
+               *caller.prepare(segment.commands, placement.streams), run);
     readBack = segment.readBack;
   }
 }
@@ -407,7 +407,7 @@ void Runner::runSegment(const Segment &segment, const Placement &placement,
     runStepwise(segment, executable, run);
   else
     executable.run(bases,
-                   {run.stream, getAuxStreams(placement.lanes, run), nvtx});
+                   {run.stream, getAuxStreams(placement.streams, run), nvtx});
   for (Region region : segment.released)
     workspace.release(region);
 }

@@ -109,7 +109,8 @@ private:
   void bindTensor(Region region, size_t bytes, Run &run);
   void bindOutput(const Segment::Output &output, bool dependsOnData, Run &run);
   void checkOutputsApart(Run &run) const;
-  std::span<const Stream> getAuxStreams(const Lanes &lanes, const Run &run);
+  std::span<const Stream> getAuxStreams(const StreamAssignment &streams,
+                                        const Run &run);
   void runSegment(const Segment &segment, const Placement &placement,
                   Overlaps &overlaps, Executable &executable, const Run &run);
   void runStepwise(const Segment &segment, Executable &executable,

@@ -7,7 +7,7 @@
 
 #include "Arena.h"
 
-#include "Lanes.h"
+#include "StreamAssignment.h"
 
 #include <limits>
 
@@ -19,7 +19,8 @@ namespace {
 struct Block {
   size_t allocation;
   size_t size;
-  /// The last command that uses it in each lane, while blocks are being found.
+  /// The last command that uses it in each stream, while blocks are being
+  /// found.
   std::span<const std::optional<size_t>> ends;
   /// The blocks that are live at some time when this one is.
   std::vector<Block *> conflicts;
@@ -34,12 +35,13 @@ constexpr size_t kMaxArenaSize = size_t(1) << 56;
 /// Branches may make the arena this much larger than the live peak.
 constexpr double kMaxOverhead = 1.2;
 
-/// For each region and lane, the last command that needs the region there.
-static std::vector<std::optional<size_t>> findLastUses(const Segment &segment,
-                                                       const Lanes &lanes) {
+/// For each region and stream, the last command that needs the region there.
+static std::vector<std::optional<size_t>>
+findLastUses(const Segment &segment, const StreamAssignment &streams) {
   std::vector<std::optional<size_t>> lastUses(segment.regionSizes.size() *
-                                              lanes.count);
-  // What a loop on the device takes from outside, its next trip needs again.
+                                              streams.count);
+  // What a loop on the device takes from outside, its next iteration needs
+  // again.
   struct Scope {
     std::optional<size_t> loopStart;
     std::vector<Region> outer;
@@ -47,9 +49,9 @@ static std::vector<std::optional<size_t>> findLastUses(const Segment &segment,
   std::vector<Scope> scopes;
   std::vector<std::optional<size_t>> firstUses(segment.regionSizes.size());
   for (size_t i = 0; i < segment.commands.size(); ++i) {
-    uint32_t lane = lanes.places.empty() ? 0 : lanes.places[i].lane;
+    uint32_t stream = streams.places.empty() ? 0 : streams.places[i].stream;
     forEachRegion(segment.commands[i], [&](Region region) {
-      lastUses[region * lanes.count + lane] = i;
+      lastUses[region * streams.count + stream] = i;
       firstUses[region] = firstUses[region].value_or(i);
       for (Scope &scope : scopes)
         if (firstUses[region] < scope.loopStart)
@@ -58,7 +60,7 @@ static std::vector<std::optional<size_t>> findLastUses(const Segment &segment,
     const auto *control = std::get_if<Control>(&segment.commands[i]);
     if (control && control->kind == Control::End) {
       for (Region region : scopes.back().outer)
-        lastUses[region * lanes.count] = i;
+        lastUses[region * streams.count] = i;
       scopes.pop_back();
     } else if (control && control->kind != Control::Else) {
       scopes.emplace_back();
@@ -71,8 +73,9 @@ static std::vector<std::optional<size_t>> findLastUses(const Segment &segment,
 
 /// Returns a block for each allocation that a command uses, by first use.
 static std::vector<Block> findBlocks(const Segment &segment, Sizing sizing,
-                                     const Lanes &lanes, size_t &livePeak) {
-  std::vector<std::optional<size_t>> lastUses = findLastUses(segment, lanes);
+                                     const StreamAssignment &streams,
+                                     size_t &livePeak) {
+  std::vector<std::optional<size_t>> lastUses = findLastUses(segment, streams);
   std::vector<const Allocation *> unused(segment.regionSizes.size());
   for (const Allocation &allocation : segment.allocations)
     if (!allocation.escapes)
@@ -80,15 +83,15 @@ static std::vector<Block> findBlocks(const Segment &segment, Sizing sizing,
 
   std::vector<Block> blocks;
   blocks.reserve(segment.allocations.size());
-  // With one lane, what is dead for a command is dead for all that follow it.
+  // With one stream, what is dead for a command is dead for all that follow it.
   std::vector<Block *> candidates;
   for (size_t i = 0; i < segment.commands.size(); ++i) {
     auto isDead = [&](const Block *block) {
       return std::ranges::all_of(block->ends, [&](std::optional<size_t> end) {
-        return !end || lanes.precedes(*end, i);
+        return !end || streams.precedes(*end, i);
       });
     };
-    if (lanes.count == 1)
+    if (streams.count == 1)
       std::erase_if(candidates, isDead);
     forEachRegion(segment.commands[i], [&](Region region) {
       const Allocation *allocation = std::exchange(unused[region], nullptr);
@@ -100,7 +103,7 @@ static std::vector<Block> findBlocks(const Segment &segment, Sizing sizing,
       blocks.push_back(
           {size_t(allocation - segment.allocations.data()),
            plan::alignUp(bytes),
-           std::span(lastUses).subspan(region * lanes.count, lanes.count)});
+           std::span(lastUses).subspan(region * streams.count, streams.count)});
       Block &block = blocks.back();
       size_t live = block.size;
       for (Block *other : candidates) {
@@ -136,10 +139,10 @@ static size_t findOffset(Block &block) {
 }
 
 ArenaLayout runtime::layOutArena(const Segment &segment, Sizing sizing,
-                                 const Lanes &lanes) {
+                                 const StreamAssignment &streams) {
   ArenaLayout layout = {std::vector<size_t>(segment.allocations.size())};
   std::vector<Block> blocks =
-      findBlocks(segment, sizing, lanes, layout.livePeak);
+      findBlocks(segment, sizing, streams, layout.livePeak);
   std::vector<Block *> order;
   for (Block &block : blocks)
     order.push_back(&block);
@@ -173,22 +176,23 @@ Placement runtime::place(const Segment &segment, const LoadedProgram &loaded,
     ArenaLayout bounded = layOutArena(segment, Sizing::Bounded);
     bounded.livePeak = serial.livePeak;
     if (bounded.size <= capacity)
-      return {assignLanes(segment, loaded, 1), std::move(bounded)};
+      return {assignStreams(segment, loaded, 1), std::move(bounded)};
     capacity = SIZE_MAX;
   }
 
   size_t limit = std::max(
       serial.size, std::min<size_t>(kMaxOverhead * serial.livePeak, capacity));
-  for (uint32_t count = mayBranch ? loaded.getMaxLanes() : 1; count > 1;) {
-    Lanes lanes = assignLanes(segment, loaded, count);
-    if (lanes.count == 1)
+  for (uint32_t count = mayBranch ? loaded.getMaxStreams() : 1; count > 1;) {
+    StreamAssignment streams = assignStreams(segment, loaded, count);
+    if (streams.count == 1)
       break;
-    ArenaLayout layout = layOutArena(segment, Sizing::Exact, lanes);
+    ArenaLayout layout = layOutArena(segment, Sizing::Exact, streams);
     layout.livePeak = serial.livePeak;
     if (layout.size <= limit)
-      return {std::move(lanes), std::move(layout)};
-    count = std::min(count, lanes.count) - 1;
+      return {std::move(streams), std::move(layout)};
+    count = std::min(count, streams.count) - 1;
   }
-  // The copies of streamed weights still get a lane. They touch no activation.
-  return {assignLanes(segment, loaded, 1), std::move(serial)};
+  // The copies of streamed weights touch no activation, so they still get
+  // their own stream.
+  return {assignStreams(segment, loaded, 1), std::move(serial)};
 }

@@ -25,13 +25,13 @@ enum class Sizing : uint8_t {
 /// Places the allocations that do not escape `segment`, so that two overlap
 /// only if every command that uses one precedes all that use the other.
 ArenaLayout layOutArena(const Segment &segment, Sizing sizing,
-                        const Lanes &lanes = {});
+                        const StreamAssignment &streams = {});
 
 /// Lowers the bounds of the allocations to those of one profile.
 void tightenBounds(Segment &segment, const ProfileNeeds &needs);
 
 struct Placement {
-  Lanes lanes;
+  StreamAssignment streams;
   ArenaLayout layout;
 };
 

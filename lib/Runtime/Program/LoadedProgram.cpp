@@ -132,7 +132,7 @@ LoadedProgram::getProfileInputs(int32_t profile,
 // What contexts need
 //===----------------------------------------------------------------------===//
 
-uint32_t LoadedProgram::getMaxLanes() const {
+uint32_t LoadedProgram::getMaxStreams() const {
   if (program.target()->string_view() == "host")
     return 1;
   int32_t wanted = plan.max_aux_streams();
@@ -177,7 +177,7 @@ static ProfileNeeds findNeeds(const LoadedProgram &loaded, int32_t profile) {
   for (Segment &segment : segments) {
     tightenBounds(segment, needs);
     Placement best = place(segment, loaded, SIZE_MAX);
-    needs.lanes = std::max(needs.lanes, best.lanes.count);
+    needs.streams = std::max(needs.streams, best.streams.count);
     needs.arenaSize = std::max({needs.arenaSize, best.layout.size,
                                 layOutArena(segment, Sizing::Bounded).size});
   }

@@ -28,7 +28,7 @@ struct InputShapes {
 /// What a context needs for any shape within one profile.
 struct ProfileNeeds {
   size_t arenaSize = 0;
-  uint32_t lanes = 1;
+  uint32_t streams = 1;
   /// Bounds for allocations, where they are tighter than the plan's.
   std::unordered_map<const plan::Allocate *, int64_t> maxBytes;
 };
@@ -62,7 +62,7 @@ struct LoadedProgram {
   /// For each profile. The first call evaluates the program to find them.
   const std::vector<ProfileNeeds> &getNeeds() const;
   size_t getLargestArenaSize() const;
-  uint32_t getMaxLanes() const;
+  uint32_t getMaxStreams() const;
 
   Region getFirstWeight() const { return tensors.size(); }
   Region getFirstStage() const {

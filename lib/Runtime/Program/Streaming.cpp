@@ -1,8 +1,8 @@
 //===- Streaming.cpp - Copying weights ahead of their use -----------------===//
 //
 // A batch is a run of commands whose streamed weights fit one stage together.
-// Its copies go in front of it. Lanes then let them start as soon as the batch
-// before the last is done with that stage.
+// Its copies go in front of it. A second stream lets them start as soon as the
+// batch before the last is done with that stage.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,19 +1,19 @@
-//===- Lanes.cpp - Running independent branches side by side --------------===//
+//===- StreamAssignment.cpp - Running branches side by side ---------------===//
 //
-// List scheduling: each command goes to the lane where it could start first, by
-// a rough estimate of times. Only a launch that leaves most of the GPU idle may
-// open a branch. Larger ones would only take turns, and evict each other's
+// List scheduling: each command goes to the stream where it could start first,
+// by a rough estimate of times. Only a launch that leaves most of the GPU idle
+// may open a branch. Larger ones would only take turns, and evict each other's
 // operands from L2.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Lanes.h"
+#include "StreamAssignment.h"
 
 using namespace trt;
 using namespace trt::runtime;
 
 /// In microseconds: the least that a command takes, what a wait for another
-/// lane adds, and the longest that counts as small.
+/// stream adds, and the longest that counts as small.
 constexpr double kLatency = 3, kWaitCost = 1, kSmall = 7;
 
 /// A graph with branches takes the host a microsecond or two longer to launch.
@@ -84,35 +84,35 @@ private:
 
 class Scheduler {
 public:
-  explicit Scheduler(uint32_t count) : lasts(count) { lanes.count = count; }
+  explicit Scheduler(uint32_t count) : lasts(count) { streams.count = count; }
 
-  /// The lane in which a command that follows `earlier` could start first.
-  uint32_t findEarliestLane(std::span<const uint32_t> earlier) const {
+  /// The stream in which a command that follows `earlier` could start first.
+  uint32_t findEarliestStream(std::span<const uint32_t> earlier) const {
     uint32_t best = 0;
-    for (uint32_t lane = 1; lane < lanes.count; ++lane)
-      if (getStart(lane, earlier) < getStart(best, earlier))
-        best = lane;
+    for (uint32_t stream = 1; stream < streams.count; ++stream)
+      if (getStart(stream, earlier) < getStart(best, earlier))
+        best = stream;
     return best;
   }
 
-  void append(uint32_t lane, std::span<const uint32_t> earlier, double time) {
-    uint32_t index = lanes.places.size();
-    finishes.push_back(getStart(lane, earlier) + time);
-    lanes.places.push_back({lane});
-    lanes.clocks.resize(lanes.clocks.size() + lanes.count);
-    if (std::optional<uint32_t> last = std::exchange(lasts[lane], index))
+  void append(uint32_t stream, std::span<const uint32_t> earlier, double time) {
+    uint32_t index = streams.places.size();
+    finishes.push_back(getStart(stream, earlier) + time);
+    streams.places.push_back({stream});
+    streams.clocks.resize(streams.clocks.size() + streams.count);
+    if (std::optional<uint32_t> last = std::exchange(lasts[stream], index))
       follow(index, *last);
     for (uint32_t other : earlier) {
-      if (lanes.precedes(other, index))
+      if (streams.precedes(other, index))
         continue;
-      lanes.places[index].waits.push_back(other);
-      lanes.places[other].isAwaited = true;
+      streams.places[index].waits.push_back(other);
+      streams.places[other].isAwaited = true;
       follow(index, other);
     }
   }
 
-  uint32_t countUsedLanes() const {
-    uint32_t count = lanes.count;
+  uint32_t countUsedStreams() const {
+    uint32_t count = streams.count;
     while (count > 1 && !lasts[count - 1])
       --count;
     return count;
@@ -122,66 +122,68 @@ public:
     return finishes.empty() ? 0 : std::ranges::max(finishes);
   }
 
-  Lanes lanes;
+  StreamAssignment streams;
 
 private:
-  double getStart(uint32_t lane, std::span<const uint32_t> earlier) const {
-    double start = lasts[lane] ? finishes[*lasts[lane]] : 0;
+  double getStart(uint32_t stream, std::span<const uint32_t> earlier) const {
+    double start = lasts[stream] ? finishes[*lasts[stream]] : 0;
     for (uint32_t other : earlier)
-      start = std::max(start,
-                       finishes[other] +
-                           (lanes.places[other].lane == lane ? 0 : kWaitCost));
+      start = std::max(
+          start, finishes[other] +
+                     (streams.places[other].stream == stream ? 0 : kWaitCost));
     return start;
   }
 
   void follow(uint32_t index, uint32_t other) {
-    uint32_t *clock = &lanes.clocks[size_t(index) * lanes.count];
-    for (uint32_t lane = 0; lane < lanes.count; ++lane)
-      clock[lane] = std::max(
-          clock[lane], lane == lanes.places[other].lane
-                           ? other + 1
-                           : lanes.clocks[size_t(other) * lanes.count + lane]);
+    uint32_t *clock = &streams.clocks[size_t(index) * streams.count];
+    for (uint32_t stream = 0; stream < streams.count; ++stream)
+      clock[stream] = std::max(
+          clock[stream],
+          stream == streams.places[other].stream
+              ? other + 1
+              : streams.clocks[size_t(other) * streams.count + stream]);
   }
 
-  /// The last command of each lane.
+  /// The last command of each stream.
   std::vector<std::optional<uint32_t>> lasts;
   std::vector<double> finishes;
 };
 
 } // namespace
 
-Lanes runtime::assignLanes(const Segment &segment, const LoadedProgram &loaded,
-                           uint32_t maxLanes) {
+StreamAssignment runtime::assignStreams(const Segment &segment,
+                                        const LoadedProgram &loaded,
+                                        uint32_t maxStreams) {
   const std::vector<Command> &commands = segment.commands;
   auto isFetch = [&](const Command &command) {
     return fillsStage(command, loaded);
   };
-  bool streams = std::ranges::any_of(commands, isFetch);
-  if (streams)
-    maxLanes = 2;
-  if (maxLanes == 1 || commands.size() > kMaxBranchingCommands ||
+  bool streamsWeights = std::ranges::any_of(commands, isFetch);
+  if (streamsWeights)
+    maxStreams = 2;
+  if (maxStreams == 1 || commands.size() > kMaxBranchingCommands ||
       hasControls(commands) || std::ranges::any_of(commands, isCall))
     return {};
 
-  Scheduler scheduler(maxLanes);
+  Scheduler scheduler(maxStreams);
   Hazards hazards(segment);
-  uint32_t lane = 0;
+  uint32_t stream = 0;
   double serialTime = 0;
   for (uint32_t i = 0; i < commands.size(); ++i) {
     std::vector<uint32_t> earlier = hazards.add(commands[i], i);
     double time = estimateTime(commands[i]);
-    if (streams)
-      lane = isFetch(commands[i]);
+    if (streamsWeights)
+      stream = isFetch(commands[i]);
     else if (time <= kSmall)
-      lane = scheduler.findEarliestLane(earlier);
-    scheduler.append(lane, earlier, time);
+      stream = scheduler.findEarliestStream(earlier);
+    scheduler.append(stream, earlier, time);
     serialTime += time;
   }
-  if (!streams && loaded.plan.max_aux_streams() < 0 &&
+  if (!streamsWeights && loaded.plan.max_aux_streams() < 0 &&
       scheduler.getTotalTime() > kWorthwhile * serialTime)
     return {};
-  // Lanes open in order, so those that stayed empty are the last.
-  uint32_t used = scheduler.countUsedLanes();
-  return used == maxLanes ? std::move(scheduler.lanes)
-                          : assignLanes(segment, loaded, used);
+  // Streams open in order, so those that stayed empty are the last.
+  uint32_t used = scheduler.countUsedStreams();
+  return used == maxStreams ? std::move(scheduler.streams)
+                            : assignStreams(segment, loaded, used);
 }
