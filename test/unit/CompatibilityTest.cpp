@@ -2,6 +2,8 @@
 
 #include "Fixture.h"
 
+#include "trt/Runtime/Device.h"
+
 #include <cuda.h>
 
 using namespace trt;
@@ -28,6 +30,56 @@ struct Compatibility : RuntimeTest {
     plan.programs.back()->target = "host";
   }
 };
+
+TEST_F(Compatibility, ACubinServesOnlyItsOwnGeneration) {
+  assembleWith("13.0", /*hasPtx=*/true);
+  for (auto [target, capability, image] : {std::tuple("sm_75", 75, 'c'),
+                                           {"sm_75", 80, 'p'},
+                                           {"sm_80", 80, 'c'},
+                                           {"sm_80", 89, 'c'},
+                                           {"sm_80", 90, 'p'},
+                                           {"sm_80", 120, 'p'},
+                                           {"sm_86", 86, 'c'},
+                                           {"sm_86", 87, 'p'},
+                                           {"sm_86", 89, 'c'},
+                                           {"sm_87", 87, 'c'},
+                                           {"sm_87", 90, 'p'},
+                                           {"sm_89", 89, 'c'},
+                                           {"sm_89", 120, 'p'},
+                                           {"sm_100", 90, 'p'},
+                                           {"sm_100", 100, 'c'},
+                                           {"sm_100", 103, 'c'},
+                                           {"sm_120", 90, 'p'},
+                                           {"sm_120", 100, 'p'},
+                                           {"sm_120", 120, 'c'}}) {
+    program->target = target;
+    driver.computeCapability = capability;
+    ASSERT_TRUE(load()) << messages;
+    EXPECT_EQ(driver.image, image) << target << " on " << capability;
+  }
+}
+
+TEST_F(Compatibility, TheDefaultTargetHasTheGpusSMs) {
+  driver.multiprocessors = 46;
+  for (int capability : {75, 80, 86, 87, 89, 90, 100, 120}) {
+    driver.computeCapability = capability;
+    EXPECT_EQ(runtime::getDefaultTarget(),
+              "sm_" + std::to_string(capability) + ":46");
+  }
+}
+
+TEST_F(Compatibility, AnUnlistedGpuTakesTheBestTargetThatItRuns) {
+  driver.computeCapability = 103;
+  EXPECT_EQ(runtime::getDefaultTarget(), "sm_100:1");
+  driver.computeCapability = 121;
+  EXPECT_EQ(runtime::getDefaultTarget(), "sm_120:1");
+}
+
+TEST_F(Compatibility, VoltaHasNoTarget) {
+  driver.computeCapability = 70;
+  EXPECT_TRUE(runtime::getRunnableTargets().empty());
+  EXPECT_THROW(runtime::getDefaultTarget(), std::runtime_error);
+}
 
 TEST_F(Compatibility, TegraGetsThePtx) {
   assembleWith("13.0", /*hasPtx=*/true);

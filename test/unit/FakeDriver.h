@@ -35,7 +35,7 @@ inline void checkEach(const int64_t *arguments, int64_t block) {
 
 /// Each thread has its own, and must free what it allocates.
 struct DriverState {
-  int computeCapability = 90, version = 13000;
+  int computeCapability = 90, version = 13000, multiprocessors = 1;
   /// What loading a module returns.
   int loadResult = 0;
   size_t allocations = 0, frees = 0, allocatedBytes = 0, synchronizations = 0;

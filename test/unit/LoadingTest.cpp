@@ -19,6 +19,22 @@ struct Loading : RuntimeTest {
     program->target = "host";
     plan.programs.emplace_back(new ProgramT)->target = "sm_90";
   }
+
+  /// Replaces the program by a copy for each target.
+  void setTargets(std::initializer_list<const char *> targets) {
+    ProgramT original = *program;
+    plan.programs.clear();
+    for (const char *target : targets)
+      plan.programs.emplace_back(new ProgramT(original))->target = target;
+    program = plan.programs.front().get();
+    body = &program->body;
+  }
+
+  /// The target that a GPU of this compute capability loads, or "none".
+  std::string chooseOn(int capability) {
+    driver.computeCapability = capability;
+    return load() ? engine->getTarget() : "none";
+  }
 };
 
 TEST_F(Loading, WritesEqualBytesEachTime) {
@@ -129,29 +145,37 @@ TEST_F(Loading, RefusesAnotherGpu) {
   EXPECT_TRUE(logged("cannot run a plan for sm_90: the GPU is sm_80"));
 }
 
+TEST_F(Loading, RunsEachGpusOwnProgram) {
+  setTargets({"sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90", "sm_100",
+              "sm_120"});
+  for (int capability : {75, 80, 86, 87, 89, 90, 100, 120})
+    EXPECT_EQ(chooseOn(capability), "sm_" + std::to_string(capability));
+}
+
 TEST_F(Loading, RunsTheBestProgramForTheGpu) {
-  plan.programs.insert(plan.programs.begin(),
-                       std::make_unique<ProgramT>(*program));
-  plan.programs.front()->target = "sm_80";
-  for (int capability : {80, 86, 89, 90, 100, 120}) {
-    driver.computeCapability = capability;
-    ASSERT_TRUE(load());
-    EXPECT_STREQ(engine->getTarget(), capability == 90 ? "sm_90" : "sm_80");
-  }
-  driver.computeCapability = 75;
-  EXPECT_FALSE(load());
+  setTargets({"sm_80", "sm_90"});
+  for (int capability : {80, 86, 87, 89, 90, 100, 120})
+    EXPECT_EQ(chooseOn(capability), capability == 90 ? "sm_90" : "sm_80");
+  EXPECT_EQ(chooseOn(75), "none");
   EXPECT_TRUE(logged("a plan for sm_80, sm_90: the GPU is sm_75"));
 }
 
-TEST_F(Loading, GivesLaterChipsThePtx) {
-  program->target = "sm_80";
-  program->kernels[0]->code = {'c'};
-  program->kernels[0]->ptx = "p";
-  for (int capability : {80, 89, 90, 120}) {
-    driver.computeCapability = capability;
-    ASSERT_TRUE(load());
-    EXPECT_EQ(driver.image, capability < 90 ? 'c' : 'p');
-  }
+TEST_F(Loading, NeedsTheInstructionsOfAProgram) {
+  setTargets({"sm_75", "sm_89", "sm_120"});
+  for (int capability : {75, 80, 86, 87})
+    EXPECT_EQ(chooseOn(capability), "sm_75");
+  EXPECT_EQ(chooseOn(89), "sm_89");
+  // Programs for sm_120 use no instruction that Hopper lacks.
+  for (int capability : {90, 100, 120})
+    EXPECT_EQ(chooseOn(capability), "sm_120");
+}
+
+TEST_F(Loading, NeedsTheSharedMemoryOfAProgram) {
+  setTargets({"sm_87", "sm_100"});
+  for (int capability : {89, 120})
+    EXPECT_EQ(chooseOn(capability), "none");
+  for (int capability : {90, 100})
+    EXPECT_EQ(chooseOn(capability), "sm_100");
 }
 
 TEST_F(Loading, PrefersTheGpuUnlessTold) {
