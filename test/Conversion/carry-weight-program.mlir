@@ -6,7 +6,7 @@
 // CHECK-LABEL: @refittable
 // CHECK-DAG:  kernel.weight 0
 // CHECK-DAG:  kernel.weight 1
-// CHECK:      func.func @weights() {{.*}} attributes {kernel.target = #kernel.target<"host">}
+// CHECK:      func.func @weights() {{.*}} attributes {kernel.target = #host}
 // CHECK:        %[[ROOT:.*]] = trt.unary sqrt
 // CHECK-NEXT:   %[[BIAS:.*]] = trt.constant dense_resource<bias>
 // CHECK-NEXT:   return %[[ROOT]], %[[BIAS]]

@@ -1,5 +1,5 @@
 // RUN: trt-opt %s --split-input-file --trt-fuse --trt-convert-to-plan \
-// RUN:   | trt-opt --split-input-file --pass-pipeline='builtin.module(builtin.module(trt-convert-to-linalg))' \
+// RUN:   | trt-opt --split-input-file --pass-pipeline='builtin.module(gpu.module(trt-convert-to-linalg))' \
 // RUN:   | FileCheck %s
 
 !x = tensor<4x8xf16>

@@ -11,7 +11,7 @@
 // CHECK-NEXT:   plan.launch @softmax_0 reads(%[[BETWEEN]]) writes(%[[Y]])
 // CHECK-NEXT:   plan.release %[[BETWEEN]]
 // CHECK-NEXT: }
-// CHECK-NEXT: module @softmax_0 attributes {kernel.schedule = #kernel.reduction
+// CHECK-NEXT: gpu.module @softmax_0 [#nvvm.target<chip = "sm_90a"{{.*}}>] attributes {kernel.schedule = #kernel.reduction
 // CHECK-NEXT:   func.func
 // CHECK-NEXT:     trt.softmax
 // CHECK-NOT:  module @

@@ -1,4 +1,4 @@
-// DEFINE: %{lower} = trt-opt --pass-pipeline='builtin.module(builtin.module(kernel-apply-schedule,kernel-lower-math))'
+// DEFINE: %{lower} = trt-opt --pass-pipeline='builtin.module(any(kernel-apply-schedule,kernel-lower-math))'
 // RUN: trt-opt %s --trt-fuse=target=sm_90 --trt-lower | %{lower} | FileCheck %s --check-prefixes=CHECK,GPU,HOPPER
 // RUN: trt-opt %s --trt-fuse=target=sm_80 --trt-lower | %{lower} | FileCheck %s --check-prefixes=CHECK,GPU,AMPERE
 // RUN: trt-opt %s --trt-fuse=target=host --trt-lower | %{lower} | FileCheck %s --check-prefixes=CHECK,HOST
@@ -35,7 +35,7 @@ func.func @integers_are_frozen(%x: tensor<1xf32>) -> tensor<1xi32> {
   return %0 : tensor<1xi32>
 }
 
-// Only sm_90 has an instruction for this.
+// There is an instruction for this from sm_89 on.
 // CHECK-LABEL: module @map_4
 // HOPPER:     cvt.rn.f16x2.e4m3x2
 // AMPERE-NOT: e4m3x2

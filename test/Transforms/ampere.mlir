@@ -3,7 +3,7 @@
 // RUN:   | FileCheck %s --check-prefix=CODE --implicit-check-not=griddepcontrol \
 // RUN:     --implicit-check-not=tensor_map --implicit-check-not=wgmma
 
-// A large product gets the widest warp tiles, and a ring that fits in 99 KiB.
+// A large GEMM gets the widest warp tiles, and a ring that fits in 99 KiB.
 
 // CHECK: kernel.fusion #kernel.mma_sync<{{.*}} warp_m = 64, warp_n = 64, stages = {{[34]}}
 // CHECK-NEXT: ^bb0

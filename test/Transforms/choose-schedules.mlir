@@ -5,6 +5,9 @@
 
 !x = tensor<4096x4096xf16>
 !small = tensor<64xf16>
+!wide = tensor<128x8192xf16>
+!tall = tensor<8192x128xf16>
+!square = tensor<128x128xf16>
 
 // CHECK-LABEL: @gemm
 // HOPPER-NEXT: kernel.fusion #kernel.wgmma<
@@ -34,6 +37,23 @@ func.func @directions(%x: !x) -> !x {
   %0 = trt.softmax %x {axis = 1} : (!x) -> !x
   %1 = trt.softmax %0 {axis = 1} : (!x) -> !x
   return %1 : !x
+}
+
+// A function may override the constants of the cost models.
+// CHECK-LABEL: @default_costs
+// HOPPER-NEXT: kernel.fusion #kernel.wgmma<{{.*}}split =
+func.func @default_costs(%a: !wide, %b: !tall) -> !square {
+  %0 = trt.matmul %a, %b : (!wide, !tall) -> !square
+  return %0 : !square
+}
+
+// CHECK-LABEL: @costly_split
+// HOPPER-NEXT: kernel.fusion #kernel.wgmma<
+// HOPPER-NOT:  split =
+func.func @costly_split(%a: !wide, %b: !tall) -> !square
+    attributes {kernel.costs = {splitStart = 1.0e9}} {
+  %0 = trt.matmul %a, %b : (!wide, !tall) -> !square
+  return %0 : !square
 }
 
 // CHECK-LABEL: @already_chosen

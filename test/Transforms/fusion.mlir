@@ -11,7 +11,7 @@
 // CHECK-NEXT:   trt.activation gelu_erf
 // CHECK:        kernel.yield
 // CHECK-LABEL: @weights
-// CHECK-SAME:  kernel.target = "host"
+// CHECK-SAME:  kernel.target = #host
 func.func @conv_bias_gelu(%x: tensor<2x32x8x8xf32>, %bias: tensor<1x64x1x1xf32>) -> tensor<2x64x8x8xf32> {
   %w = trt.constant dense<0.5> : tensor<64x32x3x3xf32>
   %0 = trt.convolution %x, %w strides [1, 1] dilations [1, 1] pad <1, 1>, <1, 1> {groups = 1}

@@ -2,10 +2,10 @@
 
 !x = tensor<4x64xf16>
 
-// Two products and their gate are one kernel.
+// Two GEMMs and their gate are one kernel.
 // CHECK-LABEL: @gated_linear_unit
 // CHECK-NEXT: kernel.weight
-// CHECK-NEXT: kernel.fusion #kernel.thin
+// CHECK-NEXT: kernel.fusion #kernel.skinny_gemm
 // CHECK:        %{{.*}}:2 = kernel.skinny_gemm
 // CHECK:        trt.activation sigmoid
 // CHECK:        kernel.yield

@@ -7,7 +7,7 @@
 // CHECK-NEXT: %[[FIRST:.*]] = kernel.weight 0
 // CHECK-NEXT: trt.elementwise mul %arg0, %[[FIRST]]
 // CHECK-NEXT: kernel.weight 0
-// CHECK:      func.func @weights() -> tensor<2xf32> attributes {kernel.target = "host"}
+// CHECK:      func.func @weights() -> tensor<2xf32> attributes {kernel.target = #host}
 // CHECK-NEXT: %[[W:.*]] = trt.constant
 // CHECK-NEXT: %[[ROOT:.*]] = trt.unary sqrt %[[W]]
 // CHECK-NEXT: return %[[ROOT]]

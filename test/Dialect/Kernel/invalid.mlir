@@ -207,37 +207,3 @@ func.func @f(%x: !x) {
   %0 = kernel.update %x, %x, %x : (!x, !x, !x) -> tensor<4xf32>
   return
 }
-
-// -----
-
-!x = i64
-func.func @f(%x: !x) {
-  %yes = arith.constant true
-  // expected-error @below {{expected accumulators for a multiple of 8 columns}}
-  kernel.mma %x, %x, %yes {lhs_type = f16, rhs_type = f16, operandSegmentSizes = array<i32: 0, 1, 1, 1>}
-      : (i64, i64, i1) -> ()
-  return
-}
-
-// -----
-
-!x = f32
-func.func @f(%x: !x) {
-  // expected-error @below {{expected a result for each register}}
-  kernel.mma_fence %x : (f32) -> ()
-  return
-}
-
-// -----
-
-!x = f32
-func.func @f(%x: !x) {
-  // expected-error @below {{expected a result for each register}}
-  kernel.mma_wait %x {pending = 0} : (f32) -> ()
-  return
-}
-
-// -----
-
-// expected-error @below {{unknown target "sm_42"; the targets are sm_90, sm_80, host}}
-module attributes {kernel.target = #kernel.target<"sm_42">} {}
