@@ -158,8 +158,9 @@ public:
   virtual bool setFlags(BuilderFlags flags) noexcept = 0;
   virtual BuilderFlags getFlags() const noexcept = 0;
 
-  /// Chooses the programs in the plan, as a list such as "sm_90,host". The
-  /// default, "", is the GPU present, or without one every target.
+  /// Chooses the programs in the plan, as a list such as "sm_90,host". A
+  /// GPU's target may have its number of SMs, as in "sm_86:46". The default,
+  /// "", is the GPU present, or without one "sm_90,sm_80,host".
   virtual bool setTargets(const char *targets) noexcept = 0;
   virtual const char *getTargets() const noexcept = 0;
 

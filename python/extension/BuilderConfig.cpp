@@ -171,7 +171,8 @@ static void bindPlanSettings(ConfigClass &config) {
                    "All flags, each as `1 << BuilderFlag`.")
       .def_prop_rw("targets", &Config::getTargets, &Config::setTargets,
                    "The programs in the plan, such as \"sm_90,host\". The "
-                   "default, \"\", is the GPU present, or without one all.")
+                   "default, \"\", is the GPU present, or without one "
+                   "\"sm_90,sm_80,host\".")
       .def_prop_rw("fast_accumulation", &Config::getFastAccumulation,
                    &Config::setFastAccumulation,
                    "Whether tensor cores may keep sums of FP8 products, in "

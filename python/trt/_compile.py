@@ -151,12 +151,13 @@ def compile(
     Args:
         model: An ONNX model as a path, bytes or an `onnx.ModelProto`. Or else a PyTorch module, an
             `ExportedProgram` or the path of a `.pt2` file.
-        target: "sm_90", "sm_80", "host", or several as a sequence or joined by commas. The default
-            is the best for the GPU present, or without one all three. The example inputs of a
-            module may stand here in its place.
+        target: "host", a GPU from "sm_75" to "sm_120", or several as a sequence or joined by
+            commas. A GPU may have its number of SMs, as in "sm_86:46". The default is the best
+            for the GPU present, or without one "sm_90,sm_80,host". The example inputs of a module
+            may stand here in its place.
         precision: The type that FP32 tensors are stored and multiplied in. "int8" and "fp8"
-            quantize the products of a float model, and leave the rest to FP16.
-        tf32: Whether FP32 products may round their operands to TF32. `NVIDIA_TF32_OVERRIDE=0` in
+            quantize the GEMMs of a float model, and leave the rest to FP16.
+        tf32: Whether FP32 GEMMs may round their operands to TF32. `NVIDIA_TF32_OVERRIDE=0` in
             the environment forbids that in any case.
         shapes: The (min, opt, max) shapes of dynamic inputs. Those left out take any size.
         optimization_level: 4 and 5 time schedules, and so need the GPU. 0 to 3 build alike.
@@ -166,7 +167,7 @@ def compile(
         calibration_method: "entropy" clips outliers, and "minmax" covers them.
         calibration_cache: The file that the ranges are written to or, without data, read from.
         layer_precisions: The least precision of layers by name, such as `{"/head/*": "fp32"}`.
-        fast_accumulation: Whether tensor cores may keep sums of FP8 products, in about 14 bits.
+        fast_accumulation: Whether tensor cores may accumulate FP8 GEMMs in about 14 bits.
         refittable: Whether `Model.refit` can replace the weights.
         timing_cache: The file that keeps timed schedules for later builds. It need not exist yet.
         progress: Is told of each step, and may cancel the build.

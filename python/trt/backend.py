@@ -68,7 +68,7 @@ class BackendRep(base.BackendRep):
 class Backend(base.Backend):
     """Runs on the device "CPU" or "CUDA". Keywords are those of `trt.compile`.
 
-    "CUDA" means the target sm_90, so another GPU needs `target="sm_80"`.
+    "CUDA" means the target sm_90, so another GPU needs its own, such as `target="sm_86"`.
     """
 
     @classmethod

@@ -31,7 +31,7 @@ struct TuningOptions {
 };
 
 struct BuildOptions {
-  /// "sm_90", "sm_80" and "host", in any number but none.
+  /// At least one, such as "sm_90", "sm_86:46" or "host".
   std::vector<std::string> targets;
   std::vector<Profile> profiles;
 

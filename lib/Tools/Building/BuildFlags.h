@@ -29,7 +29,9 @@ struct BuildFlags {
 
   cl::opt<std::string> target{
       "target", cl::value_desc("a,b"), getCategory(),
-      cl::desc("Any of sm_90, sm_80 and host; by default the GPU, else all")};
+      cl::desc("Any of sm_75, sm_80, sm_86, sm_87, sm_89, sm_90, sm_100, "
+               "sm_120 and host, or with a number of SMs, as in sm_86:46; by "
+               "default the GPU, else sm_90,sm_80,host")};
   cl::opt<bool> stronglyTyped{
       "stronglyTyped", getBuildCategory(),
       cl::desc("Refuse the flags that would change the model's types")};
