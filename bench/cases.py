@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -115,20 +116,22 @@ def matmul_case(size: int, folder: Path, device: str = "cuda") -> Case:
     return Case({"a": a, "b": b}, expected.half(), 2 * relative_error(a @ b, expected))
 
 
-def attention_case(shape: list[int], folder: Path, device: str = "cuda") -> Case:
+def attention_case(shape: list[int], is_causal: bool, folder: Path, device: str = "cuda") -> Case:
     """Attention over FP16 inputs of shape [batch, heads, length, channels]."""
     tensor = f"float16{shape}"
-    text = f"""<ir_version: 9, opset_import: ["" : 20]>
+    body = f"""t = Transpose<perm = [0, 1, 3, 2]>(k)  s = MatMul(q, t)  r = Cast<to = 10>(root)
+               d = Div(s, r)  p = Softmax(d)  {OUTPUT} = MatMul(p, v)"""
+    if is_causal:
+        body = f"{OUTPUT} = Attention<is_causal = 1>(q, k, v)"
+    text = f"""<ir_version: 10, opset_import: ["" : 23]>
                attention ({tensor} q, {tensor} k, {tensor} v) => ({tensor} {OUTPUT})
-               <float root = {{ {shape[3] ** 0.5} }}>
-               {{ t = Transpose<perm = [0, 1, 3, 2]>(k)  s = MatMul(q, t)  r = Cast<to = 10>(root)
-                  d = Div(s, r)  p = Softmax(d)  {OUTPUT} = MatMul(p, v) }}"""
+               <float root = {{ {shape[3] ** 0.5} }}> {{ {body} }}"""
     onnx.save(onnx.parser.parse_model(text), folder / MODEL_FILE)
 
     forbid_tf32()
     torch.manual_seed(0)
     inputs = {name: torch.randn(shape, device=device).half() for name in "qkv"}
-    attend = torch.nn.functional.scaled_dot_product_attention
+    attend = partial(torch.nn.functional.scaled_dot_product_attention, is_causal=is_causal)
     expected = attend(*(x.float() for x in inputs.values())).contiguous()
     return Case(inputs, expected.half(), 2 * relative_error(attend(*inputs.values()), expected))
 

@@ -5,6 +5,7 @@ measures, with the GPU to itself. Both yield the columns that they have filled.
 """
 
 import copy
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +26,9 @@ from report import PLAN_FILE, Row, Settings
 
 
 def _build(model: Path, plan: Path, options: dict[str, Any]) -> float:
+    # A tuned build leaves its times beside the model, for scripts/fit-costs.py.
+    if "optimization_level" in options:
+        os.environ["TRT_DUMP_DIR"] = str(model.parent)
     start = time.perf_counter()
     compiled = trt.compile(model, **options)
     seconds = time.perf_counter() - start
@@ -178,10 +182,11 @@ def quantized(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
 
 
 def attention(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
-    shape = [int(size) for size in name.removeprefix("attention-").split("x")]
-    case = cases.attention_case(shape, folder)
+    shape = [int(size) for size in name.split("-")[1].split("x")]
+    is_causal = name.endswith("-causal")
+    case = cases.attention_case(shape, is_causal, folder)
     plans, row = _prepare(case, folder, settings)
     yield row
-    q, k, v = case.inputs.values()
+    attend = partial(torch.nn.functional.scaled_dot_product_attention, is_causal=is_causal)
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-        yield _time(plans, lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v), 9)
+        yield _time(plans, partial(attend, *case.inputs.values()), 9)

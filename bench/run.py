@@ -34,6 +34,7 @@ WORKLOADS = [
     "matmul-4096",
     "attention-32x12x384x64",
     "attention-4x16x4096x128",
+    "attention-4x16x4096x128-causal",
 ]
 QUANTIZED_WORKLOADS = [
     *(f"resnet50-b{batch}-int8" for batch in (64, 128, 256, 512)),
@@ -43,7 +44,7 @@ QUANTIZED_WORKLOADS = [
     "matmul-4096-int8",
     "matmul-4096-fp8",
 ]
-MEASURE_TIMEOUT_S = 45
+MEASURE_TIMEOUT_S = 120
 
 
 def parse_arguments() -> argparse.Namespace:

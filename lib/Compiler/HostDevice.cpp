@@ -172,7 +172,7 @@ public:
   }
 
   std::unique_ptr<Executable> prepare(std::span<const Command> commands,
-                                      const Lanes &) const override {
+                                      const StreamAssignment &) const override {
     return std::make_unique<HostExecutable>(device, kernels, commands);
   }
 

@@ -30,6 +30,7 @@ trt_add_library(TRTTransforms
   Precision/Sensitivity.cpp
 
   # Turn products, reductions and sorts into ops that one kernel can run.
+  Roots/AttentionBias.cpp
   Roots/DecomposeSorting.cpp
   Roots/Gates.cpp
   Roots/PrepareContractions.cpp
@@ -53,6 +54,7 @@ trt_add_library(TRTTransforms
   Schedules/MmaSyncSchedules.cpp
   Schedules/SkinnySchedules.cpp
   Schedules/SortingSchedules.cpp
+  Schedules/Variants.cpp
   Schedules/WgmmaSchedules.cpp
 
   # Make pipelines of a schedule's loops over tiles.

@@ -85,7 +85,10 @@ class Model:
 
     @property
     def layers(self) -> list[tuple[str, str]]:
-        """The name and the schedule of each launch for `target`, even if it cannot run here."""
+        """The name and the schedule of each launch for `target`, even if it cannot run here.
+
+        A kernel that has variants for several sizes is listed once for each.
+        """
         return self._inspector.get_layers(self.targets.index(self.target))
 
     def _load(self) -> _Loaded:

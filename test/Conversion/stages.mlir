@@ -5,17 +5,20 @@
 
 !x = tensor<?x64xf16, #trt.shape<n, 64>>
 
-// Equal fusions share a kernel, and the value between them lives in the arena.
+// Equal fusions share the kernel of each size variant, and the value between them lives in the arena.
 // LOWER:      plan.program @main
 // LOWER:        %[[OUT:.*]] = plan.output 0
 // LOWER:        %[[HIDDEN:.*]] = plan.allocate <128 * n>
-// LOWER-NEXT:   plan.launch @gemm_0 reads({{.*}}) writes(%[[HIDDEN]])
-// LOWER-NEXT:   plan.launch @gemm_0 reads(%[[HIDDEN]], {{.*}}) writes(%[[OUT]])
-// LOWER-NEXT:   plan.release %[[HIDDEN]]
+// LOWER-NEXT:   plan.if <[[LARGE:.*]]> binds
+// LOWER-NEXT:     plan.launch @gemm_0 reads({{.*}}) writes(%[[HIDDEN]])
+// LOWER:        plan.if <[[LARGE]]> binds
+// LOWER-NEXT:     plan.launch @gemm_0 reads(%[[HIDDEN]], {{.*}}) writes(%[[OUT]])
+// LOWER:        plan.release %[[HIDDEN]]
 // LOWER:      module @gemm_0
 // LOWER:        kernel.gemm
 // LOWER:        linalg.generic
 // LOWER:          arith.maximumf
+// LOWER:      module @gemm_1
 // LOWER-NOT:  module @
 
 // SCHEDULE: kernel.launch = #kernel.launch<{{.*}}#kernel.tensor_map

@@ -66,3 +66,12 @@ func.func @already_chosen(%x: !x) -> !x {
   }
   return %0 : !x
 }
+
+// Rows of any length get schedules for the lengths that the optimum's does not serve.
+// CHECK-LABEL: @any_length
+// GPU:        kernel.fusion #kernel.reduction<{{.*}}kernel.variants = {{\[\[}}#trt.dim<
+// HOST-NOT:   kernel.variants
+func.func @any_length(%x: tensor<512x?xf32, #trt.shape<512, n>>) -> tensor<512x?xf32, #trt.shape<512, n>> {
+  %0 = trt.softmax %x {axis = 1} : (tensor<512x?xf32, #trt.shape<512, n>>) -> tensor<512x?xf32, #trt.shape<512, n>>
+  return %0 : tensor<512x?xf32, #trt.shape<512, n>>
+}

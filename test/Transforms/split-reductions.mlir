@@ -29,3 +29,13 @@ func.func @left_alone(%many: tensor<512x65536xf32>, %short: tensor<4096xf32>, %i
   %2 = trt.reduce mean %integers axes [0] : (tensor<4194304xi32>) -> tensor<1xi32>
   return %0, %1, %2 : tensor<512x1xf32>, tensor<1xf32>, tensor<1xi32>
 }
+
+// A normalization of few, long rows takes the moments of pieces, and then of those.
+// CHECK-LABEL: @long_normalization
+// CHECK:      %[[MEAN:.*]], %[[VARIANCE:.*]] = kernel.moments
+// CHECK:      kernel.moments
+// CHECK-NOT:  trt.normalize
+func.func @long_normalization(%x: tensor<2x1048576xf16>) -> tensor<2x1048576xf16> {
+  %0 = trt.normalize %x axes [1] {epsilon = 1.0e-5 : f32} : (tensor<2x1048576xf16>) -> tensor<2x1048576xf16>
+  return %0 : tensor<2x1048576xf16>
+}

@@ -49,7 +49,9 @@ std::unique_ptr<ICudaEngine> EngineFlags::load(StringRef plan,
   runtime->setEngineHostCodeAllowed(true);
   auto engine = own(runtime->deserializeCudaEngine(
       plan.data(), plan.size(),
-      StringRef(targets).contains(',') ? nullptr : targets.c_str()));
+      StringRef(targets).contains(',')
+          ? nullptr
+          : StringRef(targets).split(':').first.str().c_str()));
   setBudget(*engine, budget);
   if (dumpRefit)
     printWeights(*engine, logger);

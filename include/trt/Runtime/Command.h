@@ -126,7 +126,6 @@ struct StreamAssignment {
   /// list. Those of them in that stream have finished when the command starts.
   std::vector<uint32_t> clocks;
 };
-using Lanes = StreamAssignment;
 
 /// Calls `visit` with each region that `command` may touch.
 template <typename Visitor>

@@ -94,6 +94,7 @@ std::optional<std::string> getKey(kernel::FusionOp fusion,
   OwningOpRef<kernel::FusionOp> alone = fusion.clone();
   (*alone)->setOperands({});
   (*alone)->removeAttr(kernel::kBackwardsAttr);
+  (*alone)->removeAttr(kernel::kVariantsAttr);
   alone->removeScheduleAttr();
   alone->print(os, OpPrintingFlags().useLocalScope().printGenericOpForm());
   return hashParts({kernel::getTarget(fusion).name, spellAsStored(text)});
@@ -107,7 +108,9 @@ SmallVector<Trial> collectTrials(func::FuncOp network,
   llvm::StringMap<size_t> positions;
   network.walk([&](kernel::FusionOp fusion) {
     SmallVector<Attribute> candidates = getCandidateSchedules(fusion);
-    if (candidates.size() < 2)
+    // Noise in place of spans would say nothing of the time.
+    auto attention = dyn_cast_if_present<kernel::AttentionOp>(fusion.getRoot());
+    if (candidates.size() < 2 || (attention && attention.getSpans()))
       return;
     std::optional<std::string> key = getKey(fusion, optimum);
     if (!key)
@@ -163,7 +166,8 @@ void maskBias(ImplicitLocOpBuilder &b, kernel::FusionOp fusion,
               MutableArrayRef<Value> operands) {
   auto attention = dyn_cast_if_present<kernel::AttentionOp>(fusion.getRoot());
   auto input = dyn_cast_if_present<BlockArgument>(
-      attention ? Value(attention.getBias()) : Value());
+      attention && attention.getPadded() ? Value(attention.getBias())
+                                         : Value());
   if (!input)
     return;
   Value &bias = operands[input.getArgNumber()];
@@ -216,6 +220,7 @@ func::FuncOp buildTrialNetwork(ModuleOp module, func::FuncOp network,
     for (Attribute candidate : trial.candidates) {
       auto copy = cast<kernel::FusionOp>(b.clone(*fusion));
       copy->setOperands(operands);
+      copy->removeAttr(kernel::kVariantsAttr);
       copy->setLoc(NameLoc::get(b.getStringAttr(kCandidate)));
       copy.setScheduleAttr(candidate);
       expected = expected ? expected : copy.getResult(0);

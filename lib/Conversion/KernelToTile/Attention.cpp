@@ -42,10 +42,7 @@ public:
             RankedTensorType::get({queries, keys}, b.getF32Type(), layout)),
         outputType(
             getTile(scoreType, countChannels(op.getValueView(),
-                                             size.hasProducer ? 8 : 16))) {
-    std::tie(firstStep, steps) =
-        grid.split(ceilDiv(op.getKeyCount(), keys), size.cluster);
-  }
+                                             size.hasProducer ? 8 : 16))) {}
 
   void build() {
     if (size.groups > 1)
@@ -62,8 +59,16 @@ public:
                              512);
     }
     AwaitInputsOp::create(b);
-    b.loop(grid.countWork(product(counts)),
-           [&](const Dim &ordinal) { attend(ordinal); });
+    // Where tiles have different numbers of steps, those are counted.
+    Values first = op.getSpans() ? Values{b.get(0)} : Values();
+    b.loop(isPaired() ? 2 * grid.countWork(product(counts) / 2)
+                      : grid.countWork(product(counts)),
+           first, [&](const Dim &ordinal, ValueRange counter) {
+             locate(ordinal);
+             Dim base = counter.empty() ? ordinal * steps : b.read(counter[0]);
+             attend(ordinal, base);
+             return counter.empty() ? Values() : Values{b.get(base + steps)};
+           });
   }
 
 private:
@@ -71,11 +76,78 @@ private:
     return roundUp(view.getSizes().getDims()[3], multiple).getConstantTerm();
   }
 
+  /// Under a causal mask, late queries see more keys. A persistent block evens
+  /// that out with pairs of a late tile and an early one, from neighbouring
+  /// heads.
+  bool isPaired() {
+    return op.getSpans() && size.hasProducer && size.cluster == 1 &&
+           (sizes[0] * sizes[2]).isMultipleOf(2) &&
+           product(counts).getRange().max > countSlots();
+  }
+
+  int64_t countSlots() {
+    return kernel::getTarget(op).multiprocessors * size.resident;
+  }
+
   Dim countClusters() {
     if (!size.hasProducer || size.cluster > 1)
       return product(counts);
-    return min(product(counts),
-               kernel::getTarget(op).multiprocessors * size.resident);
+    return min(product(counts) / (isPaired() ? 2 : 1), countSlots());
+  }
+
+  /// Finds the block's `ordinal`th tile of queries, and its steps through the
+  /// keys.
+  void locate(const Dim &ordinal) {
+    Dims index;
+    if (isPaired()) {
+      Dims pair =
+          grid.getWork(ordinal / 2, {sizes[0] * sizes[2] / 2, counts[2]});
+      Dim isEarly = b.bind(ordinal % 2, 2), own = 2 * pair[0] + isEarly;
+      index = {
+          b.bind(own / sizes[2], sizes[0]), b.bind(own % sizes[2], sizes[2]),
+          b.bind(select(isEarly, pair[1], counts[2] - 1 - pair[1]), counts[2])};
+    } else {
+      index = grid.getWork(ordinal, counts);
+      // The longest start first.
+      if (op.getSpans())
+        index[2] = b.bind(counts[2] - 1 - index[2], counts[2]);
+    }
+    batch = index[0];
+    head = index[1];
+    firstQuery = index[2] * queries * size.groups;
+
+    Dim all = ceilDiv(op.getKeyCount(), keys), begin = 0, count = all;
+    if (op.getSpans()) {
+      begin = b.bind(min(readSpans(0, queries * size.groups, 0) / keys, all),
+                     all + 1);
+      count = b.bind(
+          max(min(ceilDiv(readSpans(0, queries * size.groups, 1), keys), all) -
+                  begin,
+              0),
+          all + 1);
+    }
+    std::tie(firstStep, steps) = grid.split(count, size.cluster);
+    firstStep += begin;
+  }
+
+  /// An entry of the spans that holds for `count` of the tile's queries from
+  /// `first` on.
+  Dim readSpans(const Dim &first, int64_t count, int64_t entry) {
+    constexpr int64_t kQueries = kernel::AttentionOp::kSpanQueries;
+    Dims own = getDims(op.getSpans());
+    Dims index = getBroadcastIndex({batch, head}, ArrayRef(own).take_front(2),
+                                   {sizes[0], sizes[2]});
+    index.append({0, entry});
+    std::optional<Dim> result;
+    Dim start = firstQuery + first;
+    int64_t reach = count + kQueries - std::gcd(start.getDivisor(), kQueries);
+    for (int64_t i : llvm::seq<int64_t>(llvm::divideCeil(reach, kQueries))) {
+      index[2] = min(start / kQueries + i, own[2] - 1);
+      Dim x = b.read(ReadIndexOp::create(b, op.getSpans(), b.get(index),
+                                         /*negated=*/entry != 1));
+      result = !result ? x : entry == 1 ? max(*result, x) : min(*result, x);
+    }
+    return b.bind(*result, Dim::symbol("unbounded"));
   }
 
   /// `rows` positions of the present head. wgmma takes panels of 128 bytes.
@@ -97,8 +169,8 @@ private:
   /// wait for it.
   void prefetchBias(const Dim &firstKey) {
     Value bias = op.getBias();
-    if (!size.hasProducer || !isa_and_present<BlockArgument>(bias) ||
-        getDims(bias)[2] != 1)
+    if (!size.hasProducer || !op.getPadded() || op.getSpans() ||
+        !isa<BlockArgument>(bias) || getDims(bias)[2] != 1)
       return;
     Dims own = getDims(bias);
     Dims index = getBroadcastIndex({batch, head, 0, firstKey}, own,
@@ -109,13 +181,11 @@ private:
         /*near=*/true);
   }
 
-  /// Takes the block's `ordinal`th tile of queries through its keys.
-  void attend(const Dim &ordinal) {
-    Dims index = grid.getWork(ordinal, counts);
-    batch = index[0];
-    head = index[1];
-    Dim firstQuery = index[2] * queries * size.groups,
-        own = grid.group * queries;
+  /// Takes the block's `ordinal`th tile of queries through its keys, after
+  /// `base` steps for earlier ones.
+  void attend(const Dim &ordinal, const Dim &base) {
+    Dim own = grid.group * queries;
+    Dim plainKeys = op.getSpans() ? readSpans(own, queries, 2) : 0;
     Dims corner{batch, firstQuery + own, head, 0};
     Softmax softmax(b, op, corner);
     Value query = fetch(op.getQuery(), op.getQueryView(), ordinal, 2,
@@ -123,8 +193,10 @@ private:
 
     auto addKeys = [&](const Dim &i, ValueRange state) {
       Running running = Running::unpack(state);
-      Dim step = ordinal * steps + i, firstKey = (firstStep + i) * keys;
-      Value bias = softmax.loadBias(scoreType, firstKey);
+      Dim step = base + i, firstKey = (firstStep + i) * keys;
+      // As the first value of the accumulators, a bias costs no arithmetic.
+      Value bias =
+          op.getSpans() ? Value() : softmax.loadBias(scoreType, firstKey);
       Value key =
           fetch(op.getKey(), op.getKeyView(), step, stages, firstKey, keys);
       prefetchBias(firstKey);
@@ -136,6 +208,10 @@ private:
       if (turns)
         PassTurnOp::create(b, turns);
 
+      if (op.getSpans())
+        scores = b.updateWhen(
+            isLess(plainKeys, min(firstKey + keys, op.getKeyCount())), {scores},
+            [&] { return Values{softmax.addBias(scores, firstKey)}; })[0];
       scores =
           softmax.apply(softmax.maskTail(scores, firstKey), running, firstKey);
       Value weights = PackOp::create(
@@ -196,7 +272,7 @@ private:
   Value turns, partials;
   /// This block's share of the tiles of keys.
   Dim firstStep, steps;
-  Dim batch, head;
+  Dim batch, head, firstQuery;
 };
 
 } // namespace

@@ -34,16 +34,32 @@ Value Softmax::readMask(Value mask, Type tile, const Dim &key) {
 }
 
 Value Softmax::loadBias(Type scores, const Dim &firstKey) {
-  return op.getBias()
-             ? readMask(op.getBias(), scores, firstKey + getColumn(scores))
-             : Value();
+  if (!op.getBias())
+    return {};
+  Dim key = firstKey + getColumn(scores);
+  if (!op.getPadded() && !keyCount.isMultipleOf(Shape(scores).columns)) {
+    // Neighbours stay neighbours, so that they share a load.
+    int64_t width = std::gcd(keyCount.getDivisor(), 2);
+    key = min(key / width, max(keyCount / width, 1) - 1) * width +
+          getColumn(scores) % width;
+  }
+  return readMask(op.getBias(), scores, key);
+}
+
+double Softmax::getMaskedLimit() {
+  return kernel::AttentionOp::kMasked / op.getScaleAttr().getValueAsDouble();
+}
+
+Value Softmax::addBias(Value scores, const Dim &firstKey) {
+  Scalar bias = wrap(loadBias(scores.getType(), firstKey)), sum = bias + scores;
+  return op.getSelects() ? (bias < getMaskedLimit()).choose(bias, sum) : sum;
 }
 
 Value Softmax::maskTail(Value scores, const Dim &firstKey) {
   Type type = scores.getType();
   int64_t keys = Shape(type).columns;
-  // A bias does that by itself.
-  if (op.getBias() || keyCount.isMultipleOf(keys))
+  // A padded bias does that by itself, where it is always added.
+  if ((op.getPadded() && !op.getSpans()) || keyCount.isMultipleOf(keys))
     return scores;
   return b.updateWhen(isLess(keyCount, firstKey + keys), {scores}, [&] {
     Dim first = keyCount.isConstant() ? keyCount / keys * keys : firstKey;
@@ -56,18 +72,18 @@ Value Softmax::findGreatest(Value &scores, const Running &running,
                             const Dim &firstKey) {
   Value before = spread(b, running.greatest, running.total);
   Scalar most = reduce(ReduceKind::max, scores, 4, before);
-  if (!op.getSelects())
+  if (!op.getSelects() || op.getSpans())
     return most;
   // A masked score must be restored where an infinity or a NaN has overwritten
   // it. That matters only if it is then NaN or the greatest.
-  double limit =
-      kernel::AttentionOp::kMasked / op.getScaleAttr().getValueAsDouble();
+  double limit = getMaskedLimit();
   Scalar isSuspect =
       !(most < kInfinity) | ((most < limit) & (most > -kInfinity));
   Values mended =
       b.updateWhen(AnyOp::create(b, isSuspect), {scores, most}, [&] {
         Scalar bias = wrap(loadBias(scores.getType(), firstKey));
         Value restored = (bias < limit).choose(bias, scores);
+        restored = maskTail(restored, firstKey);
         return Values{restored, reduce(ReduceKind::max, restored, 4, before)};
       });
   scores = mended[0];

@@ -31,9 +31,9 @@ public:
 
   /// The state before any key.
   Running start(RankedTensorType output);
-  /// The bias is the first value of the accumulators, so it costs no
-  /// arithmetic. Null if there is none.
+  /// Null if there is none.
   Value loadBias(Type scores, const Dim &firstKey);
+  Value addBias(Value scores, const Dim &firstKey);
   /// Leaves no weight to the scores beyond the last key.
   Value maskTail(Value scores, const Dim &firstKey);
   /// Turns scores into weights, relative to the greatest score so far.
@@ -45,6 +45,8 @@ public:
 
 private:
   Scalar wrap(Value value) { return {b, value}; }
+  /// A bias under this replaces its score, if it selects.
+  double getMaskedLimit();
   Scalar reduce(ReduceKind kind, Value tile, int64_t columns,
                 Value initial = {});
   /// Of `mask`, which is the bias or the silenced rows.

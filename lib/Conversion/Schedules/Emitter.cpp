@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace mlir::trt {
@@ -119,22 +120,45 @@ Value Emitter::check(kernel::CheckOp op, const IRMapping &values,
   });
 }
 
-void Emitter::checkOverflow(ArrayRef<Value> values, const Dim &mask,
-                            IntegerAttr fault) {
-  if (!fault || values.empty())
-    return;
+/// Whether one of `values` is finite in FP32 and infinite in FP16.
+static Scalar overflows(ThreadBuilder &b, ArrayRef<Value> values) {
   // The least number that rounds to infinity.
   constexpr double kOverflow = 65520;
   std::optional<Scalar> greatest;
   for (Value value : values) {
+    // A ReLU costs nothing as long as only the rounding uses it.
+    auto relu = value.getDefiningOp<arith::MaximumFOp>();
+    bool isRelu = relu && matchPattern(relu.getRhs(), m_AnyZeroFloat());
+    Scalar x(b, isRelu ? relu.getLhs() : value);
     // An infinity becomes NaN here, which the maximum passes over.
-    Scalar x(b, value);
-    Value size =
-        LLVM::FMulAddOp::create(b, x, x.like(0), x.apply<math::AbsFOp>());
+    Value size = LLVM::FMulAddOp::create(b, x, x.like(0),
+                                         isRelu ? x : x.apply<math::AbsFOp>());
     greatest =
         greatest ? greatest->apply<arith::MaxNumFOp>(size) : x.like(size);
   }
-  b.reportFault(b.holds(mask) & (*greatest >= kOverflow), fault.getInt());
+  return *greatest >= kOverflow;
+}
+
+/// Whether one of `values` is not finite in FP16. This takes one instruction
+/// for each pair that is rounded anyway, a quarter of what `overflows` takes.
+static Scalar hasNonFiniteHalf(ThreadBuilder &b, ArrayRef<Value> values) {
+  auto halves = VectorType::get(2, b.getF16Type());
+  Value zero = LLVM::ZeroOp::create(b, halves), sum = zero;
+  for (size_t i = 0; i < values.size(); i += 2) {
+    Value pair = LLVM::PoisonOp::create(b, halves.clone(b.getF32Type()));
+    for (auto [lane, value] : llvm::enumerate(values.slice(i, 2)))
+      pair = LLVM::InsertElementOp::create(
+          b, pair, value, b.getI32(static_cast<int64_t>(lane)));
+    sum = LLVM::FMulAddOp::create(b, LLVM::FPTruncOp::create(b, halves, pair),
+                                  zero, sum);
+  }
+  return !Scalar(b, LLVM::BitcastOp::create(b, b.getI32Type(), sum)).equals(0);
+}
+
+void Emitter::checkOverflow(ArrayRef<Value> values, const Dim &mask,
+                            IntegerAttr fault) {
+  if (fault && !values.empty())
+    b.reportFault(b.holds(mask) & overflows(b, values), fault.getInt());
 }
 
 Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
@@ -318,27 +342,44 @@ void Emitter::storeVector(ArrayRef<Write> lanes) {
 }
 
 /// Checks the writes of one result, together those that share a mask.
-void Emitter::checkWrites(ArrayRef<Write> rest) {
-  while (!rest.empty()) {
-    const Write &first = rest.front();
-    SmallVector<Value> unrounded;
-    for (; !rest.empty() && rest.front().mask == first.mask;
-         rest = rest.drop_front())
-      if (auto narrowing =
-              rest.front().element.getDefiningOp<arith::TruncFOp>())
-        unrounded.push_back(narrowing.getIn());
-    checkOverflow(unrounded, first.mask,
-                  source.getResultAttrOfType<IntegerAttr>(first.result,
-                                                          kernel::kFaultAttr));
-  }
+void Emitter::checkWrites(ArrayRef<Write> queue) {
+  auto fault = queue.empty() ? nullptr
+                             : source.getResultAttrOfType<IntegerAttr>(
+                                   queue[0].result, kernel::kFaultAttr);
+  if (!fault)
+    return;
+  SmallVector<Value> all;
+  SmallVector<std::pair<Dim, SmallVector<Value>>> groups;
+  for (const Write &write : queue)
+    if (auto narrowing = write.element.getDefiningOp<arith::TruncFOp>()) {
+      if (groups.empty() || groups.back().first != write.mask)
+        groups.push_back({write.mask, {}});
+      groups.back().second.push_back(narrowing.getIn());
+      all.push_back(narrowing.getIn());
+    }
+  auto check = [&] {
+    for (auto &[mask, values] : groups)
+      checkOverflow(values, mask, fault);
+  };
+  // Fewer values do not pay for a branch.
+  constexpr size_t kLeastScreened = 16;
+  if (b.isGPU() && all.size() >= kLeastScreened && all.size() % 2 == 0)
+    b.whenRarely(hasNonFiniteHalf(b, all), check);
+  else
+    check();
 }
 
-void Emitter::flush() {
-  for (auto &[result, queue] : writes)
+void Emitter::flush(bool isLast) {
+  // Values that wait for their check hold registers.
+  constexpr size_t kCheckedTogether = 32;
+  for (auto &[result, queue] : writes) {
     store(queue);
-  for (auto &[result, queue] : writes)
-    checkWrites(queue);
+    llvm::append_range(unchecked[result], queue);
+  }
   writes.clear();
+  for (auto &[result, queue] : unchecked)
+    if (isLast || queue.size() >= kCheckedTogether)
+      checkWrites(std::exchange(queue, {}));
 }
 
 void Emitter::store(ArrayRef<Write> rest) {

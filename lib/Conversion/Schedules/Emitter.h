@@ -69,8 +69,9 @@ public:
   void write(unsigned result, const Dim &offset, Value element,
              const Dim &mask);
   /// Writes what is queued, in vectors. A compiler cannot move loads above
-  /// these stores, so schedules compute as much as they can before.
-  void flush();
+  /// these stores, so schedules compute as much as they can before. If
+  /// another flush follows in this scope, checks for overflow may wait for it.
+  void flush(bool isLast = true);
 
   /// Reports `fault`, unless it is null, if `mask` holds and one of the FP32
   /// `values` is finite but would become infinite in FP16.
@@ -96,7 +97,7 @@ private:
   Value check(kernel::CheckOp op, const IRMapping &values, const Dim &mask);
   Value load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask);
   void store(ArrayRef<Write> rest);
-  void checkWrites(ArrayRef<Write> rest);
+  void checkWrites(ArrayRef<Write> queue);
   Value joinLanes(ArrayRef<Write> lanes);
   void storeVector(ArrayRef<Write> lanes);
   int64_t getVectorBytes() const { return b.isGPU() ? 16 : 32; }
@@ -107,7 +108,7 @@ private:
   DenseMap<Value, Value> defined;
   /// The mask under which each loaded element was read; it is 0 elsewhere.
   DenseMap<Value, Dim> loadMasks;
-  std::map<unsigned, SmallVector<Write, 0>> writes;
+  std::map<unsigned, SmallVector<Write, 0>> writes, unchecked;
   std::pair<Dim, int64_t> wholeVector{0, 1};
   bool isPreloading = false;
   /// Where the results that are being computed exist.

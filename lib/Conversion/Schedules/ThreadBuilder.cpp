@@ -145,13 +145,6 @@ Dim ThreadBuilder::getRank(int64_t count) {
   return count == 1 ? 0 : bind(readId<gpu::ClusterBlockIdOp>(*this), count);
 }
 
-Dim ThreadBuilder::getUniformWarp(const Dim &thread, int64_t threads) {
-  return bind(gpu::ShuffleOp::create(*this, getI32(thread / 32), 0, 32,
-                                     gpu::ShuffleMode::IDX)
-                  .getShuffleResult(),
-              threads / 32);
-}
-
 Dim ThreadBuilder::inOrder(const Dim &ordinal, const Dim &count) {
   return bind(module->hasAttr(kernel::kBackwardsAttr) ? count - 1 - ordinal
                                                       : ordinal,
@@ -276,6 +269,11 @@ void ThreadBuilder::when(const Dim &condition, function_ref<void()> then,
   inScope(branch.thenBlock(), then);
   if (otherwise)
     inScope(branch.elseBlock(), otherwise);
+}
+
+void ThreadBuilder::whenRarely(Scalar condition, function_ref<void()> then) {
+  Value hinted = LLVM::ExpectOp::create(*this, condition, condition.like(0));
+  inScope(scf::IfOp::create(*this, hinted).thenBlock(), then);
 }
 
 Value ThreadBuilder::valueWhen(const Dim &condition, Type type,
@@ -471,6 +469,11 @@ void ThreadBuilder::pin(Value value) {
                     : width == 32 ? "r"
                                   : "l",
                     value);
+}
+
+Value ThreadBuilder::makeUniform(Value word) {
+  return gpu::ShuffleOp::create(*this, word, 0, 32, gpu::ShuffleMode::IDX)
+      .getShuffleResult();
 }
 
 Value ThreadBuilder::exchange(Value value, int64_t bits) {

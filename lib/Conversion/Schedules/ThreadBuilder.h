@@ -38,9 +38,6 @@ public:
   Dim getThread(int64_t count);
   /// This block's place in its cluster.
   Dim getRank(int64_t count);
-  /// The warp of `thread`, computed so that ptxas knows it to be the same in
-  /// all lanes, and keeps what depends on it in uniform registers.
-  Dim getUniformWarp(const Dim &thread, int64_t threads);
   /// Which of `count` pieces of work to do `ordinal`th.
   Dim inOrder(const Dim &ordinal, const Dim &count);
 
@@ -56,6 +53,8 @@ public:
 
   void when(const Dim &condition, function_ref<void()> then,
             function_ref<void()> otherwise = nullptr);
+  /// A branch that almost no thread takes.
+  void whenRarely(Scalar condition, function_ref<void()> then);
   /// `then()` where `condition` holds, and zero elsewhere.
   Value valueWhen(const Dim &condition, Type type, function_ref<Value()> then);
   /// `values`, as `update` changes them where `condition` holds.
@@ -93,6 +92,9 @@ public:
   void synchronize() { gpu::BarrierOp::create(*this); }
   /// Keeps LLVM from sinking the computation of `value` to its first use.
   void pin(Value value);
+  /// A word that is the same in all lanes, read so that ptxas knows that, and
+  /// keeps what depends on it in uniform registers.
+  Value makeUniform(Value word);
   /// `value` in the lane whose number differs from this one's by `bits`.
   Value exchange(Value value, int64_t bits);
 

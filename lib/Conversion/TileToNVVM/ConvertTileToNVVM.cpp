@@ -79,7 +79,8 @@ LogicalResult Lowering::run() {
   indices[grid.getRank()] = rank;
   warpInBlock =
       target.copy == kernel::TileCopy::TMA && !grid.getOps<RingOp>().empty()
-          ? b.getUniformWarp(thread, grid.countThreads())
+          ? b.bind(b.makeUniform(b.getI32(thread / 32)),
+                   grid.countThreads() / 32)
           : thread / 32;
   if (!grid.getProducer())
     enterGroup(warpInBlock);
@@ -137,12 +138,12 @@ void Lowering::lower(Block &block) {
     if (isa<scf::ForOp, scf::IfOp>(each) && !presentSpread)
       finishCopies();
     TypeSwitch<Operation *>(&each)
-        .Case<RolesOp, scf::ForOp, scf::IfOp, IndexOp, SliceOp, AwaitInputsOp,
-              gpu::BarrierOp, FillOp, WaitOp, ReleaseOp, DrainOp, TakeTurnOp,
-              PassTurnOp, SendOp, ReceiveOp, PrefetchOp, CommitOp, ReadOp,
-              FenceOp, AwaitOp, arith::ConstantOp, EvaluateOp, PredicateOp,
-              ReduceOp, BroadcastOp, AnyOp, PackOp, LoadOp, DecodeOp, OutputOp,
-              StoreOp>([&](auto op) { lower(op); })
+        .Case<RolesOp, scf::ForOp, scf::IfOp, IndexOp, ReadIndexOp, SliceOp,
+              AwaitInputsOp, gpu::BarrierOp, FillOp, WaitOp, ReleaseOp, DrainOp,
+              TakeTurnOp, PassTurnOp, SendOp, ReceiveOp, PrefetchOp, CommitOp,
+              ReadOp, FenceOp, AwaitOp, arith::ConstantOp, EvaluateOp,
+              PredicateOp, ReduceOp, BroadcastOp, AnyOp, PackOp, LoadOp,
+              DecodeOp, OutputOp, StoreOp>([&](auto op) { lower(op); })
         .Case([&](CopyOp op) {
           target.copy == kernel::TileCopy::TMA ? copyByTMA(op)
                                                : copyByThreads(op);
@@ -173,6 +174,16 @@ void Lowering::lower(IndexOp op) {
   if (op.getLimit())
     dim = b.bind(dim, op.getLimitAttr().getInt());
   indices[op] = dim;
+}
+
+void Lowering::lower(ReadIndexOp op) {
+  Scalar x(b, emitter.evaluate(op.getSource(), getIndices(op.getIndex())));
+  Value index = op.getNegated() ? -x : x;
+  auto roles = op->getParentOfType<RolesOp>();
+  if (!op->getParentOfType<FillOp>() &&
+      (!roles || !roles.getProducer().isAncestor(op->getParentRegion())))
+    index = b.makeUniform(index);
+  indices[op] = b.bind(index, Dim::symbol("unbounded"));
 }
 
 void Lowering::lower(SliceOp op) {

@@ -89,7 +89,8 @@ void Epilogue::preload(const Unit &unit) {
   });
 }
 
-void Epilogue::finish(const Unit &unit, ArrayRef<Value> accumulators) {
+void Epilogue::finish(const Unit &unit, ArrayRef<Value> accumulators,
+                      bool isLast) {
   Fragment runs(accumulators);
   if (op.getRun() == 0) {
     runs = joinPairs(b, lane, accumulators.take_front(4));
@@ -105,7 +106,7 @@ void Epilogue::finish(const Unit &unit, ArrayRef<Value> accumulators) {
       emitter.define(root, runs[i + gate]);
     emitter.computeResults(index, sizes, mask);
   });
-  emitter.flush();
+  emitter.flush(isLast);
 }
 
 int64_t Epilogue::countOperandRegisters(int64_t units) {

@@ -28,7 +28,8 @@ public:
   void anchorLoads() { lane = readLaneHere(b); }
   /// Fetches what `finish` will read.
   void preload(const Unit &unit);
-  void finish(const Unit &unit, ArrayRef<Value> accumulators);
+  void finish(const Unit &unit, ArrayRef<Value> accumulators,
+              bool isLast = true);
   /// Tensor cores also multiply by the zeros that are no `terms` of a GEMM. So
   /// if a row has met an infinity or a NaN, this finishes the thread's `count`
   /// units again, from the terms alone. Any one of a row's accumulators shows

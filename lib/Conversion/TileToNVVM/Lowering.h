@@ -82,6 +82,7 @@ private:
   void lower(scf::ForOp op);
   void lower(scf::IfOp op);
   void lower(IndexOp op);
+  void lower(ReadIndexOp op);
   void lower(SliceOp op);
   void lower(AwaitInputsOp) { b.awaitLastKernel(); }
 

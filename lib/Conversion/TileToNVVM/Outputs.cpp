@@ -30,7 +30,8 @@ public:
         refill = (unit + fetched + 1) / 2;
       }
       epilogue.finish({unit, warp},
-                      epilogue.getAccumulators(accumulators, unit));
+                      epilogue.getAccumulators(accumulators, unit),
+                      unit + 1 == epilogue.countUnits());
     }
     Fragment samples;
     for (int64_t unit : llvm::seq(epilogue.getLaneRows()))

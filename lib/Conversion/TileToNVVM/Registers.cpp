@@ -101,18 +101,21 @@ static Dims substitute(ArrayRef<Dim> dims, ArrayRef<Dim> place,
   });
 }
 
-/// Whether `op` runs only after a `tile.any`.
+/// Whether `op` stands in a branch that changes a few tiles, as for a mask.
 static bool isCold(Operation *op) {
   auto branch = op->getParentOfType<scf::IfOp>();
-  return branch &&
-         (branch.getCondition().getDefiningOp<AnyOp>() || isCold(branch));
+  return branch && branch.thenBlock()->getOps<MmaOp>().empty();
 }
 
 void Lowering::lower(EvaluateOp op) {
   Shape shape(op.getType());
   Dims symbols = getIndices(op.getSymbols());
-  // A cold path must not share loads with the hot one, which would keep them.
-  Dim own = isCold(op) ? readLaneHere(b) : lane;
+  // Compilers would share a cold path's loads with the hot one, or compute the
+  // indices of a long formula before the loop. Either holds registers.
+  Dim own = isCold(op) || (isInRegisters(op.getType()) && shape.columns > 1 &&
+                           !isa<BlockArgument>(op.getSource()))
+                ? readLaneHere(b)
+                : lane;
   auto evaluate = [&](ArrayRef<Dim> place) -> Value {
     Dim mask = substitute(op.getMask(), place, symbols)[0];
     Scalar x(b,

@@ -111,6 +111,19 @@ static Value lower(TensorDefiner &definer, NormalizeOp op) {
   });
 }
 
+static Value lower(TensorDefiner &definer, kernel::MomentsOp op) {
+  Value x = op.getInput();
+  Rows rows(definer, x, op.getAxes());
+  Value mean = rows.mean(x);
+  Value variance = rows.mean(definer.map(x, [&](Element &e) {
+    Scalar deviation = e.read(x, e.index) - rows.read(e, mean),
+           square = deviation * deviation;
+    return op.getWithin() ? square + e.read(op.getWithin(), e.index) : square;
+  }));
+  definer.lowered.map(op.getVariance(), variance);
+  return mean;
+}
+
 static Value lower(TensorDefiner &definer, MatMulOp op) {
   Dims sizes = getDims(op), depth{getDims(op.getLhs()).back()};
   return definer.reduce(ReduceKind::sum, sizes, depth, [&](Element &e) {
@@ -194,7 +207,8 @@ static Value lower(TensorDefiner &definer, PoolOp op) {
 
 Value lowerRoot(TensorDefiner &definer, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
-      .Case<ReduceOp, SoftmaxOp, NormalizeOp, MatMulOp, ConvolutionOp, PoolOp>(
+      .Case<ReduceOp, SoftmaxOp, NormalizeOp, kernel::MomentsOp, MatMulOp,
+            ConvolutionOp, PoolOp>(
           [&](auto typed) { return lower(definer, typed); })
       .Case([&](ScatterOp scatter) { return lowerScatter(definer, scatter); })
       .Case<kernel::GemmOp, kernel::SkinnyGemmOp, kernel::AttentionOp,

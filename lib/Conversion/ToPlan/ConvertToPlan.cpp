@@ -225,15 +225,34 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
   // A kernel that works in place reads its result's memory.
   if (tied && !isAlsoRead)
     reads[*tiedIndex] = writes[0];
-  auto [kernel, faults] = outliner.outline(fusion, inputStrides, resultStrides);
-  StringRef name = SymbolTable::getSymbolName(kernel);
-  std::string layer = getNodeNames(fusion.getLoc());
-  plan::LaunchOp::create(
-      b, name, reads, writes, layer.empty() ? name : layer, countFlops(fusion),
-      countBytes(fusion), TypeAttr::get(getPrecision(fusion)),
-      TypeAttr::get(
-          b.getFunctionType(fusion.getOperandTypes(), fusion.getResultTypes())),
-      getOpNames(fusion), faults);
+  auto launchWith = [&](Attribute schedule) {
+    auto [kernel, faults] =
+        outliner.outline(fusion, schedule, inputStrides, resultStrides);
+    StringRef name = SymbolTable::getSymbolName(kernel);
+    std::string layer = getNodeNames(fusion.getLoc());
+    plan::LaunchOp::create(
+        b, name, reads, writes, layer.empty() ? name : layer,
+        countFlops(fusion), countBytes(fusion),
+        TypeAttr::get(getPrecision(fusion)),
+        TypeAttr::get(b.getFunctionType(fusion.getOperandTypes(),
+                                        fusion.getResultTypes())),
+        getOpNames(fusion), faults);
+  };
+  OpBuilder::InsertionGuard guard(b);
+  if (auto variants = fusion->getAttrOfType<ArrayAttr>(kernel::kVariantsAttr))
+    for (auto variant : variants.getAsRange<ArrayAttr>()) {
+      auto branch = plan::IfOp::create(b, TypeRange(),
+                                       cast<DimAttr>(variant[0]).getValue(),
+                                       ArrayRef<Dim>());
+      for (Region *region : branch.getRegions()) {
+        b.createBlock(region);
+        b.setInsertionPoint(
+            plan::YieldOp::create(b, ValueRange(), ArrayRef<Dim>()));
+        if (region == &branch.getThenRegion())
+          launchWith(variant[1]);
+      }
+    }
+  launchWith(fusion.getScheduleAttr());
   return success();
 }
 

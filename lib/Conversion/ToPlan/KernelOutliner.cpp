@@ -26,11 +26,12 @@ static Operation *createModule(ImplicitLocOpBuilder &b,
 }
 
 KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
+                                               Attribute schedule,
                                                ArrayRef<Dims> inputStrides,
                                                ArrayRef<Dims> resultStrides) {
   ImplicitLocOpBuilder b(fusion.getLoc(), fusion.getContext());
   OwningOpRef<Operation *> kernel = createModule(b, kernel::getTarget(fusion));
-  kernel->setAttr(kernel::kScheduleAttr, fusion.getScheduleAttr());
+  kernel->setAttr(kernel::kScheduleAttr, schedule);
   if (Attribute backwards = fusion->getAttr(kernel::kBackwardsAttr))
     kernel->setAttr(kernel::kBackwardsAttr, backwards);
   if (kernel::isForGPU(fusion) &&

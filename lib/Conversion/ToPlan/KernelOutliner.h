@@ -23,8 +23,8 @@ public:
 
   /// The kernel takes inputs with `inputStrides` and gives results with
   /// `resultStrides`.
-  Kernel outline(kernel::FusionOp fusion, ArrayRef<Dims> inputStrides,
-                 ArrayRef<Dims> resultStrides);
+  Kernel outline(kernel::FusionOp fusion, Attribute schedule,
+                 ArrayRef<Dims> inputStrides, ArrayRef<Dims> resultStrides);
 
 private:
   ModuleOp module;

@@ -14,6 +14,21 @@ using namespace mlir::trt::kernel;
 #define GET_ATTRDEF_CLASSES
 #include "trt/Dialect/Kernel/KernelAttributes.cpp.inc"
 
+/// With the parenthesis after it, which would otherwise be taken to start a
+/// type.
+static ParseResult parseSchedule(OpAsmParser &parser, Attribute &schedule) {
+  if (succeeded(parser.parseOptionalLParen()))
+    return success();
+  return failure(parser.parseAttribute(schedule) || parser.parseLParen());
+}
+
+static void printSchedule(OpAsmPrinter &printer, Operation *,
+                          Attribute schedule) {
+  if (schedule)
+    printer << ' ' << schedule;
+  printer << '(';
+}
+
 #define GET_OP_CLASSES
 #include "trt/Dialect/Kernel/KernelOps.cpp.inc"
 

@@ -39,8 +39,8 @@ bool isRoot(Operation *op) {
 
 bool needsMemory(OpOperand &use) {
   Operation *user = use.getOwner();
-  if (isa<AttentionOp>(user))
-    return use.getOperandNumber() < 3;
+  if (auto attention = dyn_cast<AttentionOp>(user))
+    return use.getOperandNumber() < 3 || use.get() == attention.getSpans();
   if (isa<SkinnyGemmOp>(user))
     return use.getOperandNumber() > 0;
   if (isa<ReduceSegmentsOp>(user))

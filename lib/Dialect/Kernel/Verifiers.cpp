@@ -126,6 +126,14 @@ LogicalResult FusionOp::verify() {
           "at most one root");
   if (failed(require) || !getSchedule())
     return require;
+  if (auto variants = (*this)->getAttrOfType<ArrayAttr>(kVariantsAttr))
+    for (Attribute variant : variants) {
+      auto pair = dyn_cast<ArrayAttr>(variant);
+      if (!require(pair && pair.size() == 2 && isa<DimAttr>(pair[0]),
+                   "a condition and a schedule in each variant") ||
+          failed(verifySchedule(*this, pair[1], getRoot())))
+        return failure();
+    }
   return verifySchedule(*this, getScheduleAttr(), getRoot());
 }
 
@@ -230,6 +238,11 @@ LogicalResult AttentionOp::verify() {
   require.rank(getResult(), 4, "a result");
   require.rank(getBias(), 4, "a bias");
   require.rank(getSilenced(), 4, "silenced rows");
+  if (Value spans = getSpans(); require.rank(spans, 4, "spans") && spans)
+    require(getBias() && getDims(spans).back() == 3 &&
+                getElementTypeOrSelf(spans).isInteger(32),
+            "three spans of i32, for a bias");
+  require(!getPadded() || getBias(), "a bias to be padded");
   require(getScaleAttr().getValueAsDouble() > 0, "a positive scale");
   require(!getSelects() || getBias(), "a bias to select by");
   hasRank(require, getQueryView(), 4, "a view of the queries");
@@ -243,6 +256,23 @@ LogicalResult AttentionOp::verify() {
           "queries and keys with equally many channels");
   require(getSize(getKeyView(), 2) == getSize(getValueView(), 2),
           "as many values as keys");
+  return require;
+}
+
+LogicalResult MomentsOp::verify() {
+  Requirements require(*this);
+  Dims sizes = getDims(getInput());
+  for (int64_t axis : getAxes())
+    if (require(axis >= 0 && axis < std::ssize(sizes), "axes of the input"))
+      sizes[axis] = 1;
+  require(isa<FloatType>(getElementTypeOrSelf(getInput())) &&
+              getMean().getType() ==
+                  getTensorType(sizes, getComputeType(getInput().getType())) &&
+              getMean().getType() == getVariance().getType(),
+          "floats, and results of size 1 on the axes in the type that they are "
+          "computed in");
+  require(!getWithin() || getWithin().getType() == getInput().getType(),
+          "variances of the input's type");
   return require;
 }
 

@@ -68,11 +68,11 @@ Values TileBuilder::get(ArrayRef<Dim> dims) {
 }
 
 Value TileBuilder::rebuild(Value value, IRMapping &mapping) {
-  auto op = value.getDefiningOp<IndexOp>();
-  if (!op || mapping.contains(value))
+  Operation *op = value.getDefiningOp();
+  if (!isa_and_present<IndexOp, ReadIndexOp>(op) || mapping.contains(value))
     return mapping.lookupOrDefault(value);
   bool isSame = true;
-  for (Value operand : op.getSymbols())
+  for (Value operand : op->getOperands())
     isSame &= rebuild(operand, mapping) == operand;
   // The op of `op`'s block that the insertion point is in, or before.
   Block::iterator here = getInsertionPoint();

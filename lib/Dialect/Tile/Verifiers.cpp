@@ -78,6 +78,14 @@ LogicalResult IndexOp::verify() {
   return require;
 }
 
+LogicalResult ReadIndexOp::verify() {
+  InGrid require(*this);
+  require(isInput(getSource()) &&
+              std::ssize(getIndex()) == getRank(getSource()),
+          "an input of the kernel, and an index for each axis");
+  return require;
+}
+
 LogicalResult AwaitInputsOp::verify() { return InGrid(*this); }
 
 LogicalResult OutputOp::verify() {

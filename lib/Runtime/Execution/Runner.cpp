@@ -53,6 +53,7 @@ void Runner::setProfile(int32_t index) {
   for (size_t i = 0; i < loaded->inputCount; ++i)
     bindings[i].shape = loaded->tensors[i].shape;
   prepared.reset();
+  recent.clear();
   if (strategy == Strategy::kON_PROFILE_CHANGE)
     workspace.reserve(loaded->getNeeds()[profile].arenaSize);
 }
@@ -69,7 +70,7 @@ void Runner::setShape(size_t index, const Dims &dims) {
 
   // A caller who overlooks a refusal must not run with the shape before it.
   bindings[index].shape = tensor.shape;
-  prepared.reset();
+  setPreparedAside();
   Shape shape = toShape(dims);
 
   auto matches = [](int64_t size, int64_t declared) {
@@ -138,13 +139,26 @@ Runner::Prepared &Runner::getPrepared() {
   return isRunning && prepared ? *prepared : prepare();
 }
 
+void Runner::setPreparedAside() {
+  constexpr size_t kMaxRecent = 64;
+  // A plugin is told of its shapes when they are prepared, and knows only the
+  // last.
+  if (prepared && prepared->executable &&
+      flatbuffers::VectorLength(loaded->program.plugins()) == 0) {
+    if (recent.size() == kMaxRecent)
+      recent.erase(recent.begin());
+    recent.push_back(std::move(prepared));
+  }
+  prepared.reset();
+}
+
 Runner::Prepared &Runner::prepare() {
   if (prepared && std::ranges::all_of(shapeInputs, [&](size_t input) {
         return readValues(input) == prepared->inputs.values[input];
       }))
     return *prepared;
 
-  prepared.reset();
+  setPreparedAside();
   InputShapes inputs;
   std::vector<Shape> shapes;
   for (size_t i = 0; i < bindings.size(); ++i) {
@@ -158,6 +172,14 @@ Runner::Prepared &Runner::prepare() {
     inputs.values.push_back(loaded->tensors[i].isShapeInput ? readValues(i)
                                                             : Shape());
   }
+  auto known = std::ranges::find_if(
+      recent, [&](auto &each) { return each->inputs == inputs; });
+  if (known != recent.end()) {
+    prepared = std::move(*known);
+    recent.erase(known);
+    return *prepared;
+  }
+
   Interpreter interpreter(*loaded, inputs);
   Segment segment = evaluate(interpreter);
   for (const Segment::Output &output : segment.outputs)
@@ -273,8 +295,11 @@ void Runner::checkEarlierRuns(const Run &run) {
 
 void Runner::close() {
   // Destroying its graph would call the driver.
-  if (device.isLost())
+  if (device.isLost()) {
     std::ignore = prepared.release();
+    for (std::unique_ptr<Prepared> &each : recent)
+      std::ignore = each.release();
+  }
   workspace.close();
   checkFaults(kEarlierRun);
 }

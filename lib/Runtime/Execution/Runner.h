@@ -1,7 +1,7 @@
 //===- Runner.h - Binding tensors and running -------------------*- C++ -*-===//
 //
 // The first segment of a program depends on the inputs' shapes alone, so it is
-// evaluated once for each change of them. For most networks it is all there is.
+// evaluated once for each set of them. For most networks it is all there is.
 //
 //===----------------------------------------------------------------------===//
 
@@ -104,6 +104,7 @@ private:
   };
 
   Prepared &prepare();
+  void setPreparedAside();
   Shape readValues(size_t input) const;
   void stageInput(Region input, size_t bytes, const Run &run);
   void bindTensor(Region region, size_t bytes, Run &run);
@@ -136,6 +137,8 @@ private:
   std::vector<Stream> auxStreams;
   std::vector<std::shared_ptr<CUstream_st>> ownStreams;
   std::unique_ptr<Prepared> prepared;
+  /// For earlier shapes, with their graphs. The latest comes last.
+  std::vector<std::unique_ptr<Prepared>> recent;
 };
 
 } // namespace trt::runtime

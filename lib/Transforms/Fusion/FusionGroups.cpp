@@ -89,7 +89,8 @@ void FusionGroups::attachEpilogues(Block &block) {
     for (Value operand : op.getOperands())
       level = std::max(level, levels.lookup(operand.getDefiningOp()));
     levels[&op] = level;
-    if (level <= closed || !(op.hasTrait<Pointwise>() || isa<ReshapeOp>(op)))
+    if (level <= closed || op.hasAttr(kernel::kRecomputedAttr) ||
+        !(op.hasTrait<Pointwise>() || isa<ReshapeOp>(op)))
       continue;
 
     SmallVector<Operation *> &group = groups[level - 1];
@@ -202,7 +203,8 @@ void FusionGroups::placeProducers(Block &block) {
       continue;
     if (joinYieldedMap(&op, demand))
       continue;
-    bool isFree = isa<ViewOpInterface, CheckOp>(op) || widens(&op) ||
+    bool isFree = isa<ViewOpInterface, CheckOp>(op) ||
+                  op.hasAttr(kernel::kRecomputedAttr) || widens(&op) ||
                   op.getNumOperands() == 0 || getSplatValue(op.getResult(0)) ||
                   (isScalarArithmetic(&op) && demand.depth < kMaxScalarDepth);
     bool repeatsWork =

@@ -44,7 +44,8 @@ private:
   /// Whether the kernel that uses `op` is better off computing it: storing it
   /// would take more memory, or undo a packing.
   static bool staysInNetwork(Operation *op) {
-    if (isa<BroadcastOp, IotaOp>(op) || getSplatValue(op->getResult(0)))
+    if (isa<BroadcastOp, IotaOp>(op) || op->hasAttr(kernel::kRecomputedAttr) ||
+        getSplatValue(op->getResult(0)))
       return true;
     Operation *source =
         isa<ViewOpInterface>(op) ? op->getOperand(0).getDefiningOp() : nullptr;

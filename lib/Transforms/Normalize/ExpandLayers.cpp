@@ -134,6 +134,64 @@ private:
 
 void expand(DeconvolutionOp op) { op.replaceAllUsesWith(Phases(op).build()); }
 
+/// A convolution of an image whose pixels are repeated meets each several
+/// times. With those taps summed, it is a transposed one of the small image,
+/// with fewer terms.
+void expand(ConvolutionOp op, ConstantAnalysis &constants) {
+  // With fewer, memory is the limit.
+  constexpr int64_t kLeastChannels = 32;
+  auto joined = op.getInput().getDefiningOp<ReshapeOp>();
+  auto repeated =
+      joined ? joined.getInput().getDefiningOp<BroadcastOp>() : nullptr;
+  auto isOne = [](int64_t x) { return x == 1; };
+  Dims sizes = getDims(op.getInput()), taps = getDims(op.getFilter());
+  if (!repeated || getRank(repeated) != 2 * std::ssize(sizes) ||
+      op.getChannelsLast() || op.getGroups() != 1 ||
+      !llvm::all_of(op.getStrides(), isOne) ||
+      !llvm::all_of(op.getDilations(), isOne) ||
+      !constants.isConstant(op.getFilter()) ||
+      skipViews<CastOp>(op.getFilter()).getDefiningOp<DequantizeOp>() ||
+      taps[1].getConstantTerm() < kLeastChannels)
+    return;
+  Dims single = getDims(repeated.getInput()), many = getDims(repeated), small,
+       before, after;
+  SmallVector<int64_t> strides;
+  for (auto [axis, size] : llvm::enumerate(sizes)) {
+    int64_t count = many[2 * axis + 1].getConstant().value_or(0);
+    small.push_back(single[2 * axis]);
+    if (single[2 * axis + 1] != 1 || small.back() != many[2 * axis] ||
+        small.back() * count != size ||
+        (axis < 2 ? count != 1 : count < 2 || taps[axis].getConstantTerm() < 3))
+      return;
+    if (axis < 2)
+      continue;
+    strides.push_back(count);
+    before.push_back(taps[axis] - 1 - op.getPadBefore()[axis - 2]);
+    after.push_back(taps[axis] - 1 - op.getPadAfter()[axis - 2]);
+  }
+
+  TensorBuilder b(op);
+  Type type = getElementTypeOrSelf(op);
+  Value filter =
+      b.cast(b.moveAxis(op.getFilter(), 0, 1), kernel::getComputeType(type));
+  for (auto [i, stride] : llvm::enumerate(strides)) {
+    Value reversed = b.reverse(filter, static_cast<int64_t>(i) + 2);
+    for (int64_t shift : llvm::seq(stride)) {
+      Dims first(sizes.size(), 0), last = first;
+      first[i + 2] = shift;
+      last[i + 2] = stride - 1 - shift;
+      Value shifted = b.pad(reversed, first, last);
+      filter = shift == 0
+                   ? shifted
+                   : b.elementwise(ElementwiseKind::add, filter, shifted);
+    }
+  }
+  auto transposed = DeconvolutionOp::create(
+      b, b.reshape(repeated.getInput(), small), b.cast(filter, type), strides,
+      op.getDilations(), ArrayRef(before), ArrayRef(after), 1);
+  op.replaceAllUsesWith(Phases(transposed).build());
+}
+
 void expand(RaggedSoftmaxOp op) {
   TensorBuilder b(op);
   Value x = op.getInput();
@@ -169,6 +227,8 @@ void expand(ConcatOp op) {
 
 struct ExpandLayersPass : impl::ExpandLayersPassBase<ExpandLayersPass> {
   void runOnOperation() override {
+    ConstantAnalysis constants;
+    getOperation().walk([&](ConvolutionOp op) { expand(op, constants); });
     getOperation().walk([](DeconvolutionOp op) { expand(op); });
     getOperation().walk([](RaggedSoftmaxOp op) { expand(op); });
     getOperation().walk([](ConcatOp op) { expand(op); });

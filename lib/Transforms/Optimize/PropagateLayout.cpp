@@ -127,6 +127,117 @@ void sinkThrough(Operation *op, ConstantAnalysis &constants) {
   }
 }
 
+/// The coarsest shape of which both `a` and `b` join neighbouring axes, if
+/// there is one. `owners` receives for each of its axes the one of `a` and the
+/// one of `b` that has it.
+std::optional<Dims> refine(ArrayRef<Dim> a, ArrayRef<Dim> b,
+                           SmallVectorImpl<std::array<int64_t, 2>> &owners) {
+  Dims fine, rest[2] = {Dims(a), Dims(b)};
+  std::array<int64_t, 2> at{0, 0};
+  while (at[0] < std::ssize(a) && at[1] < std::ssize(b)) {
+    Dim &x = rest[0][at[0]], &y = rest[1][at[1]];
+    if (x == 0 || y == 0)
+      return std::nullopt;
+    auto divides = [](const Dim &part, const Dim &whole) {
+      return whole % part == 0;
+    };
+    Dim size = divides(x, y) ? x : y;
+    if (!divides(size, x))
+      return std::nullopt;
+    fine.push_back(size);
+    owners.push_back(at);
+    x = x / size;
+    y = y / size;
+    at = {at[0] + (x == 1), at[1] + (y == 1)};
+  }
+  return at[0] == std::ssize(a) && at[1] == std::ssize(b) ? std::optional(fine)
+                                                          : std::nullopt;
+}
+
+/// `x` in `sizes`. If it is a transpose, and axes that are joined are
+/// neighbours before that, the transpose comes last.
+Value reshapeBeforeTranspose(TensorBuilder &b, Value x, ArrayRef<Dim> sizes) {
+  auto transpose = x.getDefiningOp<TransposeOp>();
+  SmallVector<std::array<int64_t, 2>> owners;
+  if (!transpose || !refine(getDims(x), sizes, owners))
+    return b.reshape(x, sizes);
+  // The axes of the result, in the order of the source's.
+  llvm::sort(owners, [&](const auto &first, const auto &second) {
+    return std::pair(transpose.getPermutation()[first[0]], first[1]) <
+           std::pair(transpose.getPermutation()[second[0]], second[1]);
+  });
+  SmallVector<int64_t> order;
+  for (auto [i, owner] : llvm::enumerate(owners))
+    if (i == 0 || owner[1] != owners[i - 1][1])
+      order.push_back(owner[1]);
+    else if (owner[0] < owners[i - 1][0])
+      return b.reshape(x, sizes);
+  if (order.size() != sizes.size())
+    return b.reshape(x, sizes);
+  return b.transpose(
+      b.reshape(transpose.getInput(), applyPermutation(sizes, order)),
+      invertPermutationVector(order));
+}
+
+/// Group normalization joins some channels with the pixels, which no transpose
+/// can pass. This keeps them apart, in the normalization and in the pointwise
+/// ops that follow it.
+bool sinkThroughGroups(NormalizeOp op, ConstantAnalysis &constants) {
+  auto reshape = op.getInput().getDefiningOp<ReshapeOp>();
+  if (!reshape || !reshape.getInput().getDefiningOp<TransposeOp>())
+    return false;
+  Dims sizes = getDims(op);
+  SmallVector<std::array<int64_t, 2>> owners;
+  std::optional<Dims> fine = refine(getDims(reshape.getInput()), sizes, owners);
+  if (!fine || fine->size() == sizes.size())
+    return false;
+  SmallVector<int64_t> axes;
+  for (auto [axis, owner] : llvm::enumerate(owners))
+    if (llvm::is_contained(op.getAxes(), owner[1]))
+      axes.push_back(static_cast<int64_t>(axis));
+
+  Value old = reshape, refined;
+  {
+    TensorBuilder b(op);
+    refined = reshapeBeforeTranspose(b, reshape.getInput(), *fine);
+  }
+  for (Operation *user = op; user;
+       user = old.hasOneUse() ? *old.user_begin() : nullptr) {
+    TensorBuilder b(user);
+    if (isa<ReshapeOp>(user)) {
+      old = user->getResult(0);
+      break;
+    }
+    if (user != op &&
+        !(user->hasTrait<Pointwise>() && getDims(user->getResult(0)) == sizes &&
+          llvm::all_of(user->getOperands(), [&](Value x) {
+            return llvm::equal(getDims(x), sizes,
+                               [](const Dim &own, const Dim &all) {
+                                 return own == 1 || own == all;
+                               });
+          })))
+      break;
+    auto operands = llvm::map_to_vector(user->getOperands(), [&](Value x) {
+      Dims own = *fine;
+      for (auto [size, owner] : llvm::zip_equal(own, owners))
+        size = getDims(x)[owner[1]] == 1 ? 1 : size;
+      return x == old ? refined : b.reshape(x, own);
+    });
+    Operation *copy = b.clone(*user);
+    copy->setOperands(operands);
+    copy->getResult(0).setType(
+        getTensorType(*fine, getElementTypeOrSelf(user->getResult(0))));
+    if (auto normalize = dyn_cast<NormalizeOp>(copy))
+      normalize.setAxes(axes);
+    sinkThrough(copy, constants);
+    refined = user->getPrevNode()->getResult(0);
+    old = user->getResult(0);
+  }
+  TensorBuilder b(old.getDefiningOp());
+  old.replaceAllUsesWith(reshapeBeforeTranspose(b, refined, getDims(old)));
+  return true;
+}
+
 /// The reshape that `op` and the views before it amount to, if they keep the
 /// order of the elements; else null.
 Value asReshape(TransposeOp op) {
@@ -158,7 +269,8 @@ struct PropagateLayoutPass
         makeChannelsLast(conv);
       } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
         sinkThroughScatter(scatter);
-      } else {
+      } else if (auto normalize = dyn_cast<NormalizeOp>(op);
+                 !normalize || !sinkThroughGroups(normalize, constants)) {
         sinkThrough(op, constants);
       }
     }

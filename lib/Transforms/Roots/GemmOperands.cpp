@@ -66,7 +66,13 @@ SmallVector<StridedView, 1> LeftParts::getViews(TensorBuilder &b,
   return llvm::map_to_vector<1>(parts, [&](Value part) {
     Dims sizes = getDims(whole);
     sizes.back() = getDims(part).back();
-    return makeCopyable(b, b.reshape(part, sizes), batchRank);
+    part = b.reshape(part, sizes);
+    // A view of a view that must be stored would store all of that.
+    Value stored = kernel::getStorage(StridedView::of(part).source);
+    if (stored.getDefiningOp<TransposeOp>() && !b.isConstant(part) &&
+        isLess(product(sizes), product(getDims(stored))) == 1)
+      part = kernel::PackOp::create(b, part, /*aligned=*/true);
+    return makeCopyable(b, part, batchRank);
   });
 }
 

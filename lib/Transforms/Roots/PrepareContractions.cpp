@@ -1,5 +1,6 @@
 //===- PrepareContractions.cpp - Operands as schedules read them ----------===//
 
+#include "AttentionBias.h"
 #include "SkinnyGemms.h"
 #include "TensorCoreGemms.h"
 #include "trt/Transforms/Passes.h"
@@ -123,22 +124,6 @@ struct PrepareContractionsPass
         {getElementTypeOrSelf(op), gates.getCount(), endsInBytes(op)}));
   }
 
-  static void padBias(kernel::AttentionOp op) {
-    Value bias = op.getBias();
-    if (!bias)
-      return;
-    TensorBuilder b(op);
-    if (auto broadcast = bias.getDefiningOp<BroadcastOp>())
-      bias = broadcast.getInput();
-    Dims sizes = getDims(bias), before(sizes.size(), 0), after = before;
-    Dim keys = sizes.back() = op.getKeyView().getSizes().getDims()[2];
-    after.back() = roundUp(keys, 8) + 256 - keys;
-    Value masked = b.scalarLike(bias, -std::numeric_limits<double>::infinity());
-    op.getBiasMutable().assign(
-        PadOp::create(b, PadMode::fill, b.broadcastTo(bias, sizes), masked,
-                      ArrayRef(before), ArrayRef(after)));
-  }
-
   void promote(kernel::GemmOp op) const {
     int64_t length = op.getRhsView().getSizes().getDims().back().getRange().max;
     op.setPromoted(op.getLhsType().isFloat(8) &&
@@ -148,8 +133,9 @@ struct PrepareContractionsPass
   }
 
   void runOnOperation() override {
-    getOperation().walk(padBias);
     ConstantAnalysis constants;
+    getOperation().walk(
+        [&](kernel::AttentionOp op) { prepareBias(op, constants); });
     getOperation().walk([&](Operation *op) {
       // A product of constants is weight work, for the host.
       if (!isa<ConvolutionOp, MatMulOp>(op) ||

@@ -1,6 +1,7 @@
 //===- RaiseAttention.cpp - Softmax between two products ------------------===//
 
 #include "../Precision/Quantized.h"
+#include "AttentionBias.h"
 #include "StridedView.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"
@@ -91,6 +92,27 @@ std::optional<Scores> matchScores(Value value, TensorBuilder &b, int depth) {
     return Scores{product};
   if (depth == 0)
     return std::nullopt;
+  // Some exporters give the heads an axis of their own only to add the mask.
+  if (auto reshape = value.getDefiningOp<ReshapeOp>()) {
+    Dims from = getDims(reshape.getInput()), to = getDims(value);
+    if (to.size() < 2 ||
+        ArrayRef(from).take_back(2) != ArrayRef(to).take_back(2))
+      return std::nullopt;
+    std::optional<Scores> scores =
+        matchScores(reshape.getInput(), b, depth - 1);
+    if (scores && scores->bias) {
+      // Rows and columns that the bias repeats stay unrepeated.
+      Dims own = getDims(scores->bias);
+      llvm::copy(ArrayRef(own).take_back(2), from.end() - 2);
+      llvm::copy(ArrayRef(own).take_back(2), to.end() - 2);
+      scores->bias = b.reshape(b.broadcastTo(scores->bias, from), to);
+    }
+    // A bias that broadcasts the scores leaves more than the matmul has.
+    return scores &&
+                   product(getDims(scores->product)) == product(getDims(value))
+               ? scores
+               : std::nullopt;
+  }
   if (auto select = value.getDefiningOp<SelectOp>())
     return matchMasked(select, b, depth);
   if (auto scaled = matchScaled(value)) {
@@ -140,19 +162,6 @@ Weights matchWeights(Value value) {
   else
     return {};
   return weights;
-}
-
-/// The kernel's sums start from the bias, so it is divided by the scale. A
-/// finite one must stay finite, or a query whose keys are all masked by the
-/// lowest float would lose its average.
-Value unscale(Value bias, double scale, TensorBuilder &b) {
-  Value scaled = b.elementwise(
-      ElementwiseKind::mul,
-      b.elementwise(ElementwiseKind::max, bias, b.scalarLike(bias, -1e30)),
-      b.scalarLike(bias, 1 / scale));
-  Value isMasked = b.elementwise(ElementwiseKind::equal, bias,
-                                 b.scalarLike(bias, -kInfinity));
-  return SelectOp::create(b, isMasked, bias, scaled);
 }
 
 /// Gives `x` a batch and a head axis, where it has just one of them.
@@ -238,8 +247,8 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
   Value key = removeScales(scores->product.getRhs(), scale, b);
   key = removeRepeatedHeads(withHeads(b.moveAxis(key, -1, -2), b), b);
   Value value = removeRepeatedHeads(withHeads(op.getRhs(), b), b);
-  Value bias =
-      scores->bias ? withHeads(unscale(scores->bias, scale, b), b) : Value();
+  Value bias = scores->bias ? withHeads(unscaleBias(b, scores->bias, scale), b)
+                            : Value();
   if (silenced)
     silenced = withHeads(silenced, b);
   auto hasFixedHeads = [](Value x) { return !x || getDims(x)[1].isConstant(); };
@@ -261,8 +270,8 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
   Value attention = kernel::AttentionOp::create(
       b,
       getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], result.back()}, type),
-      q.source, k.source, v.source, bias, silenced, q.getAttr(3), k.getAttr(3),
-      v.getAttr(3), APFloat(static_cast<float>(scale)), isGuarded,
+      q.source, k.source, v.source, bias, silenced, Value(), q.getAttr(3),
+      k.getAttr(3), v.getAttr(3), APFloat(static_cast<float>(scale)), isGuarded,
       scores->selects);
   op.replaceAllUsesWith(b.reshape(b.moveAxis(attention, 1, 2), result));
 }

@@ -2,6 +2,7 @@
 
 #include "CostModels.h"
 #include "SortingSchedules.h"
+#include "Variants.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"
 
@@ -12,9 +13,9 @@ namespace mlir::trt {
 #include "trt/Transforms/Passes.h.inc"
 
 int64_t estimate(const Dim &dim, Operation *op) {
-  auto optimum =
-      op->getParentOfType<func::FuncOp>()->getAttrOfType<DictionaryAttr>(
-          kOptimumAttr);
+  DictionaryAttr optimum;
+  for (; op && !optimum; op = op->getParentOp())
+    optimum = op->getAttrOfType<DictionaryAttr>(kOptimumAttr);
   Dim value = dim.substitute([&](const Atom &symbol) -> std::optional<Dim> {
     if (auto known =
             optimum ? optimum.getAs<IntegerAttr>(symbol.name) : nullptr)
@@ -29,8 +30,14 @@ namespace {
 
 using Schedules = SmallVector<Attribute>;
 
-Schedules fastestFirst(const Ranking &ranking) {
-  return llvm::to_vector(llvm::make_second_range(ranking));
+/// For schedules without a cost model, of which each is only said to be
+/// somewhat worse than the one before.
+Ranking inOrder(ArrayRef<Attribute> schedules) {
+  constexpr double kFirstCycles = 1e6, kFactor = 1.04;
+  Ranking ranking;
+  for (auto [i, schedule] : llvm::enumerate(schedules))
+    ranking.emplace(kFirstCycles * std::pow(kFactor, i), schedule);
+  return ranking;
 }
 
 class Chooser {
@@ -40,30 +47,30 @@ public:
         isGPU(kernel::isForGPU(fusion)),
         enoughThreads(512 * kernel::getTarget(fusion).multiprocessors) {}
 
-  Schedules list() {
+  Ranking rank() {
     Operation *root = fusion.getRoot();
     if (!root)
-      return {b.getAttr<kernel::MapAttr>(chooseMapVector())};
+      return inOrder(b.getAttr<kernel::MapAttr>(chooseMapVector()));
     if (Attribute schedule = chooseSortingSchedule(root))
-      return {schedule};
-    return TypeSwitch<Operation *, Schedules>(root)
+      return inOrder(schedule);
+    return TypeSwitch<Operation *, Ranking>(root)
         .Case<kernel::GemmOp, kernel::AttentionOp>([&](auto op) {
-          return fastestFirst(kernel::hasWgmma(op)
-                                  ? rankWgmmaSchedules(op, costs)
-                                  : rankMmaSyncSchedules(op, costs));
+          return kernel::hasWgmma(op) ? rankWgmmaSchedules(op, costs)
+                                      : rankMmaSyncSchedules(op, costs);
         })
         .Case([&](kernel::SkinnyGemmOp op) {
-          return fastestFirst(rankSkinnySchedules(op, costs));
+          return rankSkinnySchedules(op, costs);
         })
         .Case([&](ScatterOp) {
-          return Schedules{b.getAttr<kernel::ScatterAttr>()};
+          return inOrder(b.getAttr<kernel::ScatterAttr>());
         })
-        .Case<ReduceOp, NormalizeOp>(
-            [&](auto op) { return listReductions(op, op.getAxes()); })
+        .Case<ReduceOp, NormalizeOp, kernel::MomentsOp>(
+            [&](auto op) { return inOrder(listReductions(op, op.getAxes())); })
         .Case([&](SoftmaxOp op) {
-          return listReductions(op, static_cast<int64_t>(op.getAxis()));
+          return inOrder(
+              listReductions(op, static_cast<int64_t>(op.getAxis())));
         })
-        .Default([&](Operation *op) { return listWindows(op); });
+        .Default([&](Operation *op) { return inOrder(listWindows(op)); });
   }
 
 private:
@@ -153,6 +160,7 @@ private:
         (threads * rows < (isVectorKept ? enoughThreads / 4 : enoughThreads) ||
          (isVectorKept && threads * 64 < length &&
           threads * rows < enoughThreads / 2) ||
+         (isa<kernel::MomentsOp>(root) && threads * 8 < length) ||
          (!isVectorKept && threads * 4 < length) ||
          (!isVectorKept && threads < 4)))
       threads *= 2;
@@ -213,14 +221,20 @@ struct ChooseSchedulesPass
           << kCostsAttr << " to map names from Costs.def to positive floats";
       return signalPassFailure();
     }
+    auto rank = [&](kernel::FusionOp fusion) {
+      return Chooser(fusion, costs).rank();
+    };
+    VariantChooser chooser(rank);
     getOperation().walk([&](kernel::FusionOp fusion) {
       if (!fusion.getSchedule()) {
-        Schedules schedules = Chooser(fusion, costs).list();
-        if (schedules.empty()) {
+        Ranking ranking = rank(fusion);
+        if (ranking.empty()) {
           fusion.emitError("no schedule fits the target");
           return signalPassFailure();
         }
-        fusion.setScheduleAttr(schedules.front());
+        fusion.setScheduleAttr(ranking.begin()->second);
+        if (ArrayAttr variants = chooser.choose(fusion))
+          fusion->setAttr(kernel::kVariantsAttr, variants);
       }
       if (kernel::isForGPU(fusion))
         chooseDirection(fusion);
@@ -231,7 +245,8 @@ struct ChooseSchedulesPass
 } // namespace
 
 SmallVector<Attribute> getCandidateSchedules(kernel::FusionOp fusion) {
-  return Chooser(fusion, Costs()).list();
+  Ranking ranking = Chooser(fusion, Costs()).rank();
+  return llvm::to_vector(llvm::make_second_range(ranking));
 }
 
 } // namespace mlir::trt

@@ -35,9 +35,13 @@ struct AttentionSizes {
   static AttentionSizes of(kernel::AttentionOp op) {
     Dims sizes = getDims(op);
     ArrayRef<Dim> keys = op.getKeyView().getSizes().getDims();
-    return {estimate(sizes[0] * sizes[2], op), estimate(sizes[1], op),
-            estimate(keys[2], op), keys[3].getConstantTerm(),
-            sizes[3].getConstantTerm()};
+    int64_t queries = estimate(sizes[1], op), seen = estimate(keys[2], op);
+    // Spans are most often causal, which hides half of a square from its
+    // queries.
+    if (op.getSpans())
+      seen -= std::max<int64_t>(std::min(queries, seen) / 2 - 128, 0);
+    return {estimate(sizes[0] * sizes[2], op), queries, seen,
+            keys[3].getConstantTerm(), sizes[3].getConstantTerm()};
   }
 };
 

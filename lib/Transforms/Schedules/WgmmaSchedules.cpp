@@ -6,10 +6,29 @@
 
 #include "CostModels.h"
 #include "trt/Dialect/Kernel/Hopper.h"
+#include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Schedules.h"
 
 namespace mlir::trt {
 namespace {
+
+/// The instructions that `op` adds to an epilogue, for each element. The scales
+/// that keep a tensor in the range of FP16 fold into the sums beside them.
+double countInstructions(Operation *op, const Costs &costs) {
+  if (auto activation = dyn_cast<ActivationOp>(op))
+    return activation.getKind() == ActivationKind::relu ? 1
+                                                        : costs.activationWork;
+  if (auto binary = dyn_cast<ElementwiseOp>(op);
+      binary && binary.getKind() == ElementwiseKind::mul &&
+      getSplatValue(binary.getRhs()) &&
+      llvm::all_of(op->getUsers(), llvm::IsaPred<CastOp>))
+    return 0;
+  if (isa<DequantizeOp>(op) && getElementTypeOrSelf(op->getOperand(0)).isF16())
+    return 0;
+  if (isa<QuantizeOp, DequantizeOp>(op))
+    return costs.quantizeWork;
+  return isa<ElementwiseOp, UnaryOp, SelectOp>(op) ? costs.pointwiseWork : 0;
+}
 
 /// A GEMM at the sizes that it is optimized for.
 class GemmModel {
@@ -21,14 +40,7 @@ public:
         steps(estimate(op.getSteps(), op)), rowBytes(op.getStepBytes()),
         multiprocessors(kernel::getTarget(op).multiprocessors) {
     for (Operation &other : *op->getBlock())
-      if (auto activation = dyn_cast<ActivationOp>(other))
-        epilogueWork += activation.getKind() == ActivationKind::relu
-                            ? 1
-                            : costs.activationWork;
-      else if (isa<QuantizeOp, DequantizeOp>(other))
-        epilogueWork += costs.quantizeWork;
-      else if (isa<ElementwiseOp, UnaryOp, SelectOp>(other))
-        epilogueWork += costs.pointwiseWork;
+      epilogueWork += countInstructions(&other, costs);
     for (Value input : op->getBlock()->getArguments())
       if (input != op.getLhs() && input != op.getRhs() &&
           product(getDims(input)) == product(getDims(op.getResult(0))))
@@ -160,7 +172,9 @@ private:
       multiply = std::max(
           multiply,
           (multiply + m / 64 * (n + costs.promotion) * rowBytes / 128) /
-              s.getGroups() / std::min<double>(s.getResident(), waves));
+              s.getGroups() /
+              (1 + costs.promotionOverlap *
+                       (std::min<double>(s.getResident(), waves) - 1)));
     auto left = static_cast<double>(
         kernel::countLoadedRows(op, s.getM(), op.getDepth()));
     double right = s.getStationary() ? 0 : n;
@@ -283,8 +297,9 @@ Ranking rankWgmmaSchedules(kernel::AttentionOp op, const Costs &costs) {
       auto rounds = static_cast<double>(divideUp(tiles, multiprocessors));
       auto multiply = static_cast<double>(keys * (depth + channels)) / 32;
       double softmax = keys * costs.softmaxKey + channels + costs.softmaxStep;
-      double waiting =
-          op.getBias() ? costs.biasWait + 2 * keys : costs.stepWait;
+      double waiting = op.getBias() && !op.getSpans()
+                           ? costs.biasWait + 2 * keys
+                           : costs.stepWait;
       double alone = steps * (multiply / 2 + softmax + waiting) + multiply +
                      costs.attentionStart;
       double shared =

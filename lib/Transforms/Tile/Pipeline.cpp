@@ -303,7 +303,7 @@ private:
     IRMapping exact, bounded;
     if (!loop)
       return fill(fetch, exact, condition, copies);
-    Dim count = b.read(loop.getUpperBound());
+    Dim count = b.read(b.rebuild(loop.getUpperBound(), bounded));
     exact.map(loop.getInductionVar(), b.get(index));
     bounded.map(loop.getInductionVar(), b.get(b.bind(index, count)));
     fill(fetch, bounded, condition * isLess(index, count), copies,

@@ -97,11 +97,18 @@ class _Partitioner:
                 else:
                     self._pending[node] = None
             else:
-                # Assertions and views are no work that trt has missed.
-                if not _is_view(node) and example(node) is not None:
+                if self._is_work(node):
                     self.reasons[f"{node.target}: {reason}"].append(node.name)
                 self._copy(node)
         return GraphModule(self._module, self._graph)
+
+    def _is_work(self, node: Node) -> bool:
+        """Assertions, views and arithmetic on Python's numbers are no work that trt has missed."""
+        values = find_tensors([*map(example, [node, *node.all_input_nodes])])
+        is_on_numbers = bool(values) and all(x.is_cpu and not x.dim() for x in values)
+        if is_on_numbers and self._device.type != "cpu":
+            return False
+        return not _is_view(node) and example(node) is not None
 
     def _find_obstacle(self, node: Node) -> str | None:
         """Tries the node's converter on stand-ins for its operands."""

@@ -87,7 +87,7 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
       %out = tile.output %x[%block, %block] {row_axis = 0} : !x -> <!sum>
       // expected-error @below {{expected as many rows as the output has}}
-      "tile.store"(%a, %a, %out) : (!sum, !sum, !tile.output<!sum>) -> ()
+      tile.store %a, %a into %out : !sum, !sum into !tile.output<!sum>
     }
     return
   }
@@ -97,7 +97,7 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
       %out = tile.output %x[%block, %block] {row_axis = 0} : !x -> <!sum>
       // expected-error @below {{expected tiles of the output's columns, type and layout}}
-      "tile.store"(%a, %out) : (!column, !tile.output<!sum>) -> ()
+      tile.store %a into %out : !column into !tile.output<!sum>
     }
     return
   }
@@ -312,7 +312,7 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
       %p = tile.partials : <4096>
       // expected-error @below {{expected the partials of a cluster}}
-      "tile.send"(%a, %rank, %p, %block) : (!sum, index, !tile.partials<4096>, index) -> ()
+      tile.send %a to %rank : %p[%block] : !sum to !tile.partials<4096>
     }
     return
   }

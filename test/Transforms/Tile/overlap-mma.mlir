@@ -52,7 +52,7 @@ gpu.module @wgmma attributes {kernel.target = #kernel.target<"sm_90">} {
         scf.yield %next : !sum
       }
       %output = tile.output %y[%c0, %c0] {row_axis = 0} : !y -> <!sum>
-      "tile.store"(%sum, %output) : (!sum, !tile.output<!sum>) -> ()
+      tile.store %sum into %output : !sum into !tile.output<!sum>
     }
     return
   }
@@ -92,7 +92,7 @@ gpu.module @mma_sync attributes {kernel.target = #kernel.target<"sm_80">} {
         scf.yield %next : !sum
       }
       %output = tile.output %y[%c0, %c0] {row_axis = 0} : !y -> <!sum>
-      "tile.store"(%sum, %output) : (!sum, !tile.output<!sum>) -> ()
+      tile.store %sum into %output : !sum into !tile.output<!sum>
     }
     return
   }

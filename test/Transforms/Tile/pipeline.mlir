@@ -41,7 +41,7 @@ gpu.module @roles attributes {kernel.target = #kernel.target<"sm_90">} {
         scf.yield %next : !sum
       }
       %output = tile.output %y[%c0, %c0] {row_axis = 0} : !y -> <!sum>
-      "tile.store"(%sum, %output) : (!sum, !tile.output<!sum>) -> ()
+      tile.store %sum into %output : !sum into !tile.output<!sum>
     }
     return
   }
@@ -84,7 +84,7 @@ gpu.module @early_weights attributes {kernel.target = #kernel.target<"sm_90">} {
         scf.yield %next : !sum
       }
       %output = tile.output %y[%c0, %c0] {row_axis = 0} : !y -> <!sum>
-      "tile.store"(%sum, %output) : (!sum, !tile.output<!sum>) -> ()
+      tile.store %sum into %output : !sum into !tile.output<!sum>
     }
     return
   }
@@ -117,7 +117,7 @@ gpu.module @multicast attributes {kernel.target = #kernel.target<"sm_90">} {
         scf.yield %next : !sum
       }
       %output = tile.output %y[%c0, %c0] {row_axis = 0} : !y -> <!sum>
-      "tile.store"(%sum, %output) : (!sum, !tile.output<!sum>) -> ()
+      tile.store %sum into %output : !sum into !tile.output<!sum>
     }
     return
   }
@@ -163,7 +163,7 @@ gpu.module @multistage attributes {kernel.target = #kernel.target<"sm_80">} {
         scf.yield %next : !sum
       }
       %output = tile.output %y[%c0, %c0] {row_axis = 0} : !y -> <!sum>
-      "tile.store"(%sum, %output) : (!sum, !tile.output<!sum>) -> ()
+      tile.store %sum into %output : !sum into !tile.output<!sum>
     }
     return
   }
@@ -204,7 +204,7 @@ gpu.module @multistage_tma attributes {kernel.target = #kernel.target<"sm_120">}
         scf.yield %next : !sum
       }
       %output = tile.output %y[%c0, %c0] {row_axis = 0} : !y -> <!sum>
-      "tile.store"(%sum, %output) : (!sum, !tile.output<!sum>) -> ()
+      tile.store %sum into %output : !sum into !tile.output<!sum>
     }
     return
   }

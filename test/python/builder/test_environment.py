@@ -100,7 +100,7 @@ def test_the_override_reaches_trt_opt(monkeypatch):
     for value in "", "1", "0":
         monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", value)
         fused = tool("trt-opt", "m.mlir", "--trt-simplify", "--trt-fuse=target=sm_90")
-        assert ("wgmma" in fused) == (value != "0")
+        assert ("#kernel.wgmma<" in fused) == (value != "0")
 
 
 def write_ptxas(folder, release):

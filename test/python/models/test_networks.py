@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 
 import pytest
 import torch
@@ -60,7 +61,9 @@ class TestDynamicShapes:
             shapes = (
                 dict.fromkeys(["ids", "mask"], ((1, 1), (2, 24), (8, 128))) if dynamic else None
             )
-            return len(trt.compile(path, target=target, precision="fp16", shapes=shapes).layers)
+            launches = trt.compile(path, target=target, precision="fp16", shapes=shapes).layers
+            # The variants of a kernel for other sizes follow it, under its name.
+            return len(list(itertools.groupby((n, kind.partition("<")[0]) for n, kind in launches)))
 
         dynamic = ("batch", "length")
         assert kernels(dynamic, 2) - kernels(dynamic, 1) <= kernels((), 2) - kernels((), 1)

@@ -124,5 +124,5 @@ def test_attention_with_a_cache_is_one_kernel(target):
                                    (q, k, v, "", pk, pv)"""
     model = network(body, runs[0], dims, opset=23)
     layers = trt.compile(model, "sm_90", "fp16").layers
-    assert sum("attention" in schedule for _, schedule in layers) == 1
+    assert len({name for name, schedule in layers if "attention" in schedule}) == 1
     check(model, runs, target, "fp16")

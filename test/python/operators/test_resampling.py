@@ -167,3 +167,16 @@ def test_transposed_convolution_stays_on_tensor_cores():
     body = "y = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1]>(x, w)"
     model = trt.compile(network(body, inputs, w=randn(64, 32, 4, 4)), "sm_90", "fp16")
     assert sum(schedule.startswith("wgmma") for _, schedule in model.layers) == 1
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    ("scales", "taps", "pads"),
+    [((2, 2), 3, [1] * 4), ((3, 2), 3, [0, 2, 1, 0]), ((2, 4), 5, [2] * 4), ((2, 2), 3, [3] * 4)],
+)
+def test_convolution_of_repeated_pixels(target, scales, taps, pads, precision):
+    inputs = {"x": randn(2, 32, 9, 7)}
+    body = f"""u = Resize<mode = "nearest">(x, , scales)  y = Conv<pads = {pads}>(u, w, b)"""
+    constants = {"scales": np.array([1, 1, *scales], np.float32), "b": randn(24)}
+    model = network(body, inputs, w=randn(24, 32, taps, taps) / 16, **constants)
+    check(model, inputs, target, precision)

@@ -112,5 +112,5 @@ def test_projected_shortcut(target, stride):
     model = network(body, runs[0], {"x": ("N", 32, 15, "W")}, **constants)
     if target == "sm_90":
         layers = trt.compile(model, target, "fp16").layers
-        assert sum(schedule.startswith("wgmma") for _, schedule in layers) == 3
+        assert len({name for name, schedule in layers if schedule.startswith("wgmma")}) == 3
     check(model, runs, target, "fp16", schedule="gemm")

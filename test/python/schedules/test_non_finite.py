@@ -72,7 +72,8 @@ def test_transposed_convolution(target, taps, options):
 
 def check_attention(model, runs, target, precision="fp16"):
     """Compares with NumPy, whose softmax treats NaN as the specification's formula does."""
-    schedule = "window" if precision == "fp32" else "attention"
+    has_tensor_cores = precision == "fp16" or (precision == "bf16" and target != "sm_75")
+    schedule = "attention" if has_tensor_cores else "window"
     compiled = build(model, target, schedule=schedule, **precision_options(precision))
     for run in runs:
         with np.errstate(all="ignore"):

@@ -55,6 +55,7 @@ def _files(page, tmp_path, monkeypatch):
     onnx.save(sequences if page.stem == "runtime" else image_model(), "model.onnx")
     for stem in ("classifier", "resnet", "resnet50", "retrained"):
         onnx.save(image_model(), f"{stem}.onnx")
+    Path("examples").symlink_to(ROOT / "examples")
     Path("samples").mkdir()
     for stem in ("image", "x", "samples/0"):
         np.save(f"{stem}.npy", randn(1, 3, 224, 224))

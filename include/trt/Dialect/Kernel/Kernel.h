@@ -28,6 +28,12 @@ constexpr StringLiteral kFitsAttr = "kernel.fits";
 constexpr StringLiteral kResidentAttr = "kernel.resident";
 /// On a fusion or its kernel's module: work from the last element to the first.
 constexpr StringLiteral kBackwardsAttr = "kernel.backwards";
+/// On a fusion: pairs of a condition and the schedule to use where it holds.
+/// The first that holds wins, and the fusion's own schedule serves the other
+/// sizes.
+constexpr StringLiteral kVariantsAttr = "kernel.variants";
+/// On an op: each kernel that uses it computes it, as it is too large to store.
+constexpr StringLiteral kRecomputedAttr = "kernel.recomputed";
 /// The name of the function in every scheduled kernel.
 constexpr StringLiteral kEntryPoint = "kernel";
 /// On a kernel's argument or result that is not dense.

@@ -29,7 +29,7 @@ def Kernel_FusionOp : Kernel_Op<"fusion", [Pure, IsolatedFromAbove, SingleBlock]
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    ($schedule^)? `(` $inputs `)` attr-dict `:` functional-type(operands, results) $region
+    `` custom<Schedule>($schedule) `` $inputs `)` attr-dict `:` functional-type(operands, results) $region
   }];
   let extraClassDeclaration = [{
     /// Null if the fusion only maps elements.
@@ -178,10 +178,14 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
     The views are `[batch, head, position, channel]`, and the result is
     `[batch, position, head, channel]`. Consecutive query heads share a key
     head. Weights are proportional to `exp(scale * (q.k + bias))`, where `bias`
-    broadcasts to `[batch, head, query, key]`. Once contractions are prepared, it
-    goes on as -inf for 256 keys past the last, which masks the last tile. If
+    broadcasts to `[batch, head, query, key]`. A `padded` one goes on as -inf for
+    256 keys past the last, which masks the last tile. If
     it `selects`, a bias under `kMasked / scale` replaces the score, even one that
     is infinite or NaN.
+
+    `spans[batch, head, q, :]` describes the bias of the `q`th 64 queries. Only keys
+    from `-spans[..., 0]` up to `spans[..., 1]` have any weight, and the others are
+    never read. The bias is 0 before key `-spans[..., 2]`.
 
     A query's weights are all 0 where `silenced` holds, which broadcasts to
     `[batch, head, query, 1]`. If `guarded`, they are also 0 where they would be
@@ -190,17 +194,32 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
   let arguments = (ins AnyRankedTensor:$query, AnyRankedTensor:$key,
                        AnyRankedTensor:$value, Optional<AnyRankedTensor>:$bias,
                        Optional<AnyRankedTensor>:$silenced,
+                       Optional<AnyRankedTensor>:$spans,
                        Kernel_ViewAttr:$query_view, Kernel_ViewAttr:$key_view,
                        Kernel_ViewAttr:$value_view, F32Attr:$scale,
-                       UnitAttr:$guarded, UnitAttr:$selects);
+                       UnitAttr:$guarded, UnitAttr:$selects, UnitAttr:$padded);
   let results = (outs AnyRankedTensor:$result);
   let extraClassDeclaration = [{
     /// Scores under this are so far below any other that they vanish in a sum.
     static constexpr double kMasked = -1e20;
+    static constexpr int64_t kSpanQueries = 64;
     Dim getKeyCount() { return getKeyView().getSizes().getDims()[2]; }
     /// Where an operand's `view` has what serves a head of the result.
     Dims getHeadIndex(ViewAttr view, const Dim &batch, const Dim &head);
   }];
+  let hasVerifier = 1;
+}
+
+def Kernel_MomentsOp : Kernel_Op<"moments", [Pure, TRT_Reduction]> {
+  let summary = "The mean and the variance along some axes";
+  let description = [{
+    `axes` ascend, and have size 1 in the results. With `within`, the input has the
+    means of equally large pieces, `within` has their variances, and the results
+    describe all their elements.
+  }];
+  let arguments = (ins AnyRankedTensor:$input, Optional<AnyRankedTensor>:$within,
+                       DenseI64ArrayAttr:$axes);
+  let results = (outs AnyRankedTensor:$mean, AnyRankedTensor:$variance);
   let hasVerifier = 1;
 }
 

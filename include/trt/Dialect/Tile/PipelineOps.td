@@ -181,7 +181,7 @@ def Tile_SendOp : Tile_Op<"send"> {
   let arguments = (ins Variadic<Tile_Registers>:$tiles, Index:$rank,
                        Tile_Partials:$partials, Index:$slot);
   let assemblyFormat = [{
-    $tiles `to` $rank `:` $partials `[` $slot `]` attr-dict `:` type($tiles) `,` type($partials)
+    $tiles `to` $rank `:` $partials `[` $slot `]` attr-dict `:` type($tiles) `to` type($partials)
   }];
 }
 

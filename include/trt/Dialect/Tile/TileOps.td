@@ -58,6 +58,14 @@ def Tile_IndexOp : Tile_Op<"index", [Pure]> {
   }];
 }
 
+def Tile_ReadIndexOp : Tile_Op<"read_index", [MemoryEffects<[MemRead]>]> {
+  let summary = "`source[index]` as an index, or its negative if `negated`";
+  let description = [{ That must not be negative, and all lanes must read the same. }];
+  let arguments = (ins RankedTensorOf<[I32]>:$source, Variadic<Index>:$index, UnitAttr:$negated);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$source `[` $index `]` attr-dict `:` type($source)";
+}
+
 def Tile_AwaitInputsOp : Tile_Op<"await_inputs"> {
   let summary = "Waits for the kernel before this one (griddepcontrol.wait)";
   let description = [{ Until then, only weights may be read. }];
@@ -92,7 +100,7 @@ def Tile_StoreOp : Tile_Op<"store"> {
     Several `tiles` stand one below the other. Elements beyond an edge are dropped.
   }];
   let arguments = (ins Variadic<Tile_Registers>:$tiles, Tile_Output:$output);
-  let assemblyFormat = "$tiles `into` $output attr-dict `:` type($tiles) `,` type($output)";
+  let assemblyFormat = "$tiles `into` $output attr-dict `:` type($tiles) `into` type($output)";
 }
 
 #endif // TRT_DIALECT_TILE_TILEOPS_TD

@@ -23,6 +23,8 @@ struct ResizedAxis {
   Tensor numerator, denominator;
   /// Whether the scale is a float that may only be near what was meant.
   bool isInexact = false;
+  /// Whether it is exactly `to / from`.
+  bool isRatio = false;
   /// The region of interest; null unless it applies.
   Tensor start, end;
 };
@@ -48,6 +50,7 @@ private:
   Tensor weigh(Tensor distance);
   Tensor filter(Tensor x, const ResizedAxis &a);
   Tensor sample(Tensor x, ArrayRef<ResizedAxis> axes);
+  Tensor repeat();
 
   Node &node;
   Builder &builder;
@@ -120,6 +123,7 @@ void Resizer::applyScales(Tensor scales) {
       else
         size = scaleSize(a.from, scale);
       a.isInexact = scale != std::trunc(scale);
+      a.isRatio = !a.isInexact;
       if (scale == 1 && !a.start)
         continue;
     }
@@ -145,6 +149,7 @@ void Resizer::applySizes(ArrayRef<Dim> sizes) {
   }
   for (auto [a, size] : llvm::zip_equal(resized, sizes)) {
     if (policy == "stretch") {
+      a.isRatio = true;
       a.to = to = size;
       from = a.from;
     } else {
@@ -253,6 +258,29 @@ Tensor Resizer::sample(Tensor x, ArrayRef<ResizedAxis> axes) {
       Boundary::clamp, x, coordinates, numbers, APFloat(coefficient));
 }
 
+/// Null unless each element is merely repeated, which is a view.
+Tensor Resizer::repeat() {
+  bool isFloored =
+      transform == "asymmetric" && (rounding.empty() || rounding == "floor");
+  bool isCentred = transform == "half_pixel" && rounding.starts_with("round");
+  Dims sizes = input.dims(), single, repeated;
+  for (const Dim &size : sizes) {
+    single.append({size, 1});
+    repeated.append({size, 1});
+  }
+  for (const ResizedAxis &a : resized) {
+    Dim count = a.from == 0 ? 0 : a.to / a.from;
+    if (mode != "nearest" || !(isFloored || isCentred) || !a.isRatio ||
+        count.getConstant().value_or(0) < 1 || count * a.from != a.to)
+      return {};
+    repeated[2 * a.axis + 1] = count;
+    sizes[a.axis] = a.to;
+  }
+  return resized.empty() || input.rank() > 5
+             ? Tensor()
+             : input.reshape(single).broadcast(repeated).reshape(sizes);
+}
+
 static bool isGiven(Tensor list) { return list && product(list.dims()) != 0; }
 
 Tensor Resizer::run(Tensor scales, Tensor sizes) {
@@ -276,6 +304,9 @@ Tensor Resizer::run(Tensor scales, Tensor sizes) {
   else if (Dims given = builder.readElements(sizes); !builder.hasFailed())
     applySizes(given);
   llvm::erase_if(resized, [](const ResizedAxis &a) { return !a.numerator; });
+
+  if (Tensor repeated = builder.hasFailed() ? Tensor() : repeat())
+    return repeated;
 
   // Integers are interpolated as floats that hold them exactly.
   Type type = input.elementType();

@@ -1,0 +1,222 @@
+//===- AttentionBias.cpp - What attention's kernel makes of a bias --------===//
+
+#include "AttentionBias.h"
+#include "trt/Dialect/TRT/Constants.h"
+#include "trt/Transforms/Schedules.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+namespace mlir::trt {
+
+using kernel::AttentionOp;
+
+static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// A key whose bias is this far below the greatest of its row has no weight.
+/// Half of FP16's range lets the lowest FP16 value mask, beside any bias of a
+/// usual size.
+static constexpr double kMaskedGap = 32768;
+
+static int64_t countElements(Value tensor, Operation *scope) {
+  return estimate(product(getDims(tensor)), scope);
+}
+
+//===----------------------------------------------------------------------===//
+// The scale
+//===----------------------------------------------------------------------===//
+
+/// A finite bias must stay finite, or a query whose keys are all masked by the
+/// lowest float would lose its average.
+static Value unscaleElements(TensorBuilder &b, Value bias, double scale) {
+  bias = b.relaxedCast(bias, b.getF32Type());
+  Value scaled = b.elementwise(
+      ElementwiseKind::mul,
+      b.elementwise(ElementwiseKind::max, bias, b.scalarLike(bias, -1e30)),
+      b.scalarLike(bias, 1 / scale));
+  Value isMasked = b.elementwise(ElementwiseKind::equal, bias,
+                                 b.scalarLike(bias, -kInfinity));
+  return SelectOp::create(b, isMasked, bias, scaled);
+}
+
+/// Null unless `bias` is the sum of two smaller tensors, which are cheaper to
+/// scale.
+static Value unscaleTerms(TensorBuilder &b, Value bias, double scale) {
+  if (auto cast = bias.getDefiningOp<CastOp>(); cast && cast.getRelaxed())
+    return unscaleTerms(b, cast.getInput(), scale);
+  if (auto reshape = bias.getDefiningOp<ReshapeOp>()) {
+    Value sum = unscaleTerms(b, reshape.getInput(), scale);
+    return sum ? b.reshape(sum, getDims(bias)) : sum;
+  }
+  auto add = bias.getDefiningOp<ElementwiseOp>();
+  if (!add || add.getKind() != ElementwiseKind::add ||
+      llvm::is_contained(add.getOperandTypes(), add.getType()))
+    return {};
+  Value first = unscaleBias(b, add.getLhs(), scale);
+  return b.elementwise(ElementwiseKind::add, first,
+                       unscaleBias(b, add.getRhs(), scale));
+}
+
+Value unscaleBias(TensorBuilder &b, Value bias, double scale) {
+  Value sum = unscaleTerms(b, bias, scale);
+  return sum ? sum : unscaleElements(b, bias, scale);
+}
+
+//===----------------------------------------------------------------------===//
+// Computing it in the kernel
+//===----------------------------------------------------------------------===//
+
+static bool isCheap(Operation *op) {
+  if (auto binary = dyn_cast<ElementwiseOp>(op)) {
+    using enum ElementwiseKind;
+    return llvm::is_contained({add, sub, mul, min, max, equal, less, less_equal,
+                               greater, greater_equal, logical_and, logical_or,
+                               logical_xor},
+                              binary.getKind());
+  }
+  if (auto unary = dyn_cast<UnaryOp>(op))
+    return llvm::is_contained(
+        {UnaryKind::abs, UnaryKind::neg, UnaryKind::logical_not},
+        unary.getKind());
+  return isa<CastOp, SelectOp, IotaOp, ViewOpInterface>(op);
+}
+
+/// The ops that make `bias` from tensors a fraction of its size, as the
+/// positions make a causal mask. Empty if it takes other ops, or more than
+/// `limit`.
+static SetVector<Operation *> findExpansion(Value bias, Operation *scope,
+                                            size_t limit) {
+  constexpr int64_t kLeastSaving = 4;
+  int64_t size = countElements(bias, scope);
+  SetVector<Operation *> ops;
+  SmallVector<Value> pending{bias};
+  size_t arithmetic = 0;
+  while (!pending.empty()) {
+    Value tensor = pending.pop_back_val();
+    if (countElements(tensor, scope) * kLeastSaving <= size ||
+        getSplatValue(tensor))
+      continue;
+    Operation *op = tensor.getDefiningOp();
+    if (!op || !isCheap(op))
+      return {};
+    if (!ops.insert(op))
+      continue;
+    arithmetic += isa<ElementwiseOp, UnaryOp, SelectOp>(op);
+    if (arithmetic > limit)
+      return {};
+    llvm::append_range(pending, op->getOperands());
+  }
+  return ops;
+}
+
+//===----------------------------------------------------------------------===//
+// Spans
+//===----------------------------------------------------------------------===//
+
+/// Whether some tiles of keys may have no weight. That a bias is shared by all
+/// heads or picks a masking value suggests so, and makes its spans cheap beside
+/// attention.
+static bool deservesSpans(AttentionOp op, Value bias,
+                          ConstantAnalysis &constants) {
+  // Spans take five launches, unless they are weights.
+  constexpr int64_t kManyScores = 1 << 25;
+  Dims sizes = getDims(op);
+  bool isWorthLaunches =
+      constants.isConstant(bias) ||
+      estimate(product(ArrayRef(sizes).drop_back()) * op.getKeyCount(), op) >=
+          kManyScores;
+  int64_t leastKeys = isWorthLaunches ? 256 : 1024;
+  if (estimate(op.getKeyCount(), op) < leastKeys ||
+      estimate(getDims(op)[1], op) <= AttentionOp::kSpanQueries ||
+      op.getKeyCount().getRange().max < 1)
+    return false;
+  if (getDims(bias)[1] == 1)
+    return true;
+  return llvm::any_of(findExpansion(bias, op, SIZE_MAX), [](Operation *each) {
+    auto select = dyn_cast<SelectOp>(each);
+    return select && std::min(getSplatValue(select.getOnTrue()).value_or(0),
+                              getSplatValue(select.getOnFalse()).value_or(0)) <
+                         -kMaskedGap;
+  });
+}
+
+/// Each entry is a maximum over keys and then over queries, so the first keys
+/// are negated.
+static Value buildSpans(TensorBuilder &b, AttentionOp op, Value bias,
+                        bool isRecomputed) {
+  auto recompute = [&](Value x) {
+    if (isRecomputed)
+      x.getDefiningOp()->setAttr(kernel::kRecomputedAttr, b.getUnitAttr());
+    return x;
+  };
+  Dim keys = op.getKeyCount();
+  Value key = b.cast(IotaOp::create(b, ArrayRef<Dim>({1, 1, 1, keys}), 3),
+                     b.getI32Type());
+  Value negated = UnaryOp::create(b, UnaryKind::neg, key);
+  Value end = b.elementwise(ElementwiseKind::add, key, b.scalarLike(key, 1));
+  auto findGreatest = [&](Value isLeftOut, Value position,
+                          double otherwise) -> Value {
+    return ReduceOp::create(
+        b, ReduceKind::max,
+        recompute(SelectOp::create(b, isLeftOut, b.scalarLike(key, otherwise),
+                                   position)),
+        ArrayRef<int64_t>(3));
+  };
+  Value greatest =
+      ReduceOp::create(b, ReduceKind::max, bias, ArrayRef<int64_t>(3));
+  Value gap =
+      b.scalarLike(bias, kMaskedGap / op.getScaleAttr().getValueAsDouble());
+  Value isMasked = recompute(
+      b.elementwise(ElementwiseKind::less, bias,
+                    b.elementwise(ElementwiseKind::sub, greatest, gap)));
+  Value isZero = recompute(
+      b.elementwise(ElementwiseKind::equal, bias, b.scalarLike(bias, 0)));
+  constexpr double kNever = -(1 << 30);
+  Value rows = b.concat({findGreatest(isMasked, negated, kNever),
+                         findGreatest(isMasked, end, 0),
+                         findGreatest(isZero, negated, kNever)},
+                        3);
+  Dim queries = getDims(bias)[2];
+  if (queries == 1)
+    return rows;
+  SmallVector<int64_t> ones(4, 1), window = ones;
+  Dims none(4, 0), after = none;
+  window[2] = AttentionOp::kSpanQueries;
+  after[2] = roundUp(queries, window[2]) - queries;
+  return PoolOp::create(b, PoolKind::max, rows, window, window, ones,
+                        ArrayRef(none), ArrayRef(after));
+}
+
+void prepareBias(AttentionOp op, ConstantAnalysis &constants) {
+  Value bias = op.getBias();
+  if (!bias || op.getPadded() || op.getSpans())
+    return;
+  TensorBuilder b(op, constants);
+  if (auto broadcast = bias.getDefiningOp<BroadcastOp>())
+    bias = broadcast.getInput();
+  Dims sizes = getDims(bias);
+  Dim keys = sizes.back() = op.getKeyCount();
+  bias = b.broadcastTo(bias, sizes);
+
+  // With spans, the kernel needs the bias for a few tiles only. Otherwise it is
+  // worth storing, unless it is large and takes next to nothing to compute.
+  constexpr size_t kMaxMaskOps = 32, kMaxBiasOps = 2;
+  constexpr int64_t kLargeBias = 1 << 21;
+  bool hasSpans = deservesSpans(op, bias, constants);
+  SetVector<Operation *> expansion;
+  if (sizes[2] != 1 && (hasSpans || countElements(bias, op) >= kLargeBias))
+    expansion = findExpansion(bias, op, hasSpans ? kMaxMaskOps : kMaxBiasOps);
+  for (Operation *each : expansion)
+    each->setAttr(kernel::kRecomputedAttr, b.getUnitAttr());
+  if (hasSpans)
+    op.getSpansMutable().assign(buildSpans(b, op, bias, !expansion.empty()));
+  if (expansion.empty()) {
+    Dims before(sizes.size(), 0), after = before;
+    after.back() = roundUp(keys, 8) + 256 - keys;
+    bias = PadOp::create(b, PadMode::fill, bias, b.scalarLike(bias, -kInfinity),
+                         ArrayRef(before), ArrayRef(after));
+    op.setPadded(true);
+  }
+  op.getBiasMutable().assign(bias);
+}
+
+} // namespace mlir::trt
