@@ -173,7 +173,7 @@ def quantized(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
     plans["fp16_ms"] = Plan(case.plain, folder, plan_file="fp16.plan")
     yield row
     if settings.level > 3:
-        options = case.options | {"optimization_level": settings.level}
+        options: dict[str, Any] = case.options | {"optimization_level": settings.level}
         plans["tuned_ms"] = Plan(case.quantized, folder, case.file, "tuned.plan", **options)
     row = _time(plans, case.library)
     if name.startswith("resnet"):

@@ -79,7 +79,7 @@ def export(network: Network, path: Path) -> None:
 
 def build(network: Network, path: Path, profile: list[Size]) -> tuple[trt.Model, float]:
     examples = zip(*(network.make_inputs(*size) for size in profile), strict=True)
-    shapes = {f"input{i}": [tuple(x.shape) for x in own] for i, own in enumerate(examples)}
+    shapes = {f"input{i}": (a.shape, b.shape, c.shape) for i, (a, b, c) in enumerate(examples)}
     start = time.perf_counter()
     model = trt.compile(path, precision="fp16", shapes=shapes)
     return model, time.perf_counter() - start

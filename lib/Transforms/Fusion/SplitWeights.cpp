@@ -25,11 +25,15 @@ public:
 
   void split(func::FuncOp network) {
     network.walk([&](Operation *op) {
-      if (op->getNumResults() == 1 && constants.isConstant(op->getResult(0)))
+      if (isTooLong(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
+            return deferred.contains(operand);
+          }))
+        deferred.insert_range(op->getResults());
+      if (op->getNumResults() == 1 && isFolded(op->getResult(0)))
         builder.clone(*op, copies);
       else
         for (OpOperand &use : op->getOpOperands())
-          if (constants.isConstant(use.get()))
+          if (isFolded(use.get()))
             store(use);
     });
     eraseDeadOps(network);
@@ -41,6 +45,18 @@ public:
   }
 
 private:
+  /// A mask grows with the square of the length, and the host would take
+  /// minutes to reduce a long one to its spans.
+  static bool isTooLong(Operation *op) {
+    constexpr int64_t kMaxElements = 1 << 26;
+    return op->hasAttr(kernel::kRecomputedAttr) &&
+           product(getDims(op->getResult(0))).getRange().min > kMaxElements;
+  }
+
+  bool isFolded(Value value) {
+    return !deferred.contains(value) && constants.isConstant(value);
+  }
+
   /// Whether the kernel that uses `op` is better off computing it: storing it
   /// would take more memory, or undo a packing.
   static bool staysInNetwork(Operation *op) {
@@ -78,6 +94,8 @@ private:
 
   OpBuilder builder;
   ConstantAnalysis constants;
+  /// Values that are left to each run, even if they are constant.
+  DenseSet<Value> deferred;
   IRMapping copies;
   DenseMap<Value, uint64_t> slots;
   SetVector<Value> results;

@@ -118,13 +118,7 @@ static SetVector<Operation *> findExpansion(Value bias, Operation *scope,
 static bool deservesSpans(AttentionOp op, Value bias,
                           ConstantAnalysis &constants) {
   // Spans take five launches, unless they are weights.
-  constexpr int64_t kManyScores = 1 << 25;
-  Dims sizes = getDims(op);
-  bool isWorthLaunches =
-      constants.isConstant(bias) ||
-      estimate(product(ArrayRef(sizes).drop_back()) * op.getKeyCount(), op) >=
-          kManyScores;
-  int64_t leastKeys = isWorthLaunches ? 256 : 1024;
+  int64_t leastKeys = constants.isConstant(bias) ? 256 : 1024;
   if (estimate(op.getKeyCount(), op) < leastKeys ||
       estimate(getDims(op)[1], op) <= AttentionOp::kSpanQueries ||
       op.getKeyCount().getRange().max < 1)

@@ -20,6 +20,16 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Splits `value` into a tensor and the positive scalar that it is scaled by.
 std::optional<std::pair<Value, double>> matchScaled(Value value) {
+  // A factor that needs more digits is applied in a wider type.
+  if (auto narrowing = value.getDefiningOp<CastOp>()) {
+    auto scaled = matchScaled(narrowing.getInput());
+    auto widening = scaled ? scaled->first.getDefiningOp<CastOp>() : nullptr;
+    if (!widening || widening.getInput().getType() != value.getType() ||
+        !getElementTypeOrSelf(widening).isF32() ||
+        !isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(value)))
+      return std::nullopt;
+    return std::pair(widening.getInput(), scaled->second);
+  }
   auto op = value.getDefiningOp<ElementwiseOp>();
   if (!op)
     return std::nullopt;

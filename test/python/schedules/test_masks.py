@@ -1,11 +1,14 @@
 """Attention whose masked tiles are skipped, or whose bias is computed in the kernel."""
 
+import re
+
 import numpy as np
+import onnx
 import pytest
 
 import trt
 from graphs import network, randn
-from support import check
+from support import check, tool
 
 pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
 
@@ -103,3 +106,26 @@ def test_mask_between_reshapes(target):
               three = Reshape(m, joined)  p = Softmax(three)  y = MatMul(p, v)"""
     model = network(body, inputs, heads=[2, 3, 90, 70], joined=[6, 90, 70])
     check(model, inputs, target, "fp16", schedule="attention")
+
+
+def causal_model(length, dtype="float16"):
+    tensor = f"{dtype}[1, 2, {length}, 128]"
+    signature = f"({tensor} q, {tensor} k, {tensor} v) => ({tensor} y)"
+    body = "y = Attention<is_causal = 1>(q, k, v)"
+    return onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["" : 23]> causal {signature} {{ {body} }}'
+    )
+
+
+def test_a_long_causal_mask_is_not_stored(tmp_path):
+    trt.compile(causal_model(1 << 17), "sm_90", "fp16").save(tmp_path / "long.plan")
+    assert (tmp_path / "long.plan").stat().st_size < 5e6
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_the_scale_is_not_rounded_to_16_bits(dtype, tmp_path):
+    onnx.save(causal_model(64, dtype), tmp_path / "m.onnx")
+    tool("trt-translate", "--import-onnx", tmp_path / "m.onnx", "-o", tmp_path / "m.mlir")
+    fused = tool("trt-opt", tmp_path / "m.mlir", "--trt-simplify", "--trt-fuse=target=sm_90")
+    (scale,) = re.findall(r"kernel.attention .*scale = (\S+)", fused)
+    assert float(scale) == pytest.approx(128**-0.5, rel=1e-6)

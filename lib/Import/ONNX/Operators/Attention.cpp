@@ -104,16 +104,18 @@ static Results importAttention(Node &node) {
                        "expected a multiple of " + k.dims()[1].str() +
                            " query heads, got " + sizes[1].str());
 
-  // Scaling both factors keeps a 16-bit product in range.
+  // Scaling both factors keeps a 16-bit product in range. In 16 bits, the
+  // factor itself would be off by up to 0.4%.
   Type type = q.elementType();
+  Tensor wide = q.widen();
   Tensor root =
       node.has("scale")
-          ? q.scalar(std::sqrt(std::abs(node.getFloat("scale"))))
-          : sqrt(apply(UnaryKind::recip, sqrt(numberLike(q.widen(), sizes[3]))))
-                .cast(type);
+          ? wide.scalar(std::sqrt(std::abs(node.getFloat("scale"))))
+          : sqrt(apply(UnaryKind::recip, sqrt(numberLike(wide, sizes[3]))));
   Tensor scores =
-      matmul(q * (node.getFloat("scale", 1) < 0 ? -root : root),
-             repeatEach(k * root, 1, repeats).transpose({0, 1, 3, 2}));
+      matmul((wide * (node.getFloat("scale", 1) < 0 ? -root : root)).cast(type),
+             repeatEach((k.widen() * root).cast(type), 1, repeats)
+                 .transpose({0, 1, 3, 2}));
   SmallVector<Tensor> stages{scores};
   if (float cap = node.getFloat("softcap", 0); cap > 0)
     scores = apply(ActivationKind::scaled_tanh, scores, cap, 1 / cap);
