@@ -75,3 +75,11 @@ func.func @any_length(%x: tensor<512x?xf32, #trt.shape<512, n>>) -> tensor<512x?
   %0 = trt.softmax %x {axis = 1} : (tensor<512x?xf32, #trt.shape<512, n>>) -> tensor<512x?xf32, #trt.shape<512, n>>
   return %0 : tensor<512x?xf32, #trt.shape<512, n>>
 }
+
+// CHECK-LABEL: @one_schedule
+// CHECK-NOT:  kernel.variants
+func.func @one_schedule(%x: tensor<512x?xf32, #trt.shape<512, n>>) -> tensor<512x?xf32, #trt.shape<512, n>>
+    attributes {kernel.no_variants} {
+  %0 = trt.softmax %x {axis = 1} : (tensor<512x?xf32, #trt.shape<512, n>>) -> tensor<512x?xf32, #trt.shape<512, n>>
+  return %0 : tensor<512x?xf32, #trt.shape<512, n>>
+}

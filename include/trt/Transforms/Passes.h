@@ -18,6 +18,9 @@ namespace mlir::trt {
 /// The function attribute with the value of each symbol to optimize for.
 constexpr StringLiteral kOptimumAttr = "trt.optimum";
 
+/// On a function that runs too seldom to repay kernels for several sizes.
+constexpr StringLiteral kNoVariantsAttr = "kernel.no_variants";
+
 /// On an argument or result of a network: the `TensorFormats` that it may have,
 /// and the `TensorFormat` that it was given.
 constexpr StringLiteral kFormatsAttr = "trt.formats",

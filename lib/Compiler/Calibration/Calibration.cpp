@@ -11,6 +11,7 @@
 #include "trt/Dialect/Kernel/Kernel.h"
 #include "trt/Runtime/Device.h"
 #include "trt/Runtime/Support.h"
+#include "trt/Transforms/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -74,6 +75,7 @@ compileProbe(mlir::func::FuncOp network, llvm::ArrayRef<Activation> activations,
   probe.setFunctionType(
       b.getFunctionType(probe.getArgumentTypes(), end->getOperandTypes()));
   probe.setResAttrsAttr(b.getArrayAttr(names));
+  probe->setAttr(mlir::trt::kNoVariantsAttr, b.getUnitAttr());
   return mlir::trt::compile(*module, options);
 }
 

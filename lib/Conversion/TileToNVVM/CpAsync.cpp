@@ -56,7 +56,7 @@ void Lowering::copyNextPart() {
 void Lowering::finishCopies() {
   while (!spreads.empty())
     copyNextPart();
-  for (auto [words, address, isWanted] : std::exchange(staged, {})) {
+  for (const auto &[words, address, isWanted] : std::exchange(staged, {})) {
     Fragment operands{b.holds(isWanted), address};
     for (int64_t i : llvm::seq(4))
       operands.push_back(LLVM::ExtractElementOp::create(b, words, b.getI32(i)));
@@ -132,7 +132,8 @@ Lowering::Source Lowering::locateInWindow(CopyOp op, const Dim &row,
                 strides = op.getView().getStrides().getDims().drop_back();
   Dims corner = getIndices(op.getCorner()), tap = getIndices(op.getTap());
   Dims sizes = taps.getPixelSizes(op.getView());
-  Dim pixels = product(sizes), channel = corner[1];
+  Dim pixels = product(sizes);
+  const Dim &channel = corner[1];
   Dims index =
       delinearize(b.bind(min(corner[0] + row, pixels - 1), pixels), sizes);
   Dim padding, isInside = 1;

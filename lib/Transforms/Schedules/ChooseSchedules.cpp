@@ -225,6 +225,7 @@ struct ChooseSchedulesPass
       return Chooser(fusion, costs).rank();
     };
     VariantChooser chooser(rank);
+    bool hasVariants = !getOperation()->hasAttr(kNoVariantsAttr);
     getOperation().walk([&](kernel::FusionOp fusion) {
       if (!fusion.getSchedule()) {
         Ranking ranking = rank(fusion);
@@ -233,7 +234,7 @@ struct ChooseSchedulesPass
           return signalPassFailure();
         }
         fusion.setScheduleAttr(ranking.begin()->second);
-        if (ArrayAttr variants = chooser.choose(fusion))
+        if (ArrayAttr variants = hasVariants ? chooser.choose(fusion) : nullptr)
           fusion->setAttr(kernel::kVariantsAttr, variants);
       }
       if (kernel::isForGPU(fusion))
