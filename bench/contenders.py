@@ -48,8 +48,8 @@ class Plan:
         build: Callable[[Path, Path, dict[str, Any]], float] = _build,
         **options: Any,
     ) -> None:
-        options = {"precision": "fp16", "target": "sm_90", "shapes": case.shapes} | options
-        self.build_s = build(folder / file, folder / plan_file, options)
+        self.options = {"precision": "fp16", "target": "sm_90", "shapes": case.shapes} | options
+        self.build_s = build(folder / file, folder / plan_file, self.options)
         self.case = case
         self.runtime = trt.Runtime(trt.Logger())
         self.engine = self.runtime.deserialize_cuda_engine((folder / plan_file).read_bytes())
@@ -102,11 +102,10 @@ def _prepare(
     for target in settings.targets:
         plans[f"{target}_ms"] = Plan(case, folder, file, f"{target}.plan", target=target, **options)
     if settings.baseline:
-        own, other = (
-            Plan(case, folder, file, "baseline.plan", partial(baseline.build, release), **options)
-            for release in (None, settings.baseline)
-        )
-        plans["baseline_ms"], row["build_ratio"] = other, own.build_s / other.build_s
+        build = partial(baseline.build, settings.baseline)
+        other = plans["baseline_ms"] = Plan(case, folder, file, "baseline.plan", build, **options)
+        own_s = baseline.build(None, folder / file, folder / PLAN_FILE, other.options)
+        row["build_ratio"] = own_s / other.build_s
     torch.cuda.empty_cache()
     return plans, row
 

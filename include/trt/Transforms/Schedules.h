@@ -11,6 +11,10 @@ namespace mlir::trt {
 /// always one.
 SmallVector<Attribute> getCandidateSchedules(kernel::FusionOp fusion);
 
+/// What `fusion` computes, as text: without its place in the network, and
+/// without what has been chosen for it.
+std::string printComputation(kernel::FusionOp fusion);
+
 /// The value of `dim` for the shapes that the network around `op` is optimized
 /// for.
 int64_t estimate(const Dim &dim, Operation *op);

@@ -91,12 +91,7 @@ std::optional<std::string> getKey(kernel::FusionOp fusion,
       return std::nullopt;
     os << value << ", ";
   }
-  OwningOpRef<kernel::FusionOp> alone = fusion.clone();
-  (*alone)->setOperands({});
-  (*alone)->removeAttr(kernel::kBackwardsAttr);
-  (*alone)->removeAttr(kernel::kVariantsAttr);
-  alone->removeScheduleAttr();
-  alone->print(os, OpPrintingFlags().useLocalScope().printGenericOpForm());
+  os << printComputation(fusion);
   return hashParts({kernel::getTarget(fusion).name, spellAsStored(text)});
 }
 

@@ -110,14 +110,7 @@ Value ThreadBuilder::memoize(const Key &key, function_ref<Value()> build) {
 //===----------------------------------------------------------------------===//
 
 Dim ThreadBuilder::bind(Value value, const Dim &count) {
-  auto [binding, isNew] = bindings.try_emplace(value);
-  if (isNew) {
-    std::string name = "$v" + std::to_string(symbols.size());
-    symbols[name] = value;
-    binding->second =
-        Dim::symbol(name, kernel::getLoopIndices(count)[0].getRange());
-  }
-  return binding->second;
+  return symbols.bind(value, count);
 }
 
 Dim ThreadBuilder::bind(const Dim &dim, const Dim &count) {
@@ -153,7 +146,7 @@ Dim ThreadBuilder::inOrder(const Dim &ordinal, const Dim &count) {
 
 bool ThreadBuilder::isKnownToHost(const Dim &dim) const {
   bool isKnown = true;
-  dim.walkSymbols([&](const Atom &x) { isKnown &= !symbols.contains(x.name); });
+  dim.walkSymbols([&](const Atom &x) { isKnown &= !symbols.lookup(x.name); });
   return isKnown;
 }
 
@@ -172,7 +165,7 @@ Scalar ThreadBuilder::compute(const Atom &atom) {
   ArrayRef<Dim> x = atom.operands;
   switch (atom.kind) {
   case Atom::Symbol:
-    return Scalar(*this, symbols.at(atom.name)).to(indexType);
+    return Scalar(*this, symbols.lookup(atom.name)).to(indexType);
   case Atom::FloorDiv:
     return divide(x[0], x[1]);
   case Atom::Min:

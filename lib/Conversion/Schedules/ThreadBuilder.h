@@ -4,7 +4,7 @@
 #define TRT_LIB_CONVERSION_SCHEDULES_THREADBUILDER_H
 
 #include "../Scalar.h"
-#include "trt/Dialect/Kernel/Kernel.h"
+#include "trt/Dialect/Kernel/ValueSymbols.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -135,8 +135,7 @@ private:
   Type indexType;
   std::unique_ptr<Block> entry;
   SmallVector<Scope, 0> scopes;
-  llvm::StringMap<Value> symbols;
-  DenseMap<Value, Dim> bindings;
+  kernel::ValueSymbols symbols{"$v"};
   llvm::MapVector<Attribute, Value> arguments;
   SmallVector<DictionaryAttr> argumentAttributes;
   int64_t sharedBytes = 0;

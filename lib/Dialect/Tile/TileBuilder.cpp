@@ -13,14 +13,7 @@ using Values = TileBuilder::Values;
 //===----------------------------------------------------------------------===//
 
 Dim TileBuilder::bind(Value index, const Dim &count) {
-  auto [binding, isNew] = bindings.try_emplace(index);
-  if (isNew) {
-    std::string name = "$t" + std::to_string(symbols.size());
-    symbols[name] = index;
-    binding->second =
-        Dim::symbol(name, kernel::getLoopIndices(count)[0].getRange());
-  }
-  return binding->second;
+  return symbols.bind(index, count);
 }
 
 Dim TileBuilder::bind(const Dim &dim, const Dim &count) {

@@ -245,6 +245,18 @@ struct ChooseSchedulesPass
 
 } // namespace
 
+std::string printComputation(kernel::FusionOp fusion) {
+  OwningOpRef<kernel::FusionOp> alone = fusion.clone();
+  (*alone)->setOperands({});
+  (*alone)->removeAttr(kernel::kBackwardsAttr);
+  (*alone)->removeAttr(kernel::kVariantsAttr);
+  alone->removeScheduleAttr();
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  alone->print(os, OpPrintingFlags().useLocalScope().printGenericOpForm());
+  return text;
+}
+
 SmallVector<Attribute> getCandidateSchedules(kernel::FusionOp fusion) {
   Ranking ranking = Chooser(fusion, Costs()).rank();
   return llvm::to_vector(llvm::make_second_range(ranking));

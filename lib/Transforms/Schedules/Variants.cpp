@@ -8,6 +8,7 @@
 
 #include "Variants.h"
 #include "trt/Transforms/Passes.h"
+#include "trt/Transforms/Schedules.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -68,9 +69,7 @@ ArrayAttr VariantChooser::choose(kernel::FusionOp fusion) {
   llvm::raw_string_ostream os(text);
   for (Value input : fusion.getInputs())
     os << kernel::isWeights(input);
-  OwningOpRef<kernel::FusionOp> alone = fusion.clone();
-  (*alone)->setOperands({});
-  alone->print(os, OpPrintingFlags().useLocalScope().printGenericOpForm());
+  os << fusion.getScheduleAttr() << printComputation(fusion);
   auto [entry, isNew] = known.try_emplace(text);
   if (isNew)
     entry->second = compute(fusion, work);

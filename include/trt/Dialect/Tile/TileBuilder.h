@@ -3,6 +3,7 @@
 #ifndef TRT_DIALECT_TILE_TILEBUILDER_H
 #define TRT_DIALECT_TILE_TILEBUILDER_H
 
+#include "trt/Dialect/Kernel/ValueSymbols.h"
 #include "trt/Dialect/Tile/Tile.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -68,8 +69,7 @@ public:
 private:
   Value build(Dim dim, Type type, IntegerAttr limit = nullptr);
 
-  llvm::StringMap<Value> symbols;
-  DenseMap<Value, Dim> bindings;
+  kernel::ValueSymbols symbols{"$t"};
 };
 
 /// Erases the ops in `grid` that have no effect and no use.
