@@ -18,6 +18,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import baseline
 import cases
+import cliffs
+import families
 import quantized_cases
 import timing
 import trt
@@ -79,6 +81,9 @@ class Plan:
         torch.cuda.synchronize()
         return statistics.median(times) * 1e6
 
+    def list_cliffs(self) -> list[str]:
+        return cliffs.find(self.context, self.enqueue)
+
     def built(self) -> Row:
         return {
             "build_s": self.build_s,
@@ -99,8 +104,10 @@ def _prepare(
     """The default plan and those that `settings` ask for, by their columns."""
     plans = {"trt_ms": Plan(case, folder, file, **options)}
     row = plans["trt_ms"].built()
+    # The first build has calibrated for all targets.
+    shared = {key: value for key, value in options.items() if key != "calibration"}
     for target in settings.targets:
-        plans[f"{target}_ms"] = Plan(case, folder, file, f"{target}.plan", target=target, **options)
+        plans[f"{target}_ms"] = Plan(case, folder, file, f"{target}.plan", target=target, **shared)
     if settings.baseline:
         build = partial(baseline.build, settings.baseline)
         other = plans["baseline_ms"] = Plan(case, folder, file, "baseline.plan", build, **options)
@@ -136,7 +143,8 @@ def ours(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
             case, folder, plan_file="tuned.plan", optimization_level=settings.level
         )
         row["tuned_build_s"] = plans["tuned_ms"].build_s
-    yield row | _time(plans) | {"enqueue_us": plans["trt_ms"].enqueue_us()}
+    plan = plans["trt_ms"]
+    yield row | _time(plans) | {"enqueue_us": plan.enqueue_us(), "cliffs": plan.list_cliffs()}
 
 
 def peers(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
@@ -145,17 +153,26 @@ def peers(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
     torch.backends.cudnn.benchmark = True
     model, inputs = workloads.make(name)
     model, inputs = workloads.to_half(model.cuda(), [x.cuda() for x in inputs])
-    graphs = {"eager_ms": timing.capture(lambda: model(*inputs))}
+
+    def prepare(module: Callable[..., object]) -> Callable[[], float]:
+        work = partial(module, *inputs)
+        if not name.startswith(families.NOT_CAPTURABLE):
+            return partial(timing.best_of_two_ms, timing.capture(work))
+        for _ in range(3):
+            work()
+        return partial(timing.kernels_ms, work)
+
+    timers = {"eager_ms": prepare(model)}
     prepared: Row = {}
     # Inductor leaves an LSTM to cuDNN, and freezing would take the caches for constants.
     if not name.startswith("lstm"):
         with config.patch(freezing=not name.startswith("decode")):
             start = time.perf_counter()
-            compiled = torch.compile(copy.deepcopy(model))
-            graphs["inductor_ms"] = timing.capture(lambda: compiled(*inputs))
+            timers["inductor_ms"] = prepare(torch.compile(copy.deepcopy(model)))
             prepared["inductor_build_s"] = time.perf_counter() - start
     yield prepared
-    yield {column: timing.best_of_two_ms(graph) for column, graph in graphs.items()}
+    with config.patch(freezing=not name.startswith("decode")):
+        yield {column: timer() for column, timer in timers.items()}
 
 
 def matmul(name: str, folder: Path, settings: Settings) -> Iterator[Row]:

@@ -10,6 +10,8 @@ Network = tuple[nn.Module, list[Tensor]]
 
 # These are exported in FP16, as their users do.
 HALF = {"llama-prefill-s2048", "qwen3-prefill-b8-s256", "sd15-unet-b2", "flux-blocks-s4608"}
+# PyTorch waits for the GPU within these, so it cannot capture them in a CUDA graph.
+NOT_CAPTURABLE = ("rtdetr", "sam")
 
 
 class Call(nn.Module):
@@ -25,7 +27,7 @@ class Call(nn.Module):
 
 def settle(model: nn.Module, *inputs: Tensor) -> nn.Module:
     """With default statistics, the activations after batch norms vanish or explode in FP16."""
-    norms = [m for m in model.modules() if isinstance(m, nn.BatchNorm2d)]
+    norms = [m for m in model.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]
     for norm in norms:
         norm.momentum = None
         norm.train()

@@ -82,7 +82,7 @@ def _calibrated(workload: str, precision: str, folder: Path, device: str) -> Qua
     options = {
         "precision": precision,
         "calibration": [{name: x.cpu().numpy() for name, x in sample.items()}],
-        "calibration_method": "minmax",
+        "calibration_cache": folder / "calibration.cache",
     }
     return QuantizedCase(plain, dataclasses.replace(plain, bound=bound), cases.MODEL_FILE, options)
 

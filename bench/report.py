@@ -95,6 +95,7 @@ def markdown(rows: dict[str, Row]) -> str:
         best = max(rates, key=rates.__getitem__)
         lines.append(f"Most images a second: {rates[best]:,.0f}, by {best}.")
     for name, row in rows.items():
+        lines += [f"- {name} has a cliff: {cliff}" for cliff in row.get("cliffs", ())]
         if "failure" in row:
             lines.append(f"- {name} failed: {row['failure'].splitlines()[0][:300]}")
     return "\n".join(lines)

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import report
 from families import FAMILIES
+from further import FURTHER
 from worker import Worker
 
 WORKLOADS = [
@@ -53,6 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     add("workloads", nargs="*", help=f"like these, the default: {' '.join(WORKLOADS)}")
     add("--quantized", action="store_true", help=f"add {' '.join(QUANTIZED_WORKLOADS)}")
     add("--families", action="store_true", help=f"add {' '.join(FAMILIES)}")
+    add("--further", action="store_true", help=f"add {' '.join(FURTHER)}")
     add("--no-peers", action="store_true", help="time the networks with trt alone")
     add("--level", type=int, default=3, help="4 or 5 also times a plan that is tuned at that level")
     add("--targets", nargs="+", default=(), help="also time plans for these, such as sm_80")
@@ -64,6 +66,7 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     arguments.workloads += QUANTIZED_WORKLOADS if arguments.quantized else []
     arguments.workloads += FAMILIES if arguments.families else []
+    arguments.workloads += FURTHER if arguments.further else []
     arguments.workloads = arguments.workloads or WORKLOADS
     return arguments
 
@@ -78,6 +81,7 @@ def measure(
 
     def record(worker: Worker, row: report.Row) -> bool:
         rows[worker.workload] |= row
+        row = {key: value for key, value in row.items() if key != "cliffs"}
         seconds = time.monotonic() - start
         print(f"[{seconds:3.0f} s] {worker.workload} {worker.contender}: {row}", file=sys.stderr)
         return "failure" not in row

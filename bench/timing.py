@@ -35,3 +35,12 @@ def median_ms(graph: torch.cuda.CUDAGraph) -> float:
 
 def best_of_two_ms(graph: torch.cuda.CUDAGraph) -> float:
     return min(median_ms(graph), median_ms(graph))
+
+
+def kernels_ms(work: Callable[[], object], runs: int = 10) -> float:
+    """The sum of the kernels' times, for work that no graph can capture. It has no gaps."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(runs):
+            work()
+        torch.cuda.synchronize()
+    return sum(event.self_device_time_total for event in profile.key_averages()) / runs / 1e3

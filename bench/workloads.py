@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from decoder import Decoder
 from families import FAMILIES, HALF
+from further import FURTHER
 
 
 class Bert(nn.Module):
@@ -30,10 +31,10 @@ class Lstm(nn.Module):
 def make(name: str) -> tuple[nn.Module, list[Tensor]]:
     """Turns a name such as "bert-b32-s384" into a module and its inputs, in FP32 on the CPU."""
     torch.manual_seed(0)
-    if name in FAMILIES:
+    if family := (FAMILIES | FURTHER).get(name):
         # Filling the largest on one core would take a minute.
         with torch.device("cuda" if name in HALF and torch.cuda.is_available() else "cpu"):
-            model, inputs = FAMILIES[name]()
+            model, inputs = family()
         return model.cpu().eval(), [x.cpu() for x in inputs]
     kind, *rest = name.split("-")
     size = {part[0]: int(part[1:]) for part in rest}
@@ -53,9 +54,9 @@ def to_half(model: nn.Module, inputs: list[Tensor]) -> tuple[nn.Module, list[Ten
     """Converts a workload, in place, to PyTorch's fastest form: FP16 and channels-last."""
     model = model.half()
     inputs = [x.half() if x.is_floating_point() else x for x in inputs]
-    if inputs[0].dim() == 4:
-        model = model.to(memory_format=torch.channels_last)
-        inputs[0] = inputs[0].contiguous(memory_format=torch.channels_last)
+    if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(inputs[0].dim()):
+        model = model.to(memory_format=layout)
+        inputs[0] = inputs[0].contiguous(memory_format=layout)
     return model, inputs
 
 
