@@ -81,7 +81,7 @@ def build(network: Network, path: Path, profile: list[Size]) -> tuple[trt.Model,
     examples = zip(*(network.make_inputs(*size) for size in profile), strict=True)
     shapes = {f"input{i}": (a.shape, b.shape, c.shape) for i, (a, b, c) in enumerate(examples)}
     start = time.perf_counter()
-    model = trt.compile(path, precision="fp16", shapes=shapes)
+    model = trt.compile(path, precision="fp16", shapes=shapes, target="sm_90")
     return model, time.perf_counter() - start
 
 

@@ -222,9 +222,10 @@ def _attention() -> None:
         ((1, 3, 1001, 320), (1, 3, 1001, 320)),
         ((3, 7, 1, 128), (3, 7, 30011, 128)),
         ((3001, 3, 17, 32), (3001, 3, 17, 32)),
-        ((1, 4, 2003, 12), (1, 4, 2003, 12)),
     ):
         add("attention", attend, queries, keys, keys)
+    # The exporter would round this head's own scale by more than a result may err.
+    add("attention", lambda *qkv: attend(*qkv, scale=0.25), *3 * [(1, 4, 2003, 12)])
     shape = 3, 7, 1501, 64
     add("attention-causal", lambda q, k, v: attend(q, k, v, is_causal=True), shape, shape, shape)
     add("attention-biased", attend, shape, shape, shape, (7, 1501, 1501))

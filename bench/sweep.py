@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import onnx
 import torch
 
 import cases
@@ -49,7 +50,10 @@ def measure(work: Path, name: str) -> report.Row:
     expected = model.float()(*(x.float() if x.is_floating_point() else x for x in inputs))
     # An operator that only moves values is exact in PyTorch.
     bound = 2 * max(cases.relative_error(eager, expected), torch.finfo(torch.half).eps / 2)
-    case = cases.Case({f"input{i}": x for i, x in enumerate(inputs)}, eager, bound)
+    # The exporter widens some results.
+    stored = onnx.load(work / name / cases.MODEL_FILE).graph.output[0].type.tensor_type.elem_type
+    like = eager.float() if stored == onnx.TensorProto.FLOAT else eager
+    case = cases.Case({f"input{i}": x for i, x in enumerate(inputs)}, like, bound)
     plan = Plan(case, work / name, build=lambda *_: 0)
     row: report.Row = {"trt_ms": timing.median_ms(timing.capture(plan.enqueue))}
     row |= {"error": cases.relative_error(plan.output, expected), "bound": bound}
@@ -80,6 +84,8 @@ def main() -> int:
         except Exception as error:
             print(f"{name}: {type(error).__name__}: {error}"[:400], flush=True)
             missed.append(name)
+            # This fails too if the GPU is no longer usable.
+            torch.cuda.synchronize()
             continue
         report.judge(row)
         ratio = row["trt_ms"] / row["eager_ms"]

@@ -32,6 +32,7 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   cleanUp(network);
   network.addPass(createHoistInvariantsPass());
   network.addPass(createRaiseIdiomsPass());
+  network.addPass(createHoistSlicesPass());
   network.addPass(createMergeSiblingsPass());
   network.addPass(createQuantizeWeightsPass());
   network.addPass(createMarkExactProductsPass());
@@ -52,6 +53,7 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
   network.addPass(createPropagateQuantizationPass());
   network.addPass(createFoldQuantizationPass());
   network.addPass(createMergeSumsPass());
+  network.addPass(createReshapeMatMulsPass());
   network.addPass(createSplitReductionsPass());
   network.addPass(createPrepareContractionsPass(
       {tf32 && !::trt::isTF32Forbidden(), fastAccumulation}));

@@ -4,6 +4,7 @@ trt_add_library(TRTConversion
   KernelToTile/Attention.cpp
   KernelToTile/ConvertToTile.cpp
   KernelToTile/Gemm.cpp
+  KernelToTile/Mask.cpp
   KernelToTile/Schedules.cpp
   KernelToTile/SkinnyGemm.cpp
   KernelToTile/Softmax.cpp
@@ -11,6 +12,7 @@ trt_add_library(TRTConversion
   Saturation.cpp
   Scalar.cpp
   Schedules/ApplySchedule.cpp
+  Schedules/BlockSort.cpp
   Schedules/Emitter.cpp
   Schedules/Map.cpp
   Schedules/Merge.cpp
@@ -34,6 +36,7 @@ trt_add_library(TRTConversion
   ToLinalg/IndexMaps.cpp
   ToLinalg/Pointwise.cpp
   ToLinalg/Random.cpp
+  ToLinalg/RoiAlign.cpp
   ToLinalg/Roots.cpp
   ToLinalg/Sampling.cpp
   ToPlan/CarryWeightProgram.cpp

@@ -10,6 +10,7 @@ trt_add_library(TRTTransforms
   Normalize/SpecializeShapes.cpp
 
   # Compute the same with less work.
+  Optimize/HoistSlices.cpp
   Optimize/LoopMotion.cpp
   Optimize/MergeSiblings.cpp
   Optimize/MergeSums.cpp
@@ -36,6 +37,7 @@ trt_add_library(TRTTransforms
   Roots/PrepareContractions.cpp
   Roots/GemmOperands.cpp
   Roots/RaiseAttention.cpp
+  Roots/ReshapeMatMuls.cpp
   Roots/SortingBuilder.cpp
   Roots/SplitReductions.cpp
   Roots/StridedView.cpp
@@ -50,10 +52,12 @@ trt_add_library(TRTTransforms
   Fusion/SplitWeights.cpp
 
   # Decide how each fusion runs.
+  Schedules/AttentionSchedules.cpp
   Schedules/ChooseSchedules.cpp
   Schedules/MmaSyncSchedules.cpp
   Schedules/SkinnySchedules.cpp
   Schedules/SortingSchedules.cpp
+  Schedules/TransposeSchedules.cpp
   Schedules/Variants.cpp
   Schedules/WgmmaSchedules.cpp
 

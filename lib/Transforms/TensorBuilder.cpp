@@ -126,6 +126,12 @@ void ConstantAnalysis::forget(Operation *op) {
     known.erase(result);
 }
 
+Value recomputed(Value x) {
+  x.getDefiningOp()->setAttr(kernel::kRecomputedAttr,
+                             UnitAttr::get(x.getContext()));
+  return x;
+}
+
 void eraseDeadOps(Operation *root) {
   root->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (isOpTriviallyDead(op))

@@ -70,6 +70,9 @@ Value skipViews(Value x) {
   return x;
 }
 
+/// Lets each kernel that needs `x`, the result of an op, compute it.
+Value recomputed(Value x);
+
 /// Erases the ops in `root` that nothing needs.
 void eraseDeadOps(Operation *root);
 

@@ -28,19 +28,23 @@
 // CHECK:      tile.mma
 // CHECK:      tile.store
 
-// Attention is two MMAs with an online softmax between them.
+// Attention is two MMAs with an online softmax between them. It looks for a new maximum only
+// if the weights relative to the last one are too large.
 // CHECK-LABEL: gpu.module @attention_2
 // CHECK:      %[[QUERIES:.*]] = tile.fetch
 // CHECK:      scf.for
 // CHECK:        %[[KEYS:.*]] = tile.fetch
 // CHECK:        %[[SCORES:.*]] = tile.mma %[[QUERIES]], %[[KEYS]] :
-// CHECK:        tile.reduce max %[[SCORES]]
-// CHECK:        math.fma
-// CHECK-NEXT:   %[[EXPONENTIALS:.*]] = math.exp2
-// CHECK-NEXT:   tile.reduce sum %[[EXPONENTIALS]]
-// CHECK:        %[[WEIGHTS:.*]] = tile.pack %[[EXPONENTIALS]]
-// CHECK-NEXT:   %[[VALUES:.*]] = tile.fetch
-// CHECK:        tile.mma %[[WEIGHTS]], %[[VALUES]], {{.*}} {transposed}
+// CHECK:        %[[TRIED:.*]]:4 = scf.if
+// CHECK:          math.fma %[[SCORES]]
+// CHECK-NEXT:     %[[EXPONENTIALS:.*]] = math.exp2
+// CHECK-NEXT:     tile.reduce sum %[[EXPONENTIALS]]
+// CHECK-NEXT:     tile.pack %[[EXPONENTIALS]]
+// CHECK:          tile.any
+// CHECK:        %[[STATE:.*]]:4 = scf.if
+// CHECK:          tile.reduce max %[[SCORES]]
+// CHECK:        %[[VALUES:.*]] = tile.fetch
+// CHECK:        tile.mma %[[STATE]]#3, %[[VALUES]], %[[STATE]]#2 {transposed}
 // CHECK:      arith.divf
 // CHECK:      tile.store
 

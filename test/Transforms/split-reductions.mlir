@@ -39,3 +39,23 @@ func.func @long_normalization(%x: tensor<2x1048576xf16>) -> tensor<2x1048576xf16
   %0 = trt.normalize %x axes [1] {epsilon = 1.0e-5 : f32} : (tensor<2x1048576xf16>) -> tensor<2x1048576xf16>
   return %0 : tensor<2x1048576xf16>
 }
+
+// No number of pieces divides this length, so the row is padded and the mean is a sum.
+// CHECK-LABEL: @prime_length
+// CHECK:      trt.pad fill
+// CHECK:      trt.reduce sum
+// CHECK:      trt.reduce sum
+// CHECK:      trt.elementwise div
+func.func @prime_length(%x: tensor<1000003xf32>) -> tensor<1xf32> {
+  %0 = trt.reduce mean %x axes [0] : (tensor<1000003xf32>) -> tensor<1xf32>
+  return %0 : tensor<1xf32>
+}
+
+// CHECK-LABEL: @long_softmax
+// CHECK:      kernel.sum_exp {{.*}} (tensor<2x25x4096xf16>)
+// CHECK:      kernel.sum_exp {{.*}} (tensor<2x25xf32>, tensor<2x25xf32>)
+// CHECK-NOT:  trt.softmax
+func.func @long_softmax(%x: tensor<2x100003xf16>) -> tensor<2x100003xf16> {
+  %0 = trt.softmax %x {axis = 1} : (tensor<2x100003xf16>) -> tensor<2x100003xf16>
+  return %0 : tensor<2x100003xf16>
+}

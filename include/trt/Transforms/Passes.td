@@ -61,6 +61,10 @@ def RaiseIdiomsPass : NetworkPass<"trt-raise-idioms"> {
   let summary = "Turn spelled-out layers into ops, and fold batch norms";
 }
 
+def HoistSlicesPass : NetworkPass<"trt-hoist-slices"> {
+  let summary = "Leave out the rows of matmuls that a later slice drops";
+}
+
 def MergeSiblingsPass : NetworkPass<"trt-merge-siblings"> {
   let summary = "Merge products of one input with several weight matrices";
 }
@@ -122,6 +126,10 @@ def RaiseAttentionPass : NetworkPass<"trt-raise-attention"> {
 
 def MergeSumsPass : NetworkPass<"trt-merge-sums"> {
   let summary = "Merge two pointwise convolutions whose results are added";
+}
+
+def ReshapeMatMulsPass : NetworkPass<"trt-reshape-matmuls"> {
+  let summary = "Turn matmuls that would fill no tiles into reductions";
 }
 
 def SplitReductionsPass : NetworkPass<"trt-split-reductions"> {

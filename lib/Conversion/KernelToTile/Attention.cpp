@@ -118,34 +118,30 @@ private:
 
     Dim all = ceilDiv(op.getKeyCount(), keys), begin = 0, count = all;
     if (op.getSpans()) {
-      begin = b.bind(min(readSpans(0, queries * size.groups, 0) / keys, all),
-                     all + 1);
+      begin = b.bind(min(readSpans(/*isEnd=*/false) / keys, all), all + 1);
       count = b.bind(
-          max(min(ceilDiv(readSpans(0, queries * size.groups, 1), keys), all) -
-                  begin,
-              0),
+          max(min(ceilDiv(readSpans(/*isEnd=*/true), keys), all) - begin, 0),
           all + 1);
     }
     std::tie(firstStep, steps) = grid.split(count, size.cluster);
     firstStep += begin;
   }
 
-  /// An entry of the spans that holds for `count` of the tile's queries from
-  /// `first` on.
-  Dim readSpans(const Dim &first, int64_t count, int64_t entry) {
+  /// Where the keys of the tile's queries begin or end.
+  Dim readSpans(bool isEnd) {
     constexpr int64_t kQueries = kernel::AttentionOp::kSpanQueries;
     Dims own = getDims(op.getSpans());
     Dims index = getBroadcastIndex({batch, head}, ArrayRef(own).take_front(2),
                                    {sizes[0], sizes[2]});
-    index.append({0, entry});
+    index.append({0, isEnd});
     std::optional<Dim> result;
-    Dim start = firstQuery + first;
-    int64_t reach = count + kQueries - std::gcd(start.getDivisor(), kQueries);
+    int64_t reach = queries * size.groups + kQueries -
+                    std::gcd(firstQuery.getDivisor(), kQueries);
     for (int64_t i : llvm::seq<int64_t>(llvm::divideCeil(reach, kQueries))) {
-      index[2] = min(start / kQueries + i, own[2] - 1);
+      index[2] = min(firstQuery / kQueries + i, own[2] - 1);
       Dim x = b.read(ReadIndexOp::create(b, op.getSpans(), b.get(index),
-                                         /*negated=*/entry != 1));
-      result = !result ? x : entry == 1 ? max(*result, x) : min(*result, x);
+                                         /*negated=*/!isEnd));
+      result = !result ? x : isEnd ? max(*result, x) : min(*result, x);
     }
     return b.bind(*result, Dim::symbol("unbounded"));
   }
@@ -165,41 +161,22 @@ private:
     return b.fetch(step, stages, type, copy).getResult(0);
   }
 
-  /// Pulls a bias that all queries share into L1, ahead of the warps that would
-  /// wait for it.
-  void prefetchBias(const Dim &firstKey) {
-    Value bias = op.getBias();
-    if (!size.hasProducer || !op.getPadded() || op.getSpans() ||
-        !isa<BlockArgument>(bias) || getDims(bias)[2] != 1)
-      return;
-    Dims own = getDims(bias);
-    Dims index = getBroadcastIndex({batch, head, 0, firstKey}, own,
-                                   {sizes[0], sizes[2], 1, own.back()});
-    PrefetchOp::create(
-        b, bias, b.get(index),
-        b.getAttr<kernel::ViewAttr>(0, own, kernel::getStrides(bias)), 1, keys,
-        /*near=*/true);
-  }
-
   /// Takes the block's `ordinal`th tile of queries through its keys, after
   /// `base` steps for earlier ones.
   void attend(const Dim &ordinal, const Dim &base) {
     Dim own = grid.group * queries;
-    Dim plainKeys = op.getSpans() ? readSpans(own, queries, 2) : 0;
     Dims corner{batch, firstQuery + own, head, 0};
-    Softmax softmax(b, op, corner);
+    Mask mask(b, op, corner, scoreType);
+    Softmax softmax(b, op, corner, mask);
     Value query = fetch(op.getQuery(), op.getQueryView(), ordinal, 2,
                         firstQuery, queries * size.groups);
 
     auto addKeys = [&](const Dim &i, ValueRange state) {
       Running running = Running::unpack(state);
       Dim step = base + i, firstKey = (firstStep + i) * keys;
-      // As the first value of the accumulators, a bias costs no arithmetic.
-      Value bias =
-          op.getSpans() ? Value() : softmax.loadBias(scoreType, firstKey);
+      Value bias = mask.begin(firstKey);
       Value key =
           fetch(op.getKey(), op.getKeyView(), step, stages, firstKey, keys);
-      prefetchBias(firstKey);
       if (turns)
         TakeTurnOp::create(b, turns, b.get(step));
       Value lhs = b.slice(query, own, 0, queries, depth);
@@ -208,17 +185,7 @@ private:
       if (turns)
         PassTurnOp::create(b, turns);
 
-      if (op.getSpans())
-        scores = b.updateWhen(
-            isLess(plainKeys, min(firstKey + keys, op.getKeyCount())), {scores},
-            [&] { return Values{softmax.addBias(scores, firstKey)}; })[0];
-      scores =
-          softmax.apply(softmax.maskTail(scores, firstKey), running, firstKey);
-      Value weights = PackOp::create(
-          b,
-          b.getType<OperandType>(queries, keys, getElementTypeOrSelf(op),
-                                 layout, false, false),
-          scores);
+      Value weights = softmax.apply(mask.apply(scores), running, isEqual(i, 0));
       Value value =
           fetch(op.getValue(), op.getValueView(), step, stages, firstKey, keys);
       running.output =

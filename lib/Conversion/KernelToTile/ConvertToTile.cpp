@@ -3,8 +3,6 @@
 #include "Schedules.h"
 #include "trt/Conversion/Passes.h"
 
-#include "llvm/ADT/TypeSwitch.h"
-
 namespace mlir::trt {
 #define GEN_PASS_DEF_CONVERTTOTILEPASS
 #include "trt/Conversion/Passes.h.inc"
@@ -18,15 +16,20 @@ struct ConvertToTilePass : impl::ConvertToTilePassBase<ConvertToTilePass> {
       return;
     Attribute schedule = module->getAttr(kernel::kScheduleAttr);
     tile::TileBuilder b(&source.front().back());
-    for (Operation &op : source.front())
-      TypeSwitch<Operation *>(&op)
-          .Case<kernel::GemmOp, kernel::AttentionOp, kernel::SkinnyGemmOp>(
-              [&](auto root) {
-                if (failed(kernel::verifySchedule(module, schedule, root)))
-                  return signalPassFailure();
-                tile::buildGrid(b, root, schedule);
-                tile::eraseDeadOps(tile::findGrid(module));
-              });
+    auto root = llvm::find_if(source.front(), [](Operation &op) {
+      return isa<kernel::GemmOp, kernel::AttentionOp, kernel::SkinnyGemmOp>(op);
+    });
+    if (root == source.front().end())
+      return;
+    if (failed(kernel::verifySchedule(module, schedule, &*root)))
+      return signalPassFailure();
+    if (auto skinny = dyn_cast<kernel::SkinnyAttr>(schedule))
+      tile::buildSkinnyGrid(b, &*root, skinny);
+    else if (auto gemm = dyn_cast<kernel::GemmOp>(*root))
+      tile::buildGrid(b, gemm, schedule);
+    else
+      tile::buildGrid(b, cast<kernel::AttentionOp>(*root), schedule);
+    tile::eraseDeadOps(tile::findGrid(module));
   }
 };
 } // namespace

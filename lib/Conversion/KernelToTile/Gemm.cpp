@@ -75,11 +75,15 @@ public:
       Value output = openOutput(corner, partials);
       if (turns)
         TakeTurnOp::create(b, turns, b.get(ordinal / size.groups));
-      Value sum = b.loop(rounds, Value(makeScalar(b, type, 0)),
-                         [&](const Dim &i, ValueRange sum) {
-                           return Values{multiply(corner, ordinal, i, sum[0])};
-                         })[0];
-      if (turns)
+      std::optional<int64_t> early = turns ? getEarlyTurn() : std::nullopt;
+      auto addRound = [&](const Dim &i, ValueRange sum) {
+        Value next = multiply(corner, ordinal, i, sum[0]);
+        if (early)
+          b.when(isEqual(i, *early), [&] { PassTurnOp::create(b, turns); });
+        return Values{next};
+      };
+      Value sum = b.loop(rounds, Value(makeScalar(b, type, 0)), addRound)[0];
+      if (turns && !early)
         PassTurnOp::create(b, turns);
       prefetchResiduals(corner);
       StoreOp::create(b, sum, output);
@@ -95,9 +99,11 @@ private:
   Dim countClusters() {
     if (!size.hasProducer || split > 1)
       return tiles;
-    return min(tiles, std::max<int64_t>(kernel::getTarget(op).multiprocessors *
-                                            size.resident / multicast,
-                                        1));
+    Dim slots =
+        kernel::getTarget(op).multiprocessors * size.resident / multicast;
+    // A block whose weights stay must meet the same columns again.
+    Dim unit = isStationary ? max(columnTiles, 1) : 1;
+    return min(tiles, max(slots / unit, 1) * unit);
   }
 
   /// Tiles that run at once should share operands in L2. So if the right
@@ -134,6 +140,11 @@ private:
   }
 
   //===--- The main loop --------------------------------------------------===//
+
+  /// The round after which the next group may start, if not the last.
+  std::optional<int64_t> getEarlyTurn() {
+    return hopper::getEarlyTurn(op, rounds, size.groups, stages);
+  }
 
   /// Adds the `i`th round, of `unroll` steps, to the block's `ordinal`th tile.
   Value multiply(const Corner &corner, const Dim &ordinal, const Dim &i,

@@ -58,11 +58,15 @@ Value evaluate(TileBuilder &b, Type tile, Value source, Dims index,
   return EvaluateOp::create(b, tile, source, index, renamed, operands, fault);
 }
 
-Scalar predicate(TileBuilder &b, Type like, Dim condition) {
-  Values operands = b.takeOperands(condition, 2);
-  return {b, PredicateOp::create(
-                 b, getTile(like, Shape(like).columns, b.getI1Type()),
-                 condition, operands)};
+Scalar iota(TileBuilder &b, Type like, Dim value, unsigned bits) {
+  Values operands = b.takeOperands(value, 2);
+  return {b, IotaOp::create(
+                 b, getTile(like, Shape(like).columns, b.getIntegerType(bits)),
+                 value, operands)};
+}
+
+Dim any(TileBuilder &b, Value tile) {
+  return b.bind(AnyOp::create(b, tile), 2);
 }
 
 RankedTensorType getTile(Type like, int64_t columns, Type element) {

@@ -40,14 +40,18 @@ struct Grid {
 /// Each builds the grid that computes `op` and all that follows from it.
 void buildGrid(TileBuilder &b, kernel::GemmOp op, Attribute schedule);
 void buildGrid(TileBuilder &b, kernel::AttentionOp op, Attribute schedule);
-void buildGrid(TileBuilder &b, kernel::SkinnyGemmOp op, Attribute schedule);
+void buildSkinnyGrid(TileBuilder &b, Operation *op,
+                     kernel::SkinnyAttr schedule);
 
-/// An element's row and column, as `evaluate` and `predicate` name them.
+/// An element's row and column, as `evaluate` and `iota` name them.
 Dim getRow(Type tile);
 Dim getColumn(Type tile);
 Value evaluate(TileBuilder &b, Type tile, Value source, Dims index,
                const Dim &mask = 1, IntegerAttr fault = nullptr);
-Scalar predicate(TileBuilder &b, Type like, Dim condition);
+/// A tile of the shape of `like`. With one bit, it says whether `value` holds.
+Scalar iota(TileBuilder &b, Type like, Dim value, unsigned bits = 32);
+/// Whether `tile` holds anywhere in the warp.
+Dim any(TileBuilder &b, Value tile);
 /// A tile with the rows and the layout of `like`.
 RankedTensorType getTile(Type like, int64_t columns, Type element = {});
 /// `column`, as wide as `like`.

@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Schedules.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -27,14 +28,15 @@ struct Weights {
 
 class SkinnySchedule {
 public:
-  SkinnySchedule(TileBuilder &b, kernel::SkinnyGemmOp op,
-                 kernel::SkinnyAttr schedule)
-      : b(b), op(op), element(getElementTypeOrSelf(op.getResult(0))),
-        sizes(getDims(op.getResult(0))), m(schedule.getM()),
-        tiles(schedule.getN() / kTile), ahead(schedule.getAhead()),
-        warps(schedule.getWarps()), depth(op.getBlock() == 32 ? 32 : kStep),
-        rounds(llvm::divideCeil(op.getSteps(), warps * ahead)),
-        counts{sizes[0], ceilDiv(op.getTiles(), tiles), ceilDiv(sizes[1], m)},
+  SkinnySchedule(TileBuilder &b, Operation *op, kernel::SkinnyAttr schedule)
+      : b(b), op(op), gemm(*kernel::SkinnyGemm::of(op)),
+        element(
+            getElementTypeOrSelf(isPacked() ? op->getResult(0) : gemm.weights)),
+        m(schedule.getM()), tiles(schedule.getN() / kTile),
+        ahead(schedule.getAhead()), warps(schedule.getWarps()),
+        depth(gemm.block == 32 ? 32 : kStep),
+        rounds(llvm::divideCeil(gemm.steps, warps * ahead)),
+        counts{gemm.batch, ceilDiv(gemm.tiles, tiles), ceilDiv(gemm.rows, m)},
         grid(b, product(counts), {.warps = 1, .groups = warps}),
         layout(b.getAttr<LayoutAttr>(1, 1)),
         type(RankedTensorType::get({kTile, m}, b.getF32Type(), layout)) {}
@@ -54,12 +56,15 @@ public:
     // Without this, ptxas would wait first and load then.
     gpu::BarrierOp::create(b);
     AwaitInputsOp::create(b);
-    Value output = OutputOp::create(
-        b,
-        b.getType<OutputType>(
-            RankedTensorType::get({tiles * kTile, m}, b.getF32Type(), layout)),
-        op.getResults(), b.get({batch, firstRow, firstTile * kTile}), partials,
-        /*row_axis=*/1, /*run=*/0, nullptr);
+    Dims corner{firstRow, firstTile * kTile};
+    if (isPacked())
+      corner.insert(corner.begin(), batch);
+    Value output =
+        OutputOp::create(b,
+                         b.getType<OutputType>(RankedTensorType::get(
+                             {tiles * kTile, m}, b.getF32Type(), layout)),
+                         op->getResults(), b.get(corner), partials,
+                         corner.size() - 2, /*run=*/0, nullptr);
 
     sums.assign(tiles, makeScalar(b, type, 0));
     unpack(b.loop(rounds - 1, pack(), [&](const Dim &round, ValueRange state) {
@@ -72,6 +77,8 @@ public:
   }
 
 private:
+  bool isPacked() const { return isa<kernel::SkinnyGemmOp>(op); }
+
   SmallVector<Value *> getState() {
     auto state = llvm::to_vector(llvm::make_pointer_range(sums));
     for (Weights &weights : fetched) {
@@ -106,40 +113,42 @@ private:
 
   /// The `i`th of a round's weights, which go tile by tile within each step.
   Weights fetch(const Dim &round, int64_t i) {
-    Dim step = clamp(getStep(round, i / tiles), op.getSteps());
-    Dim tile = clamp(firstTile + i % tiles, op.getTiles());
-    Type code = op.getScales() ? b.getIntegerType(op.getBits()) : element;
-    Weights weights{LoadOp::create(b, getWeightType(kStep, code),
-                                   op.getWeights(),
-                                   b.get({batch, tile, step}))};
-    for (int64_t k = 0; op.getScales() && k < kStep; k += depth) {
-      Values index =
-          b.get({batch, tile,
-                 (step * kStep + k) / static_cast<int64_t>(op.getBlock())});
+    Dim step = clamp(getStep(round, i / tiles), gemm.steps);
+    Dim tile = clamp(firstTile + i % tiles, gemm.tiles);
+    Type code = gemm.scales ? b.getIntegerType(gemm.bits) : element;
+    Weights weights{LoadOp::create(b, getWeightType(kStep, code), gemm.weights,
+                                   isPacked()
+                                       ? b.get({batch, tile, step})
+                                       : b.get({tile * kTile, step * kStep}))};
+    for (int64_t k = 0; gemm.scales && k < kStep; k += depth) {
+      Values index = b.get({batch, tile, (step * kStep + k) / gemm.block});
       weights.scales.push_back(
-          LoadOp::create(b, getTile(type, 1), op.getScales(), index));
-      if (op.getZeros())
+          LoadOp::create(b, getTile(type, 1), gemm.scales, index));
+      if (gemm.zeros)
         weights.zeros.push_back(
-            LoadOp::create(b, getWeightType(1, element), op.getZeros(), index));
+            LoadOp::create(b, getWeightType(1, element), gemm.zeros, index));
     }
     return weights;
   }
 
   /// An operand for each block of a step.
   Values loadInputs(const Dim &step) {
-    Dim length = getDims(op.getLhs()).back();
+    Dim length = gemm.depth;
     // The elements of a vector share one mask.
     int64_t width = std::gcd(length.getDivisor(), 8),
-            columns = op.getScales() ? depth : kStep;
+            columns = gemm.scales ? depth : kStep;
     Type tile = b.getType<OperandType>(m, columns, element, layout,
                                        /*right=*/true, /*blocked=*/true);
     Values inputs;
     for (int64_t block = 0; block < kStep; block += columns) {
       Dim first = step * kStep + block, column = getColumn(tile);
+      Dims index{batch, min(firstRow + getRow(tile), max(gemm.rows, 1) - 1),
+                 first + column};
+      if (auto plain = dyn_cast<kernel::GemmOp>(op))
+        index = plain.getLhsView().getSourceIndex(plain.getLhs(),
+                                                  ArrayRef(index).drop_front());
       inputs.push_back(
-          evaluate(b, tile, op.getLhs(),
-                   {batch, min(firstRow + getRow(tile), max(sizes[1], 1) - 1),
-                    first + column},
+          evaluate(b, tile, op->getOperand(0), index,
                    isLess(first + column / width * width, length),
                    op->getAttrOfType<IntegerAttr>(kernel::kFaultAttr)));
     }
@@ -147,12 +156,12 @@ private:
   }
 
   Value multiplyStep(const Weights &weights, ValueRange inputs, Value total) {
-    if (!op.getScales())
+    if (!gemm.scales)
       return MmaOp::create(b, type, weights.codes, inputs[0], total);
     for (auto [block, input] : llvm::enumerate(inputs)) {
       Value decoded = DecodeOp::create(
           b, getWeightType(depth, element), weights.codes,
-          op.getZeros() ? weights.zeros[block] : Value(), block * depth);
+          gemm.zeros ? weights.zeros[block] : Value(), block * depth);
       Value part = MmaOp::create(b, type, decoded, input, Value());
       total = math::FmaOp::create(
           b, part, spread(b, weights.scales[block], part), total);
@@ -177,10 +186,9 @@ private:
   }
 
   TileBuilder &b;
-  kernel::SkinnyGemmOp op;
+  Operation *op;
+  kernel::SkinnyGemm gemm;
   Type element;
-  /// Of each result: batch, rows, columns.
-  Dims sizes;
   /// `depth` is the part of a step that has one scale.
   int64_t m, tiles, ahead, warps, depth, rounds;
   Dims counts;
@@ -194,8 +202,9 @@ private:
 
 } // namespace
 
-void buildGrid(TileBuilder &b, kernel::SkinnyGemmOp op, Attribute schedule) {
-  SkinnySchedule(b, op, cast<kernel::SkinnyAttr>(schedule)).build();
+void buildSkinnyGrid(TileBuilder &b, Operation *op,
+                     kernel::SkinnyAttr schedule) {
+  SkinnySchedule(b, op, schedule).build();
 }
 
 } // namespace mlir::trt::tile

@@ -10,15 +10,15 @@ namespace mlir::trt::tile {
 
 static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Softmax::Softmax(TileBuilder &b, kernel::AttentionOp op, ArrayRef<Dim> corner)
-    : b(b), op(op), sizes(getDims(op)), keyCount(op.getKeyCount()),
+Softmax::Softmax(TileBuilder &b, kernel::AttentionOp op, ArrayRef<Dim> corner,
+                 Mask &mask)
+    : b(b), op(op), mask(mask), sizes(getDims(op)), keyCount(op.getKeyCount()),
       batch(corner[0]), firstQuery(corner[1]), head(corner[2]),
       scale(op.getScaleAttr().getValueAsDouble() * std::numbers::log2e) {}
 
-Scalar Softmax::reduce(ReduceKind kind, Value tile, int64_t columns,
-                       Value initial) {
+Scalar Softmax::reduce(ReduceKind kind, Value tile, int64_t columns) {
   return wrap(ReduceOp::create(b, getTile(tile.getType(), columns), kind, tile,
-                               initial));
+                               Value()));
 }
 
 Running Softmax::start(RankedTensorType output) {
@@ -26,92 +26,70 @@ Running Softmax::start(RankedTensorType output) {
           makeScalar(b, getTile(output, 4), 0), makeScalar(b, output, 0)};
 }
 
-Value Softmax::readMask(Value mask, Type tile, const Dim &key) {
-  Dims own = getDims(mask), all{sizes[0], sizes[2], sizes[1], own.back()};
-  Dims index{batch, head, min(firstQuery + getRow(tile), max(sizes[1], 1) - 1),
-             key};
-  return evaluate(b, tile, mask, getBroadcastIndex(index, own, all));
+Scalar Softmax::isHuge(Scalar greatest) {
+  return greatest.apply<math::AbsFOp>() > 256 / scale;
 }
 
-Value Softmax::loadBias(Type scores, const Dim &firstKey) {
-  if (!op.getBias())
-    return {};
-  Dim key = firstKey + getColumn(scores);
-  if (!op.getPadded() && !keyCount.isMultipleOf(Shape(scores).columns)) {
-    // Neighbours stay neighbours, so that they share a load.
-    int64_t width = std::gcd(keyCount.getDivisor(), 2);
-    key = min(key / width, max(keyCount / width, 1) - 1) * width +
-          getColumn(scores) % width;
-  }
-  return readMask(op.getBias(), scores, key);
+static Value pack(TileBuilder &b, Value tile, Type element) {
+  Shape shape(tile.getType());
+  return PackOp::create(b,
+                        b.getType<OperandType>(shape.rows, shape.columns,
+                                               element, shape.layout, false,
+                                               false),
+                        tile);
 }
 
-double Softmax::getMaskedLimit() {
-  return kernel::AttentionOp::kMasked / op.getScaleAttr().getValueAsDouble();
-}
-
-Value Softmax::addBias(Value scores, const Dim &firstKey) {
-  Scalar bias = wrap(loadBias(scores.getType(), firstKey)), sum = bias + scores;
-  return op.getSelects() ? (bias < getMaskedLimit()).choose(bias, sum) : sum;
-}
-
-Value Softmax::maskTail(Value scores, const Dim &firstKey) {
-  Type type = scores.getType();
-  int64_t keys = Shape(type).columns;
-  // A padded bias does that by itself, where it is always added.
-  if ((op.getPadded() && !op.getSpans()) || keyCount.isMultipleOf(keys))
-    return scores;
-  return b.updateWhen(isLess(keyCount, firstKey + keys), {scores}, [&] {
-    Dim first = keyCount.isConstant() ? keyCount / keys * keys : firstKey;
-    return Values{predicate(b, type, isLess(first + getColumn(type), keyCount))
-                      .choose(wrap(scores), -kInfinity)};
-  })[0];
-}
-
-Value Softmax::findGreatest(Value &scores, const Running &running,
-                            const Dim &firstKey) {
-  Value before = spread(b, running.greatest, running.total);
-  Scalar most = reduce(ReduceKind::max, scores, 4, before);
-  if (!op.getSelects() || op.getSpans())
-    return most;
-  // A masked score must be restored where an infinity or a NaN has overwritten
-  // it. That matters only if it is then NaN or the greatest.
-  double limit = getMaskedLimit();
-  Scalar isSuspect =
-      !(most < kInfinity) | ((most < limit) & (most > -kInfinity));
-  Values mended =
-      b.updateWhen(AnyOp::create(b, isSuspect), {scores, most}, [&] {
-        Scalar bias = wrap(loadBias(scores.getType(), firstKey));
-        Value restored = (bias < limit).choose(bias, scores);
-        restored = maskTail(restored, firstKey);
-        return Values{restored, reduce(ReduceKind::max, restored, 4, before)};
-      });
-  scores = mended[0];
-  return mended[1];
-}
-
-Value Softmax::apply(Value scores, Running &running, const Dim &firstKey) {
-  Scalar last = wrap(running.greatest);
-  Scalar next =
-      reduce(ReduceKind::max, findGreatest(scores, running, firstKey), 1);
-  Scalar shift = next.equals(-kInfinity).choose(next.like(0), next);
-  Value decay = ((last - shift) * scale).apply<math::Exp2Op>();
-  Value total = spread(b, decay, running.total) * running.total;
-
-  // One multiply-add makes each exponent, unless a row's maximum is so far from
-  // 0 that the rounding of its product with the scale would matter.
-  Value isHuge = AnyOp::create(b, shift.apply<math::AbsFOp>() > 256 / scale);
-  Values near = b.updateWhen(isHuge, {scores, shift}, [&] {
-    return Values{wrap(scores) - spread(b, shift, scores), shift.like(0)};
-  });
-  Value offset = spread(b, wrap(near[1]) * -scale, scores);
+Value Softmax::weigh(Value scores, Scalar shift, Value &part) {
+  Value offset = spread(b, shift * -scale, scores);
   Value weights =
-      wrap(near[0])
+      wrap(scores)
           .apply<math::FmaOp>(Value(wrap(scores).like(scale)), offset)
           .apply<math::Exp2Op>();
-  running = {next, reduce(ReduceKind::sum, weights, 4, total),
+  part = reduce(ReduceKind::sum, weights, 4);
+  return pack(b, weights, getElementTypeOrSelf(op));
+}
+
+Value Softmax::rescaleAndWeigh(Value scores, Running &running) {
+  Scalar last = wrap(running.greatest);
+  Scalar next =
+      reduce(ReduceKind::max,
+             mask.findGreatest(scores, spread(b, last, running.total)), 1);
+  Scalar shift = next.equals(-kInfinity).choose(next.like(0), next);
+  Value decay = ((last - shift) * scale).apply<math::Exp2Op>();
+  Values near = b.updateWhen(any(b, isHuge(shift)), {scores, shift}, [&] {
+    return Values{wrap(scores) - spread(b, shift, scores), shift.like(0)};
+  });
+  Value part, weights = weigh(near[0], wrap(near[1]), part);
+  running = {next, spread(b, decay, part) * running.total + part,
              spread(b, decay, running.output) * running.output};
   return weights;
+}
+
+Value Softmax::apply(Value scores, Running &running, const Dim &isFirst) {
+  // No weight in a smaller sum overflows FP16.
+  constexpr double kMaxPart = 1 << 15;
+  // The output passes through, so that the last MMA has let go of its weights.
+  Values tried = b.updateWhen(
+      1 - isFirst,
+      {running.total, running.output,
+       pack(b, wrap(scores).like(0), getElementTypeOrSelf(op)), b.get(1)},
+      [&] {
+        Scalar last = wrap(running.greatest);
+        Value part, weights = weigh(scores, last, part);
+        Scalar isStale =
+            !(wrap(part) < kMaxPart) | spread(b, isHuge(last), part);
+        return Values{wrap(running.total) + part, running.output, weights,
+                      b.get(any(b, isStale))};
+      });
+  running.output = tried[1];
+  Values state = b.updateWhen(
+      b.bind(tried[3], 2), {running.greatest, tried[0], tried[1], tried[2]},
+      [&] {
+        Value weights = rescaleAndWeigh(scores, running);
+        return Values{running.greatest, running.total, running.output, weights};
+      });
+  running = Running::unpack(state);
+  return state.back();
 }
 
 void Softmax::merge(Running &running, const Running &other) {
@@ -150,9 +128,9 @@ Value Softmax::finish(const Running &running) {
   // over them is 0 whatever the weights would be.
   Scalar isSilent = op.getGuarded()
                         ? !(total > 0)
-                        : predicate(b, total.getType(), isEqual(keyCount, 0));
+                        : iota(b, total.getType(), isEqual(keyCount, 0), 1);
   if (Value silenced = op.getSilenced())
-    isSilent = isSilent | wrap(readMask(silenced, isSilent.getType(), 0));
+    isSilent = isSilent | mask.read(silenced, isSilent.getType(), 0);
   Scalar share = total.like(1).apply<arith::DivFOp>(Value(total),
                                                     arith::FastMathFlags::afn);
   Value output =
@@ -162,10 +140,10 @@ Value Softmax::finish(const Running &running) {
     return output;
   // Weights of NaN have spoilt the output, which a factor of 0 cannot undo.
   Scalar exists =
-      predicate(b, total.getType(),
-                isLess(firstQuery + getRow(total.getType()), sizes[1]));
+      iota(b, total.getType(),
+           isLess(firstQuery + getRow(total.getType()), sizes[1]), 1);
   Value isSpoilt = exists & isSilent & !total.equals(total);
-  return b.updateWhen(AnyOp::create(b, isSpoilt), {output}, [&] {
+  return b.updateWhen(any(b, isSpoilt), {output}, [&] {
     return Values{addZeroWeights(output, isSpoilt)};
   })[0];
 }

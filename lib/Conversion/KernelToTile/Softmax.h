@@ -1,14 +1,15 @@
 //===- Softmax.h - Attention's online softmax -------------------*- C++ -*-===//
 //
-// Scores never leave registers: each warp keeps a running maximum and sum for
-// its queries, and rescales its output when the maximum grows.
+// Scores never leave registers: each warp keeps a running sum for its queries,
+// of weights that are relative to an earlier maximum. It looks for a new
+// maximum, and rescales its output, only when a weight would be too large.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef TRT_LIB_CONVERSION_KERNELTOTILE_SOFTMAX_H
 #define TRT_LIB_CONVERSION_KERNELTOTILE_SOFTMAX_H
 
-#include "Schedules.h"
+#include "Mask.h"
 
 namespace mlir::trt::tile {
 
@@ -23,21 +24,17 @@ struct Running {
   Values pack() const { return {greatest, total, output}; }
 };
 
-/// All of attention but its two MMAs, for one tile of queries.
+/// The work between the two MMAs and after them, for one tile of queries.
 class Softmax {
 public:
   /// `corner` is the batch, the first query and the head.
-  Softmax(TileBuilder &b, kernel::AttentionOp op, ArrayRef<Dim> corner);
+  Softmax(TileBuilder &b, kernel::AttentionOp op, ArrayRef<Dim> corner,
+          Mask &mask);
 
   /// The state before any key.
   Running start(RankedTensorType output);
-  /// Null if there is none.
-  Value loadBias(Type scores, const Dim &firstKey);
-  Value addBias(Value scores, const Dim &firstKey);
-  /// Leaves no weight to the scores beyond the last key.
-  Value maskTail(Value scores, const Dim &firstKey);
-  /// Turns scores into weights, relative to the greatest score so far.
-  Value apply(Value scores, Running &running, const Dim &firstKey);
+  /// Turns scores into the weights for the second MMA.
+  Value apply(Value scores, Running &running, const Dim &isFirst);
   /// Adds the state of other keys to `running`.
   void merge(Running &running, const Running &other);
   /// The weighted mean of the values.
@@ -45,19 +42,18 @@ public:
 
 private:
   Scalar wrap(Value value) { return {b, value}; }
-  /// A bias under this replaces its score, if it selects.
-  double getMaskedLimit();
-  Scalar reduce(ReduceKind kind, Value tile, int64_t columns,
-                Value initial = {});
-  /// Of `mask`, which is the bias or the silenced rows.
-  Value readMask(Value mask, Type tile, const Dim &key);
-  /// Each lane's greatest score so far in each row.
-  Value findGreatest(Value &scores, const Running &running,
-                     const Dim &firstKey);
+  Scalar reduce(ReduceKind kind, Value tile, int64_t columns);
+  /// Whether the rounding of a maximum's product with the scale would matter.
+  Scalar isHuge(Scalar greatest);
+  /// The weights relative to `shift`, and each lane's `part` of their sum.
+  Value weigh(Value scores, Scalar shift, Value &part);
+  /// The same relative to the true maximum, to which it rescales `running`.
+  Value rescaleAndWeigh(Value scores, Running &running);
   Value addZeroWeights(Value output, Value rows);
 
   TileBuilder &b;
   kernel::AttentionOp op;
+  Mask &mask;
   /// Of the result: batch, queries, heads, channels.
   Dims sizes;
   Dim keyCount, batch, firstQuery, head;

@@ -21,9 +21,10 @@ struct ApplySchedulePass : impl::ApplySchedulePassBase<ApplySchedulePass> {
     ThreadBuilder builder(source);
     Emitter emitter(builder, source);
     TypeSwitch<Attribute>(schedule)
-        .Case<kernel::MapAttr, kernel::ScatterAttr, kernel::WindowAttr,
-              kernel::ReductionAttr, kernel::ScanAttr, kernel::SegmentsAttr,
-              kernel::MergeAttr, kernel::SuppressAttr>(
+        .Case<kernel::MapAttr, kernel::TransposeAttr, kernel::BlockSortAttr,
+              kernel::ScatterAttr, kernel::WindowAttr, kernel::ReductionAttr,
+              kernel::ScanAttr, kernel::SegmentsAttr, kernel::MergeAttr,
+              kernel::SuppressAttr>(
             [&](auto attr) { applySchedule(attr, builder, emitter); })
         .Default([&](Attribute) {
           module->emitError("has no schedule of one thread called ")

@@ -52,6 +52,8 @@ private:
   /// Whether the key at `other` comes before that at `own`, or else `winsTie`
   /// and does not come after it.
   Scalar precedes(const Dim &other, const Dim &own, Value winsTie) {
+    if (op.getTagged())
+      return getKey(other, 0) < getKey(own, 0);
     // From the last column, so that the first difference has the last word.
     auto compare = [&](const Dim &i, ValueRange state) {
       Dim column = keys[2] - 1 - i;
@@ -95,7 +97,7 @@ private:
 
     b.when(isLess(rank, op.getKeep()), [&] {
       Dims sizes = getDims(op);
-      emitter.define(op, b.getI32(own));
+      emitter.define(op, op.getTagged() ? getKey(own, 0) : b.getI32(own));
       emitter.computeResults(
           {row, b.bind(group * op.getKeep() + rank, sizes[1])}, sizes);
       emitter.flush();

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "trt/Dialect/Kernel/Reduction.h"
 #include "Schedules.h"
 
 namespace mlir::trt {
@@ -50,9 +51,6 @@ public:
   }
 
 private:
-  /// The most steps of a row that stay in registers.
-  static constexpr int64_t kMaxUnrolled = 8;
-
   /// The index of the first element of vector `position` of `sizes`.
   Dims locate(const Dim &position, Dims sizes, int64_t width) {
     sizes[axis] = sizes[axis] / width;
@@ -67,15 +65,20 @@ private:
 
   /// A thread goes through its part of a row in batches of this many vectors.
   int64_t getBatchSize() const {
-    return isUnrolled() ? getSteps().getRange().max : (b.isGPU() ? 4 : 1);
+    return isUnrolled() ? getSteps().getRange().max
+                        : (b.isGPU() ? getLoadsInFlight() : 1);
+  }
+  int64_t getLoadsInFlight() const {
+    return kernel::countLoadsInFlight(keptWidth * reducedWidth);
   }
   Dim countBatches() const {
     return isUnrolled() ? 1 : ceilDiv(getSteps(), getBatchSize());
   }
   Dim getVectors() const { return product(reduced) / reducedWidth; }
   Dim getSteps() const { return ceilDiv(getVectors(), threads); }
+  /// Whether the row stays in registers.
   bool isUnrolled() const {
-    return b.isGPU() && getSteps().getRange().max <= kMaxUnrolled &&
+    return b.isGPU() && getSteps().getRange().max <= 2 * getLoadsInFlight() &&
            getVectors().getRange().min > 0;
   }
 

@@ -9,6 +9,8 @@ namespace mlir::trt {
 
 /// Each builds and finishes the kernel whose tensors `emitter` evaluates.
 void applySchedule(kernel::MapAttr, ThreadBuilder &, Emitter &emitter);
+void applySchedule(kernel::TransposeAttr, ThreadBuilder &, Emitter &emitter);
+void applySchedule(kernel::BlockSortAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::ScatterAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::WindowAttr, ThreadBuilder &, Emitter &emitter);
 void applySchedule(kernel::ReductionAttr, ThreadBuilder &, Emitter &emitter);

@@ -369,9 +369,11 @@ Value ThreadBuilder::getArgument(Attribute description, bool isConstant) {
     return arguments[description] = LLVM::LoadOp::create(top, type, slot);
   }
 
+  // Without this, LLVM searches the kernel again and again for a proof of it.
+  NamedAttrList attributes;
+  attributes.set(LLVM::LLVMDialect::getNoUndefAttrName(), getUnitAttr());
   // Only weights may take the read-only path, which is free to move a load
   // above the wait for the last kernel.
-  NamedAttrList attributes;
   if (isConstant) {
     attributes.set(LLVM::LLVMDialect::getNoAliasAttrName(), getUnitAttr());
     attributes.set(LLVM::LLVMDialect::getReadonlyAttrName(), getUnitAttr());

@@ -8,9 +8,9 @@ namespace {
 /// Sums for several elements at once, so that they share their loads.
 class WindowSum {
 public:
-  WindowSum(Emitter &emitter, linalg::GenericOp reduction,
+  WindowSum(ThreadBuilder &b, Emitter &emitter, linalg::GenericOp reduction,
             ArrayRef<Dims> elements)
-      : emitter(emitter), reduction(reduction), elements(elements),
+      : b(b), emitter(emitter), reduction(reduction), elements(elements),
         sizes(Emitter::getInnerSizes(reduction)) {}
 
   ThreadBuilder::Values compute() {
@@ -36,6 +36,12 @@ private:
       inner.push_back(i);
       return sumFrom(inner, state);
     };
+    if (reduction.getInputs().size() > 1) {
+      Value extent = reduction.getInputs()[1 + outer.size()];
+      return emitter.accumulate(
+          reduction, b.bind(emitter.evaluate(extent, elements[0]), rest[0] + 1),
+          totals, step);
+    }
     if (!rest[0].isConstant() || product(rest).getRange().max > kMaxUnrolled)
       return emitter.accumulate(reduction, rest[0], totals, step);
     for (int64_t i : llvm::seq(rest[0].getConstantTerm()))
@@ -43,6 +49,7 @@ private:
     return totals;
   }
 
+  ThreadBuilder &b;
   Emitter &emitter;
   linalg::GenericOp reduction;
   ArrayRef<Dims> elements;
@@ -83,8 +90,8 @@ void applySchedule(kernel::WindowAttr schedule, ThreadBuilder &b,
     }
 
     for (auto [total, index, mask] :
-         llvm::zip(WindowSum(emitter, reduction, elements).compute(), elements,
-                   masks)) {
+         llvm::zip(WindowSum(b, emitter, reduction, elements).compute(),
+                   elements, masks)) {
       emitter.define(reduction.getResult(0), total);
       emitter.computeResults(index, sizes, mask);
     }

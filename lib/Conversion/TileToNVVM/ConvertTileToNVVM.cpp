@@ -141,9 +141,9 @@ void Lowering::lower(Block &block) {
         .Case<RolesOp, scf::ForOp, scf::IfOp, IndexOp, ReadIndexOp, SliceOp,
               AwaitInputsOp, gpu::BarrierOp, FillOp, WaitOp, ReleaseOp, DrainOp,
               TakeTurnOp, PassTurnOp, SendOp, ReceiveOp, PrefetchOp, CommitOp,
-              ReadOp, FenceOp, AwaitOp, arith::ConstantOp, EvaluateOp,
-              PredicateOp, ReduceOp, BroadcastOp, AnyOp, PackOp, LoadOp,
-              DecodeOp, OutputOp, StoreOp>([&](auto op) { lower(op); })
+              ReadOp, FenceOp, AwaitOp, arith::ConstantOp, EvaluateOp, IotaOp,
+              ReduceOp, BroadcastOp, AnyOp, PackOp, LoadOp, DecodeOp, OutputOp,
+              StoreOp>([&](auto op) { lower(op); })
         .Case([&](CopyOp op) {
           target.copy == kernel::TileCopy::TMA ? copyByTMA(op)
                                                : copyByThreads(op);

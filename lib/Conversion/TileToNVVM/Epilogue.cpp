@@ -1,6 +1,7 @@
 //===- Epilogue.cpp - From accumulators to results ------------------------===//
 
 #include "Epilogue.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -11,7 +12,12 @@ Epilogue::Epilogue(Lowering &lowering, OutputOp op)
       shape(op.getType().getTile()), sizes(getDims(op.getRoots()[0])),
       corner(lowering.getIndices(op.getCorner())), rows(sizes[op.getRowAxis()]),
       columns(sizes.back() * std::ssize(op.getRoots())), lane(lowering.lane),
-      chunk(kernel::getChunkColumns(op.getRun())) {}
+      chunk(kernel::getChunkColumns(op.getRun())) {
+  auto gemm = op.getRoots()[0].getDefiningOp<kernel::GemmOp>();
+  takesColumns = gemm && !gemm.getTerms() && op.getRoots().size() == 1 &&
+                 chunk == 32 && !columns.isMultipleOf(2) &&
+                 isLess(columns, 8) != 1 && shape.getWarpColumns() % chunk == 0;
+}
 
 /// Units that share columns come together, as they share a bias.
 std::array<Dim, 3> Epilogue::split(const Dim &ordinal) const {
@@ -48,37 +54,56 @@ static Fragment joinPairs(ThreadBuilder &b, const Dim &lane,
   return run;
 }
 
+/// Swaps the number of a run's element with that of the lane's row.
+static Fragment transposeRuns(ThreadBuilder &b, const Dim &lane, Fragment run) {
+  for (int bit : {1, 2, 4}) {
+    Scalar isUpper = b.holds(lane / (4 * bit) % 2);
+    for (int i : llvm::seq(8))
+      if (!(i & bit)) {
+        Scalar first(b, run[i]), second(b, run[i + bit]);
+        Scalar received(b, b.exchange(isUpper.choose(first, second), 4 * bit));
+        run[i] = isUpper.choose(received, first);
+        run[i + bit] = isUpper.choose(second, received);
+      }
+  }
+  return run;
+}
+
 std::array<Dim, 2> Epilogue::locate(const Unit &unit, const Dim &i) {
   auto [block, half, own] = split(unit.ordinal);
+  Dim top = corner[op.getRowAxis()] +
+            Lowering::getWarpRow(shape, block, unit.warp) + half * 8;
+  Dim left =
+      corner.back() + Lowering::getWarpColumn(shape, unit.warp) + own * chunk;
+  if (takesColumns)
+    return {top + i,
+            left + (op.getRun() ? lane % 4 * 8 + lane / 4
+                                : lane / 8 * 8 + lane % 4 * 2 + lane / 4 % 2)};
   Dim inChunk = op.getRun() ? getRun() * b.bind(lane % 4, 4) + i
                             : 4 * b.bind(lane % 2 * 2 + lane % 4 / 2, 4) +
                                   i / 4 * 16 + i % 4;
-  return {corner[op.getRowAxis()] +
-              Lowering::getWarpRow(shape, block, unit.warp) + half * 8 +
-              lane / 4,
-          corner.back() + Lowering::getWarpColumn(shape, unit.warp) +
-              own * chunk + inChunk};
+  return {top + lane / 4, left + inChunk};
 }
 
 /// Calls `visit` with the index and mask of each of a thread's elements in the
 /// first root. Those beyond an edge repeat the last.
 void Epilogue::forEachElement(const Unit &unit,
                               function_ref<void(int, Dims, Dim)> visit) {
-  Dim row = locate(unit, 0)[0], rowExists = isLess(row, rows);
   Dims index = corner;
-  index[op.getRowAxis()] = b.bind(min(row, rows - 1), rows);
   int64_t gates = std::ssize(op.getRoots());
   int64_t width = std::gcd(columns.getDivisor(), op.getRun() ? getRun() : 4);
   bool isWhole = columns.isMultipleOf(shape.columns) &&
                  shape.getWarpColumns() % chunk == 0;
   Dim vectors = columns / width;
   for (int i = 0; i < getRun(); i += gates) {
-    Dim vector = locate(unit, i)[1] / width;
+    auto [row, column] = locate(unit, i);
+    index[op.getRowAxis()] = b.bind(min(row, rows - 1), rows);
+    Dim vector = column / width;
     Dim exists = isWhole ? 1 : isLess(vector, vectors);
     if (exists != 1)
       vector = b.bind(min(vector, vectors - 1), vectors);
     index.back() = (vector * width + i % width) / gates;
-    visit(i, index, rowExists * exists);
+    visit(i, index, isLess(row, rows) * exists);
   }
 }
 
@@ -92,7 +117,9 @@ void Epilogue::preload(const Unit &unit) {
 void Epilogue::finish(const Unit &unit, ArrayRef<Value> accumulators,
                       bool isLast) {
   Fragment runs(accumulators);
-  if (op.getRun() == 0) {
+  if (takesColumns) {
+    runs = transposeRuns(b, lane, runs);
+  } else if (op.getRun() == 0) {
     runs = joinPairs(b, lane, accumulators.take_front(4));
     // The second 16 columns may all lie beyond the tile.
     if (isLess(split(unit.ordinal)[2] * chunk + 16, shape.getWarpColumns()) !=
@@ -125,15 +152,6 @@ int64_t Epilogue::countOperandRegisters(int64_t units) {
 // Rows that have met an infinity or a NaN
 //===----------------------------------------------------------------------===//
 
-/// The row of the right operand that stands for `column`.
-static Dim getStoredRow(kernel::GemmOp op, const Dim &column) {
-  auto run = static_cast<int64_t>(op.getRun());
-  if (run == 0)
-    return column;
-  return column / (4 * run) * 4 * run + column % run / 2 * 8 +
-         column / run % 4 * 2 + column % 2;
-}
-
 /// An element of a convolution with `terms`, summed by one thread from global
 /// memory.
 static Value sumTerms(ThreadBuilder &b, Emitter &emitter, kernel::GemmOp op,
@@ -149,7 +167,7 @@ static Value sumTerms(ThreadBuilder &b, Emitter &emitter, kernel::GemmOp op,
   Dim length = op.getRhsView().getSizes().getDims().back();
   Dims filter = op.getBatchIndex(op.getRhsView(), group);
   filter.append(
-      {b.bind(getStoredRow(op, column), Dim::symbol("unbounded")), 0});
+      {b.bind(kernel::getStoredRow(op, column), Dim::symbol("unbounded")), 0});
 
   auto addTap = [&](const Dim &tap, ValueRange sum) {
     Dims at = delinearize(pixel, taps.getPixelSizes(op.getLhsView()));

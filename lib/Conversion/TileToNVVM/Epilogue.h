@@ -60,6 +60,9 @@ private:
   /// Of all roots together.
   Dim rows, columns, lane;
   int64_t chunk;
+  /// Rows of an odd length allow no vectors. The lanes then trade their runs
+  /// for a column each, so that a store still fills sectors.
+  bool takesColumns;
 };
 
 } // namespace mlir::trt::tile

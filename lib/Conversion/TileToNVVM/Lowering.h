@@ -160,7 +160,7 @@ private:
   void lowerElementwise(Operation *op);
   void lower(arith::ConstantOp op);
   void lower(EvaluateOp op);
-  void lower(PredicateOp op);
+  void lower(IotaOp op);
   void lower(ReduceOp op);
   void lower(BroadcastOp op);
   void lower(AnyOp op);

@@ -1,6 +1,9 @@
 //===- Registers.cpp - Work on the elements that a lane holds -------------===//
 
 #include "Lowering.h"
+#include "trt/Dialect/Kernel/Skinny.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 namespace mlir::trt::tile {
 
@@ -144,12 +147,16 @@ void Lowering::lower(EvaluateOp op) {
   registers[op] = result;
 }
 
-void Lowering::lower(PredicateOp op) {
+void Lowering::lower(IotaOp op) {
+  Shape shape(op.getType());
   Dims symbols = getIndices(op.getSymbols());
+  Dim own = isCold(op) ? readLaneHere(b) : lane;
   Fragment result;
-  for (int64_t i : llvm::seq(countRegisters(op.getType())))
-    result.push_back(b.holds(substitute(
-        op.getCondition(), locate(Shape(op.getType()), i, lane), symbols)[0]));
+  for (int64_t i : llvm::seq(countRegisters(op.getType()))) {
+    Dim value = substitute(op.getValue(), locate(shape, i, own), symbols)[0];
+    result.push_back(shape.element.isInteger(1) ? b.holds(value)
+                                                : b.get(value, shape.element));
+  }
   registers[op] = result;
 }
 
@@ -196,7 +203,9 @@ void Lowering::lower(AnyOp op) {
   Scalar any(b, flags.front());
   for (Value flag : llvm::drop_begin(flags))
     any = any | any.like(flag);
-  indices[op] = b.bind(any, 2);
+  indices[op] = b.bind(NVVM::VoteSyncOp::create(b, b.getI1Type(), b.getI32(-1),
+                                                any, NVVM::VoteSyncKind::any),
+                       2);
 }
 
 //===----------------------------------------------------------------------===//
@@ -222,14 +231,12 @@ void Lowering::lower(PackOp op) {
 void Lowering::lower(LoadOp op) {
   Value source = op.getSource();
   Fragment words;
-  auto load = [&](ArrayRef<Dim> inner, int64_t count) {
+  auto load = [&](ArrayRef<Dim> index, int64_t count) {
     static constexpr std::pair<const char *, const char *> forms[] = {
         {"ld.global.b32 $0, [$1];", "=r,l"},
         {"ld.global.v2.b32 {$0, $1}, [$2];", "=r,=r,l"},
         {"ld.global.L1::no_allocate.v4.b32 {$0, $1, $2, $3}, [$4];",
          "=r,=r,=r,=r,l"}};
-    Dims index = getIndices(op.getIndex());
-    llvm::append_range(index, inner);
     Value address =
         b.offset(b.getPointer(source), linearize(index, getDims(source)),
                  getElementTypeOrSelf(source));
@@ -246,11 +253,27 @@ void Lowering::lower(LoadOp op) {
           }));
   };
   int64_t count = countRegisters(op.getType());
-  if (Shape(op.getType()).columns == 1)
-    load({lane / 4, 0}, count);
-  else
+  Dims outer = getIndices(op.getIndex());
+  auto within = [&](ArrayRef<Dim> inner) {
+    return llvm::to_vector_of<Dim>(llvm::concat<const Dim>(outer, inner));
+  };
+  if (getRank(source) == 2) {
+    auto gemm = cast<kernel::GemmOp>(
+        *llvm::find_if(source.getUsers(), llvm::IsaPred<kernel::GemmOp>));
     for (int64_t i : llvm::seq(count / 4))
-      load({i, lane, 0}, 4);
+      load({kernel::getStoredRow(gemm, outer[0] + i % 2 * 8 + lane / 4),
+            outer[1] + i / 2 * 32 + lane % 4 * 8},
+           4);
+    // Registers alternate between a lane's two rows.
+    words = llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
+      return words[i / 8 * 8 + i % 2 * 4 + i / 2 % 4];
+    });
+  } else if (Shape(op.getType()).columns == 1) {
+    load(within({lane / 4, 0}), count);
+  } else {
+    for (int64_t i : llvm::seq(count / 4))
+      load(within({i, lane, 0}), 4);
+  }
   if (isInRegisters(op.getType()))
     for (Value &word : words)
       word = Scalar(b, word).bitcast(getElementTypeOrSelf(op.getType()));

@@ -97,22 +97,11 @@ void Lowering::copyByTMA(CopyOp op) {
 }
 
 void Lowering::lower(PrefetchOp op) {
-  Dims corner = getIndices(op.getCorner());
-  auto columns = static_cast<int64_t>(op.getColumns());
-  if (!op.getNear()) {
-    NVVM::CpAsyncBulkTensorPrefetchOp::create(
-        b, getTensorMap(op.getSource(), op.getView(), op.getRows(), columns),
-        getReversed(b, corner, b.getI32Type()), ValueRange(),
-        NVVM::TMALoadMode::TILE, Value());
-    return;
-  }
-  constexpr int64_t kLineBytes = 64;
-  int64_t bytes = kernel::getElementBytes(op.getSource().getType());
-  Dim first = op.getView().getSourceIndex(op.getSource(), corner).back();
-  for (int64_t column = 0; column < columns; column += kLineBytes / bytes)
-    buildEffectfulPTX(b, {}, "prefetch.global.L1 [$0];", "l",
-                      b.offset(b.getPointer(op.getSource()), first + column,
-                               b.getIntegerType(8 * bytes)));
+  NVVM::CpAsyncBulkTensorPrefetchOp::create(
+      b,
+      getTensorMap(op.getSource(), op.getView(), op.getRows(), op.getColumns()),
+      getReversed(b, getIndices(op.getCorner()), b.getI32Type()), ValueRange(),
+      NVVM::TMALoadMode::TILE, Value());
 }
 
 } // namespace mlir::trt::tile

@@ -82,13 +82,15 @@ Value TensorDefiner::map(ArrayRef<Dim> sizes, Formula formula) {
 }
 
 Value TensorDefiner::reduce(ReduceKind kind, ArrayRef<Dim> sizes,
-                            ArrayRef<Dim> inner, Formula formula) {
+                            ArrayRef<Dim> inner, Formula formula,
+                            ValueRange extents) {
   return define(sizes, inner.empty() ? ArrayRef<Dim>(Dim(1)) : inner, formula,
-                kind);
+                kind, extents);
 }
 
 Value TensorDefiner::define(ArrayRef<Dim> sizes, ArrayRef<Dim> inner,
-                            Formula formula, std::optional<ReduceKind> kind) {
+                            Formula formula, std::optional<ReduceKind> kind,
+                            ValueRange extents) {
   Dims domain(sizes);
   llvm::append_range(domain, inner);
   auto body = std::make_unique<Block>();
@@ -98,6 +100,8 @@ Value TensorDefiner::define(ArrayRef<Dim> sizes, ArrayRef<Dim> inner,
   Scalar result = formula(element);
   if (kind)
     body->addArgument(builder.getI1Type(), builder.getLoc());
+  for (Value extent : extents)
+    body->addArgument(getElementTypeOrSelf(extent), builder.getLoc());
   Value total = body->addArgument(result.getType(), builder.getLoc());
   if (kind)
     result = combine(*kind, result.like(total), result);
@@ -116,9 +120,11 @@ Value TensorDefiner::define(ArrayRef<Dim> sizes, ArrayRef<Dim> inner,
     inputs.push_back(splat(domain, builder.getOneAttr(builder.getI1Type())));
     maps.push_back(loops);
   }
-  maps.push_back(AffineMap::get(domain.size(), 0,
-                                loops.getResults().take_front(sizes.size()),
-                                builder.getContext()));
+  llvm::append_range(inputs, extents);
+  maps.append(extents.size() + 1,
+              AffineMap::get(domain.size(), 0,
+                             loops.getResults().take_front(sizes.size()),
+                             builder.getContext()));
   SmallVector iterators(sizes.size(), utils::IteratorType::parallel);
   iterators.append(inner.size(), utils::IteratorType::reduction);
   Value init =

@@ -57,16 +57,18 @@ public:
   Value map(Value like, Formula formula) { return map(getDims(like), formula); }
 
   /// The tensor whose elements combine `formula` over all indices into `inner`.
-  /// A mean is left as a sum.
+  /// A mean is left as a sum. `extents` may end each inner loop early. They
+  /// have `sizes`, but do not vary along the last two, and need the window
+  /// schedule.
   Value reduce(ReduceKind kind, ArrayRef<Dim> sizes, ArrayRef<Dim> inner,
-               Formula formula);
+               Formula formula, ValueRange extents = {});
 
   ImplicitLocOpBuilder &builder;
   IRMapping &lowered;
 
 private:
   Value define(ArrayRef<Dim> sizes, ArrayRef<Dim> inner, Formula formula,
-               std::optional<ReduceKind> kind);
+               std::optional<ReduceKind> kind, ValueRange extents = {});
 };
 
 /// The value that leaves others unchanged when `kind` combines it with them.
@@ -84,6 +86,7 @@ Scalar computeRandom(RandomOp op, Element &e);
 Value lowerPointwise(TensorDefiner &definer, Operation *op);
 Value lowerIndexMap(TensorDefiner &definer, Operation *op);
 Value lowerRoot(TensorDefiner &definer, Operation *op);
+Value lowerRoiAlign(TensorDefiner &definer, RoiAlignOp op);
 Value lowerScatter(TensorDefiner &definer, ScatterOp op);
 
 } // namespace mlir::trt

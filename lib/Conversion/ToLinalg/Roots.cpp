@@ -124,6 +124,23 @@ static Value lower(TensorDefiner &definer, kernel::MomentsOp op) {
   return mean;
 }
 
+static Value lower(TensorDefiner &definer, kernel::SumExpOp op) {
+  Value x = op.getInput();
+  Rows rows(definer, x, op.getAxes());
+  Value greatest = rows.reduce(ReduceKind::max, x);
+  Value terms = definer.map(x, [&](Element &e) {
+    Scalar weight = (e.read(x, e.index) - rows.read(e, greatest))
+                        .apply<math::ExpOp>(getAccuracy(x.getType()));
+    if (!op.getWithin())
+      return weight;
+    // The sum of a piece that is all -inf is NaN.
+    return weight.equals(0).choose(weight,
+                                   weight * e.read(op.getWithin(), e.index));
+  });
+  definer.lowered.map(op.getSum(), rows.reduce(ReduceKind::sum, terms));
+  return greatest;
+}
+
 static Value lower(TensorDefiner &definer, MatMulOp op) {
   Dims sizes = getDims(op), depth{getDims(op.getLhs()).back()};
   return definer.reduce(ReduceKind::sum, sizes, depth, [&](Element &e) {
@@ -207,9 +224,10 @@ static Value lower(TensorDefiner &definer, PoolOp op) {
 
 Value lowerRoot(TensorDefiner &definer, Operation *op) {
   return TypeSwitch<Operation *, Value>(op)
-      .Case<ReduceOp, SoftmaxOp, NormalizeOp, kernel::MomentsOp, MatMulOp,
-            ConvolutionOp, PoolOp>(
+      .Case<ReduceOp, SoftmaxOp, NormalizeOp, kernel::MomentsOp,
+            kernel::SumExpOp, MatMulOp, ConvolutionOp, PoolOp>(
           [&](auto typed) { return lower(definer, typed); })
+      .Case([&](RoiAlignOp pool) { return lowerRoiAlign(definer, pool); })
       .Case([&](ScatterOp scatter) { return lowerScatter(definer, scatter); })
       .Case<kernel::GemmOp, kernel::SkinnyGemmOp, kernel::AttentionOp,
             kernel::ScanOp, kernel::ReduceSegmentsOp, kernel::MergeOp,

@@ -33,8 +33,8 @@ static bool staysWithinOperands(Operation *op) {
       .Case([](SampleOp sample) {
         return sample.getInterpolation() == Interpolation::linear;
       })
-      .Case<SelectOp, PoolOp, ScatterOp, kernel::PackOp, kernel::AttentionOp>(
-          [](auto) { return true; })
+      .Case<SelectOp, PoolOp, RoiAlignOp, ScatterOp, kernel::PackOp,
+            kernel::AttentionOp>([](auto) { return true; })
       .Default(op->hasTrait<IndexMap>());
 }
 

@@ -1,2 +1,2 @@
-trt_add_library(TRTKernelDialect KernelOps.cpp Properties.cpp Targets.cpp Verifiers.cpp
+trt_add_library(TRTKernelDialect KernelOps.cpp Properties.cpp Skinny.cpp Targets.cpp Verifiers.cpp
   LINK TRTDialect MLIRControlFlowInterfaces MLIRFuncDialect)

@@ -40,7 +40,8 @@ bool isRoot(Operation *op) {
 bool needsMemory(OpOperand &use) {
   Operation *user = use.getOwner();
   if (auto attention = dyn_cast<AttentionOp>(user))
-    return use.getOperandNumber() < 3 || use.get() == attention.getSpans();
+    return use.getOperandNumber() < 3 || use.get() == attention.getSpans() ||
+           use.get() == attention.getRowSpans();
   if (isa<SkinnyGemmOp>(user))
     return use.getOperandNumber() > 0;
   if (isa<ReduceSegmentsOp>(user))

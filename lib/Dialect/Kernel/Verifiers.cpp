@@ -7,6 +7,7 @@
 
 #include "../Requirements.h"
 #include "trt/Dialect/Kernel/Kernel.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -41,15 +42,24 @@ static bool isHalf(Value tensor) {
 /// Whether `schedule` is for the class of `root`, which may be null.
 static bool runs(Attribute schedule, Operation *root) {
   if (!root)
-    return isa<MapAttr>(schedule);
+    return isa<MapAttr, TransposeAttr>(schedule);
   return TypeSwitch<Operation *, bool>(root)
-      .Case([&](GemmOp) { return isa<WgmmaAttr, MmaSyncAttr>(schedule); })
+      .Case([&](GemmOp) {
+        return isa<WgmmaAttr, MmaSyncAttr>(schedule) ||
+               (isa<SkinnyAttr>(schedule) && SkinnyGemm::of(root));
+      })
       .Case([&](SkinnyGemmOp) { return isa<SkinnyAttr>(schedule); })
       .Case(
           [&](AttentionOp) { return isa<FlashAttr, FlashSyncAttr>(schedule); })
       .Case([&](ScatterOp) { return isa<ScatterAttr>(schedule); })
       .Case([&](ScanOp) { return isa<ScanAttr>(schedule); })
-      .Case([&](MergeOp) { return isa<MergeAttr>(schedule); })
+      .Case([&](MergeOp op) {
+        // Only a block's sort makes tags.
+        return isa<BlockSortAttr>(schedule)
+                   ? op.givesTags() && isForGPU(op)
+                   : isa<MergeAttr>(schedule) &&
+                         op.givesTags() == op.getTagged();
+      })
       .Case([&](ReduceSegmentsOp) { return isa<SegmentsAttr>(schedule); })
       .Case([&](SuppressOp) { return isa<SuppressAttr>(schedule); })
       .Default(root->hasTrait<Reduction>() ? isa<ReductionAttr>(schedule)
@@ -61,6 +71,16 @@ static void verifyParameters(Attribute schedule, Requirements &require) {
       .Case([&](MapAttr s) {
         require(arePowersOfTwo(s.getVector()),
                 "a vector that is a power of two");
+      })
+      .Case([&](TransposeAttr s) {
+        require(arePowersOfTwo({s.getRows(), s.getVector(), s.getLanes()}) &&
+                    s.getLanes() <= 32,
+                "rows, a vector and at most 32 lanes that are powers of two");
+      })
+      .Case([&](BlockSortAttr s) {
+        require(arePowersOfTwo(s.getSize()) &&
+                    s.getSize() <= MergeOp::kMaxBlock,
+                "a size that is a power of two, up to 4096");
       })
       .Case([&](WindowAttr s) {
         require(arePositive({s.getVector(), s.getRows()}),
@@ -238,10 +258,12 @@ LogicalResult AttentionOp::verify() {
   require.rank(getResult(), 4, "a result");
   require.rank(getBias(), 4, "a bias");
   require.rank(getSilenced(), 4, "silenced rows");
-  if (Value spans = getSpans(); require.rank(spans, 4, "spans") && spans)
-    require(getBias() && getDims(spans).back() == 3 &&
-                getElementTypeOrSelf(spans).isInteger(32),
-            "three spans of i32, for a bias");
+  require(!getSpans() == !getRowSpans(), "both kinds of spans, or neither");
+  for (auto [spans, entries] : {std::pair(getSpans(), 2), {getRowSpans(), 3}})
+    if (require.rank(spans, 4, "spans") && spans)
+      require(getBias() && getDims(spans).back() == entries &&
+                  getElementTypeOrSelf(spans).isInteger(32),
+              "spans of two i32 and row spans of three, for a bias");
   require(!getPadded() || getBias(), "a bias to be padded");
   require(getScaleAttr().getValueAsDouble() > 0, "a positive scale");
   require(!getSelects() || getBias(), "a bias to select by");
@@ -259,22 +281,27 @@ LogicalResult AttentionOp::verify() {
   return require;
 }
 
-LogicalResult MomentsOp::verify() {
-  Requirements require(*this);
-  Dims sizes = getDims(getInput());
-  for (int64_t axis : getAxes())
+/// Of an op that gives two statistics of rows, or of their pieces' statistics.
+template <typename Op>
+static LogicalResult verifyStatistics(Op op) {
+  Requirements require(op);
+  Type type = op.getInput().getType();
+  Dims sizes = getDims(type);
+  for (int64_t axis : op.getAxes())
     if (require(axis >= 0 && axis < std::ssize(sizes), "axes of the input"))
       sizes[axis] = 1;
-  require(isa<FloatType>(getElementTypeOrSelf(getInput())) &&
-              getMean().getType() ==
-                  getTensorType(sizes, getComputeType(getInput().getType())) &&
-              getMean().getType() == getVariance().getType(),
+  require(isa<FloatType>(getElementTypeOrSelf(type)) &&
+              llvm::count(op.getResultTypes(),
+                          getTensorType(sizes, getComputeType(type))) == 2,
           "floats, and results of size 1 on the axes in the type that they are "
           "computed in");
-  require(!getWithin() || getWithin().getType() == getInput().getType(),
-          "variances of the input's type");
+  require(!op.getWithin() || op.getWithin().getType() == type,
+          "statistics of pieces that have one type");
   return require;
 }
+
+LogicalResult MomentsOp::verify() { return verifyStatistics(*this); }
+LogicalResult SumExpOp::verify() { return verifyStatistics(*this); }
 
 //===----------------------------------------------------------------------===//
 // Scans and sorts
@@ -290,6 +317,12 @@ LogicalResult MergeOp::verify() {
   Requirements require(*this);
   require.rank(getKeys(), 3, "keys");
   require.rank(getOrder(), 2, "an order");
+  if (succeeded(require) && (givesTags() || getTagged()))
+    require(givesTags() && !getOrder() && getDims(getKeys())[2] == 1 &&
+                (getTagged() ? getElementTypeOrSelf(getKeys()).isInteger(64) &&
+                                   !getDescending()
+                             : getElementBytes(getKeys().getType()) <= 4),
+            "tags from tags, or from one column of at most 32 bits");
   require.rank(getResult(), 2, "a result");
   return require;
 }

@@ -78,7 +78,25 @@ LogicalResult ConcatOp::inferShapes(Adaptor op, ShapeRule &rule) {
   return rule.yield(sizes, getElementTypeOrSelf(inputs.front()));
 }
 
+/// The tensor that the inputs of `op` are consecutive slices of, or null.
+static Value findWhole(ConcatOp op) {
+  Value whole;
+  Dims start(getRank(op), 0);
+  for (Value input : op.getInputs()) {
+    auto slice = input.getDefiningOp<SliceOp>();
+    if (!slice || (whole && slice.getInput() != whole) ||
+        !llvm::equal(slice.getStart(), start) ||
+        !llvm::all_of(slice.getStride(), [](const Dim &x) { return x == 1; }))
+      return nullptr;
+    whole = slice.getInput();
+    start[op.getAxis()] += getDims(input)[op.getAxis()];
+  }
+  return whole;
+}
+
 OpFoldResult ConcatOp::fold(FoldAdaptor adaptor) {
+  if (Value whole = findWhole(*this); whole && ifSameType(whole, *this))
+    return whole;
   // An input as large as the result leaves no room for the others.
   for (Value input : getInputs())
     if (ifSameType(input, *this))

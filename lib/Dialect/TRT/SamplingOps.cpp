@@ -41,6 +41,25 @@ LogicalResult SampleOp::inferShapes(Adaptor op, ShapeRule &rule) {
   return rule.yield(sizes, getElementTypeOrSelf(input));
 }
 
+LogicalResult RoiAlignOp::inferShapes(Adaptor op, ShapeRule &rule) {
+  Dims input = getDims(op.getInput()), regions = getDims(op.getBoxes()),
+       images = getDims(op.getImages());
+  if (input.size() != 4 || regions.size() != 2 || images.size() != 1)
+    return rule.fail("expected images, regions and their images' numbers of "
+                     "ranks 4, 2 and 1");
+  ArrayRef<int64_t> bins = op.getBins();
+  if (bins.size() != 2 || bins[0] < 1 || bins[1] < 1 ||
+      static_cast<int64_t>(op.getPoints()) < 0)
+    return rule.fail("expected two positive numbers of bins, and no negative "
+                     "number of points");
+  if (failed(rule.require(
+          isEqual(regions[1], 4) * isEqual(regions[0], images[0]),
+          "expected four coordinates and an image for each region")))
+    return failure();
+  return rule.yield({regions[0], input[1], bins[0], bins[1]},
+                    getElementTypeOrSelf(op.getInput()));
+}
+
 LogicalResult RandomOp::inferShapes(Adaptor op, ShapeRule &rule) {
   if (failed(checkSizes(rule, op.getShape())))
     return failure();

@@ -113,13 +113,8 @@ Values TileBuilder::updateWhen(const Dim &condition, Values values,
                                function_ref<Values()> update) {
   if (condition.isConstant())
     return condition == 0 ? std::move(values) : update();
-  return updateWhen(holds(condition), values, update);
-}
-
-Values TileBuilder::updateWhen(Value condition, const Values &values,
-                               function_ref<Values()> update) {
-  auto branch =
-      scf::IfOp::create(*this, ValueRange(values).getTypes(), condition, true);
+  auto branch = scf::IfOp::create(*this, ValueRange(values).getTypes(),
+                                  holds(condition), true);
   InsertionGuard guard(*this);
   setInsertionPointToStart(branch.elseBlock());
   scf::YieldOp::create(*this, values);

@@ -397,10 +397,16 @@ LogicalResult LoadOp::verify() {
   int64_t words = countRegisters(getType());
   require(shape.rows == 16 && (shape.columns == 1 || words % 4 == 0),
           "16 rows, of one column or of whole vectors");
-  require(isInput(getSource()) &&
-              std::ssize(getIndex()) + (shape.columns == 1 ? 2 : 3) ==
-                  getRank(getSource()),
-          "an input of the kernel, and an index for each axis above a warp's");
+  if (getRank(getSource()) == 2)
+    require(
+        getIndex().size() == 2 && isHalf(shape.element) &&
+            llvm::any_of(getSource().getUsers(), llvm::IsaPred<kernel::GemmOp>),
+        "a column and a term of a GEMM's weights of 16 bits");
+  else
+    require(std::ssize(getIndex()) + (shape.columns == 1 ? 2 : 3) ==
+                getRank(getSource()),
+            "an index for each axis above a warp's");
+  require(isInput(getSource()), "an input of the kernel");
   return require;
 }
 
@@ -445,11 +451,11 @@ LogicalResult EvaluateOp::verify() {
   return require;
 }
 
-LogicalResult PredicateOp::verify() {
+LogicalResult IotaOp::verify() {
   InGrid require(*this);
-  require(areBound(getCondition(), 2 + getSymbols().size()),
+  require(areBound(getValue(), 2 + getSymbols().size()),
           "an operand for each symbol");
-  require(getType().getElementType().isInteger(1), "a result of i1");
+  require(getType().getElementType().isInteger(), "a result of integers");
   return require;
 }
 

@@ -183,6 +183,26 @@ bool FusionGroups::joinYieldedMap(Operation *op, const Demand &demand) {
   return false;
 }
 
+bool FusionGroups::leaves(Value x, size_t group) const {
+  return llvm::any_of(x.getUsers(), [&](Operation *user) {
+    return owners.lookup_or(user, SIZE_MAX) != group ||
+           (isa<ReshapeOp>(user) && leaves(user->getResult(0), group));
+  });
+}
+
+/// Whether the operands of `op` that are of its size leave `group` anyway.
+bool FusionGroups::readsOnlyWhatIsStored(Operation *op, size_t group) const {
+  return llvm::all_of(op->getOperands(), [&](Value x) {
+    if (getCount(x) != getCount(op->getResult(0)))
+      return true;
+    Operation *source = x.getDefiningOp();
+    if (source && widens(source) && x.hasOneUse())
+      x = source->getOperand(0);
+    source = x.getDefiningOp();
+    return owners.lookup_or(source, SIZE_MAX) == group && leaves(x, group);
+  });
+}
+
 void FusionGroups::placeProducers(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
     if (!isFusible(&op))
@@ -190,8 +210,11 @@ void FusionGroups::placeProducers(Block &block) {
     Demand demand = getDemand(&op);
     if (auto owner = owners.find(&op); owner != owners.end()) {
       // These are free for a consumer, and may cost a producer a larger store.
-      bool isBetterLater =
-          isa<ReshapeOp>(op) || (widens(&op) && !demand.needsMemory);
+      bool isBetterLater = isa<ReshapeOp>(op) ||
+                           (widens(&op) && !demand.needsMemory) ||
+                           (!demand.needsMemory && !demand.isReread &&
+                            demand.groups.size() == 1 &&
+                            readsOnlyWhatIsStored(&op, owner->second));
       if (!isBetterLater || llvm::is_contained(demand.groups, owner->second))
         continue;
       llvm::erase(groups[owner->second], &op);

@@ -46,6 +46,8 @@ private:
 
   void startGroup(Operation *op);
   void attachEpilogues(Block &block);
+  bool leaves(Value x, size_t group) const;
+  bool readsOnlyWhatIsStored(Operation *op, size_t group) const;
   void placeProducers(Block &block);
   bool joinYieldedMap(Operation *op, const Demand &demand);
   Demand getDemand(Operation *op) const;

@@ -1,6 +1,6 @@
 //===- PropagateLayout.cpp - Channels last --------------------------------===//
 //
-// Every convolution becomes channels-last between two transposes. Transposes
+// Convolutions become channels-last between two transposes. Transposes
 // then sink through the ops that can work on permuted axes, until they cancel
 // or reach an op that absorbs them as a view.
 //
@@ -30,6 +30,13 @@ void permuteResult(Operation *op, ArrayRef<int64_t> permutation) {
   b.setInsertionPointAfter(op);
   auto restored = TransposeOp::create(b, result, permutation);
   result.replaceAllUsesExcept(restored, restored);
+}
+
+/// A depthwise convolution wants its channels last only for their vectors.
+bool gainsFromChannelsLast(ConvolutionOp op) {
+  return op.getGroups() == 1 || getDims(op.getFilter())[1] != 1 ||
+         getDims(op)[1].isMultipleOf(4) ||
+         op.getInput().getDefiningOp<TransposeOp>();
 }
 
 void makeChannelsLast(ConvolutionOp op) {
@@ -265,7 +272,8 @@ struct PropagateLayoutPass
                     : TensorBuilder(op).transpose(transpose.getInput(),
                                                   transpose.getPermutation()));
       } else if (auto conv = dyn_cast<ConvolutionOp>(op);
-                 conv && !conv.getChannelsLast()) {
+                 conv && !conv.getChannelsLast() &&
+                 gainsFromChannelsLast(conv)) {
         makeChannelsLast(conv);
       } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
         sinkThroughScatter(scatter);

@@ -37,7 +37,8 @@ bool isF32(Value value) { return getElementTypeOrSelf(value).isF32(); }
 SmallVector<OpOperand *> getValueOperands(Operation *op) {
   SmallVector<OpOperand *> operands;
   for (OpOperand &use : op->getOpOperands())
-    if (isF32(use.get()) && !(isa<SampleOp>(op) && use.getOperandNumber() > 0))
+    if (isF32(use.get()) &&
+        !(isa<SampleOp, RoiAlignOp>(op) && use.getOperandNumber() > 0))
       operands.push_back(&use);
   return operands;
 }
@@ -334,7 +335,7 @@ private:
           return activation.getKind() != ActivationKind::clip ||
                  !isTiny(activation.getAlphaAttr().getValueAsDouble());
         })
-        .Case<SelectOp, PoolOp, NormalizeOp, SoftmaxOp>(
+        .Case<SelectOp, PoolOp, RoiAlignOp, NormalizeOp, SoftmaxOp>(
             [](auto) { return true; })
         .Default(op->hasTrait<IndexMap>());
   }

@@ -480,7 +480,8 @@ static Range infer(Value tensor, Operands x) {
             ConcatOp, PadOp, SampleOp, ReduceOp, CumulativeOp, SoftmaxOp,
             NormalizeOp, MatMulOp, ConvolutionOp>(
           [&](auto typed) { return infer(typed, x); })
-      .Case<BroadcastOp, GatherOp, PoolOp>([&](auto) { return orZero(x[0]); })
+      .Case<BroadcastOp, GatherOp, PoolOp, RoiAlignOp>(
+          [&](auto) { return orZero(x[0]); })
       .Case([&](ScatterOp) { return join(x[0], x[2]); })
       .Default([&](Operation *) { return getUnknown(tensor); });
 }

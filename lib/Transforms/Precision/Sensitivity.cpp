@@ -108,7 +108,8 @@ static Level getLevel(OpOperand &use) {
       .Case([](UnaryOp op) { return getLevel(op.getKind()); })
       .Case([&](ElementwiseOp op) { return getLevel(op, operand); })
       .Case([](CastOp op) { return isFloat(op) ? Level::None : Level::Exact; })
-      .Case([&](SampleOp) { return operand ? Level::Exact : Level::None; })
+      .Case<SampleOp, RoiAlignOp>(
+          [&](auto) { return operand ? Level::Exact : Level::None; })
       .Case<BitcastOp, TopKOp, NonZeroOp, UniqueOp, NMSOp>(
           [](auto) { return Level::Exact; })
       .Case([](SoftmaxOp) { return Level::Unrounded; })

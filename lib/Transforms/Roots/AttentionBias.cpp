@@ -133,26 +133,22 @@ static bool deservesSpans(AttentionOp op, Value bias,
   });
 }
 
-/// Each entry is a maximum over keys and then over queries, so the first keys
-/// are negated.
-static Value buildSpans(TensorBuilder &b, AttentionOp op, Value bias,
-                        bool isRecomputed) {
-  auto recompute = [&](Value x) {
-    if (isRecomputed)
-      x.getDefiningOp()->setAttr(kernel::kRecomputedAttr, b.getUnitAttr());
-    return x;
-  };
+/// A span is a maximum over keys and then over queries, so the first keys are
+/// negated.
+static void addSpans(TensorBuilder &b, AttentionOp op, Value bias,
+                     bool isRecomputed) {
+  auto recompute = [&](Value x) { return isRecomputed ? recomputed(x) : x; };
   Dim keys = op.getKeyCount();
   Value key = b.cast(IotaOp::create(b, ArrayRef<Dim>({1, 1, 1, keys}), 3),
                      b.getI32Type());
   Value negated = UnaryOp::create(b, UnaryKind::neg, key);
   Value end = b.elementwise(ElementwiseKind::add, key, b.scalarLike(key, 1));
-  auto findGreatest = [&](Value isLeftOut, Value position,
-                          double otherwise) -> Value {
+  auto reduce = [&](ReduceKind kind, Value isLeftOut, Value term,
+                    double otherwise) -> Value {
     return ReduceOp::create(
-        b, ReduceKind::max,
-        recompute(SelectOp::create(b, isLeftOut, b.scalarLike(key, otherwise),
-                                   position)),
+        b, kind,
+        recompute(
+            SelectOp::create(b, isLeftOut, b.scalarLike(key, otherwise), term)),
         ArrayRef<int64_t>(3));
   };
   Value greatest =
@@ -165,19 +161,22 @@ static Value buildSpans(TensorBuilder &b, AttentionOp op, Value bias,
   Value isZero = recompute(
       b.elementwise(ElementwiseKind::equal, bias, b.scalarLike(bias, 0)));
   constexpr double kNever = -(1 << 30);
-  Value rows = b.concat({findGreatest(isMasked, negated, kNever),
-                         findGreatest(isMasked, end, 0),
-                         findGreatest(isZero, negated, kNever)},
-                        3);
+  Value rows =
+      b.concat({reduce(ReduceKind::max, isMasked, negated, kNever),
+                reduce(ReduceKind::max, isMasked, end, 0),
+                reduce(ReduceKind::sum, isZero, b.scalarLike(key, 0), 1)},
+               3);
+  op.getRowSpansMutable().assign(rows);
+  Value spans = b.slice(rows, 3, 0, 2);
   Dim queries = getDims(bias)[2];
-  if (queries == 1)
-    return rows;
   SmallVector<int64_t> ones(4, 1), window = ones;
   Dims none(4, 0), after = none;
   window[2] = AttentionOp::kSpanQueries;
   after[2] = roundUp(queries, window[2]) - queries;
-  return PoolOp::create(b, PoolKind::max, rows, window, window, ones,
-                        ArrayRef(none), ArrayRef(after));
+  if (queries != 1)
+    spans = PoolOp::create(b, PoolKind::max, spans, window, window, ones,
+                           ArrayRef(none), ArrayRef(after));
+  op.getSpansMutable().assign(spans);
 }
 
 void prepareBias(AttentionOp op, ConstantAnalysis &constants) {
@@ -200,9 +199,9 @@ void prepareBias(AttentionOp op, ConstantAnalysis &constants) {
   if (sizes[2] != 1 && (hasSpans || countElements(bias, op) >= kLargeBias))
     expansion = findExpansion(bias, op, hasSpans ? kMaxMaskOps : kMaxBiasOps);
   for (Operation *each : expansion)
-    each->setAttr(kernel::kRecomputedAttr, b.getUnitAttr());
+    recomputed(each->getResult(0));
   if (hasSpans)
-    op.getSpansMutable().assign(buildSpans(b, op, bias, !expansion.empty()));
+    addSpans(b, op, bias, !expansion.empty());
   if (expansion.empty()) {
     Dims before(sizes.size(), 0), after = before;
     after.back() = roundUp(keys, 8) + 256 - keys;

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "SortingBuilder.h"
+#include "StridedView.h"
 #include "trt/Transforms/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -181,7 +182,32 @@ static Value numberPlaces(SortingBuilder &b, ScatterReduceOp op,
       b.where(isValid, b.add(number, 1), b.integerLike(number, 0)));
 }
 
+/// Graph networks expand their indices over whole rows. As slices, those rows
+/// are sorted in place of their elements.
+static void scatterWholeSlices(SortingBuilder &b, ScatterReduceOp op) {
+  Value indices = op.getIndices();
+  size_t axis = op.getAxis();
+  Dims sizes = getDims(indices), data = getDims(op);
+  data[axis] = sizes[axis];
+  if (sizes != data)
+    return;
+  // A check of the indices may come before or after their expansion.
+  auto check = indices.getDefiningOp<CheckOp>();
+  StridedView view = StridedView::of(check ? check.getInput() : indices);
+  for (size_t other : llvm::seq(sizes.size()))
+    if (other != axis && (sizes[other].getRange().min < 1 ||
+                          (sizes[other] != 1 && view.strides[other] != 0)))
+      return;
+  for (size_t other : llvm::seq(sizes.size()))
+    if (other != axis)
+      indices = b.slice(indices, static_cast<int64_t>(other), 0, 1);
+  op.setMode(IndexingMode::slices);
+  op.getIndicesMutable().assign(b.flatten(indices));
+}
+
 static Values decompose(SortingBuilder &b, ScatterReduceOp op) {
+  if (op.getMode() == IndexingMode::elements)
+    scatterWholeSlices(b, op);
   // The data's axes are those that all updates span, before and after those on
   // which they have a place.
   Dims all = getDims(op);
@@ -199,7 +225,11 @@ static Values decompose(SortingBuilder &b, ScatterReduceOp op) {
                          product(sizes.drop_front(end))});
   };
 
-  Value numbers = numberPlaces(b, op, places), order = b.sort(numbers);
+  Value numbers = numberPlaces(b, op, places);
+  // Narrow keys sort faster.
+  if (int64_t most = product(places).getRange().max; most < INT32_MAX)
+    numbers = b.cast(numbers, b.getIntegerType(most < INT16_MAX ? 16 : 32));
+  Value order = b.sort(numbers);
   Value bounds = b.search(b.gather(numbers, order), product(places) + 1);
   Value first = widen(b, arrange(op.getData(), product(places)));
   Value terms = b.gather(arrange(op.getUpdates(), getDims(order)[0]), order, 1);

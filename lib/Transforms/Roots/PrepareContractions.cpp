@@ -98,6 +98,11 @@ struct PrepareContractionsPass
             buildGemm(b, op, operands[0], operands[1],
                       {getElementTypeOrSelf(op), 1, endsInBytes(op)}));
     }
+    // A large window would gather each pixel's channels many times over.
+    Dims filter = getDims(op.getFilter());
+    if (kernel::isForGPU(op) && op.getInput().getDefiningOp<TransposeOp>() &&
+        isLess(9, product(filter) / max(filter[0], 1)) == 1)
+      op.getInputMutable().set(kernel::PackOp::create(b, op.getInput(), false));
     // The window schedule's vectors run along the output channels.
     Value packed =
         kernel::PackOp::create(b, b.moveAxis(op.getFilter(), 0, -1), false);

@@ -45,20 +45,36 @@ std::optional<std::pair<Value, double>> matchScaled(Value value) {
   return std::pair(tensor, isMul ? factor : 1 / factor);
 }
 
-/// Rebuilds the views that lead to `value` without the scalars among them,
-/// which go into `scale`.
-Value removeScales(Value value, double &scale, TensorBuilder &b) {
+/// Rebuilds the views that lead to `value` in `type`, without the scalars among
+/// them, which go into `scale`. Null if it does not come from that type.
+Value removeScales(Value value, Type type, double &scale, TensorBuilder &b) {
+  Type own = getElementTypeOrSelf(value);
+  Operation *op = value.getDefiningOp();
+  Value source;
+  if (own != type && !own.isF32())
+    return {};
   if (auto scaled = matchScaled(value)) {
-    scale *= scaled->second;
-    return removeScales(scaled->first, scale, b);
+    if ((source = removeScales(scaled->first, type, scale, b)))
+      scale *= scaled->second;
+  } else if (auto stored = dyn_cast_if_present<DequantizeOp>(op)) {
+    double factor = getSplatValue(stored.getScale()).value_or(0);
+    if (factor > 0 && factor < kInfinity && !stored.getZeroPoint() &&
+        getElementTypeOrSelf(stored.getInput()) == type &&
+        getDims(stored.getInput()) == getDims(value)) {
+      source = stored.getInput();
+      scale *= factor;
+    }
+  } else if (isa_and_present<CastOp, ViewOpInterface>(op) &&
+             !op->hasAttr(kUnroundedAttr)) {
+    source = removeScales(op->getOperand(0), type, scale, b);
+    if (source && !isa<CastOp>(op)) {
+      Operation *copy = b.clone(*op);
+      copy->setOperand(0, source);
+      source = copy->getResult(0);
+      source.setType(getTensorType(getDims(value), type));
+    }
   }
-  auto view = value.getDefiningOp<ViewOpInterface>();
-  if (!view)
-    return value;
-  Value source = removeScales(view->getOperand(0), scale, b);
-  Operation *copy = b.clone(*view);
-  copy->setOperand(0, source);
-  return copy->getResult(0);
+  return source || own != type ? source : value;
 }
 
 /// Scores as `scale * product + bias`.
@@ -204,7 +220,7 @@ Value stackHeads(Value x, const Dim &heads, TensorBuilder &b) {
 }
 
 bool isHeadSize(const Dim &size) {
-  return size.isConstant() && size != 0 && size.isMultipleOf(8) &&
+  return size.isConstant() && size != 0 &&
          size.getConstantTerm() <= kMaxHeadSize;
 }
 
@@ -243,7 +259,7 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
   Dims result = getDims(op), querySizes = getDims(query);
   Dims scoreSizes = getDims(scores->product);
   if (!isHeadSize(querySizes.back()) || !isHeadSize(result.back()))
-    return refuse("its head size is no fixed multiple of 8 up to " +
+    return refuse("its head size is not fixed, or is over " +
                   Twine(kMaxHeadSize));
   if (ArrayRef(querySizes).drop_back() != ArrayRef(result).drop_back() ||
       querySizes.back() != getDims(scores->product.getRhs())[rank - 2] ||
@@ -253,8 +269,8 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
         "its queries may be broadcast, or its sizes are not known to agree");
 
   double scale = scores->scale;
-  query = withHeads(removeScales(query, scale, b), b);
-  Value key = removeScales(scores->product.getRhs(), scale, b);
+  query = withHeads(removeScales(query, type, scale, b), b);
+  Value key = removeScales(scores->product.getRhs(), type, scale, b);
   key = removeRepeatedHeads(withHeads(b.moveAxis(key, -1, -2), b), b);
   Value value = removeRepeatedHeads(withHeads(op.getRhs(), b), b);
   Value bias = scores->bias ? withHeads(unscaleBias(b, scores->bias, scale), b)
@@ -273,16 +289,19 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
         *mask = stackHeads(*mask, heads, b);
   }
 
+  // A row is copied in pieces of 16 bytes.
+  for (Value *operand : {&query, &key, &value})
+    *operand = b.padToMultiple(*operand, 3, 8);
   StridedView q = makeCopyable(b, query, 2), k = makeCopyable(b, key, 2),
               v = makeCopyable(b, value, 2);
   b.setLoc(
       b.getFusedLoc({scores->product.getLoc(), softmax.getLoc(), op.getLoc()}));
   Value attention = kernel::AttentionOp::create(
-      b,
-      getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], result.back()}, type),
-      q.source, k.source, v.source, bias, silenced, Value(), q.getAttr(3),
-      k.getAttr(3), v.getAttr(3), APFloat(static_cast<float>(scale)), isGuarded,
-      scores->selects);
+      b, getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], v.sizes[3]}, type),
+      q.source, k.source, v.source, bias, silenced, Value(), Value(),
+      q.getAttr(3), k.getAttr(3), v.getAttr(3),
+      APFloat(static_cast<float>(scale)), isGuarded, scores->selects);
+  attention = b.slice(attention, 3, 0, result.back());
   op.replaceAllUsesWith(b.reshape(b.moveAxis(attention, 1, 2), result));
 }
 

@@ -1,6 +1,7 @@
 //===- SkinnyGemms.cpp - Products of few rows ----------------------------===//
 
 #include "SkinnyGemms.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Schedules.h"
 
@@ -32,7 +33,7 @@ static bool hasHalves(MatMulOp op) {
 
 bool isSkinny(MatMulOp op) {
   return hasHalves(op) && hasPlainBatch(op) &&
-         countRowsPerMatrix(op).getRange().max <= 16;
+         countRowsPerMatrix(op).getRange().max <= kernel::SkinnyGemm::kMaxRows;
 }
 
 /// How many neighbours along the sum share their scale, or 0 if too few do.

@@ -11,9 +11,9 @@ static constexpr int64_t kChunk = 4096;
 
 /// An element takes `(ways - 1) * log2(run)` comparisons in a round, so more
 /// ways trade work for launches. Single elements need no search.
-static constexpr int64_t kFirstWays = 32, kWays = 8;
-/// The last round merges all that is left, which is more than `kWays` runs only
-/// beyond 2^23 elements.
+static constexpr int64_t kFirstWays = 32, kWays = 8, kTaggedWays = 4;
+/// The last round merges all that is left, which is more runs than usual only
+/// beyond 2^22 elements.
 static constexpr int64_t kLongestRun = 1 << 20;
 
 Value SortingBuilder::iota(const Dim &size, int64_t axis, int64_t rank) {
@@ -59,7 +59,8 @@ Value SortingBuilder::scanWithOverhang(ReduceKind kind, Value x) {
     return kernel::ScanOp::create(*this, kind, x);
 
   Dim chunks = ceilDiv(length, kChunk), chunk = min(length, kChunk);
-  Value cut = reshape(padWithIdentity(kind, x, 0, chunks * chunk - length),
+  Value padded = padWithIdentity(kind, x, 0, chunks * chunk - length);
+  Value cut = reshape(padded == x ? x : recomputed(padded),
                       {outer, chunks, chunk, inner});
   Value totals = reshape(ReduceOp::create(*this, kind, cut, int64_t{2}),
                          {outer, chunks, inner});
@@ -100,10 +101,19 @@ Value SortingBuilder::search(Value sorted, const Dim &size) {
 //===----------------------------------------------------------------------===//
 
 Value SortingBuilder::sort(Value keys, Order order, const Dim &keep) {
+  constexpr int64_t kBlock = kernel::MergeOp::kMaxBlock;
   Dim rows = getDims(keys)[0], length = getDims(keys)[1];
-  Value positions;
+  bool usesTags = kernel::isForGPU(&*getInsertionPoint()) &&
+                  getDims(keys)[2] == 1 &&
+                  kernel::getElementBytes(keys.getType()) <= 4;
+  int64_t laterWays = kWays;
+  if (usesTags)
+    laterWays = std::max(kBlock / std::max<int64_t>(keep.getRange().max, 1),
+                         kTaggedWays);
+  Value runs;
   // Each run stands for `span` keys, and holds the first `keep` of them.
-  for (int64_t span = 1, ways = kFirstWays;; span *= ways, ways = kWays) {
+  for (int64_t span = 1, ways = usesTags ? kBlock : kFirstWays;;
+       span *= ways, ways = laterWays) {
     int64_t merged = span * ways;
     bool isLast = merged >= length.getRange().max || span >= kLongestRun;
     Dim kept = isLast ? keep : min(keep, merged), count = kept;
@@ -111,13 +121,16 @@ Value SortingBuilder::sort(Value keys, Order order, const Dim &keep) {
       count = length;
     else if (!isLast)
       count = length / merged * kept + min(max(length % merged, 0), kept);
-    positions = kernel::MergeOp::create(
-        *this, getTensorType({rows, count}, getI32Type()), keys, positions,
-        keep == length ? span : min(keep, span),
-        isLast ? ceilDiv(length, span) : ways, kept, order == Order::Descending,
-        getElementTypeOrSelf(keys).isUnsignedInteger());
+    bool isTagged = usesTags && runs;
+    runs = kernel::MergeOp::create(
+        *this, getTensorType({rows, count}, getIntegerType(usesTags ? 64 : 32)),
+        isTagged ? reshape(runs, {rows, getDims(runs)[1], 1}) : keys,
+        isTagged ? Value() : runs, keep == length ? span : min(keep, span),
+        isLast ? ceilDiv(length, span) : ways, kept,
+        !isTagged && order == Order::Descending,
+        !isTagged && getElementTypeOrSelf(keys).isUnsignedInteger(), isTagged);
     if (isLast)
-      return positions;
+      return cast(runs, getI32Type());
   }
 }
 

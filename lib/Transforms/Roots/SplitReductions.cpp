@@ -58,27 +58,180 @@ Dim choosePiece(const Dim &run, ArrayRef<Dim> factors, int64_t wanted,
   return 1;
 }
 
-/// Normalizes in three steps: the moments of pieces, which read the input once,
-/// those of whole rows, and a map, which other ops can join.
-void split(NormalizeOp op) {
+/// The rows of a reduction, at the sizes that it is optimized for.
+struct Rows {
+  Rows(Operation *op, ArrayRef<int64_t> axes)
+      : kept(getDims(op->getOperand(0))), reduced(kept.size(), 1),
+        multiprocessors(kernel::getTarget(op).multiprocessors) {
+    for (int64_t axis : axes)
+      std::swap(kept[axis], reduced[axis]);
+    count = estimate(product(kept), op);
+    length = estimate(product(reduced), op);
+    isAlongMemory =
+        kept.empty() || kept[kernel::getInnermostAxis(kept, reduced)] == 1;
+    // Across memory, a block takes several rows, to read whole sectors.
+    blocks = isAlongMemory ? count : (count + 7) / 8;
+  }
+
+  bool leaveGPUIdle() const {
+    return blocks < multiprocessors / 2 && count * length / blocks > kLongRow;
+  }
+
+  Dims kept, reduced;
+  int64_t multiprocessors, count, length, blocks;
+  bool isAlongMemory;
+};
+
+/// Lengthens an axis of `x` without changing what it reduces to.
+Value extend(TensorBuilder &b, ReduceKind kind, Value x, int64_t axis,
+             const Dim &size) {
+  Dims before(getRank(x), 0), after = before;
+  after[axis] = size - getDims(x)[axis];
+  bool repeats = kind == ReduceKind::min || kind == ReduceKind::max;
+  return PadOp::create(b, repeats ? PadMode::clamp : PadMode::fill, x,
+                       kind == ReduceKind::prod ? b.scalarLike(x, 1) : Value(),
+                       ArrayRef(before), ArrayRef(after));
+}
+
+/// Each `split` returns what replaces `op`, or `op` itself.
+Value split(ReduceOp op) {
   Value x = op.getInput();
-  Dims sizes = getDims(x), kept = sizes, factors;
-  for (int64_t axis : op.getAxes())
-    factors.push_back(std::exchange(kept[axis], 1));
-  // With a block for each row, a kernel that reads it three times keeps up only
-  // while the rows lie along memory, and all SMs have some.
-  bool isAlongMemory =
-      kernel::getInnermostAxis(kept, kept) <
-          static_cast<size_t>(op.getAxes().empty() ? 0
-                                                   : op.getAxes().front()) ||
-      product(kept) == 1;
-  if (estimate(product(factors), op) <= kLongRow ||
-      (isAlongMemory && estimate(product(kept), op) >=
-                            2 * kernel::getTarget(op).multiprocessors))
+  Dims sizes = getDims(x);
+  Rows rows(op, op.getAxes());
+  Type type = getElementTypeOrSelf(x);
+  bool isMean = op.getKind() == ReduceKind::mean;
+  if (!rows.leaveGPUIdle() || (isMean && type.isInteger()))
+    return op;
+
+  // The first step keeps the outer part of the reduced axes.
+  auto wanted =
+      std::min<int64_t>(rows.count * rows.length / 1024, 1024) / rows.blocks;
+  auto axes = llvm::to_vector(op.getAxes());
+  SmallVector<int64_t> inner = axes;
+  while (!inner.empty() && estimate(sizes[inner.front()], op) <= wanted) {
+    wanted /= estimate(sizes[inner.front()], op);
+    inner.erase(inner.begin());
+  }
+  if (inner.empty())
+    return op;
+  int64_t axis = inner.front(), count = wanted;
+  while (!sizes[axis].isMultipleOf(count))
+    --count;
+  Dims pieces = sizes;
+  pieces[axis] = sizes[axis] / count;
+  if (count == 1 && inner.size() > 1) {
+    inner.erase(inner.begin());
+  } else if (8 * count < wanted && sizes[axis].getRange().min > 0) {
+    count = wanted;
+    pieces[axis] = roundUp(ceilDiv(sizes[axis], count),
+                           std::gcd(sizes[axis].getDivisor(), 8));
+  }
+  Dims partial = pieces;
+  for (int64_t each : inner)
+    partial[each] = 1;
+  partial[axis] *= count;
+  if (product(partial) == product(rows.kept))
+    return op;
+
+  // Partial sums of a narrow float could overflow it.
+  TensorBuilder b(op);
+  if (isa<FloatType>(type))
+    x = b.relaxedCast(x, kernel::getComputeType(type));
+  ReduceKind kind = op.getKind();
+  if (Dim padded = count * pieces[axis]; padded != sizes[axis]) {
+    kind = isMean ? ReduceKind::sum : kind;
+    x = extend(b, kind, x, axis, padded);
+  }
+  pieces.insert(pieces.begin() + axis, count);
+  for (int64_t &each : inner)
+    ++each;
+  x = ReduceOp::create(b, kind, b.reshape(x, pieces), inner);
+  x = ReduceOp::create(b, kind, b.reshape(x, partial), axes);
+  if (kind != op.getKind()) {
+    Value length = DimsOp::create(b, ArrayRef(product(rows.reduced)),
+                                  SmallVector<int64_t>(sizes.size(), 1));
+    x = b.elementwise(ElementwiseKind::div, x,
+                      b.cast(length, getElementTypeOrSelf(x)));
+  }
+  return isa<FloatType>(type) ? b.relaxedCast(x, type) : x;
+}
+
+Value reduce(TensorBuilder &b, ReduceKind kind, Value x,
+             ArrayRef<int64_t> axes) {
+  return split(ReduceOp::create(b, kind, x, axes));
+}
+
+/// The maximum of each row of `x` and its sum of exponentials, from one read.
+std::pair<Value, Value> sumExp(TensorBuilder &b, Value x, int64_t axis,
+                               const Rows &rows) {
+  auto create = [&](Value input, Value within, int64_t along) {
+    Dims sizes = getDims(input);
+    sizes[along] = 1;
+    Type type = getTensorType(sizes, kernel::getComputeType(x.getType()));
+    return kernel::SumExpOp::create(b, type, type, input, within, along);
+  };
+  Value within;
+  if (rows.leaveGPUIdle()) {
+    // A piece fits in its threads' registers.
+    int64_t piece = rows.isAlongMemory ? 4096 : 256;
+    Dims sizes = getDims(x), before(sizes.size(), 0), after = before;
+    after[axis] = roundUp(sizes[axis], piece) - sizes[axis];
+    Value padded =
+        b.createOrFold<PadOp>(PadMode::fill, x, b.scalarLike(x, -INFINITY),
+                              ArrayRef(before), ArrayRef(after));
+    sizes[axis] = ceilDiv(sizes[axis], piece);
+    Dims cut = sizes;
+    cut.insert(cut.begin() + axis + 1, piece);
+    auto pieces = create(b.reshape(padded, cut), Value(), axis + 1);
+    x = b.reshape(pieces.getMaximum(), sizes);
+    within = b.reshape(pieces.getSum(), sizes);
+  }
+  auto whole = create(x, within, axis);
+  return {whole.getMaximum(), whole.getSum()};
+}
+
+Value split(SoftmaxOp op) {
+  auto axis = static_cast<int64_t>(op.getAxis());
+  Rows rows(op, axis);
+  if (!rows.leaveGPUIdle())
+    return op;
+  TensorBuilder b(op);
+  auto [greatest, sum] = sumExp(b, op.getInput(), axis, rows);
+  Value x = b.relaxedCast(op.getInput(), getElementTypeOrSelf(sum));
+  Value weights = UnaryOp::create(
+      b, UnaryKind::exp, b.elementwise(ElementwiseKind::sub, x, greatest));
+  return b.relaxedCast(b.elementwise(ElementwiseKind::mul, weights,
+                                     UnaryOp::create(b, UnaryKind::recip, sum)),
+                       getElementTypeOrSelf(op));
+}
+
+/// Computes `max(x)` and `sum(exp(x - max(x)))` together, as for a log-softmax.
+void joinSumExp(ReduceOp sum) {
+  auto exp = sum.getInput().getDefiningOp<UnaryOp>();
+  auto shifted = exp ? exp.getInput().getDefiningOp<ElementwiseOp>() : nullptr;
+  auto max = shifted ? shifted.getRhs().getDefiningOp<ReduceOp>() : nullptr;
+  if (!max || sum.getKind() != ReduceKind::sum ||
+      exp.getKind() != UnaryKind::exp ||
+      shifted.getKind() != ElementwiseKind::sub ||
+      max.getKind() != ReduceKind::max || max.getInput() != shifted.getLhs() ||
+      max.getAxes() != sum.getAxes() || sum.getAxes().size() != 1 ||
+      !getElementTypeOrSelf(sum).isF32())
     return;
-  Runs runs(sizes, op.getAxes());
-  int64_t axis = *llvm::max_element(runs.axes, [&](int64_t a, int64_t b) {
-    return estimate(runs.sizes[a], op) < estimate(runs.sizes[b], op);
+  TensorBuilder b(max);
+  auto [greatest, total] =
+      sumExp(b, max.getInput(), max.getAxes()[0], Rows(max, max.getAxes()));
+  max.replaceAllUsesWith(greatest);
+  sum.replaceAllUsesWith(total);
+}
+
+/// The mean and the variance from those of equal pieces, which reads the input
+/// once. Null if the rows have no such pieces.
+std::pair<Value, Value> getMomentsOfPieces(TensorBuilder &b, NormalizeOp op,
+                                           const Rows &rows) {
+  Value x = op.getInput();
+  Runs runs(getDims(x), op.getAxes());
+  int64_t axis = *llvm::max_element(runs.axes, [&](int64_t i, int64_t j) {
+    return estimate(runs.sizes[i], op) < estimate(runs.sizes[j], op);
   });
   // A piece fits in its threads' registers. Across other axes, it is no longer
   // than it takes to leave the second step little to do.
@@ -87,17 +240,15 @@ void split(NormalizeOp op) {
   int64_t wanted = inner == 1
                        ? 4096
                        : std::clamp<int64_t>(estimate(run, op) / 1024, 64, 256);
-  Dim piece = choosePiece(run, factors, wanted, op);
+  Dim piece = choosePiece(run, rows.reduced, wanted, op);
   if (piece == 1)
-    return;
+    return {};
 
-  TensorBuilder b(op);
-  Type wide = kernel::getComputeType(x.getType());
   auto getMoments = [&](Value input, Value within, ArrayRef<int64_t> axes) {
     Dims result = getDims(input);
     for (int64_t each : axes)
       result[each] = 1;
-    Type type = getTensorType(result, wide);
+    Type type = getTensorType(result, kernel::getComputeType(x.getType()));
     return kernel::MomentsOp::create(b, type, type, input, within, axes);
   };
   runs.sizes[axis] = run / piece;
@@ -106,66 +257,45 @@ void split(NormalizeOp op) {
   auto whole =
       getMoments(b.reshape(pieces.getMean(), runs.sizes),
                  b.reshape(pieces.getVariance(), runs.sizes), runs.axes);
+  return {whole.getMean(), whole.getVariance()};
+}
+
+/// Leaves the statistics, and a map that other ops can join.
+Value split(NormalizeOp op) {
+  Rows rows(op, op.getAxes());
+  // With a block for each row, a kernel that reads it three times keeps up only
+  // while the rows lie along memory, and all SMs have some.
+  if (op.getAxes().empty() || (rows.length <= kLongRow && !rows.leaveGPUIdle()))
+    return op;
+  bool isContiguous = kernel::getInnermostAxis(rows.kept, rows.kept) <
+                      static_cast<size_t>(op.getAxes().front());
+  if (isContiguous && rows.count >= 2 * rows.multiprocessors)
+    return op;
+  TensorBuilder b(op);
+  auto [mean, variance] = getMomentsOfPieces(b, op, rows);
+  if (!mean && !rows.leaveGPUIdle())
+    return op;
 
   using enum ElementwiseKind;
-  Value mean = whole.getMean(), variance = whole.getVariance(),
-        y = b.relaxedCast(x, wide);
-  if (op.getRms())
+  Value y = b.relaxedCast(op.getInput(), kernel::getComputeType(op.getType()));
+  if (!mean) {
+    if (!op.getRms())
+      y = recomputed(
+          b.elementwise(sub, y, reduce(b, ReduceKind::mean, y, op.getAxes())));
+    variance = reduce(b, ReduceKind::mean, recomputed(b.elementwise(mul, y, y)),
+                      op.getAxes());
+  } else if (op.getRms()) {
     variance = b.elementwise(add, variance, b.elementwise(mul, mean, mean));
-  else
-    y = b.elementwise(sub, y, b.reshape(mean, kept));
+  } else {
+    y = b.elementwise(sub, y, b.reshape(mean, rows.kept));
+  }
   variance = b.elementwise(
       add, variance,
       b.scalarLike(variance, op.getEpsilonAttr().getValueAsDouble()));
   Value factor = UnaryOp::create(b, UnaryKind::recip,
                                  UnaryOp::create(b, UnaryKind::sqrt, variance));
-  op.replaceAllUsesWith(b.relaxedCast(
-      b.elementwise(mul, y, b.reshape(factor, kept)), getElementTypeOrSelf(x)));
-}
-
-void split(ReduceOp op) {
-  Value x = op.getInput();
-  Dims sizes = getDims(x), result = getDims(op);
-  int64_t rows = estimate(product(result), op);
-  int64_t length = estimate(product(sizes), op) / rows;
-  Type type = getElementTypeOrSelf(x);
-  if (rows >= kernel::getTarget(op).multiprocessors / 2 || length <= kLongRow ||
-      (op.getKind() == ReduceKind::mean && type.isInteger()))
-    return;
-
-  // The first step keeps the outer part of the reduced axes.
-  auto wanted = std::min<int64_t>(length / 1024, 1024 / rows);
-  auto axes = llvm::to_vector(op.getAxes());
-  SmallVector<int64_t> inner = axes;
-  while (!inner.empty() && estimate(sizes[inner.front()], op) <= wanted) {
-    wanted /= estimate(sizes[inner.front()], op);
-    inner.erase(inner.begin());
-  }
-  if (inner.empty())
-    return;
-  int64_t axis = inner.front();
-  while (!sizes[axis].isMultipleOf(wanted))
-    --wanted;
-  if (wanted == 1 && inner.size() > 1)
-    inner.erase(inner.begin());
-  Dims pieces = sizes;
-  pieces[axis] = sizes[axis] / wanted;
-  pieces.insert(pieces.begin() + axis, wanted);
-  for (int64_t &each : inner)
-    ++each;
-
-  // Partial sums of a narrow float could overflow it.
-  TensorBuilder b(op);
-  if (isa<FloatType>(type))
-    x = b.relaxedCast(x, kernel::getComputeType(type));
-  x = ReduceOp::create(b, op.getKind(), b.reshape(x, pieces), inner);
-  Dims partial = getDims(x);
-  if (product(partial) == product(result))
-    return;
-  partial[axis] *= partial[axis + 1];
-  partial.erase(partial.begin() + axis + 1);
-  x = ReduceOp::create(b, op.getKind(), b.reshape(x, partial), axes);
-  op.replaceAllUsesWith(isa<FloatType>(type) ? b.relaxedCast(x, type) : x);
+  return b.relaxedCast(b.elementwise(mul, y, b.reshape(factor, rows.kept)),
+                       getElementTypeOrSelf(op));
 }
 
 struct SplitReductionsPass
@@ -174,11 +304,17 @@ struct SplitReductionsPass
     if (!kernel::isForGPU(getOperation()))
       return;
     ConstantAnalysis constants;
+    getOperation().walk([&](ReduceOp op) {
+      if (!constants.isConstant(op))
+        joinSumExp(op);
+    });
     getOperation().walk([&](Operation *op) {
-      TypeSwitch<Operation *>(op).Case<ReduceOp, NormalizeOp>(
+      TypeSwitch<Operation *>(op).Case<ReduceOp, SoftmaxOp, NormalizeOp>(
           [&](auto reduction) {
-            if (!constants.isConstant(reduction))
-              split(reduction);
+            Value result =
+                constants.isConstant(reduction) ? reduction : split(reduction);
+            if (result != reduction)
+              reduction.replaceAllUsesWith(result);
           });
     });
     eraseDeadOps(getOperation());

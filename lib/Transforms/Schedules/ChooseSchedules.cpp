@@ -3,6 +3,8 @@
 #include "CostModels.h"
 #include "SortingSchedules.h"
 #include "Variants.h"
+#include "trt/Dialect/Kernel/Reduction.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"
 
@@ -49,22 +51,28 @@ public:
 
   Ranking rank() {
     Operation *root = fusion.getRoot();
-    if (!root)
-      return inOrder(b.getAttr<kernel::MapAttr>(chooseMapVector()));
+    if (!root) {
+      Attribute transposing = isGPU ? chooseTransposeSchedule(fusion) : nullptr;
+      return inOrder(transposing
+                         ? transposing
+                         : b.getAttr<kernel::MapAttr>(chooseMapVector()));
+    }
     if (Attribute schedule = chooseSortingSchedule(root))
       return inOrder(schedule);
+    if (auto skinny = kernel::SkinnyGemm::of(root);
+        skinny &&
+        (isa<kernel::SkinnyGemmOp>(root) ||
+         estimate(skinny->rows, root) <= kernel::SkinnyGemm::kMaxRows))
+      return rankSkinnySchedules(root, costs);
     return TypeSwitch<Operation *, Ranking>(root)
         .Case<kernel::GemmOp, kernel::AttentionOp>([&](auto op) {
           return kernel::hasWgmma(op) ? rankWgmmaSchedules(op, costs)
                                       : rankMmaSyncSchedules(op, costs);
         })
-        .Case([&](kernel::SkinnyGemmOp op) {
-          return rankSkinnySchedules(op, costs);
-        })
         .Case([&](ScatterOp) {
           return inOrder(b.getAttr<kernel::ScatterAttr>());
         })
-        .Case<ReduceOp, NormalizeOp, kernel::MomentsOp>(
+        .Case<ReduceOp, NormalizeOp, kernel::MomentsOp, kernel::SumExpOp>(
             [&](auto op) { return inOrder(listReductions(op, op.getAxes())); })
         .Case([&](SoftmaxOp op) {
           return inOrder(
@@ -144,10 +152,13 @@ private:
     int64_t rows = estimate(product(kept), fusion),
             length = estimate(product(reduced), fusion);
     (isVectorKept ? rows : length) /= vector;
+    // Across kept vectors, so many threads fill a sector of memory.
+    int64_t sector = 2 * getWidestVector() / vector,
+            batch = kernel::countLoadsInFlight(vector);
     auto get = [&](int64_t threads) {
-      threads = std::clamp<int64_t>(threads, 1, isVectorKept ? 512 : 1024);
-      // Across kept vectors, a pair of threads fills a sector of memory.
-      int64_t perBlock = isVectorKept ? std::max<int64_t>(256 / threads, 2)
+      threads =
+          std::clamp<int64_t>(threads, 1, isVectorKept ? 1024 / sector : 1024);
+      int64_t perBlock = isVectorKept ? std::max<int64_t>(256 / threads, sector)
                                       : std::max<int64_t>(128 / threads, 1);
       return b.getAttr<kernel::ReductionAttr>(vector, threads, perBlock);
     };
@@ -159,10 +170,11 @@ private:
         threads < length &&
         (threads * rows < (isVectorKept ? enoughThreads / 4 : enoughThreads) ||
          (isVectorKept && threads * 64 < length &&
-          threads * rows < enoughThreads / 2) ||
-         (isa<kernel::MomentsOp>(root) && threads * 8 < length) ||
-         (!isVectorKept && threads * 4 < length) ||
-         (!isVectorKept && threads < 4)))
+          threads * rows < enoughThreads * sector / 4) ||
+         (isa<kernel::MomentsOp, kernel::SumExpOp>(root) &&
+          threads * 8 < length) ||
+         (!isVectorKept && threads * batch < length) ||
+         (!isVectorKept && threads < 4 && length * vector > 4)))
       threads *= 2;
     SetVector<Attribute> schedules;
     for (int64_t count : {threads, threads / 2, threads * 2, threads / 4})

@@ -121,9 +121,9 @@ Ranking rankMmaSyncSchedules(kernel::GemmOp op, const Costs &costs) {
 }
 
 Ranking rankMmaSyncSchedules(kernel::AttentionOp op, const Costs &costs) {
-  auto [heads, queryCount, keyCount, depth, channels] = AttentionSizes::of(op);
-  depth = divideUp(depth, 16) * 16;
-  channels = divideUp(channels, 16) * 16;
+  AttentionSizes sizes = AttentionSizes::of(op);
+  int64_t depth = divideUp(sizes.depth, 16) * 16,
+          channels = divideUp(sizes.channels, 16) * 16;
   Ranking ranking;
   for (auto [warps, queries] : {std::pair(4, 32), {8, 16}, {4, 16}, {2, 16}})
     for (int64_t keys : {128, 64, 32, 16}) {
@@ -150,10 +150,11 @@ Ranking rankMmaSyncSchedules(kernel::AttentionOp op, const Costs &costs) {
           tile *
           (keys * costs.syncSoftmaxKey + channels + costs.syncSoftmaxRow) / 128;
       double step = terms / 8192 * costs.mmaSync * (1 + 0.5 / blocks) + softmax;
-      int64_t steps = divideUp(keyCount, keys);
+      int64_t steps = divideUp(sizes.countVisibleKeys(tile), keys);
       ranking.emplace(
           getGridCycles(
-              op, heads * divideUp(queryCount, tile), resident, steps * step,
+              op, sizes.heads * divideUp(sizes.queries, tile), resident,
+              steps * step,
               steps * (step * std::max(4 / warps, 1) + costs.syncStepWait) +
                   2 * costs.copyLatency),
           kernel::FlashSyncAttr::get(op.getContext(), warps, queries, keys,

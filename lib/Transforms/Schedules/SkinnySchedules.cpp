@@ -1,7 +1,7 @@
-//===- SkinnySchedules.cpp - The cost model of skinny GEMMs
-//----------------===//
+//===- SkinnySchedules.cpp - The cost model of skinny GEMMs ---------------===//
 
 #include "CostModels.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 #include "trt/Transforms/Schedules.h"
 
 namespace mlir::trt {
@@ -10,27 +10,28 @@ using kernel::SkinnyGemmOp;
 
 /// In cycles. What a block fetches ahead arrives while earlier kernels run, so
 /// the best schedules hold all the weights in registers at once.
-static double getCycles(SkinnyGemmOp op, kernel::SkinnyAttr s, int64_t rows,
+static double getCycles(Operation *op, const kernel::SkinnyGemm &gemm,
+                        kernel::SkinnyAttr s, int64_t rows,
                         const Costs &costs) {
   int64_t tiles = s.getN() / SkinnyGemmOp::kTile, threads = 32 * s.getWarps();
-  int64_t words = tiles * s.getAhead() * static_cast<int64_t>(op.getBits());
-  int64_t registers = words + (op.getScales() ? 2 * tiles * s.getAhead() : 0) +
+  int64_t words = tiles * s.getAhead() * gemm.bits;
+  int64_t registers = words + (gemm.scales ? 2 * tiles * s.getAhead() : 0) +
                       tiles * s.getM() / 2 +
                       std::clamp<int64_t>(s.getAhead() * s.getM(), 8, 32) + 24;
   int64_t resident = std::min(65536 / (registers * threads), 2048 / threads);
   if (resident == 0 || registers > 200 ||
       s.getWarps() * s.getM() * s.getN() * 4 > 64 << 10)
     return HUGE_VAL;
-  int64_t blocks = getDims(op.getLhs())[0].getConstantTerm() *
-                   divideUp(rows, s.getM()) * divideUp(op.getTiles(), tiles);
+  int64_t blocks = gemm.batch.getConstantTerm() * divideUp(rows, s.getM()) *
+                   divideUp(gemm.tiles, tiles);
   int64_t each = divideUp(blocks, kernel::getTarget(op).multiprocessors);
-  int64_t rounds = divideUp(op.getSteps(), s.getWarps() * s.getAhead());
+  int64_t rounds = divideUp(gemm.steps, s.getWarps() * s.getAhead());
   auto steps = static_cast<double>(rounds * s.getWarps() * s.getAhead());
-  double weights = steps * tiles * 128.0 * op.getBits();
+  double weights = steps * tiles * 128.0 * gemm.bits;
   double inputs = steps * 128 * std::min(rows, s.getM());
   double issue =
       steps *
-      (tiles * (s.getM() * 2 + (op.getScales() ? costs.decodeWork : 2)) +
+      (tiles * (s.getM() * 2 + (gemm.scales ? costs.decodeWork : 2)) +
        s.getM() * 4) /
       4;
   double busy =
@@ -43,17 +44,18 @@ static double getCycles(SkinnyGemmOp op, kernel::SkinnyAttr s, int64_t rows,
   return std::max(busy, waiting) + (busy + waiting) / 2;
 }
 
-Ranking rankSkinnySchedules(SkinnyGemmOp op, const Costs &costs) {
-  int64_t rows = estimate(getDims(op.getLhs())[1], op);
+Ranking rankSkinnySchedules(Operation *op, const Costs &costs) {
+  kernel::SkinnyGemm gemm = *kernel::SkinnyGemm::of(op);
+  int64_t rows = estimate(gemm.rows, op);
   int64_t m = std::min<int64_t>(divideUp(rows, 8) * 8, 32);
   Ranking ranking;
   for (int64_t n : {16, 32, 64})
     for (int64_t warps : {1, 2, 4, 8, 16})
       for (int64_t ahead : {1, 2, 3, 4, 8}) {
-        auto s = kernel::SkinnyAttr::get(op.getContext(), m, n, warps, ahead);
-        if (double cycles = getCycles(op, s, rows, costs);
-            cycles < HUGE_VAL && (warps - 1) * ahead < op.getSteps() &&
-            ahead <= op.getSteps())
+        auto s = kernel::SkinnyAttr::get(op->getContext(), m, n, warps, ahead);
+        if (double cycles = getCycles(op, gemm, s, rows, costs);
+            cycles < HUGE_VAL && (warps - 1) * ahead < gemm.steps &&
+            ahead <= gemm.steps)
           ranking.emplace(cycles, s);
       }
   return ranking;

@@ -36,7 +36,14 @@ Attribute chooseSortingSchedule(Operation *root) {
       .Case([&](kernel::ReduceSegmentsOp op) {
         return b.getAttr<kernel::SegmentsAttr>(isGPU ? chooseThreads(op) : 1);
       })
-      .Case([&](kernel::MergeOp) { return b.getAttr<kernel::MergeAttr>(); })
+      .Case([&](kernel::MergeOp op) -> Attribute {
+        int64_t most = std::min((op.getRun() * op.getWays()).getRange().max,
+                                getDims(op.getKeys())[1].getRange().max);
+        if (op.givesTags() && most <= kernel::MergeOp::kMaxBlock)
+          return b.getAttr<kernel::BlockSortAttr>(
+              llvm::bit_ceil<uint64_t>(most));
+        return b.getAttr<kernel::MergeAttr>();
+      })
       .Case(
           [&](kernel::SuppressOp) { return b.getAttr<kernel::SuppressAttr>(); })
       .Default(Attribute());

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Variants.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"
 
@@ -59,8 +60,8 @@ Dim getWork(Operation *root) {
 ArrayAttr VariantChooser::choose(kernel::FusionOp fusion) {
   Operation *root = fusion.getRoot();
   if (!root || !kernel::isForGPU(fusion) ||
-      !(isa<kernel::GemmOp, kernel::AttentionOp, ReduceOp, SoftmaxOp,
-            NormalizeOp, kernel::MomentsOp>(root)))
+      !(isa<kernel::GemmOp, kernel::AttentionOp>(root) ||
+        root->hasTrait<Reduction>()))
     return nullptr;
   Dim work = getWork(root);
   if (work.isConstant())
@@ -135,6 +136,7 @@ ArrayAttr VariantChooser::compute(kernel::FusionOp fusion, const Dim &work) {
         continue;
       // Of those that serve this size, the one that serves the most beyond it.
       int64_t furthest = -1;
+      Attribute last = schedule;
       for (Attribute candidate : llvm::make_second_range(samples[i].ranking)) {
         if (!samples[i].isServedBy(candidate))
           break;
@@ -148,6 +150,11 @@ ArrayAttr VariantChooser::compute(kernel::FusionOp fusion, const Dim &work) {
       }
       auto border = static_cast<int64_t>(
           std::sqrt(1.0 * samples[i].work * samples[i - direction].work));
+      // Between a skinny GEMM and another, the border is known.
+      if (isa<kernel::SkinnyAttr>(schedule) != isa<kernel::SkinnyAttr>(last))
+        border =
+            kernel::SkinnyGemm::kMaxRows *
+            estimate(getDims(fusion.getRoot()->getResult(0)).back(), fusion);
       Dim condition =
           direction < 0 ? isLessEqual(work, border) : isLess(border, work);
       variants.insert(

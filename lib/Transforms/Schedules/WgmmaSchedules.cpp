@@ -1,4 +1,4 @@
-//===- WgmmaSchedules.cpp - The cost model of wgmma -----------------------===//
+//===- WgmmaSchedules.cpp - The cost model of wgmma GEMMs -----------------===//
 //
 // Times are in cycles of one multiprocessor. They need only order candidates.
 //
@@ -109,6 +109,22 @@ private:
            slots % divideUp(columns, s.getN()) == 0 && countTiles(s) > slots;
   }
 
+  /// Such a sum streams its operands for long enough to fill L2's bandwidth.
+  bool isLongSum() const { return steps >= 96; }
+
+  /// Whether all blocks that split K run at once. Two that fit on an SM are
+  /// put there, which leaves room for the next kernel but slows a long sum
+  /// down.
+  bool fitsOneWave(kernel::WgmmaAttr s) const {
+    int64_t blocks = countTiles(s) * s.getSplit();
+    // A cluster lies in one GPC, whose last SMs it may leave unused.
+    int64_t usable =
+        multiprocessors - (s.getSplit() > 2 ? 3 * s.getSplit() + 4 : 0);
+    if (isLongSum() && blocks <= multiprocessors)
+      return s.getResident() == 1 && blocks <= usable;
+    return s.getResident() == 2 && blocks <= 2 * multiprocessors;
+  }
+
   /// The length of the ring, or 0 if the schedule does not fit or makes no
   /// sense.
   int64_t countStages(kernel::WgmmaAttr s) {
@@ -128,8 +144,8 @@ private:
       return 0;
     if (s.getMulticast() > 1 && (s.getResident() > 1 || rows <= m || steps < 4))
       return 0;
-    if (split > 1 && (s.getResident() != 2 || steps < 2 * split ||
-                      tiles * split > 2 * multiprocessors))
+    if (split > 1 &&
+        (steps < 2 * split || s.getPingPong() > 1 || !fitsOneWave(s)))
       return 0;
     if ((s.getPingPong() > 1 && tiles <= multiprocessors) ||
         (s.getPingPong() > 2 && residualBytes > 0))
@@ -180,14 +196,14 @@ private:
     double right = s.getStationary() ? 0 : n;
     // TMA takes as long for a short row, and a multiprocessor takes
     // in no more for having shared a copy.
-    double copy =
-        std::max((left + right / s.getMulticast()) *
-                     std::max(rowBytes / (waves > 2 ? costs.busyCopyRate
-                                                    : costs.copyRate),
-                              op.getTapsAttr() ? costs.im2colRow : 0),
-                 (left + right) * rowBytes /
-                     (waves <= 2 && rows < columns ? costs.wideCopyRate
-                                                   : costs.copyRate));
+    double copy = std::max(
+        (left + right / s.getMulticast()) *
+            std::max(rowBytes / (waves > 2 || isLongSum() ? costs.busyCopyRate
+                                                          : costs.copyRate),
+                     op.getTapsAttr() ? costs.im2colRow : 0),
+        (left + right) * rowBytes /
+            (waves <= 2 && rows < columns ? costs.wideCopyRate
+                                          : costs.copyRate));
     // Two blocks that gather windows in step wait for each other.
     if (op.getTapsAttr() && s.getMulticast() > 1 &&
         (waves > 2 || rows > columns))
@@ -260,61 +276,6 @@ private:
 
 Ranking rankWgmmaSchedules(kernel::GemmOp op, const Costs &costs) {
   return GemmModel(op, costs).enumerate();
-}
-
-Ranking rankWgmmaSchedules(kernel::AttentionOp op, const Costs &costs) {
-  auto [heads, queries, keyCount, depth, channels] = AttentionSizes::of(op);
-  int64_t multiprocessors = kernel::getTarget(op).multiprocessors;
-  struct Shape {
-    int64_t groups, resident, split;
-  };
-  static constexpr Shape shapes[] = {{3, 1, 1}, {2, 1, 1}, {1, 1, 1}, {1, 2, 1},
-                                     {1, 3, 1}, {1, 1, 2}, {1, 1, 4}, {1, 1, 8},
-                                     {1, 2, 2}, {1, 2, 4}, {1, 2, 8}};
-  Ranking ranking;
-  for (auto [groups, resident, split] : shapes)
-    for (int64_t keys = 32; keys <= 208; keys += 16) {
-      if (split > 1 && (getDims(op)[1].getRange().max > 16 ||
-                        keyCount < keys * (split - 1) ||
-                        heads * split > multiprocessors * resident))
-        continue;
-      int64_t steps = divideUp(keyCount, keys * split);
-      int64_t partialBytes = (split - 1) * 32 * (2 * channels + 16);
-      int64_t queryBytes = int64_t{2} * divideUp(depth, 64) * 128 * 64 * groups;
-      int64_t stageBytes =
-          (divideUp(depth, 64) + divideUp(channels, 64)) * 128 * keys;
-      int64_t stages = std::min<int64_t>(
-          (kernel::getTileMemory(op, resident) - queryBytes - partialBytes) /
-              stageBytes,
-          4);
-      if (stages < 2 || (keys > 32 && keys - 16 >= keyCount) ||
-          keys * 3 / 4 + channels / 2 + (op.getBias() ? 48 : 32) >
-              hopper::getConsumerRegisters(groups, resident))
-        continue;
-      if (split > 1)
-        stages = std::clamp<int64_t>(steps, 2, stages);
-      int64_t tiles = heads * divideUp(queries, int64_t{64} * groups) * split;
-      auto rounds = static_cast<double>(divideUp(tiles, multiprocessors));
-      auto multiply = static_cast<double>(keys * (depth + channels)) / 32;
-      double softmax = keys * costs.softmaxKey + channels + costs.softmaxStep;
-      double waiting = op.getBias() && !op.getSpans()
-                           ? costs.biasWait + 2 * keys
-                           : costs.stepWait;
-      double alone = steps * (multiply / 2 + softmax + waiting) + multiply +
-                     costs.attentionStart;
-      double shared =
-          steps * groups * (std::max(multiply, softmax) + costs.turnOverhead);
-      double overlap = std::min<double>(resident, rounds);
-      ranking.emplace(rounds * (std::max(shared, alone / overlap) +
-                                costs.aloneShare * alone / overlap +
-                                costs.sharedShare * shared) +
-                          (split > 1 ? costs.attentionSplit +
-                                           costs.attentionSplitBlock * split
-                                     : 0),
-                      kernel::FlashAttr::get(op.getContext(), groups, keys,
-                                             stages, resident, split));
-    }
-  return ranking;
 }
 
 } // namespace mlir::trt

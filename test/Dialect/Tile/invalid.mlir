@@ -462,11 +462,11 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     return
   }
 
-  func.func @predicate() {
+  func.func @iota() {
     tile.grid <1> attributes {warps = 4} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
-      // expected-error @below {{expected a result of i1}}
-      %0 = tile.predicate <1> : !sum
+      // expected-error @below {{expected a result of integers}}
+      %0 = tile.iota <1> : !sum
     }
     return
   }
@@ -502,7 +502,7 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     tile.grid <1> attributes {warps = 4} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
       // expected-error @below {{expected a tile of i1}}
-      %0 = tile.any %a : (!sum) -> i1
+      %0 = tile.any %a : (!sum) -> index
     }
     return
   }

@@ -47,10 +47,10 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
       // CHECK: tile.broadcast %6 :
       %most = tile.reduce max %sum : (!sum) -> !column
       %spread = tile.broadcast %most : (!column) -> !sum
-      // CHECK: tile.predicate <is_nonnegative(-"$1" + "$2")>(%0) :
+      // CHECK: tile.iota <is_nonnegative(-"$1" + "$2")>(%0) :
       // CHECK: tile.any %8 :
-      %mask = tile.predicate <is_nonnegative("$2" - "$1")>(%row) : !mask
-      %any = tile.any %mask : (!mask) -> i1
+      %mask = tile.iota <is_nonnegative("$2" - "$1")>(%row) : !mask
+      %any = tile.any %mask : (!mask) -> index
       // CHECK: tile.commit
       tile.commit
     }
@@ -68,12 +68,12 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
       %turns = tile.turns : !tile.turns
       %partials = tile.partials : <4096>
       // CHECK: tile.roles producer {
-      // CHECK:   tile.prefetch %arg0[%arg3, %arg4] {columns = 64 : i64, near, rows = 1 : i64,
+      // CHECK:   tile.prefetch %arg0[%arg3, %arg4] {columns = 64 : i64, rows = 1 : i64,
       // CHECK:   tile.fill %0[%arg3] if %arg2 {acquired} :
       // CHECK:     tile.copy {{.*}} {multicast = 2 : i64,
       // CHECK:   tile.drain %0[%arg3] :
       tile.roles producer {
-        tile.prefetch %x[%block, %rank] {view = #view, rows = 1, columns = 64, near} : !x
+        tile.prefetch %x[%block, %rank] {view = #view, rows = 1, columns = 64} : !x
         tile.fill %ring[%block] if %condition {acquired} : !ring {
         ^bb0(%into: !tile):
           tile.copy %x[%block, %rank] into %into {view = #view, multicast = 2} : !x, !tile

@@ -2,16 +2,16 @@
 // RUN: trt-opt %S/../../Conversion/Inputs/tensor-cores.mlir --trt-fuse=target=sm_90 --trt-lower \
 // RUN:   --kernel-convert-to-tile --tile-pipeline --tile-overlap-mma | FileCheck %s --check-prefix=ATTENTION
 
-// The GEMM of the values starts with that of the next keys, and runs beside their softmax.
+// The GEMM of the values starts with that of the next keys.
 // ATTENTION-LABEL: gpu.module @attention
 // ATTENTION:      tile.pack
 // ATTENTION:      %[[SCORES:.*]] = tile.mma {{.*}} {async}
 // ATTENTION-NEXT: %[[OUTPUT:.*]] = tile.mma {{.*}} {async, transposed}
 // ATTENTION:      tile.await %[[SCORES]] {pending = 1 : i64}
 // ATTENTION-NEXT: tile.release
-// ATTENTION:      math.exp2
 // ATTENTION:      tile.await %[[OUTPUT]] {pending = 0 : i64}
 // ATTENTION-NEXT: tile.release
+// ATTENTION:      math.exp2
 
 !tile = !tile.shared<64x64xf16, swizzle = 128, pitch = 64>
 !sum = tensor<64x64xf32, #tile.layout<row_warps = 4>>

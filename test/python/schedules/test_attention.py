@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphs import network, randn
+from graphs import network, randn, weights
 from support import check, gemm_schedule
 
 pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
@@ -61,10 +61,56 @@ def padding_mask(batch, keys):
 )
 def test_sizes(target, queries, keys, size, precision):
     inputs = operands(2, queries, keys, size)
-    # The fused kernel takes 16-bit heads whose size is a multiple of 8.
-    is_fused = precision in ("fp16", "bf16") and size % 8 == 0
-    schedule = "attention" if is_fused else gemm_schedule(precision)
+    schedule = "attention" if precision in ("fp16", "bf16") else gemm_schedule(precision)
     check(attention(inputs, "none"), inputs, target, precision, schedule=schedule)
+
+
+@pytest.mark.parametrize(
+    "offsets",
+    [
+        np.linspace(0, 8, 900),
+        np.linspace(0, 120, 900),
+        np.linspace(0, -120, 900),
+        np.repeat([0, 10, 10.5, 21, 0, 60], 150),
+        np.repeat([-300, -290, 0], 300),
+    ],
+    ids=["creeping", "rising", "falling", "jumping", "far below zero"],
+)
+def test_scores_that_outgrow_the_first_keys(target, offsets):
+    """Weights are relative to an earlier maximum until they would overflow."""
+    inputs = {"q": randn(1, 2, 70, 64) / 4, "k": randn(1, 2, 64, 900), "v": randn(1, 2, 900, 64)}
+    inputs["q"][..., 0] = np.arange(70) % 3 / 2
+    inputs["k"][:, :, 0] = offsets
+    inputs = {name: x.astype(np.float16).astype(np.float32) for name, x in inputs.items()}
+    model = network("s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v)", inputs)
+    # The host would store the scores, whose size leaves FP16 too few digits.
+    check(model, inputs, target, "fp32" if target == "host" else "fp16", schedule="attention")
+
+
+@pytest.mark.parametrize("pick", ["Gather<axis = 1>(z, first)", "Slice(z, last, end, axis)"])
+def test_only_one_token_is_used(target, pick):
+    runs = [{"x": randn(2, length, 64)} for length in (1, 90, 200)]
+    body = f"""q = MatMul(x, wq)  k = MatMul(x, wk)  t = Transpose<perm = [0, 2, 1]>(k)
+               s = MatMul(q, t)  p = Softmax(s)  o = MatMul(p, x)  h = Add(x, o)
+               n = LayerNormalization(h, gain)  m = MatMul(n, wk)  z = Add(h, m)  y = {pick}"""
+    constants = {name: weights(64, 64, fan_in=256) for name in ("wq", "wk")}
+    constants |= {"gain": randn(64), "first": 0, "last": [-1], "end": [1 << 30], "axis": [1]}
+    model = network(body, runs[0], {"x": (2, "S", 64)}, **constants)
+    shapes = {"x": tuple(run["x"].shape for run in runs)}
+    check(model, runs, target, "fp16", shapes, schedule="skinny_gemm")
+
+
+def test_many_tiles_of_queries(target):
+    """On sm_90, these take four warpgroups."""
+    inputs = {
+        "q": randn(4, 8, 1024, 40) / 4,
+        "k": randn(4, 8, 40, 1024),
+        "v": randn(4, 8, 1024, 40),
+    }
+    model = network("s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v)", inputs)
+    if target == "host":
+        pytest.skip("the host has no tiles")
+    check(model, inputs, target, "fp16", schedule="attention")
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])

@@ -27,6 +27,8 @@ MASKS = {
     "window": """near = Less(behind, width)  seen = And(causal, near)
                  b = Where(seen, nothing, lowest)  m = Add(s, b)""",
     "padded": "seen = And(causal, kept)  b = Where(seen, nothing, lowest)  m = Add(s, b)",
+    "holed": """odd = Mod(behind, width)  open = Greater(odd, one)  seen = And(causal, open)
+                b = Where(seen, nothing, lowest)  m = Add(s, b)""",
     "padding": "b = Where(kept, nothing, lowest)  m = Add(s, b)",
     "stored": "m = Add(s, bias)",
 }

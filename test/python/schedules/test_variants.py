@@ -3,7 +3,7 @@
 import pytest
 
 from graphs import network, randn, weights
-from support import check
+from support import build, check
 
 pytestmark = pytest.mark.kernel
 
@@ -25,6 +25,21 @@ def test_gemm(target):
     shapes = {"x": ((1, 512), (8192, 512), (9000, 512))}
     compiled = check(model, runs, target, "fp16", shapes, schedule="gemm")
     assert_has_variants(compiled, target, ("wgmma", "mma_sync"))
+
+
+@pytest.mark.tensor_cores
+@pytest.mark.parametrize("optimum", [1, 300])
+def test_few_rows_and_many_share_their_weights(target, optimum, tmp_path):
+    runs = [{"x": randn(rows, 256)} for rows in (1, 9, 16, 17, 300)]
+    body = "g = MatMul(x, w)  u = MatMul(x, v)  s = Sigmoid(g)  p = Mul(s, u)  y = MatMul(p, d)"
+    constants = {name: weights(256, 2048, fan_in=256) for name in "wv"}
+    model = network(
+        body, runs[0], {"x": ("M", 256)}, d=weights(2048, 250, fan_in=2048), **constants
+    )
+    shapes = {"x": ((1, 256), (optimum, 256), (300, 256))}
+    build(model, target, "gemm", precision="fp16", shapes=shapes).save(tmp_path / "m.plan")
+    assert (tmp_path / "m.plan").stat().st_size < 1.5 * 3 * 2 * 256 * 2048
+    check(model, runs, target, "fp16", shapes, schedule="skinny_gemm")
 
 
 def test_reduction(target):

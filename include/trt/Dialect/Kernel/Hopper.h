@@ -45,6 +45,19 @@ inline int64_t getSpareRegisters(kernel::GemmOp op, kernel::WgmmaAttr s) {
          blocks * s.getN() / 2 - 24;
 }
 
+/// A warpgroup that adds partial sums leaves the tensor cores idle, so the next
+/// of `groups` ping-pong groups starts after this one of its `rounds`. By then,
+/// a group must have seen all that others wait for in the stages before the
+/// next's.
+inline std::optional<int64_t> getEarlyTurn(kernel::GemmOp op, const Dim &rounds,
+                                           int64_t groups, int64_t stages) {
+  int64_t count = rounds.getConstant().value_or(0);
+  int64_t round = std::max((count - 1) / groups, groups * count - 1 - stages);
+  if (!op.getPromoted() || round >= count - 1)
+    return std::nullopt;
+  return round;
+}
+
 } // namespace mlir::trt::hopper
 
 #endif // TRT_DIALECT_KERNEL_HOPPER_H

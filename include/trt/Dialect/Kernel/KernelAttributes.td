@@ -51,6 +51,17 @@ def Kernel_MapAttr : Kernel_Attr<"Map", "map"> {
   let parameters = (ins "int64_t":$vector);
 }
 
+def Kernel_TransposeAttr : Kernel_Attr<"Transpose", "transpose"> {
+  let summary = "A map whose input runs along another axis than its result";
+  let description = [{
+    The result is seen as matrices of `height` by `width`, down whose columns the
+    input runs. A thread computes `rows` by `vector` elements, and `lanes` lanes of a
+    warp lie below each other. So loads and stores both use whole sectors.
+  }];
+  let parameters = (ins Kernel_Dim:$height, Kernel_Dim:$width, "int64_t":$rows,
+                        "int64_t":$vector, "int64_t":$lanes);
+}
+
 def Kernel_WindowAttr : Kernel_Attr<"Window", "window"> {
   let summary = "A thread sums for a small tile of the result";
   let description = [{

@@ -183,9 +183,10 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
     it `selects`, a bias under `kMasked / scale` replaces the score, even one that
     is infinite or NaN.
 
-    `spans[batch, head, q, :]` describes the bias of the `q`th 64 queries. Only keys
-    from `-spans[..., 0]` up to `spans[..., 1]` have any weight, and the others are
-    never read. The bias is 0 before key `-spans[..., 2]`.
+    `row_spans[batch, head, query, :]` describes a query's bias. Only keys from
+    `-row_spans[..., 0]` up to `row_spans[..., 1]` have any weight, and the bias is 0
+    for `row_spans[..., 2]` keys. `spans` has the greatest of the first two entries for
+    each 64 queries. The tiles of keys outside those are never read.
 
     A query's weights are all 0 where `silenced` holds, which broadcasts to
     `[batch, head, query, 1]`. If `guarded`, they are also 0 where they would be
@@ -195,6 +196,7 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
                        AnyRankedTensor:$value, Optional<AnyRankedTensor>:$bias,
                        Optional<AnyRankedTensor>:$silenced,
                        Optional<AnyRankedTensor>:$spans,
+                       Optional<AnyRankedTensor>:$row_spans,
                        Kernel_ViewAttr:$query_view, Kernel_ViewAttr:$key_view,
                        Kernel_ViewAttr:$value_view, F32Attr:$scale,
                        UnitAttr:$guarded, UnitAttr:$selects, UnitAttr:$padded);
@@ -220,6 +222,18 @@ def Kernel_MomentsOp : Kernel_Op<"moments", [Pure, TRT_Reduction]> {
   let arguments = (ins AnyRankedTensor:$input, Optional<AnyRankedTensor>:$within,
                        DenseI64ArrayAttr:$axes);
   let results = (outs AnyRankedTensor:$mean, AnyRankedTensor:$variance);
+  let hasVerifier = 1;
+}
+
+def Kernel_SumExpOp : Kernel_Op<"sum_exp", [Pure, TRT_Reduction]> {
+  let summary = "The maximum along some axes, and the sum of `exp(x - maximum)`";
+  let description = [{
+    These are a softmax's statistics. As in `kernel.moments`, the input may have the
+    maxima of pieces, and `within` their sums.
+  }];
+  let arguments = (ins AnyRankedTensor:$input, Optional<AnyRankedTensor>:$within,
+                       DenseI64ArrayAttr:$axes);
+  let results = (outs AnyRankedTensor:$maximum, AnyRankedTensor:$sum);
   let hasVerifier = 1;
 }
 

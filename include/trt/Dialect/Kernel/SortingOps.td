@@ -33,11 +33,21 @@ def Kernel_MergeOp : Kernel_Op<"merge", [Pure]> {
     above any number. Each row of `order` is a list of sorted runs of `run`
     positions, of which the last may be shorter; without it, every position is a
     run. Each `ways` neighbouring runs become one, which is cut to `keep`.
+
+    A result of `i64` has tags in place of positions: the position in the low half,
+    and in the high half an integer that is ordered as the key is. That takes keys of
+    one column and at most 32 bits. If they are `tagged`, the keys are such a result,
+    and hold the runs themselves. A comparison then takes one load.
   }];
   let arguments = (ins AnyRankedTensor:$keys, Optional<Kernel_Positions>:$order,
                        TRT_DimAttr:$run, TRT_DimAttr:$ways, TRT_DimAttr:$keep,
-                       UnitAttr:$descending, UnitAttr:$is_unsigned);
-  let results = (outs Kernel_Positions:$result);
+                       UnitAttr:$descending, UnitAttr:$is_unsigned, UnitAttr:$tagged);
+  let results = (outs RankedTensorOf<[I32, I64]>:$result);
+  let extraClassDeclaration = [{
+    /// The most tags that one block sorts.
+    static constexpr int64_t kMaxBlock = 4096;
+    bool givesTags() { return getType().getElementType().isInteger(64); }
+  }];
   let assemblyFormat = [{
     operands `run` $run `ways` $ways `keep` $keep attr-dict `:`
     functional-type(operands, results)
@@ -48,6 +58,11 @@ def Kernel_MergeOp : Kernel_Op<"merge", [Pure]> {
 def Kernel_MergeAttr : AttrDef<Kernel_Dialect, "Merge"> {
   let mnemonic = "merge";
   let summary = "A thread finds one element's place by searching the other runs";
+}
+
+def Kernel_BlockSortAttr : Kernel_Attr<"BlockSort", "block_sort"> {
+  let summary = "A bitonic network sorts `size` tags, of which each thread holds a few";
+  let parameters = (ins "int64_t":$size);
 }
 
 def Kernel_SearchOp : Kernel_Op<"search", [Pure, TRT_IndexMap]> {

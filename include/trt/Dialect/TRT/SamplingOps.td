@@ -16,7 +16,7 @@ def TRT_SampleOp : TRT_LayerOp<"sample", [TRT_IndexMap]> {
   let description = [{
     `result[i] = input[i with i[axes[k]] replaced by coordinates[k][i]]`. All
     operands have one rank and broadcast together, except for the input's sizes
-    on `axes`. Resize, grid sample and ROI align differ only in the coordinates.
+    on `axes`. Resize and grid sample differ only in the coordinates.
 
     An integer coordinate takes one element. A float takes its 2 (`linear`) or 4
     (`cubic`) nearest, where the cubic is Keys' with the parameter `coefficient`.
@@ -42,6 +42,30 @@ def TRT_SampleOp : TRT_LayerOp<"sample", [TRT_IndexMap]> {
     $interpolation $boundary $input `at` $coordinates `axes` $axes attr-dict `:`
     functional-type(operands, results)
   }];
+}
+
+def TRT_RoiAlignOp : TRT_LayerOp<"roi_align", [TRT_Contraction]> {
+  let summary = "Pools regions of images into bins";
+  let description = [{
+    `input` is `[image, channel, y, x]`. Each row of `boxes` is `x1, y1, x2, y2`
+    in the image that `images` names, before `scale` multiplies it. If `centered`,
+    the corners then move by -0.5, and otherwise a side is at least 1 long. The
+    result is `[box, channel, bins[0], bins[1]]`.
+
+    A bin is the mean of bilinear samples at `points` evenly spaced points along
+    each axis. If `points` is 0, there are as many as the bin is long, rounded up.
+    A point more than one element outside the image counts as 0. With `greatest`, a
+    bin is the maximum of the weighted elements that the samples would sum.
+
+    ```mlir
+    %3 = trt.roi_align %0, %1, %2 {bins = array<i64: 7, 7>, scale = 0.25 : f32, centered}
+        : (tensor<1x8x50x50xf32>, tensor<9x4xf32>, tensor<9xi64>) -> tensor<9x8x7x7xf32>
+    ```
+  }];
+  let arguments = (ins TRT_FloatTensor:$input, TRT_FloatTensor:$boxes,
+                       TRT_IndexTensor:$images, DenseI64ArrayAttr:$bins, F32Attr:$scale,
+                       DefaultValuedAttr<I64Attr, "0">:$points, UnitAttr:$centered,
+                       UnitAttr:$greatest);
 }
 
 def TRT_Distribution : TRT_Enum<"Distribution", "a distribution",

@@ -49,11 +49,10 @@ def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
 }
 
 def Tile_PrefetchOp : Tile_Op<"prefetch"> {
-  let summary = "Pulls a box of a view into L2, or one row into L1 if it is `near`";
+  let summary = "Pulls a box of a view into L2";
   let description = [{ Only a producer does this. }];
   let arguments = (ins AnyRankedTensor:$source, Variadic<Index>:$corner,
-                       Kernel_ViewAttr:$view, I64Attr:$rows, I64Attr:$columns,
-                       UnitAttr:$near);
+                       Kernel_ViewAttr:$view, I64Attr:$rows, I64Attr:$columns);
   let assemblyFormat = "$source `[` $corner `]` attr-dict `:` type($source)";
 }
 

@@ -88,11 +88,11 @@ def Tile_EvaluateOp : Tile_Op<"evaluate", [MemoryEffects<[MemRead]>]> {
   }];
 }
 
-def Tile_PredicateOp : Tile_Op<"predicate", [Pure]> {
-  let summary = "Whether `condition` holds";
-  let arguments = (ins TRT_DimAttr:$condition, Variadic<Index>:$symbols);
+def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
+  let summary = "The value of a Dim at each element, or whether it holds";
+  let arguments = (ins TRT_DimAttr:$value, Variadic<Index>:$symbols);
   let results = (outs Tile_Registers:$result);
-  let assemblyFormat = "$condition (`(` $symbols^ `)`)? attr-dict `:` type($result)";
+  let assemblyFormat = "$value (`(` $symbols^ `)`)? attr-dict `:` type($result)";
 }
 
 //===--- Along rows -------------------------------------------------------===//
@@ -115,12 +115,10 @@ def Tile_BroadcastOp : Tile_RegisterOp<"broadcast", [Pure]> {
 }
 
 def Tile_AnyOp : Tile_RegisterOp<"any", [Pure]> {
-  let summary = "Whether any of this thread's elements is true, which should be rare";
-  let description = [{
-    Threads may disagree, so a branch on this must only mend elements.
-  }];
+  let summary = "1 if any of this warp's elements is true, and otherwise 0 (vote.any)";
+  let description = [{ Warps may disagree, so a branch on this must not wait for others. }];
   let arguments = (ins Tile_Registers:$tile);
-  let results = (outs I1:$result);
+  let results = (outs Index:$result);
 }
 
 #endif // TRT_DIALECT_TILE_REGISTEROPS_TD

@@ -48,8 +48,6 @@ public:
   /// `values`, or `update()` where `condition` holds.
   Values updateWhen(const Dim &condition, Values values,
                     function_ref<Values()> update);
-  Values updateWhen(Value condition, const Values &values,
-                    function_ref<Values()> update);
   /// Runs `body` for the indices `first`, `first + stride`, ... below `end`,
   /// and passes `state` along.
   Values loop(const Dim &end, ValueRange state,

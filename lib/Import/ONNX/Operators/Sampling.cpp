@@ -4,13 +4,6 @@
 
 namespace mlir::trt::importer {
 
-static Tensor sample(Tensor x, Boundary boundary, ArrayRef<Value> coordinates,
-                     ArrayRef<int64_t> axes, bool isCubic = false) {
-  return x.getBuilder().create<SampleOp>(
-      isCubic ? Interpolation::cubic : Interpolation::linear, boundary, x,
-      coordinates, axes, APFloat(-0.75F));
-}
-
 static Tensor importGridSample(Node &node) {
   Tensor x = node.input(0), grid = node.input(1).widen();
   StringRef mode = node.getChoice(
@@ -47,11 +40,12 @@ static Tensor importGridSample(Node &node) {
         mode == "nearest" ? toPositions(apply(UnaryKind::round, at)) : at);
   }
   Boundary mirrored = alignsCorners ? Boundary::reflect : Boundary::symmetric;
-  return sample(x,
-                padding == "zeros"    ? Boundary::zero
-                : padding == "border" ? Boundary::clamp
-                                      : mirrored,
-                coordinates, getAxes(2, rank), isCubic);
+  return node.builder.create<SampleOp>(
+      isCubic ? Interpolation::cubic : Interpolation::linear,
+      padding == "zeros"    ? Boundary::zero
+      : padding == "border" ? Boundary::clamp
+                            : mirrored,
+      x, coordinates, getAxes(2, rank), APFloat(-0.75F));
 }
 
 static Tensor importAffineGrid(Tensor theta, Node &node) {
@@ -82,92 +76,24 @@ static Tensor importAffineGrid(Tensor theta, Node &node) {
   return grid;
 }
 
-namespace {
-/// The points that ROI align samples along one axis of the image. Each tensor
-/// broadcasts to `[region, channel, row, point, column, point]`.
-struct RegionAxis {
-  Tensor at;
-  /// The number of points in a bin, and whether this is one of them.
-  Tensor count, isUsed;
-  /// A point more than an element away from the image counts as 0.
-  Tensor isNear;
-};
-} // namespace
-
-static RegionAxis placePoints(Node &node, Tensor regions, bool isRows,
-                              const Dim &size) {
-  Builder &builder = node.builder;
+static Tensor importRoiAlign(Tensor x, Node &node) {
+  Tensor regions = node.input(1).cast(x.elementType());
+  bool isMax = node.getChoice("mode", {"avg", "max"}) == "max";
   bool isCentered =
       node.opset >= 16 &&
       node.getChoice("coordinate_transformation_mode",
                      {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  auto getEdge = [&](int64_t column) {
-    return along(regions.slice(1, column + isRows, 1), 0, 6) *
-               node.getFloat("spatial_scale", 1) -
-           (isCentered ? 0.5 : 0);
-  };
-  Tensor start = getEdge(0), length = getEdge(2) - start;
-  Dim bins = node.getInt(isRows ? "output_height" : "output_width", 1);
-  Tensor binSize =
-      (isCentered ? length : maximum(length, 1)) / numberLike(start, bins);
-
-  Dim most = node.getInt("sampling_ratio", 0);
-  Tensor count = numberLike(start, most).withRank(6);
-  if (isLess(0, most) == 0) {
-    count = maximum(apply(UnaryKind::ceil, binSize), 0);
-    most = max(product(builder.readElements(
-                   toPositions(count.reduce(ReduceKind::max, 0)))),
-               1);
-  }
-  int64_t axis = isRows ? 2 : 4;
-  Tensor bin = builder.iota(bins, axis, 6).cast(start.elementType());
-  Tensor point = builder.iota(most, axis + 1, 6).cast(start.elementType());
-  Tensor at =
-      start + bin * binSize + (point + 0.5) * binSize / maximum(count, 1);
-  return {minimum(maximum(at, 0), numberLike(at, size - 1)), count,
-          point < count, ~((at < -1) | (at > numberLike(at, size)))};
-}
-
-static Tensor importRoiAlign(Tensor x, Node &node) {
-  Tensor regions = node.input(1).cast(x.elementType());
-  bool isMax = node.getChoice("mode", {"avg", "max"}) == "max";
   if (failed(checkRank(x, "X", 4)) || failed(checkRank(regions, "rois", 2)))
     return x;
-  Dims sizes = x.dims();
-  Tensor batch = along(checkRange(node.input(2), Dim(0), sizes[0] - 1,
-                                  "a batch index names no image of the input"),
-                       0, 6);
-  RegionAxis rows = placePoints(node, regions, /*isRows=*/true, sizes[2]),
-             columns = placePoints(node, regions, /*isRows=*/false, sizes[3]);
-  x = x.reshape({sizes[0], sizes[1], sizes[2], 1, sizes[3], 1});
-  auto read = [&](Tensor row, Tensor column) {
-    return sample(x, Boundary::clamp, {batch, row, column}, {0, 2, 4});
-  };
-  Tensor isUsed = rows.isUsed & columns.isUsed,
-         isNear = rows.isNear & columns.isNear;
-  Tensor count = rows.count * columns.count;
-  if (!isMax)
-    return (where(isUsed & isNear, read(rows.at, columns.at), 0)
-                .reduce(ReduceKind::sum, {3, 5}) /
-            maximum(count, 1))
-        .squeeze({3, 5});
-
-  // ONNX takes the greatest of the four weighted neighbours, not of their sums.
-  auto getNeighbour = [](Tensor at, int step) {
-    Tensor whole = apply(UnaryKind::floor, at) + step;
-    return std::pair(toPositions(whole), -abs(at - whole) + 1);
-  };
-  Tensor lowest = x.scalar(-std::numeric_limits<double>::infinity()),
-         greatest = lowest;
-  for (int corner : llvm::seq(4)) {
-    auto [row, rowWeight] = getNeighbour(rows.at, corner / 2);
-    auto [column, columnWeight] = getNeighbour(columns.at, corner % 2);
-    greatest =
-        maximum(greatest, read(row, column) * (rowWeight * columnWeight));
-  }
-  greatest = where(isUsed, where(isNear, greatest, 0), lowest)
-                 .reduce(ReduceKind::max, {3, 5});
-  return where(count > 0, greatest, 0).squeeze({3, 5});
+  Tensor images = checkRange(node.input(2), Dim(0), x.dims()[0] - 1,
+                             "a batch index names no image of the input");
+  SmallVector<int64_t> bins{node.getInt("output_height", 1),
+                            node.getInt("output_width", 1)};
+  return node.builder.create<RoiAlignOp>(
+      x, regions, images, bins, APFloat(node.getFloat("spatial_scale", 1)),
+      static_cast<uint64_t>(
+          std::max<int64_t>(node.getInt("sampling_ratio", 0), 0)),
+      isCentered, isMax);
 }
 
 void addSamplingOperators(Operators &operators) {

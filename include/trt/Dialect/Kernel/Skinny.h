@@ -1,0 +1,31 @@
+//===- Skinny.h - What the skinny GEMM schedule runs ------------*- C++ -*-===//
+
+#ifndef TRT_DIALECT_KERNEL_SKINNY_H
+#define TRT_DIALECT_KERNEL_SKINNY_H
+
+#include "trt/Dialect/Kernel/Kernel.h"
+
+namespace mlir::trt::kernel {
+
+/// A `kernel.skinny_gemm`, or a `kernel.gemm` whose weights a warp can load as
+/// they lie. The second lets one copy of them serve few rows and many.
+struct SkinnyGemm {
+  /// With more rows, sharing the weights through shared memory is faster.
+  static constexpr int64_t kMaxRows = 16;
+
+  /// Nothing, for any other op.
+  static std::optional<SkinnyGemm> of(Operation *op);
+
+  Dim batch, rows, depth;
+  /// Of `SkinnyGemmOp::kTile` columns, and of its `kStep` terms.
+  int64_t tiles, steps;
+  Value weights, scales, zeros;
+  int64_t bits = 16, block = 0;
+};
+
+/// The row of the right operand of `op` that stands for `column`.
+Dim getStoredRow(GemmOp op, const Dim &column);
+
+} // namespace mlir::trt::kernel
+
+#endif // TRT_DIALECT_KERNEL_SKINNY_H

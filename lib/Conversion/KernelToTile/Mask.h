@@ -1,0 +1,55 @@
+//===- Mask.h - Attention's bias, for one tile of queries -------*- C++ -*-===//
+
+#ifndef TRT_LIB_CONVERSION_KERNELTOTILE_MASK_H
+#define TRT_LIB_CONVERSION_KERNELTOTILE_MASK_H
+
+#include "Schedules.h"
+
+namespace mlir::trt::tile {
+
+/// Most tiles of scores are not masked at all, and should cost nothing more for
+/// it. So only a bias that differs everywhere is always added.
+class Mask {
+public:
+  /// `corner` is the batch, the first query and the head.
+  Mask(TileBuilder &b, kernel::AttentionOp op, ArrayRef<Dim> corner,
+       RankedTensorType scores);
+
+  /// Starts to read the bias from `firstKey` on. Returns what the scores are to
+  /// be added to, which costs no arithmetic, or null.
+  Value begin(const Dim &firstKey);
+  /// Adds the rest of the bias, and leaves no weight beyond the last key.
+  Value apply(Value scores);
+  /// Each lane's greatest of `before` and `scores`. Restores the masked scores
+  /// that an infinity or a NaN has overwritten.
+  Value findGreatest(Value &scores, Value before);
+  /// Of `tensor`, which broadcasts to [batch, head, query, any size].
+  Scalar read(Value tensor, Type tile, const Dim &last);
+
+private:
+  bool isSharedByQueries();
+  bool isAlwaysAdded();
+  /// A bias under this replaces its score, if it selects.
+  double getMaskedLimit();
+  Scalar loadBias();
+  Value addBias(Value scores);
+  Value maskTail(Value scores);
+  Value maskOutsideSpans(Value scores);
+
+  TileBuilder &b;
+  kernel::AttentionOp op;
+  RankedTensorType type;
+  /// Of the result: batch, queries, heads, channels.
+  Dims sizes;
+  Dim keyCount, batch, firstQuery, head, firstKey;
+  /// With spans: the keys of each row, and whether that is not all there is to
+  /// know of the warp's bias.
+  Value first, end;
+  Dim isIrregular;
+  /// Of a bias that all queries share: each key's, once in each warp.
+  Value sample;
+};
+
+} // namespace mlir::trt::tile
+
+#endif // TRT_LIB_CONVERSION_KERNELTOTILE_MASK_H

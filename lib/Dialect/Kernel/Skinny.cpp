@@ -1,0 +1,47 @@
+//===- Skinny.cpp - What the skinny GEMM schedule runs --------------------===//
+
+#include "trt/Dialect/Kernel/Skinny.h"
+
+namespace mlir::trt::kernel {
+
+std::optional<SkinnyGemm> SkinnyGemm::of(Operation *root) {
+  constexpr int64_t kTile = SkinnyGemmOp::kTile, kStep = SkinnyGemmOp::kStep;
+  if (auto op = dyn_cast<SkinnyGemmOp>(root)) {
+    Dims left = getDims(op.getLhs());
+    return SkinnyGemm{left[0],
+                      left[1],
+                      left[2],
+                      op.getTiles(),
+                      op.getSteps(),
+                      op.getWeights(),
+                      op.getScales(),
+                      op.getZeros(),
+                      op.getBitsAttr().getInt(),
+                      op.getBlockAttr().getInt()};
+  }
+  auto op = dyn_cast<GemmOp>(root);
+  if (!op || op.getRun() == 0 || op.getTaps() || !op.getTails().empty() ||
+      !op.getBatch().empty() || getElementBytes(op.getLhsType()) != 2)
+    return std::nullopt;
+  Dim depth = op.getRhsView().getSizes().getDims().back();
+  if (!depth.isConstant() || !depth.isMultipleOf(kStep) ||
+      !op.getColumns().isConstant() || getRank(op.getRhs()) != 2 ||
+      getDims(op.getRhs())[1] != depth)
+    return std::nullopt;
+  return SkinnyGemm{1,
+                    op.getRows(),
+                    depth,
+                    ceilDiv(op.getColumns(), kTile).getConstantTerm(),
+                    depth.getConstantTerm() / kStep,
+                    op.getRhs()};
+}
+
+Dim getStoredRow(GemmOp op, const Dim &column) {
+  auto run = static_cast<int64_t>(op.getRun());
+  if (run == 0)
+    return column;
+  return column / (4 * run) * 4 * run + column % run / 2 * 8 +
+         column / run % 4 * 2 + column % 2;
+}
+
+} // namespace mlir::trt::kernel
