@@ -91,7 +91,7 @@ site: build .venv/docs.group
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/site
 	@ln -sf README.html build/site/index.html
 
-bench: build .venv/networks.group
+bench: build .venv/bench.group
 	$(BIN)/python bench/run.py $(ARGS)
 
 wheel: provider

@@ -10,6 +10,7 @@
 #include "trt/Conversion/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -80,12 +81,23 @@ private:
           return x * instruction("rcp.approx.ftz.f32", quotient.getRhs());
         })
         .Case([&](math::ErfOp) {
+          // The factor that GELU puts on the argument joins the coefficients.
+          double c = 1;
+          APFloat factor(0.0F);
+          if (auto scaled = Value(x).getDefiningOp<arith::MulFOp>();
+              scaled &&
+              matchPattern(scaled.getRhs(), m_ConstantFloat(&factor)) &&
+              std::abs(std::log2(factor.convertToDouble())) < 8) {
+            x = x.like(scaled.getLhs());
+            c = factor.convertToDouble();
+          }
           // A minimax fit of atanh(erf(x)) / x, within 4e-5 of erf. Its
           // parabola turns at x^2 = 29, where tanh has long been 1.
-          Scalar u = (x * x).min(25);
-          return instruction(
-              "tanh.approx.f32",
-              x * (u * (u * -0.00178648 + 0.10408119) + 1.12814338));
+          Scalar u = (x * x).min(25 / (c * c));
+          return instruction("tanh.approx.f32",
+                             x * (u * (u * (-0.00178648 * std::pow(c, 5)) +
+                                       0.10408119 * std::pow(c, 3)) +
+                                  1.12814338 * c));
         })
         .Default(Value());
   }

@@ -129,11 +129,17 @@ Dim operator/(const Dim &a, const Dim &b) {
       return large / divideCoefficients(b, common);
   }
 
-  if (const Atom *inner = getAtomOfKind(a, Atom::FloorDiv))
+  // (x / y + c) / b is (x + c * y) / (y * b). So a size that strides have
+  // halved twice has one form, however a model computes it.
+  int64_t addend = b.isConstant() ? a.getConstantTerm() : 0;
+  if (Dim rest = a - addend;
+      const Atom *inner = getAtomOfKind(rest, Atom::FloorDiv))
     if (int64_t joined = 0; inner->operands[1].getRange().min >= 0 &&
+                            (addend == 0 || inner->operands[1].isConstant()) &&
                             !llvm::MulOverflow(inner->operands[1].getDivisor(),
                                                b.getDivisor(), joined))
-      return inner->operands[0] / (inner->operands[1] * b);
+      return (inner->operands[0] + addend * inner->operands[1]) /
+             (inner->operands[1] * b);
   return makeAtom(Atom::FloorDiv, {a, b}, range);
 }
 

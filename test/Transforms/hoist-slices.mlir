@@ -36,3 +36,13 @@ func.func @left_alone(%x: !x, %w: !w) -> (!row, !row, !x) {
   %4 = trt.slice %3 start <0, 49, 0> size <2, 1, 8> stride <1, 1, 1> : (!x) -> !row
   return %2, %4, %3 : !row, !row, !x
 }
+
+// The row is known only after the matmul has run.
+// CHECK-LABEL: @late_position
+// CHECK-NEXT: trt.matmul %arg0
+func.func @late_position(%x: !x, %w: !w, %position: tensor<1xi64>) -> !row {
+  %0 = trt.matmul %x, %w : (!x, !w) -> !x
+  trt.read_dims %position as <i[0:49]> : tensor<1xi64>
+  %1 = trt.slice %0 start <0, i[0:49], 0> size <2, 1, 8> stride <1, 1, 1> : (!x) -> !row
+  return %1 : !row
+}

@@ -172,6 +172,7 @@ TEST(Dim, CancelsCommonFactors) {
   EXPECT_EQ((a * b + a) / (b + 1), a);
   EXPECT_EQ((a * 8 + 3) % 4, 3);
   EXPECT_EQ(a / 4 / 2, a / 8);
+  EXPECT_EQ(ceilDiv(ceilDiv(a, 2), 2), ceilDiv(a, 4));
 }
 
 TEST(Dim, KeepsHugeConstantsFromWrapping) {

@@ -75,7 +75,9 @@ public:
       Value output = openOutput(corner, partials);
       if (turns)
         TakeTurnOp::create(b, turns, b.get(ordinal / size.groups));
-      std::optional<int64_t> early = turns ? getEarlyTurn() : std::nullopt;
+      std::optional<int64_t> early =
+          turns ? hopper::getEarlyTurn(op, rounds, size.groups, stages)
+                : std::nullopt;
       auto addRound = [&](const Dim &i, ValueRange sum) {
         Value next = multiply(corner, ordinal, i, sum[0]);
         if (early)
@@ -112,19 +114,38 @@ private:
   Corner getCorner(const Dim &ordinal) {
     // An operand of up to this size stays in L2 beside the others.
     int64_t cachedBytes = size.hasProducer ? 16 << 20 : 1 << 20;
-    int64_t band = 8;
-    while (band > 1 && !columnTiles.isMultipleOf(band))
-      --band;
+    constexpr int64_t kBand = 8;
     bool isBanded =
-        band >= 4 && !isStationary &&
+        !isStationary && isLessEqual(columnTiles, kBand) != 1 &&
         (op.getColumns() * op.getSteps() * op.getStepBytes()).getRange().max >
             cachedBytes;
     Dims sizes = op.getBatch();
-    sizes.append({isBanded ? columnTiles / band : 1, rowTiles,
-                  isBanded ? band : columnTiles});
-    Dims index = grid.getWork(ordinal, sizes);
-    Dim inBand = index.pop_back_val(), row = index.pop_back_val();
-    Dim column = index.pop_back_val() * sizes.back() + inBand;
+    sizes.append({rowTiles, columnTiles});
+    Dims index;
+    Dim row, column;
+    if (isBanded) {
+      sizes.pop_back();
+      sizes.back() *= columnTiles;
+      index = grid.getWork(ordinal, sizes);
+      // The last band may be narrower.
+      Dim tile = index.pop_back_val(), perBand = max(rowTiles, 1) * kBand;
+      Dim first = b.bind(tile / perBand, ceilDiv(columnTiles, kBand)) * kBand,
+          inBand = b.bind(tile % perBand, perBand);
+      auto locate = [&](const Dim &inLast, const Dim &inOthers) {
+        return columnTiles.isMultipleOf(kBand)
+                   ? inOthers
+                   : select(isLess(columnTiles, first + kBand), inLast,
+                            inOthers);
+      };
+      Dim narrow = max(columnTiles % kBand, 1);
+      row = b.bind(locate(inBand / narrow, inBand / kBand), rowTiles);
+      column =
+          b.bind(first + locate(inBand % narrow, inBand % kBand), columnTiles);
+    } else {
+      index = grid.getWork(ordinal, sizes);
+      column = index.pop_back_val();
+      row = index.pop_back_val();
+    }
     return {index, (row * multicast + (multicast > 1 ? grid.rank : 0)) * m,
             column * n};
   }
@@ -140,11 +161,6 @@ private:
   }
 
   //===--- The main loop --------------------------------------------------===//
-
-  /// The round after which the next group may start, if not the last.
-  std::optional<int64_t> getEarlyTurn() {
-    return hopper::getEarlyTurn(op, rounds, size.groups, stages);
-  }
 
   /// Adds the `i`th round, of `unroll` steps, to the block's `ordinal`th tile.
   Value multiply(const Corner &corner, const Dim &ordinal, const Dim &i,
@@ -175,8 +191,17 @@ private:
     Value lhs = b.slice(fetch.getResult(0), 0, 0, m, used);
     Value rhs = isStationary ? sliceRight(weights, i * unroll * k, used)
                              : sliceRight(fetch.getResult(1), 0, used);
-    return MmaOp::create(b, type, lhs, rhs, sum, isTransposed,
-                         op.getPromoted());
+    auto add = [&](Value to) {
+      return Values{MmaOp::create(b, type, lhs, rhs, to, isTransposed,
+                                  to && op.getPromoted())};
+    };
+    // With several blocks of rows, ptxas finds no registers for two branches.
+    if (!op.getPromoted() || !size.hasProducer || Shape(type).getBlocks() > 1 ||
+        used > kernel::GemmOp::kPromotionInterval)
+      return add(sum)[0];
+    // The first partial sum needs no addition.
+    sum = b.updateWhen(isEqual(i, 0), {sum}, [&] { return add(nullptr); })[0];
+    return b.updateWhen(isLess(0, i), {sum}, [&] { return add(sum); })[0];
   }
 
   /// A tile with a panel for each of `count` steps.

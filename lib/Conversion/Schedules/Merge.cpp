@@ -64,20 +64,35 @@ private:
     return {b, b.loop(keys[2], winsTie, compare)[0]};
   }
 
-  /// How many elements of the run at `start` precede the position `own`.
-  Scalar countPreceding(const Dim &start, const Dim &own, Value winsTie) {
-    Scalar size = b.get(min(run, count - start));
+  /// Another run of the group, which is empty if there is no such run.
+  struct Other {
+    Dim start, size, isEarlier;
+  };
+
+  /// How many elements of `others` precede the position `own`. Their searches
+  /// go in step, so that their loads overlap.
+  Scalar countPreceding(ArrayRef<Other> others, const Dim &own) {
     int64_t steps = llvm::bit_width<uint64_t>(
         std::min({run.getRange().max, count.getRange().max}));
     auto halve = [&](const Dim &, ValueRange state) {
-      Scalar found(b, state[0]), step(b, state[1]);
-      Scalar probe = (found + step).min(size);
-      Dim other = getPosition(b.bind(b.get(start) + probe - 1, count));
-      return Values{precedes(other, own, winsTie).choose(probe, found),
-                    step.apply<arith::ShRUIOp>(Value(step.like(1)))};
+      Scalar step(b, state.back());
+      Values next;
+      for (auto [other, before] : llvm::zip(others, state)) {
+        Scalar found(b, before), probe = (found + step).min(b.get(other.size));
+        Dim at = b.bind((b.get(other.start) + probe - 1).max(0), count);
+        next.push_back(precedes(getPosition(at), own, b.holds(other.isEarlier))
+                           .choose(probe, found));
+      }
+      next.push_back(step.apply<arith::ShRUIOp>(Value(step.like(1))));
+      return next;
     };
-    Value widest = b.get((int64_t{1} << steps) / 2);
-    return {b, b.loop(steps, {b.get(0), widest}, halve)[0]};
+    Values state(others.size(), b.get(0));
+    state.push_back(b.get((int64_t{1} << steps) / 2));
+    Scalar total = b.get(0);
+    for (Value found :
+         ValueRange(state = b.loop(steps, state, halve)).drop_back())
+      total = total + found;
+    return total;
   }
 
   void place(const Dim &i) {
@@ -87,12 +102,24 @@ private:
     Dim ownRun = b.bind(i / run, count), group = b.bind(ownRun / ways, count);
     Dim firstRun = group * ways;
     Dim others = min(ways, ceilDiv(count, run) - firstRun) - 1;
-    auto addRun = [&](const Dim &j, ValueRange state) {
-      Dim isEarlier = isLess(firstRun + j, ownRun);
-      Dim start = b.bind((firstRun + j + 1 - isEarlier) * run, count);
-      return Values{countPreceding(start, own, b.holds(isEarlier)) + state[0]};
+    int64_t together =
+        b.isGPU() ? std::clamp<int64_t>(ways.getRange().max - 1, 1, 3) : 1;
+    auto addRuns = [&](const Dim &batch, ValueRange state) {
+      SmallVector<Other, 0> runs;
+      for (int64_t each : llvm::seq(together)) {
+        Dim j = batch * together + each,
+            isEarlier = isLess(firstRun + j, ownRun);
+        Dim exists = each == 0 ? 1 : isLess(j, others);
+        Dim start =
+            b.bind(exists * (firstRun + j + 1 - isEarlier) * run, count);
+        runs.push_back({start,
+                        b.bind(exists * min(run, count - start), run + 1),
+                        isEarlier});
+      }
+      return Values{countPreceding(runs, own) + state[0]};
     };
-    Dim rank = b.bind(b.loop(others, Value(b.get(i - ownRun * run)), addRun)[0],
+    Dim rank = b.bind(b.loop(ceilDiv(others, together),
+                             Value(b.get(i - ownRun * run)), addRuns)[0],
                       count);
 
     b.when(isLess(rank, op.getKeep()), [&] {

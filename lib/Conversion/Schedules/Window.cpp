@@ -73,6 +73,13 @@ void applySchedule(kernel::WindowAttr schedule, ThreadBuilder &b,
       index = b.bind(index, count);
     corner[last] *= width;
     corner[row] *= rows;
+    // A last tile that overlaps the one before shares its loads as the others
+    // do.
+    bool overlaps = row != last && !sizes[row].isMultipleOf(rows) &&
+                    isLessEqual(rows, sizes[row]) == 1;
+    if (overlaps)
+      corner[row] =
+          b.bind(min(corner[row], sizes[row] - rows), sizes[row] - rows + 1);
 
     // Elements beyond an edge repeat the last one, and are not written.
     SmallVector<Dims, 0> elements;
@@ -81,7 +88,7 @@ void applySchedule(kernel::WindowAttr schedule, ThreadBuilder &b,
       Dims index = advance(advance(corner, row, i / width), last, i % width);
       Dim mask = 1;
       for (auto [axis, step] : {std::pair(row, rows), std::pair(last, width)})
-        if (!sizes[axis].isMultipleOf(step)) {
+        if (!sizes[axis].isMultipleOf(step) && !(overlaps && axis == row)) {
           mask *= isLess(index[axis], sizes[axis]);
           index[axis] = min(index[axis], max(sizes[axis] - 1, 0));
         }

@@ -30,7 +30,8 @@ private:
   };
 
   Tap getTap(Scalar position, const Dim &size, std::optional<Scalar> weight) {
-    Scalar last = e.value(size - 1), isInside = e.holds(1);
+    Scalar last = e.value(size - 1).to(position.getType()),
+           isInside = e.holds(1);
     auto fold = [&](const Dim &period, const Dim &mirror) {
       Scalar phase = position.modulo(e.value(max(period, 1)));
       return phase.min(e.value(mirror) - phase);
@@ -41,7 +42,9 @@ private:
       position = fold(2 * size - 2, 2 * size - 2);
     else if (op.getBoundary() == Boundary::symmetric)
       position = fold(2 * size, 2 * size - 1);
-    return {e.asIndex(position.min(last).max(0), size), isInside, weight};
+    return {
+        e.asIndex(position.min(last).max(0).to(e.builder.getI64Type()), size),
+        isInside, weight};
   }
 
   /// The weights of the neighbours of a point `t` past the middle one.
@@ -60,10 +63,15 @@ private:
       return {getTap(coordinate.to(i64), size, std::nullopt)};
     // An infinite coordinate is just far outside. Converting it or NaN to an
     // integer would be undefined.
-    constexpr double kFar = 0x1p40;
-    coordinate = coordinate.max(-kFar).min(kFar);
+    bool isNarrow =
+        size.getRange().max < 1 << 29 &&
+        llvm::is_contained({Boundary::zero, Boundary::clamp}, op.getBoundary());
+    double far = isNarrow ? 0x1p30 : 0x1p40;
+    coordinate = coordinate.max(-far).min(far);
     Scalar below = coordinate.apply<math::FloorOp>();
-    Scalar whole = below.equals(below).choose(below, -kFar).to(i64);
+    Scalar whole = below.equals(below)
+                       .choose(below, -far)
+                       .to(isNarrow ? e.builder.getI32Type() : i64);
     SmallVector<Scalar> weights = getWeights(
         (coordinate - below).to(kernel::getComputeType(op.getType())));
     SmallVector<Tap, 0> result;

@@ -96,7 +96,8 @@ void formFusions(Block &block) {
     if (groups.isInlined(&op))
       fused.push_back(&op);
   for (ArrayRef<Operation *> members : groups.getGroups()) {
-    FusionBuilder(groups, members).build(replacements);
+    if (!members.empty())
+      FusionBuilder(groups, members).build(replacements);
     llvm::append_range(fused, members);
   }
   for (auto [value, result] : replacements)

@@ -62,6 +62,8 @@ static bool isScalarArithmetic(Operation *op, int64_t steps = 3) {
 FusionGroups::FusionGroups(Block &block) {
   attachEpilogues(block);
   placeProducers(block);
+  for (size_t group : llvm::seq(groups.size()))
+    attachRowMap(group);
 }
 
 void FusionGroups::startGroup(Operation *op) {
@@ -203,6 +205,17 @@ bool FusionGroups::readsOnlyWhatIsStored(Operation *op, size_t group) const {
   });
 }
 
+/// Whether `op` combines a number with a tensor that is in memory anyway.
+bool FusionGroups::scalesStoredTensor(Operation *op) const {
+  using enum ElementwiseKind;
+  auto binary = dyn_cast<ElementwiseOp>(op);
+  if (!binary || !llvm::is_contained({add, sub, mul, div}, binary.getKind()) ||
+      !getSplatValue(binary.getRhs()))
+    return false;
+  Operation *source = skipViews(binary.getLhs()).getDefiningOp();
+  return !source || owners.contains(source);
+}
+
 void FusionGroups::placeProducers(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
     if (!isFusible(&op))
@@ -234,6 +247,8 @@ void FusionGroups::placeProducers(Block &block) {
         demand.isReread || demand.groups.size() > 1 ||
         llvm::sum_of(llvm::make_second_range(demand.evaluations)) >
             kMaxEvaluations;
+    isFree |=
+        !demand.isReread && !demand.groups.empty() && scalesStoredTensor(&op);
     if (!isFree && !repeatsWork && !demand.needsMemory &&
         !demand.groups.empty())
       demand.needsMemory = op.getNumOperands() >= kMaxConcatParts ||
@@ -243,6 +258,65 @@ void FusionGroups::placeProducers(Block &block) {
       startGroup(&op);
     else
       inlined[&op] = std::move(demand);
+  }
+}
+
+/// Whether each of the `rows` rows of the result of `op` reads only its own row
+/// of the operand `use`.
+static bool staysInRows(OpOperand &use, const Dim &rows) {
+  Operation *op = use.getOwner();
+  Dims from = getDims(use.get()), to = getDims(op->getResult(0));
+  if (isa<ReshapeOp>(op) || op->hasTrait<Pointwise>())
+    return product(from) == product(to);
+  auto slice = dyn_cast<SliceOp>(op);
+  Dim outer = 1;
+  for (size_t axis = 0;
+       (slice || isa<ConcatOp>(op)) && axis < to.size() &&
+       from[axis] == to[axis] && (!slice || slice.getStride()[axis] == 1);
+       ++axis)
+    if ((outer *= to[axis]) == rows)
+      return true;
+  return false;
+}
+
+/// A normalization has each row's statistics at hand, so a map that only moves
+/// elements within rows can be its epilogue too, as a rotary embedding can.
+void FusionGroups::attachRowMap(size_t group) {
+  SmallVector<Operation *> &members = groups[group];
+  auto root =
+      members.empty() ? nullptr : dyn_cast<NormalizeOp>(members.front());
+  if (!root || root.getAxes() != ArrayRef(getRank(root) - 1))
+    return;
+  Dim rows = product(ArrayRef<Dim>(getDims(root)).drop_back());
+  SetVector<Operation *> ops(members.begin(), members.end());
+  Operation *map = nullptr;
+  for (size_t i = 0; i < ops.size(); ++i)
+    for (OpOperand &use : ops[i]->getUses()) {
+      Operation *user = use.getOwner();
+      if (ops[i] == map)
+        continue;
+      bool isMap = owners.contains(user) &&
+                   groups[owners.at(user)].size() == 1 && !kernel::isRoot(user);
+      if (ops.size() > kMaxEpilogue || (isMap && map && map != user) ||
+          !(isMap || isInlined(user) || ops.contains(user)) ||
+          !staysInRows(use, rows))
+        return;
+      map = isMap ? user : map;
+      ops.insert(user);
+    }
+  // Sizes may come from an op between the two.
+  if (!map || getCount(map->getResult(0)) != getCount(root) ||
+      llvm::any_of(
+          llvm::make_range(root->getIterator(), map->getIterator()),
+          [](Operation &op) { return !isPure(&op) || op.getNumRegions() > 0; }))
+    return;
+  groups[owners.at(map)].clear();
+  members = ops.takeVector();
+  llvm::sort(members,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  for (Operation *op : members) {
+    inlined.erase(op);
+    owners[op] = group;
   }
 }
 

@@ -48,6 +48,8 @@ private:
   void attachEpilogues(Block &block);
   bool leaves(Value x, size_t group) const;
   bool readsOnlyWhatIsStored(Operation *op, size_t group) const;
+  bool scalesStoredTensor(Operation *op) const;
+  void attachRowMap(size_t group);
   void placeProducers(Block &block);
   bool joinYieldedMap(Operation *op, const Demand &demand);
   Demand getDemand(Operation *op) const;

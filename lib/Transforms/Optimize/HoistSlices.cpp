@@ -10,6 +10,7 @@
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"
 
+#include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::trt {
@@ -41,6 +42,15 @@ std::optional<Window> getWindow(SliceOp op) {
   if (cut.size() != 1 || op.getStride()[cut[0]] != 1 ||
       10 * estimate(op.getSize()[cut[0]], op) >
           9 * estimate(getDims(op.getInput())[cut[0]], op))
+    return std::nullopt;
+  // Any other symbol may be bound only after the tensor is computed.
+  llvm::StringSet<> bound;
+  for (const Dim &size : getDims(op.getInput()))
+    size.walkSymbols([&](const Atom &symbol) { bound.insert(symbol.name); });
+  bool isKnown = true;
+  walkAttributeSymbols(
+      op, [&](const Atom &symbol) { isKnown &= bound.contains(symbol.name); });
+  if (!isKnown || op->getBlock() != op.getInput().getParentBlock())
     return std::nullopt;
   return Window{cut[0], op.getStart()[cut[0]], op.getSize()[cut[0]]};
 }

@@ -106,14 +106,20 @@ Value SortingBuilder::sort(Value keys, Order order, const Dim &keep) {
   bool usesTags = kernel::isForGPU(&*getInsertionPoint()) &&
                   getDims(keys)[2] == 1 &&
                   kernel::getElementBytes(keys.getType()) <= 4;
-  int64_t laterWays = kWays;
-  if (usesTags)
+  int64_t firstWays = kFirstWays, laterWays = kWays;
+  if (usesTags) {
+    // Shorter runs put more SMs to work, which can be worth another round.
+    Operation *op = &*getInsertionPoint();
+    bool isSmall = keep == length && length.getRange().min > kBlock &&
+                   estimate(rows * length, op) <
+                       kBlock * kernel::getTarget(op).multiprocessors;
+    firstWays = isSmall ? kBlock / 4 : kBlock;
     laterWays = std::max(kBlock / std::max<int64_t>(keep.getRange().max, 1),
                          kTaggedWays);
+  }
   Value runs;
   // Each run stands for `span` keys, and holds the first `keep` of them.
-  for (int64_t span = 1, ways = usesTags ? kBlock : kFirstWays;;
-       span *= ways, ways = laterWays) {
+  for (int64_t span = 1, ways = firstWays;; span *= ways, ways = laterWays) {
     int64_t merged = span * ways;
     bool isLast = merged >= length.getRange().max || span >= kLongestRun;
     Dim kept = isLast ? keep : min(keep, merged), count = kept;

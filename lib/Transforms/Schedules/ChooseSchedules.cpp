@@ -114,7 +114,7 @@ private:
           vector, std::min<int64_t>(height.getRange().max, 4) > 1 ? 4 : 1)};
 
     // More rows share more loads, as long as enough threads are left. Rows
-    // share nothing across an edge, so they should divide the height.
+    // that do not divide the height repeat some work.
     int64_t threads = estimate(product(sizes), fusion) / vector;
     Schedules schedules, tooFew;
     // Strided windows, as a pool's are, share little.
@@ -123,7 +123,10 @@ private:
                      (convolution && convolution.getStrides().back() > 1);
     for (int64_t rows :
          isStrided ? std::array{2, 1, 4, 7} : std::array{4, 7, 2, 1})
-      if (height.isMultipleOf(rows) || (rows == 4 && isa<MatMulOp>(root))) {
+      if (height.isMultipleOf(rows) ||
+          (rows == 4 &&
+           (isa<MatMulOp>(root) || (!isStrided && height.getRange().min >= 4 &&
+                                    estimate(height, fusion) >= 32)))) {
         int64_t width = rows == 7 ? std::min<int64_t>(vector, 4) : vector;
         auto schedule = b.getAttr<kernel::WindowAttr>(width, rows);
         if (threads * vector / width / rows >= enoughThreads / 2)

@@ -39,7 +39,9 @@ Attribute chooseSortingSchedule(Operation *root) {
       .Case([&](kernel::MergeOp op) -> Attribute {
         int64_t most = std::min((op.getRun() * op.getWays()).getRange().max,
                                 getDims(op.getKeys())[1].getRange().max);
-        if (op.givesTags() && most <= kernel::MergeOp::kMaxBlock)
+        // Runs that are kept whole are quicker to merge.
+        if (op.givesTags() && most <= kernel::MergeOp::kMaxBlock &&
+            (!op.getTagged() || getDims(op)[1] != getDims(op.getKeys())[1]))
           return b.getAttr<kernel::BlockSortAttr>(
               llvm::bit_ceil<uint64_t>(most));
         return b.getAttr<kernel::MergeAttr>();

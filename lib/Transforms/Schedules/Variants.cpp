@@ -19,8 +19,9 @@ namespace {
 /// A schedule serves a size if it is at most this much slower than the best, or
 /// by no more than these cycles, which is a fraction of a launch.
 constexpr double kTolerance = 1.1, kNegligibleCycles = 300;
-/// Between the work at one sampled size and the next: with bounds, and without.
-constexpr double kSpacing = 3, kUnboundedSpacing = 16;
+/// Between the work at one sampled size and the next: at most with bounds, and
+/// without. A narrow range has at least so many steps.
+constexpr double kSpacing = 3, kUnboundedSpacing = 16, kLeastSteps = 5;
 /// Where the samples of a symbol without a bound end.
 constexpr int64_t kLargeSize = 1 << 14;
 
@@ -98,20 +99,28 @@ ArrayAttr VariantChooser::compute(kernel::FusionOp fusion, const Dim &work) {
   samples.push_back({optimum, rank(fusion)});
   Builder b(fusion);
   constexpr int kSteps = 64;
+  Interval range = work.getRange();
+  double spread =
+      static_cast<double>(range.max) / std::max<double>(range.min, 1);
+  double spacing =
+      isBounded ? std::clamp(std::pow(spread, 1 / kLeastSteps), 1.5, kSpacing)
+                : kUnboundedSpacing;
   for (int64_t step = kSteps, last = Interval::kMax; step >= 0; --step) {
     NamedAttrList values;
-    for (auto [name, range] : symbols) {
-      double least = std::max<double>(range.min, 1);
+    for (auto [name, bounds] : symbols) {
+      double least = std::max<double>(bounds.min, 1);
       double most = std::max<double>(
-          range.max == Interval::kMax ? kLargeSize : range.max, least);
+          bounds.max == Interval::kMax ? kLargeSize : bounds.max, least);
       values.append(name,
                     b.getI64IntegerAttr(std::llround(
                         least * std::pow(most / least, 1.0 * step / kSteps))));
     }
     fusion->setAttr(kOptimumAttr, values.getDictionary(b.getContext()));
-    double spacing = isBounded ? kSpacing : kUnboundedSpacing;
     int64_t own = estimate(work, fusion);
-    if (own * spacing <= static_cast<double>(last) &&
+    // The least size is always among the samples.
+    if ((own * spacing <= static_cast<double>(last) ||
+         (step == 0 &&
+          own * std::sqrt(spacing) <= static_cast<double>(last))) &&
         std::abs(std::log(1.0 * own / optimum)) >= std::log(spacing) / 2) {
       last = own;
       if (Ranking ranking = rank(fusion); !ranking.empty())

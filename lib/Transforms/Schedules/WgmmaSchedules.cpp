@@ -39,8 +39,10 @@ public:
         batch(estimate(product(op.getBatch()), op)),
         steps(estimate(op.getSteps(), op)), rowBytes(op.getStepBytes()),
         multiprocessors(kernel::getTarget(op).multiprocessors) {
-    for (Operation &other : *op->getBlock())
+    for (Operation &other : *op->getBlock()) {
       epilogueWork += countInstructions(&other, costs);
+      hasActivation |= countInstructions(&other, costs) >= costs.activationWork;
+    }
     for (Value input : op->getBlock()->getArguments())
       if (input != op.getLhs() && input != op.getRhs() &&
           product(getDims(input)) == product(getDims(op.getResult(0))))
@@ -109,6 +111,13 @@ private:
            slots % divideUp(columns, s.getN()) == 0 && countTiles(s) > slots;
   }
 
+  /// Partial sums leave no room for ping-pong groups to hide an activation, so
+  /// it is worth sharing among more warps, however few registers they then
+  /// have.
+  bool needsThirdGroup(kernel::WgmmaAttr s) {
+    return op.getPromoted() && s.getGroups() > 2 && hasActivation;
+  }
+
   /// Such a sum streams its operands for long enough to fill L2's bandwidth.
   bool isLongSum() const { return steps >= 96; }
 
@@ -135,7 +144,10 @@ private:
                           ? 64 * s.getMulticast()
                           : kernel::getChunkColumns(op.getRun());
     int64_t tiles = countTiles(s);
-    if (countAccumulators(s) + (op.getPromoted() ? 40 : 48) > registers ||
+    if (countAccumulators(s) + (needsThirdGroup(s) ? 32
+                                : op.getPromoted() ? 40
+                                                   : 48) >
+            registers ||
         n % granule != 0 || (n > granule && n - granule >= columns) ||
         (m > 64 && m - 64 >= rows))
       return 0;
@@ -183,6 +195,7 @@ private:
     // are faster while L2 is not busy with all multiprocessors.
     double multiply = m / 64 * rowBytes / 32 *
                       std::max(n / 2, (64 + n) / 4 + costs.narrowMMA);
+    double unshared = multiply;
     // A warpgroup that adds partial sums leaves the tensor cores to the others.
     if (op.getPromoted())
       multiply = std::max(
@@ -220,6 +233,8 @@ private:
                   (unroll - 1) * costs.unrollOverhead;
     double work =
         m * n * (costs.storeWork + epilogueWork / costs.epilogueRate) / split;
+    if (needsThirdGroup(s))
+      work *= costs.thirdGroup;
     double epilogue = costs.epilogueLatency +
                       work * (s.getGroups() == 1 ? costs.loneEpilogue : 1);
     // Operands that registers cannot hold during the MMAs are waited for.
@@ -231,7 +246,12 @@ private:
                                          s.getResident()))
       epilogue += costs.residualWait;
     double overlap = std::min<double>(s.getPingPong() * s.getResident(), waves);
-    double tile = std::max({main, work, (main + epilogue) / overlap}) +
+    double busy = main;
+    if (s.getPingPong() > 1 && s.getStationary() &&
+        hopper::getEarlyTurn(op, op.getSteps() / unroll, s.getPingPong(),
+                             s.getStages()))
+      busy = steps * std::max(unshared * costs.earlyTurn, copy);
+    double tile = std::max({busy, work, (main + epilogue) / overlap}) +
                   costs.tileOverhead;
     double cycles = waves * tile + (overlap > 1 ? std::min(main, epilogue) : 0);
 
@@ -268,6 +288,7 @@ private:
   int64_t rows, columns, batch, steps, rowBytes, multiprocessors;
   /// Instructions for each element.
   double epilogueWork = 1;
+  bool hasActivation = false;
   /// For each element of a result.
   int64_t resultBytes = 0, residualBytes = 0;
 };

@@ -71,8 +71,7 @@ void readAhead(MmaOp mma) {
   };
   Value total = mma.getAccumulator();
   auto multiply = [&](const Values &slice) {
-    total = MmaOp::create(b, mma.getType(), slice[0], slice[1], total, false,
-                          mma.getPromoted());
+    total = MmaOp::create(b, mma.getType(), slice[0], slice[1], total);
   };
   Values slice = readSlice(0);
   Operation *anchor = slice[1].getDefiningOp();
@@ -260,8 +259,10 @@ struct OverlapMMAPass : impl::OverlapMMAPassBase<OverlapMMAPass> {
     SmallVector<MmaOp> mmas;
     grid.walk([&](MmaOp mma) { mmas.push_back(mma); });
     if (!grid.getProducer()) {
+      // Partial sums need the registers that reading ahead would take.
       for (MmaOp mma : mmas)
-        if (isChained(mma) && isa<SharedType>(mma.getLhs().getType()) &&
+        if (isChained(mma) && !mma.getPromoted() &&
+            isa<SharedType>(mma.getLhs().getType()) &&
             isa<SharedType>(mma.getRhs().getType()))
           readAhead(mma);
     } else if (llvm::none_of(mmas, [](MmaOp mma) { return mma.getAsync(); })) {

@@ -80,9 +80,7 @@ def _attention(call: Call, q: Value, k: Value, v: Value, *args: Any, **kwargs: A
     if {q.rank, k.rank, v.rank} != {4}:
         raise UnsupportedError("its tensors do not have four axes")
     width, mask = q.shape[3], given.get("attn_mask") or given.get("attn_bias")
-    is_fused = all(
-        isinstance(n, int) and n % 8 == 0 and n <= _MAX_FUSED_HEAD for n in (width, v.shape[3])
-    )
+    is_fused = all(isinstance(n, int) and n <= _MAX_FUSED_HEAD for n in (width, v.shape[3]))
     if call.rules.is_for_host or not is_fused:
         q, k, v = q.widen(), k.widen(), v.widen()
     if mask:

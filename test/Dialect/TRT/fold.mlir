@@ -90,3 +90,14 @@ func.func @casts(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf
   %5 = trt.cast %4 to f32 : (tensor<4xf64>) -> tensor<4xf32>
   return %1, %3, %5 : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
 }
+
+// CHECK-LABEL: @rejoined_slices
+// CHECK:      %[[SWAPPED:.*]] = trt.concat
+// CHECK-NEXT: return %arg0, %[[SWAPPED]]
+func.func @rejoined_slices(%x: tensor<5x4xf32>) -> (tensor<5x4xf32>, tensor<5x4xf32>) {
+  %0 = trt.slice %x start <0, 0> size <2, 4> stride <1, 1> : (tensor<5x4xf32>) -> tensor<2x4xf32>
+  %1 = trt.slice %x start <2, 0> size <3, 4> stride <1, 1> : (tensor<5x4xf32>) -> tensor<3x4xf32>
+  %2 = trt.concat %0, %1 {axis = 0} : (tensor<2x4xf32>, tensor<3x4xf32>) -> tensor<5x4xf32>
+  %3 = trt.concat %1, %0 {axis = 0} : (tensor<3x4xf32>, tensor<2x4xf32>) -> tensor<5x4xf32>
+  return %2, %3 : tensor<5x4xf32>, tensor<5x4xf32>
+}

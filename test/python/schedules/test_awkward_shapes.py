@@ -97,6 +97,31 @@ def test_convolution_with_a_long_sum(target):
     check(model, inputs, target, "fp16", schedule="gemm")
 
 
+@pytest.mark.parametrize("size", [64, 6])
+def test_rotary_embedding_joins_its_normalization(target, size):
+    inputs = {"x": randn(2, 37, 3, size), "cos": randn(37, 1, size), "sin": randn(37, 1, size)}
+    body = """n = LayerNormalization(x, gain)  a, b = Split<axis = 3, num_outputs = 2>(n)
+              m = Neg(b)  r = Concat<axis = 3>(m, a)  p = Mul(n, cos)  q = Mul(r, sin)
+              y = Add(p, q)"""
+    assert len(check(network(body, inputs, gain=randn(size)), inputs, target).layers) == 1
+
+
+def test_rows_that_swap_places_stay_apart_from_their_normalization(target):
+    inputs = {"x": randn(2, 38, 64)}
+    body = """n = LayerNormalization(x, gain)  a, b = Split<axis = 1, num_outputs = 2>(n)
+              r = Concat<axis = 1>(b, a)  y = Add(n, r)"""
+    assert len(check(network(body, inputs, gain=randn(64)), inputs, target).layers) == 2
+
+
+@pytest.mark.tensor_cores
+def test_gemm_whose_last_band_of_columns_is_narrow(target):
+    inputs = {"x": randn(400, 2048)}
+    model = network("y = MatMul(x, w)", inputs, w=weights(2048, 4904, fan_in=2048))
+    if target == "host":
+        pytest.skip("the host has no tiles")
+    check(model, inputs, target, "fp16", schedule="gemm")
+
+
 @pytest.mark.parametrize("mode", ["avg", "max"])
 def test_roi_align_of_boxes_of_any_size(target, mode):
     boxes = [[3, 2, 9, 7], [0, 0, 400, 400], [-700, -900, 30, 650], [5, 5, 5, 5], [500, 0, 900, 40]]
