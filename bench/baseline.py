@@ -5,6 +5,7 @@ import pickle
 import resource
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,10 @@ def build(release: Path | None, model: Path, plan: Path, options: dict[str, Any]
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
 
-    environment = os.environ | {"TRT_CACHE_MIB": "0"}
-    if release:
-        environment["PYTHONPATH"] = str(release)
+    environment = os.environ | ({"PYTHONPATH": str(release)} if release else {})
     before, arguments = used(), pickle.dumps((model, plan, options))
-    subprocess.run([sys.executable, "-c", _PROGRAM], input=arguments, env=environment, check=True)
+    with tempfile.TemporaryDirectory() as cache:
+        environment["XDG_CACHE_HOME"] = cache
+        command = [sys.executable, "-c", _PROGRAM]
+        subprocess.run(command, input=arguments, env=environment, check=True)
     return used() - before

@@ -103,8 +103,9 @@ Value SortingBuilder::search(Value sorted, const Dim &size) {
 Value SortingBuilder::sort(Value keys, Order order, const Dim &keep) {
   constexpr int64_t kBlock = kernel::MergeOp::kMaxBlock;
   Dim rows = getDims(keys)[0], length = getDims(keys)[1];
+  // Constants are sorted on the host, when the plan is built.
   bool usesTags = kernel::isForGPU(&*getInsertionPoint()) &&
-                  getDims(keys)[2] == 1 &&
+                  !isConstant(keys) && getDims(keys)[2] == 1 &&
                   kernel::getElementBytes(keys.getType()) <= 4;
   int64_t firstWays = kFirstWays, laterWays = kWays;
   if (usesTags) {

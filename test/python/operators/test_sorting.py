@@ -74,6 +74,12 @@ def test_top_k_puts_the_lower_index_first(target, shape, axis, k, largest):
     check(network(body, inputs, k=[k]), inputs, target)
 
 
+def test_top_k_of_constants(target):
+    inputs = {"x": randn(2, 9)}
+    model = network("v, i = TopK(c, k)  y = Add(x, v)", inputs, c=with_ties(2, 300), k=[9])
+    check(model, inputs, target)
+
+
 @kernel
 @pytest.mark.parametrize("shapes", [None, {"x": ((1, 1), (2, 300), (4, 3000))}])
 def test_top_k_with_k_from_data(target, shapes):
