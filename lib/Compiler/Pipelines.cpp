@@ -32,6 +32,7 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   cleanUp(network);
   network.addPass(createHoistInvariantsPass());
   network.addPass(createRaiseIdiomsPass());
+  network.addPass(createRaiseMatMulsPass({precision != Precision::FP32}));
   network.addPass(createHoistSlicesPass());
   network.addPass(createMergeSiblingsPass());
   network.addPass(createQuantizeWeightsPass());
@@ -127,7 +128,7 @@ struct FuseOptions : PassPipelineOptions<FuseOptions> {
                              llvm::cl::desc("Such as sm_90, sm_86:46 or host"),
                              llvm::cl::init("sm_90")};
   Option<bool> tf32{*this, "tf32",
-                    llvm::cl::desc("Let f32 products round to TF32"),
+                    llvm::cl::desc("Let f32 contractions round to TF32"),
                     llvm::cl::init(true)};
   Option<bool> fastAccumulation{
       *this, "fast-accumulation",

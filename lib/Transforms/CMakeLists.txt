@@ -16,6 +16,7 @@ trt_add_library(TRTTransforms
   Optimize/MergeSums.cpp
   Optimize/PropagateLayout.cpp
   Optimize/RaiseIdioms.cpp
+  Optimize/RaiseMatMuls.cpp
   Optimize/SinkBroadcasts.cpp
 
   # Choose narrow types, and work on quantized data as it is.

@@ -15,7 +15,7 @@
 // CHECK-NEXT:   func.func
 // CHECK-NEXT:     trt.softmax
 // CHECK-NOT:  module @
-func.func @buffers(%x: !x) -> tensor<?xf32, #trt.shape<64 * n>> {
+func.func @buffers(%x: !x) -> tensor<?xf32, #trt.shape<64 * n>> attributes {kernel.no_variants} {
   %0 = trt.softmax %x {axis = 1} : (!x) -> !x
   %1 = trt.softmax %0 {axis = 1} : (!x) -> !x
   %2 = trt.reshape %1 to <64 * n> : (!x) -> tensor<?xf32, #trt.shape<64 * n>>

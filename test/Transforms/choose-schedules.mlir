@@ -83,3 +83,13 @@ func.func @one_schedule(%x: tensor<512x?xf32, #trt.shape<512, n>>) -> tensor<512
   %0 = trt.softmax %x {axis = 1} : (tensor<512x?xf32, #trt.shape<512, n>>) -> tensor<512x?xf32, #trt.shape<512, n>>
   return %0 : tensor<512x?xf32, #trt.shape<512, n>>
 }
+
+// The optimum of a later profile gets the schedule that it would get as the first.
+// CHECK-LABEL: @two_profiles
+// GPU:        kernel.fusion #kernel.reduction<vector = 1, threads = 512, rows = 1>
+// GPU-SAME:   #kernel.reduction<vector = 1, threads = 4, rows = 32>
+func.func @two_profiles(%x: tensor<65536x?xf32, #trt.shape<65536, n[1:8192]>>) -> tensor<65536x?xf32, #trt.shape<65536, n[1:8192]>>
+    attributes {trt.optimum = {n = 8192}, trt.later_optima = [{n = 50}]} {
+  %0 = trt.softmax %x {axis = 1} : (tensor<65536x?xf32, #trt.shape<65536, n[1:8192]>>) -> tensor<65536x?xf32, #trt.shape<65536, n[1:8192]>>
+  return %0 : tensor<65536x?xf32, #trt.shape<65536, n[1:8192]>>
+}

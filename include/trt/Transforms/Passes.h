@@ -17,6 +17,8 @@ namespace mlir::trt {
 
 /// The function attribute with the value of each symbol to optimize for.
 constexpr StringLiteral kOptimumAttr = "trt.optimum";
+/// Beside it, a list of the same for each profile after the first.
+constexpr StringLiteral kLaterOptimaAttr = "trt.later_optima";
 
 /// On a function that runs too seldom to repay kernels for several sizes.
 constexpr StringLiteral kNoVariantsAttr = "kernel.no_variants";

@@ -27,11 +27,11 @@ def NormalizeControlFlowPass : NetworkPass<"trt-normalize-control-flow"> {
 }
 
 def HoistInvariantsPass : NetworkPass<"trt-hoist-invariants"> {
-  let summary = "Move work that is the same on every trip out of loops";
+  let summary = "Move work that is the same on every iteration out of loops";
 }
 
 def CarryCastsPass : NetworkPass<"trt-carry-casts"> {
-  let summary = "Narrow a recurrence in the trip that computes it";
+  let summary = "Narrow a recurrence in the iteration that computes it";
 }
 
 def SinkViewsPass : NetworkPass<"trt-sink-views"> {
@@ -61,12 +61,20 @@ def RaiseIdiomsPass : NetworkPass<"trt-raise-idioms"> {
   let summary = "Turn spelled-out layers into ops, and fold batch norms";
 }
 
+def RaiseMatMulsPass : NetworkPass<"trt-raise-matmuls"> {
+  let summary = "Turn sums of broadcast products into matmuls";
+  let options = [
+    Option<"f32", "f32", "bool", "false",
+           "Also those of f32, whose operands may then be rounded">,
+  ];
+}
+
 def HoistSlicesPass : NetworkPass<"trt-hoist-slices"> {
   let summary = "Leave out the rows of matmuls that a later slice drops";
 }
 
 def MergeSiblingsPass : NetworkPass<"trt-merge-siblings"> {
-  let summary = "Merge products of one input with several weight matrices";
+  let summary = "Merge matmuls of one input with several weight matrices";
 }
 
 def PinPrecisionPass : NetworkPass<"trt-pin-precision"> {
@@ -78,7 +86,7 @@ def PinPrecisionPass : NetworkPass<"trt-pin-precision"> {
 }
 
 def QuantizeActivationsPass : NetworkPass<"trt-quantize-activations"> {
-  let summary = "Insert Q/DQ before products with weights, and residual adds";
+  let summary = "Insert Q/DQ before contractions with weights, and residual adds";
   let options = [
     ListOption<"ranges", "ranges", "std::string",
                "Ranges beside trt.range, each like 'x:2.5'; '*' is any tensor">,
@@ -91,7 +99,7 @@ def QuantizeWeightsPass : NetworkPass<"trt-quantize-weights"> {
 }
 
 def MarkExactProductsPass : NetworkPass<"trt-mark-exact-products"> {
-  let summary = "Keep the products of positions, angles and indices in full FP32";
+  let summary = "Keep the matmuls of positions, angles and indices in full FP32";
 }
 
 def NarrowPrecisionPass : NetworkPass<"trt-narrow-precision"> {
@@ -121,7 +129,7 @@ def DecomposeSortingPass : NetworkPass<"trt-decompose-sorting"> {
 }
 
 def RaiseAttentionPass : NetworkPass<"trt-raise-attention"> {
-  let summary = "Turn softmax between two products into kernel.attention";
+  let summary = "Turn softmax between two matmuls into kernel.attention";
 }
 
 def MergeSumsPass : NetworkPass<"trt-merge-sums"> {
@@ -149,16 +157,16 @@ def PropagateQuantizationPass : NetworkPass<"trt-propagate-quantization"> {
 }
 
 def FoldQuantizationPass : NetworkPass<"trt-fold-quantization"> {
-  let summary = "Multiply quantized operands as they are, and scale the sums";
+  let summary = "Multiply quantized operands as they are, and scale the accumulators";
   let description = [{
-    Warns of each product with a quantized input for which that cannot be done.
+    Warns of each contraction with a quantized input for which that cannot be done.
   }];
 }
 
 def PrepareContractionsPass : NetworkPass<"trt-prepare-contractions"> {
-  let summary = "Lay out the operands of products as their schedules read them";
+  let summary = "Lay out the operands of contractions as their schedules read them";
   let options = [
-    Option<"tf32", "tf32", "bool", "true", "Let f32 products round to TF32">,
+    Option<"tf32", "tf32", "bool", "true", "Let f32 contractions round to TF32">,
     Option<"fastAccumulation", "fast-accumulation", "bool", "false",
            "Leave sums of FP8 products to the tensor cores">,
   ];

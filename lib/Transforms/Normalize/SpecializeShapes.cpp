@@ -363,12 +363,19 @@ static void recordOptimum(func::FuncOp network, ArrayRef<SymbolRanges> profiles,
   if (profiles.empty() && network->hasAttr(kOptimumAttr))
     return;
   Builder builder(network);
-  NamedAttrList optimum;
-  if (!profiles.empty())
-    for (const auto &[name, range] : profiles.front())
+  SmallVector<Attribute> optima;
+  for (const SymbolRanges &profile : profiles) {
+    NamedAttrList optimum;
+    for (const auto &[name, range] : profile)
       if (!bindings.at(name).isConstant())
         optimum.append(name, builder.getI64IntegerAttr(range.opt));
-  network->setAttr(kOptimumAttr, builder.getDictionaryAttr(optimum));
+    optima.push_back(builder.getDictionaryAttr(optimum));
+  }
+  network->setAttr(kOptimumAttr, optima.empty() ? builder.getDictionaryAttr({})
+                                                : optima.front());
+  if (optima.size() > 1)
+    network->setAttr(kLaterOptimaAttr,
+                     builder.getArrayAttr(ArrayRef(optima).drop_front()));
 }
 
 LogicalResult mlir::trt::specializeShapes(func::FuncOp network,

@@ -257,6 +257,13 @@ static LogicalResult raiseSoftmax(ElementwiseOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+static LogicalResult dropUnitReduction(ReduceOp op, PatternRewriter &rewriter) {
+  if (op.getType() != op.getInput().getType())
+    return failure();
+  rewriter.replaceOp(op, op.getInput());
+  return success();
+}
+
 static LogicalResult raiseGlobalPool(PoolOp op, PatternRewriter &rewriter) {
   SmallVector<int64_t> axes;
   for (auto [axis, size] : llvm::enumerate(getDims(op.getInput()))) {
@@ -401,6 +408,7 @@ struct RaiseIdioms : mlir::trt::impl::RaiseIdiomsPassBase<RaiseIdioms> {
     RewritePatternSet patterns(&getContext());
     patterns.add(raiseErfGelu).add(raiseTanhGelu).add(expandPower);
     patterns.add(raiseNormalize).add(raiseSoftmax).add(raiseGlobalPool);
+    patterns.add(dropUnitReduction);
     LiveConstantAnalysis constants;
     patterns.add<FoldIntoLinearLayer>(&getContext(), constants);
     for (RegisteredOperationName name :

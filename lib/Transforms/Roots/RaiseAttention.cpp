@@ -1,4 +1,4 @@
-//===- RaiseAttention.cpp - Softmax between two products ------------------===//
+//===- RaiseAttention.cpp - Softmax between two matmuls -------------------===//
 
 #include "../Precision/Quantized.h"
 #include "AttentionBias.h"
@@ -16,6 +16,8 @@ namespace {
 
 /// Wider heads do not fit in a warpgroup's registers.
 constexpr int64_t kMaxHeadSize = 256;
+/// The kernel holds the scale, and a bias divided by it, in FP32.
+constexpr double kMaxScale = 0x1p70;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Splits `value` into a tensor and the positive scalar that it is scaled by.
@@ -271,6 +273,11 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
   double scale = scores->scale;
   query = withHeads(removeScales(query, type, scale, b), b);
   Value key = removeScales(scores->product.getRhs(), type, scale, b);
+  // Scores of FP16 are below 2^40, so any smaller scale also leaves nothing.
+  if (type.isF16())
+    scale = std::max(scale, 1 / kMaxScale);
+  if (scale < 1 / kMaxScale || scale > kMaxScale)
+    return refuse("the scale of its scores is extreme");
   key = removeRepeatedHeads(withHeads(b.moveAxis(key, -1, -2), b), b);
   Value value = removeRepeatedHeads(withHeads(op.getRhs(), b), b);
   Value bias = scores->bias ? withHeads(unscaleBias(b, scores->bias, scale), b)

@@ -10,7 +10,7 @@
 namespace mlir::trt {
 namespace {
 
-class AttentionModel : AttentionSizes {
+class AttentionModel : public CostModelOf<kernel::FlashAttr>, AttentionSizes {
 public:
   AttentionModel(kernel::AttentionOp op, const Costs &costs)
       : AttentionSizes(of(op)), op(op), costs(costs),
@@ -18,7 +18,7 @@ public:
         hasDenseBias(op.getBias() && !op.getSpans() &&
                      getDims(op.getBias())[2] != 1) {}
 
-  Ranking enumerate() {
+  Ranking rank() override {
     struct Shape {
       int64_t groups, resident, split;
     };
@@ -107,7 +107,7 @@ private:
            tile;
   }
 
-  double getCycles(kernel::FlashAttr s) {
+  double getCycles(kernel::FlashAttr s) override {
     int64_t tiles =
         heads * divideUp(queries, 64 * s.getGroups()) * s.getSplit();
     // With spans, a block takes a late tile and an early one together.
@@ -135,8 +135,8 @@ private:
 
 } // namespace
 
-Ranking rankWgmmaSchedules(kernel::AttentionOp op, const Costs &costs) {
-  return AttentionModel(op, costs).enumerate();
+CostModelPtr makeWgmmaModel(kernel::AttentionOp op, const Costs &costs) {
+  return std::make_unique<AttentionModel>(op, costs);
 }
 
 } // namespace mlir::trt

@@ -32,15 +32,36 @@ namespace {
 
 using Schedules = SmallVector<Attribute>;
 
-/// For schedules without a cost model, of which each is only said to be
-/// somewhat worse than the one before.
-Ranking inOrder(ArrayRef<Attribute> schedules) {
-  constexpr double kFirstCycles = 1e6, kFactor = 1.04;
-  Ranking ranking;
-  for (auto [i, schedule] : llvm::enumerate(schedules))
-    ranking.emplace(kFirstCycles * std::pow(kFactor, i), schedule);
-  return ranking;
-}
+/// For schedules that are only put in order. Each is said to be somewhat worse
+/// than the one before, and the first to run at the speed of memory.
+class OrderModel : public CostModel {
+public:
+  OrderModel(Schedules schedules, double cycles)
+      : schedules(std::move(schedules)), cycles(cycles) {}
+
+  Ranking rank() override {
+    Ranking ranking;
+    for (Attribute schedule : schedules)
+      ranking.emplace(getCyclesOf(schedule), schedule);
+    return ranking;
+  }
+
+  double getCyclesOf(Attribute schedule) override {
+    if (auto *found = llvm::find(schedules, schedule); found != schedules.end())
+      return cycles * std::pow(1.04, found - schedules.begin());
+    auto own = dyn_cast<kernel::ReductionAttr>(schedule);
+    if (!own)
+      return HUGE_VAL;
+    // Too many threads for a row are idle, and too few leave SMs so.
+    double ratio = static_cast<double>(own.getThreads()) /
+                   cast<kernel::ReductionAttr>(schedules.front()).getThreads();
+    return cycles * std::max({ratio / 2, 0.5 / ratio, 1.2});
+  }
+
+private:
+  Schedules schedules;
+  double cycles;
+};
 
 class Chooser {
 public:
@@ -49,28 +70,28 @@ public:
         isGPU(kernel::isForGPU(fusion)),
         enoughThreads(512 * kernel::getTarget(fusion).multiprocessors) {}
 
-  Ranking rank() {
+  CostModelPtr makeModel() {
     Operation *root = fusion.getRoot();
     if (!root) {
       Attribute transposing = isGPU ? chooseTransposeSchedule(fusion) : nullptr;
-      return inOrder(transposing
-                         ? transposing
-                         : b.getAttr<kernel::MapAttr>(chooseMapVector()));
+      return inOrder({transposing
+                          ? transposing
+                          : b.getAttr<kernel::MapAttr>(chooseMapVector())});
     }
     if (Attribute schedule = chooseSortingSchedule(root))
-      return inOrder(schedule);
+      return inOrder({schedule});
     if (auto skinny = kernel::SkinnyGemm::of(root);
         skinny &&
         (isa<kernel::SkinnyGemmOp>(root) ||
          estimate(skinny->rows, root) <= kernel::SkinnyGemm::kMaxRows))
-      return rankSkinnySchedules(root, costs);
-    return TypeSwitch<Operation *, Ranking>(root)
+      return makeSkinnyModel(root, costs);
+    return TypeSwitch<Operation *, CostModelPtr>(root)
         .Case<kernel::GemmOp, kernel::AttentionOp>([&](auto op) {
-          return kernel::hasWgmma(op) ? rankWgmmaSchedules(op, costs)
-                                      : rankMmaSyncSchedules(op, costs);
+          return kernel::hasWgmma(op) ? makeWgmmaModel(op, costs)
+                                      : makeMmaSyncModel(op, costs);
         })
         .Case([&](ScatterOp) {
-          return inOrder(b.getAttr<kernel::ScatterAttr>());
+          return inOrder({b.getAttr<kernel::ScatterAttr>()});
         })
         .Case<ReduceOp, NormalizeOp, kernel::MomentsOp, kernel::SumExpOp>(
             [&](auto op) { return inOrder(listReductions(op, op.getAxes())); })
@@ -82,6 +103,15 @@ public:
   }
 
 private:
+  CostModelPtr inOrder(Schedules schedules) {
+    double bytes = 0;
+    for (Value tensor :
+         llvm::concat<Value>(fusion.getInputs(), fusion.getResults()))
+      bytes += static_cast<double>(estimate(kernel::getBytes(tensor), fusion));
+    return std::make_unique<OrderModel>(
+        std::move(schedules), costs.loadedLatency + bytes / costs.memoryRate);
+  }
+
   /// The elements in one access to the narrowest of the large tensors.
   int64_t getWidestVector() {
     int64_t bytes = 8,
@@ -236,25 +266,26 @@ struct ChooseSchedulesPass
           << kCostsAttr << " to map names from Costs.def to positive floats";
       return signalPassFailure();
     }
-    auto rank = [&](kernel::FusionOp fusion) {
-      return Chooser(fusion, costs).rank();
+    auto makeModel = [&](kernel::FusionOp fusion) {
+      return Chooser(fusion, costs).makeModel();
     };
-    VariantChooser chooser(rank);
-    bool hasVariants = !getOperation()->hasAttr(kNoVariantsAttr);
+    SmallVector<kernel::FusionOp> chosen;
     getOperation().walk([&](kernel::FusionOp fusion) {
       if (!fusion.getSchedule()) {
-        Ranking ranking = rank(fusion);
+        Ranking ranking = makeModel(fusion)->rank();
         if (ranking.empty()) {
           fusion.emitError("no schedule fits the target");
           return signalPassFailure();
         }
         fusion.setScheduleAttr(ranking.begin()->second);
-        if (ArrayAttr variants = hasVariants ? chooser.choose(fusion) : nullptr)
-          fusion->setAttr(kernel::kVariantsAttr, variants);
+        chosen.push_back(fusion);
       }
       if (kernel::isForGPU(fusion))
         chooseDirection(fusion);
     });
+    if (kernel::isForGPU(getOperation()) &&
+        !getOperation()->hasAttr(kNoVariantsAttr))
+      addVariants(getOperation(), chosen, makeModel);
   }
 };
 
@@ -273,7 +304,8 @@ std::string printComputation(kernel::FusionOp fusion) {
 }
 
 SmallVector<Attribute> getCandidateSchedules(kernel::FusionOp fusion) {
-  Ranking ranking = Chooser(fusion, Costs()).rank();
+  Costs costs;
+  Ranking ranking = Chooser(fusion, costs).makeModel()->rank();
   return llvm::to_vector(llvm::make_second_range(ranking));
 }
 

@@ -19,12 +19,37 @@ struct Costs {
 #include "Costs.def"
 };
 
-/// Each has the schedules that fit the target.
-Ranking rankWgmmaSchedules(kernel::GemmOp op, const Costs &costs);
-Ranking rankWgmmaSchedules(kernel::AttentionOp op, const Costs &costs);
-Ranking rankMmaSyncSchedules(kernel::GemmOp op, const Costs &costs);
-Ranking rankMmaSyncSchedules(kernel::AttentionOp op, const Costs &costs);
-Ranking rankSkinnySchedules(Operation *op, const Costs &costs);
+/// The time of a fusion's schedules, at the sizes that `estimate` gives when
+/// the model is made.
+class CostModel {
+public:
+  virtual ~CostModel() = default;
+  /// The schedules that fit the target and suit these sizes.
+  virtual Ranking rank() = 0;
+  /// Also of a schedule that was chosen for other sizes. It is infinite for one
+  /// of another kind.
+  virtual double getCyclesOf(Attribute schedule) = 0;
+};
+
+/// A model of one kind of schedule.
+template <typename Schedule>
+class CostModelOf : public CostModel {
+public:
+  double getCyclesOf(Attribute schedule) final {
+    auto own = dyn_cast<Schedule>(schedule);
+    return own ? getCycles(own) : HUGE_VAL;
+  }
+
+protected:
+  virtual double getCycles(Schedule schedule) = 0;
+};
+
+using CostModelPtr = std::unique_ptr<CostModel>;
+CostModelPtr makeWgmmaModel(kernel::GemmOp op, const Costs &costs);
+CostModelPtr makeWgmmaModel(kernel::AttentionOp op, const Costs &costs);
+CostModelPtr makeMmaSyncModel(kernel::GemmOp op, const Costs &costs);
+CostModelPtr makeMmaSyncModel(kernel::AttentionOp op, const Costs &costs);
+CostModelPtr makeSkinnyModel(Operation *op, const Costs &costs);
 
 /// For a map whose input runs across its result; null for any other.
 Attribute chooseTransposeSchedule(kernel::FusionOp fusion);

@@ -25,7 +25,7 @@ double getGridCycles(Operation *op, int64_t blocks, int64_t resident,
 }
 
 /// A GEMM at the sizes that it is optimized for.
-class GemmModel {
+class GemmModel : public CostModelOf<kernel::MmaSyncAttr> {
 public:
   GemmModel(kernel::GemmOp op, const Costs &costs)
       : op(op), costs(costs), copy(kernel::getTarget(op).copy),
@@ -35,7 +35,7 @@ public:
         length(op.getRhsView().getSizes().getDims().back()),
         element(kernel::getElementBytes(op.getLhsType())) {}
 
-  Ranking enumerate() {
+  Ranking rank() override {
     struct Shape {
       int64_t m, n, warpM, warpN;
     };
@@ -82,7 +82,7 @@ private:
     return stages >= 3 || stages == most ? stages : 0;
   }
 
-  double getCycles(kernel::MmaSyncAttr s) const {
+  double getCycles(kernel::MmaSyncAttr s) override {
     auto m = static_cast<double>(s.getM()), n = static_cast<double>(s.getN());
     auto warps = static_cast<double>(ampere::countWarps(s));
     auto rowBytes = static_cast<double>(s.getK() * element);
@@ -114,53 +114,70 @@ private:
   int64_t element;
 };
 
-} // namespace
+class AttentionModel : public CostModelOf<kernel::FlashSyncAttr>,
+                       AttentionSizes {
+public:
+  AttentionModel(kernel::AttentionOp op, const Costs &costs)
+      : AttentionSizes(of(op)), op(op), costs(costs) {
+    depth = divideUp(depth, 16) * 16;
+    channels = divideUp(channels, 16) * 16;
+  }
 
-Ranking rankMmaSyncSchedules(kernel::GemmOp op, const Costs &costs) {
-  return GemmModel(op, costs).enumerate();
-}
+  Ranking rank() override {
+    Ranking ranking;
+    for (auto [warps, rows] : {std::pair(4, 32), {8, 16}, {4, 16}, {2, 16}})
+      for (int64_t tile : {128, 64, 32, 16})
+        // The least is for heads so wide that nothing else fits.
+        if (tile > 16 || (warps == 2 && ranking.empty()))
+          if (kernel::FlashSyncAttr schedule = fit(warps, rows, tile))
+            ranking.emplace(getCycles(schedule), schedule);
+    return ranking;
+  }
 
-Ranking rankMmaSyncSchedules(kernel::AttentionOp op, const Costs &costs) {
-  AttentionSizes sizes = AttentionSizes::of(op);
-  int64_t depth = divideUp(sizes.depth, 16) * 16,
-          channels = divideUp(sizes.channels, 16) * 16;
-  Ranking ranking;
-  for (auto [warps, queries] : {std::pair(4, 32), {8, 16}, {4, 16}, {2, 16}})
-    for (int64_t keys : {128, 64, 32, 16}) {
-      // The least is for heads so wide that nothing else fits.
-      if (keys == 16 && (warps > 2 || !ranking.empty()))
-        continue;
-      int64_t tile = int64_t{warps} * queries, blocks = queries / 16;
-      int64_t queryBytes = 2 * tile * depth,
-              stageBytes = 2 * keys * (depth + channels);
-      int64_t registers = blocks * (keys + channels) / 2 + keys / 2 + 56;
-      int64_t resident = 4;
-      while (
-          resident > 0 &&
-          (queryBytes + 2 * stageBytes > kernel::getTileMemory(op, resident) ||
-           registers > ampere::getRegisters(warps, resident)))
-        --resident;
-      if (resident == 0)
-        continue;
+private:
+  /// With as many blocks on an SM as fit, if any does.
+  kernel::FlashSyncAttr fit(int64_t warps, int64_t rows, int64_t tile) {
+    int64_t queryBytes = 2 * warps * rows * depth,
+            stageBytes = 2 * tile * (depth + channels);
+    int64_t registers = rows / 16 * (tile + channels) / 2 + tile / 2 + 56;
+    for (int64_t resident = 4; resident > 0; --resident) {
       int64_t stages = std::min<int64_t>(
           (kernel::getTileMemory(op, resident) - queryBytes) / stageBytes,
           kernel::getTarget(op).copy == kernel::TileCopy::Registers ? 2 : 3);
-      auto terms = static_cast<double>(tile * keys * (depth + channels));
-      double softmax =
-          tile *
-          (keys * costs.syncSoftmaxKey + channels + costs.syncSoftmaxRow) / 128;
-      double step = terms / 8192 * costs.mmaSync * (1 + 0.5 / blocks) + softmax;
-      int64_t steps = divideUp(sizes.countVisibleKeys(tile), keys);
-      ranking.emplace(
-          getGridCycles(
-              op, sizes.heads * divideUp(sizes.queries, tile), resident,
-              steps * step,
-              steps * (step * std::max(4 / warps, 1) + costs.syncStepWait) +
-                  2 * costs.copyLatency),
-          kernel::FlashSyncAttr::get(op.getContext(), warps, queries, keys,
-                                     stages, resident));
+      if (stages >= 2 && registers <= ampere::getRegisters(warps, resident))
+        return kernel::FlashSyncAttr::get(op.getContext(), warps, rows, tile,
+                                          stages, resident);
     }
-  return ranking;
+    return nullptr;
+  }
+
+  double getCycles(kernel::FlashSyncAttr s) override {
+    int64_t rows = s.getWarps() * s.getQueries(), tile = s.getKeys(),
+            blocks = s.getQueries() / 16;
+    auto terms = static_cast<double>(rows * tile * (depth + channels));
+    double softmax =
+        rows * (tile * costs.syncSoftmaxKey + channels + costs.syncSoftmaxRow) /
+        128;
+    double step = terms / 8192 * costs.mmaSync * (1 + 0.5 / blocks) + softmax;
+    double alone =
+        step * std::max<int64_t>(4 / s.getWarps(), 1) + costs.syncStepWait;
+    int64_t steps = divideUp(countVisibleKeys(rows), tile);
+    return getGridCycles(op, heads * divideUp(queries, rows), s.getResident(),
+                         steps * step, steps * alone + 2 * costs.copyLatency);
+  }
+
+  kernel::AttentionOp op;
+  const Costs &costs;
+};
+
+} // namespace
+
+CostModelPtr makeMmaSyncModel(kernel::GemmOp op, const Costs &costs) {
+  return std::make_unique<GemmModel>(op, costs);
+}
+
+CostModelPtr makeMmaSyncModel(kernel::AttentionOp op, const Costs &costs) {
+  return std::make_unique<AttentionModel>(op, costs);
 }
 
 } // namespace mlir::trt

@@ -6,59 +6,78 @@
 
 namespace mlir::trt {
 
+namespace {
+
 using kernel::SkinnyGemmOp;
 
-/// In cycles. What a block fetches ahead arrives while earlier kernels run, so
-/// the best schedules hold all the weights in registers at once.
-static double getCycles(Operation *op, const kernel::SkinnyGemm &gemm,
-                        kernel::SkinnyAttr s, int64_t rows,
-                        const Costs &costs) {
-  int64_t tiles = s.getN() / SkinnyGemmOp::kTile, threads = 32 * s.getWarps();
-  int64_t words = tiles * s.getAhead() * gemm.bits;
-  int64_t registers = words + (gemm.scales ? 2 * tiles * s.getAhead() : 0) +
-                      tiles * s.getM() / 2 +
-                      std::clamp<int64_t>(s.getAhead() * s.getM(), 8, 32) + 24;
-  int64_t resident = std::min(65536 / (registers * threads), 2048 / threads);
-  if (resident == 0 || registers > 200 ||
-      s.getWarps() * s.getM() * s.getN() * 4 > 64 << 10)
-    return HUGE_VAL;
-  int64_t blocks = gemm.batch.getConstantTerm() * divideUp(rows, s.getM()) *
-                   divideUp(gemm.tiles, tiles);
-  int64_t each = divideUp(blocks, kernel::getTarget(op).multiprocessors);
-  int64_t rounds = divideUp(gemm.steps, s.getWarps() * s.getAhead());
-  auto steps = static_cast<double>(rounds * s.getWarps() * s.getAhead());
-  double weights = steps * tiles * 128.0 * gemm.bits;
-  double inputs = steps * 128 * std::min(rows, s.getM());
-  double issue =
-      steps *
-      (tiles * (s.getM() * 2 + (gemm.scales ? costs.decodeWork : 2)) +
-       s.getM() * 4) /
-      4;
-  double busy =
-      std::max(blocks * weights / costs.weightRate,
-               each * std::max((weights + inputs) / costs.loadRate, issue));
-  double waiting = divideUp(each, resident) *
-                   (rounds * costs.skinnyRound +
-                    s.getAhead() * (tiles + 1) * costs.skinnyLoad +
-                    s.getWarps() * costs.skinnyWarp);
-  return std::max(busy, waiting) + (busy + waiting) / 2;
-}
+class SkinnyModel : public CostModelOf<kernel::SkinnyAttr> {
+public:
+  SkinnyModel(Operation *op, const Costs &costs)
+      : op(op), costs(costs), gemm(*kernel::SkinnyGemm::of(op)),
+        rows(estimate(gemm.rows, op)) {}
 
-Ranking rankSkinnySchedules(Operation *op, const Costs &costs) {
-  kernel::SkinnyGemm gemm = *kernel::SkinnyGemm::of(op);
-  int64_t rows = estimate(gemm.rows, op);
-  int64_t m = std::min<int64_t>(divideUp(rows, 8) * 8, 32);
-  Ranking ranking;
-  for (int64_t n : {16, 32, 64})
-    for (int64_t warps : {1, 2, 4, 8, 16})
-      for (int64_t ahead : {1, 2, 3, 4, 8}) {
-        auto s = kernel::SkinnyAttr::get(op->getContext(), m, n, warps, ahead);
-        if (double cycles = getCycles(op, gemm, s, rows, costs);
-            cycles < HUGE_VAL && (warps - 1) * ahead < gemm.steps &&
-            ahead <= gemm.steps)
-          ranking.emplace(cycles, s);
-      }
-  return ranking;
+  Ranking rank() override {
+    int64_t m = std::min<int64_t>(divideUp(rows, 8) * 8, 32);
+    Ranking ranking;
+    for (int64_t n : {16, 32, 64})
+      for (int64_t warps : {1, 2, 4, 8, 16})
+        for (int64_t ahead : {1, 2, 3, 4, 8}) {
+          auto s =
+              kernel::SkinnyAttr::get(op->getContext(), m, n, warps, ahead);
+          if (double cycles = getCycles(s); cycles < HUGE_VAL &&
+                                            (warps - 1) * ahead < gemm.steps &&
+                                            ahead <= gemm.steps)
+            ranking.emplace(cycles, s);
+        }
+    return ranking;
+  }
+
+private:
+  /// What a block fetches ahead arrives while earlier kernels run, so the best
+  /// schedules hold all the weights in registers at once.
+  double getCycles(kernel::SkinnyAttr s) override {
+    int64_t tiles = s.getN() / SkinnyGemmOp::kTile, threads = 32 * s.getWarps();
+    int64_t words = tiles * s.getAhead() * gemm.bits;
+    int64_t registers = words + (gemm.scales ? 2 * tiles * s.getAhead() : 0) +
+                        tiles * s.getM() / 2 +
+                        std::clamp<int64_t>(s.getAhead() * s.getM(), 8, 32) +
+                        24;
+    int64_t resident = std::min(65536 / (registers * threads), 2048 / threads);
+    if (resident == 0 || registers > 200 ||
+        s.getWarps() * s.getM() * s.getN() * 4 > 64 << 10)
+      return HUGE_VAL;
+    int64_t blocks = gemm.batch.getConstantTerm() * divideUp(rows, s.getM()) *
+                     divideUp(gemm.tiles, tiles);
+    int64_t each = divideUp(blocks, kernel::getTarget(op).multiprocessors);
+    int64_t rounds = divideUp(gemm.steps, s.getWarps() * s.getAhead());
+    auto steps = static_cast<double>(rounds * s.getWarps() * s.getAhead());
+    double weights = steps * tiles * 128.0 * gemm.bits;
+    double inputs = steps * 128 * std::min(rows, s.getM());
+    double issue =
+        steps *
+        (tiles * (s.getM() * 2 + (gemm.scales ? costs.decodeWork : 2)) +
+         s.getM() * 4) /
+        4;
+    double busy =
+        std::max(blocks * weights / costs.weightRate,
+                 each * std::max((weights + inputs) / costs.loadRate, issue));
+    double waiting = divideUp(each, resident) *
+                     (rounds * costs.skinnyRound +
+                      s.getAhead() * (tiles + 1) * costs.skinnyLoad +
+                      s.getWarps() * costs.skinnyWarp);
+    return std::max(busy, waiting) + (busy + waiting) / 2;
+  }
+
+  Operation *op;
+  const Costs &costs;
+  kernel::SkinnyGemm gemm;
+  int64_t rows;
+};
+
+} // namespace
+
+CostModelPtr makeSkinnyModel(Operation *op, const Costs &costs) {
+  return std::make_unique<SkinnyModel>(op, costs);
 }
 
 } // namespace mlir::trt

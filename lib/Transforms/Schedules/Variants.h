@@ -1,5 +1,4 @@
-//===- Variants.h - Schedules for the sizes away from the optimum -*- C++
-//-*-===//
+//===- Variants.h - Schedules for other sizes -------------------*- C++ -*-===//
 
 #ifndef TRT_LIB_TRANSFORMS_SCHEDULES_VARIANTS_H
 #define TRT_LIB_TRANSFORMS_SCHEDULES_VARIANTS_H
@@ -8,25 +7,10 @@
 
 namespace mlir::trt {
 
-/// Finds for each fusion the fewest schedules that stay near the best over all
-/// its sizes.
-class VariantChooser {
-public:
-  /// `rank` costs a fusion's schedules at the sizes that `estimate` gives.
-  explicit VariantChooser(function_ref<Ranking(kernel::FusionOp)> rank)
-      : rank(rank) {}
-
-  /// The value of `kernel::kVariantsAttr` for `fusion`, which has a schedule;
-  /// may be null.
-  ArrayAttr choose(kernel::FusionOp fusion);
-
-private:
-  ArrayAttr compute(kernel::FusionOp fusion, const Dim &work);
-
-  function_ref<Ranking(kernel::FusionOp)> rank;
-  /// By the text of a fusion, since equal layers are many.
-  llvm::StringMap<ArrayAttr> known;
-};
+/// Sets `kernel::kVariantsAttr` on those of `fusions` that need other schedules
+/// away from the optimum. Each has its own for the optimum already.
+void addVariants(func::FuncOp network, ArrayRef<kernel::FusionOp> fusions,
+                 function_ref<CostModelPtr(kernel::FusionOp)> makeModel);
 
 } // namespace mlir::trt
 

@@ -31,7 +31,7 @@ double countInstructions(Operation *op, const Costs &costs) {
 }
 
 /// A GEMM at the sizes that it is optimized for.
-class GemmModel {
+class GemmModel : public CostModelOf<kernel::WgmmaAttr> {
 public:
   GemmModel(kernel::GemmOp op, const Costs &costs)
       : op(op), costs(costs), rows(estimate(op.getRows(), op)),
@@ -52,7 +52,7 @@ public:
     epilogueWork /= op.getNumResults();
   }
 
-  Ranking enumerate() {
+  Ranking rank() override {
     struct Shape {
       int64_t m, groups, pingPong, resident;
     };
@@ -81,7 +81,7 @@ public:
                   multicast, split, unroll, stationary);
             };
             if (int64_t stages = countStages(get(1)); stages > 0)
-              variants.emplace(getCycles(get(stages)), get(stages));
+              variants.emplace(getSuitedCycles(get(stages)), get(stages));
           }
           if (!variants.empty())
             ranking.insert(*variants.begin());
@@ -186,7 +186,19 @@ private:
     return stages < std::min<int64_t>(useful, unroll > 1 ? 4 : 3) ? 0 : stages;
   }
 
-  double getCycles(kernel::WgmmaAttr s) {
+  /// The constants are fitted to schedules that suit their sizes. Others lose a
+  /// little more, and much with a ring that is too short to hide a copy.
+  double getCycles(kernel::WgmmaAttr s) override {
+    int64_t stages = countStages(s);
+    bool isShort = s.getStages() < std::min<int64_t>(stages, 4) ||
+                   (stages == 0 && s.getStages() < 3);
+    return getSuitedCycles(s) * (isShort                   ? 1.3
+                                 : stages == s.getStages() ? 1
+                                 : stages > 0              ? 1.02
+                                                           : 1.08);
+  }
+
+  double getSuitedCycles(kernel::WgmmaAttr s) {
     auto m = static_cast<double>(s.getM()), n = static_cast<double>(s.getN());
     int64_t split = s.getSplit(), unroll = s.getUnroll();
     int64_t blocks = countTiles(s) * split;
@@ -206,7 +218,9 @@ private:
                        (std::min<double>(s.getResident(), waves) - 1)));
     auto left = static_cast<double>(
         kernel::countLoadedRows(op, s.getM(), op.getDepth()));
-    double right = s.getStationary() ? 0 : n;
+    double right =
+        s.getStationary() && waves > static_cast<double>(s.getResident()) ? 0
+                                                                          : n;
     // TMA takes as long for a short row, and a multiprocessor takes
     // in no more for having shared a copy.
     double copy = std::max(
@@ -295,8 +309,8 @@ private:
 
 } // namespace
 
-Ranking rankWgmmaSchedules(kernel::GemmOp op, const Costs &costs) {
-  return GemmModel(op, costs).enumerate();
+CostModelPtr makeWgmmaModel(kernel::GemmOp op, const Costs &costs) {
+  return std::make_unique<GemmModel>(op, costs);
 }
 
 } // namespace mlir::trt

@@ -166,3 +166,13 @@ def test_one_query_and_grouped_heads(target, mask_heads):
               t = Mul(s, scale)  m = Add(t, mask)  p = Softmax(m)  y = MatMul(p, v4)"""
     constants = {"repeats": [1, 1, 3, 1, 1], "heads": [2, 6, 700, 64], "scale": 0.125}
     check(network(body, inputs, **constants), inputs, target, "fp16", schedule="attention")
+
+
+@pytest.mark.parametrize(("factor", "schedule"), [(1e-25, "attention"), (1e12, None)])
+def test_scales_near_the_ends_of_fp32(target, factor, schedule):
+    inputs = {name: randn(1, 2, 40, 32) / np.float32(max(2 * factor, 1)) for name in "qk"}
+    inputs |= {"v": randn(1, 2, 40, 32), "mask": randn(1, 1, 1, 40)}
+    body = """t = Transpose<perm = [0, 1, 3, 2]>(k)  r = MatMul(q, t)  a = Mul(r, factor)
+              s = Mul(a, factor)  m = Add(s, mask)  p = Softmax(m)  y = MatMul(p, v)"""
+    precision = "fp16" if schedule else "bf16"
+    check(network(body, inputs, factor=factor), inputs, target, precision, schedule=schedule)

@@ -102,3 +102,17 @@ def test_half_precision_network(target, m, n, k):
     inputs = {"a": a, "b": b}
     actual = build(network("y = MatMul(a, b)", inputs), target, schedule="gemm").run(inputs)["y"]
     assert_close(actual, (a.astype(np.float64) @ b).astype(np.float16), bound=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "axes"),
+    [
+        ((2, 40, 1, 3, 32), (2, 1, 24, 3, 32), [4]),
+        ((2, 40, 24, 3, 1), (2, 1, 24, 3, 17), [2]),
+        ((5, 1, 6, 20), (5, 33, 6, 1), [0, 2]),
+    ],
+)
+def test_sums_of_broadcast_products(target, left, right, axes):
+    inputs = {"a": randn(*left), "b": randn(*right)}
+    model = network("p = Mul(a, b)  y = ReduceSum<keepdims = 0>(p, axes)", inputs, axes=axes)
+    check(model, inputs, target, "fp16", schedule="gemm")
