@@ -89,6 +89,8 @@ public:
   IRotaryEmbeddingLayer *addRotaryEmbedding(ITensor &input, ITensor &cosines,
                                             ITensor &sines, bool interleaved,
                                             int32_t rotated) noexcept;
+  /// `experts` and `scores` are `[batch, sequence, choice]`.
+  IMoELayer *addMoE(ITensor &input, ITensor &experts, ITensor &scores) noexcept;
   IKVCacheUpdateLayer *addKVCacheUpdate(ITensor &cache, ITensor &update,
                                         ITensor &starts,
                                         KVCacheMode mode) noexcept;

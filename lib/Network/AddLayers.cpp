@@ -114,6 +114,13 @@ INetworkDefinition::addRotaryEmbedding(ITensor &input, ITensor &cosines,
       });
 }
 
+IMoELayer *INetworkDefinition::addMoE(ITensor &input, ITensor &experts,
+                                      ITensor &scores) noexcept {
+  return add<IMoELayer>(
+      this, {&input, &experts, &scores}, {.maxInputs = 9},
+      [](auto &layer) { return layer.setActivationType(MoEActType::kNONE); });
+}
+
 IKVCacheUpdateLayer *
 INetworkDefinition::addKVCacheUpdate(ITensor &cache, ITensor &update,
                                      ITensor &starts,

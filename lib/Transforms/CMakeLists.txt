@@ -35,6 +35,7 @@ trt_add_library(TRTTransforms
   Roots/AttentionBias.cpp
   Roots/DecomposeSorting.cpp
   Roots/Gates.cpp
+  Roots/GatheredWeights.cpp
   Roots/PrepareContractions.cpp
   Roots/GemmOperands.cpp
   Roots/RaiseAttention.cpp

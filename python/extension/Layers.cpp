@@ -199,6 +199,12 @@ static void bindMethods(nb::module_ &module) {
                      "Bools that show keys, or floats to add to the scores.");
   attention.addInput("normalization_quantize_scale", 4,
                      "The scale of quantized weights.");
+  nb::borrow<nb::class_<IMoELayer>>(nb::type<IMoELayer>())
+      .def("set_gated_weights", &IMoELayer::setGatedWeights,
+           "fc_gate_weights"_a, "fc_up_weights"_a, "fc_down_weights"_a,
+           "activation_type"_a, "Sets inputs 3 to 5, and the activation.")
+      .def("set_gated_biases", &IMoELayer::setGatedBiases, "fc_gate_biases"_a,
+           "fc_up_biases"_a, "fc_down_biases"_a, "Sets inputs 6 to 8.");
   rnn.addInput("hidden_state", 1,
                "The first hidden states, [..., layer, hidden].");
   rnn.addInput("cell_state", 2, "An LSTM's first cell states.");

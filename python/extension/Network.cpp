@@ -260,6 +260,8 @@ static void bindAdders(nb::class_<Network> &type) {
   add("add_resize", &Network::addResize, "input"_a);
   add("add_reverse_sequence", &Network::addReverseSequence, "input"_a,
       "sequence_lens"_a);
+  add("add_moe", &Network::addMoE, "hidden_states"_a,
+      "selected_experts_for_tokens"_a, "scores_for_selected_experts"_a);
   add("add_rnn_v2", &Network::addRNNv2, "input"_a, "layer_count"_a,
       "hidden_size"_a, "max_seq_length"_a, "op"_a);
   add("add_rotary_embedding", &Network::addRotaryEmbedding, "input"_a,

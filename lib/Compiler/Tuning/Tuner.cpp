@@ -20,6 +20,7 @@
 #include "trt/Transforms/Schedules.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <random>
@@ -103,9 +104,15 @@ SmallVector<Trial> collectTrials(func::FuncOp network,
   llvm::StringMap<size_t> positions;
   network.walk([&](kernel::FusionOp fusion) {
     SmallVector<Attribute> candidates = getCandidateSchedules(fusion);
-    // Noise in place of spans would say nothing of the time.
-    auto attention = dyn_cast_if_present<kernel::AttentionOp>(fusion.getRoot());
-    if (candidates.size() < 2 || (attention && attention.getSpans()))
+    // Noise in place of spans or indices would say nothing of the time.
+    bool followsData =
+        fusion.getRoot() &&
+        TypeSwitch<Operation *, Value>(fusion.getRoot())
+            .Case([](kernel::AttentionOp op) { return op.getSpans(); })
+            .Case<kernel::GemmOp, kernel::SkinnyGemmOp>(
+                [](auto op) { return op.getIndices(); })
+            .Default(Value());
+    if (candidates.size() < 2 || followsData)
       return;
     std::optional<std::string> key = getKey(fusion, optimum);
     if (!key)

@@ -40,6 +40,8 @@ struct Tiling {
 struct Corner {
   Dims batch;
   Dim row, column;
+  /// Where the right view has the matrix for `batch`.
+  Dims rightBatch;
 };
 
 class GemmSchedule : Tiling {
@@ -147,7 +149,11 @@ private:
       row = index.pop_back_val();
     }
     return {index, (row * multicast + (multicast > 1 ? grid.rank : 0)) * m,
-            column * n};
+            column * n,
+            op.getIndices()
+                ? Dims{readIndex(b, op.getIndices(), index[0],
+                                 op.getRhsView().getSizes().getDims()[0])}
+                : op.getBatchIndex(op.getRhsView(), index)};
   }
 
   Value openOutput(const Corner &corner, Value partials) {
@@ -218,7 +224,7 @@ private:
 
   Values getRightCorner(const Corner &corner, const Dim &column,
                         const Dim &step) {
-    Dims index = op.getBatchIndex(op.getRhsView(), corner.batch);
+    Dims index = corner.rightBatch;
     index.append({column, step * k});
     if (op.isRhsTransposed())
       std::swap(index.back(), index[index.size() - 2]);
@@ -270,7 +276,7 @@ private:
 
   /// Whether weights can be on their way while the last kernel still runs.
   bool startsEarly() {
-    return kernel::getTarget(op).hasDependentLaunch() &&
+    return kernel::getTarget(op).hasDependentLaunch() && !op.getIndices() &&
            kernel::isConstantInput(op.getRhs());
   }
 

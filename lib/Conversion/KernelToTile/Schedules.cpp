@@ -65,6 +65,13 @@ Scalar iota(TileBuilder &b, Type like, Dim value, unsigned bits) {
                  value, operands)};
 }
 
+Dim readIndex(TileBuilder &b, Value indices, const Dim &position,
+              const Dim &count) {
+  Value index =
+      ReadIndexOp::create(b, indices, b.get(position), /*negated=*/false);
+  return b.bind(b.read(index), count);
+}
+
 Dim any(TileBuilder &b, Value tile) {
   return b.bind(AnyOp::create(b, tile), 2);
 }

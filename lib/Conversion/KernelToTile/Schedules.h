@@ -50,6 +50,9 @@ Value evaluate(TileBuilder &b, Type tile, Value source, Dims index,
                const Dim &mask = 1, IntegerAttr fault = nullptr);
 /// A tile of the shape of `like`. With one bit, it says whether `value` holds.
 Scalar iota(TileBuilder &b, Type like, Dim value, unsigned bits = 32);
+/// Element `position` of `indices`, which are below `count`.
+Dim readIndex(TileBuilder &b, Value indices, const Dim &position,
+              const Dim &count);
 /// Whether `tile` holds anywhere in the warp.
 Dim any(TileBuilder &b, Value tile);
 /// A tile with the rows and the layout of `like`.

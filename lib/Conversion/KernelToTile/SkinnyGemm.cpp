@@ -51,11 +51,18 @@ public:
     firstTile = b.bind(at[1], counts[1]) * tiles;
     firstRow = b.bind(at[2], counts[2]) * m;
 
+    matrix = batch;
+    if (gemm.indices) {
+      AwaitInputsOp::create(b);
+      matrix = readIndex(b, gemm.indices, batch, getDims(gemm.weights)[0]);
+    }
     for (int64_t i : llvm::seq(ahead * tiles))
       fetched.push_back(fetch(0, i));
-    // Without this, ptxas would wait first and load then.
-    gpu::BarrierOp::create(b);
-    AwaitInputsOp::create(b);
+    if (!gemm.indices) {
+      // Without this, ptxas would wait first and load then.
+      gpu::BarrierOp::create(b);
+      AwaitInputsOp::create(b);
+    }
     Dims corner{firstRow, firstTile * kTile};
     if (isPacked())
       corner.insert(corner.begin(), batch);
@@ -118,10 +125,10 @@ private:
     Type code = gemm.scales ? b.getIntegerType(gemm.bits) : element;
     Weights weights{LoadOp::create(b, getWeightType(kStep, code), gemm.weights,
                                    isPacked()
-                                       ? b.get({batch, tile, step})
+                                       ? b.get({matrix, tile, step})
                                        : b.get({tile * kTile, step * kStep}))};
     for (int64_t k = 0; gemm.scales && k < kStep; k += depth) {
-      Values index = b.get({batch, tile, (step * kStep + k) / gemm.block});
+      Values index = b.get({matrix, tile, (step * kStep + k) / gemm.block});
       weights.scales.push_back(
           LoadOp::create(b, getTile(type, 1), gemm.scales, index));
       if (gemm.zeros)
@@ -195,7 +202,8 @@ private:
   Grid grid;
   LayoutAttr layout;
   RankedTensorType type;
-  Dim batch, firstTile, firstRow;
+  /// `matrix` is the one of the weights that `batch` meets.
+  Dim batch, matrix, firstTile, firstRow;
   SmallVector<Weights, 0> fetched;
   Values sums;
 };

@@ -62,8 +62,14 @@ static Dim countElements(kernel::ViewAttr view) {
 }
 
 static Dim countReads(kernel::GemmOp op, unsigned operand) {
+  if (operand == 1 && op.getIndices())
+    return min(countElements(op.getRhsView()),
+               op.getBatch()[0] *
+                   product(op.getRhsView().getSizes().getDims().drop_front()));
   if (operand == 1)
     return countElements(op.getRhsView());
+  if (op.getOperand(operand) == op.getIndices())
+    return op.getBatch()[0];
   kernel::ViewAttr view = op.getLeftParts()[operand ? operand - 1 : 0].second;
   kernel::TapsAttr taps = op.getTapsAttr();
   if (!taps)
@@ -91,6 +97,12 @@ static Dim countReads(OpOperand &use) {
                              product(ArrayRef(filter).drop_front());
       })
       .Case([&](kernel::GemmOp op) { return countReads(op, operand); })
+      .Case([&](kernel::SkinnyGemmOp op) {
+        return op.getIndices() && getRank(use.get()) > 3
+                   ? min(all, all / getDims(use.get())[0] *
+                                  countElements(op.getIndices()))
+                   : all;
+      })
       .Case([&](kernel::AttentionOp op) {
         std::array views = {op.getQueryView(), op.getKeyView(),
                             op.getValueView()};

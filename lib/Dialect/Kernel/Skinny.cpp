@@ -16,6 +16,7 @@ std::optional<SkinnyGemm> SkinnyGemm::of(Operation *root) {
                       op.getWeights(),
                       op.getScales(),
                       op.getZeros(),
+                      op.getIndices(),
                       op.getBitsAttr().getInt(),
                       op.getBlockAttr().getInt()};
   }

@@ -222,6 +222,9 @@ LogicalResult GemmOp::verify() {
                              taps.getBefore().size(), taps.getAfter().size()}),
             "taps with each parameter for each spatial axis");
   require(!getTerms() || taps, "terms only with taps");
+  require(!getIndices() ||
+              (!taps && rank == 3 && getDims(getIndices()) == getBatch()),
+          "an index for each matrix of a batch of one axis");
   require(llvm::is_contained<uint64_t>({0, 8, 16}, getRun()),
           "a run of 0, 8 or 16");
   if (require(getLhsType().isIntOrFloat() && getRhsType().isIntOrFloat() &&
@@ -241,6 +244,7 @@ LogicalResult SkinnyGemmOp::verify() {
   require.rank(getWeights(), 6, "weights");
   require.rank(getScales(), 5, "scales");
   require.rank(getZeros(), 5, "zeros");
+  require.rank(getIndices(), 1, "indices");
   bool isQuantized = getBits() == 4 || getBits() == 8;
   require(isQuantized || getBits() == 16, "weights of 4, 8 or 16 bits");
   require(isQuantized ? getScales() && getBlock() > 0

@@ -1,5 +1,6 @@
 //===- ProductLayers.cpp - Windows, products and recurrent cells ----------===//
 
+#include "Import/Builder/Experts.h"
 #include "Site.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -211,6 +212,47 @@ static Tensor lowerRotaryEmbedding(Site &site,
                      {"rotary_embedding_dim", layer.getRotaryEmbeddingDim()}});
 }
 
+static Tensor lowerMoE(Site &site, api::IMoELayer &layer) {
+  Tensor x = site.input(0), chosen = site.input(1), scores = site.input(2);
+  if (!site.optionalInput(3))
+    return site.fail("expected weights; set them with setGatedWeights");
+  for (size_t index : llvm::seq<size_t>(site.optionalInput(6) ? 9 : 6))
+    if (failed(checkRank(site.input(index),
+                         index < 3   ? "inputs"
+                         : index < 6 ? "weights"
+                                     : "biases",
+                         index < 6 ? 3 : 2)))
+      return x;
+  Dims sizes = x.dims(), choices{sizes[0], sizes[1], chosen.dims()[2]};
+  site.builder.require(hasShape(chosen, choices) * hasShape(scores, choices),
+                       "expected experts and scores of the shape " +
+                           toString(choices));
+  Dim experts = site.input(3).dims()[0], width = site.input(3).dims()[2];
+  Dims inward{experts, sizes[2], width}, outward{experts, width, sizes[2]};
+  site.builder.require(
+      hasShape(site.input(3), inward) * hasShape(site.input(4), inward) *
+          hasShape(site.input(5), outward),
+      "expected gate and up weights of the shape " + toString(inward) +
+          ", and down weights of " + toString(outward));
+  auto get = [&](size_t index) {
+    Tensor part = site.optionalInput(index);
+    return part ? site.matchInput(part) : part;
+  };
+
+  Dims perToken{sizes[0] * sizes[1], choices[2]};
+  ExpertRouting routing(chosen.reshape(perToken), experts);
+  Tensor both =
+      routing.project(routing.dispatch(x.reshape({perToken[0], sizes[2]})),
+                      concatenate({get(3), get(4)}, 2),
+                      get(6) ? concatenate({get(6), get(7)}, 1) : Tensor());
+  Tensor gate = both.slice(2, 0, width);
+  if (site.pick(layer.getActivationType(), {false, true}))
+    gate = site.apply("Swish", gate);
+  Tensor answers =
+      routing.project(gate * both.slice(2, width, width), get(5), get(8));
+  return routing.combine(answers, scores.reshape(perToken)).reshape(sizes);
+}
+
 static Tensor lowerKVCacheUpdate(Site &site, api::IKVCacheUpdateLayer &layer) {
   return site.apply("TensorScatter",
                     {site.input(0), site.input(1),
@@ -328,6 +370,7 @@ void addProductLayers(LayerFormulas &formulas) {
   formulas.add(lowerFullyConnected);
   formulas.add(lowerKVCacheUpdate);
   formulas.add(lowerMatrixMultiply);
+  formulas.add(lowerMoE);
   formulas.add(lowerPooling);
   formulas.add(lowerRNN);
   formulas.add(lowerRotaryEmbedding);

@@ -4,9 +4,8 @@
 
 namespace mlir::trt {
 
-Gates::Gates(TensorBuilder &b, MatMulOp product) : product(product) {
-  if (!b.isConstant(product.getRhs()) || !follow(product) || count < 2 ||
-      count > 4)
+Gates::Gates(MatMulOp product, bool hasWeights) : product(product) {
+  if (!hasWeights || !follow(product) || count < 2 || count > 4)
     count = 1;
 }
 

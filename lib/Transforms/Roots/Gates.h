@@ -14,9 +14,9 @@ namespace mlir::trt {
 /// each as a result of its own, those ops are its epilogue.
 class Gates {
 public:
-  /// One gate, the product itself, unless it has constant weights, and all that
+  /// One gate, the product itself, unless it `hasWeights`, and all that
   /// becomes of it through pointwise ops is two to four such slices.
-  Gates(TensorBuilder &b, MatMulOp product);
+  Gates(MatMulOp product, bool hasWeights);
 
   /// The number of results that the product is to have, a power of two.
   int64_t getCount() const {

@@ -1,6 +1,7 @@
 //===- PrepareContractions.cpp - Operands as schedules read them ----------===//
 
 #include "AttentionBias.h"
+#include "GatheredWeights.h"
 #include "SkinnyGemms.h"
 #include "TensorCoreGemms.h"
 #include "trt/Transforms/Passes.h"
@@ -77,11 +78,12 @@ struct PrepareContractionsPass
     return operands;
   }
 
-  /// The right operand, if it is quantized weights that no fold has taken.
-  static std::optional<Quantized> findWeights(TensorBuilder &b, Operation *op) {
-    if (!kernel::isForGPU(op) || !b.isConstant(op->getOperand(1)))
+  /// `rhs` of `op`, if it is quantized weights that no fold has taken.
+  static std::optional<Quantized> findWeights(TensorBuilder &b, Operation *op,
+                                              Value rhs) {
+    if (!kernel::isForGPU(op) || !b.isConstant(rhs))
       return std::nullopt;
-    std::optional<Quantized> weights = Quantized::find(b, op->getOperand(1));
+    std::optional<Quantized> weights = Quantized::find(b, rhs);
     return weights && weights->scale ? weights : std::nullopt;
   }
 
@@ -89,7 +91,7 @@ struct PrepareContractionsPass
     if (!op.getChannelsLast())
       return;
     if (!kernel::isDepthwise(op)) {
-      if (std::optional<Quantized> weights = findWeights(b, op))
+      if (std::optional<Quantized> weights = findWeights(b, op, op.getFilter()))
         warnOfWideWeights(op, *weights,
                           "a convolution needs a quantized input too");
       SmallVector<Value> operands = getTensorCoreOperands(b, op);
@@ -110,23 +112,47 @@ struct PrepareContractionsPass
   }
 
   void prepare(TensorBuilder &b, MatMulOp op) {
-    std::optional<Quantized> weights = findWeights(b, op);
+    SmallVector<Value> operands = getTensorCoreOperands(b, op);
+    Value rhs = operands.empty() ? op.getRhs() : operands[1], indices;
+    if (auto gathered = GatheredWeights::find(b, op, rhs))
+      std::tie(rhs, indices) = std::pair(gathered->matrices, gathered->indices);
+    std::optional<Quantized> weights = findWeights(b, op, rhs);
     if (weights)
       if (std::string reason = findUnpackingObstacle(op, *weights);
           !reason.empty()) {
         warnOfWideWeights(op, *weights, reason);
         weights.reset();
       }
-    SmallVector<Value> operands = getTensorCoreOperands(b, op);
-    if (operands.empty())
+    if (operands.empty()) {
+      if (indices)
+        op.getRhsMutable().set(
+            b.reshape(recomputed(GatherOp::create(b, IndexingMode::slices, rhs,
+                                                  indices, 0)),
+                      getDims(op.getRhs())));
       return;
-    bool isConstant = b.isConstant(operands[1]);
-    Gates gates(b, op);
+    }
+
+    bool isConstant = b.isConstant(rhs);
+    Gates gates(op, isConstant);
     if (weights || (isConstant && isSkinny(op)))
-      return gates.replaceBy(buildSkinnyGemm(b, op, weights, gates));
-    gates.replaceBy(buildGemm(
-        b, operands[0], gates.interleave(b, operands[1]),
-        {getElementTypeOrSelf(op), gates.getCount(), endsInBytes(op)}));
+      return gates.replaceBy(
+          buildSkinnyGemm(b, op, rhs, weights, gates, indices));
+    Value lhs = operands[0];
+    Dims sizes = getDims(op);
+    if (indices) {
+      sizes.back() = getDims(lhs).back();
+      lhs = b.reshape(
+          b.broadcastTo(lhs, sizes),
+          {getDims(indices)[0], sizes[sizes.size() - 2], sizes.back()});
+    }
+    SmallVector<Value> results = buildGemm(
+        b, lhs, gates.interleave(b, rhs),
+        {getElementTypeOrSelf(op), gates.getCount(), endsInBytes(op)}, indices);
+    for (Value &result : results) {
+      sizes.back() = getDims(result).back();
+      result = b.reshape(result, sizes);
+    }
+    gates.replaceBy(results);
   }
 
   void promote(kernel::GemmOp op) const {

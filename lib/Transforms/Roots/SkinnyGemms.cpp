@@ -16,6 +16,8 @@ static Dim countMatrices(Value tensor) {
 }
 
 Dim countRowsPerMatrix(MatMulOp op) {
+  if (countMatrices(op.getRhs()) == countMatrices(op))
+    return getDims(op)[getRank(op) - 2];
   return product(ArrayRef<Dim>(getDims(op)).drop_back()) /
          countMatrices(op.getRhs());
 }
@@ -116,20 +118,21 @@ static Value packParameter(TensorBuilder &b, Value parameter, int64_t block) {
                      {0, 2, 1, 4, 3});
 }
 
-SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op,
+SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op, Value rhs,
                                    const std::optional<Quantized> &weights,
-                                   const Gates &gates) {
+                                   const Gates &gates, Value indices) {
   Type type = getElementTypeOrSelf(op);
-  Dims result = getDims(op), right = getDims(op.getRhs()), left = result;
+  Dims result = getDims(op), right = getDims(rhs), left = result;
   Dim batch = countMatrices(op.getRhs()), rows = countRowsPerMatrix(op);
   Dim depth = left.back() = right[right.size() - 2];
   Value lhs = b.reshape(b.broadcastTo(op.getLhs(), left), {batch, rows, depth});
   auto arrange = [&](Value x) {
     return gates.interleave(
-        b, b.reshape(b.broadcastTo(x, right), {batch, depth, right.back()}));
+        b, b.reshape(b.broadcastTo(x, right),
+                     {countMatrices(rhs), depth, right.back()}));
   };
 
-  Value codes = op.getRhs(), scales, zeros;
+  Value codes = rhs, scales, zeros;
   int64_t bits = 16, block = 0;
   if (weights) {
     bits = weights->getType().getIntOrFloatBitWidth() <= 4 ? 4 : 8;
@@ -152,9 +155,9 @@ SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op,
   result.back() = getDims(codes).back() / gates.getCount();
   SmallVector<Type> types(gates.getCount(),
                           getTensorType({batch, rows, result.back()}, type));
-  auto thin = SkinnyGemmOp::create(b, types, lhs, packCodes(b, codes, bits),
-                                   scales, zeros, bits, block);
-  return llvm::map_to_vector(thin.getResults(),
+  auto skinny = SkinnyGemmOp::create(b, types, lhs, packCodes(b, codes, bits),
+                                     scales, zeros, indices, bits, block);
+  return llvm::map_to_vector(skinny.getResults(),
                              [&](Value x) { return b.reshape(x, result); });
 }
 

@@ -21,11 +21,12 @@ bool isSkinny(MatMulOp op);
 /// Why a thin product cannot unpack `weights` for `op`; empty if it can.
 std::string findUnpackingObstacle(MatMulOp op, const Quantized &weights);
 
-/// A kernel.skinny_gemm in place of `op`, with a result for each gate. It
-/// unpacks `weights`, if there are such.
-SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op,
+/// A kernel.skinny_gemm in place of `op`, with a result for each gate. It reads
+/// `rhs`, or unpacks that from `weights` if there are such. `indices` may
+/// choose among its matrices.
+SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op, Value rhs,
                                    const std::optional<Quantized> &weights,
-                                   const Gates &gates);
+                                   const Gates &gates, Value indices);
 
 } // namespace mlir::trt
 

@@ -17,12 +17,12 @@ using kernel::getElementBytes;
 static constexpr size_t kMaxBatchRank = 3;
 
 SmallVector<Value> buildGemm(TensorBuilder &b, Value lhs, Value rhs,
-                             const GemmResults &results) {
+                             const GemmResults &results, Value indices) {
   Type type = getElementTypeOrSelf(lhs);
   Dims left = getDims(lhs), right = getDims(rhs), result;
   Dim depth = left.back(), rows = left[left.size() - 2], columns = right.back();
   for (size_t axis : llvm::seq(left.size() - 2))
-    result.push_back(broadcast(left[axis], right[axis]));
+    result.push_back(indices ? left[axis] : broadcast(left[axis], right[axis]));
   Dims batch = result;
   result.append({rows, columns});
 
@@ -69,6 +69,8 @@ SmallVector<Value> buildGemm(TensorBuilder &b, Value lhs, Value rhs,
   batch.append({rows, columns});
   kernel::GemmOp flat = createGemm(b, batch, results, leftViews, rightView,
                                    parts.getDepth(), run, {}, isTransposed);
+  if (indices)
+    flat.getIndicesMutable().assign(indices);
   result.back() = columns / results.gates;
   return llvm::map_to_vector(flat.getResults(),
                              [&](Value x) { return b.reshape(x, result); });

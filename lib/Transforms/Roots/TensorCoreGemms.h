@@ -15,9 +15,10 @@ struct GemmResults {
   bool areBytes = false;
 };
 
-/// A kernel.gemm for a matrix product, with a result for each gate.
+/// A kernel.gemm for a matmul, with a result for each gate. With `indices` into
+/// the matrices of `rhs`, both operands have three axes.
 SmallVector<Value> buildGemm(TensorBuilder &b, Value lhs, Value rhs,
-                             const GemmResults &results);
+                             const GemmResults &results, Value indices = {});
 /// The same for a channels-last convolution, on operands in place of its own.
 Value buildGemm(TensorBuilder &b, ConvolutionOp op, Value image, Value filter,
                 const GemmResults &results);

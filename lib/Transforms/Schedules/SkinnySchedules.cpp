@@ -14,7 +14,7 @@ class SkinnyModel : public CostModelOf<kernel::SkinnyAttr> {
 public:
   SkinnyModel(Operation *op, const Costs &costs)
       : op(op), costs(costs), gemm(*kernel::SkinnyGemm::of(op)),
-        rows(estimate(gemm.rows, op)) {}
+        batch(estimate(gemm.batch, op)), rows(estimate(gemm.rows, op)) {}
 
   Ranking rank() override {
     int64_t m = std::min<int64_t>(divideUp(rows, 8) * 8, 32);
@@ -46,8 +46,8 @@ private:
     if (resident == 0 || registers > 200 ||
         s.getWarps() * s.getM() * s.getN() * 4 > 64 << 10)
       return HUGE_VAL;
-    int64_t blocks = gemm.batch.getConstantTerm() * divideUp(rows, s.getM()) *
-                     divideUp(gemm.tiles, tiles);
+    int64_t blocks =
+        batch * divideUp(rows, s.getM()) * divideUp(gemm.tiles, tiles);
     int64_t each = divideUp(blocks, kernel::getTarget(op).multiprocessors);
     int64_t rounds = divideUp(gemm.steps, s.getWarps() * s.getAhead());
     auto steps = static_cast<double>(rounds * s.getWarps() * s.getAhead());
@@ -71,7 +71,7 @@ private:
   Operation *op;
   const Costs &costs;
   kernel::SkinnyGemm gemm;
-  int64_t rows;
+  int64_t batch, rows;
 };
 
 } // namespace

@@ -106,8 +106,9 @@ private:
     int64_t slots = multiprocessors * s.getResident();
     return kernel::isWeights(fusion.getOperand(
                cast<BlockArgument>(op.getRhs()).getArgNumber())) &&
-           !op.isRhsTransposed() && product(op.getBatch()) == 1 &&
-           op.getColumns().isConstant() && op.getSteps().isConstant() &&
+           !op.isRhsTransposed() && !op.getIndices() &&
+           product(op.getBatch()) == 1 && op.getColumns().isConstant() &&
+           op.getSteps().isConstant() &&
            slots % divideUp(columns, s.getN()) == 0 && countTiles(s) > slots;
   }
 

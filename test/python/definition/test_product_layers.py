@@ -220,3 +220,26 @@ def test_rnn(d, cell):
         lasts.append(last)
     d.expect(layer, y.swapaxes(0, 1), np.concatenate(lasts).swapaxes(0, 1))
     d.check()
+
+
+@pytest.mark.parametrize(("activation", "has_biases"), [("NONE", False), ("SILU", True)])
+def test_mixture_of_experts(target, activation, has_biases):
+    x, scores = randn(2, 5, 8), randn(2, 5, 3)
+    chosen = np.argsort(randn(2, 5, 6))[..., :3].astype(np.int32)
+    gate, up, down = randn(6, 8, 12), randn(6, 8, 12), randn(6, 12, 8)
+    biases = [randn(6, size) * has_biases for size in (12, 12, 8)]
+    d = Definition(target)
+    layer = d.add("moe", d.input(x), d.input(chosen), d.input(scores))
+    layer.set_gated_weights(*map(d.constant, (gate, up, down)), trt.MoEActType[activation])
+    if has_biases:
+        layer.set_gated_biases(*map(d.constant, biases))
+    g, u = (
+        np.einsum("bsh,bskhi->bski", x, w[chosen]) + b[chosen]
+        for w, b in zip((gate, up), biases[:2], strict=True)
+    )
+    hidden = u * (g / (1 + np.exp(-g)) if activation == "SILU" else g)
+    answers = np.einsum("bski,bskih->bskh", hidden, down[chosen]) + biases[2][chosen]
+    d.expect(layer, (answers * scores[..., None]).sum(2))
+    d.check()
+    with pytest.raises(trt.Error, match="the index of an expert is not below their number, 6"):
+        d.model().run(d.inputs | {"x1": chosen + 1})

@@ -22,7 +22,8 @@ def Kernel_FusionOp : Kernel_Op<"fusion", [Pure, IsolatedFromAbove, SingleBlock]
   let description = [{
     At most one op is a root: a reduction, a contraction or a scatter. The
     results have equally many elements. Those of a fusion with a root are
-    computed from the root's element at the same row-major position.
+    computed from the root's element at the same row-major position or, after a
+    normalization, from any in the same row.
   }];
   let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
                        OptionalAttr<AnyAttr>:$schedule);
@@ -78,7 +79,8 @@ def Kernel_RemapOp : Kernel_Op<"remap",
   let hasVerifier = 1;
 }
 
-def Kernel_GemmOp : Kernel_Op<"gemm", [Pure, TRT_Contraction]> {
+def Kernel_GemmOp : Kernel_Op<"gemm",
+    [Pure, TRT_Contraction, AttrSizedOperandSegments]> {
   let summary = "A GEMM or an implicit GEMM whose operands TMA can read";
   let description = [{
     `result[b, m, n] = sum over k of lhs[b, m, k] * rhs[b, n, k]`, through the
@@ -96,6 +98,9 @@ def Kernel_GemmOp : Kernel_Op<"gemm", [Pure, TRT_Contraction]> {
     `tails` continue the left operand along its last axis, each from a whole step
     on, so that a concatenation needs no copy.
 
+    With `indices`, batch `b` meets matrix `indices[b]` of the right view. That is a
+    grouped GEMM, as a mixture of experts needs.
+
     Sums of 8-bit integers are `i32`, and all others `f32`. The operands' types
     are attributes too, since linalg's tensors have no signs. Tensor cores keep
     about 14 bits of a sum of FP8 products and cut off the rest. If `promoted`,
@@ -111,6 +116,7 @@ def Kernel_GemmOp : Kernel_Op<"gemm", [Pure, TRT_Contraction]> {
   }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
                        Variadic<AnyRankedTensor>:$tails,
+                       Optional<RankedTensorOf<[I32]>>:$indices,
                        Kernel_ViewAttr:$lhs_view, Kernel_ViewAttr:$rhs_view,
                        OptionalAttr<ArrayAttr>:$tail_views,
                        TypeAttr:$lhs_type, TypeAttr:$rhs_type,
@@ -149,7 +155,7 @@ def Kernel_SkinnyGemmOp : Kernel_Op<"skinny_gemm",
   let summary = "A GEMM of few rows, whose time is that of reading its weights";
   let description = [{
     `result[b, m, n] = sum over k of lhs[b, m, k] * w[b, n, k]`, with several
-    results as in `kernel.gemm`. `w` has the 16-bit type of `lhs`, or it is
+    results and `indices` as in `kernel.gemm`. `w` has the 16-bit type of `lhs`, or it is
     `(code - zero) * scale` with unsigned codes of 4 or 8 `bits`, and a zero and
     a scale for each `block` of a column. Without `zeros`, they are mid-range.
 
@@ -160,7 +166,8 @@ def Kernel_SkinnyGemmOp : Kernel_Op<"skinny_gemm",
   }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$weights,
                        Optional<AnyRankedTensor>:$scales,
-                       Optional<AnyRankedTensor>:$zeros, I64Attr:$bits,
+                       Optional<AnyRankedTensor>:$zeros,
+                       Optional<RankedTensorOf<[I32]>>:$indices, I64Attr:$bits,
                        I64Attr:$block);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let extraClassDeclaration = [{

@@ -19,7 +19,7 @@ struct SkinnyGemm {
   Dim batch, rows, depth;
   /// Of `SkinnyGemmOp::kTile` columns, and of its `kStep` terms.
   int64_t tiles, steps;
-  Value weights, scales, zeros;
+  Value weights, scales, zeros, indices;
   int64_t bits = 16, block = 0;
 };
 

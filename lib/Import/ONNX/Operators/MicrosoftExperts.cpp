@@ -1,35 +1,32 @@
 //===- MicrosoftExperts.cpp - ONNX Runtime's mixture of experts -----------===//
-//
-// Every expert runs on every token, and the router's choice weighs their
-// answers. That is right, but costs as much as a dense layer of all the
-// experts.
-//
-//===----------------------------------------------------------------------===//
 
+#include "../../Builder/Experts.h"
 #include "Operators.h"
 
 namespace mlir::trt::importer {
 
-/// `[expert, token, channel]` through the weights at `index`, and the bias
-/// after them.
-static Tensor project(Node &node, Tensor x, size_t index) {
-  Tensor weights = node.input(index);
-  if (failed(checkRank(weights, "experts' weights", 3)))
-    return x;
-  Tensor y = matmul(x, weights.transpose({0, 2, 1}));
-  return node.hasInput(index + 1) ? y + insertAxis(node.input(index + 1), 1)
-                                  : y;
+/// The first layer's weights as `[expert, k, n]`, or with `offset` 1 its bias.
+/// The linear part of a gated unit follows the gate.
+static Tensor getFirstLayer(Node &node, size_t offset, bool isInterleaved) {
+  Tensor x = node.optionalInput(2 + offset),
+         linear = node.optionalInput(6 + offset);
+  if (node.hasInput(6) && (x || linear)) {
+    Tensor zero = (x ? x : linear).scalar(0).broadcast((x ? x : linear).dims());
+    x = concatenate({x ? x : zero, linear ? linear : zero}, 1);
+  } else if (x && isInterleaved) {
+    Dim half = x.dims()[1] / 2;
+    x = concatenate({x.slice(1, 0, half, 2), x.slice(1, 1, half, 2)}, 1);
+  }
+  return offset == 0 ? x.transpose({0, 2, 1}) : x;
 }
 
-static Tensor activate(Node &node, Tensor x) {
-  node.ignore(
-      {"activation_alpha", "activation_beta", "swiglu_fusion", "swiglu_limit"});
-  StringRef kind = node.getChoice(
-      "activation_type", {"relu", "gelu", "silu", "swiglu", "identity"});
-  Tensor hidden = project(node, x, 2),
-         linear = node.hasInput(6) ? project(node, x, 6) : Tensor();
-  if (failed(checkRank(hidden, "hidden states", 3)))
-    return x;
+static Tensor activate(Node &node, StringRef kind, Tensor hidden) {
+  Tensor linear;
+  if (kind == "swiglu" || node.hasInput(6)) {
+    Dim half = hidden.dims().back() / 2;
+    linear = hidden.slice(2, half, half);
+    hidden = hidden.slice(2, 0, half);
+  }
   if (kind != "swiglu") {
     if (kind != "identity")
       hidden = kind == "silu"
@@ -38,13 +35,6 @@ static Tensor activate(Node &node, Tensor x) {
                                           : ActivationKind::gelu_tanh,
                            hidden);
     return linear ? hidden * linear : hidden;
-  }
-  if (!linear) {
-    // The gate and the linear part alternate, or else are halves.
-    Dim half = hidden.dims()[2] / 2,
-        stride = node.getInt("swiglu_fusion", 0) == 2 ? 1 : 2;
-    linear = hidden.slice(2, stride == 1 ? half : 1, half, stride);
-    hidden = hidden.slice(2, 0, half, stride);
   }
   if (node.has("swiglu_limit")) {
     float limit = node.getFloat("swiglu_limit");
@@ -57,29 +47,45 @@ static Tensor activate(Node &node, Tensor x) {
 }
 
 static Tensor importMoE(Node &node) {
+  node.ignore(
+      {"activation_alpha", "activation_beta", "swiglu_fusion", "swiglu_limit"});
+  StringRef kind = node.getChoice(
+      "activation_type", {"relu", "gelu", "silu", "swiglu", "identity"});
   Builder &builder = node.builder;
   Tensor x = node.input(0), logits = node.input(1);
   if (node.getInt("use_sparse_mixer", 0) || x.rank() < 2)
     return node.fail("expected an input of rank 2 or 3, and no sparse mixer");
   if (failed(checkRank(logits, "router_probs", 2)))
     return x;
+  for (size_t index : llvm::seq<size_t>(2, 8))
+    if (index == 2 || index == 4 || node.hasInput(index)) {
+      Tensor part = node.input(index);
+      if (failed(index % 2 ? checkRank(part, "experts' biases", 2)
+                           : checkRank(part, "experts' weights", 3)))
+        return x;
+      builder.require(isEqual(part.dims()[0], logits.dims()[1]),
+                      "expected weights for each expert of the router");
+    }
   Tensor chances = builder.create<SoftmaxOp>(logits.widen(), 1);
   SmallVector<Tensor> best = builder.createAll<TopKOp>(
       2, chances, Dim(node.getInt("k", 1)), 1, /*smallest=*/false);
+  if (builder.hasFailed())
+    return x;
   if (node.getInt("normalize_routing_weights", 0))
     best[0] = best[0] / best[0].reduce(ReduceKind::sum, 1);
-  Tensor shares = builder.create<ScatterOp>(
-      IndexingMode::elements, chances.scalar(0).broadcast(logits.dims()),
-      best[1], best[0], 1);
-  shares = insertAxis(shares.transpose({1, 0}), 2);
-  Tensor answers = project(
-      node, activate(node, x.reshape({1, logits.dims()[0], x.dims().back()})),
-      4);
-  // An expert that is not chosen may overflow without harm.
-  return where(~equal(shares, 0), answers.widen() * shares, 0)
-      .reduce(ReduceKind::sum, 0)
-      .cast(x.elementType())
-      .reshape(x.dims());
+
+  ExpertRouting routing(best[1], logits.dims()[1]);
+  bool isInterleaved = kind == "swiglu" && node.getInt("swiglu_fusion", 0) != 2;
+  Tensor hidden = routing.project(
+      routing.dispatch(x.reshape({logits.dims()[0], x.dims().back()})),
+      getFirstLayer(node, 0, isInterleaved),
+      getFirstLayer(node, 1, isInterleaved));
+  if (builder.hasFailed())
+    return x;
+  Tensor answers = routing.project(activate(node, kind, hidden),
+                                   node.input(4).transpose({0, 2, 1}),
+                                   node.optionalInput(5));
+  return routing.combine(answers, best[0]).reshape(x.dims());
 }
 
 void addMicrosoftExpertOperators(Operators &operators) {
