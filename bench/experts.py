@@ -54,7 +54,7 @@ def main() -> None:
     arguments.work.mkdir(parents=True, exist_ok=True)
     export(path := arguments.work / "experts.onnx", up, down)
     models = {
-        n: trt.compile(path, "sm_90", shapes={"x": 3 * [(n, HIDDEN)], "r": 3 * [(n, EXPERTS)]})
+        n: trt.compile(path, "sm_90", shapes={"x": 3 * ((n, HIDDEN),), "r": 3 * ((n, EXPERTS),)})
         for n in TOKENS
     }
     print("The plans are built.", flush=True)

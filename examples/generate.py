@@ -106,7 +106,10 @@ def main() -> None:
     arguments = parser.parse_args()
 
     def load(path: Path) -> trt.Model:
-        return trt.compile(path, arguments.target, arguments.precision)
+        # Otherwise each step would convert the whole cache.
+        narrows = arguments.precision and not path.name.startswith("encoder")
+        types = dict.fromkeys([f"{PAST}*", f"{PRESENT}*"], arguments.precision) if narrows else None
+        return trt.compile(path, arguments.target, arguments.precision, io_types=types)
 
     tokens = generate(arguments.folder, arguments.prompt, load, arguments.file)
     streamer = TextStreamer(

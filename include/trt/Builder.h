@@ -16,6 +16,14 @@
 
 namespace trt {
 
+/// Takes the bytes of a plan.
+class TRT_API IStreamWriter {
+public:
+  virtual ~IStreamWriter() = default;
+  /// Returns how many bytes it has written, which must be some.
+  virtual int64_t write(const void *data, int64_t nbBytes) = 0;
+};
+
 class TRT_API IBuilder {
 public:
   virtual ~IBuilder() = default;
@@ -29,6 +37,11 @@ public:
   virtual IHostMemory *
   buildSerializedNetwork(INetworkDefinition &network,
                          IBuilderConfig &config) noexcept = 0;
+
+  virtual bool
+  buildSerializedNetworkToStream(INetworkDefinition &network,
+                                 IBuilderConfig &config,
+                                 IStreamWriter &writer) noexcept = 0;
 
   /// Builds a plan and loads it; on the host only if `config` names that.
   virtual ICudaEngine *
@@ -50,7 +63,12 @@ public:
   virtual IErrorRecorder *getErrorRecorder() const noexcept = 0;
   virtual ILogger *getLogger() const noexcept = 0;
 
-  /// Returns the number of threads and the error recorder to their defaults.
+  /// Tuning, calibration and `buildEngineWithConfig` take their GPU memory from
+  /// `allocator`, which must outlive them. With null, they ask the driver.
+  virtual void setGpuAllocator(IGpuAllocator *allocator) noexcept = 0;
+
+  /// Returns the number of threads, the allocator and the error recorder to
+  /// their defaults.
   virtual void reset() noexcept = 0;
 
   /// The registry of the process: a builder has none of its own.

@@ -119,6 +119,7 @@ enum class BuilderFlag : int32_t {
   kFP4,
   kEDITABLE_TIMING_CACHE,
   kDISTRIBUTIVE_INDEPENDENCE,
+  kWEIGHTLESS = kSTRIP_PLAN,
 };
 
 /// Bits, each `1 << BuilderFlag`.
@@ -137,6 +138,7 @@ enum class PreviewFeature : int32_t {
   kPROFILE_SHARING_0806,
   kALIASED_PLUGIN_IO_10_03,
   kRUNTIME_ACTIVATION_RESIZE_10_10,
+  kMULTIDEVICE_RUNTIME_10_16,
 };
 
 enum class DeviceType : int32_t { kGPU, kDLA };
@@ -171,7 +173,7 @@ public:
   getHardwareCompatibilityLevel() const noexcept = 0;
 
   /// Copies `profile` and returns its index, or -1 if it is not valid. One
-  /// program serves all profiles, with schedules chosen for the first.
+  /// program serves all profiles, with size variants for their optima.
   virtual int32_t
   addOptimizationProfile(const IOptimizationProfile *profile) noexcept = 0;
   virtual int32_t getNbOptimizationProfiles() const noexcept = 0;
@@ -236,13 +238,19 @@ public:
   virtual const IOptimizationProfile *
   getCalibrationProfile() const noexcept = 0;
 
-  //===--- Settings without effect ----------------------------------------===//
+  //===--- Memory ---------------------------------------------------------===//
 
-  /// The pools of a DLA are refused.
+  /// kWORKSPACE limits what a plugin may ask for, since trt's own kernels need
+  /// none. kTACTIC_SHARED_MEMORY limits each block of a kernel. kTACTIC_DRAM
+  /// has no effect, and the pools of a DLA are refused.
   virtual bool setMemoryPoolLimit(MemoryPoolType pool,
                                   size_t bytes) noexcept = 0;
   virtual size_t getMemoryPoolLimit(MemoryPoolType pool) const noexcept = 0;
 
+  //===--- Settings without effect ----------------------------------------===//
+
+  virtual bool setL2LimitForTiling(int64_t bytes) noexcept = 0;
+  virtual int64_t getL2LimitForTiling() const noexcept = 0;
   virtual void setPreviewFeature(PreviewFeature feature,
                                  bool enable) noexcept = 0;
   virtual bool getPreviewFeature(PreviewFeature feature) const noexcept = 0;

@@ -219,6 +219,10 @@ public:
   virtual bool setTensorDebugState(const char *name, bool flag) noexcept = 0;
   virtual bool getDebugState(const char *name) const noexcept = 0;
   virtual bool setAllTensorsDebugState(bool flag) noexcept = 0;
+  /// The unfused tensors are debug tensors like the others.
+  bool setUnfusedTensorsDebugState(bool flag) noexcept {
+    return setAllTensorsDebugState(flag);
+  }
 };
 
 } // namespace trt

@@ -58,6 +58,9 @@ enum class LayerType : int32_t {
 #include "trt/Layers.def"
   /// TensorRT spells this one differently in C++ and in Python.
   kKVCACHE_UPDATE = kKV_CACHE_UPDATE,
+  /// No layer is of these kinds, but programs have tables of all.
+  kPLUGIN = 10,
+  kATTENTION_INPUT = 51,
 };
 
 /// An input of a network, or an output of a layer.

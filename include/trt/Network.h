@@ -58,6 +58,10 @@ public:
   bool markDebug(ITensor &tensor) noexcept;
   bool unmarkDebug(ITensor &tensor) noexcept;
   bool isDebugTensor(const ITensor &tensor) const noexcept;
+  /// The same for all that kernels store, without changing what fuses. Each is
+  /// named after its layers, and has the plan's own type and order of axes.
+  bool markUnfusedTensorsAsDebugTensors() noexcept;
+  bool unmarkUnfusedTensorsAsDebugTensors() noexcept;
 
   /// Names weights that some layer uses, for a refitter. Null unnames them.
   bool setWeightsName(Weights weights, const char *name) noexcept;

@@ -49,6 +49,8 @@ protected:
 enum class OnnxParserFlag : int32_t {
   kNATIVE_INSTANCENORM,
   kENABLE_UINT8_AND_ASYMMETRIC_QUANTIZATION_DLA,
+  kREPORT_CAPABILITY_DLA,
+  kADJUST_FOR_DLA = 4,
 };
 /// Bits, each `1 << OnnxParserFlag`.
 using OnnxParserFlags = uint32_t;

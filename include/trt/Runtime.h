@@ -12,6 +12,7 @@
 
 #include "trt/Allocator.h"
 #include "trt/Context.h"
+#include "trt/Plugin.h"
 
 namespace trt {
 
@@ -52,6 +53,12 @@ public:
   virtual bool setFlag(SerializationFlag flag) noexcept = 0;
   virtual bool clearFlag(SerializationFlag flag) noexcept = 0;
   virtual bool getFlag(SerializationFlag flag) const noexcept = 0;
+};
+
+enum class EngineStat : int32_t {
+  kTOTAL_WEIGHTS_SIZE,
+  /// Of the weights that the plan left out, until a refit supplies them.
+  kSTRIPPED_WEIGHTS_SIZE,
 };
 
 enum class LayerInformationFormat : int32_t { kONELINE, kJSON };
@@ -105,6 +112,13 @@ public:
   virtual IErrorRecorder *getErrorRecorder() const noexcept = 0;
 
   virtual IEngineInspector *createEngineInspector() const noexcept = 0;
+
+  /// In bytes; -1 for an unknown `stat`.
+  virtual int64_t getEngineStat(EngineStat stat) const noexcept = 0;
+  /// Null: any output may share an input's memory, but none has to.
+  const char *getAliasedInputTensor(const char *) const noexcept {
+    return nullptr;
+  }
 
   //===--- Inputs and outputs ---------------------------------------------===//
 
@@ -233,6 +247,22 @@ public:
   virtual int64_t read(void *destination, int64_t nbBytes) = 0;
 };
 
+enum class SeekPosition : int32_t { kSET, kCUR, kEND };
+
+/// The same, for TensorRT's later interface. A plan is read once, in order and
+/// into host memory, so `seek` is never called and `stream` is null.
+class TRT_API IStreamReaderV2 : public IStreamReader {
+public:
+  virtual int64_t read(void *destination, int64_t nbBytes,
+                       Stream stream) noexcept = 0;
+  virtual bool seek(int64_t offset, SeekPosition where) noexcept = 0;
+
+private:
+  int64_t read(void *destination, int64_t nbBytes) final {
+    return read(destination, nbBytes, nullptr);
+  }
+};
+
 class TRT_API IRuntime {
 public:
   virtual ~IRuntime() = default;
@@ -264,6 +294,11 @@ public:
   virtual ILogger *getLogger() const noexcept = 0;
   virtual void setErrorRecorder(IErrorRecorder *recorder) noexcept = 0;
   virtual IErrorRecorder *getErrorRecorder() const noexcept = 0;
+
+  /// The registry of the process: a runtime has none of its own.
+  IPluginRegistry &getPluginRegistry() noexcept {
+    return *trt::getPluginRegistry();
+  }
 
   /// No plan runs on a DLA, so any core but -1 is refused.
   virtual void setDLACore(int32_t core) noexcept = 0;

@@ -40,6 +40,24 @@ static FailureOr<func::FuncOp> getNetwork(ModuleOp module) {
   return network;
 }
 
+/// A workspace that depends on the shapes is checked when those are set.
+static LogicalResult limitWorkspaces(func::FuncOp network, int64_t limit) {
+  if (limit == INT64_MAX)
+    return success();
+  WalkResult result = network.walk([&](PluginOp op) -> WalkResult {
+    NamedAttrList record(op.getPlugin());
+    record.set("max_workspace", Builder(op).getI64IntegerAttr(limit));
+    op.setPluginAttr(record.getDictionary(op.getContext()));
+    auto bytes = op.getPlugin().getAs<IntegerAttr>("workspace");
+    if (!bytes || bytes.getInt() <= limit)
+      return success();
+    return emitError(op.getLoc(), "the plugin needs a workspace of ")
+           << bytes.getInt() << " bytes; raise the WORKSPACE limit of "
+           << limit;
+  });
+  return failure(result.wasInterrupted());
+}
+
 /// Adds the program for `target` to `writer`, which borrows its `weights`.
 static LogicalResult compileTarget(ModuleOp module, StringRef target,
                                    const BuildOptions &options,
@@ -49,7 +67,8 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
   if (failed(run(module,
                  [&](OpPassManager &pm) {
                    buildFusePipeline(pm, target, options.tf32,
-                                     options.fastAccumulation);
+                                     options.fastAccumulation,
+                                     options.maxSharedMemory);
                  })) ||
       failed(checkWeightSizes(module)) || failed(phase.step()))
     return failure();
@@ -88,6 +107,7 @@ std::unique_ptr<::trt::IHostMemory> compile(ModuleOp network,
   if (failed(function) || failed(applyPrecisionOptions(*function, options)) ||
       failed(weights.takeNamed(*simplified)) ||
       failed(specialize(*simplified, options)) ||
+      failed(limitWorkspaces(*function, options.maxWorkspace)) ||
       failed(run(*simplified,
                  [&](OpPassManager &pm) {
                    buildSimplifyPipeline(pm, options.precision);

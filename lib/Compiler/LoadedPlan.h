@@ -11,9 +11,11 @@ namespace mlir::trt {
 /// An engine and a context for the builder's own use.
 class LoadedPlan : ::trt::ILogger {
 public:
-  LoadedPlan(PlanWriter &writer, const char *target) {
+  LoadedPlan(PlanWriter &writer, const char *target,
+             ::trt::IGpuAllocator *allocator = nullptr) {
     std::unique_ptr<::trt::IHostMemory> file = writer.write();
     std::unique_ptr<::trt::IRuntime> runtime(::trt::createInferRuntime(*this));
+    runtime->setGpuAllocator(allocator);
     if (file)
       engine.reset(
           runtime->deserializeCudaEngine(file->data(), file->size(), target));

@@ -45,8 +45,8 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
 }
 
 void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
-                       bool fastAccumulation) {
-  pm.addPass(createSetTargetPass({target.str()}));
+                       bool fastAccumulation, int64_t maxSharedMemory) {
+  pm.addPass(createSetTargetPass({target.str(), maxSharedMemory}));
   OpPassManager &network = pm.nest<func::FuncOp>();
   network.addPass(createDecomposeSortingPass());
   network.addPass(createRaiseAttentionPass());
@@ -65,6 +65,7 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
   pm.addPass(createCarryWeightProgramPass());
   pm.addNestedPass<func::FuncOp>(createSinkViewsPass());
   pm.addNestedPass<func::FuncOp>(createFusePass());
+  pm.addNestedPass<func::FuncOp>(createExposeFusionsPass());
   pm.addNestedPass<func::FuncOp>(createChooseSchedulesPass());
 }
 

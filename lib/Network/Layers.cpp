@@ -16,6 +16,8 @@ LayerRecord::LayerRecord(Network &network, LayerType type, size_t index)
     className = #Class;                                                        \
     break;
 #include "trt/Layers.def"
+  default:
+    llvm_unreachable("no layer is of this kind");
   }
   className.consume_back("Layer");
   kind = className.drop_front();

@@ -200,6 +200,14 @@ bool INetworkDefinition::markDebug(ITensor &tensor) noexcept {
 bool INetworkDefinition::unmarkDebug(ITensor &tensor) noexcept {
   return std::erase(self(this).debugged, &tensor);
 }
+bool INetworkDefinition::markUnfusedTensorsAsDebugTensors() noexcept {
+  self(this).debugsUnfused = true;
+  return true;
+}
+bool INetworkDefinition::unmarkUnfusedTensorsAsDebugTensors() noexcept {
+  self(this).debugsUnfused = false;
+  return true;
+}
 bool INetworkDefinition::isDebugTensor(const ITensor &tensor) const noexcept {
   return llvm::is_contained(self(this).debugged, &tensor);
 }

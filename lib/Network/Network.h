@@ -189,6 +189,7 @@ public:
   std::deque<LayerRecord> layers;
   std::deque<Construct> constructs;
   std::vector<TensorRecord *> inputs, outputs, debugged;
+  bool debugsUnfused = false;
   std::map<WeightsKey, std::string> weightNames;
   std::set<std::string> refittableWeights;
   std::vector<GraphChecksums> parsedGraphs;

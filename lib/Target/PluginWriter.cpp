@@ -43,6 +43,7 @@ FailureOr<std::unique_ptr<schema::PluginT>> writePlugin(plan::CallOp op) {
   plugin->layer = op.getLayer();
   plugin->tactic = getNumber("tactic", 0);
   plugin->workspace = getNumber("workspace", -1);
+  plugin->max_workspace = getNumber("max_workspace", -1);
   if (auto state = entries.getAs<StringAttr>("state")) {
     plugin->has_state = true;
     plugin->state = toBytes(state);

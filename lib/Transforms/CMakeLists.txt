@@ -48,6 +48,7 @@ trt_add_library(TRTTransforms
   Roots/SkinnyGemms.cpp
 
   # Decide what runs together, and what runs at build time.
+  Fusion/ExposeFusions.cpp
   Fusion/FormFusions.cpp
   Fusion/FusionGroups.cpp
   Fusion/SetTarget.cpp

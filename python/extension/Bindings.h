@@ -3,6 +3,7 @@
 #ifndef TRT_PYTHON_BINDINGS_H
 #define TRT_PYTHON_BINDINGS_H
 
+#include "trt/Allocator.h"
 #include "trt/Types.h"
 
 #include <nanobind/nanobind.h>
@@ -98,6 +99,25 @@ void bindCallback(Class &type, const char *name, Setter set, const char *doc) {
         self.h.attr(slot.c_str()) = nb::cast(callback, nb::rv_policy::none);
       },
       nb::for_setter(nb::arg().none()), doc);
+}
+
+/// The same for `gpu_allocator`. Engines outlive a change of it, so each
+/// allocator lives as long as the object.
+template <typename Class>
+void bindAllocator(Class &type, const char *doc) {
+  type.def_prop_rw(
+      "gpu_allocator",
+      [](nb::handle self) {
+        return nb::getattr(self, "_gpu_allocator", nb::none());
+      },
+      [](nb::pointer_and_handle<typename Class::Type> self,
+         IGpuAsyncAllocator *allocator) {
+        self.p->setGpuAllocator(allocator);
+        self.h.attr("_gpu_allocator") =
+            nb::cast(allocator, nb::rv_policy::none);
+      },
+      nb::for_setter(nb::arg("allocator").none()),
+      nb::for_setter(nb::keep_alive<1, 2>()), doc);
 }
 
 /// Gives a class the property `error_recorder`. The library's counts keep a

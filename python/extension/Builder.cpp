@@ -6,6 +6,8 @@
 
 #include <memory>
 
+#include <nanobind/trampoline.h>
+
 using namespace trt;
 using namespace trt::python;
 using namespace nb::literals;
@@ -23,6 +25,31 @@ static auto build(IBuilder &self, INetworkDefinition &network,
   return owner.release();
 }
 
+namespace {
+struct PythonWriter : IStreamWriter {
+  NB_TRAMPOLINE(IStreamWriter);
+
+  int64_t write(const void *data, int64_t size) override {
+    // Python gets a copy, since it may keep what it is given.
+    constexpr int64_t kChunk = 1 << 26;
+    return callPython("IStreamWriter.write", [&] {
+      return nb::cast<int64_t>(nb_trampoline.base().attr("write")(
+          nb::bytes(data, std::min(size, kChunk))));
+    });
+  }
+};
+} // namespace
+
+static bool buildToStream(IBuilder &self, INetworkDefinition &network,
+                          IBuilderConfig &config, IStreamWriter &writer) {
+  bool isWritten = [&] {
+    nb::gil_scoped_release released;
+    return self.buildSerializedNetworkToStream(network, config, writer);
+  }();
+  raiseCancellation();
+  return isWritten;
+}
+
 static IBuilderConfig *createConfig(IBuilder &self) {
   IBuilderConfig *config = self.createBuilderConfig();
   if (config)
@@ -34,8 +61,16 @@ void python::bindBuilder(nb::module_ &module) {
   bindProgressMonitor(module);
   bindBuilderConfig(module);
 
-  withErrorRecorder(withContextManager(nb::class_<IBuilder>(
-                        module, "Builder", "Compiles networks to plans.")))
+  nb::class_<IStreamWriter, PythonWriter>(
+      module, "IStreamWriter",
+      "A subclass defines write(data), as a file does.")
+      .def(nb::init<>());
+
+  nb::class_<IBuilder> builder(module, "Builder", "Compiles networks to plans.",
+                               nb::dynamic_attr());
+  bindAllocator(builder, "Supplies the GPU memory of tuning, calibration and "
+                         "build_engine_with_config.");
+  withErrorRecorder(withContextManager(builder))
       .def(nb::new_([](ILogger &logger) { return createInferBuilder(logger); }),
            "logger"_a, nb::keep_alive<0, 2>())
       .def("create_network", &IBuilder::createNetworkV2, "flags"_a = 0,
@@ -50,6 +85,8 @@ void python::bindBuilder(nb::module_ &module) {
            "network"_a, "config"_a,
            "The bytes of a plan, or None. Other threads run meanwhile, and "
            "Ctrl-C ends the build.")
+      .def("build_serialized_network_to_stream", buildToStream, "network"_a,
+           "config"_a, "writer"_a, "The same, into an IStreamWriter.")
       .def("build_engine_with_config", build<&IBuilder::buildEngineWithConfig>,
            "network"_a, "config"_a, nb::keep_alive<0, 1>(),
            "Builds a plan and loads it, or gives None.")
@@ -64,8 +101,7 @@ void python::bindBuilder(nb::module_ &module) {
                    "The logger that the builder was created with.")
       .def("get_plugin_registry", &IBuilder::getPluginRegistry,
            nb::rv_policy::reference, "The registry of the process.")
-      .def("reset", &IBuilder::reset,
-           "Returns `max_threads` and `error_recorder` to their defaults.")
+      .def("reset", &IBuilder::reset, "Returns its settings to their defaults.")
       .def_prop_ro("platform_has_fast_fp16", &IBuilder::platformHasFastFp16,
                    "True, as for every GPU that a plan runs on.")
       .def_prop_ro("platform_has_fast_int8", &IBuilder::platformHasFastInt8,

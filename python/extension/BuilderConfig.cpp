@@ -38,6 +38,7 @@ static void bindEnums(nb::module_ &module) {
       .value("DISABLE_COMPILATION_CACHE",
              BuilderFlag::kDISABLE_COMPILATION_CACHE)
       .value("STRIP_PLAN", BuilderFlag::kSTRIP_PLAN)
+      .value("WEIGHTLESS", BuilderFlag::kWEIGHTLESS)
       .value("REFIT_IDENTICAL", BuilderFlag::kREFIT_IDENTICAL)
       .value("WEIGHT_STREAMING", BuilderFlag::kWEIGHT_STREAMING)
       .value("INT4", BuilderFlag::kINT4)
@@ -64,7 +65,9 @@ static void bindEnums(nb::module_ &module) {
       .value("ALIASED_PLUGIN_IO_10_03",
              PreviewFeature::kALIASED_PLUGIN_IO_10_03)
       .value("RUNTIME_ACTIVATION_RESIZE_10_10",
-             PreviewFeature::kRUNTIME_ACTIVATION_RESIZE_10_10);
+             PreviewFeature::kRUNTIME_ACTIVATION_RESIZE_10_10)
+      .value("MULTIDEVICE_RUNTIME_10_16",
+             PreviewFeature::kMULTIDEVICE_RUNTIME_10_16);
 
   nb::enum_<DeviceType>(module, "DeviceType", nb::is_arithmetic(),
                         "Only GPU is accepted.")
@@ -201,6 +204,11 @@ static void bindPlanSettings(ConfigClass &config) {
       .def_prop_rw("max_aux_streams", &Config::getMaxAuxStreams,
                    &Config::setMaxAuxStreams,
                    "How many more streams a run may use; -1 leaves that open.")
+      .def("set_memory_pool_limit", &Config::setMemoryPoolLimit, "pool"_a,
+           "pool_size"_a,
+           "WORKSPACE limits plugins, and TACTIC_SHARED_MEMORY kernels.")
+      .def("get_memory_pool_limit", &Config::getMemoryPoolLimit, "pool"_a,
+           "What was set.")
       .def_prop_rw("progress_monitor", getMonitor, setMonitor,
                    nb::for_setter(nb::arg().none()),
                    "An IProgressMonitor, or None.");
@@ -258,10 +266,8 @@ static void bindForeignSettings(ConfigClass &config) {
     self.setProfileStream(toPointer<Stream>(stream));
   };
   config
-      .def("set_memory_pool_limit", &Config::setMemoryPoolLimit, "pool"_a,
-           "pool_size"_a, kNoEffect)
-      .def("get_memory_pool_limit", &Config::getMemoryPoolLimit, "pool"_a,
-           kAsSet)
+      .def_prop_rw("l2_limit_for_tiling", &Config::getL2LimitForTiling,
+                   &Config::setL2LimitForTiling, kNoEffect)
       .def("set_preview_feature", &Config::setPreviewFeature, "feature"_a,
            "enable"_a, kNoEffect)
       .def("get_preview_feature", &Config::getPreviewFeature, "feature"_a,

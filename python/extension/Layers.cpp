@@ -307,6 +307,8 @@ void python::bindLayers(nb::module_ &module) {
 #define TRT_LAYER(Class, Base, TYPE, number, doc)                              \
   types.value(#TYPE, LayerType::k##TYPE);
 #include "trt/Layers.def"
+  types.value("PLUGIN", LayerType::kPLUGIN)
+      .value("ATTENTION_INPUT", LayerType::kATTENTION_INPUT);
 
   nb::class_<ILoop> loop(
       module, "ILoop",

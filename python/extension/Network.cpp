@@ -77,6 +77,11 @@ static void bindGraph(nb::class_<Network> &type) {
            "tensor"_a, "Undoes that.")
       .def("mark_debug", &Network::markDebug, "tensor"_a,
            "Lets a debug listener see the tensor.")
+      .def("mark_unfused_tensors_as_debug_tensors",
+           &Network::markUnfusedTensorsAsDebugTensors,
+           "Lets a debug listener see all that kernels store.")
+      .def("unmark_unfused_tensors_as_debug_tensors",
+           &Network::unmarkUnfusedTensorsAsDebugTensors, "Undoes that.")
       .def("unmark_debug", &Network::unmarkDebug, "tensor"_a,
            "Undoes `mark_debug`.")
       .def("is_debug_tensor", &Network::isDebugTensor, "tensor"_a,

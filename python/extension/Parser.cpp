@@ -150,10 +150,12 @@ void python::bindParser(nb::module_ &module) {
       "path"_a, "The file of an ONNX model, and those of its external data.");
   nb::enum_<OnnxParserFlag>(
       module, "OnnxParserFlag", nb::is_arithmetic(),
-      "These have no effect: what they ask for always holds.")
+      "None has an effect: there is no DLA, and every layer is native.")
       .value("NATIVE_INSTANCENORM", OnnxParserFlag::kNATIVE_INSTANCENORM)
       .value("ENABLE_UINT8_AND_ASYMMETRIC_QUANTIZATION_DLA",
-             OnnxParserFlag::kENABLE_UINT8_AND_ASYMMETRIC_QUANTIZATION_DLA);
+             OnnxParserFlag::kENABLE_UINT8_AND_ASYMMETRIC_QUANTIZATION_DLA)
+      .value("REPORT_CAPABILITY_DLA", OnnxParserFlag::kREPORT_CAPABILITY_DLA)
+      .value("ADJUST_FOR_DLA", OnnxParserFlag::kADJUST_FOR_DLA);
 
   auto takingModel = [](auto method) {
     return [method](IParser &self, nb::handle model, std::optional<Path> path) {
@@ -171,6 +173,16 @@ void python::bindParser(nb::module_ &module) {
     int64_t length;
     int64_t *nodes = self.getSubgraphNodes(index, length);
     return std::vector(nodes, nodes + length);
+  };
+  auto supportsModel = [=](IParser &self, nb::handle model,
+                           std::optional<Path> path) {
+    bool isSupported =
+        takingModel(&IParser::supportsModelV2)(self, model, std::move(path));
+    nb::list subgraphs;
+    for (int64_t i = 0; i < self.getNbSubgraphs(); ++i)
+      subgraphs.append(nb::make_tuple(getSubgraphNodes(self, i),
+                                      self.isSubgraphSupported(i)));
+    return nb::make_tuple(isSupported, subgraphs);
   };
   auto parseFromFile = [](IParser &self, const Path &path) {
     return self.parseFromFile(path.c_str());
@@ -198,6 +210,9 @@ void python::bindParser(nb::module_ &module) {
            "network.")
       .def("parse_model_proto", &IParser::parseModelProto, WithoutGIL(),
            "Parses the loaded model.")
+      .def("supports_model", supportsModel, "model"_a, "path"_a = nb::none(),
+           "As `parse`, and also gives each subgraph's nodes and whether it is "
+           "supported.")
       .def("supports_model_v2", takingModel(&IParser::supportsModelV2),
            "model"_a, "path"_a = nb::none(),
            "As `parse`, after which the subgraphs can be queried.")

@@ -118,14 +118,14 @@ void python::bindRefit(nb::module_ &module) {
            "reads.")
       .def("set_weights", setWeights, "layer_name"_a, "role"_a, "weights"_a,
            "Sets the weights of a layer that have no name of their own.")
-      .def("unset_named_weights", unsetNamedWeights, "name"_a,
+      .def("unset_named_weights", unsetNamedWeights, "weights_name"_a,
            "Leaves these weights out of later refits. False if they were not "
            "set.")
-      .def("get_named_weights", getNamedWeights, "name"_a,
+      .def("get_named_weights", getNamedWeights, "weights_name"_a,
            "The weights that are set.")
-      .def("get_weights_location", &IRefitter::getWeightsLocation, "name"_a,
-           "Where the weights that are set lie.")
-      .def("get_weights_prototype", getPrototype, "name"_a,
+      .def("get_weights_location", &IRefitter::getWeightsLocation,
+           "weights_name"_a, "Where the weights that are set lie.")
+      .def("get_weights_prototype", getPrototype, "weights_name"_a,
            "The type and size that these weights need, without values.")
       .def("get_weights_shape", &IRefitter::getWeightsShape, "name"_a,
            "The shape that these weights were built with.")

@@ -55,8 +55,7 @@ struct PythonReader : IStreamReader {
   int64_t read(void *destination, int64_t size) override {
     return callPython("IStreamReader.read",
                       [&] {
-                        nb::object chunk =
-                            nb_trampoline.base().attr("read")(size);
+                        nb::object chunk = readChunk(size);
                         Bytes bytes(chunk);
                         std::memcpy(destination, bytes.data(),
                                     std::min<size_t>(bytes.size(), size));
@@ -64,11 +63,23 @@ struct PythonReader : IStreamReader {
                       })
         .value_or(-1);
   }
+  nb::object readChunk(int64_t size) {
+    nb::handle self = nb_trampoline.base();
+    return nb::isinstance(
+               self,
+               nb::module_::import_("trt._streams").attr("IStreamReaderV2"))
+               ? self.attr("read")(size, 0)
+               : self.attr("read")(size);
+  }
 };
 
 } // namespace
 
 static void bindConfigs(nb::module_ &module) {
+  nb::enum_<EngineStat>(module, "EngineStat", nb::is_arithmetic(),
+                        "What get_engine_stat measures.")
+      .value("TOTAL_WEIGHTS_SIZE", EngineStat::kTOTAL_WEIGHTS_SIZE)
+      .value("STRIPPED_WEIGHTS_SIZE", EngineStat::kSTRIPPED_WEIGHTS_SIZE);
   nb::enum_<Strategy>(module, "ExecutionContextAllocationStrategy",
                       nb::is_arithmetic(),
                       "Who allocates a context's working memory, and when.")
@@ -225,10 +236,12 @@ static void bindEngineMemory(nb::class_<Engine> &type) {
            "Makes a context, of which each thread and stream needs its own.")
       .def(
           "create_execution_context",
-          [=](Engine &self, IRuntimeConfig &config) {
-            return create(self, config.getExecutionContextAllocationStrategy());
+          [=](Engine &self, IRuntimeConfig *config) {
+            return create(
+                self, config ? config->getExecutionContextAllocationStrategy()
+                             : Strategy::kSTATIC);
           },
-          "runtime_config"_a, nb::keep_alive<0, 1>())
+          "runtime_config"_a.none(), nb::keep_alive<0, 1>())
       .def(
           "create_execution_context_without_device_memory",
           [=](Engine &self) { return create(self, Strategy::kUSER_MANAGED); },
@@ -288,6 +301,10 @@ static void bindEngine(nb::class_<Engine> &type) {
       .def_prop_ro("tactic_sources", &Engine::getTacticSources, "Always 0.")
       .def_prop_ro("has_implicit_batch_dimension",
                    &Engine::hasImplicitBatchDimension, "Always False.")
+      .def("get_engine_stat", &Engine::getEngineStat,
+           "stat"_a = EngineStat::kTOTAL_WEIGHTS_SIZE, "A size in bytes.")
+      .def("get_aliased_input_tensor", &Engine::getAliasedInputTensor, "name"_a,
+           "None: any output may share an input's memory, but none has to.")
       .def("create_engine_inspector", &Engine::createEngineInspector,
            nb::keep_alive<0, 1>(), "Makes an EngineInspector.")
       .def("serialize", &Engine::serialize, WithoutGIL(),
@@ -341,14 +358,6 @@ void python::bindRuntime(nb::module_ &module) {
           "deallocate(memory), or their _async forms, which also take a "
           "stream.")
           .def(nb::init<>());
-  auto getAllocator = [](nb::handle self) {
-    return nb::getattr(self, "_gpu_allocator", nb::none());
-  };
-  auto setAllocator = [](nb::pointer_and_handle<IRuntime> self,
-                         IGpuAsyncAllocator *allocator) {
-    self.p->setGpuAllocator(allocator);
-    self.h.attr("_gpu_allocator") = nb::cast(allocator, nb::rv_policy::none);
-  };
   nb::class_<IStreamReader, PythonReader>(
       module, "IStreamReader", "A subclass defines read(size), as a file does.")
       .def(nb::init<>());
@@ -368,8 +377,10 @@ void python::bindRuntime(nb::module_ &module) {
     nb::gil_scoped_release released;
     return self.createPlanInspector(bytes.data(), bytes.size());
   };
-  withErrorRecorder(withContextManager(nb::class_<IRuntime>(
-                        module, "Runtime", "Loads plans.", nb::dynamic_attr())))
+  nb::class_<IRuntime> runtime(module, "Runtime", "Loads plans.",
+                               nb::dynamic_attr());
+  bindAllocator(runtime, "Supplies the memory of later engines on a GPU.");
+  withErrorRecorder(withContextManager(runtime))
       .def(nb::new_([](ILogger &logger) { return createInferRuntime(logger); }),
            "logger"_a, nb::keep_alive<0, 2>())
       .def("deserialize_cuda_engine", deserialize, "serialized_engine"_a,
@@ -382,10 +393,8 @@ void python::bindRuntime(nb::module_ &module) {
       .def_prop_rw("device", &IRuntime::getDevice, &IRuntime::setDevice,
                    "CUDA's number for the GPU of later engines; -1 for that of "
                    "the current CUDA context.")
-      .def_prop_rw("gpu_allocator", getAllocator, setAllocator,
-                   nb::for_setter(nb::arg("allocator").none()),
-                   nb::for_setter(nb::keep_alive<1, 2>()),
-                   "Supplies the memory of later engines on a GPU.")
+      .def("get_plugin_registry", &IRuntime::getPluginRegistry,
+           nb::rv_policy::reference, "The registry of the process.")
       .def_prop_ro("logger", &IRuntime::getLogger, nb::rv_policy::reference,
                    "The one that it was made with.")
       .def_prop_rw("DLA_core", &IRuntime::getDLACore, &IRuntime::setDLACore,

@@ -195,6 +195,9 @@ static void bindHostMemory(nb::module_ &module) {
                                              nb::type_slots(slots),
                                              "Bytes, by the buffer protocol."))
       .def_prop_ro("nbytes", &IHostMemory::size, "The number of bytes.")
+      .def_prop_ro(
+          "dtype", [](IHostMemory &) { return DataType::kUINT8; },
+          "Always UINT8.")
       .def("__len__", &IHostMemory::size);
 }
 

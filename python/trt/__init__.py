@@ -9,11 +9,14 @@ from ._device_arrays import DeviceArray as DeviceArray
 from ._errors import Error as Error
 from ._errors import Fault as Fault
 from ._errors import Logger as Logger
+from ._errors import Profiler as Profiler
 from ._model import Model as Model
 from ._model import TensorInfo as TensorInfo
 from ._model import check_faults as check_faults
 from ._model import load as load
 from ._plugins import *
+from ._streams import IStreamReaderV2 as IStreamReaderV2
+from ._streams import SeekPosition as SeekPosition
 from ._trt import *
 from ._types import Dims as Dims
 from ._types import Dims2 as Dims2

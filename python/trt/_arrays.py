@@ -66,7 +66,7 @@ def check_type(name: str, dtype: DataType, found: str) -> None:
         raise Error(f"input '{name}' expects {NAMES[dtype]}, got {found}")
 
 
-def _check_device(name: str, ordinal: int, found: str) -> None:
+def check_device(name: str, ordinal: int, found: str) -> None:
     expected = "cpu" if ordinal < 0 else f"cuda:{ordinal}"
     if found != expected:
         raise Error(f"input '{name}' is on {found}, but the model runs on {expected}")
@@ -169,7 +169,7 @@ class Torch(Arrays):
             self.stream = self._stream.cuda_stream
 
     def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
-        _check_device(name, self._ordinal, str(value.device))
+        check_device(name, self._ordinal, str(value.device))
         check_type(name, dtype, str(value.dtype).removeprefix("torch."))
         tensor = self._tensors[name] = value.resolve_neg().contiguous()
         return tensor.data_ptr(), tuple(tensor.shape)
@@ -221,7 +221,7 @@ class DLPack(Arrays):
             raise Error(f"input '{name}' expects a tensor with DLPack, got {type(value).__name__}")
         kind, index = value.__dlpack_device__()
         devices = {self._DEVICE_CPU: "cpu", self._DEVICE_CUDA: f"cuda:{index}"}
-        _check_device(name, self._ordinal, devices.get(kind, f"DLPack device type {kind}"))
+        check_device(name, self._ordinal, devices.get(kind, f"DLPack device type {kind}"))
 
         stream = None if self._ordinal < 0 else self._LEGACY_DEFAULT_STREAM
         try:

@@ -2,12 +2,14 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from . import _files
+from ._arrays import ECHO
 from ._calibration import ArrayCalibrator, list_batch_files
 from ._errors import Error, Reporter
 from ._files import PathLike
@@ -27,6 +29,9 @@ from ._trt import (
 )
 
 ShapeRange = tuple[Sequence[int], Sequence[int], Sequence[int]]
+
+
+_FLOATS = {"fp32": DataType.FLOAT, "fp16": DataType.HALF, "bf16": DataType.BF16}
 
 
 class _TimingFile:
@@ -81,18 +86,29 @@ def _set_precision(config: IBuilderConfig, precision: str | None, pins: Mapping[
         raise Error(f"expected a precision among {list(flags)}, got {precision!r}")
     for flag in flags[precision]:
         config.set_flag(flag)
-    types = {
-        "fp32": DataType.FLOAT,
-        "fp16": DataType.HALF,
-        "bf16": DataType.BF16,
-        "int8": DataType.INT8,
-        "fp8": DataType.FP8,
-    }
+    types = _FLOATS | {"int8": DataType.INT8, "fp8": DataType.FP8}
     for pattern, name in pins.items():
         if name not in types:
             raise Error(f"expected a precision among {list(types)} for '{pattern}', got {name!r}")
         config.set_flag(BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
         config.set_layer_precision(pattern, types[name])
+
+
+def _set_io_types(network: INetworkDefinition, types: Mapping[str, str]) -> None:
+    tensors = [
+        *map(network.get_input, range(network.num_inputs)),
+        *map(network.get_output, range(network.num_outputs)),
+    ]
+    floats = [x for x in tensors if types and x and x.dtype in _FLOATS.values()]
+    for pattern, name in types.items():
+        if name not in _FLOATS:
+            raise Error(f"expected a type among {list(_FLOATS)} for '{pattern}', got {name!r}")
+        expression = ".*".join(map(re.escape, pattern.split("*")))
+        matches = [x for x in floats if re.fullmatch(expression, x.name.removeprefix(ECHO))]
+        if not matches:
+            raise Error(f"no float input or output matches '{pattern}' in 'io_types'")
+        for tensor in matches:
+            tensor.dtype = _FLOATS[name]
 
 
 def _list_files(model: object, calibration: object, *caches: PathLike | None) -> list[Path]:
@@ -141,6 +157,7 @@ def compile(
     calibration_method: Literal["entropy", "minmax"] = "minmax",
     calibration_cache: PathLike | None = None,
     layer_precisions: Mapping[str, str] | None = None,
+    io_types: Mapping[str, Literal["fp32", "fp16", "bf16"]] | None = None,
     fast_accumulation: bool = False,
     refittable: bool = False,
     timing_cache: PathLike | None = None,
@@ -167,6 +184,8 @@ def compile(
         calibration_method: "entropy" clips outliers, and "minmax" covers them.
         calibration_cache: The file that the ranges are written to or, without data, read from.
         layer_precisions: The least precision of layers by name, such as `{"/head/*": "fp32"}`.
+        io_types: Other types for the float inputs and outputs whose names match, such as
+            `{"past*": "fp16", "present*": "fp16"}` for a cache. The last match wins.
         fast_accumulation: Whether tensor cores may accumulate FP8 GEMMs in about 14 bits.
         refittable: Whether `Model.refit` can replace the weights.
         timing_cache: The file that keeps timed schedules for later builds. It need not exist yet.
@@ -208,6 +227,7 @@ def compile(
 
     network = check(builder.create_network())
     _fill(network, model, reporter)
+    _set_io_types(network, io_types or {})
 
     calibrator = None
     is_measured = calibration is not None and not isinstance(calibration, IInt8Calibrator)

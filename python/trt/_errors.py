@@ -4,7 +4,7 @@ import logging
 import sys
 from typing import TypeVar
 
-from ._trt import ErrorCodeTRT, IErrorRecorder, ILogger
+from ._trt import ErrorCodeTRT, IErrorRecorder, ILogger, IProfiler
 
 T = TypeVar("T")
 Severity = ILogger.Severity
@@ -32,6 +32,13 @@ class Logger(ILogger):
     def log(self, severity: Severity, msg: str) -> None:
         if severity <= self.min_severity:
             print(f"[trt] {severity.name.lower()}: {msg}", file=sys.stderr)
+
+
+class Profiler(IProfiler):
+    """Prints the time of each layer."""
+
+    def report_layer_time(self, layer_name: str, ms: float) -> None:
+        print(f"{layer_name}: {ms:g}ms")
 
 
 class Reporter(ILogger):

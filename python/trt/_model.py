@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _arrays, _files
 from ._contexts import Contexts, Execute, find_tensors
+from ._cuda_arrays import CudaArrays
 from ._device_arrays import DeviceArray, Mixed, Pool
 from ._errors import Error, Reporter
 from ._files import PathLike
@@ -170,7 +171,8 @@ class Model:
 
         Returns a tensor of the same library, or a tuple of them if there are several outputs.
         With PyTorch, the call is asynchronous on the current stream and can be captured in a
-        CUDA graph. Other libraries go through DLPack, and NumPy arrays through `run`.
+        CUDA graph. Other libraries go through DLPack or `__cuda_array_interface__`, and NumPy
+        arrays through `run`.
 
         An asynchronous call cannot raise its own `Fault`. The first call after the GPU has met
         the fault raises it, and so does `check_faults`.
@@ -187,6 +189,10 @@ class Model:
                 outputs = self.run(inputs)
             elif _arrays.are_torch(values):
                 outputs = self._run(inputs, _arrays.Torch(loaded.engine))
+            elif hasattr(values[0], "__cuda_array_interface__") and not hasattr(
+                values[0], "__dlpack__"
+            ):
+                outputs = self._run(inputs, CudaArrays(loaded.engine))
             else:
                 outputs = self._run(inputs, _arrays.DLPack(loaded.engine, values[0]))
         results = tuple(outputs.values())

@@ -95,12 +95,19 @@ def check(op, sample):
 
 
 def _is_also_right(op, sample, actual):
-    """`topk` may order ties in any way, and eager mode rounds more steps to BF16 than trt."""
+    """Ties may be broken in any way, and eager mode rounds more steps to BF16 than trt."""
     try:
         if op.name == "topk":
             _compare(actual[0], _call(op.get_op(), sample)[0])
             dim = sample.args[1] if sample.args[1:] else -1
             _compare(sample.input.gather(dim, actual[1]), actual[0])
+        elif op.name in ("kthvalue", "mode"):
+            _compare(actual[0], _call(op.get_op(), sample)[0])
+            given = sample.args[op.name == "kthvalue" :]
+            dim = given[0] if given else sample.kwargs.get("dim", -1)
+            values, indices = (y.flatten() for y in actual)
+            rows = sample.input.movedim(dim, -1).reshape(len(values), -1)
+            _compare(rows.gather(1, indices[:, None])[:, 0], values)
         elif actual.dtype == torch.bfloat16:
             wide = sample.transform(
                 lambda x: x.float() if torch.is_tensor(x) and x.is_floating_point() else x

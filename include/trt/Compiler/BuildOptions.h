@@ -8,6 +8,7 @@
 #include <utility>
 
 namespace trt {
+class IGpuAllocator;
 class IInt8Calibrator;
 class IProgressMonitor;
 enum class DataType : int32_t;
@@ -52,6 +53,11 @@ struct BuildOptions {
   bool weightStreaming = false;
   int32_t maxAuxStreams = -1;
   ::trt::ProfilingVerbosity profilingVerbosity = {};
+
+  /// In bytes: for a plugin's workspace, and for a block's shared memory.
+  int64_t maxWorkspace = INT64_MAX, maxSharedMemory = INT64_MAX;
+  /// For the plans that the build itself runs; may be null.
+  ::trt::IGpuAllocator *allocator = nullptr;
 
   TuningOptions tuning;
   bool usesKernelCache = true;

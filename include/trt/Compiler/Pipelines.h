@@ -13,7 +13,8 @@ namespace mlir::trt {
 /// take a network to a plan program and kernels in the LLVM dialect.
 void buildSimplifyPipeline(OpPassManager &pm, Precision precision);
 void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
-                       bool fastAccumulation);
+                       bool fastAccumulation,
+                       int64_t maxSharedMemory = INT64_MAX);
 void buildLowerPipeline(OpPassManager &pm);
 void buildSchedulePipeline(OpPassManager &pm);
 

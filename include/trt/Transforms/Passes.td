@@ -119,8 +119,11 @@ def PropagateLayoutPass : NetworkPass<"trt-propagate-layout"> {
 
 def SetTargetPass : Pass<"trt-set-target", "::mlir::ModuleOp"> {
   let summary = "Record the target that later passes compile for";
-  let options = [Option<"target", "target", "std::string", "",
-                        "Such as sm_90, sm_86:46 or host">];
+  let options = [
+    Option<"target", "target", "std::string", "", "Such as sm_90, sm_86:46 or host">,
+    Option<"maxSharedMemory", "max-shared-memory", "int64_t", "INT64_MAX",
+           "The bytes that a block may take, if that is less than it could">,
+  ];
   let dependentDialects = ["::mlir::trt::kernel::KernelDialect"];
 }
 
@@ -179,6 +182,10 @@ def SplitWeightsPass : Pass<"trt-split-weights", "::mlir::ModuleOp"> {
 
 def FusePass : NetworkPass<"trt-form-fusions"> {
   let summary = "Put every op that computes into a kernel.fusion";
+}
+
+def ExposeFusionsPass : NetworkPass<"trt-expose-fusions"> {
+  let summary = "Make the results of fusions debug tensors, if trt.debug_unfused asks";
 }
 
 def ChooseSchedulesPass : NetworkPass<"trt-choose-schedules"> {

@@ -70,6 +70,23 @@ public:
     return run(network, config, compile) ? plan.release() : nullptr;
   }
 
+  bool buildSerializedNetworkToStream(INetworkDefinition &network,
+                                      IBuilderConfig &config,
+                                      IStreamWriter &writer) noexcept override {
+    std::unique_ptr<IHostMemory> plan(buildSerializedNetwork(network, config));
+    return plan && succeeds(*reporter, [&] {
+             llvm::StringRef rest(static_cast<char *>(plan->data()),
+                                  plan->size());
+             while (!rest.empty()) {
+               int64_t count = writer.write(rest.data(), std::ssize(rest));
+               if (count <= 0 || count > std::ssize(rest))
+                 fail("the plan's writer failed after ",
+                      plan->size() - rest.size(), " bytes");
+               rest = rest.drop_front(count);
+             }
+           });
+  }
+
   ICudaEngine *buildEngineWithConfig(INetworkDefinition &network,
                                      IBuilderConfig &config) noexcept override {
     std::unique_ptr<IHostMemory> plan(buildSerializedNetwork(network, config));
@@ -77,6 +94,7 @@ public:
     if (!plan || !runtime)
       return nullptr;
     runtime->setErrorRecorder(getErrorRecorder());
+    runtime->setGpuAllocator(allocator);
     runtime->setEngineHostCodeAllowed(
         llvm::StringRef(config.getTargets()).contains("host"));
     return runtime->deserializeCudaEngine(plan->data(), plan->size());
@@ -109,7 +127,12 @@ public:
     return &reporter->getLogger();
   }
 
+  void setGpuAllocator(IGpuAllocator *next) noexcept override {
+    allocator = next;
+  }
+
   void reset() noexcept override {
+    allocator = nullptr;
     maxThreads = getCoreCount();
     setErrorRecorder(nullptr);
   }
@@ -124,6 +147,7 @@ private:
     return guard(*reporter, [&] {
       auto &network = static_cast<compiler::Network &>(definition);
       mlir::trt::BuildOptions options = compiler::getOptions(config, network);
+      options.allocator = allocator;
       mlir::OwningOpRef<mlir::ModuleOp> module =
           network.createModule(options.refit);
 
@@ -140,6 +164,7 @@ private:
   std::shared_ptr<Reporter> reporter;
   std::deque<compiler::OptimizationProfile> profiles;
   int32_t maxThreads = getCoreCount();
+  IGpuAllocator *allocator = nullptr;
 };
 
 } // namespace

@@ -103,6 +103,7 @@ struct Settings {
   std::set<PreviewFeature> previews;
   std::set<QuantizationFlag> quantizationFlags;
   TilingOptimizationLevel tiling = {};
+  int64_t l2Limit = -1;
   Stream profileStream = nullptr;
 
   /// Why the latest value of a setting was refused, by the setting's name.
@@ -294,12 +295,9 @@ public:
       checkEnum(pool, MemoryPoolType::kTACTIC_SHARED_MEMORY, "memory pool");
       require(!isDLAPool(pool) || bytes == 0, kNoDLA);
       limits[pool] = bytes;
-      if (pool == MemoryPoolType::kWORKSPACE)
-        warn("the workspace limit has no effect: no schedule trades memory "
-             "for speed");
-      else if (!isDLAPool(pool))
-        warn("a limit on the memory of tactics has no effect: schedules take "
-             "what their target has");
+      if (pool == MemoryPoolType::kTACTIC_DRAM)
+        warn("the limit on the DRAM of tactics has no effect: only tuning "
+             "takes any");
     });
   }
   size_t getMemoryPoolLimit(MemoryPoolType pool) const noexcept override {
@@ -342,6 +340,13 @@ public:
   TilingOptimizationLevel getTilingOptimizationLevel() const noexcept override {
     return tiling;
   }
+
+  bool setL2LimitForTiling(int64_t bytes) noexcept override {
+    l2Limit = bytes;
+    warn("the L2 limit has no effect: tiles never span kernels");
+    return true;
+  }
+  int64_t getL2LimitForTiling() const noexcept override { return l2Limit; }
 
   void setProfileStream(Stream stream) noexcept override {
     profileStream = stream;
@@ -492,6 +497,12 @@ BuilderConfig::getOptions(const INetworkDefinition &network) const {
   options.weightStreaming = getFlag(kWEIGHT_STREAMING);
   options.maxAuxStreams = maxAuxStreams;
   options.profilingVerbosity = verbosity;
+
+  auto getLimit = [&](MemoryPoolType pool) {
+    return std::min<size_t>(getMemoryPoolLimit(pool), INT64_MAX);
+  };
+  options.maxWorkspace = getLimit(MemoryPoolType::kWORKSPACE);
+  options.maxSharedMemory = getLimit(MemoryPoolType::kTACTIC_SHARED_MEMORY);
 
   options.tuning = chooseTuning(options.targets);
   options.usesKernelCache = !getFlag(kDISABLE_COMPILATION_CACHE);

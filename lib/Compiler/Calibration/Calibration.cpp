@@ -97,6 +97,7 @@ public:
       : histograms(activations.size()), activations(activations),
         options(options), isOnHost(target == mlir::trt::kernel::kHost.name) {
     std::unique_ptr<IRuntime> runtime(check(createInferRuntime(*this)));
+    runtime->setGpuAllocator(options.allocator);
     engine.reset(check(runtime->deserializeCudaEngine(plan.data(), plan.size(),
                                                       target.c_str())));
     context.reset(check(engine->createExecutionContext()));

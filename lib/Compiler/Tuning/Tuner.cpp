@@ -299,7 +299,8 @@ FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials,
                                *kernels, blob)))
     return failure();
 
-  LoadedPlan plan(writer, kernel::getTarget(network).name.data());
+  LoadedPlan plan(writer, kernel::getTarget(network).name.data(),
+                  options.allocator);
   try {
     if (!plan.context)
       throw std::runtime_error(plan.errors);

@@ -89,7 +89,7 @@ Value ProgramBuilder::bind(Value tensor, StringRef kind, unsigned index,
       Op::create(b, index, name ? name.str() : (kind + Twine(index)).str(),
                  getDeclaredType(tensor, attributes));
   op.setFormatAttr(attributes.getAs<IntegerAttr>(plan::kFormatAttr));
-  op.setDebug(attributes.contains(plan::kDebugAttr));
+  op.setDebug(attributes.contains(kDebugAttr));
   return op;
 }
 

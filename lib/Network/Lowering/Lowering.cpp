@@ -253,7 +253,7 @@ OwningOpRef<ModuleOp> Lowering::finish() {
     if (results.size() >= network.outputs.size()) {
       attributes = NamedAttrList(
           builder.getNamedAttr(kNameAttr, attributes.get(kNameAttr)));
-      attributes.set("trt.debug", builder.getUnitAttr());
+      attributes.set(kDebugAttr, builder.getUnitAttr());
     } else if (tensor->type) {
       value = convertAtEdge(*tensor, value,
                             toElementType(*tensor->type, builder.getContext()));
@@ -272,6 +272,8 @@ OwningOpRef<ModuleOp> Lowering::finish() {
   function.setAllArgAttrs(inputAttributes);
   function.setAllResultAttrs(resultAttributes);
   function->setAttr(kNameAttr, builder.getStringAttr(network.name));
+  if (network.debugsUnfused)
+    function->setAttr(kDebugUnfusedAttr, builder.getUnitAttr());
   if (network.uncheckedLayers)
     function->setAttr(kUncheckedAttr, network.uncheckedLayers);
   eraseUnusedOps(function.getBody());

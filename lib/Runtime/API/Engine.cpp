@@ -222,6 +222,12 @@ public:
     });
   }
 
+  int64_t getEngineStat(EngineStat stat) const noexcept override {
+    if (stat == EngineStat::kSTRIPPED_WEIGHTS_SIZE)
+      return weights.getStrippedSize();
+    return stat == EngineStat::kTOTAL_WEIGHTS_SIZE ? weights.getTotalSize() : -1;
+  }
+
   //===--- Weight streaming -----------------------------------------------===//
 
   int64_t getStreamableWeightsSize() const noexcept override {

@@ -38,12 +38,13 @@ WeightStore::WeightStore(std::shared_ptr<Device> weightsDevice,
   for (auto [blob, offset] : offsets) {
     std::span data = file.getBlob(bytes, blob);
     if (plan.blobs()->Get(blob)->offset() == plan::kStripped)
-      stripped = true;
+      strippedSize += getAlignedSize(blob);
     else if (pinned)
       std::ranges::copy(data, pinned.get() + offset);
     else
       device->upload(home + offset, data.data(), data.size(), nullptr);
   }
+  stripped = strippedSize > 0;
 }
 
 size_t WeightStore::getSize(uint32_t blob) const {

@@ -57,6 +57,7 @@ public:
   void finishRefit(Stream stream);
 
   size_t getTotalSize() const { return totalSize; }
+  size_t getStrippedSize() const { return stripped ? strippedSize : 0; }
   size_t getStreamableSize() const { return pinned ? totalSize : 0; }
   size_t getBudget() const;
   void setBudget(size_t bytes);
@@ -80,7 +81,7 @@ private:
 
   /// By blob. The file also has those of other targets, and slots may share.
   std::map<uint32_t, size_t> offsets;
-  size_t totalSize = 0;
+  size_t totalSize = 0, strippedSize = 0;
   Buffer onDevice;
   std::shared_ptr<std::byte> pinned;
   Address home = 0;

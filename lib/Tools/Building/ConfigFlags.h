@@ -41,10 +41,13 @@ private:
                      getBuildCategory(),
                      cl::desc("ampere+ adds the target sm_80")};
 
-  // Old scripts pass these, which have no effect or are refused.
-  NamedValuesFlag pools{"memPoolSize", "pool:MiB", "Has no effect",
-                        getBuildCategory()};
+  NamedValuesFlag pools{
+      "memPoolSize", "pool:MiB",
+      "Limit a plugin's workspace, or a kernel's tacticSharedMem",
+      getBuildCategory()};
   Text workspace{"workspace", cl::Hidden, getBuildCategory()};
+
+  // Old scripts pass these, which have no effect or are refused.
   Text sparsity{"sparsity", cl::init("disable"), cl::Hidden,
                 getBuildCategory()};
   Text tacticSources{"tacticSources", cl::Hidden, getBuildCategory()};

@@ -16,6 +16,8 @@ struct SetTargetPass : impl::SetTargetPassBase<SetTargetPass> {
       emitError(getOperation().getLoc(), llvm::toString(parsed.takeError()));
       return signalPassFailure();
     }
+    parsed->blockMemory =
+        std::min<int64_t>(parsed->blockMemory, maxSharedMemory);
     kernel::setTarget(getOperation(), *parsed);
   }
 };

@@ -44,7 +44,8 @@ private:
                         24;
     int64_t resident = std::min(65536 / (registers * threads), 2048 / threads);
     if (resident == 0 || registers > 200 ||
-        s.getWarps() * s.getM() * s.getN() * 4 > 64 << 10)
+        s.getWarps() * s.getM() * s.getN() * 4 >
+            std::min<int64_t>(64 << 10, kernel::getTarget(op).blockMemory))
       return HUGE_VAL;
     int64_t blocks =
         batch * divideUp(rows, s.getM()) * divideUp(gemm.tiles, tiles);

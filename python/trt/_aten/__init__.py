@@ -1,6 +1,26 @@
 """Imports graphs of ATen's operators as networks, through the builder that ONNX's nodes use."""
 
-from . import indexing, layers, pointwise, reductions, views
+from . import (
+    control_flow,
+    indexing,
+    layers,
+    linalg,
+    ordering,
+    pointwise,
+    reductions,
+    special,
+    views,
+)
 
-# Each of these adds to the table of converters.
-__all__ = ["indexing", "layers", "pointwise", "reductions", "views"]
+# Each of these adds to the table of converters, or to that of decompositions.
+__all__ = [
+    "control_flow",
+    "indexing",
+    "layers",
+    "linalg",
+    "ordering",
+    "pointwise",
+    "reductions",
+    "special",
+    "views",
+]

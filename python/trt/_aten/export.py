@@ -13,6 +13,7 @@ from torch.utils import _pytree
 from .._errors import Error
 from .decompositions import get_decompositions
 from .importer import CONVERTERS, Importer, Rules, example, find_tensors, shape_of
+from .linalg import CHECK_MATRICES
 from .program import TYPES, Program, UnsupportedError
 from .symbols import to_size
 
@@ -105,6 +106,11 @@ def _convert(importer: Importer, node: Node) -> None:
     elif node.target is aten._assert_async.msg:
         condition = importer.values[node.args[0]].to(torch.bool).reshape([])
         importer.program.require(condition, node.args[1])
+    elif node.target is CHECK_MATRICES:
+        info = importer.values[node.args[0]]
+        worst = info.apply("Abs").reduce("ReduceMax", list(range(info.rank))).reshape([])
+        message = f"{node.args[1]}: a matrix is singular, or not positive definite"
+        importer.program.require(worst < 1, message)
     elif find_tensors(example(node)):
         importer.convert(node)
 

@@ -1,20 +1,19 @@
 """Decompositions that PyTorch lacks. With NotImplemented, an operator stays as it is."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.nn import functional
 
 from .importer import Converter, find_operator
 
 FORMULAS: dict[Any, Callable[..., Any]] = {}
 
 
-def _decomposes(names: str) -> Callable[[Converter], Converter]:
+def decomposes(names: str) -> Callable[[Converter], Converter]:
     def register(formula: Converter) -> Converter:
         FORMULAS.update(dict.fromkeys(map(find_operator, names.split()), formula))
         return formula
@@ -22,106 +21,40 @@ def _decomposes(names: str) -> Callable[[Converter], Converter]:
     return register
 
 
-def _in_fp64(names: str) -> Callable[[Converter], Converter]:
-    """For a formula that loses some digits, and so serves only narrower types."""
-
-    def register(formula: Converter) -> Converter:
-        def decompose(*operands: Tensor) -> Any:
-            if any(x.dtype == torch.float64 for x in operands):
-                return NotImplemented
-            dtype = torch.result_type(operands[0], operands[-1])
-            result = formula(*(x.double() for x in operands))
-            return result.to(dtype if dtype.is_floating_point else torch.get_default_dtype())
-
-        _decomposes(names)(decompose)
-        return formula
-
-    return register
+def are_fixed(*sizes: Any) -> bool:
+    return all(isinstance(size, int) for size in sizes)
 
 
-_decomposes("fmax")(lambda a, b: torch.where(a.isnan() | (b > a), b, a))
-_decomposes("fmin")(lambda a, b: torch.where(a.isnan() | (b < a), b, a))
-_decomposes("angle")(lambda x: torch.where(x.isnan(), x, (x < 0).to(x.dtype) * math.pi))
-_in_fp64("hypot")(lambda a, b: torch.where(a.isinf() | b.isinf(), math.inf, (a * a + b * b).sqrt()))
+decomposes("fmax")(lambda a, b: torch.where(a.isnan() | (b > a), b, a))
+decomposes("fmin")(lambda a, b: torch.where(a.isnan() | (b < a), b, a))
+decomposes("angle")(lambda x: torch.where(x.isnan(), x, (x < 0).to(x.dtype) * math.pi))
 
 
-def _scaled_tail(x: Tensor) -> Tensor:
-    """`erfcx` from 4 on, by its continued fraction."""
-    fraction = x
-    for k in range(12, 0, -1):
-        fraction = x + k / 2 / fraction
-    return 1 / math.sqrt(math.pi) / fraction
-
-
-_in_fp64("erfc")(lambda x: torch.where(x < 4, 1 - x.erf(), _scaled_tail(x) * (-x * x).exp()))
-_in_fp64("special_erfcx")(
-    lambda x: torch.where(x < 4, (1 - x.erf()) * (x * x).exp(), _scaled_tail(x))
-)
-
-
-@_in_fp64("erfinv")
-def _erfinv(y: Tensor) -> Tensor:
-    """Winitzki's estimate, which three of Halley's steps refine."""
-    log = torch.log1p(-y * y)
-    middle = 2 / (math.pi * 0.147) + log / 2
-    x = y.sign() * ((middle * middle - log / 0.147).sqrt() - middle).clamp(min=0).sqrt()
-    for _ in range(3):
-        step = (x.erf() - y) * (x * x).exp() * (math.sqrt(math.pi) / 2)
-        x = x - step / (1 + x * step)
-    return torch.where(y.abs() == 1, y * math.inf, x)
-
-
-_SHIFT = 8
-
-
-@_in_fp64("lgamma")
-def _lgamma(x: Tensor) -> Tensor:
-    """Stirling's series, after a reflection and a shift that make the argument large."""
-    y = torch.where(x < 0.5, 1 - x, x)
-    z, w = y + _SHIFT, (y + _SHIFT) ** -2
-    series = (1 / 12 - w * (1 / 360 - w * (1 / 1260 - w * (1 / 1680 - w / 1188)))) / z
-    shifted = (z - 0.5) * z.log() - z + math.log(2 * math.pi) / 2 + series
-    result = shifted - sum((y + k).log() for k in range(_SHIFT))
-    sine = (math.pi * (x - x.round())).sin().abs()
-    result = torch.where(x < 0.5, (math.pi / sine).log() - result, result)
-    return torch.where(x.isinf(), math.inf, torch.where((x == 1) | (x == 2), 0, result))
-
-
-@_in_fp64("digamma")
-def _digamma(x: Tensor) -> Tensor:
-    y = torch.where(x < 0, 1 - x, x)
-    z, w = y + _SHIFT, (y + _SHIFT) ** -2
-    series = w * (1 / 12 - w * (1 / 120 - w * (1 / 252 - w * (1 / 240 - w / 132))))
-    result = z.log() - 0.5 / z - series - sum(1 / (y + k) for k in range(_SHIFT))
-    reflected = result - math.pi / (math.pi * (x - x.round())).tan()
-    return torch.where(x < 0, torch.where(x == x.round(), math.nan, reflected), result)
-
-
-@_decomposes("round.decimals")
+@decomposes("round.decimals")
 def _round(x: Tensor, *, decimals: int = 0) -> Tensor:
     wide, scale = x.to(torch.promote_types(x.dtype, torch.float32)), 10.0 ** abs(decimals)
     rounded = (wide * scale).round() / scale if decimals >= 0 else (wide / scale).round() * scale
     return rounded.to(x.dtype)
 
 
-@_decomposes("addbmm")
+@decomposes("addbmm")
 def _addbmm(bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     return torch.addmm(bias, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
 
 
-@_decomposes("linalg_vector_norm")
+@decomposes("linalg_vector_norm")
 def _vector_norm(x: Tensor, order: Any = 2, dims: Any = None, *args: Any, **kwargs: Any) -> Tensor:
     """PyTorch's own decomposition keeps an axis of size 1 that is counted from the end."""
     dims = [dim % max(x.dim(), 1) for dim in dims] if dims else dims
     return torch._refs.linalg.vector_norm(x, order, dims, *args, **kwargs)
 
 
-@_decomposes("_cdist_forward")
+@decomposes("_cdist_forward")
 def _cdist(a: Tensor, b: Tensor, p: float, mode: Any) -> Tensor:
     return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
 
 
-@_decomposes("masked_scatter")
+@decomposes("masked_scatter")
 def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
     if statically_known_true(source.numel() == 0):
         return NotImplemented
@@ -130,17 +63,17 @@ def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
     return torch.where(mask, source.flatten().index_select(0, places).view(x.shape), x).contiguous()
 
 
-@_decomposes("take")
+@decomposes("take")
 def _take(x: Tensor, index: Tensor) -> Tensor:
     return x.flatten()[index.flatten()].view(index.shape)
 
 
-@_decomposes("put")
+@decomposes("put")
 def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(x.shape)
 
 
-@_decomposes("index_reduce")
+@decomposes("index_reduce")
 def _index_reduce(
     x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -149,7 +82,7 @@ def _index_reduce(
     return x.scatter_reduce(dim, index, source, reduce, include_self=include_self)
 
 
-@_decomposes("searchsorted.Tensor")
+@decomposes("searchsorted.Tensor")
 def _searchsorted(
     sequence: Tensor,
     x: Tensor,
@@ -173,7 +106,7 @@ def _searchsorted(
     return found.int() if out_int32 else found
 
 
-@_decomposes("repeat_interleave.Tensor")
+@decomposes("repeat_interleave.Tensor")
 def _repeat_interleave(counts: Tensor, *, output_size: Any = None) -> Any:
     if output_size is None:
         return NotImplemented
@@ -181,20 +114,79 @@ def _repeat_interleave(counts: Tensor, *, output_size: Any = None) -> Any:
     return torch.searchsorted(counts.cumsum(0), places, right=True).to(counts.dtype)
 
 
-def _adaptive_pool(pool: Callable[..., Any]) -> Callable[..., Any]:
-    """Where the sizes divide, the windows are all alike."""
-
-    def decompose(x: Tensor, size: Sequence[int]) -> Any:
-        pairs = list(zip(x.shape[-len(size) :], size, strict=True))
-        if not all(
-            isinstance(a, int) and isinstance(b, int) and a and b and a % b == 0 for a, b in pairs
-        ):
-            return NotImplemented
-        return pool(x, [a // b for a, b in pairs])
-
-    return decompose
+@decomposes("nonzero_static")
+def _nonzero_static(x: Tensor, *, size: int, fill_value: int = -1) -> Any:
+    if not are_fixed(*x.shape) or not x.numel() or not x.dim():
+        return NotImplemented
+    counts = (x != 0).flatten().cumsum(0)
+    places = torch.searchsorted(counts, torch.arange(size, device=x.device), right=True)
+    axes = [places // math.prod(x.shape[i + 1 :]) % x.shape[i] for i in range(x.dim())]
+    return torch.where(places[:, None] < x.numel(), torch.stack(axes, 1), fill_value)
 
 
-_decomposes("adaptive_max_pool2d")(_adaptive_pool(functional.max_pool2d_with_indices))
-_decomposes("adaptive_max_pool3d")(_adaptive_pool(functional.max_pool3d_with_indices))
-_decomposes("_adaptive_avg_pool3d")(_adaptive_pool(functional.avg_pool3d))
+@decomposes("_trilinear")
+def _trilinear(a: Tensor, b: Tensor, c: Tensor, *axes: Any) -> Any:
+    """The form that `bilinear` calls it in."""
+    if [*map(list, axes[:4])] != [[1, 3], [0], [1, 2], [2, 3]]:
+        return NotImplemented
+    return ((a @ b).transpose(0, 1) * c[:, None]).sum(-1)
+
+
+@decomposes("_pdist_forward")
+def _pdist(x: Tensor, p: float = 2) -> Tensor:
+    first, second = torch.triu_indices(x.shape[0], x.shape[0], 1, device=x.device)
+    return torch.linalg.vector_norm(x[first] - x[second], p, -1)
+
+
+@decomposes("embedding_renorm")
+def _embedding_renorm(table: Tensor, indices: Tensor, most: float, order: float) -> Tensor:
+    rows = table[indices.flatten()]
+    norms = torch.linalg.vector_norm(rows, order, -1, keepdim=True)
+    rows = torch.where(norms > most, rows * (most / (norms + 1e-7)), rows)
+    return table.index_put((indices.flatten(),), rows)
+
+
+@decomposes("_embedding_bag_forward_only")
+def _embedding_bag(
+    table: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_gradient: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    weights: Tensor | None = None,
+    has_last_offset: bool = False,
+    padding: int = -1,
+) -> Any:
+    """Only gradients need the results after the first, which this operator promises none of."""
+    count = offsets.shape[0] - has_last_offset
+    bags = torch.zeros(indices.shape[0] + 1, dtype=torch.int64, device=table.device)
+    bags = bags.index_add(0, offsets, torch.ones_like(offsets, dtype=torch.int64))
+    # One more bag takes the padding.
+    bags = torch.where(indices == padding, count, bags[:-1].cumsum(0) - 1)
+    rows = table.index_select(0, indices).to(torch.promote_types(table.dtype, torch.float32))
+    rows = rows if weights is None else rows * weights[:, None]
+    result = rows.new_zeros(count + 1, table.shape[1]).scatter_reduce(
+        0, bags[:, None].expand_as(rows), rows, ["sum", "mean", "amax"][mode], include_self=False
+    )
+    return result[:count].to(table.dtype), *(indices.new_empty(0) for _ in range(3))
+
+
+@decomposes("frexp.Tensor")
+def _frexp(x: Tensor) -> Any:
+    if x.dtype == torch.float64:
+        return NotImplemented
+    exponent = (x.double().view(torch.int64) >> 52 & 0x7FF) - 1022
+    exponent = torch.where((x == 0) | ~x.isfinite(), 0, exponent)
+    return (x.double() * ((1023 - exponent) << 52).view(torch.float64)).to(x.dtype), exponent.int()
+
+
+@decomposes("nextafter")
+def _nextafter(x: Tensor, target: Tensor) -> Any:
+    if x.dtype != target.dtype:
+        return NotImplemented
+    bits = {2: torch.int16, 4: torch.int32, 8: torch.int64}[x.dtype.itemsize]
+    start = torch.where(x == 0, torch.zeros_like(target).copysign(target), x)
+    step = torch.where((target > x) != start.signbit(), 1, -1).to(bits)
+    moved = torch.where(x == target, target, (start.view(bits) + step).view(x.dtype))
+    return torch.where(x.isnan() | target.isnan(), math.nan, moved)

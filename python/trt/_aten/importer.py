@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 from torch.utils import _pytree
 
 from .program import TYPES, Program, Shape, Size, UnsupportedError, Value
@@ -63,6 +63,8 @@ class Call:
     program: Program
     node: Node
     rules: Rules
+    # Converts a subgraph on some arguments, and returns its results.
+    inline: Callable[[GraphModule, Sequence[Any]], list[Value]]
 
     @property
     def dtype(self) -> torch.dtype:
@@ -120,7 +122,21 @@ class Importer:
 
     def _read(self, node: Node) -> Any:
         found = example(node)
-        return self.values[node] if find_tensors(found) else to_size(found)
+        if find_tensors(found):
+            return self.values[node]
+        return _get_attribute(node) if node.op == "get_attr" else to_size(found)
+
+    def _inline(self, module: GraphModule, arguments: Sequence[Any]) -> list[Value]:
+        name = self.program.name
+        self.values.update(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
+        for node in module.graph.nodes:
+            if node.op == "get_attr" and find_tensors(example(node)):
+                self.values[node] = self.program.constant(_get_attribute(node))
+            elif node.op == "call_function" and not _computes_nothing(node):
+                self.convert(node)
+        self.program.name = name
+        results = _pytree.tree_leaves(module.graph.output_node().args)
+        return [self.values.get(x) or self.number(to_size(example(x))) for x in results]
 
     def convert(self, node: Node) -> None:
         """Raises `UnsupportedError` if it cannot."""
@@ -134,12 +150,22 @@ class Importer:
         for tensor in find_tensors([*map(example, [node, *node.all_input_nodes])]):
             if tensor.dtype not in TYPES or tensor.layout != torch.strided:
                 raise UnsupportedError(f"it has a tensor of {tensor.dtype} and {tensor.layout}")
-        call = Call(self.program, node, self._rules)
+        call = Call(self.program, node, self._rules, self._inline)
         results = CONVERTERS[node.target](call, *args, **kwargs)
         if isinstance(results, Value):
             self.values[node] = _finish(results, example(node))
             return
         self.values[node] = _finish_all(node, results)
+
+
+def _get_attribute(node: Node) -> Any:
+    return operator.attrgetter(node.target)(node.graph.owning_module)
+
+
+def _computes_nothing(node: Node) -> bool:
+    """Sizes follow from their symbols, and tracing has checked the types."""
+    is_size = isinstance(example(node), torch.SymInt | torch.SymFloat | torch.SymBool | int | float)
+    return is_size or node.target is torch.ops.aten._assert_tensor_metadata.default
 
 
 def _finish(result: Value, inferred: torch.Tensor) -> Value:

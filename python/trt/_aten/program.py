@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from .._errors import Error
-from .._trt import DataType, INetworkDefinition, Weights
+from .._trt import DataType, INetworkDefinition, LoopOutput, TripLimit, Weights
 from .._types import NAMES, PACKED
 
 # An integer, or an expression of sympy in the graph's symbols.
@@ -175,7 +175,8 @@ class _Step:
 
 
 class Program:
-    """Steps are operators of the importer, or else "input", "constant", "assert" and "output"."""
+    """Steps are operators of the importer, or else "input", "constant", "assert", "output" and
+    "construct"."""
 
     def __init__(self, symbol: Callable[[Any], Value]) -> None:
         # Gives the value of an expression of sympy.
@@ -223,6 +224,11 @@ class Program:
 
     def require(self, condition: Value, message: str) -> None:
         self._append("assert", [condition], 0, message=message)
+
+    def construct(self, part: str, *inputs: Value, like: Value | None = None) -> Value:
+        """A loop or a conditional, or a `part` of the one that is the first input."""
+        (index,) = self._append("construct", inputs, 1, part=part)
+        return replace(like or Value(self, index, torch.bool), index=index)
 
     def constant(self, tensor: torch.Tensor) -> Value:
         """It is not copied if it is contiguous and on the CPU."""
@@ -278,6 +284,7 @@ class Program:
     def add_to(self, network: INetworkDefinition, check: Callable[[Any], Any]) -> None:
         """The program must outlive the network. `check` raises the error of a call that failed."""
         tensors: list[Any] = []
+        recurrences: dict[str, Any] = {}
         for step in self._steps:
             inputs: list[Any] = [None if index is None else tensors[index] for index in step.inputs]
             given = dict(step.attributes)
@@ -294,6 +301,9 @@ class Program:
                 inputs[0].name = given["name"]
                 network.mark_output(inputs[0])
                 continue
+            if step.kind == "construct":
+                tensors.append(check(_add_construct(network, recurrences, given["part"], inputs)))
+                continue
             layer: Any
             if step.kind == "constant":
                 count = step.data.nbytes // given["dtype"].itemsize
@@ -308,3 +318,26 @@ class Program:
                 layer = network._add_operator(step.kind, inputs, given, step.outputs, is_exact)
             check(layer).name = step.name or step.kind
             tensors += map(layer.get_output, range(step.outputs))
+
+
+def _add_construct(
+    network: INetworkDefinition, recurrences: dict[str, Any], part: str, inputs: Sequence[Any]
+) -> Any:
+    """`recurrences` has their layers, by the names of their outputs."""
+    if part == "loop":
+        return network.add_loop()
+    if part == "conditional":
+        conditional = network.add_if_conditional()
+        return conditional and conditional.set_condition(inputs[0]) and conditional
+    owner, *rest = inputs
+    if part == "while":
+        return owner.add_trip_limit(*rest, TripLimit.WHILE)
+    if part == "next":
+        return recurrences[owner.name].set_input(1, *rest)
+    if part == "last":
+        layer = owner.add_loop_output(*rest, LoopOutput.LAST_VALUE)
+    else:
+        layer = getattr(owner, part)(*rest)
+    if layer and part == "add_recurrence":
+        recurrences[layer.get_output(0).name] = layer
+    return layer and layer.get_output(0)

@@ -91,7 +91,7 @@ func.func @f(%x: !x) {
 !x = tensor<1x8x64xf16>
 func.func @f(%x: !x) {
   // expected-error @below {{expected weights of rank 6}}
-  %0 = kernel.skinny_gemm %x, %x {bits = 16, block = 0, operandSegmentSizes = array<i32: 1, 1, 0, 0>}
+  %0 = kernel.skinny_gemm %x, %x {bits = 16, block = 0, operandSegmentSizes = array<i32: 1, 1, 0, 0, 0>}
       : (!x, !x) -> !x
   return
 }

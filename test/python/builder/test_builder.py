@@ -1,15 +1,18 @@
 """The builder's settings, and how a build is followed and ended."""
 
+import io
+import re
 import signal
 import sys
 import threading
 
 import pytest
+import torch
 
 import trt
 from building import Build
 from graphs import network, randn, weights
-from support import assert_close, reference
+from support import BOUNDS, assert_close, needs_h100, reference, skip_unless_runnable
 
 Flag = trt.BuilderFlag
 
@@ -63,8 +66,8 @@ def test_refused_setting_fails_the_build_until_it_is_replaced(model, setting, va
 
 def test_settings_without_effect_say_so(model):
     build = Build(model, "host", Flag.SPARSE_WEIGHTS)
-    build.config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, 1 << 20)
-    assert build.config.get_memory_pool_limit(trt.MemoryPoolType.WORKSPACE) == 1 << 20
+    build.config.set_memory_pool_limit(trt.MemoryPoolType.TACTIC_DRAM, 1 << 20)
+    assert build.config.get_memory_pool_limit(trt.MemoryPoolType.TACTIC_DRAM) == 1 << 20
     assert not build.config.set_tactic_sources(1 << int(trt.TacticSource.CUBLAS))
     assert len(build.log.warnings) == 3
     assert build.plan() == Build(model).plan()
@@ -234,3 +237,63 @@ def test_ctrl_c_ends_a_build():
         sys.setswitchinterval(interval)
         signal.signal(signal.SIGINT, handler)
     assert build.log.errors == ["the build was cancelled"]
+
+
+def test_kernels_keep_to_a_limit_on_shared_memory():
+    inputs = {"x": randn(2048, 512)}
+    model = network("y = MatMul(x, w)", inputs, w=weights(512, 512, fan_in=512))
+
+    def build(limit):
+        result = Build(model, "sm_90", Flag.FP16)
+        result.config.set_memory_pool_limit(trt.MemoryPoolType.TACTIC_SHARED_MEMORY, limit)
+        return result
+
+    def count_ring_bytes(plan):
+        (text,) = (each for _, each in trt.Model(plan).layers if each.startswith("wgmma"))
+        tile = {"unroll": 1} | {k: int(v) for k, v in re.findall(r"(\w+) = (\d+)", text)}
+        return 128 * (tile["m"] + tile["n"]) * tile["stages"] * tile["unroll"]
+
+    plan = build(48 << 10).plan()
+    assert count_ring_bytes(plan) <= 48 << 10 < count_ring_bytes(build(1 << 20).plan())
+    assert "no schedule fits" in build(1 << 10).failure()
+    skip_unless_runnable("sm_90")
+    assert_close(trt.Model(plan).run(inputs)["y"], reference(model, inputs)["y"], BOUNDS["fp16"])
+
+
+def test_a_plan_goes_to_a_stream_and_back(model):
+    class Writer(trt.IStreamWriter):
+        def write(self, data):
+            return file.write(data[:room])
+
+    class Reader(trt.IStreamReaderV2):
+        def read(self, size, stream):
+            return file.read(size)
+
+    build, file, room = Build(model), io.BytesIO(), 1000
+    assert build.builder.build_serialized_network_to_stream(build.network, build.config, Writer())
+    assert file.getvalue() == build.plan()
+    file.seek(0)
+    engine = trt.Runtime(build.log).deserialize_cuda_engine(Reader(), "host")
+    assert engine.get_engine_stat(trt.EngineStat.TOTAL_WEIGHTS_SIZE) == 16 * 8 * 4
+    assert engine.get_engine_stat(trt.EngineStat.STRIPPED_WEIGHTS_SIZE) == 0
+    room = 0
+    assert not build.builder.build_serialized_network_to_stream(
+        build.network, build.config, Writer()
+    )
+    assert "writer failed after 0 bytes" in build.log.errors[0]
+
+
+@needs_h100
+def test_the_builder_takes_memory_from_its_allocator(model):
+    class Allocator(trt.IGpuAllocator):
+        def allocate(self, size, alignment, flags):
+            sizes.append(size)
+            return torch.cuda.caching_allocator_alloc(size)
+
+        def deallocate(self, memory):
+            torch.cuda.caching_allocator_delete(memory)
+
+    build, sizes = Build(model, "sm_90"), []
+    build.builder.gpu_allocator = Allocator()
+    assert build.builder.build_engine_with_config(build.network, build.config)
+    assert sizes

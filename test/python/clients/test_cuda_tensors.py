@@ -1,8 +1,11 @@
 """Calling a Model with PyTorch's CUDA tensors."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
+import trt
 from graphs import network, randn, weights
 from support import BOUNDS, assert_close, build, needs_h100, reference
 
@@ -61,3 +64,15 @@ def test_capture_in_the_callers_graph(model, compiled):
         x.normal_()
         graph.replay()
         assert_right(model, x, y)
+
+
+def test_arrays_with_only_the_cuda_array_interface(model, compiled):
+    def wrap(tensor):
+        interface = tensor.__cuda_array_interface__ | {"stream": stream.cuda_stream}
+        return SimpleNamespace(__cuda_array_interface__=interface)
+
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        x = torch.randn(96, 64, device="cuda")
+    assert_right(model, x, torch.as_tensor(compiled(wrap(x)), device="cuda"))
+    with pytest.raises(trt.Error, match="must be contiguous"):
+        compiled(wrap(x[::2]))

@@ -209,3 +209,16 @@ def test_a_plan_with_another_format_is_refused():
     compiled = trt.Model(build_plan(network("y = Relu(x)", inputs), "host", edit=edit))
     with pytest.raises(trt.Error, match="'x' has the format HWC"):
         compiled.run(inputs)
+
+
+def test_inputs_and_outputs_may_be_narrower_than_the_file_says(target):
+    inputs = {"past.0": randn(2, 8).astype(np.float16).astype(np.float32), "x": randn(1, 8)}
+    model = network('"present.0" = Concat<axis = 0>("past.0", x)  y = Neg(x)', inputs)
+    types = {"past*": "fp16", "present*": "fp16"}
+    with pytest.raises(trt.Error, match="no float input or output matches 'cache'"):
+        trt.compile(model, target, io_types={"cache": "fp16"})
+    compiled = build(model, target, io_types=types)
+    actual = compiled.run(inputs | {"past.0": inputs["past.0"].astype(np.float16)})
+    expected = np.concatenate([*inputs.values()]).astype(np.float16)
+    np.testing.assert_array_equal(actual["present.0"], expected, strict=True)
+    np.testing.assert_array_equal(actual["y"], -inputs["x"], strict=True)

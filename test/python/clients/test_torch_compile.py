@@ -3,7 +3,9 @@
 import copy
 import logging
 
+import numpy as np
 import pytest
+import scipy.special
 import torch
 import transformers
 from torch import nn
@@ -354,7 +356,13 @@ def test_cache_tells_plans_without_tf32_apart(builds, monkeypatch):
         (lambda x: x.exp() + torch.rand_like(x) * torch.randn(8), "random numbers"),
         (lambda x: nn.functional.dropout(x.sin()).cos(), "random numbers"),
         (lambda x: torch.fft.rfft(x * 2).abs() + 1, "fft"),
-        (lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x + 1,)) * 2, "cond"),
+        (
+            lambda x: (
+                torch.cond(x.sum() > 0, lambda y: y.matrix_exp().contiguous(), torch.cos, (x + 1,))
+                * 2
+            ),
+            "cond",
+        ),
     ],
 )
 def test_pytorch_runs_what_a_plan_cannot(function, reason, caplog):
@@ -500,3 +508,46 @@ def test_an_index_that_eager_mode_refuses(device, case):
         with pytest.raises(trt.Fault, match="out of range"):
             call_twice(torch.tensor([0, index], device=device))
         assert_same(fast(x, good), function(x, good))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_branches_and_loops_run_in_the_plan(device, dynamic):
+    weight, table = torch.randn(8, 8, device=device), torch.randn(4, 8, device=device)
+
+    def function(x, index):
+        # The branch that is not taken would index out of range.
+        x = torch.cond(index < 4, lambda y: y + table[index[None]], lambda y: y @ weight, (x,))
+        steps, x = torch.while_loop(
+            lambda n, y: y.abs().max() > 0.5, lambda n, y: (n + 1, y / 2), (index * 0, x)
+        )
+        return x * steps
+
+    fast = compiled(function, dynamic)
+    for rows, index in (3, 1), (3, 9), (5, 2):
+        arguments = torch.randn(rows, 8, device=device), torch.tensor(index, device=device)
+        assert_same(fast(*arguments), function(*arguments))
+
+
+def test_a_singular_matrix_raises(device):
+    fast = compiled(torch.linalg.inv)
+    x = torch.randn(5, 4, 4, device=device) + 4 * torch.eye(4, device=device)
+    assert_same(fast(x), torch.linalg.inv(x))
+    with pytest.raises(torch.linalg.LinAlgError, match="singular"):
+        fast(x * 0)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("i0e", "i1", "i1e", "bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1", "ndtri"),
+        *("modified_bessel_k0", "modified_bessel_k1", "scaled_modified_bessel_k1"),
+    ],
+)
+def test_special_functions_over_their_range(device, name):
+    """SciPy's, since PyTorch's own Bessel functions of the first two kinds have few digits."""
+    sizes = torch.cat([torch.logspace(-30, 0, 99), torch.linspace(1, 80, 400)])
+    x = torch.cat([-sizes, sizes, torch.tensor([0, torch.nan])])
+    short = name.replace("scaled_modified_bessel_k1", "k1e")
+    expected = getattr(scipy.special, short.rpartition("_")[2])(x.double().numpy())
+    actual = compiled(getattr(torch.special, name))(x.to(device)).cpu().numpy()
+    np.testing.assert_allclose(actual, expected, 3e-7, 2e-8 * name.startswith("bessel"))

@@ -111,3 +111,18 @@ def test_weights_are_refitted_by_their_modules_paths(target, tmp_path):
         compiled.refit({"2.weight": weights["2.weight"].T})
     with pytest.raises(trt.Error, match="'weight'"):
         compiled.refit({"weight": weights["2.weight"]})
+
+
+def test_a_branch_and_an_inverse(target):
+    class Camera(nn.Module):
+        def forward(self, x):
+            return torch.cond(
+                x.sum() > 0, torch.sin, torch.cos, (torch.linalg.inv(x).contiguous(),)
+            )
+
+    module, x = Camera().eval(), torch.rand(2, 4, 4) + 4 * torch.eye(4)
+    compiled = trt.compile(module, target, example_inputs=x)
+    for sign in 1, -1:
+        check(compiled, module, target, x=sign * x)
+    with pytest.raises(trt.Error, match="a matrix is singular"):
+        compiled.run({"x": 0 * x.numpy()})

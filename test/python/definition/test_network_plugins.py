@@ -11,6 +11,7 @@ import graphs
 import python_plugins
 import support
 import trt
+from building import Build
 from defining import STRONGLY_TYPED, Definition
 from graphs import randn
 from python_plugins import WrapV2, WrapV3
@@ -145,3 +146,16 @@ def test_exception_fails_one_run(operator, monkeypatch):
         with pytest.raises(trt.Error, match="enqueue failed"):
             model.run({"x": randn(1, 2)})
     assert model.run({"x": np.float32([[-1, 2]])})["y"].tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize("operator", ["Wrap", "OldWrap"])
+def test_a_plugin_keeps_to_the_limit_on_workspace(monkeypatch, operator):
+    monkeypatch.setattr(python_plugins.Wrap, "get_workspace_size", lambda *_: 4096, raising=False)
+    build, x = Build(node_model(operator, "pads=[1, 2], on_gpu=0")), randn(2, 3)
+    build.config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, 4095)
+    with pytest.raises(trt.Error, match="needs a workspace of 4096 bytes"):
+        trt.Model(build.plan()).run({"x": x})
+    build.network.get_input(0).shape = x.shape
+    assert operator == "OldWrap" or "needs a workspace of 4096 bytes" in build.failure()
+    build.config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, 4096)
+    support.assert_close(trt.Model(build.plan()).run({"x": x})["y"], wrap(-x, 1, 2).clip(0))

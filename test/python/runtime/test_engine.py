@@ -402,3 +402,22 @@ def test_a_listener_sees_the_marked_tensors(target):
     assert context.set_tensor_debug_state("r", False)
     run(context, inputs)
     assert list(seen) == ["y"]
+
+
+def test_unfused_tensors_reach_the_listener(target):
+    class Listener(trt.IDebugListener):
+        def process_debug_tensor(self, address, location, dtype, shape, name, stream):
+            seen[name] = tuple(shape)
+
+    def mark(definition):
+        assert definition.mark_unfused_tensors_as_debug_tensors()
+
+    inputs, seen = {"x": randn(3, 16)}, {}
+    body = "p = MatMul(x, w)  r = Relu(p)  y = Softmax(r)"
+    model = network(body, inputs, w=weights(16, 8, fan_in=16))
+    engine = build_engine(model, target, edit=mark)
+    assert engine.num_layers == build_engine(model, target).num_layers
+    context = engine.create_execution_context()
+    context.set_debug_listener(Listener())
+    assert_runs(context, model, inputs, BOUNDS["tf32"])
+    assert seen == {"node_r (unfused 1)": (3, 8)}

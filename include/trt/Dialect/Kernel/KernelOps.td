@@ -124,6 +124,10 @@ def Kernel_GemmOp : Kernel_Op<"gemm",
                        DefaultValuedAttr<I64Attr, "0">:$run,
                        OptionalAttr<TRT_DimAttr>:$terms, UnitAttr:$promoted);
   let results = (outs Variadic<AnyRankedTensor>:$results);
+  let assemblyFormat = [{
+    $lhs `,` $rhs (`,` $tails^)? (`at` $indices^)? attr-dict `:`
+    functional-type(operands, results)
+  }];
   let extraClassDeclaration = [{
     /// The left operand and its tails.
     SmallVector<std::pair<Value, ViewAttr>> getLeftParts();

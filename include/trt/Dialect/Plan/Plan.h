@@ -22,8 +22,6 @@ namespace mlir::trt::plan {
 constexpr StringLiteral kOnDeviceAttr = "plan.on_device";
 /// On a network's argument or result: its TensorFormat, as an i32.
 constexpr StringLiteral kFormatAttr = "trt.format";
-/// On a network's last results, which go to a debug listener.
-constexpr StringLiteral kDebugAttr = "trt.debug";
 /// On a module whose named weights are resources without data.
 constexpr StringLiteral kRefittableAttr = "plan.refittable";
 /// The function that such a module has to prepare its weights on the target.

@@ -44,19 +44,19 @@ def TRT_IfOp : TRT_RegionOp<"if", [NoRegionArguments]> {
 def TRT_LoopOp : TRT_RegionOp<"loop", [AttrSizedOperandSegments]> {
   let summary = "Repeats its body";
   let description = [{
-    TensorRT's `ILoop`. The symbol `index` numbers the trips from 0.
+    TensorRT's `ILoop`. The symbol `index` numbers the iterations from 0.
 
     | Clause | Meaning |
     | --- | --- |
-    | `count <n>` | At most `n` trips. |
-    | `while <c> trips <t>` | Stops when `c` is 0, which is tested before each trip. `t` is bound to the number of trips made. |
-    | `binds <k> = <k0>` | Integers that the host carries: `k` is `k0`, and then what the last trip yielded `with` its tensors. They stay bound after the loop. |
-    | `from(%a)` | Recurrences. Each has a block argument, which is `%a` and then what the last trip yielded, and a result, which is its last value. |
+    | `count <n>` | At most `n` iterations. |
+    | `while <c> trips <t>` | Stops when `c` is 0, which is tested before each iteration. `t` is bound to the number of iterations made. |
+    | `binds <k> = <k0>` | Integers that the host carries: `k` is `k0`, and then what the last iteration yielded `with` its tensors. They stay bound after the loop. |
+    | `from(%a)` | Recurrences. Each has a block argument, which is `%a` and then what the last iteration yielded, and a result, which is its last value. |
     | `over(%x) along [1]` | Iterators. Each has a block argument: `%x` at `index` on that axis, or with `reverse` at `count - 1 - index`. |
-    | `concat [0]` | Further results, which join what each trip yields after the recurrences along a new axis, with `reverse` last trip first. |
+    | `concat [0]` | Further results, which join what each iteration yields after the recurrences along a new axis, with `reverse` last iteration first. |
 
-    A loop has a `count`, a `while` or both. A size that changes from trip to
-    trip is one of the bound symbols. All that a concatenated output joins must
+    A loop has a `count`, a `while` or both. A size that changes from one
+    iteration to the next is one of the bound symbols. All that a concatenated output joins must
     have one shape; `trt.pad` extends it to a given length.
 
     ```mlir
@@ -88,9 +88,9 @@ def TRT_LoopOp : TRT_RegionOp<"loop", [AttrSizedOperandSegments]> {
   }];
   let extraClassDeclaration = [{
     YieldOp getYield();
-    /// The number of trips, as ops after the loop know it.
+    /// The number of iterations, as ops after the loop know it.
     Dim getTripCount();
-    /// The shape of what each trip adds to concatenated output `output`.
+    /// The shape of what each iteration adds to concatenated output `output`.
     Dims getStepDims(size_t output);
     /// Requires that the operands fit the block arguments.
     ::llvm::LogicalResult checkShapes(ShapeRule &rule);
@@ -99,7 +99,7 @@ def TRT_LoopOp : TRT_RegionOp<"loop", [AttrSizedOperandSegments]> {
 
 def TRT_YieldOp : TRT_Op<"yield",
     [Pure, Terminator, ParentOneOf<["IfOp", "LoopOp"]>]> {
-  let summary = "Ends a branch or a trip";
+  let summary = "Ends a branch or an iteration";
   let description = [{
     Gives a tensor for each result of the enclosing op, and a value for each
     symbol that it `binds`.

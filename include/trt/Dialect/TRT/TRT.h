@@ -32,6 +32,10 @@ class Contraction : public OpTrait::TraitBase<Op, Contraction> {};
 
 /// The attribute that names an argument or result of a network.
 constexpr StringLiteral kNameAttr = "trt.name";
+/// On a result: only a debug listener sees it. On a network: the results of all
+/// its fusions are to become such.
+constexpr StringLiteral kDebugAttr = "trt.debug",
+                        kDebugUnfusedAttr = "trt.debug_unfused";
 /// On a widening cast that takes its input before any kernel stores it.
 constexpr StringLiteral kUnroundedAttr = "trt.unrounded";
 /// On a product whose operands may not be rounded to TF32 or a narrower type.
