@@ -31,7 +31,9 @@ def find(context: trt.IExecutionContext, enqueue: Callable[[], None]) -> list[st
     context.profiler = None
     inspector = context.engine.create_engine_inspector()
     inspector.execution_context = context
-    launches = json.loads(inspector.get_engine_information(trt.LayerInformationFormat.JSON))
+    information = inspector.get_engine_information(trt.LayerInformationFormat.JSON)
+    assert information is not None
+    launches = json.loads(information)
     kinds = defaultdict(list)
     for i, launch in enumerate(launches["Launches"]):
         time = statistics.median(recorder.times_us[i :: len(recorder.times_us) // RUNS])

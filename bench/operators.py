@@ -188,7 +188,9 @@ def _contractions() -> None:
     )
     add("cdist", lambda x, y: (x[:, None] - y).square().sum(-1), (2003, 3), (2003, 3))
 
-    def conv(name: str, kind: type[nn.Module], shape: Shape, *args: Any, **options: Any) -> None:
+    def conv(
+        name: str, kind: Callable[..., nn.Module], shape: Shape, *args: Any, **options: Any
+    ) -> None:
         add(name, partial(kind, shape[1], *args, **options), shape)
 
     conv("conv3x3", nn.Conv2d, (3, 37, 111, 113), 41, 3, padding=1)

@@ -105,8 +105,9 @@ def test_exec_takes_an_old_script(model):
     old = ["--workspace=4096", "--explicitBatch", "--memPoolSize=workspace:1.5G", "--buildOnly"]
     old += ["--useCudaGraph", "--useSpinWait", "--noDataTransfers", "--tacticSources=-CUDNN"]
     log = tool("trt-exec", f"--onnx={model}", "--target=host", "--saveEngine=old.plan", *old)
-    for flag in "workspace", "--explicitBatch", "--useSpinWait", "--tacticSources":
+    for flag in "--explicitBatch", "--useSpinWait", "--tacticSources":
         assert re.search(rf"warning: .*{flag}.* no effect", log)
+    assert "workspace" not in log  # The limit binds, and this model has no plugin that exceeds it.
     tool("trt-translate", "--onnx-to-plan", model, "--target=host", "-o", "new.plan")
     assert Path("old.plan").read_bytes() == Path("new.plan").read_bytes()
     assert "--fp16 has no effect with --loadEngine" in run("--loadEngine=old.plan", "--fp16")
