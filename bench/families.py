@@ -101,7 +101,8 @@ def prefill(model: nn.Module, batch: int, length: int) -> Network:
     return Call(model, call), [torch.randint(0, 100000, (batch, length))]
 
 
-def llama_prefill() -> Network:
+def make_llama() -> nn.Module:
+    """With the sizes of Llama 3.2 1B."""
     from transformers import LlamaConfig, LlamaForCausalLM
 
     config = LlamaConfig(
@@ -113,7 +114,11 @@ def llama_prefill() -> Network:
         num_key_value_heads=8,
         tie_word_embeddings=True,
     )
-    return prefill(LlamaForCausalLM(config), 1, 2048)
+    return LlamaForCausalLM(config)
+
+
+def llama_prefill() -> Network:
+    return prefill(make_llama(), 1, 2048)
 
 
 def qwen3_prefill() -> Network:

@@ -146,6 +146,14 @@ public:
   virtual IOutputAllocator *
   getOutputAllocator(const char *tensorName) const noexcept = 0;
 
+  /// Says that the input and the output of each cache have one address, where
+  /// there is room for `capacity` rows. A run then writes only the new ones. An
+  /// output that outgrows it is dense, and needs an allocator.
+  virtual bool setCachesInPlace(int64_t capacity) noexcept = 0;
+  /// Says that they lie apart, each with its capacity, and a run copies the
+  /// rows. 0 stands for a dense tensor, as in a new context.
+  virtual bool setCacheCapacities(int64_t past, int64_t present) noexcept = 0;
+
   /// Lends the context its working memory, aligned to 256 bytes. Contexts that
   /// do not run at once may share it. A run that needs more fails.
   virtual void setDeviceMemoryV2(void *memory, int64_t size) noexcept = 0;

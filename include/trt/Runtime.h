@@ -134,6 +134,14 @@ public:
   virtual bool isShapeInferenceIO(const char *name) const noexcept = 0;
   virtual TensorLocation getTensorLocation(const char *name) const noexcept = 0;
 
+  /// A cache is an input that comes back as an output, with more rows along one
+  /// axis. Of such an output, these give the input and the axis; else null and
+  /// -1.
+  virtual const char *getCacheInput(const char *name) const noexcept = 0;
+  virtual int32_t getCacheAxis(const char *name) const noexcept = 0;
+  /// The most rows that a context's caches may have room for.
+  virtual int64_t getMaxCacheCapacity() const noexcept = 0;
+
   /// A tensor has one format in all profiles.
   virtual TensorFormat getTensorFormat(const char *name,
                                        int32_t profile = 0) const noexcept = 0;

@@ -26,6 +26,7 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   network.addPass(createSpecializeShapesPass());
   network.addPass(createNormalizeControlFlowPass());
   network.addPass(createInsertAssertsPass());
+  network.addPass(createUnifySizesPass());
   network.addPass(createExpandLayersPass());
   network.addPass(createApplyFormatsPass());
   network.addPass(createPackBoundariesPass());
@@ -48,6 +49,7 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
                        bool fastAccumulation, int64_t maxSharedMemory) {
   pm.addPass(createSetTargetPass({target.str(), maxSharedMemory}));
   OpPassManager &network = pm.nest<func::FuncOp>();
+  network.addPass(createGrowCachesPass());
   network.addPass(createDecomposeSortingPass());
   network.addPass(createRaiseAttentionPass());
   network.addPass(createSinkBroadcastsPass());

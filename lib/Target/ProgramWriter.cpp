@@ -23,6 +23,9 @@ public:
       out.program.triple = getHostTriple();
       out.program.cpu = getHostCPU();
     }
+    if (auto layout =
+            source->getAttrOfType<ShapeAttr>(kernel::kCacheLayoutAttr))
+      bindCacheLayout(layout.getDims());
     write(*source.getBody());
     if (hasFailed)
       return failure();
@@ -52,6 +55,21 @@ private:
 
   //===--- Instructions ---------------------------------------------------===//
 
+  void bindCacheLayout(ArrayRef<Dim> symbols) {
+    if (symbols.size() != 3) {
+      source.emitOpError("expected three symbols in ")
+          << kernel::kCacheLayoutAttr;
+      hasFailed = true;
+      return;
+    }
+    std::vector<uint32_t> registers = out.addScalars(symbols.size());
+    out.append(schema::CacheLayoutT{.past_capacity = registers[0],
+                                    .present_capacity = registers[1],
+                                    .is_in_place = registers[2]});
+    out.bind(symbols, registers);
+    out.program.max_cache_capacity = symbols.front().getRange().max;
+  }
+
   void write(plan::InputOp op) {
     Dims sizes = getDims(op.getTensorType());
     std::vector<uint32_t> given = out.addScalars(sizes.size());
@@ -80,6 +98,12 @@ private:
   }
 
   void write(plan::OutputOp op) {
+    if (auto cache = op->getAttrOfType<DenseI64ArrayAttr>(plan::kCacheAttr);
+        cache && cache.size() == 2)
+      out.program.caches.push_back(std::make_unique<schema::CacheT>(
+          schema::CacheT{.input = static_cast<uint32_t>(cache[0]),
+                         .output = static_cast<uint32_t>(op.getIndex()),
+                         .axis = static_cast<uint32_t>(cache[1])}));
     out.append(
         schema::OutputT{.buffer = out.getBuffer(op),
                         .index = static_cast<uint32_t>(op.getIndex()),

@@ -8,8 +8,10 @@ trt_add_library(TRTTransforms
   Normalize/NormalizeControlFlow.cpp
   Normalize/PackBoundaries.cpp
   Normalize/SpecializeShapes.cpp
+  Normalize/UnifySizes.cpp
 
   # Compute the same with less work.
+  Optimize/GrowCaches.cpp
   Optimize/HoistSlices.cpp
   Optimize/LoopMotion.cpp
   Optimize/MergeSiblings.cpp

@@ -163,6 +163,13 @@ static void bindAddresses(nb::class_<Context> &type) {
            "Lets an IOutputAllocator supply the output's memory in each run.")
       .def("get_output_allocator", &Context::getOutputAllocator, "name"_a,
            nb::rv_policy::reference, "The output's allocator, or None.")
+      .def("set_caches_in_place", &Context::setCachesInPlace, "capacity"_a,
+           "Says that each cache's input and output have one address, with "
+           "room for so many rows. A run then writes only the new ones.")
+      .def("set_cache_capacities", &Context::setCacheCapacities, "past"_a,
+           "present"_a,
+           "Says that they lie apart, each with room for so many rows, or "
+           "dense for 0.")
       .def("set_device_memory", setMemory, "memory"_a, "size"_a,
            "Lends the context its working memory, aligned to 256 bytes.")
       .def_prop_rw("device_memory", getUnsizedMemory, setUnsizedMemory,

@@ -305,6 +305,12 @@ static void bindEngine(nb::class_<Engine> &type) {
            "stat"_a = EngineStat::kTOTAL_WEIGHTS_SIZE, "A size in bytes.")
       .def("get_aliased_input_tensor", &Engine::getAliasedInputTensor, "name"_a,
            "None: any output may share an input's memory, but none has to.")
+      .def("get_cache_input", &Engine::getCacheInput, "name"_a,
+           "The input that an output extends with more rows, or None.")
+      .def("get_cache_axis", &Engine::getCacheAxis, "name"_a,
+           "The axis along which a cache grows, or -1.")
+      .def_prop_ro("max_cache_capacity", &Engine::getMaxCacheCapacity,
+                   "The most rows that a context's caches may have room for.")
       .def("create_engine_inspector", &Engine::createEngineInspector,
            nb::keep_alive<0, 1>(), "Makes an EngineInspector.")
       .def("serialize", &Engine::serialize, WithoutGIL(),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from . import _arrays
+from ._caches import Growth, Keeper, find_caches
 from ._device_arrays import DeviceArray
 from ._errors import Error, Fault, FaultRecorder, Reporter
 from ._trt import (
@@ -46,6 +47,8 @@ class _Runner(IOutputAllocator):
         self._outputs = find_tensors(engine, TensorIOMode.OUTPUT)
         self._packed = [n for n, dtype in (self._inputs | self._outputs).items() if dtype in PACKED]
         self._shape_inputs = set(filter(engine.is_shape_inference_io, self._inputs))
+        self._caches, self._max_capacity = find_caches(engine), engine.max_cache_capacity
+        self._growth: Growth | None = None
         for name in self._inputs | self._outputs:
             if (layout := engine.get_tensor_format(name)) != TensorFormat.LINEAR:
                 raise Error(f"'{name}' has the format {layout.name}; use IExecutionContext")
@@ -76,7 +79,7 @@ class _Runner(IOutputAllocator):
         finally:
             # Left in place, this cycle would hold the GPU's memory until a garbage collection.
             self._set_allocator(None)
-            self._arrays = self._failure = None
+            self._arrays = self._failure = self._growth = None
         results = {name.removeprefix(_arrays.ECHO): arrays.result(name) for name in self._outputs}
         if arrays.waits:
             self._check(self.context.check_faults())
@@ -89,6 +92,13 @@ class _Runner(IOutputAllocator):
             raise Error(f"expected the inputs {list(self._inputs)}, got {list(inputs)}")
         if self._packed and not isinstance(arrays, _arrays.NumPyOnHost | _arrays.NumPyOnGpu):
             raise Error(f"'{self._packed[0]}' is packed; use run() or IExecutionContext")
+        self._growth = None
+        if self._caches and isinstance(arrays, Keeper):
+            self._growth = Growth(self._caches, inputs, arrays, self._max_capacity)
+            self._check(self._growth.tell(self.context))
+        elif self._caches:
+            self._check(self.context.set_cache_capacities(0, 0))
+        pasts = self._growth.pasts if self._growth else {}
         # The host reads shape inputs, wherever the rest is.
         self._on_host = _arrays.NumPyOnHost()
         for name, dtype in self._inputs.items():
@@ -97,6 +107,8 @@ class _Runner(IOutputAllocator):
                 value = value.cpu() if _arrays.are_torch([value]) else value
                 value = value.numpy() if isinstance(value, DeviceArray) else value
                 address, shape = self._on_host.borrow(name, value, dtype)
+            elif name in pasts:
+                address, shape = pasts[name].address, tuple(value.shape)
             else:
                 address, shape = arrays.borrow(name, value, dtype)
             self._check(self.context.set_input_shape(name, shape))
@@ -110,6 +122,8 @@ class _Runner(IOutputAllocator):
         shape = self.context.get_tensor_shape(name)
         assert self._arrays is not None and shape is not None
         try:
+            if self._growth and self._growth.allocates(name):
+                return self._growth.allocate(name, tuple(shape))
             return self._arrays.allocate(name, tuple(shape), self._outputs[name])
         except Exception as failure:
             self._failure = failure

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _arrays, _files
+from ._caches import TorchCaches
 from ._contexts import Contexts, Execute, find_tensors
 from ._cuda_arrays import CudaArrays
 from ._device_arrays import DeviceArray, Mixed, Pool
@@ -188,7 +189,7 @@ class Model:
             if _arrays.are_numpy(values):
                 outputs = self.run(inputs)
             elif _arrays.are_torch(values):
-                outputs = self._run(inputs, _arrays.Torch(loaded.engine))
+                outputs = self._run(inputs, TorchCaches(loaded.engine))
             elif hasattr(values[0], "__cuda_array_interface__") and not hasattr(
                 values[0], "__dlpack__"
             ):

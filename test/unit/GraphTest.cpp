@@ -48,6 +48,43 @@ TEST_F(Graphs, PatchesOnlyWhatTouchesAMovedTensor) {
   EXPECT_EQ(driver.instantiations, 1u);
 }
 
+TEST_F(Graphs, PassesOneGraphAlongWhileATensorGrows) {
+  // Only the last launch depends on the length, as attention does in a decoder.
+  Register one = constant(1), state = allocate(one), y = bindOutput(length);
+  add(state, x, 1, one);
+  for (int i = 0; i < 4; ++i)
+    add(state, state, 1, one);
+  add(y, x, 7, length);
+  add(y, state, 0, one);
+  ASSERT_TRUE(load());
+  input.assign(20, 0);
+  output.assign(20, 0);
+  auto check = [&](int64_t count) {
+    std::ranges::fill(input, count);
+    std::ranges::fill(output, 0);
+    ASSERT_TRUE(enqueue(count, input.data(), output.data()));
+    EXPECT_EQ(output[0], count + 5);
+    EXPECT_EQ(output[count - 1], count + 7);
+    EXPECT_EQ(output[count], 0);
+  };
+  for (int64_t count = 2; count < 12; ++count)
+    check(count);
+  EXPECT_EQ(driver.instantiations, 1u);
+  EXPECT_EQ(driver.replays, 7u);
+  EXPECT_EQ(driver.patches, 6u);
+  // The shapes that gave their graph away still run.
+  check(8);
+  check(11);
+}
+
+TEST_F(Graphs, MakesNoGraphWhileEveryLaunchChanges) {
+  emitChain(5);
+  ASSERT_TRUE(load());
+  for (size_t count = 1; count < 10; ++count)
+    EXPECT_EQ(run(Values(count, 1)), Values(count, 6));
+  EXPECT_EQ(driver.instantiations, 0u);
+}
+
 TEST_F(Graphs, SkipsACopyOnlyWhileItsTensorsAreTied) {
   Register y = bindOutput(length);
   copy(y, x, length);

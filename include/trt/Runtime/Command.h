@@ -34,12 +34,15 @@ struct Reference {
   int64_t offset = 0;
 
   Address resolve(Bases bases) const { return bases[region] + offset; }
+  bool operator==(const Reference &) const = default;
 };
 
 struct TensorMap {
   const plan::TensorMapArgument *layout;
   Reference base;
   std::vector<uint64_t> sizes, strides;
+
+  bool operator==(const TensorMap &) const = default;
 };
 
 /// Scalars that the kernel takes as 32 bits are known to fit.
@@ -110,6 +113,8 @@ struct StreamAssignment {
     /// Commands of other streams that must have finished first.
     std::vector<uint32_t> waits;
     bool isAwaited = false;
+
+    bool operator==(const Place &) const = default;
   };
 
   /// Whether command `first` has finished before command `second` starts.

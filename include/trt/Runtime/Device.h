@@ -43,6 +43,10 @@ public:
   virtual ~Executable() = default;
   virtual void run(Bases bases, const Queue &queue) = 0;
 
+  /// Before the first run, takes what it can use from the one that ran last,
+  /// which the same module made. That one stays valid.
+  virtual void succeed(Executable &previous) {}
+
   /// Runs one launch or copy, waits, and returns its milliseconds. They are
   /// more exact if it `mayRepeat`.
   virtual float time(size_t command, Bases bases, Stream stream,

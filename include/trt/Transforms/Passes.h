@@ -31,6 +31,9 @@ constexpr StringLiteral kFormatsAttr = "trt.formats",
 /// Bounds the symbols of `network`'s inputs by `profiles`, which may be none.
 LogicalResult specializeShapes(func::FuncOp network,
                                ArrayRef<Profile> profiles);
+/// Replaces symbols of `network`'s inputs, and infers all types again.
+LogicalResult replaceSymbols(func::FuncOp network,
+                             const llvm::StringMap<Dim> &values);
 
 } // namespace mlir::trt
 

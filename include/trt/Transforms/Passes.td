@@ -45,6 +45,10 @@ def InsertAssertsPass : NetworkPass<"trt-insert-asserts"> {
   }];
 }
 
+def UnifySizesPass : NetworkPass<"trt-unify-sizes"> {
+  let summary = "Give one name to the sizes of inputs that are asserted to be equal";
+}
+
 def ExpandLayersPass : NetworkPass<"trt-expand-layers"> {
   let summary = "Express deconvolution and ragged softmax in other layers";
 }
@@ -125,6 +129,10 @@ def SetTargetPass : Pass<"trt-set-target", "::mlir::ModuleOp"> {
            "The bytes that a block may take, if that is less than it could">,
   ];
   let dependentDialects = ["::mlir::trt::kernel::KernelDialect"];
+}
+
+def GrowCachesPass : NetworkPass<"trt-grow-caches"> {
+  let summary = "Let an output that extends an input share that input's memory";
 }
 
 def DecomposeSortingPass : NetworkPass<"trt-decompose-sorting"> {

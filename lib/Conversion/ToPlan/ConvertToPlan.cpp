@@ -60,11 +60,17 @@ LogicalResult ProgramBuilder::build() {
   kernel::setTarget(program, kernel::getTarget(network));
   if (Attribute name = network->getAttr(kNameAttr))
     program->setAttr(kNameAttr, name);
+  if (auto layout =
+          network->getAttrOfType<ShapeAttr>(kernel::kCacheLayoutAttr)) {
+    program->setAttr(kernel::kCacheLayoutAttr, layout);
+    noteBound(layout.getDims());
+  }
   b.createBlock(&program.getRegion());
   for (BlockArgument input : network.getArguments()) {
     unsigned index = input.getArgNumber();
     buffers[input] = bind<plan::InputOp>(input, "input", index,
                                          network.getArgAttrDict(index));
+    noteBound(getDims(kernel::getDeclaredType(input)));
     noteBound(getDims(input));
   }
   outputs.resize(network.getNumResults());
@@ -157,6 +163,11 @@ LogicalResult ProgramBuilder::convert(Operation *op) {
           else if (getBuffer(value) != output)
             plan::CopyOp::create(b, getBuffer(value), output, getBytes(value));
       })
+      .Case([&](kernel::AppendOp append) {
+        if (!buffers.contains(append))
+          result =
+              op->emitOpError("expected rows that a fusion computes for it");
+      })
       .Case([](ReshapeOp) {})
       .Default([&](Operation *) {
         result = op->emitOpError("is neither in a fusion nor an instruction");
@@ -197,6 +208,19 @@ Value ProgramBuilder::allocate(Value result, Value tied, bool isAlsoRead) {
   return buffer;
 }
 
+/// The memory for the rows of `op`, within its output.
+Value ProgramBuilder::placeRows(kernel::AppendOp op) {
+  Value output = buffers[op] = destinations.at(op);
+  output.getDefiningOp()->setAttr(
+      plan::kCacheAttr,
+      b.getDenseI64ArrayAttr({cast<BlockArgument>(op.getCache()).getArgNumber(),
+                              static_cast<int64_t>(op.getAxis())}));
+  return plan::AliasOp::create(b, bufferType, output,
+                               op.getStart() *
+                                   kernel::getStrides(op)[op.getAxis()] *
+                                   kernel::getElementBytes(op.getType()));
+}
+
 LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
   if (!fusion.getSchedule())
     return fusion.emitOpError("has no schedule");
@@ -218,6 +242,14 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
     inputStrides.push_back(kernel::getStrides(input));
   }
   for (Value result : fusion.getResults()) {
+    if (auto append = result.hasOneUse()
+                          ? dyn_cast<kernel::AppendOp>(*result.user_begin())
+                          : nullptr;
+        append && !tied && destinations.contains(append)) {
+      writes.push_back(placeRows(append));
+      resultStrides.push_back(kernel::getStrides(append));
+      continue;
+    }
     auto [target, strides] = getPlacement(result);
     writes.push_back(buffers[target] = allocate(target, tied, isAlsoRead));
     resultStrides.push_back(strides);

@@ -42,7 +42,8 @@ Dims getConditions(Operation *op) {
 bool isShapeInput(Value tensor, func::FuncOp network) {
   auto input = dyn_cast<BlockArgument>(tensor);
   return input && input.getOwner() == &network.front() &&
-         network.getArgAttr(input.getArgNumber(), kernel::kDeclaredTypeAttr);
+         network.getArgAttr(input.getArgNumber(), kernel::kDeclaredTypeAttr) &&
+         kernel::getDeclaredType(input).hasStaticShape();
 }
 
 class Analysis {

@@ -33,6 +33,7 @@ private:
   SmallVector<Value> getBuffers(ValueRange tensors);
   void setBuffers(ValueRange tensors, ValueRange memory);
   Value allocate(Value result, Value tied, bool isAlsoRead = false);
+  Value placeRows(kernel::AppendOp op);
   void releaseBuffers(Block &block);
 
   LogicalResult convert(Operation *op);

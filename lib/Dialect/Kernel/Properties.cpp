@@ -26,6 +26,14 @@ bool isConstantInput(Value input) {
              .getArgAttr(argument.getArgNumber(), kConstantAttr) != nullptr;
 }
 
+RankedTensorType getDeclaredType(BlockArgument input) {
+  auto declared =
+      cast<func::FuncOp>(input.getOwner()->getParentOp())
+          .getArgAttrOfType<TypeAttr>(input.getArgNumber(), kDeclaredTypeAttr);
+  return cast<RankedTensorType>(declared ? declared.getValue()
+                                         : input.getType());
+}
+
 std::string describeSchedule(Attribute schedule) {
   std::string text;
   llvm::raw_string_ostream(text) << schedule;

@@ -186,6 +186,33 @@ LogicalResult PackOp::verify() {
   return require;
 }
 
+LogicalResult AppendOp::verify() {
+  Requirements require(*this);
+  auto cache = dyn_cast<BlockArgument>(getCache());
+  Operation *network = (*this)->getParentOp();
+  auto layout = network->getAttrOfType<ShapeAttr>(kCacheLayoutAttr);
+  require(layout && layout.getDims().size() == 3,
+          "a network with three symbols in " + kCacheLayoutAttr);
+  require(cache && cache.getOwner()->getParentOp() == network,
+          "an input of the network as its cache");
+  require(llvm::count_if((*this)->getUsers(), llvm::IsaPred<func::ReturnOp>) ==
+              1,
+          "to be one output of the network");
+  Dims sizes = getDims(getResult());
+  if (!require(getAxis() < sizes.size(), "an axis of its result"))
+    return require;
+  for (Value operand : getOperands()) {
+    Dims own = getDims(operand);
+    if (own.size() == sizes.size())
+      own[getAxis()] = sizes[getAxis()];
+    require(own.size() == sizes.size() &&
+                getElementTypeOrSelf(operand) == getType().getElementType() &&
+                (operand == getCache() || own == sizes),
+            "operands that differ from the result only along the axis");
+  }
+  return require;
+}
+
 LogicalResult RemapOp::verify() {
   Requirements require(*this);
   require(std::ssize(getIndex()) == getRank(getInput()),

@@ -122,6 +122,19 @@ public:
     };
     return guard(reporter, get, "");
   }
+  const char *getCacheInput(const char *name) const noexcept override {
+    return guard(reporter, [&]() -> const char * {
+      std::optional<size_t> past = getTensor(name).past;
+      return past ? loaded->tensors[*past].name : nullptr;
+    });
+  }
+  int32_t getCacheAxis(const char *name) const noexcept override {
+    auto get = [&] { return int32_t(getTensor(name).cacheAxis.value_or(-1)); };
+    return guard(reporter, get, -1);
+  }
+  int64_t getMaxCacheCapacity() const noexcept override {
+    return loaded->program.max_cache_capacity();
+  }
   int32_t getTensorVectorizedDim(const char *name,
                                  int32_t profile) const noexcept override {
     auto get = [&] { return getTensor(name, profile).getVectorizedAxis(); };
@@ -225,7 +238,8 @@ public:
   int64_t getEngineStat(EngineStat stat) const noexcept override {
     if (stat == EngineStat::kSTRIPPED_WEIGHTS_SIZE)
       return weights.getStrippedSize();
-    return stat == EngineStat::kTOTAL_WEIGHTS_SIZE ? weights.getTotalSize() : -1;
+    return stat == EngineStat::kTOTAL_WEIGHTS_SIZE ? weights.getTotalSize()
+                                                   : -1;
   }
 
   //===--- Weight streaming -----------------------------------------------===//

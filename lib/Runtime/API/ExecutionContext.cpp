@@ -78,7 +78,9 @@ public:
   Dims getTensorStrides(const char *name) const noexcept override {
     auto get = [&] {
       size_t index = loaded.findTensor(name);
-      return toDims(loaded.tensors[index].getStrides(getShape(index)));
+      const IOTensor &tensor = loaded.tensors[index];
+      return toDims(tensor.getStrides(
+          runner.getCacheLayout().getStoredShape(tensor, getShape(index))));
     };
     return guard(reporter, get, kInvalidDims);
   }
@@ -125,6 +127,14 @@ public:
   IOutputAllocator *
   getOutputAllocator(const char *name) const noexcept override {
     return guard(reporter, [&] { return getOutput(name).allocator; });
+  }
+
+  bool setCachesInPlace(int64_t capacity) noexcept override {
+    return succeeds(reporter,
+                    [&] { runner.setCacheLayout({capacity, capacity, true}); });
+  }
+  bool setCacheCapacities(int64_t past, int64_t present) noexcept override {
+    return succeeds(reporter, [&] { runner.setCacheLayout({past, present}); });
   }
 
   void setDeviceMemoryV2(void *memory, int64_t size) noexcept override {

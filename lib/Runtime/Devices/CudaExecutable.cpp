@@ -131,7 +131,7 @@ public:
     nvtx = queue.nvtx;
     // A graph costs more to make than its launches do, so it waits for a sign
     // that these shapes recur.
-    bool recurs = std::exchange(hasRun, true);
+    bool recurs = runs++ || predecessors >= kPredecessorsForGraph;
     bool isCapturing = module.device.isCapturing(queue.stream);
     if (isCapturing || (!needsGraph && (!recurs || steps.size() < 2)))
       return issue(queue.stream, queue.auxStreams,
@@ -139,6 +139,27 @@ public:
     if (!graph)
       makeGraph();
     graph->launch(queue.stream);
+  }
+
+  /// While a cache grows, no shapes recur, but most launches stay as they were.
+  /// So the graph passes from each run to the next, which patches the rest.
+  void succeed(Executable &executable) override {
+    auto &previous = static_cast<CudaExecutable &>(executable);
+    if (previous.runs != 1 || streams.places != previous.streams.places ||
+        !std::ranges::equal(steps, previous.steps, &Step::resembles))
+      return;
+    std::vector<bool> differs(steps.size());
+    for (size_t i = 0; i < steps.size(); ++i)
+      differs[i] = !steps[i].equals(previous.steps[i]);
+    if (2 * std::ranges::count(differs, true) > std::ssize(steps))
+      return;
+    for (size_t i = 0; i < steps.size(); ++i)
+      steps[i].swapBindings(previous.steps[i]);
+    isStale = std::move(differs);
+    boundBases = std::exchange(previous.boundBases, {});
+    graph = std::exchange(previous.graph, std::nullopt);
+    nodes = std::move(previous.nodes);
+    predecessors = previous.predecessors + 1;
   }
 
   /// Events around one launch add more time than a small kernel takes, so a
@@ -169,17 +190,21 @@ public:
 
 private:
   enum class Mode : uint8_t { Direct, OwnGraph, CallersGraph };
+  static constexpr size_t kPredecessorsForGraph = 3;
 
   /// Brings the steps whose regions have moved, and their nodes, up to date.
   void bind(Bases bases) {
-    if (!boundBases.empty() && std::ranges::equal(bases, boundBases))
+    if (!boundBases.empty() && isStale.empty() &&
+        std::ranges::equal(bases, boundBases))
       return;
     // If a step fails to bind, the next call starts from nothing.
     std::vector<Address> previous = std::exchange(boundBases, {});
-    if (previous.empty())
+    std::vector<bool> stale = std::exchange(isStale, {});
+    bool isUnbound = previous.size() != bases.size();
+    if (isUnbound)
       graph.reset();
     for (size_t i = 0; i < steps.size(); ++i) {
-      bool hasMoved = previous.empty();
+      bool hasMoved = isUnbound || (!stale.empty() && stale[i]);
       forEachRegion(commands[i], [&](Region region) {
         hasMoved = hasMoved || bases[region] != previous[region];
       });
@@ -319,7 +344,11 @@ private:
   Signal start, end;
   std::vector<Address> boundBases;
   ProfilingVerbosity nvtx = ProfilingVerbosity::kNONE;
-  bool hasRun = false;
+  size_t runs = 0;
+  /// How many executables in a row have passed their bindings on to this one.
+  size_t predecessors = 0;
+  /// For each step, whether its binding is still that of another command.
+  std::vector<bool> isStale;
   std::optional<Graph> graph;
   /// For each step; null for one that cannot be patched.
   std::vector<CUgraphNode> nodes;

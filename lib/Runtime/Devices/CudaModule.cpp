@@ -271,6 +271,30 @@ const char *Step::getName() const {
               : module->program.layers()->Get(launch->layer)->name()->c_str();
 }
 
+bool Step::resembles(const Step &other) const {
+  if (copy && other.copy)
+    return copy->isFetch == other.copy->isFetch &&
+           copy->isDraw == other.copy->isDraw;
+  return launch && other.launch && launch->kernel == other.launch->kernel &&
+         words.size() == other.words.size() && maps.size() == other.maps.size();
+}
+
+bool Step::equals(const Step &other) const {
+  return copy ? copy->target == other.copy->target &&
+                    copy->source == other.copy->source &&
+                    copy->bytes == other.copy->bytes
+              : launch->blocks == other.launch->blocks &&
+                    launch->arguments == other.launch->arguments;
+}
+
+void Step::swapBindings(Step &other) {
+  words.swap(other.words);
+  maps.swap(other.maps);
+  parameters.swap(other.parameters);
+  std::swap(target, other.target);
+  std::swap(source, other.source);
+}
+
 void Step::bind(Bases bases) {
   if (copy) {
     target = copy->target.resolve(bases);

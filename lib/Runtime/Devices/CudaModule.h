@@ -54,6 +54,13 @@ public:
   bool isEmpty() const { return copy && target == source; }
   const char *getName() const;
 
+  /// Whether a graph's node for `other` can be patched to do this step, and
+  /// whether it would need no patch at the same addresses.
+  bool resembles(const Step &other) const;
+  bool equals(const Step &other) const;
+  /// Exchanges what `bind` has made with a step that this resembles.
+  void swapBindings(Step &other);
+
   void bind(Bases bases);
 
   /// A kernel that `followsKernels` may start before those have finished.

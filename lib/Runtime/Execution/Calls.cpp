@@ -114,8 +114,9 @@ void Caller::configure(Attached &attached, const Launch &launch) {
       attached.plugin->configure(getSignature(attached.tensors, launch));
   if (bytes > size_t(1) << 48)
     fail("the plugin asks for a workspace of ", bytes, " bytes");
-  size_t limit =
-      loaded.program.plugins()->Get(&attached - plugins.data())->max_workspace();
+  size_t limit = loaded.program.plugins()
+                     ->Get(&attached - plugins.data())
+                     ->max_workspace();
   if (bytes > limit)
     fail("the plugin needs a workspace of ", bytes,
          " bytes; build with a WORKSPACE limit above ", limit);

@@ -12,6 +12,8 @@ Overlaps::Overlaps(const Segment &segment, const LoadedProgram &loaded)
     uses[input].bytes = bytes;
   for (Region output = inputCount; output < uses.size(); ++output)
     uses[output].bytes = std::max<int64_t>(segment.regionSizes[output], 0);
+  for (Region output : segment.appended)
+    uses[output].extendedInput = loaded.tensors[output].past;
   noteUses(segment.commands);
 }
 
@@ -44,7 +46,8 @@ void Overlaps::noteUses(std::span<const Command> commands) {
 bool Overlaps::overwrites(Region output, Region input, Bases bases) const {
   const Use &write = uses[output], &read = uses[input];
   if (bases[output] + write.bytes <= bases[input] ||
-      bases[input] + read.bytes <= bases[output] || !write.time || !read.bytes)
+      bases[input] + read.bytes <= bases[output] || !write.time ||
+      !read.bytes || write.extendedInput == input)
     return false;
   // Streams keep their order only for an input and an output of one size.
   bool isSameMemory =

@@ -27,6 +27,8 @@ private:
     std::optional<size_t> time;
     /// Of an output whose first write is a copy of an input.
     std::optional<Region> tiedInput;
+    /// Of an output that leaves the rows of an input as they are.
+    std::optional<Region> extendedInput;
   };
 
   void noteUses(std::span<const Command> commands);

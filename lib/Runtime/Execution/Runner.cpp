@@ -90,6 +90,21 @@ void Runner::setShape(size_t index, const Dims &dims) {
   bindings[index].shape = std::move(shape);
 }
 
+void Runner::setCacheLayout(const CacheLayout &layout) {
+  checkIdle();
+  if (layout == cacheLayout)
+    return;
+  int64_t most = loaded->program.max_cache_capacity();
+  if (!most)
+    fail("the engine has no cache: none of its outputs extends an input");
+  for (int64_t capacity : {layout.pastCapacity, layout.presentCapacity})
+    if (capacity < int64_t(layout.isInPlace) || capacity > most)
+      fail("expected a capacity from ", int64_t(layout.isInPlace), " to ", most,
+           ", the longest cache of the profiles, got ", capacity);
+  cacheLayout = layout;
+  setPreparedAside();
+}
+
 std::vector<const char *> Runner::findUnspecifiedInputs() const {
   std::vector<const char *> names;
   for (size_t i = 0; i < loaded->inputCount; ++i)
@@ -159,7 +174,7 @@ Runner::Prepared &Runner::prepare() {
     return *prepared;
 
   setPreparedAside();
-  InputShapes inputs;
+  InputShapes inputs = {.caches = cacheLayout};
   std::vector<Shape> shapes;
   for (size_t i = 0; i < bindings.size(); ++i) {
     shapes.push_back(bindings[i].shape);
@@ -254,6 +269,10 @@ void Runner::bindOutput(const Segment::Output &output, bool dependsOnData,
       fail("the allocator of '", tensor.name, "' did not supply ", output.bytes,
            " bytes");
     binding.allocator->notifyShape(tensor.name, toDims(output.shape));
+  } else if (cacheLayout.isExceeded(tensor, output.shape)) {
+    fail("the cache '", tensor.name, "' would have the shape ",
+         toString(output.shape), ", which exceeds its capacity of ",
+         cacheLayout.presentCapacity);
   } else if (dependsOnData && output.region < loaded->ioCount &&
              (!binding.address || output.bytes > tensor.maxBytes)) {
     fail("the shape of '", tensor.name,
@@ -271,6 +290,16 @@ void Runner::checkOutputsApart(Run &run) const {
     fail("the outputs '", loaded->tensors[first->region].name, "' and '",
          loaded->tensors[std::next(first)->region].name,
          "' are bound to memory that overlaps");
+}
+
+void Runner::checkCachesInPlace(const Segment &segment) const {
+  for (Region output : segment.appended)
+    if (size_t past = *loaded->tensors[output].past;
+        bases[output] != bases[past])
+      fail("to grow in place, '", loaded->tensors[past].name, "' and '",
+           loaded->tensors[output].name,
+           "' need one address, which is a multiple of ",
+           device.getAlignment());
 }
 
 //===----------------------------------------------------------------------===//
@@ -371,6 +400,7 @@ void Runner::enqueue(Stream stream) {
   for (const Segment::Output &output : first.segment.outputs)
     bindOutput(output, /*dependsOnData=*/false, run);
   checkOutputsApart(run);
+  checkCachesInPlace(first.segment);
 
   if (size_t capacity = workspace.getArenaCapacity();
       !first.executable || first.placement->layout.size > capacity) {
@@ -378,6 +408,8 @@ void Runner::enqueue(Stream stream) {
     first.placement = place(first.segment, *loaded, capacity);
     first.executable =
         caller.prepare(first.segment.commands, first.placement->streams);
+    if (!recent.empty())
+      first.executable->succeed(*recent.back()->executable);
   }
   runSegment(first.segment, *first.placement, first.overlaps, *first.executable,
              run);

@@ -46,6 +46,8 @@ public:
   int32_t getProfile() const { return profile; }
   void setProfile(int32_t index);
   void setShape(size_t index, const Dims &dims);
+  const CacheLayout &getCacheLayout() const { return cacheLayout; }
+  void setCacheLayout(const CacheLayout &layout);
   /// The inputs that lack a shape, or as shape inputs an address.
   std::vector<const char *> findUnspecifiedInputs() const;
   Prepared &getPrepared();
@@ -110,6 +112,7 @@ private:
   void bindTensor(Region region, size_t bytes, Run &run);
   void bindOutput(const Segment::Output &output, bool dependsOnData, Run &run);
   void checkOutputsApart(Run &run) const;
+  void checkCachesInPlace(const Segment &segment) const;
   std::span<const Stream> getAuxStreams(const StreamAssignment &streams,
                                         const Run &run);
   void runSegment(const Segment &segment, const Placement &placement,
@@ -132,6 +135,7 @@ private:
   std::vector<size_t> shapeInputs;
   std::vector<Address> bases;
   int32_t profile = 0;
+  CacheLayout cacheLayout;
   std::atomic<bool> isRunning = false;
   /// The caller's, and then those of `ownStreams`.
   std::vector<Stream> auxStreams;

@@ -38,6 +38,10 @@ struct IOTensor {
   /// Of an output whose shape depends on data, or -1.
   int64_t maxBytes;
   bool isShapeInput = false;
+  /// Of both tensors of a cache, the axis that grows.
+  std::optional<size_t> cacheAxis;
+  /// Of the output of a cache, the index of its input.
+  std::optional<size_t> past;
 };
 
 } // namespace trt::runtime

@@ -57,9 +57,21 @@ public:
     verify(program.body());
     if (const Refit *refit = program.refit())
       verify(*refit);
+    for (size_t i = 0; i < sizeOf(program.caches()); ++i)
+      verify(*program.caches()->Get(i));
   }
 
 private:
+  void verify(const Cache &cache) {
+    requireIndex("input", cache.input(), plan.inputs()->size());
+    requireIndex("output", cache.output(), plan.outputs()->size());
+    for (const Tensor *tensor : {plan.inputs()->Get(cache.input()),
+                                 plan.outputs()->Get(cache.output())}) {
+      requireIndex("axis", cache.axis(), tensor->shape()->size());
+      require(!tensor->is_debug(), "a debug tensor is a cache");
+    }
+  }
+
   void verify(const Refit &refit) {
     requireIndex("blob", refit.plan(), sizeOf(plan.blobs()));
     for (uint32_t blob : *refit.targets())
@@ -170,6 +182,8 @@ private:
       require(!deviceDepth, "it reads back in a body that the device decides");
       buffers({op->buffer()});
       scalarList(op->results());
+    } else if (const auto *op = instruction.operation_as_CacheLayout()) {
+      scalars({op->past_capacity(), op->present_capacity(), op->is_in_place()});
     } else if (const auto *op = instruction.operation_as_Input()) {
       verifyBinding("input", *op, *plan.inputs());
     } else if (const auto *op = instruction.operation_as_Output()) {

@@ -48,8 +48,15 @@ Interpreter::Interpreter(const LoadedProgram &loaded, InputShapes given,
       frames{{loaded.program.body()}}, scalars(loaded.program.scalar_count()),
       buffers(loaded.program.buffer_count()),
       regionSizes(loaded.tensors.size(), -1) {
-  for (size_t i = 0; i < loaded.inputCount; ++i)
-    regionSizes[i] = loaded.tensors[i].getBytes(inputs.shapes[i]);
+  for (size_t i = 0; i < loaded.inputCount; ++i) {
+    const IOTensor &tensor = loaded.tensors[i];
+    if (inputs.caches.isExceeded(tensor, inputs.shapes[i]))
+      fail("the cache '", tensor.name, "' has the shape ",
+           toString(inputs.shapes[i]), ", which exceeds its capacity of ",
+           inputs.caches.pastCapacity);
+    regionSizes[i] =
+        tensor.getBytes(inputs.caches.getStoredShape(tensor, inputs.shapes[i]));
+  }
   for (uint32_t blob : *loaded.program.weights())
     regionSizes.push_back(loaded.plan.blobs()->Get(blob)->size());
   regionSizes.resize(loaded.getFirstAllocation());
@@ -90,6 +97,7 @@ Segment Interpreter::advance(std::span<const int64_t> values) {
         fail("the plan is invalid: it never binds output '",
              loaded->tensors[i].name, "'");
   segment.regionSizes = regionSizes;
+  segment.appended = appended;
   return segment;
 }
 
@@ -161,6 +169,10 @@ void Interpreter::evaluate(const plan::Instruction &instruction,
     evaluate(*op);
   } else if (const auto *op = instruction.operation_as_ReadBack()) {
     evaluate(*op, segment);
+  } else if (const auto *op = instruction.operation_as_CacheLayout()) {
+    scalars[op->past_capacity()] = inputs.caches.pastCapacity;
+    scalars[op->present_capacity()] = inputs.caches.presentCapacity;
+    scalars[op->is_in_place()] = inputs.caches.isInPlace;
   } else if (const auto *op = instruction.operation_as_Input()) {
     evaluate(*op);
   } else if (const auto *op = instruction.operation_as_Output()) {
@@ -250,7 +262,11 @@ void Interpreter::evaluate(const plan::Output &op, Segment &segment) {
     if (shape[i] < 0 || (tensor.shape[i] >= 0 && tensor.shape[i] != shape[i]))
       fail("these inputs give output '", tensor.name, "' a size of ", shape[i],
            " in dimension ", i, " of ", toString(tensor.shape));
-  regionSizes[region] = tensor.getBytes(shape);
+  regionSizes[region] =
+      tensor.getBytes(inputs.caches.getStoredShape(tensor, shape));
+  if (tensor.past && inputs.caches.isInPlace &&
+      !inputs.caches.isExceeded(tensor, shape))
+    appended.push_back(region);
   buffers[op.buffer()] = {region};
   segment.outputs.push_back({region, std::move(shape), regionSizes[region]});
 }

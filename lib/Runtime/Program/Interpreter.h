@@ -47,6 +47,8 @@ struct Segment {
   std::vector<Region> released;
   /// The bytes of each region that it may name.
   std::vector<int64_t> regionSizes;
+  /// The outputs, of any segment, that only add rows in their input's memory.
+  std::vector<Region> appended;
   /// The region of the error word, if the program has one.
   std::optional<Region> errorWord;
 };
@@ -100,7 +102,7 @@ private:
   std::vector<std::optional<Reference>> buffers;
   /// -1 for an output that is not bound yet.
   std::vector<int64_t> regionSizes;
-  std::vector<Region> escaped, freeRegions;
+  std::vector<Region> escaped, freeRegions, appended;
   const plan::ReadBack *pendingReadBack = nullptr;
 };
 

@@ -12,6 +12,18 @@ constexpr uint32_t kDefaultAuxStreams = 3;
 /// More would only add to the cost of a change of shapes.
 constexpr uint32_t kMaxAuxStreams = 7;
 
+Shape CacheLayout::getStoredShape(const IOTensor &tensor, Shape shape) const {
+  if (tensor.cacheAxis && shape[*tensor.cacheAxis] >= 0)
+    shape[*tensor.cacheAxis] = std::max(
+        shape[*tensor.cacheAxis], tensor.past ? presentCapacity : pastCapacity);
+  return shape;
+}
+
+bool CacheLayout::isExceeded(const IOTensor &tensor, const Shape &shape) const {
+  int64_t capacity = tensor.past ? presentCapacity : pastCapacity;
+  return tensor.cacheAxis && capacity && shape[*tensor.cacheAxis] > capacity;
+}
+
 static std::unique_ptr<Module> loadModule(Device &device,
                                           const plan::Program &program) {
   // Linking takes the locks of other libraries, so a fork must wait for it.
@@ -39,6 +51,12 @@ LoadedProgram::LoadedProgram(plan::PlanFile &&planFile,
   for (size_t i = 0; i < inputCount; ++i)
     tensors[i].isShapeInput =
         !getProfileValues(i, 0, OptProfileSelector::kMIN).empty();
+  for (size_t i = 0; program.caches() && i < program.caches()->size(); ++i) {
+    const plan::Cache &cache = *program.caches()->Get(i);
+    IOTensor &present = tensors[inputCount + cache.output()];
+    present.past = cache.input();
+    present.cacheAxis = tensors[cache.input()].cacheAxis = cache.axis();
+  }
   if (!device)
     return;
   for (size_t i = 0; program.plugins() && i < program.plugins()->size(); ++i)

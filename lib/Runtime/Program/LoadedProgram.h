@@ -16,11 +16,25 @@ inline bool isStatic(const Shape &shape) {
   return std::ranges::all_of(shape, [](int64_t size) { return size >= 0; });
 }
 
+/// How the caller keeps the caches in memory. A capacity of 0 means dense.
+struct CacheLayout {
+  int64_t pastCapacity = 0, presentCapacity = 0;
+  bool isInPlace = false;
+
+  /// The shape of the memory of `tensor`, if its own is `shape`.
+  Shape getStoredShape(const IOTensor &tensor, Shape shape) const;
+  /// Whether `shape` is longer than the capacity that `tensor` was given.
+  bool isExceeded(const IOTensor &tensor, const Shape &shape) const;
+
+  bool operator==(const CacheLayout &) const = default;
+};
+
 /// All that decides a program's first segment.
 struct InputShapes {
   std::vector<Shape> shapes;
   /// For each input; empty but for shape inputs.
   std::vector<Shape> values;
+  CacheLayout caches;
 
   bool operator==(const InputShapes &) const = default;
 };

@@ -43,7 +43,8 @@ struct ExposeFusionsPass : impl::ExposeFusionsPassBase<ExposeFusionsPass> {
         llvm::map_range(end->getOperands(), kernel::getStorage));
     for (kernel::FusionOp fusion : network.getOps<kernel::FusionOp>())
       for (Value result : fusion.getResults())
-        if (isPlain(result) && !returned.contains(result)) {
+        if (isPlain(result) && !returned.contains(result) &&
+            llvm::none_of(result.getUsers(), llvm::IsaPred<kernel::AppendOp>)) {
           end->insertOperands(end->getNumOperands(), result);
           attributes.push_back(b.getDictionaryAttr(
               {b.getNamedAttr(kNameAttr,

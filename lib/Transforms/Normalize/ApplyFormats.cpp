@@ -99,7 +99,8 @@ DictionaryAttr describe(DictionaryAttr attributes, Type declared,
   NamedAttrList list(attributes);
   list.erase(kFormatsAttr);
   list.set(kFormatAttr, b.getI32IntegerAttr(int32_t(format)));
-  list.set(kernel::kDeclaredTypeAttr, TypeAttr::get(declared));
+  if (!list.get(kernel::kDeclaredTypeAttr))
+    list.set(kernel::kDeclaredTypeAttr, TypeAttr::get(declared));
   return list.getDictionary(b.getContext());
 }
 

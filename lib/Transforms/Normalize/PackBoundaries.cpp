@@ -81,7 +81,7 @@ struct PackBoundariesPass : impl::PackBoundariesPassBase<PackBoundariesPass> {
       if (!isPacked(input))
         continue;
       network.setArgAttr(input.getArgNumber(), kernel::kDeclaredTypeAttr,
-                         TypeAttr::get(input.getType()));
+                         TypeAttr::get(kernel::getDeclaredType(input)));
       auto uses = llvm::to_vector(llvm::make_pointer_range(input.getUses()));
       TensorBuilder b(&body.front());
       Packing packing(b, input.getType());

@@ -378,6 +378,41 @@ static void recordOptimum(func::FuncOp network, ArrayRef<SymbolRanges> profiles,
                      builder.getArrayAttr(ArrayRef(optima).drop_front()));
 }
 
+/// Binds each symbol that the inputs have, or are declared to have.
+static Bindings bindInputs(func::FuncOp network,
+                           function_ref<Dim(const Atom &)> getValue) {
+  Bindings bindings;
+  for (BlockArgument input : network.getArguments())
+    for (Type type : {input.getType(), Type(kernel::getDeclaredType(input))})
+      for (const Dim &size : getDims(type))
+        size.walkSymbols([&](const Atom &symbol) {
+          bindings.try_emplace(symbol.name, getValue(symbol));
+        });
+  return bindings;
+}
+
+static LogicalResult specializeNetwork(func::FuncOp network,
+                                       Bindings &bindings) {
+  Block &body = network.front();
+  if (failed(specializeTypes(body.getArguments(), bindings)) ||
+      failed(specializeBlock(body, bindings)))
+    return failure();
+  network.setFunctionType(
+      FunctionType::get(network.getContext(), body.getArgumentTypes(),
+                        body.getTerminator()->getOperandTypes()));
+  return success();
+}
+
+LogicalResult mlir::trt::replaceSymbols(func::FuncOp network,
+                                        const llvm::StringMap<Dim> &values) {
+  Bindings bindings = bindInputs(network, [&](const Atom &symbol) {
+    auto found = values.find(symbol.name);
+    return found == values.end() ? Dim::symbol(symbol.name, symbol.range)
+                                 : found->second;
+  });
+  return specializeNetwork(network, bindings);
+}
+
 LogicalResult mlir::trt::specializeShapes(func::FuncOp network,
                                           ArrayRef<Profile> profiles) {
   if (!network.getBody().hasOneBlock() ||
@@ -392,23 +427,11 @@ LogicalResult mlir::trt::specializeShapes(func::FuncOp network,
     if (failed(readProfile(network, profile, number, ranges[number])))
       return failure();
 
-  Bindings bindings;
-  for (Value input : network.getArguments()) {
-    for (const Dim &size : getDims(input))
-      size.walkSymbols([&](const Atom &symbol) {
-        bindings.try_emplace(
-            symbol.name, Dim::symbol(symbol.name, getBounds(symbol, ranges)));
-      });
-    if (failed(specializeType(input, bindings)))
-      return failure();
-  }
-  Block &body = network.front();
-  if (failed(specializeBlock(body, bindings)))
+  Bindings bindings = bindInputs(network, [&](const Atom &symbol) {
+    return Dim::symbol(symbol.name, getBounds(symbol, ranges));
+  });
+  if (failed(specializeNetwork(network, bindings)))
     return failure();
-
-  network.setFunctionType(
-      FunctionType::get(network.getContext(), body.getArgumentTypes(),
-                        body.getTerminator()->getOperandTypes()));
   recordOptimum(network, ranges, bindings);
   return success();
 }

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Precision/Quantized.h"
 #include "../Roots/StridedView.h"
 #include "trt/Transforms/Passes.h"
 
@@ -112,8 +113,16 @@ void sinkThroughScatter(ScatterOp op) {
   permuteResult(op, permutation);
 }
 
+/// Whether `op` appends to an input of any length. Such a cache keeps the
+/// layout that the caller gave it, in which it can grow in place.
+bool extendsInput(Operation *op) {
+  auto concat = dyn_cast<ConcatOp>(op);
+  return concat && isa<BlockArgument>(skipFloatCasts(op->getOperand(0))) &&
+         !getDims(op->getOperand(0))[concat.getAxis()].isConstant();
+}
+
 void sinkThrough(Operation *op, ConstantAnalysis &constants) {
-  if (op->getNumResults() != 1)
+  if (op->getNumResults() != 1 || extendsInput(op))
     return;
   for (Value operand : op->getOperands()) {
     auto transpose = operand.getDefiningOp<TransposeOp>();

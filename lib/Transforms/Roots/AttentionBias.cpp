@@ -17,8 +17,24 @@ static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// usual size.
 static constexpr double kMaskedGap = 32768;
 
-static int64_t countElements(Value tensor, Operation *scope) {
-  return estimate(product(getDims(tensor)), scope);
+/// A decoder's plan is optimized for one step, but also runs the prompt. A mask
+/// costs little in the first and much in the second, so that size decides.
+static int64_t measure(const Dim &size, AttentionOp op) {
+  constexpr int64_t kLongPrompt = 4096;
+  Dim queries = getDims(op)[1];
+  Value bias = op.getBias();
+  if (auto broadcast = bias.getDefiningOp<BroadcastOp>())
+    bias = broadcast.getInput();
+  if (getDims(bias)[2].isConstant() || queries == op.getKeyCount())
+    return estimate(size, op);
+  return estimate(size.substitute([&](const Atom &symbol) {
+    return std::clamp(kLongPrompt, symbol.range.min, symbol.range.max);
+  }),
+                  op);
+}
+
+static int64_t countElements(Value tensor, AttentionOp op) {
+  return measure(product(getDims(tensor)), op);
 }
 
 //===----------------------------------------------------------------------===//
@@ -83,7 +99,7 @@ static bool isCheap(Operation *op) {
 /// The ops that make `bias` from tensors a fraction of its size, as the
 /// positions make a causal mask. Empty if it takes other ops, or more than
 /// `limit`.
-static SetVector<Operation *> findExpansion(Value bias, Operation *scope,
+static SetVector<Operation *> findExpansion(Value bias, AttentionOp scope,
                                             size_t limit) {
   constexpr int64_t kLeastSaving = 4;
   int64_t size = countElements(bias, scope);
@@ -119,8 +135,8 @@ static bool deservesSpans(AttentionOp op, Value bias,
                           ConstantAnalysis &constants) {
   // Spans take five launches, unless they are weights.
   int64_t leastKeys = constants.isConstant(bias) ? 256 : 1024;
-  if (estimate(op.getKeyCount(), op) < leastKeys ||
-      estimate(getDims(op)[1], op) <= AttentionOp::kSpanQueries ||
+  if (measure(op.getKeyCount(), op) < leastKeys ||
+      measure(getDims(op)[1], op) <= AttentionOp::kSpanQueries ||
       op.getKeyCount().getRange().max < 1)
     return false;
   if (getDims(bias)[1] == 1)

@@ -47,7 +47,8 @@ Value splitSum(TensorBuilder &b, MatMulOp op) {
   // A cluster splits a sum into so many parts by itself.
   constexpr int64_t kTile = 64, kClusterParts = 8, kShortestPiece = 1024;
   Dims sizes = getDims(op);
-  Dim rows = sizes[sizes.size() - 2], length = getDims(op.getLhs()).back();
+  const Dim &rows = sizes[sizes.size() - 2];
+  Dim length = getDims(op.getLhs()).back();
   int64_t tiles =
       estimate(product(ArrayRef(sizes).drop_back(2)) * ceilDiv(rows, kTile) *
                    ceilDiv(sizes.back(), kTile),

@@ -207,3 +207,33 @@ func.func @f(%x: !x) {
   %0 = kernel.update %x, %x, %x : (!x, !x, !x) -> tensor<4xf32>
   return
 }
+
+// -----
+
+!x = tensor<4x8xf16>
+func.func @f(%x: !x) -> !x attributes {kernel.cache_layout = #trt.shape<a, b, c>} {
+  %0 = trt.unary neg %x : (!x) -> !x
+  // expected-error @below {{expected an input of the network as its cache}}
+  %1 = kernel.append %0, %x {axis = 0, start = #trt.dim<0>} : (!x, !x) -> !x
+  return %1 : !x
+}
+
+// -----
+
+!x = tensor<4x8xf16>
+func.func @f(%x: !x) {
+  // expected-error @below {{expected floats, and results of size 1 on the axes}}
+  %0:2 = kernel.sum_exp %x {axes = array<i64: 1>} : (!x) -> (tensor<4x1xf16>, tensor<4x1xf16>)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x64xf16>
+#view = #kernel.view<start = <0>, sizes = <2, 8, 64>, strides = <512, 64, 1>>
+func.func @f(%x: !x, %indices: tensor<3xi32>) {
+  // expected-error @below {{expected an index for each matrix of a batch of one axis}}
+  %0 = kernel.gemm %x, %x, %indices {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view,
+      operandSegmentSizes = array<i32: 1, 1, 0, 1>} : (!x, !x, tensor<3xi32>) -> tensor<2x8x8xf32>
+  return
+}

@@ -126,3 +126,13 @@ func.func @ragged_softmax(%a: tensor<2x3xf32>, %b: tensor<2x3xi32>) {
       : (tensor<2x3xf32>, tensor<2x3xi32>) -> tensor<2x3xf32>
   return
 }
+
+// -----
+
+func.func @f(%x: tensor<1x8x50x50xf32>, %boxes: tensor<9x5xf32>, %images: tensor<9xi64>) {
+  // expected-error @+2 {{expected four coordinates and an image for each region}}
+  // expected-error @+1 {{failed to infer}}
+  %0 = trt.roi_align %x, %boxes, %images {bins = array<i64: 7, 7>, scale = 0.25 : f32}
+      : (tensor<1x8x50x50xf32>, tensor<9x5xf32>, tensor<9xi64>) -> tensor<9x8x7x7xf32>
+  return
+}

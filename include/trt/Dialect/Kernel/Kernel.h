@@ -43,8 +43,11 @@ constexpr StringLiteral kConstantAttr = "kernel.constant";
 /// On an op or a result of a kernel: which of the launch's faults it reports.
 /// For all but `trt.check`, that is a finite value that FP16 cannot hold.
 constexpr StringLiteral kFaultAttr = "kernel.fault";
-/// On a network's argument or result of packed bytes: the type that callers
-/// see.
+/// On a network with caches: the symbols for the capacity of each input, for
+/// that of each output, and for whether the two share their memory.
+constexpr StringLiteral kCacheLayoutAttr = "kernel.cache_layout";
+/// On a network's argument or result: the type that callers see, where the
+/// network reads that memory as another.
 constexpr StringLiteral kDeclaredTypeAttr = "kernel.declared_type";
 /// The function that prepares weights while a plan is built.
 constexpr StringLiteral kWeightsFunction = "weights";
@@ -56,6 +59,9 @@ SmallVector<Operation *> getKernels(ModuleOp module);
 func::FuncOp getSource(Operation *kernel);
 /// Whether `input`, an argument of that function, is weights.
 bool isConstantInput(Value input);
+
+/// The type that callers see of `input`, an argument of a network.
+RankedTensorType getDeclaredType(BlockArgument input);
 
 /// Reports at `op` unless `schedule` can run `root`, which may be null.
 LogicalResult verifySchedule(Operation *op, Attribute schedule,

@@ -67,6 +67,19 @@ def Kernel_PackOp : Kernel_Op<"pack",
   let hasVerifier = 1;
 }
 
+def Kernel_AppendOp : Kernel_Op<"append", [Pure]> {
+  let summary = "An output that extends an input";
+  let description = [{
+    Along `axis`, the result has `rows` from `start` on, and anything after them.
+    If `start` is not 0, it lies in the memory of `cache`, and so begins as that does.
+    It is no launch: the fusion that computes `rows` writes them in their place.
+  }];
+  let arguments = (ins AnyRankedTensor:$cache, AnyRankedTensor:$rows, I64Attr:$axis,
+                       TRT_DimAttr:$start);
+  let results = (outs AnyRankedTensor:$result);
+  let hasVerifier = 1;
+}
+
 def Kernel_RemapOp : Kernel_Op<"remap",
     [Pure, TRT_IndexMap, DeclareOpInterfaceMethods<TRT_ViewInterface>]> {
   let summary = "Any rearrangement that polynomials describe";

@@ -22,6 +22,8 @@ namespace mlir::trt::plan {
 constexpr StringLiteral kOnDeviceAttr = "plan.on_device";
 /// On a network's argument or result: its TensorFormat, as an i32.
 constexpr StringLiteral kFormatAttr = "trt.format";
+/// On a `plan.output` that extends an input: that input's index, and the axis.
+constexpr StringLiteral kCacheAttr = "plan.cache";
 /// On a module whose named weights are resources without data.
 constexpr StringLiteral kRefittableAttr = "plan.refittable";
 /// The function that such a module has to prepare its weights on the target.
