@@ -65,6 +65,7 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
   cleanUp(network);
   pm.addPass(createSplitWeightsPass());
   pm.addPass(createCarryWeightProgramPass());
+  pm.addNestedPass<func::FuncOp>(createWidenWeightsPass());
   pm.addNestedPass<func::FuncOp>(createSinkViewsPass());
   pm.addNestedPass<func::FuncOp>(createFusePass());
   pm.addNestedPass<func::FuncOp>(createExposeFusionsPass());

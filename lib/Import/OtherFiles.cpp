@@ -23,7 +23,8 @@ StringRef describeOtherFile(StringRef bytes) {
       .StartsWith("ptrt", kEngine)
       .StartsWith("TRT-PLAN", "a plan, which can be loaded but not built again")
       .StartsWith("PK\3\4",
-                  "a zip archive, such as PyTorch saves; export it to ONNX")
+                  "a zip archive, such as PyTorch saves; export it to ONNX, or "
+                  "with torch.export to a file that ends in .pt2")
       .StartsWithLower("<!doctype html", "a web page")
       .Default("");
 }

@@ -3,6 +3,9 @@
 #include "trt/Import/OperatorLayers.h"
 #include "Network/Lowering/Site.h"
 
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "llvm/Support/Error.h"
+
 using namespace trt;
 using namespace trt::compiler;
 namespace importer = mlir::trt::importer;
@@ -49,5 +52,19 @@ ILayer *compiler::addOperator(INetworkDefinition &definition,
     layer.kind = type;
     layer.formula = formula;
     return layer.interface.get();
+  });
+}
+
+bool compiler::writeModule(INetworkDefinition &definition,
+                           const std::string &path) noexcept {
+  auto &network = static_cast<Network &>(definition);
+  return runtime::succeeds(network.logger, [&] {
+    mlir::OwningOpRef<mlir::ModuleOp> module = network.createModule();
+    if (llvm::Error error =
+            llvm::writeToOutput(path, [&](llvm::raw_ostream &os) {
+              (void)mlir::writeBytecodeToFile(*module, os);
+              return llvm::Error::success();
+            }))
+      runtime::fail(llvm::toString(std::move(error)));
   });
 }

@@ -48,6 +48,7 @@ trt_add_library(TRTTransforms
   Roots/TensorCoreConvolutions.cpp
   Roots/TensorCoreGemms.cpp
   Roots/SkinnyGemms.cpp
+  Roots/WidenWeights.cpp
 
   # Decide what runs together, and what runs at build time.
   Fusion/ExposeFusions.cpp

@@ -5,6 +5,7 @@
 #include "Layers.h"
 #include "trt/BuilderConfig.h"
 #include "trt/Import/ExternalData.h"
+#include "trt/Import/OperatorLayers.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
@@ -141,6 +142,7 @@ void python::bindParser(nb::module_ &module) {
   bindError(module);
   bindConfig(module);
   bindParserRefitter(module);
+  module.def("_write_module", &compiler::writeModule);
   module.def(
       "_model_files",
       [](const Path &path) {

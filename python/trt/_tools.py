@@ -12,6 +12,7 @@ def path(tool: str) -> Path:
 
 
 def _run(tool: str) -> NoReturn:
+    os.environ.setdefault("TRT_PYTHON", sys.executable)
     os.execv(path(tool), [str(path(tool)), *sys.argv[1:]])
 
 

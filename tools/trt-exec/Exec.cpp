@@ -23,8 +23,9 @@ struct ExecFlags {
   using Path = cl::opt<std::string>;
   cl::value_desc file{"file"};
 
-  Path onnx{"onnx", file, getCategory(),
-            cl::desc("Build this ONNX model, or refit --loadEngine from it")};
+  Path onnx{
+      "onnx", file, getCategory(),
+      cl::desc("Build this ONNX or .pt2 file, or refit --loadEngine from it")};
   Path loadEngine{"loadEngine", file, getCategory(),
                   cl::desc("Load this plan")};
   Path saveEngine{"saveEngine", file, getBuildCategory(),

@@ -29,6 +29,10 @@ TRT_API ILayer *addOperator(INetworkDefinition &network,
                             const OperatorAttributes &attributes,
                             size_t outputs, bool isExact) noexcept;
 
+/// Writes what `network` holds as bytecode of the trt dialect.
+TRT_API bool writeModule(INetworkDefinition &network,
+                         const std::string &path) noexcept;
+
 } // namespace trt::compiler
 
 #endif // TRT_IMPORT_OPERATORLAYERS_H

@@ -188,6 +188,10 @@ def SplitWeightsPass : Pass<"trt-split-weights", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::trt::kernel::KernelDialect"];
 }
 
+def WidenWeightsPass : NetworkPass<"trt-widen-weights"> {
+  let summary = "Dequantize weights in each run, for a GEMM that may have many rows";
+}
+
 def FusePass : NetworkPass<"trt-form-fusions"> {
   let summary = "Put every op that computes into a kernel.fusion";
 }

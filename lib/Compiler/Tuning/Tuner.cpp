@@ -112,7 +112,10 @@ SmallVector<Trial> collectTrials(func::FuncOp network,
             .Case<kernel::GemmOp, kernel::SkinnyGemmOp>(
                 [](auto op) { return op.getIndices(); })
             .Default(Value());
-    if (candidates.size() < 2 || followsData)
+    // Nor would the noise in two forms of one matrix give equal results.
+    auto gemm = dyn_cast_if_present<kernel::GemmOp>(fusion.getRoot());
+    if (candidates.size() < 2 || followsData ||
+        (gemm && !gemm.getPacked().empty()))
       return;
     std::optional<std::string> key = getKey(fusion, optimum);
     if (!key)

@@ -64,7 +64,7 @@ public:
       AwaitInputsOp::create(b);
     }
     Dims corner{firstRow, firstTile * kTile};
-    if (isPacked())
+    if (isa<kernel::SkinnyGemmOp>(op))
       corner.insert(corner.begin(), batch);
     Value output =
         OutputOp::create(b,
@@ -84,7 +84,7 @@ public:
   }
 
 private:
-  bool isPacked() const { return isa<kernel::SkinnyGemmOp>(op); }
+  bool isPacked() const { return getRank(gemm.weights) > 2; }
 
   SmallVector<Value *> getState() {
     auto state = llvm::to_vector(llvm::make_pointer_range(sums));

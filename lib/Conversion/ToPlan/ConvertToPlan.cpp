@@ -55,6 +55,28 @@ static std::pair<Value, Dims> getPlacement(Value result) {
   return {user.getResult(0), strides};
 }
 
+/// The input of `fusion` with the widened weights of its GEMM, which the skinny
+/// schedule does not read; null if it has none.
+static OpOperand *findWidenedWeights(kernel::FusionOp fusion) {
+  auto gemm = dyn_cast_if_present<kernel::GemmOp>(fusion.getRoot());
+  if (!gemm || gemm.getPacked().empty())
+    return nullptr;
+  OpOperand &use =
+      fusion->getOpOperand(cast<BlockArgument>(gemm.getRhs()).getArgNumber());
+  auto producer = use.get().getDefiningOp<kernel::FusionOp>();
+  return producer && producer->hasOneUse() && producer.getNumResults() == 1
+             ? &use
+             : nullptr;
+}
+
+/// Whether the user of `fusion` launches it, for the schedules that need it.
+static bool isLaunchedOnDemand(kernel::FusionOp fusion) {
+  return llvm::any_of(fusion->getUses(), [](OpOperand &use) {
+    auto user = dyn_cast<kernel::FusionOp>(use.getOwner());
+    return user && findWidenedWeights(user) == &use;
+  });
+}
+
 LogicalResult ProgramBuilder::build() {
   auto program = plan::ProgramOp::create(b, network.getName());
   kernel::setTarget(program, kernel::getTarget(network));
@@ -128,7 +150,10 @@ LogicalResult ProgramBuilder::convert(Operation *op) {
   auto define = [&](Value buffer) { buffers[op->getResult(0)] = buffer; };
   LogicalResult result = success();
   TypeSwitch<Operation *>(op)
-      .Case([&](kernel::FusionOp fusion) { result = launch(fusion); })
+      .Case([&](kernel::FusionOp fusion) {
+        if (!isLaunchedOnDemand(fusion))
+          result = launch(fusion);
+      })
       .Case<IfOp, LoopOp>([&](auto typed) { result = convert(typed); })
       .Case([&](PluginOp plugin) { call(plugin); })
       .Case([&](DrawOp draw) {
@@ -237,9 +262,10 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
 
   SmallVector<Value> reads, writes;
   SmallVector<Dims> inputStrides, resultStrides;
-  for (Value input : fusion.getInputs()) {
-    reads.push_back(getBuffer(input));
-    inputStrides.push_back(kernel::getStrides(input));
+  OpOperand *widened = findWidenedWeights(fusion);
+  for (OpOperand &input : fusion->getOpOperands()) {
+    reads.push_back(&input == widened ? Value() : getBuffer(input.get()));
+    inputStrides.push_back(kernel::getStrides(input.get()));
   }
   for (Value result : fusion.getResults()) {
     if (auto append = result.hasOneUse()
@@ -257,7 +283,19 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
   // A kernel that works in place reads its result's memory.
   if (tied && !isAlsoRead)
     reads[*tiedIndex] = writes[0];
+  LogicalResult status = success();
   auto launchWith = [&](Attribute schedule) {
+    if (widened) {
+      // Any buffer can stand in for one that is not read.
+      Value &buffer = reads[widened->getOperandNumber()] = reads.front();
+      if (!isa<kernel::SkinnyAttr>(schedule)) {
+        status = launch(widened->get().getDefiningOp<kernel::FusionOp>());
+        if (failed(status))
+          return;
+        buffer = getBuffer(widened->get());
+        buffers.erase(widened->get());
+      }
+    }
     auto [kernel, faults] =
         outliner.outline(fusion, schedule, inputStrides, resultStrides);
     StringRef name = SymbolTable::getSymbolName(kernel);
@@ -271,13 +309,14 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
         getOpNames(fusion), faults);
   };
   OpBuilder::InsertionGuard guard(b);
+  SmallVector<Block *> branches;
   if (auto variants = fusion->getAttrOfType<ArrayAttr>(kernel::kVariantsAttr))
     for (auto variant : variants.getAsRange<ArrayAttr>()) {
       auto branch = plan::IfOp::create(b, TypeRange(),
                                        cast<DimAttr>(variant[0]).getValue(),
                                        ArrayRef<Dim>());
       for (Region *region : branch.getRegions()) {
-        b.createBlock(region);
+        branches.push_back(b.createBlock(region));
         b.setInsertionPoint(
             plan::YieldOp::create(b, ValueRange(), ArrayRef<Dim>()));
         if (region == &branch.getThenRegion())
@@ -285,7 +324,9 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
       }
     }
   launchWith(fusion.getScheduleAttr());
-  return success();
+  for (Block *branch : branches)
+    releaseBuffers(*branch);
+  return status;
 }
 
 void ProgramBuilder::call(PluginOp op) {

@@ -1,6 +1,7 @@
 //===- Descriptions.cpp - What profiles tell of a launch ------------------===//
 
 #include "Descriptions.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -62,6 +63,12 @@ static Dim countElements(kernel::ViewAttr view) {
 }
 
 static Dim countReads(kernel::GemmOp op, unsigned operand) {
+  if (!op.getPacked().empty() && operand > 0) {
+    Dim isSkinny =
+        isLessEqual(op.getRows(), kernel::SkinnyGemm::kMaxQuantizedRows);
+    return countElements(op.getOperand(operand)) *
+           (operand == 1 ? 1 - isSkinny : isSkinny);
+  }
   if (operand == 1 && op.getIndices())
     return min(countElements(op.getRhsView()),
                op.getBatch()[0] *

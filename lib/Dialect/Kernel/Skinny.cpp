@@ -21,6 +21,21 @@ std::optional<SkinnyGemm> SkinnyGemm::of(Operation *root) {
                       op.getBlockAttr().getInt()};
   }
   auto op = dyn_cast<GemmOp>(root);
+  if (ValueRange packed = op ? ValueRange(op.getPacked()) : ValueRange();
+      !packed.empty()) {
+    ArrayRef<int64_t> sizes = cast<ShapedType>(packed[0].getType()).getShape();
+    return SkinnyGemm{1,
+                      op.getRows(),
+                      op.getRhsView().getSizes().getDims().back(),
+                      sizes[1],
+                      sizes[2],
+                      packed[0],
+                      packed[1],
+                      packed.size() > 2 ? packed[2] : Value(),
+                      Value(),
+                      4 * sizes[3],
+                      op.getBlockAttr().getInt()};
+  }
   if (!op || op.getRun() == 0 || op.getTaps() || !op.getTails().empty() ||
       !op.getBatch().empty() || getElementBytes(op.getLhsType()) != 2)
     return std::nullopt;

@@ -252,6 +252,17 @@ LogicalResult GemmOp::verify() {
   require(!getIndices() ||
               (!taps && rank == 3 && getDims(getIndices()) == getBatch()),
           "an index for each matrix of a batch of one axis");
+  if (ValueRange packed = getPacked(); !packed.empty()) {
+    require(rank == 2 && getTails().empty() && isHalf(getResult(0)) &&
+                getBlockAttr() && getBlockAttr().getInt() > 0,
+            "one matrix, results of f16 or bf16 and a block, to be packed");
+    require(llvm::is_contained({2U, 3U}, packed.size()) &&
+                getRank(packed[0]) == 6 &&
+                llvm::is_contained({1, 2}, getDims(packed[0])[3]) &&
+                llvm::all_of(packed.drop_front(),
+                             [](Value x) { return getRank(x) == 5; }),
+            "packed weights of 4 or 8 bits, with scales and perhaps zeros");
+  }
   require(llvm::is_contained<uint64_t>({0, 8, 16}, getRun()),
           "a run of 0, 8 or 16");
   if (require(getLhsType().isIntOrFloat() && getRhsType().isIntOrFloat() &&

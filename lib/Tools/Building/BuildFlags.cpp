@@ -1,6 +1,7 @@
 //===- BuildFlags.cpp - Building a plan as the flags say ------------------===//
 
 #include "BuildFlags.h"
+#include "ExportedProgram.h"
 #include "ProgressBar.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -78,6 +79,10 @@ BuildFlags::build(StringRef path, ParserFactory makeParser, ILogger &logger,
   auto network = own(builder->createNetworkV2(
       uint32_t(stronglyTyped)
       << int32_t(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED)));
+  if (isExportedProgram(path)) {
+    contents = importExportedProgram(path);
+    makeParser = createMLIRParser;
+  }
   auto parser = own(makeParser(*network, logger));
   if (path == "-" && !contents)
     contents = readFile(path);

@@ -44,6 +44,8 @@ struct ExposeFusionsPass : impl::ExposeFusionsPassBase<ExposeFusionsPass> {
     for (kernel::FusionOp fusion : network.getOps<kernel::FusionOp>())
       for (Value result : fusion.getResults())
         if (isPlain(result) && !returned.contains(result) &&
+            !(fusion.getNumOperands() &&
+              llvm::all_of(fusion.getInputs(), kernel::isWeights)) &&
             llvm::none_of(result.getUsers(), llvm::IsaPred<kernel::AppendOp>)) {
           end->insertOperands(end->getNumOperands(), result);
           attributes.push_back(b.getDictionaryAttr(

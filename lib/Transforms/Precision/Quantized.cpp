@@ -72,6 +72,8 @@ static std::optional<Quantized> findInBinary(TensorBuilder &b, ElementwiseOp op,
     return std::nullopt;
   if (kind == ElementwiseKind::sub) {
     Value data = getNarrowSource(op.getLhs());
+    if (Value zero = getNarrowSource(other); zero && isWideFloat(other))
+      other = zero;
     if (data && getElementTypeOrSelf(other).isInteger())
       return Quantized{data, {}, dropIfZero(other), op.getLoc()};
     return std::nullopt;
@@ -80,9 +82,15 @@ static std::optional<Quantized> findInBinary(TensorBuilder &b, ElementwiseOp op,
   if (kind != ElementwiseKind::mul && kind != ElementwiseKind::div)
     return std::nullopt;
   std::optional<Quantized> x = Quantized::find(b, op.getLhs(), depth);
-  if (!x || !x->scale ||
-      getElementTypeOrSelf(x->scale) != getElementTypeOrSelf(other) ||
-      !b.isConstant(op))
+  if (!x || !b.isConstant(op))
+    return std::nullopt;
+  // Or the scale itself, where a framework has spelled the dequantize out.
+  if (!x->scale && kind == ElementwiseKind::mul && isWideFloat(other)) {
+    x->scale = other;
+    return x;
+  }
+  if (!x->scale ||
+      getElementTypeOrSelf(x->scale) != getElementTypeOrSelf(other))
     return std::nullopt;
   x->scale = b.elementwise(kind, x->scale, other);
   return x;

@@ -118,7 +118,7 @@ kernel::GemmOp createGemm(TensorBuilder &b, Dims sizes,
   return kernel::GemmOp::create(
       b, SmallVector<Type>(results.gates, getTensorType(sizes, results.type)),
       parts[0], right.source, ArrayRef(parts).drop_front(), /*indices=*/Value(),
-      cast<kernel::ViewAttr>(views[0]),
+      /*packed=*/ValueRange(), cast<kernel::ViewAttr>(views[0]),
       right.getAttr(right.sizes.size() - 1 - isRightTransposed),
       views.size() > 1 ? b.getArrayAttr(ArrayRef(views).drop_front()) : nullptr,
       getElementTypeOrSelf(parts[0]), getElementTypeOrSelf(right.source), depth,

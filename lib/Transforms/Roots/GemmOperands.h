@@ -1,5 +1,4 @@
-//===- GemmOperands.h - Operands as the copy engine reads them -*- C++
-//-*-===//
+//===- GemmOperands.h - Operands as TMA reads them --------------*- C++ -*-===//
 
 #ifndef TRT_LIB_TRANSFORMS_ROOTS_GEMMOPERANDS_H
 #define TRT_LIB_TRANSFORMS_ROOTS_GEMMOPERANDS_H

@@ -84,6 +84,12 @@ struct PrepareContractionsPass
     if (!kernel::isForGPU(op) || !b.isConstant(rhs))
       return std::nullopt;
     std::optional<Quantized> weights = Quantized::find(b, rhs);
+    // Their scale may also follow the product.
+    if (Type type = getElementTypeOrSelf(op->getResult(0));
+        weights && !weights->scale && weights->getType().isInteger() &&
+        isa<MatMulOp>(op) && (type.isF16() || type.isBF16()) &&
+        !weights->getType().isInteger(1))
+      weights->scale = b.scalarLike(rhs, 1);
     return weights && weights->scale ? weights : std::nullopt;
   }
 

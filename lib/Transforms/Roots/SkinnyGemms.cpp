@@ -60,8 +60,9 @@ std::string findUnpackingObstacle(MatMulOp op, const Quantized &weights) {
   if (findBlock(weights) == 0)
     return "their blocks are not a multiple of 32 along the sum";
   if (int64_t rows = estimate(countRowsPerMatrix(op), op);
-      rows > kMaxUnpackingRows)
-    return llvm::formatv("that is faster for its {0} rows", rows);
+      rows > kernel::SkinnyGemm::kMaxQuantizedRows &&
+      countMatrices(weights.data) != 1)
+    return llvm::formatv("it has several matrices, with {0} rows each", rows);
   return "";
 }
 
@@ -116,6 +117,41 @@ static Value packParameter(TensorBuilder &b, Value parameter, int64_t block) {
   Dim tiles = ceilDiv(sizes[2], SkinnyGemmOp::kTile);
   return b.transpose(b.reshape(parameter, {sizes[0], blocks, tiles, 2, 8}),
                      {0, 2, 1, 4, 3});
+}
+
+Value unpackWeights(TensorBuilder &b, SkinnyGemmOp op, ArrayRef<Dim> sizes,
+                    const Dim &column, const Dim &term) {
+  using enum ElementwiseKind;
+  auto read = [&](Value x, ArrayRef<Dim> index) -> Value {
+    return kernel::RemapOp::create(
+        b, getTensorType(sizes, getElementTypeOrSelf(x)), x, index);
+  };
+  // Two registers in a row differ only in which half of the tile they hold.
+  Dim tile = column / SkinnyGemmOp::kTile, upper = column / 8 % 2;
+  Dim pair = term % SkinnyGemmOp::kStep / 32 * 4 + term % 8 / 2;
+  int64_t pairsPerWord = 8 / op.getBitsAttr().getInt();
+  Dim word = pair / pairsPerWord;
+  Dim place = (word % 4 * 2 + term % 2) * pairsPerWord + pair % pairsPerWord;
+  Value codes = b.cast(
+      read(op.getWeights(), {0, tile, term / SkinnyGemmOp::kStep, word / 4,
+                             column % 8 * 4 + term % 32 / 8,
+                             op.getBits() == 4 ? place : place * 2 + upper}),
+      b.getI32Type());
+  if (op.getBits() == 4) {
+    Value shift =
+        b.cast(read(IotaOp::create(b, ArrayRef<Dim>(5), 0), 4 * upper),
+               b.getI32Type());
+    codes = b.elementwise(bitwise_and, b.elementwise(shift_right, codes, shift),
+                          b.scalarLike(codes, 15));
+  }
+
+  Dims at{0, tile, term / op.getBlockAttr().getInt(), column % 8, upper};
+  codes = b.cast(codes, b.getF32Type());
+  Value zero = op.getZeros() ? b.cast(read(op.getZeros(), at), b.getF32Type())
+                             : b.scalarLike(codes, 1 << (op.getBits() - 1));
+  return b.cast(b.elementwise(mul, b.elementwise(sub, codes, zero),
+                              read(op.getScales(), at)),
+                getElementTypeOrSelf(op.getResult(0)));
 }
 
 SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op, Value rhs,

@@ -8,10 +8,6 @@
 
 namespace mlir::trt {
 
-/// Of the product's rows at the sizes to optimize for, the most for which it is
-/// faster to unpack narrow weights than to read wide ones.
-constexpr int64_t kMaxUnpackingRows = 64;
-
 /// The rows that meet each matrix of the right operand.
 Dim countRowsPerMatrix(MatMulOp op);
 
@@ -27,6 +23,11 @@ std::string findUnpackingObstacle(MatMulOp op, const Quantized &weights);
 SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op, Value rhs,
                                    const std::optional<Quantized> &weights,
                                    const Gates &gates, Value indices);
+
+/// The inverse of that packing, for quantized weights of one matrix: the
+/// elements at `[column, term]`, which are formulas in the indices of `sizes`.
+Value unpackWeights(TensorBuilder &b, kernel::SkinnyGemmOp op,
+                    ArrayRef<Dim> sizes, const Dim &column, const Dim &term);
 
 } // namespace mlir::trt
 

@@ -81,9 +81,8 @@ public:
     if (Attribute schedule = chooseSortingSchedule(root))
       return inOrder({schedule});
     if (auto skinny = kernel::SkinnyGemm::of(root);
-        skinny &&
-        (isa<kernel::SkinnyGemmOp>(root) ||
-         estimate(skinny->rows, root) <= kernel::SkinnyGemm::kMaxRows))
+        skinny && (isa<kernel::SkinnyGemmOp>(root) ||
+                   estimate(skinny->rows, root) <= skinny->getMaxRows()))
       return makeSkinnyModel(root, costs);
     return TypeSwitch<Operation *, CostModelPtr>(root)
         .Case<kernel::GemmOp, kernel::AttentionOp>([&](auto op) {

@@ -1,13 +1,14 @@
 """A module or an exported program as one network, whose plan runs without PyTorch."""
 
 import os
+import zipfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 from torch.utils import _pytree
 
 from .._errors import Error
@@ -25,7 +26,8 @@ def _export(module: torch.nn.Module, examples: Any, shapes: Ranges) -> ExportedP
     """The sizes that `shapes` lets vary are dynamic."""
     if examples is None:
         raise Error("expected example inputs for the module")
-    if any(part.training for part in module.modules()):
+    # A traced module, as quantization leaves it, has its mode in its graph.
+    if not isinstance(module, GraphModule) and any(part.training for part in module.modules()):
         raise Error("expected a module in evaluation mode; call its eval()")
     args = (
         ()
@@ -118,7 +120,10 @@ def _convert(importer: Importer, node: Node) -> None:
 def import_program(model: Any, examples: Any, shapes: Ranges) -> Program:
     """`model` is a module, an exported program, or the path of one."""
     if isinstance(model, str | os.PathLike):
-        model = torch.export.load(model)
+        try:
+            model = torch.export.load(model)
+        except (OSError, RuntimeError, zipfile.BadZipFile) as error:
+            raise Error(f"expected a file of torch.export.save in '{model}': {error}") from None
     with torch.no_grad():
         exported = _decompose(
             model if isinstance(model, ExportedProgram) else _export(model, examples, shapes)

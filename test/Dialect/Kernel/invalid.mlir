@@ -233,7 +233,7 @@ func.func @f(%x: !x) {
 #view = #kernel.view<start = <0>, sizes = <2, 8, 64>, strides = <512, 64, 1>>
 func.func @f(%x: !x, %indices: tensor<3xi32>) {
   // expected-error @below {{expected an index for each matrix of a batch of one axis}}
-  %0 = kernel.gemm %x, %x, %indices {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view,
-      operandSegmentSizes = array<i32: 1, 1, 0, 1>} : (!x, !x, tensor<3xi32>) -> tensor<2x8x8xf32>
+  %0 = kernel.gemm %x, %x at %indices {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view}
+      : (!x, !x, tensor<3xi32>) -> tensor<2x8x8xf32>
   return
 }

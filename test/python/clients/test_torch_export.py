@@ -1,12 +1,14 @@
 """Plans that are built from PyTorch programs ahead of time."""
 
+import sys
+
 import pytest
 import torch
 from torch import nn
 
 import networks
 import trt
-from support import BOUNDS, assert_close, skip_unless_runnable
+from support import BOUNDS, assert_close, skip_unless_runnable, tool
 
 
 class Heads(nn.Module):
@@ -43,6 +45,26 @@ def test_examples_may_follow_the_module():
     module, x = nn.Tanh().eval(), torch.randn(3)
     for examples in x, (x,), {"input": x}:
         check(trt.compile(module, examples), module, "host", input=x)
+
+
+def test_trt_exec_builds_a_saved_program(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TRT_PYTHON", sys.executable)
+    module, inputs = Heads().eval(), {"x": torch.randn(4, 3, 8), "scale": torch.randn(4)}
+    dynamic = {"x": {0: torch.export.Dim("batch", max=8)}, "scale": None}
+    torch.export.save(torch.export.export(module, (), inputs, dynamic_shapes=dynamic), "m.pt2")
+    flags = "--target=host", "--minShapes=x:1x3x8", "--maxShapes=x:8x3x8", "--saveEngine=m.plan"
+    tool("trt-exec", "--onnx=m.pt2", *flags)
+    check(trt.load("m.plan"), module, "host", x=torch.randn(7, 3, 8), scale=inputs["scale"])
+
+    monkeypatch.setenv("TRT_PYTHON", "no-such-python")
+    assert "TRT_PYTHON may name" in tool("trt-exec", "--onnx=m.pt2", *flags, fails=True)
+
+
+def test_a_damaged_file(tmp_path):
+    (tmp_path / "m.pt2").write_text("not an archive")
+    with pytest.raises(trt.Error, match=r"expected a file of torch\.export\.save"):
+        trt.compile(tmp_path / "m.pt2")
 
 
 def test_a_saved_program(target, tmp_path):

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import trt
 from graphs import network, randint, randn, weights
 from support import check
 
@@ -49,6 +50,10 @@ def narrow_weights(dtype, k, n, block, has_zero):
         (ml_dtypes.uint4, 50, 300, 130, 128, False, "fp16"),
         (ml_dtypes.int4, 3, 64, 24, 16, False, "fp16"),
         (ml_dtypes.int4, 100, 128, 24, 32, False, "fp16"),
+        (ml_dtypes.int4, 200, 512, 96, 128, False, "fp16"),
+        (ml_dtypes.uint4, 129, 300, 130, 32, True, "bf16"),
+        (np.int8, 300, 999, 70, 0, False, "fp16"),
+        (np.uint8, 150, 256, 40, 64, True, "fp16"),
         (np.int8, 2, 999, 70, 0, False, "fp16"),
         (np.uint8, 20, 256, 64, 64, True, "fp16"),
         (np.uint8, 8, 130, 16, 0, True, "bf16"),
@@ -58,16 +63,26 @@ def test_narrow_weights(target, dtype, m, k, n, block, has_zero, precision):
     inputs = {"x": randn(m, k)}
     nodes, constants = narrow_weights(dtype, k, n, block, has_zero)
     model = network(f"{nodes}  y = MatMul(x, w)", inputs, opset=21, **constants)
-    check(model, inputs, target, precision, schedule="skinny_gemm" if m <= 64 else "gemm")
+    check(model, inputs, target, precision, schedule="skinny_gemm" if m <= 128 else "gemm")
 
 
-def test_narrow_weights_meet_any_number_of_rows(target):
-    runs = [{"x": randn(m, 128)} for m in (1, 4, 77)]
-    nodes, constants = narrow_weights(ml_dtypes.int4, 128, 48, 64, False)
-    model = network(f"{nodes}  y = MatMul(x, w)", runs[0], {"x": ("M", 128)}, opset=21, **constants)
-    check(
-        model, runs, target, "fp16", {"x": [run["x"].shape for run in runs]}, schedule="skinny_gemm"
-    )
+@pytest.mark.parametrize("optimum", [1, 300])
+def test_narrow_weights_meet_any_number_of_rows(target, optimum):
+    runs = [{"x": randn(m, 256)} for m in (1, 4, 77, 128, 129, 300, 1000)]
+    nodes, constants = narrow_weights(ml_dtypes.int4, 256, 192, 64, False)
+    body = f"""{nodes}  p = MatMul(x, w)  a, b = Split<axis = 1, num_outputs = 2>(p)
+               s = Sigmoid(a)  y = Mul(s, b)"""
+    model = network(body, runs[0], {"x": ("M", 256)}, opset=21, **constants)
+    shapes = {"x": [(m, 256) for m in (1, optimum, 1000)]}
+    for schedule in "skinny_gemm", "gemm":
+        check(model, runs, target, "fp16", shapes, schedule=schedule)
+
+
+def test_narrow_weights_stay_narrow_in_the_plan():
+    nodes, constants = narrow_weights(ml_dtypes.int4, 2048, 2048, 128, False)
+    inputs, dims = {"x": randn(1, 2048)}, {"x": ("M", 2048)}
+    model = network(f"{nodes}  y = MatMul(x, w)", inputs, dims, opset=21, **constants)
+    assert len(bytes(trt.compile(model, "sm_90", "fp16")._plan)) < 2048 * 2048 * 3 // 4
 
 
 GATES = {

@@ -114,6 +114,10 @@ def Kernel_GemmOp : Kernel_Op<"gemm",
     With `indices`, batch `b` meets matrix `indices[b]` of the right view. That is a
     grouped GEMM, as a mixture of experts needs.
 
+    `packed` is the right operand once more, as the weights, scales and any zeros of a
+    `kernel.skinny_gemm` with this `block`. The schedule for few rows reads those. The
+    right operand is then computed only for the other schedules.
+
     Sums of 8-bit integers are `i32`, and all others `f32`. The operands' types
     are attributes too, since linalg's tensors have no signs. Tensor cores keep
     about 14 bits of a sum of FP8 products and cut off the rest. If `promoted`,
@@ -130,15 +134,17 @@ def Kernel_GemmOp : Kernel_Op<"gemm",
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
                        Variadic<AnyRankedTensor>:$tails,
                        Optional<RankedTensorOf<[I32]>>:$indices,
+                       Variadic<AnyStaticShapeTensor>:$packed,
                        Kernel_ViewAttr:$lhs_view, Kernel_ViewAttr:$rhs_view,
                        OptionalAttr<ArrayAttr>:$tail_views,
                        TypeAttr:$lhs_type, TypeAttr:$rhs_type,
                        I64Attr:$depth, OptionalAttr<Kernel_TapsAttr>:$taps,
                        DefaultValuedAttr<I64Attr, "0">:$run,
-                       OptionalAttr<TRT_DimAttr>:$terms, UnitAttr:$promoted);
+                       OptionalAttr<TRT_DimAttr>:$terms, UnitAttr:$promoted,
+                       DefaultValuedAttr<I64Attr, "0">:$block);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let assemblyFormat = [{
-    $lhs `,` $rhs (`,` $tails^)? (`at` $indices^)? attr-dict `:`
+    $lhs `,` $rhs (`,` $tails^)? (`at` $indices^)? (`packed` $packed^)? attr-dict `:`
     functional-type(operands, results)
   }];
   let extraClassDeclaration = [{

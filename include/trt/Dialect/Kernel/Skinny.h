@@ -8,13 +8,18 @@
 namespace mlir::trt::kernel {
 
 /// A `kernel.skinny_gemm`, or a `kernel.gemm` whose weights a warp can load as
-/// they lie. The second lets one copy of them serve few rows and many.
+/// they lie or has packed. The second lets one copy of them serve few rows and
+/// many.
 struct SkinnyGemm {
   /// With more rows, sharing the weights through shared memory is faster.
   static constexpr int64_t kMaxRows = 16;
+  /// The same for quantized weights, which would have to be widened first.
+  static constexpr int64_t kMaxQuantizedRows = 128;
 
   /// Nothing, for any other op.
   static std::optional<SkinnyGemm> of(Operation *op);
+
+  int64_t getMaxRows() const { return scales ? kMaxQuantizedRows : kMaxRows; }
 
   Dim batch, rows, depth;
   /// Of `SkinnyGemmOp::kTile` columns, and of its `kStep` terms.
