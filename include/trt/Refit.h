@@ -40,6 +40,12 @@ public:
   virtual Weights getWeightsPrototype(const char *name) const noexcept = 0;
   virtual Dims getWeightsShape(const char *name) const noexcept = 0;
 
+  /// PyTorch's ONNX exporters transpose the weights of a linear layer, and give
+  /// them a name such as "onnx::MatMul_2609". This finds that name by the
+  /// parameter's own, such as "encoder.fc.weight". Null if there is none.
+  virtual const char *
+  getTransposedWeights(const char *parameter) const noexcept = 0;
+
   virtual int32_t getAllWeights(int32_t size, const char **names) noexcept = 0;
   virtual int32_t getAll(int32_t size, const char **layerNames,
                          WeightsRole *roles) noexcept = 0;

@@ -40,6 +40,7 @@ LogicalResult WeightPreparer::takeNamed(ModuleOp network) {
   if (auto checksums = network->getAttrOfType<DenseI64ArrayAttr>(kGraphsAttr))
     llvm::append_range(graphs, checksums.asArrayRef());
   llvm::sort(graphs);
+  transposes = network->getAttrOfType<DictionaryAttr>(kTransposesAttr);
   auto &resources =
       DenseResourceElementsHandle::getManagerInterface(network.getContext());
   llvm::StringMap<ElementsAttr> hollows;
@@ -177,6 +178,9 @@ WeightPreparer::describeRefit(plan::ProgramOp program,
     tensor->name = source.name;
     tensor->type = *getSchemaType(source.values.getElementType());
     tensor->shape = source.values.getShapedType().getShape();
+    if (auto parameter =
+            transposes ? transposes.getAs<StringAttr>(source.name) : nullptr)
+      tensor->transpose_of = parameter.str();
     refit->sources.push_back(std::move(tensor));
     refit->domains.push_back(source.domain);
   }

@@ -45,6 +45,7 @@ private:
   /// By the attribute without data that stands for each.
   llvm::MapVector<Attribute, Source> sources;
   std::vector<uint64_t> literals, graphs;
+  DictionaryAttr transposes;
   std::vector<std::unique_ptr<llvm::WritableMemoryBuffer>> buffers;
   std::vector<std::unique_ptr<::trt::IHostMemory>> refitPlans;
 };

@@ -193,6 +193,8 @@ public:
   std::map<WeightsKey, std::string> weightNames;
   std::set<std::string> refittableWeights;
   std::vector<GraphChecksums> parsedGraphs;
+  /// The entries of `kTransposesAttr`.
+  std::map<std::string, std::string> transposes;
   /// The `kUncheckedAttr` of a parsed module that was narrowed to FP16 already.
   mlir::Attribute uncheckedLayers;
 

@@ -129,6 +129,10 @@ void python::bindRefit(nb::module_ &module) {
            "The type and size that these weights need, without values.")
       .def("get_weights_shape", &IRefitter::getWeightsShape, "name"_a,
            "The shape that these weights were built with.")
+      .def("get_transposed_weights", &IRefitter::getTransposedWeights,
+           "parameter"_a,
+           "The name of the weights that are the transpose of this parameter "
+           "of a PyTorch module, or None.")
       .def("get_all_weights", listNames<&IRefitter::getAllWeights>,
            "The names of all refittable weights.")
       .def("get_missing_weights", listNames<&IRefitter::getMissingWeights>,

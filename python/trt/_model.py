@@ -139,6 +139,9 @@ class Model:
     def refit(self, weights: Mapping[str, Any]) -> None:
         """Replaces weights by name, with arrays of any float type. It needs `refittable=True`.
 
+        The weights of a linear layer of PyTorch also go by their name in its `state_dict`, and
+        then have its layout.
+
         Weights that are folded together, such as a filter and its batch norm, must all be given
         the first time. The model keeps a copy of them, so that later calls may give only one.
         """
@@ -148,11 +151,13 @@ class Model:
                 raise Error("the model cannot be refitted; build it with refittable=True")
             loaded.contexts.check_faults()
             refitter, known = Refitter(loaded.engine, self._reporter), dict(self._companions)
-            for name, array in weights.items():
+            for given, array in weights.items():
+                transposed = refitter.get_transposed_weights(given)
+                name = transposed or given
                 dtype = check(refitter.get_weights_prototype(name)).dtype
-                known[name] = _arrays.to_weights(
-                    name, array, dtype, check(refitter.get_weights_shape(name))
-                )
+                shape = tuple(check(refitter.get_weights_shape(name)))
+                own = _arrays.to_weights(given, array, dtype, shape[::-1] if transposed else shape)
+                known[name] = own.T.copy() if transposed else own
                 check(refitter.set_named_weights(name, known[name]))
             while earlier := known.keys() & refitter.get_missing_weights():
                 for name in earlier:

@@ -22,6 +22,8 @@ namespace {
 struct Row {
   std::string layer, tensor;
   bool isProduct = false;
+  /// A pin does nothing to a layer that only converts, or that reads no floats.
+  bool obeysPins = false;
   /// The nearest rows that it is computed from.
   llvm::SmallSetVector<size_t, 2> sources;
   /// The largest finite magnitude in FP32, and the relative L2 error, which is
@@ -65,11 +67,16 @@ static std::vector<Row> exposeLayers(INetworkDefinition &network) {
         llvm::is_contained({LayerType::kCONVOLUTION, LayerType::kDECONVOLUTION,
                             LayerType::kMATRIX_MULTIPLY},
                            layer.getType());
+    bool converts =
+        llvm::is_contained({LayerType::kCAST, LayerType::kIDENTITY,
+                            LayerType::kQUANTIZE, LayerType::kDEQUANTIZE},
+                           layer.getType());
     bool isVariable = false;
     for (int32_t j = 0; j < layer.getNbInputs(); ++j)
       if (auto found = variables.find(layer.getInput(j));
           found != variables.end()) {
         isVariable = true;
+        row.obeysPins |= !converts && isFloat(layer.getInput(j)->getType());
         row.sources.insert_range(found->second);
       }
     for (int32_t j = 0; isVariable && j < layer.getNbOutputs(); ++j) {
@@ -126,13 +133,21 @@ static void printTable(llvm::ArrayRef<Row> rows) {
 static void printLayers(const llvm::Twine &title, llvm::ArrayRef<Row> rows,
                         llvm::ArrayRef<size_t> chosen) {
   constexpr size_t kListed = 5;
-  llvm::SetVector<StringRef> names;
-  for (size_t index : chosen)
-    names.insert(rows[index].layer);
-  outs() << title << ": "
-         << (names.empty()
-                 ? "none"
-                 : llvm::join(names.getArrayRef().take_front(kListed), ", "))
+  // The layers before one that cannot be pinned stand in for it.
+  llvm::SetVector<size_t> culprits(llvm::from_range, chosen);
+  for (size_t i = 0; i < culprits.size(); ++i)
+    if (const Row &row = rows[culprits[i]]; !row.obeysPins)
+      culprits.insert_range(row.sources);
+  std::vector<std::string> names;
+  for (size_t index : culprits) {
+    const std::string &name = rows[index].layer;
+    std::string quoted =
+        StringRef(name).contains(',') ? "'" + name + "'" : name;
+    if (rows[index].obeysPins && names.size() < kListed &&
+        !llvm::is_contained(names, quoted))
+      names.push_back(quoted);
+  }
+  outs() << title << ": " << (names.empty() ? "none" : llvm::join(names, ", "))
          << "\n";
 }
 

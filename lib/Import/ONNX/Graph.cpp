@@ -3,6 +3,7 @@
 #include "Graph.h"
 #include "GraphImporter.h"
 #include "Model.h"
+#include "ModulePaths.h"
 #include "NodeOrder.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -56,6 +57,7 @@ Graph::Entry makeEntry(const Source &source, const onnx::NodeProto &proto,
   entry.isStandard =
       isOperator(proto.op_type()) && isDefaultDomain(proto.domain());
   entry.opset = source.opset;
+  entry.linearModule = findLinearModule(proto);
   entry.checksum = getChecksum(proto, source.opset);
   for (const onnx::AttributeProto &attribute : proto.attribute())
     entry.attributes[attribute.name()] = getValue(attribute);

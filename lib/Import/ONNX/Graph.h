@@ -39,6 +39,9 @@ struct Graph {
     /// Whether the operator is one of ONNX's own.
     bool isStandard = true;
     int64_t opset = 0;
+    /// The path of the linear layer of PyTorch whose weights are the second
+    /// input.
+    std::string linearModule;
     /// Of the operator, its opset and its attributes; 0 for a Constant.
     uint64_t checksum = 0;
     /// Those that are numbers, integers or text. `import` keeps them alive.

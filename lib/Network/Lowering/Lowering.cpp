@@ -392,6 +392,10 @@ OwningOpRef<ModuleOp> Network::createModule(bool isRefittable) {
       llvm::append_values(checksums, nodes, withShapes, withIntegers);
     (*module)->setAttr(kGraphsAttr,
                        DenseI64ArrayAttr::get(&context, checksums));
+    NamedAttrList parameters;
+    for (const auto &[weights, parameter] : transposes)
+      parameters.append(weights, StringAttr::get(&context, parameter));
+    (*module)->setAttr(kTransposesAttr, parameters.getDictionary(&context));
   }
   return module;
 }

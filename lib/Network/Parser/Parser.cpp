@@ -79,6 +79,28 @@ static TensorRecord *addArgument(Network &network, FuncOp main,
   return network.inputs.emplace_back(&input);
 }
 
+/// The parameter that each of some weights is the transpose of. An exporter
+/// merges equal weights, and those then stand for no one parameter.
+static std::map<std::string, std::string>
+findTransposes(const importer::Graph &graph) {
+  std::map<StringRef, std::set<StringRef>> modules, weights;
+  for (const importer::Graph::Entry &node : graph.entries)
+    for (auto [i, name] : llvm::enumerate(node.inputs)) {
+      StringRef module = i == 1 ? StringRef(node.linearModule) : StringRef();
+      modules[name].insert(module);
+      weights[module].insert(name);
+    }
+  std::map<std::string, std::string> transposes;
+  for (const auto &[module, names] : weights) {
+    std::string parameter = (module + ".weight").str();
+    if (StringRef name = *names.begin(); !module.empty() && names.size() == 1 &&
+                                         modules[name].size() == 1 &&
+                                         !modules.contains(parameter))
+      transposes[name.str()] = parameter;
+  }
+  return transposes;
+}
+
 /// Adds `graph`, of which `main` is the import, or without one `main` itself.
 static void addModel(Network &network, Module module, FuncOp main,
                      const importer::Graph *graph) {
@@ -104,6 +126,7 @@ static void addModel(Network &network, Module module, FuncOp main,
   }
 
   network.parsedGraphs.push_back(getChecksums(*graph, main));
+  network.transposes.merge(findTransposes(*graph));
   for (const importer::Graph::Entry &node : graph->entries) {
     auto operands = llvm::map_to_vector(node.inputs, [&](StringRef name) {
       return name.empty() ? nullptr : tensors.lookup(name);

@@ -122,6 +122,15 @@ public:
     return guard(reporter, get, kInvalidDims);
   }
 
+  const char *
+  getTransposedWeights(const char *parameter) const noexcept override {
+    for (size_t i = 0; parameter && i < given.size(); ++i)
+      if (const flatbuffers::String *own = getSource(i).transpose_of();
+          own && own->string_view() == parameter)
+        return getSource(i).name()->c_str();
+    return nullptr;
+  }
+
   int32_t getAllWeights(int32_t size, const char **names) noexcept override {
     return guard(reporter, [&] { return fillList(listAll(), size, names); });
   }

@@ -10,7 +10,7 @@ import networks
 import trt
 from engines import Log, build_engine, build_plan, device_of, inspect, load_engine, run
 from graphs import network, randint, randn, weights
-from support import assert_close, reference
+from support import assert_close, build, reference
 
 Flag = trt.BuilderFlag
 IMAGE = {"x": randn(2, 8, 6, 6)}
@@ -360,3 +360,37 @@ def test_layers_are_refitted_by_role(target):
     assert refitter.refit_cuda_engine()
     z = run(engine.create_execution_context(), IMAGE)["z"]
     np.testing.assert_array_equal(z, np.broadcast_to(bias[:, None, None], z.shape))
+
+
+class Blocks(torch.nn.Module):
+    """Its weights are square, so that one in the wrong layout would fit."""
+
+    def __init__(self):
+        super().__init__()
+        linear = torch.nn.Linear
+        self.blocks = torch.nn.Sequential(linear(8, 8), torch.nn.Sequential(linear(8, 8)))
+        self.heads = torch.nn.ModuleList([linear(8, 8, bias=False)])
+
+    def forward(self, x):
+        return self.heads[0](self.blocks(x))
+
+
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+def test_weights_go_by_their_modules_paths(target, exporter, tmp_path):
+    module, inputs = Blocks().eval().requires_grad_(False), {"x": torch.randn(2, 3, 8)}
+    path = networks.export(module, inputs, tmp_path / "m.onnx", exporter)
+    build(path, target, tf32=False, refittable=True).save(tmp_path / "m.plan")
+    model = trt.load(tmp_path / "m.plan")
+    for name, parameter in module.state_dict().items():
+        parameter += torch.randn_like(parameter)
+        model.refit({name: parameter})
+        assert_close(model.run(networks.to_numpy(inputs))["y"], module(**inputs).numpy())
+
+
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+def test_merged_weights_have_no_modules_path(exporter, tmp_path):
+    module, inputs = Blocks().eval().requires_grad_(False), {"x": torch.randn(2, 3, 8)}
+    module.heads[0].weight.copy_(module.blocks[0].weight)
+    path = networks.export(module, inputs, tmp_path / "m.onnx", exporter)
+    with pytest.raises(trt.Error, match="no refittable weights named"):
+        trt.compile(path, "host", refittable=True).refit({"blocks.0.weight": randn(8, 8)})

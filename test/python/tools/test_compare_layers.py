@@ -13,17 +13,17 @@ BODY = """a = MatMul(x, w0)  b = Relu(a)  c = MatMul(b, w1)  d = Neg(c)  e = Mat
 
 @pytest.fixture
 def compare(target, tmp_path):
-    def run(x, constants, *flags):
+    def run(x, constants, *flags, body=BODY):
         """The summary's lines, by their first three words."""
         skip_unless_runnable(target)
-        onnx.save(network(BODY, {"x": x}, **constants), tmp_path / "m.onnx")
+        onnx.save(network(body, {"x": x}, **constants), tmp_path / "m.onnx")
         np.save(tmp_path / "x.npy", x)
         flags = [flag.format(tmp_path) for flag in flags]
         flags += [f"--onnx={tmp_path / 'm.onnx'}", f"--loadInputs=x:{tmp_path / 'x.npy'}"]
         table, summary = tool("trt-exec", "--compareLayers", f"--target={target}", *flags).split(
             "\n\n"
         )
-        assert table.count(" -> ") == 7
+        assert body != BODY or table.count(" -> ") == 7
         lines = (line.split(": ") for line in summary.splitlines()[:3])
         return {" ".join(title.split()[:3]): names for title, names in lines}
 
@@ -60,3 +60,13 @@ def test_an_outlier_in_int8(compare):
     assert (
         compare(x, constants, *flags, "--layerPrecisions=node_c:fp32")["First to diverge"] == "none"
     )
+
+
+def test_the_layer_that_it_names_can_be_pinned(compare):
+    """The error of `a` is small, until its rounding to integers flips some of them."""
+    body = """a = MatMul(x, w0)  i = Identity(a)  q = QuantizeLinear(i, step)  f = Cast<to = 1>(q)
+              y = Neg(f)"""
+    arguments = randn(256, 64), layers() | {"step": 0.5}, "--fp16", "--compareTolerance=0.002"
+    assert compare(*arguments, body=body)["First to diverge"] == "node_a"
+    pins = "--layerPrecisions=node_a:fp32", "--precisionConstraints=obey", "--noTF32"
+    assert compare(*arguments, *pins, body=body)["First to diverge"] == "none"
