@@ -19,6 +19,7 @@ namespace nb = nanobind;
 
 using WithoutGIL = nb::call_guard<nb::gil_scoped_release>;
 
+void bindBinder(nb::module_ &module);
 void bindBuilder(nb::module_ &module);
 void bindCalibrator(nb::module_ &module);
 void bindContext(nb::module_ &module);

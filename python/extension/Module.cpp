@@ -11,5 +11,6 @@ NB_MODULE(_trt, module) {
   trt::python::bindBuilder(module);
   trt::python::bindCalibrator(module);
   trt::python::bindMemory(module);
+  trt::python::bindBinder(module);
   trt::python::bindReport(module);
 }

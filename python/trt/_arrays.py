@@ -162,6 +162,7 @@ class Torch(Arrays):
     def __init__(self, engine: ICudaEngine) -> None:
         self._torch = sys.modules["torch"]
         self._ordinal = engine.device
+        self._device = "cpu" if self._ordinal < 0 else self._ordinal
         self._tensors: dict[str, Any] = {}
         self.waits = self._ordinal < 0
         if not self.waits:
@@ -175,9 +176,8 @@ class Torch(Arrays):
         return tensor.data_ptr(), tuple(tensor.shape)
 
     def allocate(self, name: str, shape: Shape, dtype: DataType) -> int:
-        device = "cpu" if self._ordinal < 0 else self._ordinal
         self._tensors[name] = self._torch.empty(
-            shape, dtype=getattr(self._torch, NAMES[dtype]), device=device
+            shape, dtype=getattr(self._torch, NAMES[dtype]), device=self._device
         )
         return int(self._tensors[name].data_ptr())
 

@@ -1,10 +1,10 @@
 """Caches that grow in place, where nothing that the caller holds could tell."""
 
-import sys
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from . import _arrays
@@ -13,146 +13,181 @@ from ._trt import DataType, ICudaEngine, IExecutionContext
 from ._types import NAMES
 
 
-class Cache(NamedTuple):
-    past: str
-    axis: int
-    dtype: DataType
+class Caches:
+    """The outputs of an engine that extend an input."""
+
+    def __init__(self, engine: ICudaEngine) -> None:
+        names = map(engine.get_tensor_name, range(engine.num_io_tensors))
+        pairs = {name: past for name in names if (past := engine.get_cache_input(name))}
+        self.presents = {name: index for index, name in enumerate(pairs)}
+        self.pasts = list(pairs.values())
+        self.kinds = [(engine.get_cache_axis(x), engine.get_tensor_dtype(x)) for x in pairs]
+        self.device, self.limit = engine.device, engine.max_cache_capacity
 
 
-def find_caches(engine: ICudaEngine) -> dict[str, Cache]:
-    """By the names of their outputs."""
-    return {
-        name: Cache(past, engine.get_cache_axis(name), engine.get_tensor_dtype(name))
-        for name in map(engine.get_tensor_name, range(engine.num_io_tensors))
-        if (past := engine.get_cache_input(name))
-    }
-
-
-def with_size(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-@dataclass(eq=False, slots=True)
-class Memory:
-    """Holds the outputs of several steps, each of which is the start of the next."""
+class Block(NamedTuple):
+    """The memory of the caches at `members`, which have one shape and type."""
 
     owner: Any
-    address: int
-    axis: int = 0
-    # The rows that it has room for, or 0 if it holds one dense tensor.
+    axis: int
+    members: list[int]
+
+
+@dataclass(eq=False)
+class Store:
+    """Holds the caches of several steps, each of which is the start of the next."""
+
+    caches: Caches
+    # The rows that it has room for. With 0, the caches are dense, and lie elsewhere.
     capacity: int = 0
-    # The rows of the longest output. Only that one can grow in place.
-    length: int = 0
+    blocks: list[Block] = field(default_factory=list)
+    addresses: dict[int, int] = field(default_factory=dict)
+    # Those of the latest step. Only that one can grow in place.
+    shapes: list[Shape] = field(default_factory=list)
 
 
 class Keeper(ABC):
-    """Arrays whose outputs can lie in a `Memory`."""
+    """Arrays whose outputs can lie in a `Store`."""
 
     @abstractmethod
-    def keeps(self, name: str) -> bool:
-        """Whether this output can."""
+    def keeps(self, names: Sequence[str]) -> bool:
+        """Whether these outputs can."""
 
     @abstractmethod
-    def find_memory(self, value: Any, dtype: DataType) -> Memory | None:
-        """The memory of `value`, if it is an unchanged output of this type and device."""
+    def remember(self, outputs: Sequence[Any], store: Store) -> None:
+        """Notes the caches that one step returns."""
 
     @abstractmethod
-    def reserve(self, shape: Shape, dtype: DataType) -> Memory:
-        """New memory for a dense tensor."""
+    def find_store(self, values: Sequence[Any]) -> Store | None:
+        """The store of `values`, if they are the caches of one step, and have not changed."""
 
     @abstractmethod
-    def set_output(self, name: str, shape: Shape, dtype: DataType, memory: Memory) -> None:
-        """Makes the first rows of `memory` an output."""
+    def reserve(self, count: int, shape: Shape, dtype: DataType) -> tuple[Any, Sequence[int]]:
+        """The owner of memory for so many tensors, and their addresses."""
+
+    @abstractmethod
+    def view(self, block: Block, length: int) -> Sequence[Any]:
+        """The first rows of each of a block's tensors."""
 
 
 class Growth:
     """Where the caches of one run lie.
 
     They are dense until the caller hands the outputs back. Then they move to memory with room to
-    spare, and move again when that is full or when a step starts from an older output.
+    spare, and move again when that is full or when a step starts from an older one's outputs.
     """
 
-    def __init__(
-        self, caches: dict[str, Cache], inputs: Mapping[str, Any], keeper: Keeper, limit: int
-    ) -> None:
+    def __init__(self, caches: Caches, inputs: Mapping[str, Any], keeper: Keeper) -> None:
         self._caches, self._keeper = caches, keeper
-        # By the name of the input, for those that are read with a capacity.
-        self.pasts: dict[str, Memory] = {}
-        self._past_capacity = self._capacity = 0
-        self._is_in_place = False
+        self._is_kept = keeper.keeps(list(caches.presents))
+        self._source = self._target = Store(caches)
+        # The address and the shape of each input that is read with a capacity.
+        self.pasts: dict[str, tuple[int, Shape]] = {}
+        # By position, the shapes of the outputs that lie in the target.
+        self._stored: dict[int, Shape] = {}
 
-        memories, lengths = {}, []
-        for present, (past, axis, dtype) in caches.items():
-            memory = keeper.find_memory(inputs[past], dtype) if keeper.keeps(present) else None
-            if not memory or len(inputs[past].shape) <= axis:
-                return
-            if memory.capacity and (memory.axis != axis or memory.capacity > limit):
-                return
-            memories[past] = memory
-            lengths.append(inputs[past].shape[axis])
-        capacity, *others = {memory.capacity for memory in memories.values()}
-        if capacity and not others:
-            self.pasts, self._past_capacity = memories, capacity
-            self._is_in_place = len(set(memories.values())) == len(memories) and all(
-                memory.length == length < capacity
-                for memory, length in zip(memories.values(), lengths, strict=True)
-            )
-        roomy = min((3 * max(lengths) // 2 + 128) // 64 * 64, limit)
-        self._capacity = capacity if self._is_in_place else roomy
+        values = [*map(inputs.__getitem__, caches.pasts)]
+        source = keeper.find_store(values) if self._is_kept else None
+        if not source or source.capacity > caches.limit:
+            return
+        if (source.caches.kinds, source.caches.device) != (caches.kinds, caches.device):
+            return
+        shapes = [x.shape for x in values]
+        longest = max(shape[axis] for shape, (axis, _) in zip(shapes, caches.kinds, strict=True))
+        if source.capacity:
+            self._source = source
+            places = zip(map(source.addresses.__getitem__, range(len(shapes))), shapes, strict=True)
+            self.pasts = dict(zip(caches.pasts, places, strict=True))
+        if longest < source.capacity and shapes == source.shapes:
+            self._target = source
+        else:
+            self._target = self._make_store(shapes, (3 * longest // 2 + 128) // 64 * 64)
+
+    def _make_store(self, shapes: Sequence[Shape], capacity: int) -> Store:
+        store, groups = Store(self._caches, min(capacity, self._caches.limit)), defaultdict(list)
+        for index, (shape, (axis, dtype)) in enumerate(
+            zip(shapes, self._caches.kinds, strict=True)
+        ):
+            groups[(*shape[:axis], store.capacity, *shape[axis + 1 :]), axis, dtype].append(index)
+        for (shape, axis, dtype), members in groups.items():
+            owner, addresses = self._keeper.reserve(len(members), shape, dtype)
+            store.blocks.append(Block(owner, axis, members))
+            store.addresses.update(zip(members, addresses, strict=True))
+        return store
 
     def tell(self, context: IExecutionContext) -> bool:
-        if self._is_in_place:
-            return context.set_caches_in_place(self._capacity)
-        return context.set_cache_capacities(self._past_capacity, self._capacity)
+        if self._target.capacity and self._target is self._source:
+            return context.set_caches_in_place(self._target.capacity)
+        return context.set_cache_capacities(self._source.capacity, self._target.capacity)
 
-    def allocates(self, name: str) -> bool:
-        return name in self._caches and self._keeper.keeps(name)
+    def place(self, name: str, shape: Shape) -> int | None:
+        """The address of an output, unless it is to be dense."""
+        index, capacity = self._caches.presents.get(name), self._target.capacity
+        if index is None or not capacity or shape[self._caches.kinds[index][0]] > capacity:
+            return None
+        self._stored[index] = shape
+        return self._target.addresses[index]
 
-    def allocate(self, name: str, shape: Shape) -> int:
-        past, axis, dtype = self._caches[name]
-        capacity = self._capacity if shape[axis] <= self._capacity else 0
-        if self._is_in_place and capacity:
-            memory = self.pasts[past]
-        else:
-            memory = self._keeper.reserve(with_size(shape, axis, capacity or shape[axis]), dtype)
-            memory.axis, memory.capacity = axis, capacity
-        memory.length = shape[axis]
-        self._keeper.set_output(name, shape, dtype, memory)
-        return memory.address
+    def finish(self, arrays: _arrays.Arrays) -> dict[str, Any]:
+        """The outputs that are caches, once the run is enqueued."""
+        store, stored, outputs = self._target, self._stored, {}
+        for block in store.blocks:
+            lengths = [stored[i][block.axis] if i in stored else None for i in block.members]
+            views = {n: self._keeper.view(block, n) for n in set(lengths) if n is not None}
+            for place, (index, length) in enumerate(zip(block.members, lengths, strict=True)):
+                if length is not None:
+                    outputs[index] = views[length][place]
+        results = {
+            name: outputs[index] if index in outputs else arrays.result(name)
+            for name, index in self._caches.presents.items()
+        }
+        # If some have outgrown the store, no step goes on in it.
+        is_whole = len(stored) == len(results)
+        store.shapes = [*map(stored.__getitem__, range(len(stored)))] if is_whole else []
+        if self._is_kept:
+            self._keeper.remember([*results.values()], store if is_whole else Store(self._caches))
+        return results
 
 
-@cache
-def _get_outputs() -> Any:
-    """For each of PyTorch's tensors that is a cache: its memory, and the layout that it had."""
-    return sys.modules["torch"].utils.weak.WeakIdKeyDictionary()
+class _Step(NamedTuple):
+    store: Store
+    tensors: list[weakref.ref[Any]]
+    layouts: list[Any]
+
+
+# By the identity of the first tensor, for as long as that lives.
+_steps: dict[int, _Step] = {}
 
 
 class TorchCaches(_arrays.Torch, Keeper):
-    """Each output is a copy-on-write view, so a write to one does not reach the others."""
+    """The outputs are copy-on-write views, so a write to one step's does not reach another's."""
 
-    def keeps(self, name: str) -> bool:
+    def keeps(self, names: Sequence[str]) -> bool:
         # PyTorch makes those copies on the default stream.
         return not self.stream
 
-    def _describe(self, tensor: Any) -> tuple[Any, ...]:
+    def _describe(self, tensors: Sequence[Any]) -> list[Any]:
         # `data_ptr` would count as a write.
-        address = self._torch._C._data_address(tensor)
-        return address, tensor.storage_offset(), tensor.shape, tensor.stride()
+        kind = self._torch.Tensor
+        getters = self._torch._C._data_address, kind.storage_offset, kind.size, kind.stride
+        return [[*map(get, tensors)] for get in getters]
 
-    def find_memory(self, value: Any, dtype: DataType) -> Memory | None:
-        memory, *made = _get_outputs().get(value, [None])
-        return memory if memory and made == [dtype, self._ordinal, self._describe(value)] else None
+    def remember(self, outputs: Sequence[Any], store: Store) -> None:
+        key, steps = id(outputs[0]), _steps
+        first = weakref.ref(outputs[0], lambda _: steps.pop(key, None))
+        _steps[key] = _Step(store, [first, *map(weakref.ref, outputs[1:])], self._describe(outputs))
 
-    def reserve(self, shape: Shape, dtype: DataType) -> Memory:
-        device = "cpu" if self._ordinal < 0 else self._ordinal
-        tensor = self._torch.empty(shape, dtype=getattr(self._torch, NAMES[dtype]), device=device)
-        return Memory(tensor, tensor.data_ptr())
+    def find_store(self, values: Sequence[Any]) -> Store | None:
+        step = _steps.get(id(values[0]))
+        if not step or [id(tensor()) for tensor in step.tensors] != [*map(id, values)]:
+            return None
+        return step.store if step.layouts == self._describe(values) else None
 
-    def set_output(self, name: str, shape: Shape, dtype: DataType, memory: Memory) -> None:
-        if memory.capacity:
-            tensor = self._torch._lazy_clone(memory.owner).narrow(memory.axis, 0, memory.length)
-        else:
-            # The entry must not keep its own key alive.
-            tensor, memory.owner = memory.owner, None
-        self._tensors[name] = tensor
-        _get_outputs()[tensor] = memory, dtype, self._ordinal, self._describe(tensor)
+    def reserve(self, count: int, shape: Shape, dtype: DataType) -> tuple[Any, Sequence[int]]:
+        kind, device = getattr(self._torch, NAMES[dtype]), self._device
+        block = self._torch.empty(count, *shape, dtype=kind, device=device)
+        return block, [block.data_ptr() + i * block.nbytes // count for i in range(count)]
+
+    def view(self, block: Block, length: int) -> Sequence[Any]:
+        rows = self._torch._lazy_clone(block.owner).narrow(block.axis + 1, 0, length)
+        return tuple(rows.unbind())

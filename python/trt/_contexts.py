@@ -1,27 +1,27 @@
 """The execution contexts of a `Model`, and which of them a call runs in."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
 from . import _arrays
-from ._caches import Growth, Keeper, find_caches
+from ._caches import Caches, Growth, Keeper
 from ._device_arrays import DeviceArray
 from ._errors import Error, Fault, FaultRecorder, Reporter
 from ._trt import (
     DataType,
     ICudaEngine,
     IExecutionContext,
-    IOutputAllocator,
     TensorFormat,
     TensorIOMode,
     _activate,
+    _Binder,
     _capture_id,
     _share_state,
     _synchronize,
 )
 from ._trt import ExecutionContextAllocationStrategy as Strategy
-from ._types import PACKED
+from ._types import PACKED, dlpack_type
 
 Execute = Callable[[IExecutionContext, int], object]
 
@@ -37,27 +37,28 @@ def find_tensors(engine: ICudaEngine, mode: TensorIOMode) -> dict[str, DataType]
     return {n: engine.get_tensor_dtype(n) for n in names if engine.get_tensor_mode(n) == mode}
 
 
-class _Runner(IOutputAllocator):
+class _Runner:
     """An execution context that takes its tensors from an array library."""
 
     def __init__(self, engine: ICudaEngine, reporter: Reporter, strategy: Strategy) -> None:
-        super().__init__()
         self._check = reporter.check
         self._inputs = find_tensors(engine, TensorIOMode.INPUT)
         self._outputs = find_tensors(engine, TensorIOMode.OUTPUT)
+        self._names = list(self._inputs)
         self._packed = [n for n, dtype in (self._inputs | self._outputs).items() if dtype in PACKED]
         self._shape_inputs = set(filter(engine.is_shape_inference_io, self._inputs))
-        self._caches, self._max_capacity = find_caches(engine), engine.max_cache_capacity
-        self._growth: Growth | None = None
+        self._caches = Caches(engine)
         for name in self._inputs | self._outputs:
             if (layout := engine.get_tensor_format(name)) != TensorFormat.LINEAR:
                 raise Error(f"'{name}' has the format {layout.name}; use IExecutionContext")
         self.context = self._check(engine.create_execution_context(strategy))
         self.context.error_recorder = FaultRecorder(reporter)
+        types = [
+            (0, 0) if name in self._shape_inputs or dtype in PACKED else dlpack_type(dtype)
+            for name, dtype in self._inputs.items()
+        ]
+        self._binder = _Binder(self.context, types)
         self._borrows_memory = strategy == Strategy.USER_MANAGED
-        self._arrays: _arrays.Arrays | None = None
-        self._failure: Exception | None = None
-        self._on_host = _arrays.NumPyOnHost()
         # The stream of its latest run, and an event that follows its asynchronous runs.
         self.stream = 0
         self.event: _arrays.Event | None = None
@@ -65,69 +66,83 @@ class _Runner(IOutputAllocator):
     def run(
         self, inputs: Mapping[str, Any], arrays: _arrays.Arrays, execute: Execute
     ) -> dict[str, Any]:
-        self._bind(inputs, arrays)
+        if not isinstance(inputs, Mapping):
+            raise Error(f"expected a dict of {self._names}, got {type(inputs).__name__}")
+        if inputs.keys() != self._inputs.keys():
+            raise Error(f"expected the inputs {self._names}, got {list(inputs)}")
+        if self._packed and not isinstance(arrays, _arrays.NumPyOnHost | _arrays.NumPyOnGpu):
+            raise Error(f"'{self._packed[0]}' is packed; use run() or IExecutionContext")
+        growth = self._lay_out_caches(inputs, arrays)
+        # The host reads shape inputs, wherever the rest is.
+        on_host = _arrays.NumPyOnHost()
+        self._bind(inputs, arrays, on_host, growth.pasts if growth else {})
         if self._borrows_memory:
             size = self._check(self.context.update_device_memory_size_for_shapes())
             self.context.set_device_memory(arrays.allocate_scratch(size), size)
 
-        self._arrays = arrays
-        self._set_allocator(self)
+        failures: list[Exception] = []
+
+        def allocate(name: str, shape: _arrays.Shape) -> int:
+            try:
+                address = growth.place(name, shape) if growth else None
+                return (
+                    arrays.allocate(name, shape, self._outputs[name])
+                    if address is None
+                    else address
+                )
+            except Exception as failure:
+                failures.append(failure)
+                return 0
+
+        self._binder.allocate = allocate
         try:
             self._check(execute(self.context, arrays.stream))
         except Error as error:
-            raise error from self._failure
+            raise error from (failures.pop() if failures else None)
         finally:
-            # Left in place, this cycle would hold the GPU's memory until a garbage collection.
-            self._set_allocator(None)
-            self._arrays = self._failure = self._growth = None
-        results = {name.removeprefix(_arrays.ECHO): arrays.result(name) for name in self._outputs}
+            # Left in place, this cycle would hold the GPU's memory for ever.
+            self._binder.allocate = None
+        caches = growth.finish(arrays) if growth else {}
+        results = {
+            name.removeprefix(_arrays.ECHO): caches[name] if name in caches else arrays.result(name)
+            for name in self._outputs
+        }
         if arrays.waits:
             self._check(self.context.check_faults())
         return results
 
-    def _bind(self, inputs: Mapping[str, Any], arrays: _arrays.Arrays) -> None:
-        if not isinstance(inputs, Mapping):
-            raise Error(f"expected a dict of {list(self._inputs)}, got {type(inputs).__name__}")
-        if inputs.keys() != self._inputs.keys():
-            raise Error(f"expected the inputs {list(self._inputs)}, got {list(inputs)}")
-        if self._packed and not isinstance(arrays, _arrays.NumPyOnHost | _arrays.NumPyOnGpu):
-            raise Error(f"'{self._packed[0]}' is packed; use run() or IExecutionContext")
-        self._growth = None
-        if self._caches and isinstance(arrays, Keeper):
-            self._growth = Growth(self._caches, inputs, arrays, self._max_capacity)
-            self._check(self._growth.tell(self.context))
-        elif self._caches:
+    def _lay_out_caches(self, inputs: Mapping[str, Any], arrays: _arrays.Arrays) -> Growth | None:
+        if self._caches.pasts and isinstance(arrays, Keeper):
+            growth = Growth(self._caches, inputs, arrays)
+            self._check(growth.tell(self.context))
+            return growth
+        if self._caches.pasts:
             self._check(self.context.set_cache_capacities(0, 0))
-        pasts = self._growth.pasts if self._growth else {}
-        # The host reads shape inputs, wherever the rest is.
-        self._on_host = _arrays.NumPyOnHost()
-        for name, dtype in self._inputs.items():
-            value = inputs[name]
-            if name in self._shape_inputs:
+        return None
+
+    def _bind(
+        self,
+        inputs: Mapping[str, Any],
+        arrays: _arrays.Arrays,
+        on_host: _arrays.Arrays,
+        pasts: Mapping[str, tuple[int, _arrays.Shape]],
+    ) -> None:
+        rest: Iterable[int] = range(len(self._names))
+        if isinstance(arrays, _arrays.Torch):
+            dense = {**inputs, **dict.fromkeys(pasts)} if pasts else inputs
+            rest = self._check(self._binder.bind_tensors([*map(dense.__getitem__, self._names)]))
+        for index in rest:
+            name = self._names[index]
+            value, dtype = inputs[name], self._inputs[name]
+            if name in pasts:
+                address, shape = pasts[name]
+            elif name in self._shape_inputs:
                 value = value.cpu() if _arrays.are_torch([value]) else value
                 value = value.numpy() if isinstance(value, DeviceArray) else value
-                address, shape = self._on_host.borrow(name, value, dtype)
-            elif name in pasts:
-                address, shape = pasts[name].address, tuple(value.shape)
+                address, shape = on_host.borrow(name, value, dtype)
             else:
                 address, shape = arrays.borrow(name, value, dtype)
-            self._check(self.context.set_input_shape(name, shape))
-            self.context.set_tensor_address(name, address)
-
-    def _set_allocator(self, allocator: IOutputAllocator | None) -> None:
-        for name in self._outputs:
-            self.context.set_output_allocator(name, allocator)
-
-    def reallocate_output(self, name: str, memory: int, size: int, alignment: int) -> int:
-        shape = self.context.get_tensor_shape(name)
-        assert self._arrays is not None and shape is not None
-        try:
-            if self._growth and self._growth.allocates(name):
-                return self._growth.allocate(name, tuple(shape))
-            return self._arrays.allocate(name, tuple(shape), self._outputs[name])
-        except Exception as failure:
-            self._failure = failure
-            return 0
+            self._check(self._binder.bind(index, address, shape))
 
 
 class Contexts:

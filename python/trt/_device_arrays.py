@@ -1,13 +1,13 @@
 """Outputs that stay on the device, to be the inputs of a later run."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _arrays
-from ._caches import Keeper, Memory, with_size
+from ._caches import Block, Keeper, Store
 from ._errors import Error
 from ._trt import DataType, ICudaEngine, _Buffer, _synchronize
 from ._types import nptype
@@ -35,13 +35,15 @@ class Pool:
 
 
 class _Lease:
-    """A buffer of a pool, for as long as any array lies in it."""
+    """The memory of a dense tensor, from a pool, for as long as any array lies in it."""
 
-    def __init__(self, pool: Pool, buffer: _Buffer) -> None:
-        self.pool, self.buffer = pool, buffer
+    def __init__(self, pool: Pool, shape: _arrays.Shape, dtype: DataType) -> None:
+        self.pool, self.shape, self.type = pool, shape, dtype
+        self.buffer = pool.take(int(np.prod(shape)) * np.dtype(nptype(dtype)).itemsize)
 
     def __del__(self) -> None:
-        self.pool.give_back(self.buffer)
+        if buffer := getattr(self, "buffer", None):
+            self.pool.give_back(buffer)
 
 
 class DeviceArray:
@@ -49,19 +51,18 @@ class DeviceArray:
 
     __module__ = "trt"
 
-    def __init__(self, memory: Memory, shape: _arrays.Shape, dtype: DataType) -> None:
-        self.shape, self.dtype = shape, np.dtype(nptype(dtype))
-        self._memory, self._type = memory, dtype
-        self._device: int = memory.owner.pool.engine.device
+    def __init__(self, lease: _Lease, shape: _arrays.Shape) -> None:
+        self.shape, self.dtype = shape, np.dtype(nptype(lease.type))
+        self._lease = lease
+        # Of a cache: what stands for its step, its position among that step's, and their store.
+        self._origin: tuple[object, int, Store] | None = None
 
     def numpy(self) -> np.ndarray[Any, Any]:
         """A copy in the host's memory."""
-        axis, capacity = self._memory.axis, self._memory.capacity
-        stored = with_size(self.shape, axis, capacity) if capacity else self.shape
-        output = _arrays.Output(stored, self._type)
-        self._memory.owner.buffer.download(output.data)
+        output = _arrays.Output(self._lease.shape, self._lease.type)
+        self._lease.buffer.download(output.data)
         array = output.finish()
-        return array.take(range(self.shape[axis]), axis) if capacity else array
+        return array if array.shape == self.shape else array[tuple(map(slice, self.shape))].copy()
 
 
 class Mixed(_arrays.NumPyOnGpu, Keeper):
@@ -75,40 +76,47 @@ class Mixed(_arrays.NumPyOnGpu, Keeper):
     def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, _arrays.Shape]:
         if not isinstance(value, DeviceArray):
             return super().borrow(name, value, dtype)
-        if value._device != self._engine.device:
+        if value._lease.pool.engine.device != self._engine.device:
             raise Error(f"input '{name}' is on another device than the model")
         _arrays.check_type(name, dtype, value.dtype.name)
-        if value._memory.capacity:
+        if value.shape != value._lease.shape:
             # This run cannot read it as a cache, so it needs a dense copy.
             return super().borrow(name, value.numpy(), dtype)
-        return value._memory.address, value.shape
+        return value._lease.buffer.address, value.shape
 
     def allocate(self, name: str, shape: _arrays.Shape, dtype: DataType) -> int:
-        if not self.keeps(name):
+        if not self.keeps([name]):
             return super().allocate(name, shape, dtype)
-        memory = self.reserve(shape, dtype)
-        self.set_output(name, shape, dtype, memory)
-        return memory.address
-
-    def keeps(self, name: str) -> bool:
-        return name.removeprefix(_arrays.ECHO) in self._keep
-
-    def find_memory(self, value: Any, dtype: DataType) -> Memory | None:
-        if not isinstance(value, DeviceArray):
-            return None
-        return (
-            value._memory if (value._type, value._device) == (dtype, self._engine.device) else None
-        )
-
-    def reserve(self, shape: _arrays.Shape, dtype: DataType) -> Memory:
-        buffer = self._pool.take(int(np.prod(shape)) * np.dtype(nptype(dtype)).itemsize)
-        return Memory(_Lease(self._pool, buffer), buffer.address)
-
-    def set_output(self, name: str, shape: _arrays.Shape, dtype: DataType, memory: Memory) -> None:
-        self._kept[name] = DeviceArray(memory, shape, dtype)
+        self._kept[name] = DeviceArray(_Lease(self._pool, shape, dtype), shape)
+        return self._kept[name]._lease.buffer.address
 
     def result(self, name: str) -> Any:
         if name not in self._kept:
             return super().result(name)
         _synchronize(self._engine)
         return self._kept[name]
+
+    def keeps(self, names: Sequence[str]) -> bool:
+        return all(name.removeprefix(_arrays.ECHO) in self._keep for name in names)
+
+    def remember(self, outputs: Sequence[DeviceArray], store: Store) -> None:
+        step = object()
+        for index, array in enumerate(outputs):
+            array._origin = step, index, store
+
+    def find_store(self, values: Sequence[Any]) -> Store | None:
+        origins = [x._origin if isinstance(x, DeviceArray) else None for x in values]
+        if not origins[0]:
+            return None
+        step, _, store = origins[0]
+        return store if origins == [(step, i, store) for i in range(len(values))] else None
+
+    def reserve(self, count: int, shape: _arrays.Shape, dtype: DataType) -> tuple[Any, list[int]]:
+        leases = [_Lease(self._pool, shape, dtype) for _ in range(count)]
+        return leases, [lease.buffer.address for lease in leases]
+
+    def view(self, block: Block, length: int) -> list[DeviceArray]:
+        _synchronize(self._engine)
+        stored = block.owner[0].shape
+        shape = *stored[: block.axis], length, *stored[block.axis + 1 :]
+        return [DeviceArray(lease, shape) for lease in block.owner]

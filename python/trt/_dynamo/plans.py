@@ -76,7 +76,19 @@ class _Plan:
     # With `freeze`, these keep the addresses that the plan is known by from being used again.
     weights: Sequence[torch.Tensor]
     ranges: Ranges
+    # The position among the arguments of each input, and the layouts of those that need a step.
+    positions: dict[str, int]
+    layouts: dict[str, Layout]
     model: _model.Model | None = None
+
+
+def _identify(weights: Sequence[torch.Tensor]) -> tuple[int, ...]:
+    """Their addresses, and how often PyTorch has written to each."""
+    try:
+        versions = [x._version for x in weights]
+    except RuntimeError:
+        versions = [0 if x.is_inference() else x._version for x in weights]
+    return *map(torch.Tensor.data_ptr, weights), *versions
 
 
 def _compile_sizes(sizes: Sequence[Any]) -> Any:
@@ -201,17 +213,12 @@ class Plans:
     ) -> tuple[_model.Model, dict[str, Any]]:
         """Builds a plan unless there is one for these weights and sizes."""
         plan = self._find(args)
-        shapes, inputs = plan.translation.shapes, {}
-        for index, layout in enumerate(self._input_layouts):
-            if (name := f"input{index}") in shapes:
-                x = args[index]
-                inputs[name] = (
-                    x.permute(layout.order)
-                    if layout.is_permuted
-                    else x
-                    if layout.order
-                    else x.to(self._device)
-                )
+        inputs = dict(
+            zip(plan.positions, map(args.__getitem__, plan.positions.values()), strict=True)
+        )
+        for name, layout in plan.layouts.items():
+            x = inputs[name]
+            inputs[name] = x.permute(layout.order) if layout.is_permuted else x.to(self._device)
         for index, symbol in enumerate(plan.translation.numbers):
             shape = max(values[symbol.name], 0), max(-values[symbol.name], 0), 0
             inputs[f"number{index}"] = torch.empty(shape, dtype=torch.uint8, device=self._device)
@@ -227,20 +234,26 @@ class Plans:
 
     def _find(self, args: Sequence[Any]) -> _Plan:
         """Another instance of a module has other weights, but may share the graph."""
-        weights = [args[index] for index in self._weights]
-        key = tuple((x.data_ptr(), 0 if x.is_inference() else x._version) for x in weights)
-        if key not in self._plans and len(self._plans) == _MAX_FREEZES:
+        weights = [*map(args.__getitem__, self._weights)]
+        key = _identify(weights)
+        if plan := self._plans.get(key):
+            return plan
+        if len(self._plans) == _MAX_FREEZES:
             logging.getLogger("trt").warning(
                 "the weights of a graph keep changing, so its plan now reads them at each call"
             )
             self._weights, self._plans, weights, key = [], {}, [], ()
-        if key not in self._plans:
-            constants = self._literals | dict(zip(self._weights, weights, strict=True))
-            self._plans[key] = _Plan(
-                Translation(self._segment, self._rules, constants),
-                [x.detach() for x in weights],
-                {},
-            )
+        constants = self._literals | dict(zip(self._weights, weights, strict=True))
+        translation = Translation(self._segment, self._rules, constants)
+        names = {f"input{index}": index for index in range(len(self._input_layouts))}
+        positions = {name: index for name, index in names.items() if name in translation.shapes}
+        # A scalar may lie on the CPU.
+        layouts = {
+            name: layout
+            for name, index in positions.items()
+            if (layout := self._input_layouts[index]).is_permuted or not layout.order
+        }
+        self._plans[key] = _Plan(translation, [x.detach() for x in weights], {}, positions, layouts)
         return self._plans[key]
 
     def _widen(self, plan: _Plan, inputs: dict[str, Any]) -> Ranges:

@@ -53,6 +53,10 @@ def check_step(step, past, y, present, is_causal=False):
     np.testing.assert_allclose(y, expected, atol=4e-3)
 
 
+def get_store(caches):
+    return caches[0]._origin[2]
+
+
 def advance(model, past, count=1, is_causal=False):
     """One step with `DeviceArray`s, which is checked."""
     step, names = make_step(count), ["present_k", "present_v"]
@@ -65,12 +69,12 @@ def advance(model, past, count=1, is_causal=False):
 
 @pytest.mark.tensor_cores
 def test_a_cache_that_is_handed_back_seldom_moves(target):
-    model, past, memories = make_decoder(target), [rows(0), rows(0)], []
+    model, past, stores = make_decoder(target), [rows(0), rows(0)], []
     for count in [5, *[1] * 12, 100, *[1] * 14, 300, 1, 1, 1]:
         past = advance(model, past, count)
-        memories.append(past[0]._memory)
+        stores.append(get_store(past))
     # Dense, then with room for 128 and for 320 rows, dense again for the long step, and once more.
-    assert [memory.capacity for memory in dict.fromkeys(memories)] == [0, 128, 320, 0, 768]
+    assert [store.capacity for store in dict.fromkeys(stores)] == [0, 128, 320, 0, 768]
 
 
 @pytest.mark.tensor_cores
@@ -95,7 +99,7 @@ def test_older_outputs_stay_as_they_were(target):
     first = advance(model, prefix)
     expected = first[0].numpy()
     second = advance(model, advance(model, prefix))
-    assert first[0]._memory is prefix[0]._memory is not second[0]._memory
+    assert get_store(first) is get_store(prefix) is not get_store(second)
     np.testing.assert_array_equal(first[0].numpy(), expected)
     # One array as both caches, a mixture with NumPy, and a run that keeps nothing.
     advance(model, [first[0], first[0]])
@@ -115,7 +119,7 @@ def test_the_capacity_keeps_to_the_profile(target):
     model, past = make_decoder(target, shapes=shapes), [rows(0), rows(0)]
     for count in *[1] * 8, 4:
         past = advance(model, past, count)
-    assert past[0]._memory.capacity == 12
+    assert get_store(past).capacity == 12
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
