@@ -34,8 +34,10 @@ MARGINS = np.array([8, 3])
 TIMEOUT_S = 120
 
 
-# Not trt's fault: ONNX Runtime refuses the graph, or its values are too large for FP16.
+# Not trt's fault: ONNX Runtime refuses the graph, or its values are too large to compare.
 UNDECIDED = "undecided"
+# The kinds of schedule in the plans so far, each once for a plan.
+reached = collections.Counter()
 
 
 def _session(model):
@@ -46,14 +48,14 @@ def _session(model):
 
 
 def evaluate(graph):
-    """Every step's value in each run, by name, or None if the graph cannot be decided."""
+    """Every step's value in each run, by name, or None unless all are finite."""
     values = [value for value, _ in graph.steps]
     try:
         session = _session(dataclasses.replace(graph, outputs=values).model())
         runs = [session.run(None, inputs) for inputs in graph.runs]
     except Exception:
         return None
-    if not all(np.abs(x).max(initial=0) < 1e3 for run in runs for x in run):
+    if not all(np.isfinite(x).all() for run in runs for x in run):
         return None
     return [{value.name: x for value, x in zip(values, run, strict=True)} for run in runs]
 
@@ -109,8 +111,28 @@ def _profile(graph):
     for name, value in graph.inputs.items():
         sizes = np.array([run[name].shape for run in graph.runs], np.int64)
         if any(isinstance(size, str) for size in value.shape):
-            shapes[name] = (sizes.min(0).tolist(), sizes[0].tolist(), sizes.max(0).tolist())
+            most = sizes.max(0) + [1000 * (size == "P") for size in value.shape]
+            shapes[name] = (sizes.min(0).tolist(), sizes[0].tolist(), most.tolist())
     return shapes
+
+
+def _grows_alike(model, inputs):
+    """Whether caches that are handed back, and so grow in place, give what dense ones do."""
+    pasts = {name: past for name in model.outputs if (past := model._engine.get_cache_input(name))}
+    dense, kept = dict(inputs), dict(inputs)
+    for _ in range(4 * bool(pasts)):
+        try:
+            expected = model.run(dense)
+        except trt.Error:
+            # The caches have reached lengths that the graph or its profile does not take.
+            break
+        actual = model.run(kept, keep=pasts)
+        for name, y in expected.items():
+            if y.tobytes() != (actual[name].numpy() if name in pasts else actual[name]).tobytes():
+                return False
+        dense |= {past: expected[name] for name, past in pasts.items()}
+        kept |= {past: actual[name] for name, past in pasts.items()}
+    return True
 
 
 def find_fault(graph, target):
@@ -118,6 +140,7 @@ def find_fault(graph, target):
     expected = evaluate(graph)
     if not expected:
         return UNDECIDED
+    is_large = any(np.abs(x).max(initial=0) >= 1e3 for run in expected for x in run.values())
     try:
         shapes = _profile(graph) if graph.has_profile else None
         options = precision_options(graph.precision)
@@ -126,12 +149,19 @@ def find_fault(graph, target):
             trt.compile(graph.model(), target, shapes=shapes, **options)
         ):
             return "irreproducible: a second build gives other bytes"
+        reached.update({schedule.partition("<")[0] for _, schedule in model.layers})
         if target != "host" and not has_h100():
             return None
         actual = [model.run(inputs) for inputs in graph.runs]
         again = model.run(graph.runs[0])
+        if not _grows_alike(model, graph.runs[0]):
+            return "wrong caches: they give other bits in place"
     except trt.Error as error:
-        return f"refused: {error}"
+        return UNDECIDED if is_large and isinstance(error, trt.Fault) else f"refused: {error}"
+    if not all(np.isfinite(y).all() for run in actual for y in run.values()):
+        return "not finite: no error was reported, and the reference is finite"
+    if is_large:
+        return UNDECIDED
     if any(y.tobytes() != actual[0][name].tobytes() for name, y in again.items()):
         return "unsteady: a second run gives other bits"
     if not any(map(_compare, actual, expected, _tolerances(graph, expected, NOISY_RUNS))):
@@ -196,7 +226,8 @@ def _serve(pipe, target):
     logging.getLogger("trt").setLevel(logging.ERROR)
     with contextlib.suppress(EOFError):
         while True:
-            pipe.send(find_fault(pipe.recv(), target))
+            reached.clear()
+            pipe.send((find_fault(pipe.recv(), target), reached))
 
 
 class Isolated:
@@ -214,7 +245,10 @@ class Isolated:
             theirs.close()
         self.pipe.send(graph)
         try:
-            fault = self.pipe.recv() if self.pipe.poll(TIMEOUT_S) else "hang: no answer"
+            fault, kinds = (
+                self.pipe.recv() if self.pipe.poll(TIMEOUT_S) else ("hang: no answer", {})
+            )
+            reached.update(kinds)
         except EOFError:
             self.process.join()
             fault = f"crash: status {self.process.exitcode}"
@@ -271,6 +305,9 @@ def main():
             if tally.total() % 500 == 0 or seed == seeds[-1]:
                 counts = ", ".join(f"{count} {kind}" for kind, count in tally.most_common())
                 print(f"Up to seed {seed}: {counts}", flush=True)
+    print(
+        "Plans with each schedule:", ", ".join(f"{n} {kind}" for kind, n in reached.most_common())
+    )
     return bool(tally.keys() - {passed, UNDECIDED})
 
 

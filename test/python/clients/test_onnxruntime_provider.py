@@ -1,6 +1,7 @@
 """ONNX Runtime with trt's provider, on the GPU if there is one, against its CPU provider."""
 
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -190,3 +191,16 @@ def test_detector_with_its_suppression(open_session, tmp_path):
     session = open_session(path)
     check(session, path, {"x": image.numpy()}, 1e-3)
     assert who_ran(session) == ["trt"]
+
+
+@pytest.mark.usefixtures("device")
+def test_minilm_through_optimum():
+    """In a process of its own, with the release of transformers that optimum needs."""
+    for name in "config.json", "onnx/model.onnx":
+        path = download("Xenova/all-MiniLM-L6-v2", name)
+    script, packages = Path(__file__).with_name("embed_with_optimum.py"), ROOT / ".venv" / "optimum"
+    environment = os.environ | {"PYTHONPATH": str(packages)}
+    output = subprocess.check_output([sys.executable, script, path], env=environment)
+    providers, actual, expected = json.loads(output.splitlines()[-1])
+    assert providers[0] == NAME
+    assert_close(np.float32(actual), np.float32(expected), 1e-5)

@@ -36,11 +36,12 @@ class Generator(Layers, Contractions, Views):
         kinds += [self.gated, self.normalization, self.spelled_out] * 2
         kinds += [self.triangle, self.scatter, self.gemm, self.recurrent, self.shortcut]
         kinds += [self.excitation, self.greatest, self.tile, self.resize, self.depth_to_space]
+        kinds += [self.masked_attention, *[self.cache] * 3 * self.is_dynamic]
         while not self.pool:
             shape, suited = self.opening()
             self.pool = [self.input(shape)] if self.fits(shape) else []
 
-        steps, nodes_left = [], self.random.randint(3, 30)
+        steps, caches, nodes_left = [], [], self.random.randint(3, 30)
         while nodes_left > 0:
             x = self.pool[-1] if self.chance(0.7) else self.pick(self.pool)
             kind = self.pick(suited if suited and self.chance(0.6) else kinds)
@@ -52,9 +53,11 @@ class Generator(Layers, Contractions, Views):
             self.pool.append(Value(self.name("v"), tuple(shape)))
             suited = [self.dense, self.convolution] if kind == self.concat else []
             steps.append((self.pool[-1], nodes))
+            caches += self.pool[-1:] * (kind == self.cache)
             nodes_left -= len(re.findall(r"= [A-Z]", nodes))
 
         read = set(re.findall(r"\w+", " ".join(nodes for _, nodes in steps)))
+        read -= {value.name for value in caches}
         outputs = [value for value, _ in steps if value.name not in read or self.chance(0.1)]
         runs = [
             {

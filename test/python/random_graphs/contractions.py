@@ -112,6 +112,28 @@ class Contractions(Draft):
         nodes += f"{t}s = Mul({t}p, {scale})  {t}m = Add({t}s, {mask})  {t}e = Softmax({t}m)  "
         return nodes + f"$ = MatMul({t}e, {keys})", x.shape
 
+    def masked_attention(self, x):
+        """Each query sees a band of keys, which are `x` itself or an earlier, longer value."""
+        need(2 <= x.rank <= 4 and self.is_filled(x.shape))
+        others = self.replaced(x, x.rank - 2)
+        alike = [
+            y for y in self.pool if y.rank == x.rank and self.replaced(y, x.rank - 2) == others
+        ]
+        keys, t = self.pick(alike), self.name("t")
+        need(self.fits((*x.shape[:-1], keys.shape[-2])) and self.is_filled(keys.shape))
+        scale = self.constant(np.float32(self.sizes(x.shape, self.bindings[0])[-1] ** -0.5))
+        zero, one, hidden = (
+            self.constant(np.float32(n)) for n in (0, 1, self.pick([-np.inf, -6e4]))
+        )
+        after, before = (self.constant(np.int64(n)) for n in (self.pick(SIZES) - 1, -300))
+        nodes = f"""{t} = {self.transposed(keys)}  {t}p = MatMul({x}, {t})
+            {t}s = Mul({t}p, {scale})
+            {t}n = Shape<start = -2>({t}p)  {t}o = Expand({one}, {t}n)
+            {t}l = Trilu<upper = 0>({t}o, {after})  {t}b = Trilu({t}l, {before})
+            {t}c = Greater({t}b, {zero})  {t}k = Where({t}c, {zero}, {hidden})
+            {t}m = Add({t}s, {t}k)  {t}e = Softmax({t}m)  $ = MatMul({t}e, {keys})"""
+        return " ".join(nodes.split()), x.shape
+
     def window(self, x, dilates=False):
         """Taps, attributes, and the sizes of the image that results."""
         need(x.rank in (3, 4, 5) and self.is_filled(x.shape))

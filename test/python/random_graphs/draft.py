@@ -39,7 +39,7 @@ class Draft:
         self.random, self.data = random.Random(seed), np.random.default_rng(seed)
         self.pick = self.random.choice
         self.bindings = [
-            {name: self.pick(sizes) for name in "NM"}
+            {name: self.pick(sizes) for name in "NMP"}
             for sizes in (SIZES[2:17], [0, 1, 1, 2, 3, 8, 9])
         ]
         self.is_dynamic, self.prefers_fp8 = self.chance(0.4), self.chance(0.25)
@@ -83,6 +83,9 @@ class Draft:
 
     def input(self, shape):
         need(self.fits(shape) and all(is_static(size) or size in ("N", "M") for size in shape))
+        return self.add_input(shape)
+
+    def add_input(self, shape):
         value = Value(self.name("x"), tuple(shape))
         self.inputs[value.name] = value
         return value

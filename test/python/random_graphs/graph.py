@@ -8,7 +8,7 @@ from graphs import parse
 
 @dataclasses.dataclass(frozen=True)
 class Value:
-    """An FP32 tensor. A size is a number, or a Python expression in the symbols N and M."""
+    """An FP32 tensor. A size is a number, or a Python expression in the symbols N, M and P."""
 
     name: str
     shape: tuple

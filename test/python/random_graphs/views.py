@@ -48,6 +48,15 @@ class Views(Draft):
         size = derive(f"len(range({{}})[{start}:{end}:{step}])", size)
         return f"$ = Slice({x}, {bounds})", self.replaced(x, axis, size)
 
+    def cache(self, x):
+        """Appends `x` to an input whose length, P, is nothing else's."""
+        axis = self.axis(x)
+        need(all(is_static(size) or size in ("N", "M") for size in self.replaced(x, axis)))
+        shape = self.replaced(x, axis, derive("{} + {}", "P", x.shape[axis]))
+        need(self.fits(self.replaced(x, axis, derive("{} + 4 * {}", "P", x.shape[axis]))))
+        past = self.add_input(self.replaced(x, axis, "P"))
+        return f"$ = Concat<axis = {axis}>({past}, {x})", shape
+
     def concat(self, x):
         axis = self.axis(x)
         others = self.replaced(x, axis)
