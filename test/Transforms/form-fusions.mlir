@@ -55,3 +55,19 @@ func.func @reshape_needs_no_kernel(%x: !x) -> tensor<16xf32> {
   %0 = trt.reshape %x to <16> : (!x) -> tensor<16xf32>
   return %0 : tensor<16xf32>
 }
+
+// Both vectors are reread, so neither is computed where it is used.
+// CHECK-LABEL: @small_maps_share_a_kernel
+// CHECK-NEXT: %[[VECTORS:.*]]:2 = kernel.fusion(%arg1, %arg2)
+// CHECK:        trt.unary sqrt
+// CHECK-NEXT:   trt.unary exp
+// CHECK:      kernel.fusion(%arg0, %[[VECTORS]]#0, %[[VECTORS]]#1)
+func.func @small_maps_share_a_kernel(%x: !x, %a: !column, %b: !column) -> !x {
+  %0 = trt.unary sqrt %a : (!column) -> !column
+  %1 = trt.elementwise mul %x, %0 : (!x, !column) -> !x
+  %2 = trt.softmax %1 {axis = 0} : (!x) -> !x
+  %3 = trt.unary exp %b : (!column) -> !column
+  %4 = trt.elementwise mul %2, %3 : (!x, !column) -> !x
+  %5 = trt.softmax %4 {axis = 1} : (!x) -> !x
+  return %5 : !x
+}

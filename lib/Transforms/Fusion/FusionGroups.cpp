@@ -64,6 +64,8 @@ FusionGroups::FusionGroups(Block &block) {
   placeProducers(block);
   for (size_t group : llvm::seq(groups.size()))
     attachRowMap(group);
+  if (isa<func::FuncOp>(block.getParentOp()) && block.getNumArguments())
+    joinSmallMaps(block);
 }
 
 void FusionGroups::startGroup(Operation *op) {
@@ -317,6 +319,63 @@ void FusionGroups::attachRowMap(size_t group) {
   for (Operation *op : members) {
     inlined.erase(op);
     owners[op] = group;
+  }
+}
+
+/// Whether `op` is pointwise work of fixed sizes on inputs, weights and the
+/// results of `joined`, and so can run at any time after those.
+bool FusionGroups::readsOnlyInputs(Operation *op,
+                                   const DenseSet<Operation *> &joined) const {
+  SetVector<Operation *> ops;
+  ops.insert(op);
+  for (size_t i = 0; i < ops.size(); ++i) {
+    if (!ops[i]->hasTrait<Pointwise>() && !isa<ReshapeOp, ConstantOp>(ops[i]))
+      return false;
+    for (Value x : ops[i]->getOperands()) {
+      Operation *source = x.getDefiningOp();
+      if (!getCount(x).isConstant())
+        return false;
+      if (isInlined(source))
+        ops.insert(source);
+      else if (source && !kernel::isWeights(x) && !joined.contains(source))
+        return false;
+    }
+  }
+  return true;
+}
+
+/// Where weights are inputs, each batch norm derives two vectors from its own.
+/// Such maps take no time but their launches, so those of one size share one.
+void FusionGroups::joinSmallMaps(Block &block) {
+  constexpr int64_t kMaxElements = 1 << 12;
+  constexpr size_t kMaxMembers = 32;
+  struct Family {
+    DenseSet<Operation *> joined;
+    /// The group that takes the next one.
+    size_t group;
+  };
+  DenseMap<int64_t, Family> families;
+  for (Operation &op : block) {
+    size_t own = owners.lookup_or(&op, SIZE_MAX);
+    if (own == SIZE_MAX || groups[own].size() != 1 || kernel::isRoot(&op) ||
+        isa<kernel::PackOp>(op) ||
+        !llvm::all_of(op.getUsers(), [&](Operation *user) {
+          return isInlined(user) || owners.contains(user);
+        }))
+      continue;
+    int64_t count = getCount(op.getResult(0)).getConstant().value_or(0);
+    if (count < 1 || count > kMaxElements)
+      continue;
+    Family &family = families[count];
+    if (!readsOnlyInputs(&op, family.joined))
+      continue;
+    if (family.joined.size() % kMaxMembers == 0) {
+      family.group = own;
+    } else {
+      groups[own].clear();
+      groups[owners[&op] = family.group].push_back(&op);
+    }
+    family.joined.insert(&op);
   }
 }
 

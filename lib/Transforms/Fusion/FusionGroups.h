@@ -16,7 +16,8 @@ constexpr size_t kMaxConcatParts = 32;
 /// Each root starts a group, and pointwise ops that follow it element by
 /// element join as its epilogue. Any other op is computed inside the groups
 /// that use it, unless that would repeat work; then it starts a group too.
-/// Pointwise ops that a region yields share a group where they can.
+/// Pointwise ops that a region yields share a group where they can, and so do
+/// small ones on the network's inputs.
 class FusionGroups {
 public:
   explicit FusionGroups(Block &block);
@@ -50,6 +51,9 @@ private:
   bool readsOnlyWhatIsStored(Operation *op, size_t group) const;
   bool scalesStoredTensor(Operation *op) const;
   void attachRowMap(size_t group);
+  bool readsOnlyInputs(Operation *op,
+                       const DenseSet<Operation *> &joined) const;
+  void joinSmallMaps(Block &block);
   void placeProducers(Block &block);
   bool joinYieldedMap(Operation *op, const Demand &demand);
   Demand getDemand(Operation *op) const;

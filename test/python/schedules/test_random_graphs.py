@@ -4,7 +4,7 @@ import pytest
 
 import trt
 from random_graphs import generate
-from random_search import describe, find_fault, shrink
+from random_search import UNDECIDED, describe, find_fault, shrink
 from support import skip_unless_runnable
 
 
@@ -25,7 +25,8 @@ def test_finds_and_shrinks_a_planted_fault(monkeypatch):
     monkeypatch.setattr(trt, "compile", compile_wrongly)
     # Later steps may hide the difference, so one graph in a few has to show it.
     graphs = [g for g in map(generate, range(100)) if "Erf" in g.text() and len(g.steps) > 4]
-    graph, fault = next((g, fault) for g in graphs if (fault := find_fault(g, "host")))
+    faults = ((g, find_fault(g, "host")) for g in graphs)
+    graph, fault = next((g, fault) for g, fault in faults if fault not in (None, UNDECIDED))
     assert fault.startswith("wrong values")
     small, _ = shrink(graph, fault, lambda smaller: find_fault(smaller, "host"))
     assert len(small.steps) == 1
