@@ -95,7 +95,7 @@ def check(op, sample):
 
 
 def _is_also_right(op, sample, actual):
-    """Ties may be broken in any way, and eager mode rounds more steps to BF16 than trt."""
+    """Ties may be broken in any way, and BF16 may be nearer to FP64 than eager mode's is."""
     try:
         if op.name == "topk":
             _compare(actual[0], _call(op.get_op(), sample)[0])
@@ -108,11 +108,11 @@ def _is_also_right(op, sample, actual):
             values, indices = (y.flatten() for y in actual)
             rows = sample.input.movedim(dim, -1).reshape(len(values), -1)
             _compare(rows.gather(1, indices[:, None])[:, 0], values)
-        elif actual.dtype == torch.bfloat16:
+        elif all(y.dtype == torch.bfloat16 for y in _pytree.tree_leaves(actual)):
             wide = sample.transform(
-                lambda x: x.float() if torch.is_tensor(x) and x.is_floating_point() else x
+                lambda x: x.double() if torch.is_tensor(x) and x.is_floating_point() else x
             )
-            _compare(actual, _call(op.get_op(), wide).bfloat16())
+            _compare(actual, _pytree.tree_map(torch.Tensor.bfloat16, _call(op.get_op(), wide)))
         else:
             return False
     except (AssertionError, AttributeError):

@@ -55,30 +55,37 @@ NamedValuesFlag::NamedValuesFlag(StringRef name, StringRef value,
                                  StringRef help, cl::cat category)
     : lists(name, cl::value_desc(value), cl::desc(help), category) {}
 
-/// Splits the first name and value off `list`. The value is empty if it lacks.
-static std::pair<StringRef, StringRef> takeItem(StringRef &list) {
+/// Splits the first name and value off `list`. The value is empty if it lacks,
+/// and `blank` if only its colon is there.
+static std::pair<StringRef, StringRef> takeItem(StringRef &list,
+                                                StringRef blank) {
   // Names such as "input:0" have colons of their own, and quoted ones may have
   // commas.
   bool isQuoted = list.starts_with('\'') || list.starts_with('"');
   size_t quote = isQuoted ? list.find(list.front(), 1) : 0;
   StringRef item = list.take_front(list.find(',', quote));
   list = list.substr(item.size() + 1).ltrim();
+  bool isBlank = item.rtrim().ends_with(':');
   if (!isQuoted) {
     auto [name, value] = item.rsplit(':');
-    return {name.trim(), value.trim()};
+    return {name.trim(), isBlank ? blank : value.trim()};
   }
   StringRef value = item.substr(quote).substr(1).ltrim();
-  return {item.slice(1, quote), value.consume_front(":") ? value.trim() : ""};
+  if (!value.consume_front(":"))
+    return {item.slice(1, quote), ""};
+  return {item.slice(1, quote), isBlank ? blank : value.trim()};
 }
 
 NamedValues NamedValuesFlag::parse(unsigned begin, unsigned end) const {
   NamedValues values{lists.ArgStr};
+  // trtexec also writes the shape of a scalar as nothing.
+  StringRef blank = lists.ValueStr.ends_with(":shape") ? "scalar" : "";
   for (auto [index, text] : llvm::enumerate(lists)) {
     if (lists.getPosition(index) < begin || lists.getPosition(index) >= end)
       continue;
     StringRef list = StringRef(text).ltrim();
     do {
-      if (values.items.emplace_back(takeItem(list)).second.empty())
+      if (values.items.emplace_back(takeItem(list, blank)).second.empty())
         fail("--", lists.ArgStr.str(), " expects ", lists.ValueStr.str(),
              ", or several joined by commas, got '", text, "'");
     } while (!list.empty());

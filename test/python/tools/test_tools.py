@@ -113,6 +113,13 @@ def test_exec_takes_an_old_script(model):
     assert "--fp16 has no effect with --loadEngine" in run("--loadEngine=old.plan", "--fp16")
 
 
+@pytest.mark.parametrize("scalar", ["s:scalar", "s:", "'s': "])
+def test_the_shape_of_a_scalar(model, scalar):
+    onnx.save(parse("(float[N] x, float s) => (float[N] y) { y = Mul(x, s) }"), model)
+    run(f"--onnx={model}", "--target=host", f"--shapes={scalar},x:3", "--exportOutput=y.json")
+    assert len(read_json("y.json")[0]["values"]) == 3
+
+
 def test_exec_with_two_profiles(model):
     profiles = ["--profile=1", "--optShapes=x:5x32", "--profile=0", *PROFILE]
     run(f"--onnx={model}", "--target=host", "--saveEngine=m.plan", *profiles)
