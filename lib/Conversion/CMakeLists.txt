@@ -46,6 +46,7 @@ trt_add_library(TRTConversion
   ToPlan/Faults.cpp
   ToPlan/KeepControlOnDevice.cpp
   ToPlan/KernelOutliner.cpp
+  ToPlan/Launches.cpp
   ToPlan/LoopMemory.cpp
   LINK TRTTileDialect TRTPlanDialect MLIRGPUDialect MLIRFuncDialect MLIRLinalgDialect
        MLIRLLVMDialect MLIRMathDialect MLIRNVVMDialect MLIRPass MLIRSCFDialect

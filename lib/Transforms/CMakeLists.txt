@@ -24,6 +24,7 @@ trt_add_library(TRTTransforms
   # Choose narrow types, and work on quantized data as it is.
   Precision/FoldQuantization.cpp
   Precision/Magnitudes.cpp
+  Precision/NarrowCaches.cpp
   Precision/NarrowPrecision.cpp
   Precision/PinPrecision.cpp
   Precision/PropagateQuantization.cpp

@@ -32,11 +32,15 @@ private:
   }
   SmallVector<Value> getBuffers(ValueRange tensors);
   void setBuffers(ValueRange tensors, ValueRange memory);
-  Value allocate(Value result, Value tied, bool isAlsoRead = false);
-  Value placeRows(kernel::AppendOp op);
   void releaseBuffers(Block &block);
 
   LogicalResult convert(Operation *op);
+
+  // These are in Launches.cpp.
+  Value allocate(Value result, Value tied, bool isAlsoRead = false);
+  Value placeRows(kernel::AppendOp op);
+  /// Whether the user of `fusion` launches it, for the schedules that need it.
+  static bool isLaunchedOnDemand(kernel::FusionOp fusion);
   LogicalResult launch(kernel::FusionOp fusion);
   void call(PluginOp op);
 

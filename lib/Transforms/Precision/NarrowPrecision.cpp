@@ -13,6 +13,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Magnitudes.h"
+#include "NarrowCaches.h"
 #include "Quantized.h"
 #include "Scaling.h"
 #include "Sensitivity.h"
@@ -458,13 +459,16 @@ struct NarrowPrecisionPass
     func::FuncOp network = getOperation();
     Builder builder(network);
     Type narrowType = bf16 ? builder.getBF16Type() : builder.getF16Type();
+    DenseSet<StringAttr> checked = findCheckedLayers(network);
+    SmallVector<Location> caches = narrowCaches(network, narrowType);
+    for (Location location : caches)
+      checked.insert_range(getLayerNames(location));
     Planner planner(network, narrowType);
     SmallVector<Decision> decisions;
     network.walk([&](Operation *op) {
       if (std::optional<Decision> decision = planner.decide(op))
         decisions.push_back(std::move(*decision));
     });
-    DenseSet<StringAttr> checked = findCheckedLayers(network);
     Narrower narrower(narrowType);
     for (const Decision &decision : decisions) {
       if (!decision.isProved)
@@ -472,7 +476,8 @@ struct NarrowPrecisionPass
       narrower.apply(decision);
     }
     eraseDeadOps(network);
-    if (!bf16 && !llvm::all_of(decisions, std::mem_fn(&Decision::isProved)))
+    if (!bf16 && (!caches.empty() ||
+                  !llvm::all_of(decisions, std::mem_fn(&Decision::isProved))))
       listUnchecked(network, checked);
   }
 };

@@ -27,9 +27,10 @@ def make_step(count):
     return {"x": rows(count, 4 * HEADS)}
 
 
-def make_network(body=DECODER, **constants):
+def make_network(body=DECODER, dtype=np.float16, **constants):
     """The keys and the values have a length each, as PyTorch's exporter names them."""
     inputs = make_step(1) | {"past_k": rows(1), "past_v": rows(1)}
+    inputs = {name: x.astype(dtype) for name, x in inputs.items()}
     lengths = {"x": "S", "past_k": "K", "past_v": "V"}
     dims = {name: ("B", x.shape[1], lengths[name], SIZE) for name, x in inputs.items()}
     outputs, heads = ["y", "present_k", "present_v"], HEADS * np.array([2, 1, 1])
@@ -90,6 +91,23 @@ def test_one_causal_plan_for_prompts_and_steps(target):
     model, past = build(make_network(body), target, "attention", shapes=shapes), [rows(0), rows(0)]
     for count in 700, 1, 1, 1, 1, 1, 1, 1, 333, 5, 1:
         past = advance(model, past, count, is_causal=True)
+
+
+@pytest.mark.tensor_cores
+def test_a_model_in_fp32_keeps_its_cache_in_fp16(target):
+    options = {"precision": "fp16", "io_types": {"p*": "fp16"}}
+    model = build(make_network(dtype=np.float32), target, "attention", **options)
+    past, names = [rows(0), rows(0)], ["present_k", "present_v"]
+    for count in 9, 1, 1:
+        step, before = make_step(count), [x if count > 1 else x.numpy() for x in past]
+        inputs = {"x": np.float32(step["x"]), "past_k": past[0], "past_v": past[1]}
+        outputs = model.run(inputs, keep=names)
+        past = [outputs[name] for name in names]
+        check_step(step, before, outputs["y"], [x.numpy() for x in past])
+    assert get_store(past).capacity
+    inputs["x"][:, -1] = 1e6
+    with pytest.raises(trt.Fault, match=r"node_present_v.* 65504"):
+        model.run(inputs)
 
 
 def test_older_outputs_stay_as_they_were(target):
@@ -209,8 +227,9 @@ def test_mistakes_about_the_capacity(target):
     assert caller.buffers.isnan().all()
 
 
-def test_attention_reads_the_cache_where_it_lies():
-    model = trt.compile(make_network(), "sm_90")
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_attention_reads_the_cache_where_it_lies(dtype):
+    model = trt.compile(make_network(dtype=dtype), "sm_90", "fp16", io_types={"*": "fp16"})
     schedules = {schedule.partition("<")[0] for _, schedule in model.layers}
     assert schedules == {"map", "wgmma_attention"}
     assert sum(schedule.startswith("map") for _, schedule in model.layers) == 2
