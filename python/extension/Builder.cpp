@@ -101,7 +101,13 @@ void python::bindBuilder(nb::module_ &module) {
                    "The logger that the builder was created with.")
       .def("get_plugin_registry", &IBuilder::getPluginRegistry,
            nb::rv_policy::reference, "The registry of the process.")
-      .def("reset", &IBuilder::reset, "Returns its settings to their defaults.")
+      .def(
+          "reset",
+          [](nb::pointer_and_handle<IBuilder> self) {
+            self.h.attr("gpu_allocator") = nb::none();
+            self.p->reset();
+          },
+          "Returns its settings to their defaults.")
       .def_prop_ro("platform_has_fast_fp16", &IBuilder::platformHasFastFp16,
                    "True, as for every GPU that a plan runs on.")
       .def_prop_ro("platform_has_fast_int8", &IBuilder::platformHasFastInt8,

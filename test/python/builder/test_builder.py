@@ -97,6 +97,13 @@ def test_reset_restores_the_defaults(model):
     assert build.plan() == Build(model).plan()
 
 
+def test_reset_drops_the_allocator():
+    builder = trt.Builder(trt.Logger())
+    builder.gpu_allocator = trt.IGpuAllocator()
+    builder.reset()
+    assert builder.gpu_allocator is None
+
+
 def test_threads_and_the_kernel_cache_leave_the_plan_alone(model, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     build = Build(model, "host", Flag.DISABLE_COMPILATION_CACHE)
