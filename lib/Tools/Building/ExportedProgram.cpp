@@ -21,7 +21,10 @@ tools::importExportedProgram(StringRef path) {
           llvm::sys::fs::createTemporaryFile("trt", "mlirbc", module))
     fail("cannot create a temporary file: ", error.message());
   llvm::FileRemover remover(module);
-  if (!python || llvm::sys::ExecuteAndWait(*python, {*python, "-m", "trt._aten",
+  // `python -m` would import a torch.py that lies beside a downloaded model.
+  StringRef program = "import sys; sys.path = list(filter(None, sys.path)); "
+                      "import trt._aten.__main__";
+  if (!python || llvm::sys::ExecuteAndWait(*python, {*python, "-c", program,
                                                      path, module.str()}) != 0)
     fail("cannot import '", path.str(), "' with '", name,
          "'; TRT_PYTHON may name another Python that has trt and PyTorch");

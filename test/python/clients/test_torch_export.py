@@ -54,6 +54,7 @@ def test_trt_exec_builds_a_saved_program(tmp_path, monkeypatch):
     dynamic = {"x": {0: torch.export.Dim("batch", max=8)}, "scale": None}
     torch.export.save(torch.export.export(module, (), inputs, dynamic_shapes=dynamic), "m.pt2")
     flags = "--target=host", "--minShapes=x:1x3x8", "--maxShapes=x:8x3x8", "--saveEngine=m.plan"
+    (tmp_path / "torch.py").write_text("raise SystemExit('the working folder was imported')")
     tool("trt-exec", "--onnx=m.pt2", *flags)
     check(trt.load("m.plan"), module, "host", x=torch.randn(7, 3, 8), scale=inputs["scale"])
 
