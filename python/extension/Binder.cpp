@@ -69,8 +69,11 @@ public:
         return false;
       input.shape = shape;
     }
-    return std::exchange(input.address, address) == address ||
-           context.setTensorAddress(input.name, toPointer(address));
+    if (address != input.address &&
+        !context.setTensorAddress(input.name, toPointer(address)))
+      return false;
+    input.address = address;
+    return true;
   }
 
   /// Binds those of PyTorch's tensors that a plan can read as they are, and

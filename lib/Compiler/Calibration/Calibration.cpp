@@ -72,8 +72,7 @@ compileProbe(mlir::func::FuncOp network, llvm::ArrayRef<Activation> activations,
         tensor, b.getF32Type()));
   }
   end->setOperands(outputs);
-  probe.setFunctionType(
-      b.getFunctionType(probe.getArgumentTypes(), end->getOperandTypes()));
+  mlir::trt::kernel::updateSignature(probe);
   probe.setResAttrsAttr(b.getArrayAttr(names));
   probe->setAttr(mlir::trt::kNoVariantsAttr, b.getUnitAttr());
   return mlir::trt::compile(*module, options);

@@ -233,8 +233,7 @@ func::FuncOp buildTrialNetwork(ModuleOp module, func::FuncOp network,
     }
   }
   func::ReturnOp::create(b, distances);
-  function.setType(b.getFunctionType(function.getArgumentTypes(),
-                                     ValueRange(distances).getTypes()));
+  kernel::updateSignature(function);
   return function;
 }
 

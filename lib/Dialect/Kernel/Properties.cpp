@@ -34,6 +34,24 @@ RankedTensorType getDeclaredType(BlockArgument input) {
                                          : input.getType());
 }
 
+llvm::StringMap<Atom> getInputSymbols(func::FuncOp network) {
+  llvm::StringMap<Atom> symbols;
+  for (BlockArgument input : network.getArguments())
+    for (Type type : {input.getType(), Type(getDeclaredType(input))})
+      for (const Dim &size : getDims(type))
+        size.walkSymbols([&](const Atom &symbol) {
+          symbols.try_emplace(symbol.name, symbol);
+        });
+  return symbols;
+}
+
+void updateSignature(func::FuncOp function) {
+  Block &body = function.front();
+  function.setType(FunctionType::get(function.getContext(),
+                                     body.getArgumentTypes(),
+                                     body.back().getOperandTypes()));
+}
+
 std::string describeSchedule(Attribute schedule) {
   std::string text;
   llvm::raw_string_ostream(text) << schedule;

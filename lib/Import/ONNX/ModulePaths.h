@@ -1,5 +1,4 @@
-//===- ModulePaths.h - Which module of PyTorch a node comes from -*- C++
-//-*-===//
+//===- ModulePaths.h - The PyTorch module of a node -------------*- C++ -*-===//
 
 #ifndef TRT_LIB_IMPORT_ONNX_MODULEPATHS_H
 #define TRT_LIB_IMPORT_ONNX_MODULEPATHS_H

@@ -77,6 +77,8 @@ public:
     InputShapes inputs;
     for (size_t i = 0; i < given.size(); ++i) {
       indices[getSource(i).name()->str()] = i;
+      if (const flatbuffers::String *parameter = getSource(i).transpose_of())
+        transposes.emplace(parameter->str(), getSource(i).name()->c_str());
       inputs.shapes.push_back(program->tensors[i].shape);
     }
     inputs.values.resize(given.size());
@@ -124,11 +126,8 @@ public:
 
   const char *
   getTransposedWeights(const char *parameter) const noexcept override {
-    for (size_t i = 0; parameter && i < given.size(); ++i)
-      if (const flatbuffers::String *own = getSource(i).transpose_of();
-          own && own->string_view() == parameter)
-        return getSource(i).name()->c_str();
-    return nullptr;
+    auto found = parameter ? transposes.find(parameter) : transposes.end();
+    return found == transposes.end() ? nullptr : found->second;
   }
 
   int32_t getAllWeights(int32_t size, const char **names) noexcept override {
@@ -240,6 +239,7 @@ private:
   bool validates = true;
   Segment whole;
   std::unordered_map<std::string, size_t> indices;
+  std::unordered_map<std::string, const char *> transposes;
   /// For each source.
   std::vector<std::optional<Given>> given;
   /// What `fillRoles` has pointed to.

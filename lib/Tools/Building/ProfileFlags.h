@@ -14,14 +14,11 @@ struct ProfileFlags {
   cl::list<unsigned> numbers{
       "profile", cl::value_desc("N"), getBuildCategory(),
       cl::desc("Start profile N, for the shapes that follow this flag")};
-  NamedValuesFlag min{"minShapes", "name:shape", "The smallest shapes",
-                      getBuildCategory()};
-  NamedValuesFlag opt{"optShapes", "name:shape", "The shapes to tune for",
-                      getBuildCategory()};
-  NamedValuesFlag max{"maxShapes", "name:shape", "The largest shapes",
-                      getBuildCategory()};
-  NamedValuesFlag shapes{"shapes", "name:shape",
-                         "The shapes to run, and the default of --optShapes"};
+  ShapesFlag min{"minShapes", "The smallest shapes", getBuildCategory()};
+  ShapesFlag opt{"optShapes", "The shapes to tune for", getBuildCategory()};
+  ShapesFlag max{"maxShapes", "The largest shapes", getBuildCategory()};
+  ShapesFlag shapes{"shapes",
+                    "The shapes to run, and the default of --optShapes"};
 };
 
 } // namespace trt::tools

@@ -78,8 +78,6 @@ static std::pair<StringRef, StringRef> takeItem(StringRef &list,
 
 NamedValues NamedValuesFlag::parse(unsigned begin, unsigned end) const {
   NamedValues values{lists.ArgStr};
-  // trtexec also writes the shape of a scalar as nothing.
-  StringRef blank = lists.ValueStr.ends_with(":shape") ? "scalar" : "";
   for (auto [index, text] : llvm::enumerate(lists)) {
     if (lists.getPosition(index) < begin || lists.getPosition(index) >= end)
       continue;

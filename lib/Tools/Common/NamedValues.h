@@ -35,8 +35,21 @@ public:
   /// Reads the occurrences between two positions on the command line.
   NamedValues parse(unsigned begin = 0, unsigned end = -1) const;
 
+protected:
+  /// The value of a name that only a colon follows.
+  StringRef blank;
+
 private:
   cl::list<std::string> lists;
+};
+
+class ShapesFlag : public NamedValuesFlag {
+public:
+  ShapesFlag(StringRef name, StringRef help, cl::cat category = getCategory())
+      : NamedValuesFlag(name, "name:shape", help, category) {
+    // trtexec also writes the shape of a scalar as nothing.
+    blank = "scalar";
+  }
 };
 
 } // namespace trt::tools

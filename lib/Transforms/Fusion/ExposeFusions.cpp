@@ -55,8 +55,7 @@ struct ExposeFusionsPass : impl::ExposeFusionsPassBase<ExposeFusionsPass> {
                                               Twine(attributes.size()) + ")")),
                b.getNamedAttr(kDebugAttr, b.getUnitAttr())}));
         }
-    network.setType(
-        b.getFunctionType(network.getArgumentTypes(), end->getOperandTypes()));
+    kernel::updateSignature(network);
     network.setAllResultAttrs(attributes);
   }
 };

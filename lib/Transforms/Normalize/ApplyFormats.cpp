@@ -141,8 +141,7 @@ struct ApplyFormatsPass : impl::ApplyFormatsPassBase<ApplyFormatsPass> {
       for (OpOperand *use : uses)
         use->set(loaded);
     }
-    network.setFunctionType(FunctionType::get(
-        &getContext(), body.getArgumentTypes(), body.back().getOperandTypes()));
+    kernel::updateSignature(network);
   }
 };
 

@@ -90,8 +90,7 @@ struct PackBoundariesPass : impl::PackBoundariesPassBase<PackBoundariesPass> {
       for (OpOperand *use : uses)
         use->set(unpacked);
     }
-    network.setFunctionType(FunctionType::get(
-        &getContext(), body.getArgumentTypes(), body.back().getOperandTypes()));
+    kernel::updateSignature(network);
   }
 };
 

@@ -382,12 +382,8 @@ static void recordOptimum(func::FuncOp network, ArrayRef<SymbolRanges> profiles,
 static Bindings bindInputs(func::FuncOp network,
                            function_ref<Dim(const Atom &)> getValue) {
   Bindings bindings;
-  for (BlockArgument input : network.getArguments())
-    for (Type type : {input.getType(), Type(kernel::getDeclaredType(input))})
-      for (const Dim &size : getDims(type))
-        size.walkSymbols([&](const Atom &symbol) {
-          bindings.try_emplace(symbol.name, getValue(symbol));
-        });
+  for (const auto &[name, symbol] : kernel::getInputSymbols(network))
+    bindings.try_emplace(name, getValue(symbol));
   return bindings;
 }
 
@@ -397,9 +393,7 @@ static LogicalResult specializeNetwork(func::FuncOp network,
   if (failed(specializeTypes(body.getArguments(), bindings)) ||
       failed(specializeBlock(body, bindings)))
     return failure();
-  network.setFunctionType(
-      FunctionType::get(network.getContext(), body.getArgumentTypes(),
-                        body.getTerminator()->getOperandTypes()));
+  kernel::updateSignature(network);
   return success();
 }
 

@@ -8,8 +8,6 @@
 
 #include "trt/Transforms/Passes.h"
 
-#include "llvm/ADT/StringSet.h"
-
 namespace mlir::trt {
 #define GEN_PASS_DEF_UNIFYSIZESPASS
 #include "trt/Transforms/Passes.h.inc"
@@ -37,17 +35,13 @@ std::optional<std::pair<Dim, Dim>> matchEquation(const Dim &condition) {
 /// Finds the symbols of the inputs that can be replaced, one assert at a time.
 class Unifier {
 public:
-  explicit Unifier(func::FuncOp network) {
-    for (Value input : network.getArguments())
-      for (const Dim &size : getDims(input))
-        if (const Atom *symbol = size.getSymbol())
-          names.insert(symbol->name);
-  }
+  explicit Unifier(func::FuncOp network)
+      : symbols(kernel::getInputSymbols(network)) {}
 
   bool add(const Dim &condition) {
     auto sides = matchEquation(resolve(condition));
     auto isOwn = [&](const Dim &side) {
-      return side.isConstant() || names.contains(side.getSymbol()->name);
+      return side.isConstant() || symbols.contains(side.getSymbol()->name);
     };
     if (!sides || !isOwn(sides->first) || !isOwn(sides->second))
       return false;
@@ -68,7 +62,7 @@ public:
   llvm::StringMap<Dim> values;
 
 private:
-  llvm::StringSet<> names;
+  llvm::StringMap<Atom> symbols;
 };
 
 struct UnifySizesPass : impl::UnifySizesPassBase<UnifySizesPass> {

@@ -11,8 +11,6 @@
 #include "trt/Dialect/TRT/TensorNames.h"
 #include "trt/Transforms/Passes.h"
 
-#include "llvm/ADT/StringSet.h"
-
 namespace mlir::trt {
 #define GEN_PASS_DEF_GROWCACHESPASS
 #include "trt/Transforms/Passes.h.inc"
@@ -28,17 +26,8 @@ struct Cache {
   Dim getLength() { return getDims(concat)[getAxis()]; }
 };
 
-/// The names of the symbols that the inputs bind.
-llvm::StringSet<> findInputSymbols(func::FuncOp network) {
-  llvm::StringSet<> names;
-  for (BlockArgument input : network.getArguments())
-    for (const Dim &size : getDims(kernel::getDeclaredType(input)))
-      size.walkSymbols([&](const Atom &symbol) { names.insert(symbol.name); });
-  return names;
-}
-
 SmallVector<Cache> findCaches(func::FuncOp network,
-                              const llvm::StringSet<> &symbols) {
+                              const llvm::StringMap<Atom> &symbols) {
   SmallVector<Cache> caches;
   DenseSet<Value> taken;
   for (OpOperand &output : network.front().back().getOpOperands()) {
@@ -73,7 +62,7 @@ struct Layout {
 };
 
 Layout addLayout(func::FuncOp network, MutableArrayRef<Cache> caches,
-                 const llvm::StringSet<> &symbols) {
+                 const llvm::StringMap<Atom> &symbols) {
   int64_t most = 1;
   for (Cache &cache : caches)
     most = std::max(most, cache.getLength().getRange().max);
@@ -136,16 +125,14 @@ void grow(func::FuncOp network, Cache cache, const Layout &layout) {
 struct GrowCachesPass : impl::GrowCachesPassBase<GrowCachesPass> {
   void runOnOperation() override {
     func::FuncOp network = getOperation();
-    llvm::StringSet<> symbols = findInputSymbols(network);
+    llvm::StringMap<Atom> symbols = kernel::getInputSymbols(network);
     SmallVector<Cache> caches = findCaches(network, symbols);
     if (caches.empty())
       return;
     Layout layout = addLayout(network, caches, symbols);
     for (const Cache &cache : caches)
       grow(network, cache, layout);
-    Block &body = network.front();
-    network.setType(FunctionType::get(&getContext(), body.getArgumentTypes(),
-                                      body.back().getOperandTypes()));
+    kernel::updateSignature(network);
   }
 };
 

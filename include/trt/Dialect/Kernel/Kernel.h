@@ -62,6 +62,10 @@ bool isConstantInput(Value input);
 
 /// The type that callers see of `input`, an argument of a network.
 RankedTensorType getDeclaredType(BlockArgument input);
+/// The symbols that a network's inputs have, or are declared to have, by name.
+llvm::StringMap<Atom> getInputSymbols(func::FuncOp network);
+/// Gives `function` the types of its block's arguments and of what it returns.
+void updateSignature(func::FuncOp function);
 
 /// Reports at `op` unless `schedule` can run `root`, which may be null.
 LogicalResult verifySchedule(Operation *op, Attribute schedule,
