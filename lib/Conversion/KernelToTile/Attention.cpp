@@ -10,23 +10,29 @@
 namespace mlir::trt::tile {
 namespace {
 
-/// What either kind of schedule says. Each group has `queries` queries.
+/// What either kind of schedule says. Each group has `rows` rows.
 struct Tiling {
   explicit Tiling(Attribute schedule) {
     if (auto s = dyn_cast<kernel::FlashSyncAttr>(schedule)) {
-      std::tie(queries, keys, stages) =
-          std::tuple(s.getWarps() * s.getQueries(), s.getKeys(), s.getStages());
+      std::tie(rows, keys, stages, heads) =
+          std::tuple(s.getWarps() * s.getQueries(), s.getKeys(), s.getStages(),
+                     s.getHeads());
       size = {.warps = s.getWarps(), .resident = s.getResident()};
       return;
     }
     auto s = cast<kernel::FlashAttr>(schedule);
-    std::tie(queries, keys, stages) =
-        std::tuple(64, s.getKeys(), s.getStages());
+    std::tie(rows, keys, stages, heads) =
+        std::tuple(64, s.getKeys(), s.getStages(), s.getHeads());
     size = {4, s.getGroups(), s.getResident(), s.getSplit(),
             /*hasProducer=*/true};
   }
 
-  int64_t queries, keys, stages;
+  /// Of a group. If a cluster divides the keys, only the first warp's count.
+  int64_t countQueries() const {
+    return (size.cluster > 1 ? 16 : rows) / getPackedRows(heads);
+  }
+
+  int64_t rows, keys, stages, heads;
   Grid::Size size;
 };
 
@@ -34,12 +40,12 @@ class AttentionSchedule : Tiling {
 public:
   AttentionSchedule(TileBuilder &b, kernel::AttentionOp op, Attribute schedule)
       : Tiling(schedule), b(b), op(op), sizes(getDims(op)),
-        counts{sizes[0], sizes[2], ceilDiv(sizes[1], queries * size.groups)},
+        counts{sizes[0], sizes[2] / heads,
+               ceilDiv(sizes[1], countQueries() * size.groups)},
         grid(b, countClusters(), size),
         layout(b.getAttr<LayoutAttr>(size.warps, 1)),
         depth(countChannels(op.getKeyView(), 16)),
-        scoreType(
-            RankedTensorType::get({queries, keys}, b.getF32Type(), layout)),
+        scoreType(RankedTensorType::get({rows, keys}, b.getF32Type(), layout)),
         outputType(
             getTile(scoreType, countChannels(op.getValueView(),
                                              size.hasProducer ? 8 : 16))) {}
@@ -81,7 +87,7 @@ private:
   /// heads.
   bool isPaired() {
     return op.getSpans() && size.hasProducer && size.cluster == 1 &&
-           (sizes[0] * sizes[2]).isMultipleOf(2) &&
+           (counts[0] * counts[1]).isMultipleOf(2) &&
            product(counts).getRange().max > countSlots();
   }
 
@@ -101,10 +107,11 @@ private:
     Dims index;
     if (isPaired()) {
       Dims pair =
-          grid.getWork(ordinal / 2, {sizes[0] * sizes[2] / 2, counts[2]});
+          grid.getWork(ordinal / 2, {counts[0] * counts[1] / 2, counts[2]});
       Dim isEarly = b.bind(ordinal % 2, 2), own = 2 * pair[0] + isEarly;
       index = {
-          b.bind(own / sizes[2], sizes[0]), b.bind(own % sizes[2], sizes[2]),
+          b.bind(own / counts[1], counts[0]),
+          b.bind(own % counts[1], counts[1]),
           b.bind(select(isEarly, pair[1], counts[2] - 1 - pair[1]), counts[2])};
     } else {
       index = grid.getWork(ordinal, counts);
@@ -113,8 +120,8 @@ private:
         index[2] = b.bind(counts[2] - 1 - index[2], counts[2]);
     }
     batch = index[0];
-    head = index[1];
-    firstQuery = index[2] * queries * size.groups;
+    head = index[1] * heads;
+    firstQuery = index[2] * countQueries() * size.groups;
 
     Dim all = ceilDiv(op.getKeyCount(), keys), begin = 0, count = all;
     if (op.getSpans()) {
@@ -135,7 +142,7 @@ private:
                                    {sizes[0], sizes[2]});
     index.append({0, isEnd});
     std::optional<Dim> result;
-    int64_t reach = queries * size.groups + kQueries -
+    int64_t reach = countQueries() * size.groups + kQueries -
                     std::gcd(firstQuery.getDivisor(), kQueries);
     for (int64_t i : llvm::seq<int64_t>(llvm::divideCeil(reach, kQueries))) {
       index[2] = min(firstQuery / kQueries + i, own[2] - 1);
@@ -146,17 +153,26 @@ private:
     return b.bind(*result, Dim::symbol("unbounded"));
   }
 
-  /// `rows` positions of the present head. wgmma takes panels of 128 bytes.
+  /// `count` rows of the present head, or of all its `packed` heads. wgmma
+  /// takes panels of 128 bytes.
   Value fetch(Value input, kernel::ViewAttr view, const Dim &step,
-              int64_t stages, const Dim &position, int64_t rows) {
+              int64_t stages, const Dim &position, int64_t count,
+              int64_t packed = 1) {
     Type type =
-        SharedType::get(rows, countChannels(view, size.hasProducer ? 64 : 16),
+        SharedType::get(count, countChannels(view, size.hasProducer ? 64 : 16),
                         getElementTypeOrSelf(op));
     auto copy = [&](ValueRange into) {
-      Dims index = op.getHeadIndex(view, batch, head);
+      Dims index = op.getHeadIndex(view, batch, head),
+           extents(view.getSizes().getDims()),
+           strides(view.getStrides().getDims());
       index.append({position, 0});
-      CopyOp::create(b, input, b.get(index), ValueRange(), into[0], view,
-                     nullptr);
+      if (packed > 1)
+        for (Dims *each : {&index, &extents, &strides})
+          std::swap((*each)[1], (*each)[2]);
+      CopyOp::create(
+          b, input, b.get(index), ValueRange(), into[0],
+          b.getAttr<kernel::ViewAttr>(view.getOffset(), extents, strides),
+          nullptr, /*multicast=*/1, packed);
     };
     return b.fetch(step, stages, type, copy).getResult(0);
   }
@@ -164,12 +180,11 @@ private:
   /// Takes the block's `ordinal`th tile of queries through its keys, after
   /// `base` steps for earlier ones.
   void attend(const Dim &ordinal, const Dim &base) {
-    Dim own = grid.group * queries;
-    Dims corner{batch, firstQuery + own, head, 0};
-    Mask mask(b, op, corner, scoreType);
-    Softmax softmax(b, op, corner, mask);
+    Queries own{batch, firstQuery + grid.group * countQueries(), head, heads};
+    Mask mask(b, op, own, scoreType);
+    Softmax softmax(b, op, own, mask);
     Value query = fetch(op.getQuery(), op.getQueryView(), ordinal, 2,
-                        firstQuery, queries * size.groups);
+                        firstQuery, rows * size.groups, heads);
 
     auto addKeys = [&](const Dim &i, ValueRange state) {
       Running running = Running::unpack(state);
@@ -179,7 +194,7 @@ private:
           fetch(op.getKey(), op.getKeyView(), step, stages, firstKey, keys);
       if (turns)
         TakeTurnOp::create(b, turns, b.get(step));
-      Value lhs = b.slice(query, own, 0, queries, depth);
+      Value lhs = b.slice(query, grid.group * rows, 0, rows, depth);
       Value scores = MmaOp::create(b, scoreType, lhs,
                                    b.slice(key, 0, 0, keys, depth), bias);
       if (turns)
@@ -199,15 +214,15 @@ private:
 
     auto store = [&] {
       Value mean = softmax.finish(running);
-      StoreOp::create(b, mean,
-                      OutputOp::create(b, b.getType<OutputType>(outputType),
-                                       op.getResult(), b.get(corner), Value(),
-                                       /*row_axis=*/1, /*run=*/0, nullptr));
+      StoreOp::create(
+          b, mean,
+          OutputOp::create(b, b.getType<OutputType>(outputType), op.getResult(),
+                           b.get({batch, own.first, head, 0}), Value(),
+                           /*row_axis=*/1, /*run=*/0, nullptr, heads));
     };
     if (!partials)
       return store();
-    // With so few queries, the first warp has them all. The first block merges
-    // the states of all, in a fixed order.
+    // The first block merges the states of all, in a fixed order.
     b.when(isEqual(grid.warp, 0), [&] {
       Values state = running.pack();
       auto send = [&] {

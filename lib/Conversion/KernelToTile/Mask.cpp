@@ -6,11 +6,10 @@ namespace mlir::trt::tile {
 
 static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Mask::Mask(TileBuilder &b, kernel::AttentionOp op, ArrayRef<Dim> corner,
+Mask::Mask(TileBuilder &b, kernel::AttentionOp op, const Queries &queries,
            RankedTensorType scores)
-    : b(b), op(op), type(scores), sizes(getDims(op)),
-      keyCount(op.getKeyCount()), batch(corner[0]), firstQuery(corner[1]),
-      head(corner[2]) {
+    : b(b), op(op), type(scores), sizes(getDims(op)), queries(queries),
+      keyCount(op.getKeyCount()) {
   if (!op.getRowSpans())
     return;
   Type column = getTile(type, 1, b.getI32Type());
@@ -23,7 +22,8 @@ Mask::Mask(TileBuilder &b, kernel::AttentionOp op, ArrayRef<Dim> corner,
 }
 
 bool Mask::isSharedByQueries() {
-  return op.getPadded() && !op.getSpans() && getDims(op.getBias())[2] == 1;
+  return op.getPadded() && !op.getSpans() && getDims(op.getBias())[2] == 1 &&
+         (queries.heads == 1 || getDims(op.getBias())[1] == 1);
 }
 
 bool Mask::isAlwaysAdded() {
@@ -36,8 +36,8 @@ double Mask::getMaskedLimit() {
 
 Scalar Mask::read(Value tensor, Type tile, const Dim &last) {
   Dims own = getDims(tensor), all{sizes[0], sizes[2], sizes[1], own.back()};
-  Dims index{batch, head, min(firstQuery + getRow(tile), max(sizes[1], 1) - 1),
-             last};
+  Dims index{queries.batch, queries.getHead(tile),
+             min(queries.getQuery(tile), max(sizes[1], 1) - 1), last};
   return {b, evaluate(b, tile, tensor, getBroadcastIndex(index, own, all))};
 }
 

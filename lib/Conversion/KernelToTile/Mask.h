@@ -7,12 +7,24 @@
 
 namespace mlir::trt::tile {
 
+/// The queries in a tile's rows, each for `heads` consecutive heads.
+struct Queries {
+  Dim batch, first, head;
+  int64_t heads;
+
+  Dim getQuery(Type tile) const {
+    return first + PackedRow(getRow(tile), heads).outer;
+  }
+  Dim getHead(Type tile) const {
+    return head + PackedRow(getRow(tile), heads).inner;
+  }
+};
+
 /// Most tiles of scores are not masked at all, and should cost nothing more for
 /// it. So only a bias that differs everywhere is always added.
 class Mask {
 public:
-  /// `corner` is the batch, the first query and the head.
-  Mask(TileBuilder &b, kernel::AttentionOp op, ArrayRef<Dim> corner,
+  Mask(TileBuilder &b, kernel::AttentionOp op, const Queries &queries,
        RankedTensorType scores);
 
   /// Starts to read the bias from `firstKey` on. Returns what the scores are to
@@ -41,7 +53,8 @@ private:
   RankedTensorType type;
   /// Of the result: batch, queries, heads, channels.
   Dims sizes;
-  Dim keyCount, batch, firstQuery, head, firstKey;
+  Queries queries;
+  Dim keyCount, firstKey;
   /// With spans: the keys of each row, and whether that is not all there is to
   /// know of the warp's bias.
   Value first, end;

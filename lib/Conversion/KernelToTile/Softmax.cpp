@@ -10,10 +10,10 @@ namespace mlir::trt::tile {
 
 static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Softmax::Softmax(TileBuilder &b, kernel::AttentionOp op, ArrayRef<Dim> corner,
+Softmax::Softmax(TileBuilder &b, kernel::AttentionOp op, const Queries &queries,
                  Mask &mask)
     : b(b), op(op), mask(mask), sizes(getDims(op)), keyCount(op.getKeyCount()),
-      batch(corner[0]), firstQuery(corner[1]), head(corner[2]),
+      queries(queries),
       scale(op.getScaleAttr().getValueAsDouble() * std::numbers::log2e) {}
 
 Scalar Softmax::reduce(ReduceKind kind, Value tile, int64_t columns) {
@@ -113,7 +113,7 @@ Value Softmax::addZeroWeights(Value output, Value rows) {
   kernel::ViewAttr view = op.getValueView();
   Scalar isReplaced = spread(b, rows, output), zero = wrap(output).like(0);
   auto addKey = [&](const Dim &key, ValueRange sum) {
-    Dims index = op.getHeadIndex(view, batch, head);
+    Dims index = op.getHeadIndex(view, queries.batch, queries.head);
     index.append({key, min(getColumn(output.getType()), sizes[3] - 1)});
     Value value = evaluate(b, output.getType(), op.getValue(),
                            view.getSourceIndex(op.getValue(), index));
@@ -139,9 +139,8 @@ Value Softmax::finish(const Running &running) {
   if (!op.getGuarded() && !op.getSilenced())
     return output;
   // Weights of NaN have spoilt the output, which a factor of 0 cannot undo.
-  Scalar exists =
-      iota(b, total.getType(),
-           isLess(firstQuery + getRow(total.getType()), sizes[1]), 1);
+  Scalar exists = iota(b, total.getType(),
+                       isLess(queries.getQuery(total.getType()), sizes[1]), 1);
   Value isSpoilt = exists & isSilent & !total.equals(total);
   return b.updateWhen(any(b, isSpoilt), {output}, [&] {
     return Values{addZeroWeights(output, isSpoilt)};

@@ -27,8 +27,7 @@ struct Running {
 /// The work between the two MMAs and after them, for one tile of queries.
 class Softmax {
 public:
-  /// `corner` is the batch, the first query and the head.
-  Softmax(TileBuilder &b, kernel::AttentionOp op, ArrayRef<Dim> corner,
+  Softmax(TileBuilder &b, kernel::AttentionOp op, const Queries &queries,
           Mask &mask);
 
   /// The state before any key.
@@ -56,7 +55,8 @@ private:
   Mask &mask;
   /// Of the result: batch, queries, heads, channels.
   Dims sizes;
-  Dim keyCount, batch, firstQuery, head;
+  Dim keyCount;
+  Queries queries;
   /// Of scores, for powers of 2.
   double scale;
 };

@@ -165,11 +165,19 @@ void Lowering::copyByThreads(CopyOp op) {
     ArrayRef<Dim> sizes = op.getView().getSizes().getDims();
     Dims index = getIndices(op.getCorner());
     size_t last = sizes.size() - 1;
-    index[last - 1] += row;
+    Dim exists = 1;
+    auto advance = [&](size_t axis, const Dim &steps) {
+      exists *= isLess(index[axis] += steps, sizes[axis]);
+    };
+    if (op.getPacked() > 1) {
+      advance(last - 2, row / getPackedRows(op.getPacked()));
+      advance(last - 1, row % getPackedRows(op.getPacked()));
+    } else {
+      advance(last - 1, row);
+    }
     index[last] += column;
     return Source{op.getView().getSourceIndex(op.getSource(), index).back(),
-                  isLess(index[last - 1], sizes[last - 1]),
-                  sizes[last] - index[last]};
+                  exists, sizes[last] - index[last]};
   };
 
   // Neighbouring threads take the pieces of one row of a panel.

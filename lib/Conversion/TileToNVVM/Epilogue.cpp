@@ -97,13 +97,21 @@ void Epilogue::forEachElement(const Unit &unit,
   Dim vectors = columns / width;
   for (int i = 0; i < getRun(); i += gates) {
     auto [row, column] = locate(unit, i);
-    index[op.getRowAxis()] = b.bind(min(row, rows - 1), rows);
+    size_t axis = op.getRowAxis();
+    Dim isPadding = 0;
+    if (op.getPacked() > 1) {
+      PackedRow own(row - corner[axis], op.getPacked());
+      row = corner[axis] + own.outer;
+      index[axis + 1] = b.bind(corner[axis + 1] + own.inner, sizes[axis + 1]);
+      isPadding = own.isPadding;
+    }
+    index[axis] = b.bind(min(row, rows - 1), rows);
     Dim vector = column / width;
     Dim exists = isWhole ? 1 : isLess(vector, vectors);
     if (exists != 1)
       vector = b.bind(min(vector, vectors - 1), vectors);
     index.back() = (vector * width + i % width) / gates;
-    visit(i, index, isLess(row, rows) * exists);
+    visit(i, index, isLess(row, rows) * exists * (1 - isPadding));
   }
 }
 

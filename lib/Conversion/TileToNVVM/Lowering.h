@@ -116,8 +116,9 @@ private:
 
   //===--- TMA.cpp --------------------------------------------------------===//
 
-  Value getTensorMap(Value source, kernel::ViewAttr view, int64_t rows,
-                     int64_t columns, kernel::TapsAttr taps = nullptr);
+  /// `box` has the sizes along the last axes.
+  Value getTensorMap(Value source, kernel::ViewAttr view,
+                     SmallVector<int64_t> box, kernel::TapsAttr taps = nullptr);
   Value getTensorMap(CopyOp op);
   void prefetchTensorMaps();
   void copyByTMA(CopyOp op);
@@ -149,6 +150,8 @@ private:
                         const Dim &column, bool isRight, bool isTransposed);
   Fragment read(Value tile, const Shape &sum, int64_t slice, int64_t part,
                 bool isRight, bool isTransposed);
+  void addPartialSums(MmaOp op, Fragment &sums, int64_t firstSlice,
+                      int64_t endSlice);
   void multiplyInWarps(MmaOp op);
   void multiplyInWarpgroups(MmaOp op);
   void lower(ReadOp op);

@@ -138,6 +138,40 @@ static void multiply(ThreadBuilder &b, const kernel::Target &target,
               rhs[half]);
 }
 
+/// Holds all slices of the left operand, so that each 16 by 16 piece of the
+/// partial sums is done, and added, before the next one starts.
+void Lowering::addPartialSums(MmaOp op, Fragment &sums, int64_t firstSlice,
+                              int64_t endSlice) {
+  Shape sum(op.getType());
+  auto readSlices = [&](Value tile, int64_t part, bool isRight) {
+    return llvm::map_to_vector(
+        llvm::seq(firstSlice, endSlice), [&](int64_t slice) {
+          return read(tile, sum, slice, part, isRight, false);
+        });
+  };
+  SmallVector<SmallVector<Fragment>, 4> left;
+  int64_t pieces = sum.getWarpColumns() / 16;
+  for (int64_t piece : llvm::seq(pieces)) {
+    SmallVector<Fragment> right = readSlices(op.getRhs(), piece, true);
+    for (int64_t block : llvm::seq(sum.getBlocks())) {
+      if (piece == 0)
+        left.push_back(readSlices(op.getLhs(), block, false));
+      Fragment part(8, makeScalar(b, sum.element, 0));
+      for (auto [lhs, rhs] : llvm::zip_equal(left[block], right))
+        for (size_t half : {0, 1})
+          multiply(b, target, MutableArrayRef(part).slice(4 * half, 4), lhs,
+                   ArrayRef(rhs).slice(2 * half, 2),
+                   Shape(op.getLhs().getType()).element,
+                   Shape(op.getRhs().getType()).element);
+      for (auto [total, term] : llvm::zip_equal(
+               MutableArrayRef(sums).slice(8 * (block * pieces + piece), 8),
+               part))
+        total = Scalar(b, total) + term;
+      copyNextPart();
+    }
+  }
+}
+
 void Lowering::multiplyInWarps(MmaOp op) {
   Shape sum(op.getType());
   Type lhsType = Shape(op.getLhs().getType()).element,
@@ -146,6 +180,16 @@ void Lowering::multiplyInWarps(MmaOp op) {
   Fragment sums = op.getAccumulator()
                       ? registers.lookup(op.getAccumulator())
                       : Fragment(countRegisters(op.getType()), zero);
+  int64_t slices =
+      op.getDepth() * kernel::getElementBytes(lhsType) / kSliceBytes;
+  if (op.getPromoted()) {
+    constexpr int64_t kSlices =
+        kernel::GemmOp::kPromotionInterval / kSliceBytes;
+    for (int64_t first = 0; first < slices; first += kSlices)
+      addPartialSums(op, sums, first, std::min(first + kSlices, slices));
+    registers[op] = sums;
+    return;
+  }
   // Left to themselves, tensor cores would truncate to TF32. TMA has rounded.
   auto round = [&](Fragment words) {
     if (lhsType.isF32() && target.copy != kernel::TileCopy::TMA)
@@ -155,8 +199,7 @@ void Lowering::multiplyInWarps(MmaOp op) {
     return words;
   };
   int64_t columns = sum.getWarpColumns() / 8;
-  for (int64_t slice : llvm::seq(
-           op.getDepth() * kernel::getElementBytes(lhsType) / kSliceBytes)) {
+  for (int64_t slice : llvm::seq(slices)) {
     Fragment right;
     for (int64_t block : llvm::seq(sum.getBlocks())) {
       Fragment left = round(read(op.getLhs(), sum, slice, block, false, false));
@@ -164,14 +207,9 @@ void Lowering::multiplyInWarps(MmaOp op) {
         if (std::ssize(right) == 2 * j)
           right.append(round(
               read(op.getRhs(), sum, slice, j / 2, true, op.getTransposed())));
-        auto own = MutableArrayRef(sums).slice(4 * (block * columns + j), 4);
-        Fragment part(4, zero);
         multiply(b, target,
-                 op.getPromoted() ? MutableArrayRef<Value>(part) : own, left,
-                 ArrayRef(right).slice(2 * j, 2), lhsType, rhsType);
-        if (op.getPromoted())
-          for (auto [total, term] : llvm::zip_equal(own, part))
-            total = Scalar(b, total) + term;
+                 MutableArrayRef(sums).slice(4 * (block * columns + j), 4),
+                 left, ArrayRef(right).slice(2 * j, 2), lhsType, rhsType);
       }
       copyNextPart();
     }

@@ -18,10 +18,10 @@ static bool dividesPanels(CopyOp op) {
   return op.getTile().getType().getPanels() % op.getMulticast() == 0;
 }
 
-Value Lowering::getTensorMap(Value source, kernel::ViewAttr view, int64_t rows,
-                             int64_t columns, kernel::TapsAttr taps) {
-  SmallVector<int64_t> box(taps ? 0 : view.getSizes().getDims().size() - 2, 1);
-  box.append({rows, columns});
+Value Lowering::getTensorMap(Value source, kernel::ViewAttr view,
+                             SmallVector<int64_t> box, kernel::TapsAttr taps) {
+  if (!taps)
+    box.insert(box.begin(), view.getSizes().getDims().size() - box.size(), 1);
   // TMA has one type for all bytes.
   Type type = kernel::getElementBytes(source.getType()) == 1
                   ? b.getIntegerType(8, /*isSigned=*/false)
@@ -33,10 +33,14 @@ Value Lowering::getTensorMap(Value source, kernel::ViewAttr view, int64_t rows,
 
 Value Lowering::getTensorMap(CopyOp op) {
   SharedType tile = op.getTile().getType();
-  return getTensorMap(op.getSource(), op.getView(),
-                      tile.getFilledRows() /
-                          (dividesPanels(op) ? 1 : op.getMulticast()),
-                      tile.getPanelColumns(), op.getTapsAttr());
+  int64_t rows =
+      tile.getFilledRows() / (dividesPanels(op) ? 1 : op.getMulticast());
+  SmallVector<int64_t> box{rows, tile.getPanelColumns()};
+  if (op.getPacked() > 1) {
+    box[0] = getPackedRows(op.getPacked());
+    box.insert(box.begin(), rows / box[0]);
+  }
+  return getTensorMap(op.getSource(), op.getView(), box, op.getTapsAttr());
 }
 
 void Lowering::prefetchTensorMaps() {
@@ -99,7 +103,8 @@ void Lowering::copyByTMA(CopyOp op) {
 void Lowering::lower(PrefetchOp op) {
   NVVM::CpAsyncBulkTensorPrefetchOp::create(
       b,
-      getTensorMap(op.getSource(), op.getView(), op.getRows(), op.getColumns()),
+      getTensorMap(op.getSource(), op.getView(),
+                   {op.getRowsAttr().getInt(), op.getColumnsAttr().getInt()}),
       getReversed(b, getIndices(op.getCorner()), b.getI32Type()), ValueRange(),
       NVVM::TMALoadMode::TILE, Value());
 }

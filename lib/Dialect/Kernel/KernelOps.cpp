@@ -135,6 +135,19 @@ Dims kernel::AttentionOp::getHeadIndex(ViewAttr view, const Dim &batch,
           head / (sizes[2] / own[1])};
 }
 
+int64_t kernel::AttentionOp::countSharingHeads() {
+  Dim heads = getDims(getResult())[2];
+  auto getHeads = [](ViewAttr view) { return view.getSizes().getDims()[1]; };
+  if (getHeads(getQueryView()) != heads ||
+      (getSpans() && getDims(getSpans())[1] != 1))
+    return 1;
+  auto countShared = [&](ViewAttr view) {
+    return std::max<int64_t>((heads / getHeads(view)).getConstant().value_or(1),
+                             1);
+  };
+  return std::gcd(countShared(getKeyView()), countShared(getValueView()));
+}
+
 Dims ViewAttr::getSourceIndex(Value source, ArrayRef<Dim> index) const {
   Dims flat(getDims(source).size(), 0);
   flat.back() = getOffset() + dot(index, getStrides().getDims());

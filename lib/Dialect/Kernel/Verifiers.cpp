@@ -49,8 +49,14 @@ static bool runs(Attribute schedule, Operation *root) {
                (isa<SkinnyAttr>(schedule) && SkinnyGemm::of(root));
       })
       .Case([&](SkinnyGemmOp) { return isa<SkinnyAttr>(schedule); })
-      .Case(
-          [&](AttentionOp) { return isa<FlashAttr, FlashSyncAttr>(schedule); })
+      .Case([&](AttentionOp op) {
+        return TypeSwitch<Attribute, bool>(schedule)
+            .Case<FlashAttr, FlashSyncAttr>([&](auto s) {
+              return s.getHeads() > 0 && s.getHeads() <= 16 &&
+                     op.countSharingHeads() % s.getHeads() == 0;
+            })
+            .Default(false);
+      })
       .Case([&](ScatterOp) { return isa<ScatterAttr>(schedule); })
       .Case([&](ScanOp) { return isa<ScanAttr>(schedule); })
       .Case([&](MergeOp op) {

@@ -98,6 +98,9 @@ LogicalResult OutputOp::verify() {
             "an index for each axis, and rows along another than the last");
   require(llvm::is_contained<uint64_t>({0, 8, 16}, getRun()),
           "a run of 0, 8 or 16");
+  require(getPacked() == 1 || (getPacked() > 0 && !getPartials() &&
+                               getRowAxis() + 2 < getCorner().size()),
+          "an axis to pack into the rows, and no partials with it");
   if (succeeded(require) && getPartials()) {
     auto grid = (*this)->getParentOfType<GridOp>();
     require(getPartials().getType().getBytes() ==
@@ -161,6 +164,10 @@ LogicalResult CopyOp::verify() {
   require(tile.getColumns() % tile.getPanelColumns() == 0, "whole panels");
   require(getMulticast() == 1 || getMulticast() == require.getCluster(),
           "a multicast to the whole cluster");
+  require(getPacked() == 1 ||
+              (getPacked() > 0 && rank > 2 && !taps && getMulticast() == 1 &&
+               tile.getFilledRows() % getPackedRows(getPacked()) == 0),
+          "to pack a plain box into whole rows");
   return require;
 }
 
@@ -341,8 +348,9 @@ LogicalResult MmaOp::verify() {
           "a left and a right operand in the result's layout, in one order");
   require(!getTransposed() || (!rhs && bytes == 2),
           "a transposed operand of 16 bits in shared memory");
-  require(!getPromoted() || (getAccumulator() && !getAsync()),
-          "a promoted MMA to have an accumulator, and not to be async");
+  require(!getPromoted() || (getAccumulator() && !rhs && !getAsync()),
+          "a promoted MMA to have an accumulator and a right operand in shared "
+          "memory, and not to be async");
   if (require.hasProducer())
     require(!rhs && sum.layout.getColumnWarps() == 1 && sum.columns <= 256,
             "a right operand in shared memory, and whole rows of at most 256 "

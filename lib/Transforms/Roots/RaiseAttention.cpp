@@ -215,12 +215,6 @@ Value removeRepeatedHeads(Value x, TensorBuilder &b) {
   return x;
 }
 
-/// Turns `[batch, all heads, 1, n]` into `[batch, heads, rows, n]`.
-Value stackHeads(Value x, const Dim &heads, TensorBuilder &b) {
-  Dims sizes = getDims(x);
-  return b.reshape(x, {sizes[0], heads, sizes[1] / heads, sizes[3]});
-}
-
 bool isHeadSize(const Dim &size) {
   return size.isConstant() && size != 0 &&
          size.getConstantTerm() <= kMaxHeadSize;
@@ -284,17 +278,6 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
                             : Value();
   if (silenced)
     silenced = withHeads(silenced, b);
-  auto hasFixedHeads = [](Value x) { return !x || getDims(x)[1].isConstant(); };
-
-  // With one query, the heads that share keys are the rows of one tile.
-  if (Dim heads = getDims(key)[1];
-      getDims(query)[2] == 1 && heads == getDims(value)[1] && heads != 0 &&
-      llvm::all_of(ArrayRef{query, key, bias, silenced}, hasFixedHeads)) {
-    query = stackHeads(query, heads, b);
-    for (Value *mask : {&bias, &silenced})
-      if (*mask && getDims(*mask)[1] != 1)
-        *mask = stackHeads(*mask, heads, b);
-  }
 
   // A row is copied in pieces of 16 bytes.
   for (Value *operand : {&query, &key, &value})

@@ -14,9 +14,7 @@ class AttentionModel : public CostModelOf<kernel::FlashAttr>, AttentionSizes {
 public:
   AttentionModel(kernel::AttentionOp op, const Costs &costs)
       : AttentionSizes(of(op)), op(op), costs(costs),
-        multiprocessors(kernel::getTarget(op).multiprocessors),
-        hasDenseBias(op.getBias() && !op.getSpans() &&
-                     getDims(op.getBias())[2] != 1) {}
+        multiprocessors(kernel::getTarget(op).multiprocessors) {}
 
   Ranking rank() override {
     struct Shape {
@@ -30,7 +28,7 @@ public:
       for (int64_t tile = 32; tile <= 208; tile += 16) {
         auto get = [&](int64_t stages) {
           return kernel::FlashAttr::get(op.getContext(), groups, tile, stages,
-                                        resident, split);
+                                        resident, split, choosePackedHeads());
         };
         if (int64_t stages = countStages(get(1)); stages > 0)
           ranking.emplace(getCycles(get(stages)), get(stages));
@@ -39,21 +37,32 @@ public:
   }
 
 private:
+  bool hasDenseBias(kernel::FlashAttr s) {
+    return op.getBias() && !op.getSpans() &&
+           (getDims(op.getBias())[2] != 1 ||
+            (s.getHeads() > 1 && getDims(op.getBias())[1] != 1));
+  }
+
   /// Scores, weights and the output. Beside them, a bias takes some, and so do
   /// the descriptors of a wide head.
   int64_t countRegisters(kernel::FlashAttr s) {
-    int64_t bias = hasDenseBias ? 20 : op.getBias() ? 4 : 0;
+    int64_t bias = hasDenseBias(s) ? 20 : op.getBias() ? 4 : 0;
     return s.getKeys() * 3 / 4 + channels / 2 + 28 + bias +
            (depth > 96 ? 24 : 0);
+  }
+
+  int64_t countBlocks(kernel::FlashAttr s) {
+    return s.getSplit() *
+           countTiles(s.getSplit() > 1 ? 16 : 64 * s.getGroups(), s.getHeads());
   }
 
   /// The length of the rings, or 0 if the schedule does not fit or makes no
   /// sense.
   int64_t countStages(kernel::FlashAttr s) {
     int64_t split = s.getSplit();
-    if (split > 1 && (getDims(op)[1].getRange().max > 16 ||
-                      keys < s.getKeys() * (split - 1) ||
-                      heads * split > multiprocessors * s.getResident()))
+    if (split > 1 &&
+        (queries * s.getHeads() > 16 || keys < s.getKeys() * (split - 1) ||
+         countBlocks(s) > multiprocessors * s.getResident()))
       return 0;
     if ((s.getKeys() > 32 && s.getKeys() - 16 >= keys) ||
         countRegisters(s) >
@@ -87,7 +96,7 @@ private:
         tile * std::max((depth + channels) / 32.0, costs.exponentialKey) +
         costs.turnOverhead;
     double alone = tile * costs.softmaxKey +
-                   (hasDenseBias ? costs.biasWait + 2 * tile : 0);
+                   (hasDenseBias(s) ? costs.biasWait + 2 * tile : 0);
     double step = std::max(std::hypot(groups * busy, alone),
                            blocks * tile *
                                (getRowCycles(depth) + getRowCycles(channels)));
@@ -108,8 +117,7 @@ private:
   }
 
   double getCycles(kernel::FlashAttr s) override {
-    int64_t tiles =
-        heads * divideUp(queries, 64 * s.getGroups()) * s.getSplit();
+    int64_t tiles = countBlocks(s);
     // With spans, a block takes a late tile and an early one together.
     int64_t together =
         op.getSpans() && tiles > multiprocessors * s.getResident() ? 2 : 1;
@@ -130,7 +138,6 @@ private:
   kernel::AttentionOp op;
   const Costs &costs;
   int64_t multiprocessors;
-  bool hasDenseBias;
 };
 
 } // namespace

@@ -60,6 +60,8 @@ inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 struct AttentionSizes {
   int64_t heads, queries, keys, depth, channels;
   bool hasSpans;
+  /// How many heads share their keys.
+  int64_t sharing;
 
   static AttentionSizes of(kernel::AttentionOp op) {
     Dims sizes = getDims(op);
@@ -69,7 +71,24 @@ struct AttentionSizes {
             estimate(keys[2], op),
             keys[3].getConstantTerm(),
             sizes[3].getConstantTerm(),
-            op.getSpans() != nullptr};
+            op.getSpans() != nullptr,
+            op.countSharingHeads()};
+  }
+
+  /// How many heads are to fill the rows that few queries leave empty, so that
+  /// their keys are read once.
+  int64_t choosePackedHeads() const {
+    int64_t packed = queries < 64 ? 16 : 1;
+    while (sharing % packed != 0)
+      --packed;
+    return packed;
+  }
+
+  /// Of `rows` rows, with `packed` heads for each query.
+  int64_t countTiles(int64_t rows, int64_t packed) const {
+    return heads / packed *
+           divideUp(queries * static_cast<int64_t>(llvm::PowerOf2Ceil(packed)),
+                    rows);
   }
 
   /// Of an average tile of `rows` queries. Spans are most often causal, which

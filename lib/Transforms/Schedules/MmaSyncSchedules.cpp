@@ -146,7 +146,8 @@ private:
           kernel::getTarget(op).copy == kernel::TileCopy::Registers ? 2 : 3);
       if (stages >= 2 && registers <= ampere::getRegisters(warps, resident))
         return kernel::FlashSyncAttr::get(op.getContext(), warps, rows, tile,
-                                          stages, resident);
+                                          stages, resident,
+                                          choosePackedHeads());
     }
     return nullptr;
   }
@@ -162,7 +163,7 @@ private:
     double alone =
         step * std::max<int64_t>(4 / s.getWarps(), 1) + costs.syncStepWait;
     int64_t steps = divideUp(countVisibleKeys(rows), tile);
-    return getGridCycles(op, heads * divideUp(queries, rows), s.getResident(),
+    return getGridCycles(op, countTiles(rows, s.getHeads()), s.getResident(),
                          steps * step, steps * alone + 2 * costs.copyLatency);
   }
 

@@ -157,15 +157,47 @@ def test_cache_of_any_length(target):
     check(attention(runs[0], "added", dims), runs, target, "fp16", shapes, schedule="attention")
 
 
-@pytest.mark.parametrize("mask_heads", [1, 6])
-def test_one_query_and_grouped_heads(target, mask_heads):
-    inputs = {"q": randn(2, 6, 1, 64), "k": randn(2, 2, 1, 700, 64), "v": randn(2, 2, 1, 700, 64)}
-    inputs["mask"] = randn(2, mask_heads, 1, 700)
+def grouped_attention(runs, group, dims=None):
+    """`group` heads of the queries share each of two heads of keys."""
     body = """k5 = Expand(k, repeats)  k4 = Reshape(k5, heads)  v5 = Expand(v, repeats)
               v4 = Reshape(v5, heads)  kt = Transpose<perm = [0, 1, 3, 2]>(k4)  s = MatMul(q, kt)
               t = Mul(s, scale)  m = Add(t, mask)  p = Softmax(m)  y = MatMul(p, v4)"""
-    constants = {"repeats": [1, 1, 3, 1, 1], "heads": [2, 6, 700, 64], "scale": 0.125}
-    check(network(body, inputs, **constants), inputs, target, "fp16", schedule="attention")
+    constants = {"repeats": [1, 1, group, 1, 1], "heads": [2, 2 * group, -1, 64], "scale": 0.125}
+    return network(body, runs[0], dims, **constants)
+
+
+def grouped_operands(group, queries, keys):
+    return {"q": randn(2, 2 * group, queries, 64)} | {x: randn(2, 2, 1, keys, 64) for x in "kv"}
+
+
+def assert_packs_heads(compiled, target, heads):
+    assert target == "host" or any(f"heads = {heads}" in each for _, each in compiled.layers)
+
+
+@pytest.mark.parametrize(
+    ("group", "packed", "queries", "mask_heads"),
+    [(3, 3, 1, 1), (3, 3, 1, 6), (7, 7, 2, 14), (4, 4, 37, 8), (20, 10, 5, 1)],
+)
+def test_few_queries_and_grouped_heads(target, group, packed, queries, mask_heads):
+    inputs = grouped_operands(group, queries, 700) | {"mask": randn(2, mask_heads, queries, 700)}
+    model = grouped_attention([inputs], group)
+    assert_packs_heads(check(model, inputs, target, "fp16", schedule="attention"), target, packed)
+
+
+@pytest.mark.parametrize("group", [3, 4])
+def test_grouped_heads_in_steps_and_prompts(target, group):
+    runs = []
+    for queries, keys in (1, 1), (1, 1000), (3, 1300), (6, 1300), (30, 90), (300, 1300):
+        mask = np.triu(np.full((2, 1, queries, keys), LOWEST), keys - queries + 1)
+        mask[1, ..., : keys // 3] = LOWEST
+        runs.append(grouped_operands(group, queries, keys) | {"mask": mask})
+    dims = {"q": (2, 2 * group, "N", 64), "mask": (2, 1, "N", "T")}
+    dims |= dict.fromkeys("kv", (2, 2, 1, "T", 64))
+    shapes = {name: tuple(runs[i][name].shape for i in (0, 1, -1)) for name in dims}
+    model = grouped_attention(runs, group, dims)
+    assert_packs_heads(
+        check(model, runs, target, "fp16", shapes, schedule="attention"), target, group
+    )
 
 
 @pytest.mark.parametrize(("factor", "schedule"), [(1e-25, "attention"), (1e12, None)])

@@ -26,9 +26,9 @@ inline int64_t getSpareRegisters(kernel::GemmOp op, kernel::MmaSyncAttr s) {
   int64_t warps = countWarps(s);
   int64_t used =
       s.getWarpM() * s.getWarpN() / 32 + (s.getWarpM() + s.getWarpN()) / 2 + 32;
-  // Several partial sums are on their way at once.
+  // Partial sums keep a whole step of the left operand instead.
   if (op.getPromoted())
-    used += 40;
+    used += s.getWarpM() * (s.getK() - 64) / 128 + 48 - s.getWarpN() / 2;
   // The pieces of 16 bytes that a thread copies of each row.
   auto countPieces = [&](int64_t rows) {
     return rows * s.getK() * kernel::getElementBytes(op.getLhsType()) /

@@ -102,11 +102,13 @@ def Kernel_WgmmaAttr : Kernel_Attr<"Wgmma", "wgmma"> {
 def Kernel_FlashAttr : Kernel_Attr<"Flash", "wgmma_attention"> {
   let summary = "Attention on Hopper's tensor cores, with an online softmax";
   let description = [{
-    Each of `groups` warpgroups takes 64 queries through tiles of `keys` keys.
-    With at most 16 queries, a cluster of `split` blocks may share the keys.
+    Each of `groups` warpgroups takes 64 rows through tiles of `keys` keys. The rows
+    are queries, each for `heads` heads that share their keys, padded to a power of
+    two. If a cluster of `split` blocks divides the keys, it takes only 16 rows.
   }];
   let parameters = (ins "int64_t":$groups, "int64_t":$keys, "int64_t":$stages,
-                        Kernel_Count<>:$resident, Kernel_Count<>:$split);
+                        Kernel_Count<>:$resident, Kernel_Count<>:$split,
+                        Kernel_Count<>:$heads);
 }
 
 def Kernel_SkinnyAttr : Kernel_Attr<"Skinny", "skinny_gemm"> {
@@ -135,10 +137,12 @@ def Kernel_MmaSyncAttr : Kernel_Attr<"MmaSync", "mma_sync"> {
 def Kernel_FlashSyncAttr : Kernel_Attr<"FlashSync", "mma_sync_attention"> {
   let summary = "Attention by mma.sync, with an online softmax";
   let description = [{
-    Each of `warps` warps takes `queries` queries through tiles of `keys` keys.
+    Each of `warps` warps takes `queries` rows through tiles of `keys` keys. The
+    rows are packed with `heads`, as in `wgmma_attention`.
   }];
   let parameters = (ins "int64_t":$warps, "int64_t":$queries, "int64_t":$keys,
-                        "int64_t":$stages, Kernel_Count<>:$resident);
+                        "int64_t":$stages, Kernel_Count<>:$resident,
+                        Kernel_Count<>:$heads);
 }
 
 def Kernel_ScatterAttr : AttrDef<Kernel_Dialect, "Scatter"> {

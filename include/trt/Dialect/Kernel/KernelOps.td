@@ -238,6 +238,8 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
     Dim getKeyCount() { return getKeyView().getSizes().getDims()[2]; }
     /// Where an operand's `view` has what serves a head of the result.
     Dims getHeadIndex(ViewAttr view, const Dim &batch, const Dim &head);
+    /// How many consecutive heads have the same keys, values and spans.
+    int64_t countSharingHeads();
   }];
   let hasVerifier = 1;
 }

@@ -32,6 +32,9 @@ def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
     view is a channels-last image and the copy is an im2col: `corner` is an output
     pixel and a channel, and `tap` the offset within each pixel's window.
 
+    If `packed` is over 1, the rows run along two axes: for each step of the earlier one,
+    that many follow the later one, or the next power of two.
+
     With `multicast`, that many blocks of the cluster ask for the same box. Each
     copies a part of it for all.
 
@@ -41,7 +44,8 @@ def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
   let arguments = (ins AnyRankedTensor:$source, Variadic<Index>:$corner,
                        Variadic<Index>:$tap, Tile_Shared:$tile, Kernel_ViewAttr:$view,
                        OptionalAttr<Kernel_TapsAttr>:$taps,
-                       DefaultValuedAttr<I64Attr, "1">:$multicast);
+                       DefaultValuedAttr<I64Attr, "1">:$multicast,
+                       DefaultValuedAttr<I64Attr, "1">:$packed);
   let assemblyFormat = [{
     $source `[` $corner `]` (`at` `[` $tap^ `]`)? `into` $tile attr-dict `:`
     type($source) `,` type($tile)

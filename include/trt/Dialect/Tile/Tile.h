@@ -45,6 +45,23 @@ struct Shape {
   }
 };
 
+/// The rows that `packed` steps along an inner axis take in a tile.
+inline int64_t getPackedRows(uint64_t packed) {
+  return static_cast<int64_t>(llvm::PowerOf2Ceil(packed));
+}
+
+/// Where a row of such a tile lies along the two axes.
+struct PackedRow {
+  PackedRow(const Dim &row, uint64_t packed) {
+    Dim rows = getPackedRows(packed), count = static_cast<int64_t>(packed);
+    outer = row / rows;
+    inner = min(row % rows, count - 1);
+    isPadding = isLessEqual(count, row % rows);
+  }
+
+  Dim outer, inner, isPadding;
+};
+
 /// The registers that a tensor or an operand takes in each lane.
 int64_t countRegisters(Type tile);
 

@@ -81,12 +81,16 @@ def Tile_OutputOp : Tile_Op<"output", [AttrSizedOperandSegments]> {
     `kernel.gemm`. What the epilogue reads is fetched from here on, into at most
     `spare` registers.
 
+    With `packed`, the rows also run along the next axis, as in `tile.copy`. Those
+    that only pad are dropped.
+
     With `partials`, the blocks of the cluster each have a part of the sum. If
     there is no cluster, the groups do, and the tile is transposed.
   }];
   let arguments = (ins Variadic<AnyRankedTensor>:$roots, Variadic<Index>:$corner,
                        Optional<Tile_Partials>:$partials, I64Attr:$row_axis,
-                       DefaultValuedAttr<I64Attr, "0">:$run, OptionalAttr<I64Attr>:$spare);
+                       DefaultValuedAttr<I64Attr, "0">:$run, OptionalAttr<I64Attr>:$spare,
+                       DefaultValuedAttr<I64Attr, "1">:$packed);
   let results = (outs Tile_Output:$result);
   let assemblyFormat = [{
     $roots `[` $corner `]` (`through` $partials^ `:` type($partials))? attr-dict `:`
