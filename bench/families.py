@@ -101,18 +101,22 @@ def prefill(model: nn.Module, batch: int, length: int) -> Network:
     return Call(model, call), [torch.randint(0, 100000, (batch, length))]
 
 
-def make_llama() -> nn.Module:
-    """With the sizes of Llama 3.2 1B."""
+# The sizes of Llama 3.2 1B and of Llama 3.1 8B.
+LLAMAS = {
+    "1b": {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16},
+    "8b": {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32},
+}
+
+
+def make_llama(size: str = "1b") -> nn.Module:
     from transformers import LlamaConfig, LlamaForCausalLM
 
     config = LlamaConfig(
         vocab_size=128256,
-        hidden_size=2048,
-        intermediate_size=8192,
-        num_hidden_layers=16,
         num_attention_heads=32,
         num_key_value_heads=8,
-        tie_word_embeddings=True,
+        tie_word_embeddings=size == "1b",
+        **LLAMAS[size],
     )
     return LlamaForCausalLM(config)
 

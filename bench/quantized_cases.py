@@ -14,9 +14,9 @@ from torch import Tensor, nn
 import cases
 import workloads
 from cases import Case
+from quantized_linear import BLOCK, pack, to_blocks
 
 QUANTIZED_FILE = "quantized.onnx"
-BLOCK = 128
 CALIBRATION_IMAGES = 16
 
 
@@ -87,23 +87,12 @@ def _calibrated(workload: str, precision: str, folder: Path, device: str) -> Qua
     return QuantizedCase(plain, dataclasses.replace(plain, bound=bound), cases.MODEL_FILE, options)
 
 
-def _to_blocks(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """The INT4 values and the scales of the blocks in each row.
-
-    A scale has 8 significant bits. So FP16 holds the rounded weights exactly, and rounding them
-    again changes nothing.
-    """
-    blocks = matrix.float().unflatten(1, (-1, BLOCK))
-    scales = (blocks.abs().amax(2, keepdim=True) / 7).bfloat16().float()
-    return (blocks / scales).round(), scales
-
-
 def _export_in_blocks(workload: str, folder: Path, device: str) -> Case:
     """Rounds every matrix first, so that the FP16 file and the INT4 one are the same network."""
     model, arguments = workloads.make(workload)
     for matrix in model.parameters():
         if matrix.dim() == 2:
-            values, scales = _to_blocks(matrix.to(device))
+            values, scales = to_blocks(matrix.to(device))
             matrix.copy_((values * scales).flatten(1))
     case = cases.export(model, arguments, folder, device)
     file = onnx.load(folder / cases.MODEL_FILE)
@@ -127,9 +116,8 @@ def _with_int4_weights(model: onnx.ModelProto, device: str) -> onnx.ModelProto:
         return torch.tensor(numpy_helper.to_array(tensors[name]), device=device)
 
     def store(name: str, matrix: Tensor, *row_shape: int) -> list[str]:
-        values, scales = _to_blocks(matrix)
-        fields = (values + 8).byte()
-        packed = (fields[..., ::2] | fields[..., 1::2] << 4).reshape(len(matrix), *row_shape)
+        values, scales = to_blocks(matrix)
+        packed = pack(values).reshape(len(matrix), *row_shape)
         parts = {f"{name}.values": packed, f"{name}.scales": scales[..., 0].half()}
         tensors.update({k: numpy_helper.from_array(x.cpu().numpy(), k) for k, x in parts.items()})
         return list(parts)
