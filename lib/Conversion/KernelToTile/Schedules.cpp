@@ -51,11 +51,12 @@ Dim getColumn(Type tile) {
 }
 
 Value evaluate(TileBuilder &b, Type tile, Value source, Dims index,
-               const Dim &mask, IntegerAttr fault) {
+               const Dim &mask, IntegerAttr fault, bool isRemainder) {
   index.push_back(mask);
   Values operands = b.takeOperands(index, 2);
   Dim renamed = index.pop_back_val();
-  return EvaluateOp::create(b, tile, source, index, renamed, operands, fault);
+  return EvaluateOp::create(b, tile, source, index, renamed, operands, fault,
+                            isRemainder);
 }
 
 Scalar iota(TileBuilder &b, Type like, Dim value, unsigned bits) {

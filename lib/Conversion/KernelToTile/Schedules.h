@@ -47,7 +47,8 @@ void buildSkinnyGrid(TileBuilder &b, Operation *op,
 Dim getRow(Type tile);
 Dim getColumn(Type tile);
 Value evaluate(TileBuilder &b, Type tile, Value source, Dims index,
-               const Dim &mask = 1, IntegerAttr fault = nullptr);
+               const Dim &mask = 1, IntegerAttr fault = nullptr,
+               bool isRemainder = false);
 /// A tile of the shape of `like`. With one bit, it says whether `value` holds.
 Scalar iota(TileBuilder &b, Type like, Dim value, unsigned bits = 32);
 /// Element `position` of `indices`, which are below `count`.

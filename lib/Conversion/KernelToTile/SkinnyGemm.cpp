@@ -30,8 +30,8 @@ class SkinnySchedule {
 public:
   SkinnySchedule(TileBuilder &b, Operation *op, kernel::SkinnyAttr schedule)
       : b(b), op(op), gemm(*kernel::SkinnyGemm::of(op)),
-        element(
-            getElementTypeOrSelf(isPacked() ? op->getResult(0) : gemm.weights)),
+        element(kernel::getSkinnyOperandType(getElementTypeOrSelf(
+            isPacked() ? op->getResult(0) : gemm.weights))),
         m(schedule.getM()), tiles(schedule.getN() / kTile),
         ahead(schedule.getAhead()), warps(schedule.getWarps()),
         depth(gemm.block == 32 ? 32 : kStep),
@@ -122,7 +122,9 @@ private:
   Weights fetch(const Dim &round, int64_t i) {
     Dim step = clamp(getStep(round, i / tiles), gemm.steps);
     Dim tile = clamp(firstTile + i % tiles, gemm.tiles);
-    Type code = gemm.scales ? b.getIntegerType(gemm.bits) : element;
+    Type code = getElementTypeOrSelf(gemm.weights);
+    if (code.isInteger())
+      code = b.getIntegerType(gemm.bits);
     Weights weights{LoadOp::create(b, getWeightType(kStep, code), gemm.weights,
                                    isPacked()
                                        ? b.get({matrix, tile, step})
@@ -138,7 +140,7 @@ private:
     return weights;
   }
 
-  /// An operand for each block of a step.
+  /// An operand for each term of each block of a step.
   Values loadInputs(const Dim &step) {
     Dim length = gemm.depth;
     // The elements of a vector share one mask.
@@ -154,10 +156,12 @@ private:
       if (auto plain = dyn_cast<kernel::GemmOp>(op))
         index = plain.getLhsView().getSourceIndex(plain.getLhs(),
                                                   ArrayRef(index).drop_front());
-      inputs.push_back(
-          evaluate(b, tile, op->getOperand(0), index,
-                   isLess(first + column / width * width, length),
-                   op->getAttrOfType<IntegerAttr>(kernel::kFaultAttr)));
+      for (int64_t term : llvm::seq(gemm.terms))
+        inputs.push_back(
+            evaluate(b, tile, op->getOperand(0), index,
+                     isLess(first + column / width * width, length),
+                     op->getAttrOfType<IntegerAttr>(kernel::kFaultAttr),
+                     /*isRemainder=*/term > 0));
     }
     return inputs;
   }
@@ -165,11 +169,13 @@ private:
   Value multiplyStep(const Weights &weights, ValueRange inputs, Value total) {
     if (!gemm.scales)
       return MmaOp::create(b, type, weights.codes, inputs[0], total);
-    for (auto [block, input] : llvm::enumerate(inputs)) {
+    for (int64_t block : llvm::seq(kStep / depth)) {
       Value decoded = DecodeOp::create(
           b, getWeightType(depth, element), weights.codes,
           gemm.zeros ? weights.zeros[block] : Value(), block * depth);
-      Value part = MmaOp::create(b, type, decoded, input, Value());
+      Value part;
+      for (Value input : inputs.slice(block * gemm.terms, gemm.terms))
+        part = MmaOp::create(b, type, decoded, input, part);
       total = math::FmaOp::create(
           b, part, spread(b, weights.scales[block], part), total);
     }
@@ -181,7 +187,7 @@ private:
     SmallVector<Values> inputs;
     for (int64_t i : llvm::seq(ahead)) {
       while (std::ssize(inputs) <
-             std::min(i + std::max<int64_t>(32 / m, 1), ahead))
+             std::min(i + std::max<int64_t>(32 / (m * gemm.terms), 1), ahead))
         inputs.push_back(loadInputs(getStep(round, std::ssize(inputs))));
       for (int64_t tile : llvm::seq(tiles)) {
         int64_t slot = i * tiles + tile;

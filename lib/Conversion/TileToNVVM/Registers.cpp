@@ -124,6 +124,10 @@ void Lowering::lower(EvaluateOp op) {
     Scalar x(b,
              emitter.evaluate(op.getSource(),
                               substitute(op.getIndex(), place, symbols), mask));
+    if (op.getRemainder()) {
+      Scalar rounded = x.to(shape.element);
+      x = (rounded - rounded).equals(0).choose(x - rounded, 0);
+    }
     return mask == 1 ? x : b.holds(mask).choose(x, 0);
   };
   Fragment result, elements;
@@ -237,9 +241,9 @@ void Lowering::lower(LoadOp op) {
         {"ld.global.v2.b32 {$0, $1}, [$2];", "=r,=r,l"},
         {"ld.global.L1::no_allocate.v4.b32 {$0, $1, $2, $3}, [$4];",
          "=r,=r,=r,=r,l"}};
-    Value address =
-        b.offset(b.getPointer(source), linearize(index, getDims(source)),
-                 getElementTypeOrSelf(source));
+    Value address = b.offset(
+        b.getPointer(source), linearize(index, getDims(source)),
+        b.getIntegerType(getElementTypeOrSelf(source).getIntOrFloatBitWidth()));
     // Steps that have one scale share its load.
     Fragment loaded;
     for (int64_t i : llvm::seq(count))
@@ -280,11 +284,38 @@ void Lowering::lower(LoadOp op) {
   registers[op] = words;
 }
 
+/// Bytes 0 and 2 of `word`, which are floats of type `from`, as a pair.
+static Value widenFP8Pair(ThreadBuilder &b, Scalar word, Type from, Type to,
+                          bool hasInstruction) {
+  if (!hasInstruction) {
+    auto get = [&](Scalar x) {
+      return x.to(b.getI8Type()).bitcast(from).to(b.getF32Type());
+    };
+    return toWord(b, makePair(b, to, get(word), get(word >> 16)));
+  }
+  Scalar bytes(b, buildPTX(b, b.getI32Type(), "prmt.b32 $0, $1, 0, 0x20;",
+                           "=r,r", {word}));
+  Value halves =
+      buildPTX(b, b.getI32Type(),
+               isa<Float8E5M2Type>(from) ? "cvt.rn.f16x2.e5m2x2 $0, $1;"
+                                         : "cvt.rn.f16x2.e4m3x2 $0, $1;",
+               "=r,h", {bytes.to(b.getI16Type())});
+  if (to.isF16())
+    return halves;
+  Value pair =
+      LLVM::BitcastOp::create(b, VectorType::get(2, b.getF16Type()), halves);
+  auto get = [&](int64_t half) {
+    return Scalar(b, LLVM::ExtractElementOp::create(b, pair, b.getI32(half)))
+        .to(b.getF32Type());
+  };
+  return toWord(b, makePair(b, to, get(0), get(1)));
+}
+
 void Lowering::lower(DecodeOp op) {
   Type type = op.getType().getElementType(),
-       pairType = VectorType::get(2, type);
-  int64_t bits =
-      op.getCodes().getType().getElementType().getIntOrFloatBitWidth();
+       pairType = VectorType::get(2, type),
+       code = op.getCodes().getType().getElementType();
+  int64_t bits = code.getIntOrFloatBitWidth();
   int64_t perWord = 16 / bits, mask = (1 << bits) - 1;
   int64_t fraction = cast<FloatType>(type).getFPMantissaWidth() - 1;
   auto getZero = [&](int64_t half) {
@@ -299,6 +330,8 @@ void Lowering::lower(DecodeOp op) {
     Scalar word(b, registers[op.getCodes()][slot / perWord],
                 /*isUnsigned=*/true);
     word = word >> static_cast<double>(slot % perWord * bits);
+    if (code.isFloat())
+      return widenFP8Pair(b, word, code, type, target.hasFP8());
     Scalar zero = getZero(slot % 2);
     if (bits > fraction) {
       auto get = [&](Scalar x) {

@@ -2,10 +2,15 @@
 
 #include "trt/Dialect/Kernel/Skinny.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 namespace mlir::trt::kernel {
 
 std::optional<SkinnyGemm> SkinnyGemm::of(Operation *root) {
   constexpr int64_t kTile = SkinnyGemmOp::kTile, kStep = SkinnyGemmOp::kStep;
+  auto countTerms = [&] {
+    return getElementTypeOrSelf(root->getResult(0)).isF32() ? 2 : 1;
+  };
   if (auto op = dyn_cast<SkinnyGemmOp>(root)) {
     Dims left = getDims(op.getLhs());
     return SkinnyGemm{left[0],
@@ -18,7 +23,8 @@ std::optional<SkinnyGemm> SkinnyGemm::of(Operation *root) {
                       op.getZeros(),
                       op.getIndices(),
                       op.getBitsAttr().getInt(),
-                      op.getBlockAttr().getInt()};
+                      op.getBlockAttr().getInt(),
+                      countTerms()};
   }
   auto op = dyn_cast<GemmOp>(root);
   if (ValueRange packed = op ? ValueRange(op.getPacked()) : ValueRange();
@@ -34,7 +40,8 @@ std::optional<SkinnyGemm> SkinnyGemm::of(Operation *root) {
                       packed.size() > 2 ? packed[2] : Value(),
                       Value(),
                       4 * sizes[3],
-                      op.getBlockAttr().getInt()};
+                      op.getBlockAttr().getInt(),
+                      countTerms()};
   }
   if (!op || op.getRun() == 0 || op.getTaps() || !op.getTails().empty() ||
       !op.getBatch().empty() || getElementBytes(op.getLhsType()) != 2)
@@ -50,6 +57,10 @@ std::optional<SkinnyGemm> SkinnyGemm::of(Operation *root) {
                     ceilDiv(op.getColumns(), kTile).getConstantTerm(),
                     depth.getConstantTerm() / kStep,
                     op.getRhs()};
+}
+
+Type getSkinnyOperandType(Type result) {
+  return result.isF32() ? BFloat16Type::get(result.getContext()) : result;
 }
 
 Dim getStoredRow(GemmOp op, const Dim &column) {

@@ -259,9 +259,10 @@ LogicalResult GemmOp::verify() {
               (!taps && rank == 3 && getDims(getIndices()) == getBatch()),
           "an index for each matrix of a batch of one axis");
   if (ValueRange packed = getPacked(); !packed.empty()) {
-    require(rank == 2 && getTails().empty() && isHalf(getResult(0)) &&
-                getBlockAttr() && getBlockAttr().getInt() > 0,
-            "one matrix, results of f16 or bf16 and a block, to be packed");
+    require(rank == 2 && getTails().empty() && getLhsType().isFloat() &&
+                getLhsType().getIntOrFloatBitWidth() >= 16 && getBlockAttr() &&
+                getBlockAttr().getInt() > 0,
+            "one matrix, floats of 16 or 32 bits and a block, to be packed");
     require(llvm::is_contained({2U, 3U}, packed.size()) &&
                 getRank(packed[0]) == 6 &&
                 llvm::is_contained({1, 2}, getDims(packed[0])[3]) &&
@@ -283,7 +284,9 @@ LogicalResult GemmOp::verify() {
 LogicalResult SkinnyGemmOp::verify() {
   Requirements require(*this);
   verifyGates(*this, require);
-  require(llvm::all_of(getResults(), isHalf), "results of f16 or bf16");
+  require(llvm::all_of(getResults(), isHalf) ||
+              (getScales() && getElementTypeOrSelf(getResult(0)).isF32()),
+          "results of f16 or bf16, or of f32 from quantized weights");
   require.rank(getLhs(), 3, "a left operand");
   require.rank(getWeights(), 6, "weights");
   require.rank(getScales(), 5, "scales");

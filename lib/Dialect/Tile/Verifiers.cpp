@@ -421,7 +421,8 @@ LogicalResult LoadOp::verify() {
 LogicalResult DecodeOp::verify() {
   InGrid require(*this);
   Shape codes(getCodes().getType()), result(getType());
-  require((codes.element.isInteger(4) || codes.element.isInteger(8)) &&
+  require((codes.element.isInteger(4) || codes.element.isInteger(8) ||
+           isa<Float8E4M3FNType, Float8E5M2Type>(codes.element)) &&
               isHalf(result.element),
           "codes of 4 or 8 bits, and a result of 16");
   require(codes.rows == 16 && result.rows == 16 && getColumn() % 16 == 0 &&
@@ -430,8 +431,9 @@ LogicalResult DecodeOp::verify() {
                   static_cast<uint64_t>(codes.columns),
           "whole slices of the codes' 16 rows");
   require(!getZeros() ||
-              getZeros().getType().getElementType() == result.element,
-          "zeros of the result's type");
+              (codes.element.isInteger() &&
+               getZeros().getType().getElementType() == result.element),
+          "zeros only for integers, and of the result's type");
   return require;
 }
 
@@ -454,7 +456,7 @@ LogicalResult EvaluateOp::verify() {
                 operand.getColumns() % 32 == 0,
             "a blocked right operand of 16 bits, in one warp");
   else
-    require(Shape(getType()).element == computed,
+    require(Shape(getType()).element == computed && !getRemainder(),
             "a result of the type that the source is computed in");
   return require;
 }

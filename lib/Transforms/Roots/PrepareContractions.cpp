@@ -85,9 +85,7 @@ struct PrepareContractionsPass
       return std::nullopt;
     std::optional<Quantized> weights = Quantized::find(b, rhs);
     // Their scale may also follow the product.
-    if (Type type = getElementTypeOrSelf(op->getResult(0));
-        weights && !weights->scale && weights->getType().isInteger() &&
-        isa<MatMulOp>(op) && (type.isF16() || type.isBF16()) &&
+    if (weights && !weights->scale && isa<MatMulOp>(op) &&
         !weights->getType().isInteger(1))
       weights->scale = b.scalarLike(rhs, 1);
     return weights && weights->scale ? weights : std::nullopt;
@@ -120,11 +118,15 @@ struct PrepareContractionsPass
   void prepare(TensorBuilder &b, MatMulOp op) {
     SmallVector<Value> operands = getTensorCoreOperands(b, op);
     Value rhs = operands.empty() ? op.getRhs() : operands[1], indices;
+    bool isFolded = rhs != op.getRhs();
     if (auto gathered = GatheredWeights::find(b, op, rhs))
       std::tie(rhs, indices) = std::pair(gathered->matrices, gathered->indices);
-    std::optional<Quantized> weights = findWeights(b, op, rhs);
+    std::optional<Quantized> weights =
+        isFolded ? std::nullopt : findWeights(b, op, rhs);
     if (weights)
-      if (std::string reason = findUnpackingObstacle(op, *weights);
+      if (std::string reason = operands.empty()
+                                   ? "the product does not run on tensor cores"
+                                   : findUnpackingObstacle(op, *weights);
           !reason.empty()) {
         warnOfWideWeights(op, *weights, reason);
         weights.reset();

@@ -51,10 +51,12 @@ static int64_t findBlock(const Quantized &weights) {
 }
 
 std::string findUnpackingObstacle(MatMulOp op, const Quantized &weights) {
-  if (!weights.getType().isInteger())
-    return "they are not integers";
-  if (!hasHalves(op))
-    return "its input is not FP16 or BF16";
+  if (!weights.getType().isInteger() &&
+      !isa<Float8E4M3FNType, Float8E5M2Type>(weights.getType()))
+    return "they are neither integers nor FP8 of type E4M3 or E5M2";
+  if (weights.getType().isFloat() && weights.zero &&
+      getSplatValue(weights.zero) != 0)
+    return "they are floats with a zero point";
   if (!hasPlainBatch(op))
     return "they repeat along only a part of the batch";
   if (findBlock(weights) == 0)
@@ -132,12 +134,12 @@ Value unpackWeights(TensorBuilder &b, SkinnyGemmOp op, ArrayRef<Dim> sizes,
   int64_t pairsPerWord = 8 / op.getBitsAttr().getInt();
   Dim word = pair / pairsPerWord;
   Dim place = (word % 4 * 2 + term % 2) * pairsPerWord + pair % pairsPerWord;
-  Value codes = b.cast(
+  Value codes =
       read(op.getWeights(), {0, tile, term / SkinnyGemmOp::kStep, word / 4,
                              column % 8 * 4 + term % 32 / 8,
-                             op.getBits() == 4 ? place : place * 2 + upper}),
-      b.getI32Type());
+                             op.getBits() == 4 ? place : place * 2 + upper});
   if (op.getBits() == 4) {
+    codes = b.cast(codes, b.getI32Type());
     Value shift =
         b.cast(read(IotaOp::create(b, ArrayRef<Dim>(5), 0), 4 * upper),
                b.getI32Type());
@@ -147,10 +149,12 @@ Value unpackWeights(TensorBuilder &b, SkinnyGemmOp op, ArrayRef<Dim> sizes,
 
   Dims at{0, tile, term / op.getBlockAttr().getInt(), column % 8, upper};
   codes = b.cast(codes, b.getF32Type());
-  Value zero = op.getZeros() ? b.cast(read(op.getZeros(), at), b.getF32Type())
-                             : b.scalarLike(codes, 1 << (op.getBits() - 1));
-  return b.cast(b.elementwise(mul, b.elementwise(sub, codes, zero),
-                              read(op.getScales(), at)),
+  if (getElementTypeOrSelf(op.getWeights()).isInteger())
+    codes = b.elementwise(sub, codes,
+                          op.getZeros()
+                              ? b.cast(read(op.getZeros(), at), b.getF32Type())
+                              : b.scalarLike(codes, 1 << (op.getBits() - 1)));
+  return b.cast(b.elementwise(mul, codes, read(op.getScales(), at)),
                 getElementTypeOrSelf(op.getResult(0)));
 }
 
@@ -173,6 +177,11 @@ SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op, Value rhs,
   if (weights) {
     bits = weights->getType().getIntOrFloatBitWidth() <= 4 ? 4 : 8;
     block = findBlock(*weights);
+    codes = weights->data;
+    scales = packParameter(b, arrange(b.cast(weights->scale, b.getF32Type())),
+                           block);
+  }
+  if (weights && weights->getType().isInteger()) {
     int64_t middle = 1 << (bits - 1);
     int64_t offset = weights->getType().isUnsignedInteger() ? 0 : middle;
     auto makeUnsigned = [&](Value x, Type to) {
@@ -180,12 +189,12 @@ SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op, Value rhs,
       return b.cast(
           b.elementwise(ElementwiseKind::add, x, b.scalarLike(x, offset)), to);
     };
-    codes = makeUnsigned(weights->data, b.getIntegerType(8, false));
-    scales = packParameter(b, arrange(b.cast(weights->scale, b.getF32Type())),
-                           block);
+    codes = makeUnsigned(codes, b.getIntegerType(8, false));
     Value zero = weights->zero ? weights->zero : b.scalarLike(codes, 0);
     if (getSplatValue(zero) != middle - offset)
-      zeros = packParameter(b, arrange(makeUnsigned(zero, type)), block);
+      zeros = packParameter(
+          b, arrange(makeUnsigned(zero, kernel::getSkinnyOperandType(type))),
+          block);
   }
   codes = arrange(codes);
   result.back() = getDims(codes).back() / gates.getCount();

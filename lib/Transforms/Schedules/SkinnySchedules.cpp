@@ -38,10 +38,10 @@ private:
   double getCycles(kernel::SkinnyAttr s) override {
     int64_t tiles = s.getN() / SkinnyGemmOp::kTile, threads = 32 * s.getWarps();
     int64_t words = tiles * s.getAhead() * gemm.bits;
-    int64_t registers = words + (gemm.scales ? 2 * tiles * s.getAhead() : 0) +
-                        tiles * s.getM() / 2 +
-                        std::clamp<int64_t>(s.getAhead() * s.getM(), 8, 32) +
-                        24;
+    int64_t registers =
+        words + (gemm.scales ? 2 * tiles * s.getAhead() : 0) +
+        tiles * s.getM() / 2 +
+        std::clamp<int64_t>(s.getAhead() * s.getM(), 8, 32) * gemm.terms + 24;
     int64_t resident = std::min(65536 / (registers * threads), 2048 / threads);
     if (resident == 0 || registers > 200 ||
         s.getWarps() * s.getM() * s.getN() * 4 >
@@ -53,12 +53,12 @@ private:
     int64_t rounds = divideUp(gemm.steps, s.getWarps() * s.getAhead());
     auto steps = static_cast<double>(rounds * s.getWarps() * s.getAhead());
     double weights = steps * tiles * 128.0 * gemm.bits;
-    double inputs = steps * 128 * std::min(rows, s.getM());
-    double issue =
-        steps *
-        (tiles * (s.getM() * 2 + (gemm.scales ? costs.decodeWork : 2)) +
-         s.getM() * 4) /
-        4;
+    double inputs = steps * 128 * gemm.terms * std::min(rows, s.getM());
+    double issue = steps *
+                   (tiles * (s.getM() * 2 * gemm.terms +
+                             (gemm.scales ? costs.decodeWork : 2)) +
+                    s.getM() * 4 * gemm.terms) /
+                   4;
     double busy =
         std::max(blocks * weights / costs.weightRate,
                  each * std::max((weights + inputs) / costs.loadRate, issue));

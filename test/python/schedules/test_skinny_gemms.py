@@ -10,6 +10,8 @@ from support import check
 
 pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
 
+FP8 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
+
 
 @pytest.mark.parametrize(
     ("left", "right", "precision"),
@@ -29,13 +31,14 @@ def test_wide_weights(target, left, right, precision):
 
 def narrow_weights(dtype, k, n, block, has_zero):
     """The nodes that make `w`, and their constants. Without a block, scales are per column."""
-    info = ml_dtypes.iinfo(dtype)
     shape = (-(-k // block), n) if block else (n,)
-    constants = {
-        "codes": randint(info.min, info.max + 1, k, n).astype(dtype),
-        "scale": (1 + np.abs(randn(*shape))) / np.float32(info.max * k**0.5),
-        "zero": randint(info.min, info.max + 1, *shape).astype(dtype),
-    }
+    if dtype in FP8:
+        constants, largest = {"codes": (4 * randn(k, n) ** 3).astype(dtype)}, 32
+    else:
+        least, largest = ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max
+        sizes = {"codes": (k, n), "zero": shape}
+        constants = {x: randint(least, largest + 1, *sizes[x]).astype(dtype) for x in sizes}
+    constants["scale"] = (1 + np.abs(randn(*shape))) / np.float32(largest * k**0.5)
     attributes = f"axis = 0, block_size = {block}" if block else "axis = 1"
     operands = "codes, scale, zero" if has_zero else "codes, scale"
     return f"w = DequantizeLinear<{attributes}>({operands})", constants
@@ -57,6 +60,10 @@ def narrow_weights(dtype, k, n, block, has_zero):
         (np.int8, 2, 999, 70, 0, False, "fp16"),
         (np.uint8, 20, 256, 64, 64, True, "fp16"),
         (np.uint8, 8, 130, 16, 0, True, "bf16"),
+        (FP8[0], 1, 1024, 72, 0, False, "fp16"),
+        (FP8[0], 20, 200, 40, 128, False, "bf16"),
+        (FP8[1], 7, 130, 33, 32, False, "fp16"),
+        (FP8[0], 200, 256, 96, 0, False, "fp16"),
     ],
 )
 def test_narrow_weights(target, dtype, m, k, n, block, has_zero, precision):
@@ -64,6 +71,19 @@ def test_narrow_weights(target, dtype, m, k, n, block, has_zero, precision):
     nodes, constants = narrow_weights(dtype, k, n, block, has_zero)
     model = network(f"{nodes}  y = MatMul(x, w)", inputs, opset=21, **constants)
     check(model, inputs, target, precision, schedule="skinny_gemm" if m <= 128 else "gemm")
+
+
+@pytest.mark.tensor_cores("sm_80", "sm_89", "sm_120")
+@pytest.mark.parametrize(
+    ("dtype", "block", "has_zero"),
+    [(ml_dtypes.uint4, 32, True), (np.int8, 0, False), (FP8[0], 0, False)],
+)
+def test_narrow_weights_meet_fp32(target, dtype, block, has_zero):
+    """The inputs are beyond the range of FP16."""
+    runs = [{"x": randn(m, 200) * np.float32(1e6)} for m in (1, 30, 300)]
+    nodes, constants = narrow_weights(dtype, 200, 72, block, has_zero)
+    model = network(f"{nodes}  y = MatMul(x, w)", runs[0], {"x": ("M", 200)}, opset=21, **constants)
+    check(model, runs, target, "tf32", schedule="skinny_gemm")
 
 
 @pytest.mark.parametrize("optimum", [1, 300])
@@ -78,11 +98,12 @@ def test_narrow_weights_meet_any_number_of_rows(target, optimum):
         check(model, runs, target, "fp16", shapes, schedule=schedule)
 
 
-def test_narrow_weights_stay_narrow_in_the_plan():
+@pytest.mark.parametrize("precision", ["fp16", None])
+def test_narrow_weights_stay_narrow_in_the_plan(precision):
     nodes, constants = narrow_weights(ml_dtypes.int4, 2048, 2048, 128, False)
     inputs, dims = {"x": randn(1, 2048)}, {"x": ("M", 2048)}
     model = network(f"{nodes}  y = MatMul(x, w)", inputs, dims, opset=21, **constants)
-    assert len(bytes(trt.compile(model, "sm_90", "fp16")._plan)) < 2048 * 2048 * 3 // 4
+    assert len(bytes(trt.compile(model, "sm_90", precision)._plan)) < 2048 * 2048 * 3 // 4
 
 
 GATES = {

@@ -180,12 +180,14 @@ def Kernel_SkinnyGemmOp : Kernel_Op<"skinny_gemm",
     `result[b, m, n] = sum over k of lhs[b, m, k] * w[b, n, k]`, with several
     results and `indices` as in `kernel.gemm`. `w` has the 16-bit type of `lhs`, or it is
     `(code - zero) * scale` with unsigned codes of 4 or 8 `bits`, and a zero and
-    a scale for each `block` of a column. Without `zeros`, they are mid-range.
+    a scale for each `block` of a column. Without `zeros`, they are mid-range. Codes
+    may also be FP8, which has no zero. With codes, `lhs` may be `f32`, of which
+    16 significant bits count.
 
     All three lie in the order in which a warp loads them, for tiles of 16
     columns: `weights[b, tile, step, load, lane, :]` are 16 bytes, of which each
     step of 64 has `bits / 4` a lane. `scales[b, tile, block, r, h]` and `zeros`
-    belong to column `8h + r`, in `f32` and in the type of `lhs`.
+    belong to column `8h + r`, in `f32` and in the 16-bit type that is multiplied.
   }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$weights,
                        Optional<AnyRankedTensor>:$scales,

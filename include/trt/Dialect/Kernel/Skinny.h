@@ -26,7 +26,13 @@ struct SkinnyGemm {
   int64_t tiles, steps;
   Value weights, scales, zeros, indices;
   int64_t bits = 16, block = 0;
+  /// How many numbers of 16 bits stand for each of the left operand.
+  int64_t terms = 1;
 };
+
+/// What a skinny GEMM with this result multiplies. An `f32` becomes the sum of
+/// two `bf16`, which have its range, and more digits than TF32.
+Type getSkinnyOperandType(Type result);
 
 /// The row of the right operand of `op` that stands for `column`.
 Dim getStoredRow(GemmOp op, const Dim &column);

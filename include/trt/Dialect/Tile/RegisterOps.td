@@ -64,7 +64,9 @@ def Tile_LoadOp : Tile_Op<"load"> {
 
 def Tile_DecodeOp : Tile_RegisterOp<"decode", [Pure]> {
   let summary = "`codes - zeros` in 16 bits, from `column` on";
-  let description = [{ `zeros` has one column. Without it, they are mid-range. }];
+  let description = [{
+    `zeros` has one column. Without it, they are mid-range for integer codes, and 0 for FP8.
+  }];
   let arguments = (ins Tile_Operand:$codes, Optional<Tile_Operand>:$zeros, I64Attr:$column);
   let results = (outs Tile_Operand:$result);
 }
@@ -77,11 +79,12 @@ def Tile_EvaluateOp : Tile_Op<"evaluate", [MemoryEffects<[MemRead]>]> {
   let summary = "`source[index]`, or 0 where `mask` is 0";
   let description = [{
     The source may be any tensor of the kernel, which is then computed here. If an
-    operand cannot hold one of its values, the launch reports `fault`.
+    operand cannot hold one of its values, the launch reports `fault`. A `remainder` is
+    what rounding to the operand's type takes away, or 0 where that is not finite.
   }];
   let arguments = (ins AnyRankedTensor:$source, TRT_ShapeAttr:$index,
                        DefaultValuedAttr<TRT_DimAttr, "1">:$mask, Variadic<Index>:$symbols,
-                       OptionalAttr<I64Attr>:$fault);
+                       OptionalAttr<I64Attr>:$fault, UnitAttr:$remainder);
   let results = (outs AnyTypeOf<[Tile_Registers, Tile_Operand]>:$result);
   let assemblyFormat = [{
     $source $index (`if` $mask^)? (`(` $symbols^ `)`)? attr-dict `:` type($source) `->` type($result)
