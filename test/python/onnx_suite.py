@@ -32,6 +32,8 @@ INEXACT = {
     "test_dft_inverse",
     "test_dft_inverse_opset19",
 }
+# These use up 94% of the tolerance, which leaves too little for a GPU's fused attention.
+INEXACT_ON_GPU = {"test_attention_4d_fp16", "test_attention_4d_fp16_expanded"}
 
 # The stored outputs of these contradict ONNX Runtime and PyTorch, whose exports depend on their
 # own reading. They do not count as passed, but must give ONNX Runtime's results.
@@ -113,7 +115,7 @@ def check(case, target):
         inputs, expected = map(_arrays, data_set)
         prepared.compile(inputs)
         skip_unless_runnable(target)
-        if case.name in INEXACT:
+        if case.name in INEXACT or (target != "host" and case.name in INEXACT_ON_GPU):
             expected = _evaluate_in_fp64(case, inputs, like=expected)
         if case.name in DISPUTED:
             named = {value.name: x for value, x in zip(case.model.graph.input, inputs, strict=True)}

@@ -32,7 +32,8 @@ KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
   ImplicitLocOpBuilder b(fusion.getLoc(), fusion.getContext());
   OwningOpRef<Operation *> kernel = createModule(b, kernel::getTarget(fusion));
   kernel->setAttr(kernel::kScheduleAttr, schedule);
-  if (Attribute backwards = fusion->getAttr(kernel::kBackwardsAttr))
+  // Most variants serve sizes that fit in L2, so they need no second kernel.
+  if (Attribute backwards = fusion->getAttr(kernel::kBackwardsAttr); backwards && schedule == fusion.getScheduleAttr())
     kernel->setAttr(kernel::kBackwardsAttr, backwards);
   if (kernel::isForGPU(fusion) &&
       fusion->getParentOfType<func::FuncOp>().getName() == plan::kRefitFunction)

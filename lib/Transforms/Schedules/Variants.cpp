@@ -25,7 +25,7 @@ namespace {
 /// Once the budget of kernels is spent, only a cliff still gets one.
 constexpr double kTolerance = 0.05, kCliff = 0.25;
 /// That budget: so many for each distinct fusion, and so many more.
-constexpr double kKernelsEach = 1, kSpareKernels = 16;
+constexpr double kKernelsEach = 1, kSpareKernels = 32;
 /// What a kernel takes that no schedule changes.
 constexpr double kLaunchCycles = 3000;
 /// Where the samples of a symbol without a bound end.
