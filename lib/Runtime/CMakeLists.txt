@@ -31,5 +31,7 @@ target_include_directories(trt_runtime
   INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(trt_runtime SYSTEM PRIVATE
   ${TRT_CUDA_INCLUDE_DIR} ${TRT_FLATBUFFERS_INCLUDE_DIR} ${TRT_XXHASH_INCLUDE_DIR})
+# Each step of a decoder interprets its whole program.
+target_compile_options(trt_runtime PRIVATE $<$<CONFIG:Release>:-O2>)
 target_link_libraries(trt_runtime PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(trt_runtime PRIVATE LINKER:--no-undefined)

@@ -227,6 +227,17 @@ void Runner::setMemory(void *address, size_t size) {
   workspace.borrow(reinterpret_cast<Address>(address), size);
 }
 
+/// While a cache grows, most steps can keep the layout of the step before.
+Placement Runner::placeFirst(const Segment &segment) const {
+  size_t capacity = workspace.getArenaCapacity();
+  if (const Prepared *last = recent.empty() ? nullptr : recent.back().get();
+      last && last->placement->streams.count == 1 &&
+      last->placement->layout.size <= capacity &&
+      haveSameBlocks(segment, last->segment))
+    return *last->placement;
+  return place(segment, *loaded, capacity);
+}
+
 /// Makes the run read a copy of an input.
 void Runner::stageInput(Region input, size_t bytes, const Run &run) {
   Address copy = workspace.acquire(input, bytes);
@@ -402,10 +413,10 @@ void Runner::enqueue(Stream stream) {
   checkOutputsApart(run);
   checkCachesInPlace(first.segment);
 
-  if (size_t capacity = workspace.getArenaCapacity();
-      !first.executable || first.placement->layout.size > capacity) {
+  if (!first.executable ||
+      first.placement->layout.size > workspace.getArenaCapacity()) {
     first.executable.reset();
-    first.placement = place(first.segment, *loaded, capacity);
+    first.placement = placeFirst(first.segment);
     first.executable =
         caller.prepare(first.segment.commands, first.placement->streams);
     if (!recent.empty())

@@ -108,6 +108,7 @@ private:
   Prepared &prepare();
   void setPreparedAside();
   Shape readValues(size_t input) const;
+  Placement placeFirst(const Segment &segment) const;
   void stageInput(Region input, size_t bytes, const Run &run);
   void bindTensor(Region region, size_t bytes, Run &run);
   void bindOutput(const Segment::Output &output, bool dependsOnData, Run &run);

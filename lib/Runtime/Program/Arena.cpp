@@ -160,6 +160,23 @@ ArenaLayout runtime::layOutArena(const Segment &segment, Sizing sizing,
   return layout;
 }
 
+bool runtime::haveSameBlocks(const Segment &a, const Segment &b) {
+  auto describe = [](const Allocation &x) {
+    return std::tuple(x.region, plan::alignUp(x.bytes), x.escapes);
+  };
+  auto listUses = [](const Segment &segment) {
+    std::vector<std::pair<size_t, Region>> uses;
+    for (size_t i = 0; i < segment.commands.size(); ++i)
+      forEachRegion(segment.commands[i],
+                    [&](Region region) { uses.emplace_back(i, region); });
+    return uses;
+  };
+  return std::ranges::equal(a.allocations, b.allocations, {}, describe,
+                            describe) &&
+         !hasControls(a.commands) && !hasControls(b.commands) &&
+         listUses(a) == listUses(b);
+}
+
 void runtime::tightenBounds(Segment &segment, const ProfileNeeds &needs) {
   for (Allocation &allocation : segment.allocations)
     if (auto found = needs.maxBytes.find(allocation.instruction);

@@ -27,6 +27,9 @@ enum class Sizing : uint8_t {
 ArenaLayout layOutArena(const Segment &segment, Sizing sizing,
                         const StreamAssignment &streams = {});
 
+/// Whether a layout of one segment in one stream is also one of the other.
+bool haveSameBlocks(const Segment &a, const Segment &b);
+
 /// Lowers the bounds of the allocations to those of one profile.
 void tightenBounds(Segment &segment, const ProfileNeeds &needs);
 

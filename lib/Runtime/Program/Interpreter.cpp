@@ -305,6 +305,8 @@ Argument Interpreter::evaluate(const plan::Argument &argument,
       *argument.value_as_TensorMapArgument();
   TensorMap map = {&layout,
                    getBuffer(layout.buffer(), scalars[layout.offset()])};
+  map.sizes.reserve(layout.sizes()->size());
+  map.strides.reserve(layout.strides()->size());
   for (uint32_t size : *layout.sizes())
     map.sizes.push_back(scalars[size] ? scalars[size] : 1);
   for (uint32_t stride : *layout.strides())
@@ -328,6 +330,7 @@ void Interpreter::evaluate(const plan::Launch &op, Segment &segment) const {
   launch.arguments.reserve(op.arguments()->size());
   for (const plan::Argument *argument : *op.arguments())
     launch.arguments.push_back(evaluate(*argument, layer));
+  launch.reads.reserve(op.reads()->size());
   for (uint32_t buffer : *op.reads())
     launch.reads.push_back(getBuffer(buffer).region);
   for (uint32_t buffer : *op.writes())

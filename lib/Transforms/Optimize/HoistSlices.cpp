@@ -39,9 +39,12 @@ std::optional<Window> getWindow(SliceOp op) {
   auto cut = llvm::filter_to_vector(llvm::seq(getRank(op)), [&](int64_t axis) {
     return !leavesWhole(op, axis);
   });
-  if (cut.size() != 1 || op.getStride()[cut[0]] != 1 ||
-      10 * estimate(op.getSize()[cut[0]], op) >
-          9 * estimate(getDims(op.getInput())[cut[0]], op))
+  if (cut.size() != 1 || op.getStride()[cut[0]] != 1)
+    return std::nullopt;
+  // A decoder's optimum is one token, of which the last is all.
+  Dim kept = op.getSize()[cut[0]], all = getDims(op.getInput())[cut[0]];
+  if (10 * estimate(kept, op) > 9 * estimate(all, op) &&
+      kept.getRange().max > all.getRange().max / 2)
     return std::nullopt;
   // Any other symbol may be bound only after the tensor is computed.
   llvm::StringSet<> bound;

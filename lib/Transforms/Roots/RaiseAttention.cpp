@@ -199,15 +199,32 @@ Value withHeads(Value x, TensorBuilder &b) {
   return b.reshape(x, sizes);
 }
 
+/// Moves a cast that `x` is a view of before the repetition that it follows.
+Value castBeforeRepeating(Value x, TensorBuilder &b) {
+  Operation *op = x.getDefiningOp();
+  if (isa_and_present<ViewOpInterface>(op))
+    return cloneOn(b, op, castBeforeRepeating(op->getOperand(0), b));
+  auto cast = dyn_cast_if_present<CastOp>(op);
+  auto merged = cast ? cast.getInput().getDefiningOp<ReshapeOp>() : nullptr;
+  auto repeated =
+      merged ? merged.getInput().getDefiningOp<BroadcastOp>() : nullptr;
+  if (!repeated)
+    return x;
+  Value once =
+      CastOp::create(b, repeated.getInput(), cast.getTo(), cast.getRelaxed());
+  return cloneOn(b, merged, cloneOn(b, repeated, once));
+}
+
 /// Undoes the repetition of each key head for several query heads.
 Value removeRepeatedHeads(Value x, TensorBuilder &b) {
   Dims sizes = getDims(x);
   int64_t heads = sizes[1].getConstant().value_or(1);
+  Value view = castBeforeRepeating(x, b);
   for (int64_t repeats = heads; repeats > 1; --repeats) {
     if (heads % repeats != 0)
       continue;
-    Value split =
-        b.reshape(x, {sizes[0], heads / repeats, repeats, sizes[2], sizes[3]});
+    Value split = b.reshape(
+        view, {sizes[0], heads / repeats, repeats, sizes[2], sizes[3]});
     if (StridedView::of(split).strides[2] == 0)
       return b.reshape(b.slice(split, 2, 0, 1),
                        {sizes[0], heads / repeats, sizes[2], sizes[3]});

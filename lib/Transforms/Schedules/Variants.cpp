@@ -68,8 +68,12 @@ using Symbols = llvm::MapVector<StringRef, Interval>;
 
 /// The optimum of each profile, and then sizes on a log scale: first with all
 /// symbols growing together, and then with each on its own.
-SmallVector<Sample> takeSamples(func::FuncOp network, const Symbols &symbols) {
-  constexpr int64_t kSteps = 32, kScattered = 48, kStepsToPropose = 8;
+SmallVector<Sample> takeSamples(func::FuncOp network, const Symbols &symbols,
+                                int64_t families) {
+  constexpr int64_t kSteps = 32, kScattered = 48;
+  // Ranking all schedules takes time, which a few families can afford.
+  int64_t stepsToPropose =
+      std::clamp<int64_t>(llvm::PowerOf2Ceil(families) / 16, 1, 8);
   constexpr double kOptimumWeight = 16, kBoundWeight = 4;
   Builder b(network);
   auto first = network->getAttrOfType<DictionaryAttr>(kOptimumAttr);
@@ -99,7 +103,7 @@ SmallVector<Sample> takeSamples(func::FuncOp network, const Symbols &symbols) {
     if (llvm::none_of(samples,
                       [&](const Sample &x) { return x.values == sizes; }))
       samples.push_back({sizes, step == 0 || step == kSteps ? kBoundWeight : 1,
-                         step % kStepsToPropose == 0});
+                         step % stepsToPropose == 0});
   }
   return samples;
 }
@@ -335,7 +339,8 @@ void addVariants(func::FuncOp network, ArrayRef<kernel::FusionOp> fusions,
     families[entry->second].fusions.push_back(fusion);
   }
 
-  SmallVector<Sample> samples = takeSamples(network, symbols);
+  SmallVector<Sample> samples =
+      takeSamples(network, symbols, std::ssize(families));
   parallelForEach(network.getContext(), families,
                   [&](Family &family) { family.evaluate(samples, makeModel); });
   chooseGreedily(families, samples, fusions.size());

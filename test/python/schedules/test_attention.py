@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import trt
 from graphs import network, randn, weights
 from support import check, gemm_schedule
 
@@ -170,8 +171,10 @@ def grouped_operands(group, queries, keys):
     return {"q": randn(2, 2 * group, queries, 64)} | {x: randn(2, 2, 1, keys, 64) for x in "kv"}
 
 
-def assert_packs_heads(compiled, target, heads):
-    assert target == "host" or any(f"heads = {heads}" in each for _, each in compiled.layers)
+def check_packed(model, inputs, target, heads, shapes=None):
+    layers = trt.compile(model, target, "fp16", shapes=shapes).layers
+    assert target == "host" or any(f"heads = {heads}" in each for _, each in layers)
+    check(model, inputs, target, "fp16", shapes, schedule="attention")
 
 
 @pytest.mark.parametrize(
@@ -181,7 +184,7 @@ def assert_packs_heads(compiled, target, heads):
 def test_few_queries_and_grouped_heads(target, group, packed, queries, mask_heads):
     inputs = grouped_operands(group, queries, 700) | {"mask": randn(2, mask_heads, queries, 700)}
     model = grouped_attention([inputs], group)
-    assert_packs_heads(check(model, inputs, target, "fp16", schedule="attention"), target, packed)
+    check_packed(model, inputs, target, packed)
 
 
 @pytest.mark.parametrize("group", [3, 4])
@@ -195,9 +198,7 @@ def test_grouped_heads_in_steps_and_prompts(target, group):
     dims |= dict.fromkeys("kv", (2, 2, 1, "T", 64))
     shapes = {name: tuple(runs[i][name].shape for i in (0, 1, -1)) for name in dims}
     model = grouped_attention(runs, group, dims)
-    assert_packs_heads(
-        check(model, runs, target, "fp16", shapes, schedule="attention"), target, group
-    )
+    check_packed(model, runs, target, group, shapes)
 
 
 @pytest.mark.parametrize(("factor", "schedule"), [(1e-25, "attention"), (1e12, None)])

@@ -81,6 +81,7 @@ def test_narrow_weights(target, dtype, m, k, n, block, has_zero, precision):
 def test_narrow_weights_meet_fp32(target, dtype, block, has_zero):
     """The inputs are beyond the range of FP16."""
     runs = [{"x": randn(m, 200) * np.float32(1e6)} for m in (1, 30, 300)]
+    runs[1]["x"][3, 5] = np.nan
     nodes, constants = narrow_weights(dtype, 200, 72, block, has_zero)
     model = network(f"{nodes}  y = MatMul(x, w)", runs[0], {"x": ("M", 200)}, opset=21, **constants)
     check(model, runs, target, "tf32", schedule="skinny_gemm")
