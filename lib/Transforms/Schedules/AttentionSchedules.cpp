@@ -95,7 +95,7 @@ private:
     double busy =
         tile * std::max((depth + channels) / 32.0, costs.exponentialKey) +
         costs.turnOverhead;
-    double alone = tile * costs.softmaxKey +
+    double alone = std::max(tile * costs.softmaxKey, costs.shortestStep) +
                    (hasDenseBias(s) ? costs.biasWait + 2 * tile : 0);
     double step = std::max(std::hypot(groups * busy, alone),
                            blocks * tile *
@@ -129,7 +129,7 @@ private:
     if (op.getSpans() && together == 1)
       cycles *=
           static_cast<double>(keys) / countVisibleKeys(64 * s.getGroups());
-    return together * cycles +
+    return together * cycles + (countSteps(s) > 1 ? costs.attentionLoop : 0) +
            (s.getSplit() > 1 ? costs.attentionSplit +
                                    costs.attentionSplitBlock * s.getSplit()
                              : 0);

@@ -66,14 +66,24 @@ struct Sample {
 
 using Symbols = llvm::MapVector<StringRef, Interval>;
 
-/// The optimum of each profile, and then sizes on a log scale: first with all
-/// symbols growing together, and then with each on its own.
+/// The size at `place` from 0 to 1 on a log scale. Between the bounds it is
+/// round, since a schedule that suits such a size also suits those just below.
+int64_t interpolate(Interval bounds, double place) {
+  double least = std::max<double>(bounds.min, 1);
+  double most = std::max<double>(
+      bounds.max == Interval::kMax ? kLargeSize : bounds.max, least);
+  double size = least * std::pow(most / least, place);
+  double unit = std::max(std::exp2(std::floor(std::log2(size)) - 1), 1.0);
+  if (place > 0 && place < 1)
+    size = std::clamp(std::round(size / unit) * unit, least, most);
+  return std::llround(size);
+}
+
+/// The optimum of each profile, and then sizes across the range: with all
+/// symbols growing together, with one growing alone, and scattered.
 SmallVector<Sample> takeSamples(func::FuncOp network, const Symbols &symbols,
                                 int64_t families) {
-  constexpr int64_t kSteps = 32, kScattered = 48;
-  // Ranking all schedules takes time, which a few families can afford.
-  int64_t stepsToPropose =
-      std::clamp<int64_t>(llvm::PowerOf2Ceil(families) / 16, 1, 8);
+  constexpr int64_t kSteps = 32, kScattered = 32, kMaxGrowingAlone = 4;
   constexpr double kOptimumWeight = 16, kBoundWeight = 4;
   Builder b(network);
   auto first = network->getAttrOfType<DictionaryAttr>(kOptimumAttr);
@@ -84,27 +94,40 @@ SmallVector<Sample> takeSamples(func::FuncOp network, const Symbols &symbols,
       if (auto values = dyn_cast<DictionaryAttr>(other))
         samples.push_back({values, kOptimumWeight, true});
 
-  // This engine gives the same numbers everywhere.
-  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed)
-  for (int64_t step = 0; step <= kSteps + kScattered; ++step) {
-    NamedAttrList values;
-    for (auto [name, bounds] : symbols) {
-      // The bounds get a share of their own, as a decoder's one token needs.
-      double place = step <= kSteps
-                         ? 1.0 * step / kSteps
-                         : std::clamp(random() % 1400 / 1000.0 - 0.2, 0.0, 1.0);
-      double least = std::max<double>(bounds.min, 1);
-      double most = std::max<double>(
-          bounds.max == Interval::kMax ? kLargeSize : bounds.max, least);
-      values.append(name, b.getI64IntegerAttr(std::llround(
-                              least * std::pow(most / least, place))));
-    }
+  // Ranking all schedules takes time, which a few families can afford.
+  size_t period = std::clamp<size_t>(families / 8, 2, 8);
+  auto add = [&](NamedAttrList values, double weight = 1) {
     DictionaryAttr sizes = values.getDictionary(b.getContext());
     if (llvm::none_of(samples,
                       [&](const Sample &x) { return x.values == sizes; }))
-      samples.push_back({sizes, step == 0 || step == kSteps ? kBoundWeight : 1,
-                         step % stepsToPropose == 0});
-  }
+      samples.push_back(
+          {sizes, weight, weight > 1 || samples.size() % period == 0});
+  };
+  auto at = [&](function_ref<double()> getPlace) {
+    NamedAttrList values;
+    for (auto [name, bounds] : symbols)
+      values.append(name, b.getI64IntegerAttr(interpolate(bounds, getPlace())));
+    return values;
+  };
+  for (int64_t step = 0; step <= kSteps; ++step)
+    add(at([&] { return 1.0 * step / kSteps; }),
+        step % kSteps == 0 ? kBoundWeight : 1);
+  for (auto [name, bounds] :
+       ArrayRef(symbols.begin(), symbols.end()).take_front(kMaxGrowingAlone))
+    for (NamedAttrList values :
+         {at([] { return 0; }), NamedAttrList(samples.front().values)})
+      for (int64_t size = interpolate(bounds, 0);
+           size <= interpolate(bounds, 1) && size < Interval::kMax / 2;
+           size = static_cast<int64_t>(llvm::NextPowerOf2(size))) {
+        values.set(name, b.getI64IntegerAttr(size));
+        add(values);
+      }
+  // This engine gives the same numbers everywhere.
+  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed)
+  // The bounds get a share of their own, as a decoder's one token needs.
+  for (int64_t i = 0; i < kScattered; ++i)
+    add(at(
+        [&] { return std::clamp(random() % 1400 / 1000.0 - 0.2, 0.0, 1.0); }));
   return samples;
 }
 
