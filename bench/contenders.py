@@ -124,8 +124,11 @@ def _time(
     graphs = {column: timing.capture(plan.enqueue) for column, plan in plans.items()}
     if library:
         graphs["library_ms"] = timing.capture(library)
-    times = [[timing.median_ms(graph) for graph in graphs.values()] for _ in range(rounds)]
-    row: Row = dict(zip(graphs, map(statistics.median, zip(*times, strict=True)), strict=True))
+    times: dict[str, list[float]] = {column: [] for column in graphs}
+    for i in range(2 * rounds if "baseline_ms" in plans else rounds):
+        for column in reversed(graphs) if i % 2 else graphs:
+            times[column].append(timing.median_ms(graphs[column]))
+    row: Row = {column: statistics.median(own) for column, own in times.items()}
     errors = {column: plan.error(graphs[column]) for column, plan in plans.items()}
     row["error"] = errors.pop("trt_ms")
     for column, error in errors.items():

@@ -4,6 +4,8 @@
 #include "trt/Dialect/Kernel/Ampere.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 
+#include "mlir/Dialect/UB/IR/UBOps.h"
+
 namespace mlir::trt::tile {
 namespace {
 
@@ -86,7 +88,10 @@ public:
           b.when(isEqual(i, *early), [&] { PassTurnOp::create(b, turns); });
         return Values{next};
       };
-      Value sum = b.loop(rounds, Value(makeScalar(b, type, 0)), addRound)[0];
+      Value start = startsAfresh() && isLess(0, rounds) == 1
+                        ? Value(ub::PoisonOp::create(b, type))
+                        : Value(makeScalar(b, type, 0));
+      Value sum = b.loop(rounds, start, addRound)[0];
       if (turns && !early)
         PassTurnOp::create(b, turns);
       prefetchResiduals(corner);
@@ -168,6 +173,22 @@ private:
 
   //===--- The main loop --------------------------------------------------===//
 
+  /// A sum that is shorter than a round needs only the slices that it has.
+  int64_t countUsedTerms() {
+    int64_t slice = kSliceBytes / kernel::getElementBytes(op.getLhsType());
+    return llvm::alignTo(
+        std::clamp<int64_t>(length.getRange().max, 1, unroll * k), slice);
+  }
+
+  /// Whether the first partial sum takes the accumulator's place, which saves
+  /// an addition. With several blocks of rows, ptxas finds no registers for
+  /// that.
+  bool startsAfresh() {
+    return op.getPromoted() && size.hasProducer &&
+           Shape(type).getBlocks() == 1 &&
+           countUsedTerms() <= kernel::GemmOp::kPromotionInterval;
+  }
+
   /// Adds the `i`th round, of `unroll` steps, to the block's `ordinal`th tile.
   Value multiply(const Corner &corner, const Dim &ordinal, const Dim &i,
                  Value sum) {
@@ -190,10 +211,7 @@ private:
         });
     fetch.setEarly(startsEarly() && !isStationary);
 
-    // A sum that is shorter than a step needs only the slices that it has.
-    int64_t slice = kSliceBytes / kernel::getElementBytes(op.getLhsType());
-    int64_t used = llvm::alignTo(
-        std::clamp<int64_t>(length.getRange().max, 1, unroll * k), slice);
+    int64_t used = countUsedTerms();
     Value lhs = b.slice(fetch.getResult(0), 0, 0, m, used);
     Value rhs = isStationary ? sliceRight(weights, i * unroll * k, used)
                              : sliceRight(fetch.getResult(1), 0, used);
@@ -201,11 +219,8 @@ private:
       return Values{MmaOp::create(b, type, lhs, rhs, to, isTransposed,
                                   to && op.getPromoted())};
     };
-    // With several blocks of rows, ptxas finds no registers for two branches.
-    if (!op.getPromoted() || !size.hasProducer || Shape(type).getBlocks() > 1 ||
-        used > kernel::GemmOp::kPromotionInterval)
+    if (!startsAfresh())
       return add(sum)[0];
-    // The first partial sum needs no addition.
     sum = b.updateWhen(isEqual(i, 0), {sum}, [&] { return add(nullptr); })[0];
     return b.updateWhen(isLess(0, i), {sum}, [&] { return add(sum); })[0];
   }

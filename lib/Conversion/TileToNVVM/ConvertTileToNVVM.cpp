@@ -4,6 +4,7 @@
 #include "trt/Conversion/Passes.h"
 #include "trt/Dialect/Kernel/Hopper.h"
 
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -150,6 +151,13 @@ void Lowering::lower(Block &block) {
         })
         .Case([&](MmaOp op) {
           grid.getProducer() ? multiplyInWarpgroups(op) : multiplyInWarps(op);
+        })
+        .Case([&](ub::PoisonOp op) {
+          if (!isInRegisters(op.getType()))
+            return fail(op, "a tile in registers");
+          registers[op] = Fragment(
+              countRegisters(op.getType()),
+              LLVM::UndefOp::create(b, getElementTypeOrSelf(op.getType())));
         })
         .Case([&](FetchOp op) {
           fail(op, "to be pipelined; run --tile-pipeline");

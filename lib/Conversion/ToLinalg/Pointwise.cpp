@@ -112,6 +112,10 @@ static Scalar compute(ActivationOp op, ArrayRef<Scalar> operands) {
   case ActivationKind::tanh:
     return x.apply<math::TanhOp>(accuracy);
   case ActivationKind::gelu_erf:
+    // This minimax fit is within 3e-4, which 8 bits do not resolve.
+    if (accuracy == arith::FastMathFlags::afn && kernel::endsInBytes(op))
+      return gelu((x * (x * x * 0.03470089 + 0.80015708))
+                      .apply<math::TanhOp>(accuracy));
     return gelu((x * (1 / std::numbers::sqrt2)).apply<math::ErfOp>(accuracy));
   case ActivationKind::gelu_tanh: {
     double scale = std::sqrt(2 / std::numbers::pi);

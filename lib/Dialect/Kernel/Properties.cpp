@@ -45,6 +45,14 @@ llvm::StringMap<Atom> getInputSymbols(func::FuncOp network) {
   return symbols;
 }
 
+bool endsInBytes(Value x, int depth) {
+  return depth > 0 && llvm::all_of(x.getUsers(), [&](Operation *user) {
+           return isa<QuantizeOp>(user) ||
+                  ((user->hasTrait<Pointwise>() || isa<ReshapeOp>(user)) &&
+                   endsInBytes(user->getResult(0), depth - 1));
+         });
+}
+
 void updateSignature(func::FuncOp function) {
   Block &body = function.front();
   function.setType(FunctionType::get(function.getContext(),

@@ -42,15 +42,6 @@ SmallVector<Value> getNarrowOperands(TensorBuilder &b, Operation *op,
   return operands;
 }
 
-/// Whether the epilogue that follows `sums` gives nothing but quantized values.
-bool endsInBytes(Value sums, int depth = 12) {
-  return depth > 0 && llvm::all_of(sums.getUsers(), [&](Operation *user) {
-           return isa<QuantizeOp>(user) ||
-                  ((user->hasTrait<Pointwise>() || isa<ReshapeOp>(user)) &&
-                   endsInBytes(user->getResult(0), depth - 1));
-         });
-}
-
 void warnOfWideWeights(Operation *op, const Quantized &weights,
                        StringRef reason) {
   emitWarning(FusedLoc::get(op->getContext(), {weights.location, op->getLoc()}),
@@ -102,7 +93,7 @@ struct PrepareContractionsPass
       if (!operands.empty())
         return op.replaceAllUsesWith(
             buildGemm(b, op, operands[0], operands[1],
-                      {getElementTypeOrSelf(op), 1, endsInBytes(op)}));
+                      {getElementTypeOrSelf(op), 1, kernel::endsInBytes(op)}));
     }
     // A large window would gather each pixel's channels many times over.
     Dims filter = getDims(op.getFilter());
@@ -155,7 +146,8 @@ struct PrepareContractionsPass
     }
     SmallVector<Value> results = buildGemm(
         b, lhs, gates.interleave(b, rhs),
-        {getElementTypeOrSelf(op), gates.getCount(), endsInBytes(op)}, indices);
+        {getElementTypeOrSelf(op), gates.getCount(), kernel::endsInBytes(op)},
+        indices);
     for (Value &result : results) {
       sizes.back() = getDims(result).back();
       result = b.reshape(result, sizes);

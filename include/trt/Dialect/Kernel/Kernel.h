@@ -64,6 +64,9 @@ bool isConstantInput(Value input);
 RankedTensorType getDeclaredType(BlockArgument input);
 /// The symbols that a network's inputs have, or are declared to have, by name.
 llvm::StringMap<Atom> getInputSymbols(func::FuncOp network);
+/// Whether the `depth` pointwise ops that follow `x` give nothing but quantized
+/// values.
+bool endsInBytes(Value x, int depth = 12);
 /// Gives `function` the types of its block's arguments and of what it returns.
 void updateSignature(func::FuncOp function);
 
