@@ -116,3 +116,32 @@ func.func @doubling(%x: tensor<1xf32>) -> tensor<16xf32> {
   %3 = trt.concat %2, %2 {axis = 0} : (tensor<8xf32>, tensor<8xf32>) -> tensor<16xf32>
   return %3 : tensor<16xf32>
 }
+
+// -----
+
+// A table that many heads read is stored in the order in which they read it.
+// CHECK-LABEL: @transposed_table
+// CHECK:      trt.unary cos
+// CHECK-NEXT: trt.transpose
+// CHECK-NEXT: kernel.yield
+func.func @transposed_table(%angles: tensor<1x64x500xf32>, %x: tensor<8x500x64xf32>) -> tensor<8x500x64xf32> {
+  %0 = trt.unary cos %angles : (tensor<1x64x500xf32>) -> tensor<1x64x500xf32>
+  %1 = trt.transpose %0 [0, 2, 1] : (tensor<1x64x500xf32>) -> tensor<1x500x64xf32>
+  %2 = trt.elementwise mul %x, %1 : (tensor<8x500x64xf32>, tensor<1x500x64xf32>) -> tensor<8x500x64xf32>
+  return %2 : tensor<8x500x64xf32>
+}
+
+// -----
+
+!positions = tensor<1x?xi64, #trt.shape<1, n>>
+!rows = tensor<8x?xi64, #trt.shape<8, n>>
+
+// CHECK-LABEL: @positions_are_not_stored
+// CHECK:     kernel.fusion
+// CHECK-NOT: kernel.fusion
+func.func @positions_are_not_stored(%x: !rows) -> !rows {
+  %0 = trt.iota <1, n> {axis = 1} : !positions
+  %1 = trt.unary neg %0 : (!positions) -> !positions
+  %2 = trt.elementwise max %x, %1 : (!rows, !positions) -> !rows
+  return %2 : !rows
+}

@@ -44,8 +44,9 @@ public:
   virtual void run(Bases bases, const Queue &queue) = 0;
 
   /// Before the first run, takes what it can use from the one that ran last,
-  /// which the same module made. That one stays valid.
-  virtual void succeed(Executable &previous) {}
+  /// which the same module made. That one stays valid. Returns whether there
+  /// was anything to take.
+  virtual bool succeed(Executable &previous) { return false; }
 
   /// Runs one launch or copy, waits, and returns its milliseconds. They are
   /// more exact if it `mayRepeat`.

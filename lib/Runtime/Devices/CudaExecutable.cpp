@@ -143,16 +143,16 @@ public:
 
   /// While a cache grows, no shapes recur, but most launches stay as they were.
   /// So the graph passes from each run to the next, which patches the rest.
-  void succeed(Executable &executable) override {
+  bool succeed(Executable &executable) override {
     auto &previous = static_cast<CudaExecutable &>(executable);
     if (previous.runs != 1 || streams.places != previous.streams.places ||
         !std::ranges::equal(steps, previous.steps, &Step::resembles))
-      return;
+      return false;
     std::vector<bool> differs(steps.size());
     for (size_t i = 0; i < steps.size(); ++i)
       differs[i] = !steps[i].equals(previous.steps[i]);
     if (2 * std::ranges::count(differs, true) > std::ssize(steps))
-      return;
+      return false;
     for (size_t i = 0; i < steps.size(); ++i)
       steps[i].swapBindings(previous.steps[i]);
     isStale = std::move(differs);
@@ -160,6 +160,7 @@ public:
     graph = std::exchange(previous.graph, std::nullopt);
     nodes = std::move(previous.nodes);
     predecessors = previous.predecessors + 1;
+    return true;
   }
 
   /// Events around one launch add more time than a small kernel takes, so a

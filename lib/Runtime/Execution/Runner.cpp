@@ -227,7 +227,8 @@ void Runner::setMemory(void *address, size_t size) {
   workspace.borrow(reinterpret_cast<Address>(address), size);
 }
 
-/// While a cache grows, most steps can keep the layout of the step before.
+/// While a cache grows, most steps can keep the layout of the step before. They
+/// take one stream, since each would have to find its branches again.
 Placement Runner::placeFirst(const Segment &segment) const {
   size_t capacity = workspace.getArenaCapacity();
   if (const Prepared *last = recent.empty() ? nullptr : recent.back().get();
@@ -235,7 +236,8 @@ Placement Runner::placeFirst(const Segment &segment) const {
       last->placement->layout.size <= capacity &&
       haveSameBlocks(segment, last->segment))
     return *last->placement;
-  return place(segment, *loaded, capacity);
+  return place(segment, *loaded, capacity,
+               /*mayBranch=*/!cacheLayout.isInPlace);
 }
 
 /// Makes the run read a copy of an input.
@@ -419,8 +421,11 @@ void Runner::enqueue(Stream stream) {
     first.placement = placeFirst(first.segment);
     first.executable =
         caller.prepare(first.segment.commands, first.placement->streams);
-    if (!recent.empty())
-      first.executable->succeed(*recent.back()->executable);
+    // A cache only grows, so the shapes of its last step will not come back.
+    if (!recent.empty() &&
+        first.executable->succeed(*recent.back()->executable) &&
+        recent.back()->inputs.caches.isInPlace)
+      recent.pop_back();
   }
   runSegment(first.segment, *first.placement, first.overlaps, *first.executable,
              run);

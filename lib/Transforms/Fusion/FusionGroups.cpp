@@ -59,6 +59,20 @@ static bool isScalarArithmetic(Operation *op, int64_t steps = 3) {
          llvm::all_of(op->getOperands(), isCheap);
 }
 
+/// Whether `x` follows from its own indices in a few integer instructions.
+static bool isPosition(Value x, int64_t steps = 3) {
+  using enum ElementwiseKind;
+  Operation *op = skipViews(x).getDefiningOp();
+  if (isa_and_present<IotaOp, DimsOp>(op) || getSplatValue(x))
+    return getElementTypeOrSelf(x).isInteger();
+  auto binary = dyn_cast_if_present<ElementwiseOp>(op);
+  return steps > 0 && getElementTypeOrSelf(x).isInteger() &&
+         (binary ? llvm::is_contained({add, sub, mul}, binary.getKind())
+                 : isa_and_present<CastOp, UnaryOp>(op)) &&
+         llvm::all_of(op->getOperands(),
+                      [&](Value y) { return isPosition(y, steps - 1); });
+}
+
 FusionGroups::FusionGroups(Block &block) {
   attachEpilogues(block);
   placeProducers(block);
@@ -66,6 +80,7 @@ FusionGroups::FusionGroups(Block &block) {
     attachRowMap(group);
   if (isa<func::FuncOp>(block.getParentOp()) && block.getNumArguments())
     joinSmallMaps(block);
+  joinAppends(block);
 }
 
 void FusionGroups::startGroup(Operation *op) {
@@ -218,6 +233,19 @@ bool FusionGroups::scalesStoredTensor(Operation *op) const {
   return !source || owners.contains(source);
 }
 
+/// Whether `op` transposes a map that nothing else reads. Of the two, it is the
+/// one that its readers can load in vectors.
+bool FusionGroups::isBetterStored(Operation *op) const {
+  auto transpose = dyn_cast<TransposeOp>(op);
+  Operation *source =
+      transpose ? transpose.getInput().getDefiningOp() : nullptr;
+  return source && source->hasTrait<Pointwise>() && source->hasOneUse() &&
+         !owners.contains(source) && !widens(source) &&
+         !isa<kernel::PackOp>(source) &&
+         !source->hasAttr(kernel::kRecomputedAttr) &&
+         transpose.getPermutation().back() != getRank(transpose) - 1;
+}
+
 void FusionGroups::placeProducers(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
     if (!isFusible(&op))
@@ -251,6 +279,8 @@ void FusionGroups::placeProducers(Block &block) {
             kMaxEvaluations;
     isFree |=
         !demand.isReread && !demand.groups.empty() && scalesStoredTensor(&op);
+    isFree |= op.hasTrait<Pointwise>() && isPosition(op.getResult(0));
+    isFree &= !demand.isReread || !isBetterStored(&op);
     if (!isFree && !repeatsWork && !demand.needsMemory &&
         !demand.groups.empty())
       demand.needsMemory = op.getNumOperands() >= kMaxConcatParts ||
@@ -376,6 +406,42 @@ void FusionGroups::joinSmallMaps(Block &block) {
       groups[owners[&op] = family.group].push_back(&op);
     }
     family.joined.insert(&op);
+  }
+}
+
+/// Whether all that the map `op` reads from memory is there before `place`.
+bool FusionGroups::canRunAt(Operation *op, Operation *place) const {
+  SetVector<Operation *> ops;
+  ops.insert(op);
+  for (size_t i = 0; i < ops.size(); ++i)
+    for (Value x : ops[i]->getOperands())
+      if (Operation *source = x.getDefiningOp(); isInlined(source))
+        ops.insert(source);
+      else if (source && !source->isBeforeInBlock(place))
+        return false;
+  // Sizes may come from an op between the two.
+  return llvm::all_of(
+      llvm::make_range(place->getIterator(), op->getIterator()),
+      [](Operation &x) { return isPure(&x) && x.getNumRegions() == 0; });
+}
+
+/// A layer's new keys and values have one shape, so one kernel writes both.
+void FusionGroups::joinAppends(Block &block) {
+  Operation *last = nullptr;
+  for (kernel::AppendOp append : block.getOps<kernel::AppendOp>()) {
+    Operation *rows = append.getRows().getDefiningOp();
+    size_t own = owners.lookup_or(rows, SIZE_MAX);
+    if (own == SIZE_MAX || groups[own].size() != 1 || kernel::isRoot(rows))
+      continue;
+    if (last && last->isBeforeInBlock(rows) &&
+        last->getResultTypes() == rows->getResultTypes() &&
+        canRunAt(rows, last)) {
+      groups[own].clear();
+      groups[owners[rows] = owners.at(last)].push_back(rows);
+      last = nullptr;
+    } else {
+      last = rows;
+    }
   }
 }
 

@@ -54,6 +54,9 @@ private:
   bool readsOnlyInputs(Operation *op,
                        const DenseSet<Operation *> &joined) const;
   void joinSmallMaps(Block &block);
+  bool canRunAt(Operation *op, Operation *place) const;
+  void joinAppends(Block &block);
+  bool isBetterStored(Operation *op) const;
   void placeProducers(Block &block);
   bool joinYieldedMap(Operation *op, const Demand &demand);
   Demand getDemand(Operation *op) const;
