@@ -173,6 +173,7 @@ def peers(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
             start = time.perf_counter()
             timers["inductor_ms"] = prepare(torch.compile(copy.deepcopy(model)))
             prepared["inductor_build_s"] = time.perf_counter() - start
+    torch.cuda.empty_cache()
     yield prepared
     with config.patch(freezing=not name.startswith("decode")):
         yield {column: timer() for column, timer in timers.items()}

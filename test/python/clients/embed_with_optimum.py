@@ -4,6 +4,10 @@ import json
 import sys
 from pathlib import Path
 
+# ruff: noqa: E402
+# optimum imports diffusers if it is installed, and that needs a newer huggingface_hub.
+sys.modules["diffusers"] = None
+
 import onnxruntime
 import torch
 from optimum.onnxruntime import ORTModelForFeatureExtraction

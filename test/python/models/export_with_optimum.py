@@ -6,6 +6,10 @@ It runs in a process of its own, with the release of transformers that optimum n
 import sys
 from pathlib import Path
 
+# ruff: noqa: E402
+# optimum imports diffusers if it is installed, and that needs a newer huggingface_hub.
+sys.modules["diffusers"] = None
+
 import torch
 import transformers
 from optimum.exporters.onnx import onnx_export_from_model
