@@ -42,6 +42,9 @@ private:
   void compute(void *, OrtKernelContext *opaque) {
     Ort::KernelContext context(opaque);
     std::unique_ptr<Runner> runner = takeRunner();
+    // Another provider for the same GPU may still be writing the inputs.
+    if (void *stream = context.GetGPUComputeStream())
+      runner->await(static_cast<Stream>(stream));
     for (auto [index, name] : llvm::enumerate(inputs)) {
       Ort::ConstValue value = context.GetInput(index);
       runner->setInput(name.c_str(),

@@ -55,6 +55,8 @@ public:
 
   Stream getStream() const { return stream.get(); }
   void setInput(const char *name, const Shape &shape, const void *data);
+  /// Waits for the stream on which the host program has made the inputs.
+  void await(Stream producer) { device->synchronize(producer); }
   /// Runs and waits. Throws if the inputs are refused, or a kernel meets a
   /// fault.
   void run(const Allocator &allocate);

@@ -91,7 +91,8 @@ Shape Instance::gather(Requests requests, const char *name) {
       device->upload(target, part.data, part.bytes, runner.getStream());
     target += part.bytes;
   }
-  runner.setInput(name, joined, data);
+  bool isScalar = engine.getTensorShape(name).nbDims == 0 && joined == Shape{1};
+  runner.setInput(name, isScalar ? Shape() : joined, data);
   return rows;
 }
 
@@ -119,7 +120,7 @@ void Instance::respond(TRITONBACKEND_Request *request,
     require(TRITONBACKEND_RequestOutputName(request, i, &name));
     const Tensor &tensor = tensors.at(name);
     DataType type = engine.getTensorDataType(name);
-    Shape shape = tensor.shape;
+    Shape shape = tensor.shape.empty() ? Shape{1} : tensor.shape;
     Address source = tensor.buffer.getAddress();
     if (isBatched) {
       shape[0] = firstRow;

@@ -175,11 +175,12 @@ json::Array Model::describe(const ICudaEngine &engine,
         {"data_type",
          runtime::concat("TYPE_",
                          getTypeName(engine.getTensorDataType(name)))}};
-    // Triton's tensors have at least one size.
-    if (dims.empty()) {
+    // Triton's tensors have at least one size, and it drops that only beside a
+    // batch.
+    if (dims.empty() && isBatched())
       tensor["reshape"] = json::Object{{"shape", json::Array()}};
+    if (dims.empty())
       dims.push_back(1);
-    }
     tensor["dims"] = std::move(dims);
     tensors.push_back(std::move(tensor));
   }

@@ -36,6 +36,7 @@ trt_add_library(TRTTransforms
 
   # Turn products, reductions and sorts into ops that one kernel can run.
   Roots/AttentionBias.cpp
+  Roots/AttentionSpellings.cpp
   Roots/DecomposeSorting.cpp
   Roots/Gates.cpp
   Roots/GatheredWeights.cpp

@@ -1,5 +1,6 @@
 """Caches that grow in place, where nothing that the caller holds could tell."""
 
+import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -44,6 +45,15 @@ class Store:
     addresses: dict[int, int] = field(default_factory=dict)
     # Those of the latest step. Only that one can grow in place.
     shapes: list[Shape] = field(default_factory=list)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def claim(self, shapes: list[Shape]) -> bool:
+        """Whether the step with these shapes may grow in place. Of several models, only one may."""
+        with self._lock:
+            if shapes != self.shapes:
+                return False
+            self.shapes = []
+            return True
 
 
 class Keeper(ABC):
@@ -98,7 +108,7 @@ class Growth:
             self._source = source
             places = zip(map(source.addresses.__getitem__, range(len(shapes))), shapes, strict=True)
             self.pasts = dict(zip(caches.pasts, places, strict=True))
-        if longest < source.capacity and shapes == source.shapes:
+        if longest < source.capacity and source.claim(shapes):
             self._target = source
         else:
             self._target = self._make_store(shapes, (3 * longest // 2 + 128) // 64 * 64)
@@ -165,6 +175,11 @@ class TorchCaches(_arrays.Torch, Keeper):
     def keeps(self, names: Sequence[str]) -> bool:
         # PyTorch makes those copies on the default stream.
         return not self.stream
+
+    def unshare(self, inputs: Mapping[str, Any], names: Sequence[str]) -> Mapping[str, Any]:
+        """Taking a view's address copies it on the default stream, which others do not wait for."""
+        is_view = self._torch._C._is_cow_tensor
+        return {**inputs, **{n: inputs[n].clone() for n in names if is_view(inputs[n])}}
 
     def _describe(self, tensors: Sequence[Any]) -> list[Any]:
         # `data_ptr` would count as a write.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
 from . import _arrays
-from ._caches import Caches, Growth, Keeper
+from ._caches import Caches, Growth, Keeper, TorchCaches
 from ._device_arrays import DeviceArray
 from ._errors import Error, Fault, FaultRecorder, Reporter
 from ._trt import (
@@ -72,6 +72,8 @@ class _Runner:
             raise Error(f"expected the inputs {self._names}, got {list(inputs)}")
         if self._packed and not isinstance(arrays, _arrays.NumPyOnHost | _arrays.NumPyOnGpu):
             raise Error(f"'{self._packed[0]}' is packed; use run() or IExecutionContext")
+        if arrays.stream and isinstance(arrays, TorchCaches):
+            inputs = arrays.unshare(inputs, self._caches.pasts)
         growth = self._lay_out_caches(inputs, arrays)
         # The host reads shape inputs, wherever the rest is.
         on_host = _arrays.NumPyOnHost()

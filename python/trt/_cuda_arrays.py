@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _arrays
 from ._errors import Error
-from ._trt import DataType, ICudaEngine, _Buffer, _synchronize
+from ._trt import DataType, ICudaEngine, _activate, _Buffer, _synchronize
 from ._types import nptype, volume
 
 _POINTER_DEVICE_ORDINAL = 9
@@ -26,7 +26,7 @@ class CudaArray:
         self.__cuda_array_interface__: dict[str, Any] = {
             "shape": shape,
             "typestr": np.dtype(nptype(dtype)).str,
-            "data": (self._buffer.address, False),
+            "data": (self._buffer.address if volume(shape) else 0, False),
             "version": 3,
         }
 
@@ -56,7 +56,9 @@ class CudaArrays(_arrays.Arrays):
         _call_driver("cuPointerGetAttribute", name, *arguments)
         _arrays.check_device(name, self._engine.device, f"cuda:{device.value}")
         if stream := found.get("stream"):
-            _call_driver("cuStreamSynchronize", name, ctypes.c_void_p(stream))
+            # The default streams are those of the current context.
+            handle = ctypes.c_void_p(stream)
+            _activate(self._engine, lambda: _call_driver("cuStreamSynchronize", name, handle))
         return address, shape
 
     def allocate(self, name: str, shape: _arrays.Shape, dtype: DataType) -> int:

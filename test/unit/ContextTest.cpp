@@ -57,7 +57,11 @@ TEST_F(Contexts, TakeAllMemoryFromTheGpuAllocator) {
   driver.defersWork = true;
   Values input(100, 1), output(100);
   EXPECT_TRUE(enqueue(100, input.data(), output.data()));
+  driver.othersCapture = true;
+  size_t frees = allocator.frees;
   context.reset();
+  EXPECT_EQ(allocator.frees, frees);
+  driver.othersCapture = false;
   engine.reset();
   EXPECT_EQ(output, Values(100, 4));
   EXPECT_GE(allocator.allocations, 2u);

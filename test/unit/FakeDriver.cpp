@@ -274,7 +274,10 @@ CUresult cuStreamDestroy(CUstream stream) {
   streams.erase(stream);
   return destroy(stream);
 }
-CUresult cuCtxSynchronize() { return cuStreamSynchronize(nullptr); }
+CUresult cuCtxSynchronize() {
+  return state.othersCapture ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+                             : cuStreamSynchronize(nullptr);
+}
 CUresult cuStreamSynchronize(CUstream) {
   finishWork();
   return count(state.synchronizations);
@@ -347,6 +350,10 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   for (CUstream other : streams)
     if (other->capture == *graph)
       *other = {};
+  if (state.othersSynchronize) {
+    destroy(std::exchange(*graph, nullptr));
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  }
   return joined.size() == (*graph)->nodes->size()
              ? CUDA_SUCCESS
              : CUDA_ERROR_STREAM_CAPTURE_UNJOINED;

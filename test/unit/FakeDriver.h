@@ -47,6 +47,8 @@ struct DriverState {
   /// How often a graph has run a node before one that was captured earlier.
   size_t overtakings = 0;
   size_t pinnedAllocations = 0;
+  /// Whether another thread captures a graph, or synchronizes during a capture.
+  bool othersCapture = false, othersSynchronize = false;
   /// Whether work waits in `pending` until something synchronizes or frees.
   bool defersWork = false;
   std::vector<std::function<void()>> pending;

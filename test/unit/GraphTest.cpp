@@ -31,6 +31,17 @@ TEST_F(Graphs, ReplaysShapesThatRecur) {
   EXPECT_EQ(driver.patches, 0u);
 }
 
+TEST_F(Graphs, LaunchesDirectlyOnceAnotherThreadSpoilsTheCapture) {
+  emitChain(5);
+  ASSERT_TRUE(load());
+  driver.othersSynchronize = true;
+  repeat(1, input, output);
+  EXPECT_EQ(run({10, 20}), (Values{15, 25}));
+  driver.othersSynchronize = false;
+  repeat(2, input, output);
+  EXPECT_EQ(driver.instantiations, 0u);
+}
+
 TEST_F(Graphs, OverlapsNoKernelsThatDoNotWait) {
   emitChain(5);
   program->target = "sm_80";

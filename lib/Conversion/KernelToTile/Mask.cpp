@@ -2,6 +2,8 @@
 
 #include "Mask.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+
 namespace mlir::trt::tile {
 
 static constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -62,7 +64,7 @@ Value Mask::begin(const Dim &key) {
                   firstKey + getRow(tile) % 16 % (keys / width) * width +
                       getColumn(tile));
   }
-  return isAlwaysAdded() ? Value(loadBias()) : Value();
+  return isAlwaysAdded() && !op.getSoftCap() ? Value(loadBias()) : Value();
 }
 
 Value Mask::addBias(Value scores) {
@@ -97,7 +99,16 @@ Value Mask::maskOutsideSpans(Value scores) {
   return scores;
 }
 
+Value Mask::applySoftCap(Value scores) {
+  Scalar capped =
+      (Scalar(b, scores) * (1 / op.getSoftCapAttr().getValueAsDouble()))
+          .apply<math::TanhOp>(arith::FastMathFlags::afn);
+  return isAlwaysAdded() ? loadBias() + capped : capped;
+}
+
 Value Mask::apply(Value scores) {
+  if (op.getSoftCap())
+    scores = applySoftCap(scores);
   auto addBiasWhen = [&](const Dim &condition) {
     return b.updateWhen(condition, {scores},
                         [&] { return Values{addBias(scores)}; })[0];

@@ -30,7 +30,8 @@ public:
   /// Starts to read the bias from `firstKey` on. Returns what the scores are to
   /// be added to, which costs no arithmetic, or null.
   Value begin(const Dim &firstKey);
-  /// Adds the rest of the bias, and leaves no weight beyond the last key.
+  /// Applies the soft cap, adds the rest of the bias, and leaves no weight
+  /// beyond the last key.
   Value apply(Value scores);
   /// Each lane's greatest of `before` and `scores`. Restores the masked scores
   /// that an infinity or a NaN has overwritten.
@@ -44,6 +45,7 @@ private:
   /// A bias under this replaces its score, if it selects.
   double getMaskedLimit();
   Scalar loadBias();
+  Value applySoftCap(Value scores);
   Value addBias(Value scores);
   Value maskTail(Value scores);
   Value maskOutsideSpans(Value scores);

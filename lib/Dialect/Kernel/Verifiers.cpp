@@ -317,6 +317,8 @@ LogicalResult AttentionOp::verify() {
               "spans of two i32 and row spans of three, for a bias");
   require(!getPadded() || getBias(), "a bias to be padded");
   require(getScaleAttr().getValueAsDouble() > 0, "a positive scale");
+  require(!getSoftCap() || getSoftCapAttr().getValueAsDouble() > 0,
+          "a positive soft cap");
   require(!getSelects() || getBias(), "a bias to select by");
   hasRank(require, getQueryView(), 4, "a view of the queries");
   hasRank(require, getKeyView(), 4, "a view of the keys");

@@ -61,7 +61,10 @@ const AttributeProto *Node::find(StringRef name, int type, bool isRequired) {
   for (const AttributeProto &attribute : proto.attribute()) {
     if (attribute.name() != name)
       continue;
-    if (attribute.type() == type)
+    // As a plugin's field, a number and a list of one are the same.
+    if (attribute.type() == type ||
+        (type == AttributeProto::INT && attribute.ints_size() == 1) ||
+        (type == AttributeProto::FLOAT && attribute.floats_size() == 1))
       return &attribute;
     fail(
         "expected attribute '", name, "' of type ",
@@ -75,12 +78,16 @@ const AttributeProto *Node::find(StringRef name, int type, bool isRequired) {
 
 int64_t Node::getInt(StringRef name, std::optional<int64_t> fallback) {
   const auto *attribute = find(name, AttributeProto::INT, !fallback);
-  return attribute ? attribute->i() : fallback.value_or(0);
+  if (!attribute)
+    return fallback.value_or(0);
+  return attribute->ints().empty() ? attribute->i() : attribute->ints(0);
 }
 
 float Node::getFloat(StringRef name, std::optional<float> fallback) {
   const auto *attribute = find(name, AttributeProto::FLOAT, !fallback);
-  return attribute ? attribute->f() : fallback.value_or(0);
+  if (!attribute)
+    return fallback.value_or(0);
+  return attribute->floats().empty() ? attribute->f() : attribute->floats(0);
 }
 
 SmallVector<int64_t>

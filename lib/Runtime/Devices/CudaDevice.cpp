@@ -180,9 +180,8 @@ public:
     CudaScope scope(context);
     if (!allocator)
       return (void)cuda().cuMemFree(address);
-    // Callers rely on a free to wait for kernels, as the driver's does.
-    cuda().cuCtxSynchronize();
-    allocator->deallocateAsync(reinterpret_cast<void *>(address), nullptr);
+    for (void *memory : retire(reinterpret_cast<void *>(address)))
+      allocator->deallocateAsync(memory, nullptr);
   }
 
   std::shared_ptr<std::byte> allocatePinned(size_t bytes) override {
@@ -301,6 +300,20 @@ private:
     return CudaScope(context);
   }
 
+  /// Returns the memory that no kernel uses any more. While the program
+  /// captures a graph, nothing can wait for kernels, and `memory` is left for
+  /// next time.
+  std::vector<void *> retire(void *memory) {
+    std::scoped_lock lock(mutex);
+    unreturned.push_back(memory);
+    // Holding this while waiting could keep a collective's peer from starting.
+    getCaptureMutex().lock();
+    getCaptureMutex().unlock();
+    if (cuda().cuCtxSynchronize() == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
+      return {};
+    return std::exchange(unreturned, {});
+  }
+
   Address askAllocator(size_t bytes) {
     void *memory =
         allocator->allocateAsync(bytes, plan::kAlignment, 0, nullptr);
@@ -321,6 +334,8 @@ private:
   CUdevice gpu;
   CUcontext context;
   IGpuAllocator *allocator;
+  /// The allocator's memory that kernels may still use.
+  std::vector<void *> unreturned;
   mutable std::mutex mutex;
   mutable std::optional<Peaks> peaks;
 };

@@ -95,3 +95,8 @@ Owned<CUevent> runtime::makeEvent(CUevent_flags flags) {
   check(cuda().cuEventCreate(&event, flags), "create an event");
   return Owned<CUevent>(event);
 }
+
+std::shared_mutex &runtime::getCaptureMutex() {
+  static std::shared_mutex mutex;
+  return mutex;
+}

@@ -10,6 +10,7 @@
 #include <cuda.h>
 
 #include <memory>
+#include <shared_mutex>
 #include <string_view>
 
 #define TRT_CUDA_FUNCTIONS(X)                                                  \
@@ -82,6 +83,10 @@ int getDriverRelease();
 
 /// Throws "cannot <action>: <reason>" unless `result` is success.
 void check(CUresult result, std::string_view action);
+
+/// The runtime's own captures share this. Synchronizing the context would fail
+/// during one, and spoil it.
+std::shared_mutex &getCaptureMutex();
 
 /// Makes a context current. It also lifts the ban on allocating and loading
 /// that a capture in progress would place on this thread: such calls are meant

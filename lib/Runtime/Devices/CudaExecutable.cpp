@@ -32,6 +32,12 @@ struct Frontier {
 
 using Issue = std::function<void(CUstream)>;
 
+struct SpoiltCapture : std::runtime_error {
+  SpoiltCapture()
+      : runtime_error("cannot make a CUDA graph: another thread synchronized "
+                      "the whole device meanwhile") {}
+};
+
 /// Captures what `issue` puts on the stream that it is given, into `graph` or,
 /// if that is null, into a new one.
 CUgraph capture(CUgraph graph, const Issue &issue) {
@@ -42,20 +48,28 @@ CUgraph capture(CUgraph graph, const Issue &issue) {
               : cuda().cuStreamBeginCapture(stream.get(), kMode),
         "begin a CUDA graph");
   CUgraph result = nullptr;
+  auto end = [&] {
+    CUresult status = cuda().cuStreamEndCapture(stream.get(), &result);
+    if (status == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)
+      throw SpoiltCapture();
+    return status;
+  };
   try {
     issue(stream.get());
   } catch (...) {
-    cuda().cuStreamEndCapture(stream.get(), &result);
+    end();
     Owned<CUgraph> discarded(graph ? nullptr : result);
     throw;
   }
-  check(cuda().cuStreamEndCapture(stream.get(), &result), "end a CUDA graph");
+  check(end(), "end a CUDA graph");
   return result;
 }
 
 class Graph {
 public:
-  explicit Graph(const Issue &issue) : definition(capture(nullptr, issue)) {
+  explicit Graph(const Issue &issue) {
+    std::shared_lock lock(getCaptureMutex());
+    definition.reset(capture(nullptr, issue));
     CUgraphExec handle;
     check(cuda().cuGraphInstantiateWithFlags(&handle, definition.get(), 0),
           "instantiate a CUDA graph");
@@ -133,12 +147,11 @@ public:
     // that these shapes recur.
     bool recurs = runs++ || predecessors >= kPredecessorsForGraph;
     bool isCapturing = module.device.isCapturing(queue.stream);
-    if (isCapturing || (!needsGraph && (!recurs || steps.size() < 2)))
-      return issue(queue.stream, queue.auxStreams,
-                   isCapturing ? Mode::CallersGraph : Mode::Direct);
-    if (!graph)
-      makeGraph();
-    graph->launch(queue.stream);
+    bool wantsGraph = needsGraph || (recurs && steps.size() > 1 && !wasSpoilt);
+    if (!isCapturing && wantsGraph && (graph || makeGraph()))
+      return graph->launch(queue.stream);
+    issue(queue.stream, queue.auxStreams,
+          isCapturing ? Mode::CallersGraph : Mode::Direct);
   }
 
   /// While a cache grows, no shapes recur, but most launches stay as they were.
@@ -224,14 +237,22 @@ private:
            steps[index].patch(graph->getInstance(), nodes[index]);
   }
 
-  void makeGraph() {
+  /// False if the commands are to be issued directly after all.
+  bool makeGraph() {
     std::vector<Owned<CUstream>> owners;
     std::vector<Stream> auxStreams;
     for (uint32_t i = 1; i < streams.count; ++i)
       auxStreams.push_back(owners.emplace_back(makeStream()).get());
     nodes.assign(steps.size(), nullptr);
-    graph.emplace(
-        [&](CUstream side) { issue(side, auxStreams, Mode::OwnGraph); });
+    try {
+      graph.emplace(
+          [&](CUstream side) { issue(side, auxStreams, Mode::OwnGraph); });
+    } catch (const SpoiltCapture &) {
+      if (needsGraph)
+        throw;
+      wasSpoilt = true;
+    }
+    return graph.has_value();
   }
 
   void issue(CUstream stream, std::span<const Stream> auxStreams, Mode mode) {
@@ -339,6 +360,8 @@ private:
   const StreamAssignment &streams;
   /// Controls exist only as nodes.
   bool needsGraph;
+  /// A thread that has spoilt one capture would fail again in the next.
+  bool wasSpoilt = false;
   std::vector<Step> steps;
   /// For each step, if there are several streams.
   std::vector<Signal> signals;

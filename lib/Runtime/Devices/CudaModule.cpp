@@ -54,6 +54,7 @@ CudaModule::CudaModule(Device &device, CUcontext context,
     : device(device), context(context), program(program),
       overlapsKernels(getTarget(program).hasDependentLaunch()) {
   CudaScope scope(context);
+  isOnBlackwell = getComputeCapability() >= 100 && getComputeCapability() < 130;
   for (const plan::Kernel *kernel : *program.kernels())
     load(*kernel);
   if (flatbuffers::VectorLength(program.generators()))
@@ -216,6 +217,21 @@ static std::string listToString(const List &list) {
   return toString(Shape(list.begin(), list.end()));
 }
 
+/// For Blackwell, drivers set a bit in the map of a small tensor that makes TMA
+/// fault now and then. Clearing it is the remedy in NVIDIA's notes on release
+/// 595.71.05.
+static void mendForBlackwell(const TensorMap &map, CUtensorMap &encoded) {
+  constexpr uint64_t kSmallBytes = 128 << 10;
+  plan::ElementType type = map.layout->type();
+  uint64_t bytes = map.sizes[0] * (type == plan::ElementType::F32  ? 4
+                                   : type == plan::ElementType::U8 ? 1
+                                                                   : 2);
+  for (size_t axis = 1; axis < map.sizes.size(); ++axis)
+    bytes += (map.sizes[axis] - 1) * map.strides[axis - 1];
+  if (bytes < kSmallBytes)
+    encoded.opaque[1] &= ~(uint64_t{1} << 21);
+}
+
 static void encode(const TensorMap &map, Bases bases, const char *layer,
                    CUtensorMap &result) {
   const plan::TensorMapArgument &layout = *map.layout;
@@ -306,6 +322,8 @@ void Step::bind(Bases bases) {
     const Argument &argument = launch->arguments[i];
     if (const auto *map = std::get_if<TensorMap>(&argument)) {
       encode(*map, bases, getName(), *nextMap);
+      if (module->isOnBlackwell)
+        mendForBlackwell(*map, *nextMap);
       parameters[i] = nextMap++;
       continue;
     }

@@ -32,6 +32,7 @@ public:
   const plan::Program &program;
   /// Whether kernels wait for their predecessors themselves.
   bool overlapsKernels;
+  bool isOnBlackwell = false;
   std::vector<CUfunction> functions;
 
 private:

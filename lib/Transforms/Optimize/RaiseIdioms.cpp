@@ -251,10 +251,18 @@ static LogicalResult raiseSoftmax(ElementwiseOp op, PatternRewriter &rewriter) {
   if (op.getKind() != Kind::div || !exp || !sum ||
       sum.getInput() != op.getLhs() || sum.getAxes().size() != 1)
     return failure();
-  Value x = matchShifted(exp.getInput(), ReduceKind::max, sum.getAxes());
-  rewriter.replaceOpWithNewOp<SoftmaxOp>(op, x ? x : exp.getInput(),
+  rewriter.replaceOpWithNewOp<SoftmaxOp>(op, exp.getInput(),
                                          sum.getAxes().front());
   return success();
+}
+
+/// A softmax subtracts the maximum itself.
+static LogicalResult dropShift(SoftmaxOp op, PatternRewriter &rewriter) {
+  Value x = matchShifted(op.getInput(), ReduceKind::max,
+                         static_cast<int64_t>(op.getAxis()));
+  if (x)
+    rewriter.modifyOpInPlace(op, [&] { op.getInputMutable().assign(x); });
+  return success(x != nullptr);
 }
 
 static LogicalResult dropUnitReduction(ReduceOp op, PatternRewriter &rewriter) {
@@ -408,7 +416,7 @@ struct RaiseIdioms : mlir::trt::impl::RaiseIdiomsPassBase<RaiseIdioms> {
     RewritePatternSet patterns(&getContext());
     patterns.add(raiseErfGelu).add(raiseTanhGelu).add(expandPower);
     patterns.add(raiseNormalize).add(raiseSoftmax).add(raiseGlobalPool);
-    patterns.add(dropUnitReduction);
+    patterns.add(dropShift).add(dropUnitReduction);
     LiveConstantAnalysis constants;
     patterns.add<FoldIntoLinearLayer>(&getContext(), constants);
     for (RegisteredOperationName name :

@@ -2,8 +2,8 @@
 
 #include "../Precision/Quantized.h"
 #include "AttentionBias.h"
+#include "AttentionSpellings.h"
 #include "StridedView.h"
-#include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -18,179 +18,6 @@ namespace {
 constexpr int64_t kMaxHeadSize = 256;
 /// The kernel holds the scale, and a bias divided by it, in FP32.
 constexpr double kMaxScale = 0x1p70;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-/// Splits `value` into a tensor and the positive scalar that it is scaled by.
-std::optional<std::pair<Value, double>> matchScaled(Value value) {
-  // A factor that needs more digits is applied in a wider type.
-  if (auto narrowing = value.getDefiningOp<CastOp>()) {
-    auto scaled = matchScaled(narrowing.getInput());
-    auto widening = scaled ? scaled->first.getDefiningOp<CastOp>() : nullptr;
-    if (!widening || widening.getInput().getType() != value.getType() ||
-        !getElementTypeOrSelf(widening).isF32() ||
-        !isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(value)))
-      return std::nullopt;
-    return std::pair(widening.getInput(), scaled->second);
-  }
-  auto op = value.getDefiningOp<ElementwiseOp>();
-  if (!op)
-    return std::nullopt;
-  bool isMul = op.getKind() == ElementwiseKind::mul;
-  Value tensor = op.getLhs(), scalar = op.getRhs();
-  if (isMul && getSplatValue(tensor))
-    std::swap(tensor, scalar);
-  double factor = getSplatValue(scalar).value_or(0);
-  if (!(factor > 0) || factor == kInfinity ||
-      tensor.getType() != value.getType() ||
-      !(isMul || op.getKind() == ElementwiseKind::div))
-    return std::nullopt;
-  return std::pair(tensor, isMul ? factor : 1 / factor);
-}
-
-/// Rebuilds the views that lead to `value` in `type`, without the scalars among
-/// them, which go into `scale`. Null if it does not come from that type.
-Value removeScales(Value value, Type type, double &scale, TensorBuilder &b) {
-  Type own = getElementTypeOrSelf(value);
-  Operation *op = value.getDefiningOp();
-  Value source;
-  if (own != type && !own.isF32())
-    return {};
-  if (auto scaled = matchScaled(value)) {
-    if ((source = removeScales(scaled->first, type, scale, b)))
-      scale *= scaled->second;
-  } else if (auto stored = dyn_cast_if_present<DequantizeOp>(op)) {
-    double factor = getSplatValue(stored.getScale()).value_or(0);
-    if (factor > 0 && factor < kInfinity && !stored.getZeroPoint() &&
-        getElementTypeOrSelf(stored.getInput()) == type &&
-        getDims(stored.getInput()) == getDims(value)) {
-      source = stored.getInput();
-      scale *= factor;
-    }
-  } else if (isa_and_present<CastOp, ViewOpInterface>(op) &&
-             !op->hasAttr(kUnroundedAttr)) {
-    source = removeScales(op->getOperand(0), type, scale, b);
-    if (source && !isa<CastOp>(op)) {
-      Operation *copy = b.clone(*op);
-      copy->setOperand(0, source);
-      source = copy->getResult(0);
-      source.setType(getTensorType(getDims(value), type));
-    }
-  }
-  return source || own != type ? source : value;
-}
-
-/// Scores as `scale * product + bias`.
-struct Scores {
-  MatMulOp product;
-  double scale = 1;
-  /// In FP32; may be null.
-  Value bias;
-  /// Whether the bias replaces the scores that it masks.
-  bool selects = false;
-};
-
-std::optional<Scores> matchScores(Value value, TensorBuilder &b, int depth = 8);
-
-/// `condition ? scores : masked` adds `masked`, if that is so far below any
-/// score that only the absence of other keys gives it a weight.
-std::optional<Scores> matchMasked(SelectOp select, TensorBuilder &b,
-                                  int depth) {
-  bool keepsOnTrue = !getSplatValue(select.getOnTrue());
-  Value kept = keepsOnTrue ? select.getOnTrue() : select.getOnFalse();
-  double masked =
-      getSplatValue(keepsOnTrue ? select.getOnFalse() : select.getOnTrue())
-          .value_or(0);
-  std::optional<Scores> scores;
-  if (!(masked < kernel::AttentionOp::kMasked) ||
-      !(scores = matchScores(kept, b, depth - 1)))
-    return std::nullopt;
-  Value like = b.relaxedCast(kept, b.getF32Type());
-  Value open = scores->bias ? scores->bias : b.scalarLike(like, 0);
-  Value shut = b.scalarLike(like, masked);
-  scores->selects = true;
-  scores->bias =
-      SelectOp::create(b, select.getCondition(), keepsOnTrue ? open : shut,
-                       keepsOnTrue ? shut : open);
-  return scores;
-}
-
-std::optional<Scores> matchScores(Value value, TensorBuilder &b, int depth) {
-  value = skipFloatCasts(value);
-  if (auto product = value.getDefiningOp<MatMulOp>())
-    return Scores{product};
-  if (depth == 0)
-    return std::nullopt;
-  // Some exporters give the heads an axis of their own only to add the mask.
-  if (auto reshape = value.getDefiningOp<ReshapeOp>()) {
-    Dims from = getDims(reshape.getInput()), to = getDims(value);
-    if (to.size() < 2 ||
-        ArrayRef(from).take_back(2) != ArrayRef(to).take_back(2))
-      return std::nullopt;
-    std::optional<Scores> scores =
-        matchScores(reshape.getInput(), b, depth - 1);
-    if (scores && scores->bias) {
-      // Rows and columns that the bias repeats stay unrepeated.
-      Dims own = getDims(scores->bias);
-      llvm::copy(ArrayRef(own).take_back(2), from.end() - 2);
-      llvm::copy(ArrayRef(own).take_back(2), to.end() - 2);
-      scores->bias = b.reshape(b.broadcastTo(scores->bias, from), to);
-    }
-    // A bias that broadcasts the scores leaves more than the matmul has.
-    return scores &&
-                   product(getDims(scores->product)) == product(getDims(value))
-               ? scores
-               : std::nullopt;
-  }
-  if (auto select = value.getDefiningOp<SelectOp>())
-    return matchMasked(select, b, depth);
-  if (auto scaled = matchScaled(value)) {
-    std::optional<Scores> scores = matchScores(scaled->first, b, depth - 1);
-    if (!scores || scores->bias)
-      return std::nullopt;
-    scores->scale *= scaled->second;
-    return scores;
-  }
-  auto add = value.getDefiningOp<ElementwiseOp>();
-  if (!add || add.getKind() != ElementwiseKind::add)
-    return std::nullopt;
-  for (unsigned side : {0, 1})
-    if (auto scores = matchScores(add->getOperand(side), b, depth - 1)) {
-      Value term = b.relaxedCast(add->getOperand(1 - side), b.getF32Type());
-      scores->bias =
-          scores->bias ? b.elementwise(ElementwiseKind::add, scores->bias, term)
-                       : term;
-      return scores;
-    }
-  return std::nullopt;
-}
-
-/// A softmax, of which whole rows may be replaced by 0.
-struct Weights {
-  SoftmaxOp softmax;
-  /// The rows that are; may be null.
-  Value silenced;
-  /// Whether the rows of NaN are.
-  bool isGuarded = false;
-};
-
-/// Looks through `isnan(x) ? 0 : x`, and through `row ? 0 : x`.
-Weights matchWeights(Value value) {
-  value = skipFloatCasts(value);
-  auto select = value.getDefiningOp<SelectOp>();
-  if (!select || getSplatValue(select.getOnTrue()) != 0.0 ||
-      select.getOnFalse().getType() != value.getType())
-    return {value.getDefiningOp<SoftmaxOp>()};
-  Weights weights = matchWeights(select.getOnFalse());
-  auto test = select.getCondition().getDefiningOp<UnaryOp>();
-  if (test && test.getKind() == UnaryKind::is_nan &&
-      skipFloatCasts(test.getInput()) == skipFloatCasts(select.getOnFalse()))
-    weights.isGuarded = true;
-  else if (!weights.silenced && getDims(select.getCondition()).back() == 1)
-    weights.silenced = select.getCondition();
-  else
-    return {};
-  return weights;
-}
 
 /// Gives `x` a batch and a head axis, where it has just one of them.
 Value withHeads(Value x, TensorBuilder &b) {
@@ -237,85 +64,142 @@ bool isHeadSize(const Dim &size) {
          size.getConstantTerm() <= kMaxHeadSize;
 }
 
-void raise(MatMulOp op, ConstantAnalysis &constants) {
-  int64_t rank = op.getType().getRank();
-  Type type = op.getType().getElementType();
-  auto [softmax, silenced, isGuarded] = matchWeights(op.getLhs());
-  if (!softmax || softmax.getAxis() != static_cast<uint64_t>(rank - 1))
-    return;
-  // The host computes that once, while the plan is built.
-  if (constants.isConstant(op.getLhs()))
-    return;
-  TensorBuilder b(op, constants);
-  std::optional<Scores> scores = matchScores(softmax.getInput(), b);
-  if (!scores)
-    return;
-  auto refuse = [&](const Twine &reason) {
-    emitWarning(softmax.getLoc(),
-                "this attention is not fused, and stores its scores: " +
-                    reason);
+/// What `kernel.attention` takes, as `[batch, head, position, channel]`.
+struct Operands : AttentionWeights {
+  Value query, key, value;
+};
+
+Value buildKernel(TensorBuilder &b, Operands x) {
+  Dim channels = getDims(x.value).back();
+  x.key = removeRepeatedHeads(x.key, b);
+  x.value = removeRepeatedHeads(x.value, b);
+  // A row is copied in pieces of 16 bytes.
+  for (Value *operand : {&x.query, &x.key, &x.value})
+    *operand = b.padToMultiple(*operand, 3, 8);
+  StridedView q = makeCopyable(b, x.query, 2), k = makeCopyable(b, x.key, 2),
+              v = makeCopyable(b, x.value, 2);
+  Value attention = kernel::AttentionOp::create(
+      b,
+      getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], v.sizes[3]},
+                    getElementTypeOrSelf(x.value)),
+      q.source, k.source, v.source, x.bias, x.silenced, Value(), Value(),
+      q.getAttr(3), k.getAttr(3), v.getAttr(3),
+      APFloat(static_cast<float>(x.scale)),
+      x.softCap ? b.getF32FloatAttr(static_cast<float>(*x.softCap)) : nullptr,
+      x.isGuarded, x.selects);
+  return b.moveAxis(b.slice(attention, 3, 0, channels), 1, 2);
+}
+
+/// The same for the host, whose scores are then as exact as a GPU's.
+Value buildFormula(TensorBuilder &b, const Operands &x) {
+  using enum ElementwiseKind;
+  auto widen = [&](Value y) { return b.cast(y, b.getF32Type()); };
+  auto times = [&](Value y, double factor) {
+    return b.elementwise(mul, y, b.scalarLike(y, factor));
   };
-  // That a build in FP32 is slow is no news.
-  if (!type.isF16() && !type.isBF16())
-    return (void)emitRemark(
-        softmax.getLoc(),
-        "this attention is not fused, since it is not in FP16 or BF16");
-  if (type.isBF16() && !kernel::getTarget(op).hasBF16())
-    return refuse("the target's tensor cores lack BF16");
-  if (scores->product.getType().getElementType() != type)
-    return refuse("its two matmuls differ in type");
+  Value y =
+      MatMulOp::create(b, widen(x.query), widen(b.moveAxis(x.key, -1, -2)));
+  if (x.softCap)
+    y = ActivationOp::create(b, ActivationKind::tanh, times(y, 1 / *x.softCap));
+  if (x.bias)
+    y = b.elementwise(add, y, x.bias);
+  if (x.selects) {
+    Value limit = b.scalarLike(y, kernel::AttentionOp::kMasked / x.scale);
+    y = SelectOp::create(b, b.elementwise(less, x.bias, limit), x.bias, y);
+  }
+  y = SoftmaxOp::create(b, times(y, x.scale), 3);
+  if (x.isGuarded)
+    y = SelectOp::create(b, UnaryOp::create(b, UnaryKind::is_nan, y),
+                         b.scalarLike(y, 0), y);
+  if (x.silenced)
+    y = SelectOp::create(b, x.silenced, b.scalarLike(y, 0), y);
+  return b.relaxedCast(MatMulOp::create(b, y, widen(x.value)),
+                       getElementTypeOrSelf(x.value));
+}
+
+/// Why one kernel cannot compute `op`; empty if it can.
+std::string findObstacle(MatMulOp op, MatMulOp product) {
+  int64_t rank = getRank(op);
+  Type type = getElementTypeOrSelf(op);
+  if (type.isBF16() && kernel::isForGPU(op) && !kernel::getTarget(op).hasBF16())
+    return "the target's tensor cores lack BF16";
+  if (getElementTypeOrSelf(product) != type)
+    return "its two matmuls differ in type";
   if (rank > 4)
-    return refuse("it has more than four axes");
-
+    return "it has more than four axes";
+  Dims result = getDims(op), query = getDims(product.getLhs());
+  if (!isHeadSize(query.back()) || !isHeadSize(result.back()))
+    return "its head size is not fixed, or is over " +
+           std::to_string(kMaxHeadSize);
   // Only keys, values and the bias may broadcast, and none along the keys.
-  Value query = scores->product.getLhs();
-  Dims result = getDims(op), querySizes = getDims(query);
-  Dims scoreSizes = getDims(scores->product);
-  if (!isHeadSize(querySizes.back()) || !isHeadSize(result.back()))
-    return refuse("its head size is not fixed, or is over " +
-                  Twine(kMaxHeadSize));
-  if (ArrayRef(querySizes).drop_back() != ArrayRef(result).drop_back() ||
-      querySizes.back() != getDims(scores->product.getRhs())[rank - 2] ||
-      scoreSizes != getDims(softmax) ||
-      scoreSizes.back() != getDims(op.getRhs())[rank - 2])
-    return refuse(
-        "its queries may be broadcast, or its sizes are not known to agree");
+  Dims scores = getDims(product);
+  if (ArrayRef(query).drop_back() != ArrayRef(result).drop_back() ||
+      query.back() != getDims(product.getRhs())[rank - 2] ||
+      scores != getDims(op.getLhs()) ||
+      scores.back() != getDims(op.getRhs())[rank - 2])
+    return "its queries may be broadcast, or its sizes are not known to agree";
+  return "";
+}
 
-  double scale = scores->scale;
-  query = withHeads(removeScales(query, type, scale, b), b);
-  Value key = removeScales(scores->product.getRhs(), type, scale, b);
+void raise(MatMulOp op, ConstantAnalysis &constants) {
+  SoftmaxOp softmax = findAttentionSoftmax(op.getLhs());
+  // The host computes constants once, while the plan is built.
+  if (!softmax || constants.isConstant(op.getLhs()))
+    return;
+  bool isForGPU = kernel::isForGPU(op);
+  auto refuse = [&](const Twine &reason) {
+    if (isForGPU)
+      emitWarning(softmax.getLoc(),
+                  "this attention is not fused, and stores its scores: " +
+                      reason);
+  };
+  Type type = getElementTypeOrSelf(op);
+  if (!type.isF16() && !type.isBF16()) {
+    // That a build in FP32 is slow is no news.
+    if (isForGPU)
+      emitRemark(
+          softmax.getLoc(),
+          "this attention is not fused, since it is not in FP16 or BF16");
+    return;
+  }
+  TensorBuilder b(op, constants);
+  std::optional<AttentionWeights> weights =
+      matchAttentionWeights(op.getLhs(), b);
+  if (!weights)
+    return refuse("it has other steps than a scale, a soft cap, a bias and a "
+                  "mask");
+  if (std::string obstacle = findObstacle(op, weights->product);
+      !obstacle.empty())
+    return refuse(obstacle);
+
+  Operands x{*weights};
+  double factor = 1;
+  x.query = withHeads(removeScales(x.product.getLhs(), type, factor, b), b);
+  x.key = removeScales(x.product.getRhs(), type, factor, b);
+  if (x.softCap)
+    *x.softCap /= factor;
+  else
+    x.scale *= factor;
   // Scores of FP16 are below 2^40, so any smaller scale also leaves nothing.
   if (type.isF16())
-    scale = std::max(scale, 1 / kMaxScale);
-  if (scale < 1 / kMaxScale || scale > kMaxScale)
-    return refuse("the scale of its scores is extreme");
-  key = removeRepeatedHeads(withHeads(b.moveAxis(key, -1, -2), b), b);
-  Value value = removeRepeatedHeads(withHeads(op.getRhs(), b), b);
-  Value bias = scores->bias ? withHeads(unscaleBias(b, scores->bias, scale), b)
-                            : Value();
-  if (silenced)
-    silenced = withHeads(silenced, b);
+    x.scale = std::max(x.scale, 1 / kMaxScale);
+  for (double each : {x.scale, x.softCap.value_or(1)})
+    if (each < 1 / kMaxScale || each > kMaxScale)
+      return refuse("the scale of its scores is extreme");
+  x.key = withHeads(b.moveAxis(x.key, -1, -2), b);
+  x.value = withHeads(op.getRhs(), b);
+  if (x.bias)
+    x.bias = withHeads(unscaleBias(b, x.bias, x.scale), b);
+  if (x.silenced)
+    x.silenced = withHeads(x.silenced, b);
 
-  // A row is copied in pieces of 16 bytes.
-  for (Value *operand : {&query, &key, &value})
-    *operand = b.padToMultiple(*operand, 3, 8);
-  StridedView q = makeCopyable(b, query, 2), k = makeCopyable(b, key, 2),
-              v = makeCopyable(b, value, 2);
-  b.setLoc(
-      b.getFusedLoc({scores->product.getLoc(), softmax.getLoc(), op.getLoc()}));
-  Value attention = kernel::AttentionOp::create(
-      b, getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], v.sizes[3]}, type),
-      q.source, k.source, v.source, bias, silenced, Value(), Value(),
-      q.getAttr(3), k.getAttr(3), v.getAttr(3),
-      APFloat(static_cast<float>(scale)), isGuarded, scores->selects);
-  attention = b.slice(attention, 3, 0, result.back());
-  op.replaceAllUsesWith(b.reshape(b.moveAxis(attention, 1, 2), result));
+  b.setLoc(b.getFusedLoc({x.product.getLoc(), softmax.getLoc(), op.getLoc()}));
+  op.replaceAllUsesWith(b.reshape(
+      isForGPU ? buildKernel(b, x) : buildFormula(b, x), getDims(op)));
 }
 
 struct RaiseAttentionPass : impl::RaiseAttentionPassBase<RaiseAttentionPass> {
   void runOnOperation() override {
-    if (!kernel::isForGPU(getOperation()))
-      return;
     ConstantAnalysis constants;
     getOperation().walk([&](MatMulOp op) { raise(op, constants); });
     eraseDeadOps(getOperation());

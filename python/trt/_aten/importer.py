@@ -55,7 +55,6 @@ class Rules:
 
     # The kinds of contraction, "matmul" and "convolution", that must not be rounded to TF32.
     exact: frozenset[str] = frozenset()
-    is_for_host: bool = False
 
 
 @dataclass(frozen=True)

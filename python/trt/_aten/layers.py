@@ -80,8 +80,7 @@ def _attention(call: Call, q: Value, k: Value, v: Value, *args: Any, **kwargs: A
     if {q.rank, k.rank, v.rank} != {4}:
         raise UnsupportedError("its tensors do not have four axes")
     width, mask = q.shape[3], given.get("attn_mask") or given.get("attn_bias")
-    is_fused = all(isinstance(n, int) and n <= _MAX_FUSED_HEAD for n in (width, v.shape[3]))
-    if call.rules.is_for_host or not is_fused:
+    if not all(isinstance(n, int) and n <= _MAX_FUSED_HEAD for n in (width, v.shape[3])):
         q, k, v = q.widen(), k.widen(), v.widen()
     if mask:
         mask = mask.expand([*mask.shape[:-1], k.shape[2]])

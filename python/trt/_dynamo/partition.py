@@ -48,7 +48,7 @@ def _is_size_arithmetic(node: Node) -> bool:
     )
 
 
-def _find_rules(options: Options, device: torch.device) -> Rules:
+def _find_rules(options: Options) -> Rules:
     """Unless the options say otherwise, PyTorch's switches decide about TF32."""
     allowed = {"matmul": options.tf32, "convolution": options.tf32}
     if options.tf32 is None:
@@ -57,7 +57,7 @@ def _find_rules(options: Options, device: torch.device) -> Rules:
             kind: s.fp32_precision == "tf32" for kind, s in zip(allowed, switches, strict=True)
         }
     exact = frozenset(kind for kind in allowed if not allowed[kind] and not options.precision)
-    return Rules(exact, is_for_host=device.type == "cpu")
+    return Rules(exact)
 
 
 class _Partitioner:
@@ -65,7 +65,7 @@ class _Partitioner:
         self._module, self._options = module, options
         devices = [x.device for x in find_tensors([*map(example, module.graph.nodes)])]
         self._device = next((d for d in devices if d.type == "cuda"), torch.device("cpu"))
-        self._rules = _find_rules(options, self._device)
+        self._rules = _find_rules(options)
         self._graph = Graph()
         # The nodes that the new graph has the values of.
         self._copies: dict[Node, Node] = {}

@@ -56,6 +56,9 @@ def client(model, tmp_path_factory):
             trt.compile(model, target, tf32=False).save(root / name / "1" / "model.plan")
         else:
             onnx.save(model, root / name / "1" / "model.onnx")
+    (root / "scalars" / "1").mkdir(parents=True)
+    (root / "scalars" / "config.pbtxt").write_text(configs["whole"])
+    onnx.save(network("y = Neg(i)", {"i": np.array(3)}), root / "scalars" / "1" / "model.onnx")
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -105,6 +108,10 @@ def test_32_clients_at_once(client, model, name):
     (statistics,) = client.get_inference_statistics(name).model_stats
     assert statistics.inference_stats.success.count >= len(requests)
     assert (statistics.execution_count < len(requests)) == (name != "whole")
+
+
+def test_scalars_are_lists_of_one(client):
+    assert infer(client, "scalars", np.int64([3])).as_numpy("y").tolist() == [-3]
 
 
 def test_a_bad_request_fails_alone(client, model):

@@ -163,6 +163,12 @@ def test_multi_head_attention_to_a_cache(target):
     agree("MultiHeadAttention<num_heads = 2>(q, k, v)", inputs, target)
 
 
+def test_one_causal_query_sees_a_cache_that_the_graph_keeps(target):
+    runs = [{"q": randn(2, n, 8), "k": randn(2, 4, 8), "v": randn(2, 4, 8)} for n in (1, 4)]
+    call = "MultiHeadAttention<num_heads = 2, unidirectional = 1>(q, k, v)"
+    check(node(call, runs[0], dims={"q": (2, "S", 8)}), runs, target)
+
+
 def tables(columns):
     angles = randn(16, columns)
     return {"cos": np.cos(angles), "sin": np.sin(angles)}
@@ -185,7 +191,7 @@ def test_rotary_embedding(attributes, shape, columns, positions, target):
 @pytest.mark.parametrize(
     ("attributes", "extra"),
     [
-        ("scale = 0.2", ""),
+        ('scale = 0.2, k_quant_type = "NONE", v_quant_type = "NONE", sliding_window_cache = 0', ""),
         ("do_rotary = 1", ", cos, sin"),
         ("do_rotary = 1, rotary_interleaved = 1, softcap = 2.0", ", cos, sin"),
         ("local_window_size = 2", ""),
@@ -212,11 +218,53 @@ def test_group_query_attention_prefills_and_decodes(attributes, extra, target):
     check(model, runs, target)
 
 
+@pytest.mark.parametrize(
+    ("attributes", "queries", "added", "past", "last", "extra"),
+    [
+        ("causal = 0", 4, 4, 0, [3, 1], ""),
+        ("causal = 1", 4, 4, 0, [3, 1], ""),
+        ("do_rotary = 1", 1, 0, 4, [3, 3], ", cos, sin"),
+        ("do_rotary = 1", 4, 4, 0, [3, 3], ", cos, sin, ids"),
+        ("do_rotary = 1", 1, 1, 4, [4, 4], ", cos, sin, ids"),
+    ],
+    ids=["padding", "causal padding", "shared cache", "first positions", "later positions"],
+)
+def test_group_query_attention_with_separate_inputs(
+    attributes, queries, added, past, last, extra, target
+):
+    inputs = {"q": randn(2, queries, 32), "last": np.int32(last)}
+    inputs |= {name: randn(2, added, 16) for name in "kv"}
+    inputs |= {name: randn(2, 1, past, 16) for name in ("pk", "pv")}
+    call = f"""GroupQueryAttention<num_heads = 2, kv_num_heads = 1, {attributes}>
+               (q, k, v, pk, pv, last, total{extra})"""
+    constants = tables(8) | {"total": np.int32(max(last) + 1), "ids": randint(0, 9, 2, queries)}
+    agree(call, inputs, target, "y keys values", **constants)
+
+
 def test_a_length_beyond_the_cache_is_an_error(target):
     inputs = {"q": randn(1, 1, 24), "p": randn(1, 1, 2, 8), "last": np.int32([3])}
     call = 'GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(q, "", "", p, p, last, total)'
     with pytest.raises(trt.Error, match="outside of the cache"):
         build(node(call, inputs, total=np.int32(3)), target).run(inputs)
+
+
+@pytest.mark.parametrize("kind", [0, 1])
+def test_levels_of_bitsandbytes(kind, target):
+    w, s = randint(0, 256, 53).astype(np.uint8), randn(7)
+    call = f"MatMulBnb4<K = 21, N = 5, block_size = 16, quant_type = {kind}>(x, w, s)"
+    agree(call, {"x": randn(2, 3, 21)}, target, w=w, s=s)
+
+
+def test_swapped_scales_of_an_integer_matmul(target):
+    inputs = {"a": randint(0, 99, 4, 3).astype(np.uint8), "s": randn(4), "t": randn(1)}
+    weight = randint(-60, 60, 3, 4).astype(np.int8)
+    agree("MatMulIntegerToFloat(a, b, s, t)", inputs, target, b=weight)
+
+
+def test_experts_with_the_shapes_of_older_files(target):
+    constants = {"up": randn(4, 8, 12), "down": randn(4, 12, 8)}
+    inputs = {"x": randn(6, 8), "r": randn(6, 4)}
+    agree('MoE<k = 2>(x, r, up, "", down)', inputs, target, **constants)
 
 
 def test_rows_of_four_bit_weights_in_activation_order(target):

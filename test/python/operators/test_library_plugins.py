@@ -55,9 +55,11 @@ def test_efficient_nms(classes, background, agnostic, anchored, target):
         half = np.exp(deltas[..., 2:]) * anchors[..., 2:] / 2
         boxes = np.concatenate([center - half, center + half], -1)[:, :, None]
         inputs = {"b": deltas, "s": np.log(scores / (1 - scores)), "a": anchors}
+    # YOLOv7's exporter writes some of the numbers as lists.
     body = f"""n, boxes, scores, classes = TRT.EfficientNMS_TRT<plugin_version = "1",
-        background_class = {background}, class_agnostic = {agnostic}, box_coding = {int(anchored)},
-        score_activation = {int(anchored)}, iou_threshold = 0.3, score_threshold = 0.4,
+        background_class = [{background}], class_agnostic = {agnostic},
+        box_coding = {int(anchored)}, score_activation = {int(anchored)},
+        iou_threshold = [0.3], score_threshold = 0.4,
         max_output_boxes = {KEPT}>({", ".join(inputs)})"""
     dims = {name: ("B", "N", *inputs[name].shape[2:]) for name in "bs"}
     outputs = run(body, inputs, target, "n boxes scores classes", dims=dims)

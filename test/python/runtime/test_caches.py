@@ -9,6 +9,7 @@ import torch
 import trt
 from graphs import network, randn
 from support import build
+from trt._caches import Growth
 
 HEADS, SIZE = 2, 64
 DECODER = """
@@ -126,6 +127,22 @@ def test_older_outputs_stay_as_they_were(target):
     outputs = model.run(step | {"past_k": second[0], "past_v": second[1]})
     present = [outputs["present_k"], outputs["present_v"]]
     check_step(step, [x.numpy() for x in second], outputs["y"], present)
+
+
+def test_two_models_go_on_from_one_prefix_at_once(target, monkeypatch):
+    first, second, prefix = make_decoder(target), make_decoder(target), [rows(0), rows(0)]
+    for _ in range(3):
+        prefix = advance(first, prefix)
+    finish, others = Growth.finish, []
+
+    def interrupt(growth, arrays):
+        """Another thread's step comes between this one's launches and its results."""
+        monkeypatch.setattr(Growth, "finish", finish)
+        others.extend(advance(second, prefix))
+        return finish(growth, arrays)
+
+    monkeypatch.setattr(Growth, "finish", interrupt)
+    assert get_store(advance(first, prefix)) is not get_store(others)
 
 
 def test_the_capacity_keeps_to_the_profile(target):

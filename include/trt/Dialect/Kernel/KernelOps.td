@@ -213,7 +213,7 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
     broadcasts to `[batch, head, query, key]`. A `padded` one goes on as -inf for
     256 keys past the last, which masks the last tile. If
     it `selects`, a bias under `kMasked / scale` replaces the score, even one that
-    is infinite or NaN.
+    is infinite or NaN. With a `soft_cap`, `tanh(q.k / soft_cap)` stands for `q.k`.
 
     `row_spans[batch, head, query, :]` describes a query's bias. Only keys from
     `-row_spans[..., 0]` up to `row_spans[..., 1]` have any weight, and the bias is 0
@@ -231,6 +231,7 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
                        Optional<AnyRankedTensor>:$row_spans,
                        Kernel_ViewAttr:$query_view, Kernel_ViewAttr:$key_view,
                        Kernel_ViewAttr:$value_view, F32Attr:$scale,
+                       OptionalAttr<F32Attr>:$soft_cap,
                        UnitAttr:$guarded, UnitAttr:$selects, UnitAttr:$padded);
   let results = (outs AnyRankedTensor:$result);
   let extraClassDeclaration = [{

@@ -57,15 +57,25 @@ static Results attendWithMask(Node &node, AttentionInputs in) {
       failed(checkRank(in.k, "key", 4)) ||
       (in.pastKeys && failed(checkRank(in.pastKeys, "past", 4))))
     return {};
+  Dim queries = in.q.dims()[2], past = in.pastKeys ? in.pastKeys.dims()[2] : 0,
+      keys = past + in.k.dims()[2];
   if (in.mask) {
-    Dim keys = in.k.dims()[2] + (in.pastKeys ? in.pastKeys.dims()[2] : 0);
     Tensor penalty = where(readKeyMask(in.mask, in.q.dims()[0], keys),
                            in.q.scalar(0), hidden);
     in.bias = in.bias ? in.bias + penalty : penalty;
   }
+  if (node.getInt("unidirectional", 0)) {
+    // A single query sees all keys, also those of a cache that the graph keeps.
+    Tensor key = node.builder.iota(keys, 3, 4);
+    Dim first = queries == in.k.dims()[2]
+                    ? past
+                    : select(isEqual(queries, 1), keys, past);
+    Tensor last = node.builder.iota(queries, 2, 4) + numberLike(key, first);
+    in.bias =
+        where(~(key > last), in.bias ? in.bias : in.q.scalar(0), -kInfinity);
+  }
   Results results =
-      attend(node, {in.q, in.k, in.v, in.bias, in.pastKeys, in.pastValues},
-             {{"is_causal", node.getInt("unidirectional", 0)}});
+      attend(node, {in.q, in.k, in.v, in.bias, in.pastKeys, in.pastValues}, {});
   results[0] = joinHeads(results[0], node.input(0));
   return results;
 }
@@ -234,67 +244,89 @@ static Tensor extendCache(Tensor past, Tensor update, Tensor start,
   return where(position < 0, padTo(past, 2, size), added);
 }
 
-static Results importGroupQueryAttention(Node &node) {
-  Builder &builder = node.builder;
-  auto [q, k, v] = getGroupedHeads(node);
-  Tensor pastKeys = node.optionalInput(3);
-  Dim size = node.readScalar(6);
-  if (builder.hasFailed() ||
-      (pastKeys && failed(checkRank(pastKeys, "past_key", 4))))
-    return {};
-  // A cache that is shared between steps is longer than what it holds.
-  Dim queries = q.dims()[2];
-  size = max(size, pastKeys ? pastKeys.dims()[2] : 0);
-  Tensor last = checkRange(node.input(5), Dim(0), size - 1,
-                           "an entry of 'seqlens_k' lies outside of the cache");
-  // A prompt that is padded on the right is shorter than the queries.
-  Tensor lengths = along(last.cast(builder.getI64Type()), 0, 4) + 1;
-  lengths = maximum(lengths, numberLike(lengths, queries));
-  Tensor start = lengths - numberLike(lengths, queries);
-  Tensor place = start + builder.iota(queries, 2, 4);
+static void checkCacheIsPlain(Node &node) {
+  for (StringRef name : {"k_quant_type", "v_quant_type"})
+    node.getChoice(name, {"NONE"});
+  node.ignore({"kv_cache_bit_width"});
+  if (node.getInt("sliding_window_cache", 0))
+    node.fail("expected a cache that holds every position; give the model "
+              "builder the option windowed_kv_cache=false");
+}
 
-  node.ignore({"qk_norm_epsilon", "rotary_interleaved", "qk_output"});
+/// Normalizes and rotates the queries and the keys. `place` has the queries'
+/// positions in the cache.
+static void encodePositions(Node &node, Tensor &q, Tensor &k, Tensor place) {
+  node.ignore({"qk_norm_epsilon", "rotary_interleaved"});
   for (auto [x, index] : {std::pair(&q, 14), std::pair(&k, 15)})
     if (node.hasInput(index))
       *x = call("RMSNormalization", {*x, node.input(index)},
                 {{"epsilon", node.getFloat("qk_norm_epsilon", 1e-6F)}});
-  Tensor positions = node.optionalInput(9);
-  // The tables may be given without being used.
+  // These may be given without being used.
   node.optionalInput(7);
   node.optionalInput(8);
-  if (node.getInt("do_rotary", 0))
-    for (Tensor *x : {&q, &k})
-      *x = rotate(*x, node.input(7), node.input(8),
-                  positions ? positions : place.squeeze({1, 3}),
-                  node.getInt("rotary_interleaved", 0));
-  k = extendCache(pastKeys, k, start, size);
-  v = extendCache(node.optionalInput(4), v, start, size);
+  Tensor given = node.optionalInput(9);
+  if (!node.getInt("do_rotary", 0))
+    return;
+  Tensor positions = place.squeeze({1, 3});
+  if (given && succeeded(checkRank(given, "position_ids", 2))) {
+    // The first prompt counts on from the first entry.
+    Dim queries = q.dims()[2], isFirst = isEqual(node.readScalar(6), queries);
+    positions = where(numberLike(given, isFirst) > 0,
+                      given.slice(0, 0, 1).slice(1, 0, 1) +
+                          node.builder.iota(queries, 1, 2),
+                      given);
+  }
+  for (Tensor *x : {&q, &k})
+    *x = rotate(*x, node.input(7), node.input(8),
+                positions.slice(1, 0, x->dims()[2]),
+                node.getInt("rotary_interleaved", 0));
+}
 
-  int64_t window = node.getInt("local_window_size", -1),
-          isCausal = node.getInt("causal", 1);
-  float cap = node.getFloat("softcap", 0);
-  Tensor bias = node.optionalInput(10), sinks = node.optionalInput(11);
+static Results importGroupQueryAttention(Node &node) {
+  Builder &builder = node.builder;
+  auto [q, k, v] = getGroupedHeads(node);
+  Tensor pastKeys = node.optionalInput(3), bias = node.optionalInput(10);
+  Dim size = node.readScalar(6);
+  checkCacheIsPlain(node);
+  node.ignore({"qk_output"});
+  if (builder.hasFailed() ||
+      (pastKeys && failed(checkRank(pastKeys, "past_key", 4))) ||
+      (bias && failed(checkRank(bias, "attention_bias", 4))))
+    return {};
+  // A layer that shares another's cache adds nothing to it.
+  Dim queries = q.dims()[2], added = k.dims()[2];
+  builder.require(either(isEqual(added, queries), isEqual(added, 0)),
+                  "expected a key for each query, or none");
+  // A cache that is shared between steps is longer than what it holds.
+  size = max(size, pastKeys ? pastKeys.dims()[2] : 0);
+  Tensor last = checkRange(node.input(5), Dim(0), size - 1,
+                           "an entry of 'seqlens_k' lies outside of the cache");
+  Tensor lengths = along(last.cast(builder.getI64Type()), 0, 4) + 1;
+  // A prompt that is padded on the right is shorter than the queries.
+  auto getStart = [&](const Dim &count) {
+    return maximum(lengths - numberLike(lengths, count), 0);
+  };
+  Tensor place = getStart(queries) + builder.iota(queries, 2, 4);
+  encodePositions(node, q, k, place);
+  k = extendCache(pastKeys, k, getStart(added), size);
+  v = extendCache(node.optionalInput(4), v, getStart(added), size);
+
+  // A sink is one more key that all queries see, with a value of 0.
+  Tensor sinks = node.optionalInput(11);
   if (node.getInt("smooth_softmax", 0) == 1 && !sinks)
     sinks = q.scalar(0);
-  Tensor y;
-  if (!sinks) {
-    y = attend(node, {q, k, v, bias, {}, {}, flatten(lengths)},
-               {{"is_causal", isCausal},
-                {"softcap", cap},
-                {"left_window_size", window > 0 ? window - 1 : -1}})[0];
-  } else if (!builder.hasFailed() &&
-             (!bias || succeeded(checkRank(bias, "attention_bias", 4)))) {
-    // A sink is one more key that all queries see, with a value of 0.
-    Tensor key = builder.iota(size + 1, 3, 4);
-    Tensor isVisible = isCausal ? ~(key > place) : key < lengths;
-    if (window > 0)
-      isVisible = isVisible & (place - key < numberLike(key, window));
-    bias = where(equal(key, numberLike(key, size)), along(sinks, 1, 4),
-                 where(isVisible, bias ? padTo(bias, 3, size + 1) : q.scalar(0),
-                       -kInfinity));
-    y = attend(node, {q, padTo(k, 2, size + 1), padTo(v, 2, size + 1), bias},
-               {{"softcap", cap}})[0];
-  }
+  Dim keys = sinks ? size + 1 : size;
+  Tensor key = builder.iota(keys, 3, 4), isVisible = key < lengths;
+  if (node.getInt("causal", 1))
+    isVisible = isVisible & ~(key > place);
+  if (int64_t window = node.getInt("local_window_size", -1); window > 0)
+    isVisible = isVisible & (place - key < numberLike(key, window));
+  bias =
+      where(isVisible, bias ? padTo(bias, 3, keys) : q.scalar(0), -kInfinity);
+  if (sinks)
+    bias = where(equal(key, numberLike(key, size)), along(sinks, 1, 4), bias);
+  Tensor y = attend(node, {q, padTo(k, 2, keys), padTo(v, 2, keys), bias},
+                    {{"softcap", node.getFloat("softcap", 0)}})[0];
   if (builder.hasFailed())
     return {};
   return {joinHeads(y, node.input(0)), k, v};

@@ -5,11 +5,21 @@
 
 namespace mlir::trt::importer {
 
+/// Input `index`, or null. Weights are `[expert, n, k]`, though older files
+/// declare the same bytes as `[expert, k, n]`.
+static Tensor getParameter(Node &node, size_t index) {
+  Tensor x = node.optionalInput(index);
+  Dim hidden = node.input(0).dims().back();
+  if (!x || x.rank() != 3 || isEqual(node.input(4).dims()[1], hidden) != 0)
+    return x;
+  return x.reshape({x.dims()[0], x.dims()[2], x.dims()[1]});
+}
+
 /// The first layer's weights as `[expert, k, n]`, or with `offset` 1 its bias.
 /// The linear part of a gated unit follows the gate.
 static Tensor getFirstLayer(Node &node, size_t offset, bool isInterleaved) {
-  Tensor x = node.optionalInput(2 + offset),
-         linear = node.optionalInput(6 + offset);
+  Tensor x = getParameter(node, 2 + offset),
+         linear = getParameter(node, 6 + offset);
   if (node.hasInput(6) && (x || linear)) {
     Tensor zero = (x ? x : linear).scalar(0).broadcast((x ? x : linear).dims());
     x = concatenate({x ? x : zero, linear ? linear : zero}, 1);
@@ -83,7 +93,7 @@ static Tensor importMoE(Node &node) {
   if (builder.hasFailed())
     return x;
   Tensor answers = routing.project(activate(node, kind, hidden),
-                                   node.input(4).transpose({0, 2, 1}),
+                                   getParameter(node, 4).transpose({0, 2, 1}),
                                    node.optionalInput(5));
   return routing.combine(answers, best[0]).reshape(x.dims());
 }

@@ -48,6 +48,26 @@ static Tensor unpack(Tensor bytes, int64_t bits, bool recenter) {
   return fields.cast(type).reshape(joined);
 }
 
+static LogicalResult checkBlocks(Node &node, int64_t depth, int64_t columns,
+                                 int64_t block) {
+  if (block < 16 || !llvm::isPowerOf2_64(block))
+    node.fail("expected a block size that is a power of 2 from 16 on, got ",
+              block);
+  else if (!llvm::isUInt<31>(depth) || !llvm::isUInt<31>(columns) ||
+           !llvm::isUInt<31>(block))
+    node.fail("expected K, N and a block size below 2^31, got ", depth, ", ",
+              columns, " and ", block);
+  return failure(node.builder.hasFailed());
+}
+
+/// `x`, which may be flat, in the `shape` that its blocks have.
+static Tensor arrange(Tensor x, StringRef name, const Dims &shape) {
+  x.getBuilder().require(isEqual(product(x.dims()), product(shape)),
+                         "expected " + name + " of shape " + toString(shape) +
+                             " for this block size, got " + toString(x.dims()));
+  return x.reshape(shape);
+}
+
 static Tensor importMatMulNBits(Node &node) {
   int64_t depth = node.getInt("K"), columns = node.getInt("N"),
           block = node.getInt("block_size"), bits = getBits(node);
@@ -55,22 +75,10 @@ static Tensor importMatMulNBits(Node &node) {
   node.ignore({"accuracy_level"});
   if (node.getInt("weight_prepacked", 0) != 0)
     return node.fail("expected weights that are not prepacked");
-  if (block < 16 || !llvm::isPowerOf2_64(block))
-    return node.fail("expected a block size that is a power of 2 from 16 on, ",
-                     "got ", block);
-  if (!llvm::isUInt<31>(depth) || !llvm::isUInt<31>(columns) ||
-      !llvm::isUInt<31>(block))
-    return node.fail("expected K, N and a block size below 2^31, got ", depth,
-                     ", ", columns, " and ", block);
+  if (failed(checkBlocks(node, depth, columns, block)))
+    return {};
 
   Dim blocks = ceilDiv(Dim(depth), block);
-  auto arrange = [&](Tensor x, StringRef name, const Dims &shape) {
-    node.builder.require(isEqual(product(x.dims()), product(shape)),
-                         "expected " + name + " of shape " + toString(shape) +
-                             " for blocks of " + Twine(block) + ", got " +
-                             toString(x.dims()));
-    return x.reshape(shape);
-  };
   Tensor zero = node.optionalInput(3);
   Tensor weights = unpack(
       arrange(node.input(1), "weights", {columns, blocks, block * bits / 8}),
@@ -103,6 +111,42 @@ static Tensor importMatMulNBits(Node &node) {
   weights = weights.reshape({columns, blocks * block}).slice(1, 0, depth);
   Tensor y = matmul(node.input(0), weights.transpose({1, 0}));
   return node.hasInput(5) ? y + node.input(5) : y;
+}
+
+/// Each code picks one of 16 levels, which its block's greatest magnitude
+/// scales.
+static Tensor importMatMulBnb4(Node &node) {
+  // Those of bitsandbytes: its 4-bit floats, and quantiles of a normal
+  // distribution.
+  static constexpr float kLevels[2][16] = {
+      {0, 1 / 192.F, 2 / 3.F, 1, 1 / 3.F, 0.5, 1 / 6.F, 0.25, -0.F, -1 / 192.F,
+       -2 / 3.F, -1, -1 / 3.F, -0.5, -1 / 6.F, -0.25},
+      {-1, -0.6961928F, -0.52507305F, -0.39491749F, -0.28444138F, -0.18477343F,
+       -0.091050036F, 0, 0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F,
+       0.44070983F, 0.562617F, 0.72295684F, 1}};
+  Builder &builder = node.builder;
+  int64_t depth = node.getInt("K"), columns = node.getInt("N"),
+          block = node.getInt("block_size"), kind = node.getInt("quant_type");
+  node.ignore({"training_mode"});
+  if (!llvm::isUInt<1>(kind) || node.getInt("transB", 1) != 1)
+    return node.fail("expected a 'quant_type' of 0 or 1, and a 'transB' of 1");
+  if (failed(checkBlocks(node, depth, columns, block)))
+    return {};
+  Dim count = depth * columns;
+  Tensor bytes = arrange(node.input(1), "weights", {ceilDiv(count, 2), 1}),
+         scales = arrange(getScale(node, 2), "scales", {ceilDiv(count, block)});
+  // The high half of a byte comes first.
+  Tensor codes = unpack(bytes, 4, /*recenter=*/false).slice(1, 1, 2, -1);
+  Tensor levels = builder.constant(DenseElementsAttr::get(
+      getTensorType(Dim(16), builder.getF32Type()), ArrayRef(kLevels[kind])));
+  Tensor weights =
+      take(levels, flatten(codes.cast(builder.getI32Type())).slice(0, 0, count),
+           0) *
+      repeatEach(scales.widen(), 0, block).slice(0, 0, count);
+  Tensor x = node.input(0);
+  return matmul(x, weights.cast(x.elementType())
+                       .reshape({columns, depth})
+                       .transpose({1, 0}));
 }
 
 /// Gathers first, so that the table stays narrow.
@@ -212,10 +256,10 @@ static Tensor importQLinearWhere(Node &node) {
 // Products
 //===----------------------------------------------------------------------===//
 
-/// `sums` of integer products as floats. The right operand may have a scale for
-/// each column.
+/// `sums` of integer products as floats. A vector of scales is one for each
+/// column, on either side, since the optimizer may swap the two.
 static Tensor rescale(Tensor sums, Tensor leftScale, Tensor rightScale) {
-  Tensor scale = orient(leftScale, -2).widen() * orient(rightScale, -1).widen();
+  Tensor scale = orient(leftScale, -1).widen() * orient(rightScale, -1).widen();
   return sums.cast(scale.elementType()) * scale;
 }
 
@@ -266,6 +310,7 @@ void addMicrosoftQuantizedOperators(Operators &operators) {
   auto add = [&](const Twine &name, Operator importer) {
     operators[microsoft(name)] = std::move(importer);
   };
+  add("MatMulBnb4", importMatMulBnb4);
   add("MatMulNBits", importMatMulNBits);
   add("GatherBlockQuantized", importGatherBlockQuantized);
   for (StringRef name : {"QuantizeLinear", "DequantizeLinear"})

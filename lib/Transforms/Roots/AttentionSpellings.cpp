@@ -1,0 +1,340 @@
+//===- AttentionSpellings.cpp - How models write attention ----------------===//
+
+#include "AttentionSpellings.h"
+#include "../Precision/Quantized.h"
+#include "trt/Dialect/TRT/Constants.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace mlir::trt {
+
+static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// No spelling takes more steps between the matmul and the softmax.
+static constexpr int kMaxSteps = 10;
+/// Models hide a key with a score of at most this, which leaves it a weight
+/// only if all keys are hidden.
+static constexpr double kHighestFill = -1000;
+
+/// Splits `value` into a tensor and the positive scalar that it is scaled by.
+static std::optional<std::pair<Value, double>> matchScaled(Value value) {
+  // A factor that needs more digits is applied in a wider type.
+  if (auto narrowing = value.getDefiningOp<CastOp>()) {
+    auto scaled = matchScaled(narrowing.getInput());
+    auto widening = scaled ? scaled->first.getDefiningOp<CastOp>() : nullptr;
+    if (!widening || widening.getInput().getType() != value.getType() ||
+        !getElementTypeOrSelf(widening).isF32() ||
+        !isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(value)))
+      return std::nullopt;
+    return std::pair(widening.getInput(), scaled->second);
+  }
+  auto op = value.getDefiningOp<ElementwiseOp>();
+  if (!op)
+    return std::nullopt;
+  bool isMul = op.getKind() == ElementwiseKind::mul;
+  Value tensor = op.getLhs(), scalar = op.getRhs();
+  if (isMul && getSplatValue(tensor))
+    std::swap(tensor, scalar);
+  double factor = getSplatValue(scalar).value_or(0);
+  if (!(factor > 0) || factor == kInfinity ||
+      tensor.getType() != value.getType() ||
+      !(isMul || op.getKind() == ElementwiseKind::div))
+    return std::nullopt;
+  return std::pair(tensor, isMul ? factor : 1 / factor);
+}
+
+Value removeScales(Value value, Type type, double &scale, TensorBuilder &b) {
+  Type own = getElementTypeOrSelf(value);
+  Operation *op = value.getDefiningOp();
+  Value source;
+  if (own != type && !own.isF32())
+    return {};
+  if (auto scaled = matchScaled(value)) {
+    if ((source = removeScales(scaled->first, type, scale, b)))
+      scale *= scaled->second;
+  } else if (auto stored = dyn_cast_if_present<DequantizeOp>(op)) {
+    double factor = getSplatValue(stored.getScale()).value_or(0);
+    if (factor > 0 && factor < kInfinity && !stored.getZeroPoint() &&
+        getElementTypeOrSelf(stored.getInput()) == type &&
+        getDims(stored.getInput()) == getDims(value)) {
+      source = stored.getInput();
+      scale *= factor;
+    }
+  } else if (isa_and_present<CastOp, ViewOpInterface>(op) &&
+             !op->hasAttr(kUnroundedAttr)) {
+    source = removeScales(op->getOperand(0), type, scale, b);
+    if (source && !isa<CastOp>(op)) {
+      Operation *copy = b.clone(*op);
+      copy->setOperand(0, source);
+      source = copy->getResult(0);
+      source.setType(getTensorType(getDims(value), type));
+    }
+  }
+  return source || own != type ? source : value;
+}
+
+/// Whether `x` follows from a matmul by pointwise ops and index maps: along
+/// some of their operands or, if `only`, along all but numbers and indices.
+static bool comesFromMatMul(Value x, bool only, int steps = kMaxSteps) {
+  Operation *op = skipFloatCasts(skipViews(x)).getDefiningOp();
+  if (!op || steps == 0 ||
+      !(op->hasTrait<Pointwise>() || op->hasTrait<IndexMap>()))
+    return isa_and_present<MatMulOp>(op);
+  bool some = false, all = true;
+  for (Value operand : op->getOperands())
+    if (isa<FloatType>(getElementTypeOrSelf(operand)) &&
+        !(std::abs(getSplatValue(operand).value_or(kInfinity)) <
+          -kHighestFill)) {
+      bool does = comesFromMatMul(operand, only, steps - 1);
+      some |= does;
+      all &= does;
+    }
+  return some && (all || !only);
+}
+
+namespace {
+
+/// A select between a tensor and a number.
+struct Fill {
+  static std::optional<Fill> match(Value value) {
+    auto select = skipFloatCasts(value).getDefiningOp<SelectOp>();
+    if (!select)
+      return std::nullopt;
+    bool isOnTrue = getSplatValue(select.getOnTrue()).has_value();
+    std::optional<double> number =
+        getSplatValue(isOnTrue ? select.getOnTrue() : select.getOnFalse());
+    if (!number)
+      return std::nullopt;
+    return Fill{isOnTrue ? select.getOnFalse() : select.getOnTrue(), *number,
+                select.getCondition(), isOnTrue};
+  }
+
+  /// Where the number stands.
+  Value getPlaces(TensorBuilder &b) const {
+    return isOnTrue ? condition
+                    : UnaryOp::create(b, UnaryKind::logical_not, condition);
+  }
+
+  Value kept;
+  double number;
+  Value condition;
+  bool isOnTrue;
+};
+
+struct Scores : AttentionWeights {
+  /// The selects that hide keys.
+  SmallVector<Fill, 1> fills;
+  /// Whether the bias has a lower number than one of those.
+  bool lowersFill = false;
+  /// Whether a term of the bias may hide keys too.
+  bool mayAddMask = false;
+};
+
+/// Each method describes `factor` times its argument.
+class ScoreMatcher {
+public:
+  explicit ScoreMatcher(TensorBuilder &b) : b(b) {}
+
+  std::optional<Scores> match(Value value, double factor) {
+    value = skipFloatCasts(value);
+    if (auto product = value.getDefiningOp<MatMulOp>())
+      return Scores{{product, factor}};
+    if (steps == kMaxSteps || !value.getDefiningOp())
+      return std::nullopt;
+    llvm::SaveAndRestore deeper(steps, steps + 1);
+    if (auto scaled = matchScaled(value))
+      return match(scaled->first, factor * scaled->second);
+    if (std::optional<Fill> fill = Fill::match(value))
+      return matchStep(*fill, factor);
+    return TypeSwitch<Operation *, std::optional<Scores>>(value.getDefiningOp())
+        .Case<ActivationOp, ElementwiseOp, ReshapeOp>(
+            [&](auto op) { return matchStep(op, factor); })
+        .Default(std::nullopt);
+  }
+
+private:
+  /// The kernel replaces a score only by a number under `kMasked`. Lowering one
+  /// to there changes no weight, unless other terms hide keys as well.
+  std::optional<Scores> matchStep(const Fill &fill, double factor) {
+    constexpr double kMasked = kernel::AttentionOp::kMasked;
+    double number = fill.number * factor;
+    std::optional<Scores> scores;
+    if (!(number <= kHighestFill) || !(scores = match(fill.kept, factor)))
+      return std::nullopt;
+    if (number >= kMasked) {
+      number = std::max(number * 2 * kMasked / kHighestFill, -1e30);
+      scores->lowersFill = true;
+    }
+    Value like = b.relaxedCast(fill.kept, b.getF32Type());
+    Value open = scores->bias ? scores->bias : b.scalarLike(like, 0);
+    Value shut = b.scalarLike(like, number);
+    scores->selects = true;
+    scores->bias =
+        SelectOp::create(b, fill.condition, fill.isOnTrue ? shut : open,
+                         fill.isOnTrue ? open : shut);
+    scores->fills.push_back(fill);
+    return scores;
+  }
+
+  std::optional<Scores> matchStep(ActivationOp op, double factor) {
+    auto read = [](FloatAttr x) { return x ? x.getValueAsDouble() : 0; };
+    double alpha = read(op.getAlphaAttr()), beta = read(op.getBetaAttr());
+    switch (op.getKind()) {
+    case ActivationKind::tanh:
+      return matchSoftCap(op.getInput(), factor, 1);
+    case ActivationKind::scaled_tanh:
+      return matchSoftCap(op.getInput(), factor * alpha, beta);
+    case ActivationKind::clip:
+      return beta >= std::numeric_limits<float>::max()
+                 ? matchFloor(op.getInput(), factor, alpha)
+                 : std::nullopt;
+    default:
+      return std::nullopt;
+    }
+  }
+
+  std::optional<Scores> matchSoftCap(Value x, double outer, double inner) {
+    std::optional<Scores> scores;
+    if (!(outer > 0 && inner > 0) || !(scores = match(x, inner)) ||
+        scores->bias || scores->softCap)
+      return std::nullopt;
+    return Scores{{scores->product, outer, 1 / scores->scale}};
+  }
+
+  /// `max(x, lowest)` keeps the sum of two masks finite.
+  std::optional<Scores> matchFloor(Value x, double factor, double floor) {
+    double lowest =
+        getElementTypeOrSelf(x).isF16() ? -65504 : kernel::AttentionOp::kMasked;
+    std::optional<Scores> scores;
+    if (!(floor <= lowest) || factor != 1 || !(scores = match(x, factor)) ||
+        (scores->selects && floor >= kernel::AttentionOp::kMasked))
+      return std::nullopt;
+    if (Value &bias = scores->bias)
+      bias =
+          b.elementwise(ElementwiseKind::max, bias, b.scalarLike(bias, floor));
+    return scores;
+  }
+
+  std::optional<Scores> matchStep(ElementwiseOp op, double factor) {
+    using enum ElementwiseKind;
+    Value lhs = op.getLhs(), rhs = op.getRhs();
+    if (op.getKind() == sub)
+      return matchSum(lhs, factor, rhs, -factor);
+    if (op.getKind() == add) {
+      std::optional<Scores> scores = matchSum(lhs, factor, rhs, factor);
+      return scores ? scores : matchSum(rhs, factor, lhs, factor);
+    }
+    if (getSplatValue(lhs))
+      std::swap(lhs, rhs);
+    return op.getKind() == max
+               ? matchFloor(lhs, factor, getSplatValue(rhs).value_or(0))
+               : std::nullopt;
+  }
+
+  std::optional<Scores> matchSum(Value x, double factor, Value term,
+                                 double termFactor) {
+    std::optional<Scores> scores = match(x, factor);
+    if (!scores)
+      return std::nullopt;
+    scores->mayAddMask |= !comesFromMatMul(term, /*only=*/true);
+    term = b.relaxedCast(term, b.getF32Type());
+    if (termFactor != 1)
+      term = b.elementwise(ElementwiseKind::mul, term,
+                           b.scalarLike(term, termFactor));
+    scores->bias = scores->bias
+                       ? b.elementwise(ElementwiseKind::add, scores->bias, term)
+                       : term;
+    return scores;
+  }
+
+  /// Some exporters give the heads an axis of their own only to add the mask.
+  std::optional<Scores> matchStep(ReshapeOp op, double factor) {
+    Dims from = getDims(op.getInput()), to = getDims(op);
+    std::optional<Scores> scores;
+    // A bias that broadcasts the scores leaves more than the matmul has.
+    if (to.size() < 2 ||
+        ArrayRef(from).take_back(2) != ArrayRef(to).take_back(2) ||
+        !(scores = match(op.getInput(), factor)) ||
+        product(getDims(scores->product)) != product(to))
+      return std::nullopt;
+    if (Value &bias = scores->bias) {
+      // Rows and columns that the bias repeats stay unrepeated.
+      Dims own = getDims(bias);
+      llvm::copy(ArrayRef(own).take_back(2), from.end() - 2);
+      llvm::copy(ArrayRef(own).take_back(2), to.end() - 2);
+      bias = b.reshape(b.broadcastTo(bias, from), to);
+    }
+    for (Fill &fill : scores->fills)
+      fill.condition = {};
+    return scores;
+  }
+
+  TensorBuilder &b;
+  int steps = 0;
+};
+
+} // namespace
+
+/// Looks through the selects that replace weights by 0, and lists them.
+static SoftmaxOp findSoftmax(Value weights, SmallVectorImpl<Fill> &zeros) {
+  std::optional<Fill> fill = Fill::match(weights);
+  if (!fill || fill->number != 0 || getDims(fill->kept) != getDims(weights))
+    return skipFloatCasts(weights).getDefiningOp<SoftmaxOp>();
+  zeros.push_back(*fill);
+  return findSoftmax(fill->kept, zeros);
+}
+
+SoftmaxOp findAttentionSoftmax(Value weights) {
+  SoftmaxOp softmax;
+  SmallVector<Value> level{weights};
+  for (int step = 0; step < 4 && !softmax; ++step)
+    for (Value x : std::exchange(level, {})) {
+      Operation *op = skipViews(skipFloatCasts(x)).getDefiningOp();
+      if (isa_and_present<SoftmaxOp>(op))
+        softmax = cast<SoftmaxOp>(op);
+      else if (op && op->hasTrait<Pointwise>())
+        llvm::append_range(level, op->getOperands());
+    }
+  return softmax && std::cmp_equal(softmax.getAxis(), getRank(softmax) - 1) &&
+                 comesFromMatMul(softmax.getInput(), /*only=*/false)
+             ? softmax
+             : nullptr;
+}
+
+/// The rows that `zero` replaces whole, if it changes no other. Else null.
+static Value findSilencedRows(const Fill &zero, const Scores &scores,
+                              TensorBuilder &b) {
+  if (getDims(zero.condition).back() == 1)
+    return zero.getPlaces(b);
+  if (scores.mayAddMask || scores.fills.size() != 1 ||
+      scores.fills[0].condition != zero.condition ||
+      scores.fills[0].isOnTrue != zero.isOnTrue)
+    return {};
+  Value all = ReduceOp::create(b, ReduceKind::min,
+                               b.cast(zero.getPlaces(b), b.getI32Type()),
+                               ArrayRef(getRank(zero.condition) - 1));
+  return b.cast(all, b.getI1Type());
+}
+
+std::optional<AttentionWeights> matchAttentionWeights(Value weights,
+                                                      TensorBuilder &b) {
+  SmallVector<Fill> zeros;
+  SoftmaxOp softmax = findSoftmax(weights, zeros);
+  std::optional<Scores> scores;
+  if (!softmax || !(scores = ScoreMatcher(b).match(softmax.getInput(), 1)) ||
+      (scores->lowersFill && scores->mayAddMask))
+    return std::nullopt;
+  for (const Fill &zero : zeros) {
+    auto test = zero.condition.getDefiningOp<UnaryOp>();
+    if (test && test.getKind() == UnaryKind::is_nan && zero.isOnTrue &&
+        skipFloatCasts(test.getInput()) == skipFloatCasts(zero.kept))
+      scores->isGuarded = true;
+    else if (scores->silenced ||
+             !(scores->silenced = findSilencedRows(zero, *scores, b)))
+      return std::nullopt;
+  }
+  return *scores;
+}
+
+} // namespace mlir::trt

@@ -1,0 +1,38 @@
+//===- AttentionSpellings.h - How models write attention --------*- C++ -*-===//
+
+#ifndef TRT_LIB_TRANSFORMS_ROOTS_ATTENTIONSPELLINGS_H
+#define TRT_LIB_TRANSFORMS_ROOTS_ATTENTIONSPELLINGS_H
+
+#include "../TensorBuilder.h"
+
+namespace mlir::trt {
+
+/// Attention's weights as `softmax(scale * product + bias)`, with
+/// `tanh(product / softCap)` in place of the product if there is a cap. The
+/// last three fields are as in `kernel.attention`.
+struct AttentionWeights {
+  MatMulOp product;
+  double scale = 1;
+  std::optional<double> softCap;
+  /// In FP32; may be null.
+  Value bias;
+  bool selects = false;
+  bool isGuarded = false;
+  Value silenced;
+};
+
+/// The softmax along the last axis that `weights` come from, if that takes the
+/// scores of a matmul. Else null.
+SoftmaxOp findAttentionSoftmax(Value weights);
+
+/// Null if a step between the matmul and `weights` does not fit that form.
+std::optional<AttentionWeights> matchAttentionWeights(Value weights,
+                                                      TensorBuilder &b);
+
+/// Rebuilds the views that lead to `value` in `type`, without the scalars among
+/// them, which go into `scale`. Null if it does not come from that type.
+Value removeScales(Value value, Type type, double &scale, TensorBuilder &b);
+
+} // namespace mlir::trt
+
+#endif // TRT_LIB_TRANSFORMS_ROOTS_ATTENTIONSPELLINGS_H

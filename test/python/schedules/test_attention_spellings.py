@@ -1,0 +1,73 @@
+"""What models put between attention's two matmuls, beside a scale and an added mask."""
+
+import numpy as np
+import pytest
+
+import trt
+from graphs import network, randn
+from support import check
+
+pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
+
+NUMBERS = {"zero": 0.0, "eighth": 0.125, "cap": 1.5, "fill": -1e4, "billion": -1e9}
+NUMBERS |= {"lowest": np.finfo(np.float32).min, "never": -np.inf, "last": [-1]}
+SOFT_CAP = "a = Mul(s, eighth)  d = Div(a, cap)  t = Tanh(d)  c = Mul(t, cap)"
+
+# How the product `s` becomes the weights `p`.
+FUSED = {
+    "soft cap": f"{SOFT_CAP}  p = Softmax(c)",
+    "soft cap and bias": f"{SOFT_CAP}  m = Add(c, bias)  p = Softmax(m)",
+    "soft cap and padding": f"{SOFT_CAP}  m = Where(padding, lowest, c)  p = Softmax(m)",
+    "soft cap and mask": f"{SOFT_CAP}  m = Where(hidden, lowest, c)  p = Softmax(m)",
+    "scaled after a bias": "a = Add(s, bias)  m = Mul(a, eighth)  p = Softmax(m)",
+    "scaled after a mask": "a = Where(hidden, billion, s)  m = Mul(a, eighth)  p = Softmax(m)",
+    "subtracted": "a = Mul(s, eighth)  m = Sub(a, bias)  p = Softmax(m)",
+    "shifted": """a = Mul(s, eighth)  g = ReduceMax(a, last)  m = Sub(a, g)  p = Softmax(m)""",
+    "kept finite": """b = Where(hidden, never, zero)  a = Mul(s, eighth)  t = Add(a, b)
+        m = Max(t, lowest)  p = Softmax(m)""",
+    "two masks": """a = Mul(s, eighth)  t = Where(hidden, billion, a)  m = Where(padding, fill, t)
+        p = Softmax(m)""",
+    "conformer": """r = MatMul(q, table)  t = Add(s, r)  a = Mul(t, eighth)
+        m = Where(hidden, fill, a)  e = Softmax(m)  p = Where(hidden, zero, e)""",
+    "masked twice": """a = Mul(s, eighth)  m = Where(hidden, a, never)  e = Softmax(m)
+        p = Where(hidden, e, zero)""",
+}
+UNFUSED = {
+    "capped after a bias": "a = Add(s, bias)  t = Tanh(a)  p = Softmax(t)",
+    "masks that tie": """b = Where(padding, fill, zero)  a = Mul(s, eighth)
+        t = Where(hidden, fill, a)  m = Add(t, b)  p = Softmax(m)""",
+    "another mask afterwards": """a = Mul(s, eighth)  m = Where(hidden, lowest, a)  e = Softmax(m)
+        p = Where(padding, zero, e)""",
+    "gated": "a = Mul(s, eighth)  e = Softmax(a)  p = Mul(e, bias)",
+}
+
+
+def attention(steps, length):
+    """One query sees no key and one sees all. The second sequence is padded on the left."""
+    hidden = np.triu(np.ones((1, 1, length, length), bool), 1)
+    hidden[..., 5, :] = True
+    inputs = {"q": randn(2, 2, length, 64), "k": randn(2, 2, 64, length)}
+    inputs |= {"v": randn(2, 2, length, 64), "bias": randn(1, 2, length, length), "hidden": hidden}
+    inputs["padding"] = (np.arange(length) < [[0], [9]]).reshape(2, 1, 1, length)
+    body = f"s = MatMul(q, k)  {steps}  y = MatMul(p, v)"
+    return network(body, inputs, table=randn(64, length) / 4, **NUMBERS), inputs
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_fused(target, name):
+    check(*attention(FUSED[name], 70), target, "fp16", schedule="attention")
+
+
+def test_a_soft_cap_with_skipped_tiles(target):
+    check(*attention(FUSED["soft cap and mask"], 1100), target, "fp16", schedule="attention")
+
+
+@pytest.mark.parametrize("name", UNFUSED)
+def test_unfused(target, name):
+    check(*attention(UNFUSED[name], 70), target, "fp16")
+
+
+@pytest.mark.parametrize("name", UNFUSED)
+def test_a_warning_says_why(name, caplog):
+    trt.compile(attention(UNFUSED[name], 70)[0], "sm_90", "fp16")
+    assert "not fused, and stores its scores: it has other steps" in caplog.text
