@@ -72,13 +72,18 @@ Tensor ExpertRouting::project(Tensor x, Tensor weights, Tensor bias) const {
   return bias ? y + insertAxis(take(bias, owners, 0), 1) : y;
 }
 
+Tensor ExpertRouting::collect(Tensor x) const {
+  if (x.getBuilder().hasFailed())
+    return x;
+  return take(x.reshape({tiles * rows, x.dims().back()}), places, 0);
+}
+
 Tensor ExpertRouting::combine(Tensor x, Tensor scores) const {
   if (x.getBuilder().hasFailed())
     return x;
   Dims sizes = scores.dims();
   sizes.push_back(x.dims().back());
-  Tensor answers = x.reshape({tiles * rows, sizes.back()});
-  answers = take(answers, places, 0).reshape(sizes).widen();
+  Tensor answers = collect(x).reshape(sizes).widen();
   return (answers * insertAxis(scores.cast(answers.elementType()), 2))
       .reduce(ReduceKind::sum, 1)
       .squeeze(1)

@@ -20,6 +20,8 @@ public:
   /// `x` times its tile's matrix of `weights`, which are `[expert, k, n]`, plus
   /// its row of `bias`, which may be null.
   Tensor project(Tensor x, Tensor weights, Tensor bias) const;
+  /// The row of `x` for each choice, as `[token * choice, channel]`.
+  Tensor collect(Tensor x) const;
   /// Sums each token's rows of `x`, weighed by `scores` like `chosen`.
   Tensor combine(Tensor x, Tensor scores) const;
 

@@ -294,6 +294,45 @@ static LogicalResult raiseGlobalPool(PoolOp op, PatternRewriter &rewriter) {
 }
 
 //===----------------------------------------------------------------------===//
+// Matmuls
+//===----------------------------------------------------------------------===//
+
+/// PyTorch gives a matmul one batch axis, which a transposed operand can have
+/// only as a copy. This restores those that an operand or the result had.
+static LogicalResult restoreBatchAxes(MatMulOp op, PatternRewriter &rewriter) {
+  Dims sizes = getDims(op), batch;
+  if (sizes.size() != 3 || getDims(op.getLhs())[0] != getDims(op.getRhs())[0])
+    return failure();
+  auto consider = [&](Value split, Value joined) {
+    Dims own = getDims(split);
+    if (own.size() > batch.size() + 2 &&
+        ArrayRef(own).take_back(2) ==
+            ArrayRef<Dim>(getDims(joined)).take_back(2))
+      batch.assign(own.begin(), own.end() - 2);
+  };
+  if (auto user =
+          op->hasOneUse() ? dyn_cast<ReshapeOp>(*op->user_begin()) : nullptr)
+    consider(user, op);
+  if (auto source = op.getLhs().getDefiningOp<ReshapeOp>();
+      source && batch.size() < 2)
+    consider(source.getInput(), source);
+  if (batch.size() < 2 || product(batch) != sizes[0])
+    return failure();
+
+  auto split = [&](Value x) {
+    Dims own = batch;
+    llvm::append_range(own, llvm::drop_begin(getDims(x)));
+    return rewriter.createOrFold<ReshapeOp>(op.getLoc(), x, own);
+  };
+  Value lhs = split(op.getLhs());
+  auto restored =
+      MatMulOp::create(rewriter, op.getLoc(), lhs, split(op.getRhs()));
+  restored->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+  rewriter.replaceOpWithNewOp<ReshapeOp>(op, restored, sizes);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
 // Batch-norm folding
 //===----------------------------------------------------------------------===//
 
@@ -416,7 +455,7 @@ struct RaiseIdioms : mlir::trt::impl::RaiseIdiomsPassBase<RaiseIdioms> {
     RewritePatternSet patterns(&getContext());
     patterns.add(raiseErfGelu).add(raiseTanhGelu).add(expandPower);
     patterns.add(raiseNormalize).add(raiseSoftmax).add(raiseGlobalPool);
-    patterns.add(dropShift).add(dropUnitReduction);
+    patterns.add(dropShift).add(dropUnitReduction).add(restoreBatchAxes);
     LiveConstantAnalysis constants;
     patterns.add<FoldIntoLinearLayer>(&getContext(), constants);
     for (RegisteredOperationName name :

@@ -74,10 +74,25 @@ Value removeScales(Value value, Type type, double &scale, TensorBuilder &b) {
   return source || own != type ? source : value;
 }
 
+Dims getBatch(Value x) { return Dims(ArrayRef<Dim>(getDims(x)).drop_back(2)); }
+
+Value regroupBatch(TensorBuilder &b, Value x, Dims from, Dims to) {
+  if (!x || from == to)
+    return x;
+  if (product(getBatch(x)) == 1) {
+    from.assign(from.size(), 1);
+    to.assign(to.size(), 1);
+  }
+  Dims own = getDims(x);
+  for (Dims *sizes : {&from, &to})
+    sizes->append(own.end() - 2, own.end());
+  return b.reshape(b.broadcastTo(x, from), to);
+}
+
 /// Whether `x` follows from a matmul by pointwise ops and index maps: along
 /// some of their operands or, if `only`, along all but numbers and indices.
 static bool comesFromMatMul(Value x, bool only, int steps = kMaxSteps) {
-  Operation *op = skipFloatCasts(skipViews(x)).getDefiningOp();
+  Operation *op = skipViews<CastOp>(x).getDefiningOp();
   if (!op || steps == 0 ||
       !(op->hasTrait<Pointwise>() || op->hasTrait<IndexMap>()))
     return isa_and_present<MatMulOp>(op);
@@ -91,6 +106,10 @@ static bool comesFromMatMul(Value x, bool only, int steps = kMaxSteps) {
       all &= does;
     }
   return some && (all || !only);
+}
+
+static bool isOverKeys(SoftmaxOp op) {
+  return std::cmp_equal(op.getAxis(), getRank(op) - 1);
 }
 
 namespace {
@@ -131,11 +150,34 @@ struct Scores : AttentionWeights {
   bool mayAddMask = false;
 };
 
-/// Each method describes `factor` times its argument.
-class ScoreMatcher {
+class Matcher {
 public:
-  explicit ScoreMatcher(TensorBuilder &b) : b(b) {}
+  explicit Matcher(TensorBuilder &b) : b(b) {}
 
+  /// Looks through the selects that replace weights by 0.
+  std::optional<Scores> matchWeights(Value value) {
+    value = skipFloatCasts(value);
+    if (auto softmax = value.getDefiningOp<SoftmaxOp>())
+      return isOverKeys(softmax) ? match(softmax.getInput(), 1) : std::nullopt;
+    if (auto reshape = value.getDefiningOp<ReshapeOp>())
+      return regroup(reshape, matchWeights(reshape.getInput()));
+    std::optional<Fill> zero = Fill::match(value);
+    std::optional<Scores> scores;
+    if (!zero || zero->number != 0 || getDims(zero->kept) != getDims(value) ||
+        !(scores = matchWeights(zero->kept)))
+      return std::nullopt;
+    auto test = zero->condition.getDefiningOp<UnaryOp>();
+    if (test && test.getKind() == UnaryKind::is_nan && zero->isOnTrue &&
+        skipFloatCasts(test.getInput()) == skipFloatCasts(zero->kept))
+      scores->isGuarded = true;
+    else if (scores->silenced ||
+             !(scores->silenced = findSilencedRows(*zero, *scores)))
+      return std::nullopt;
+    return scores;
+  }
+
+private:
+  /// This and the following describe `factor` times their argument.
   std::optional<Scores> match(Value value, double factor) {
     value = skipFloatCasts(value);
     if (auto product = value.getDefiningOp<MatMulOp>())
@@ -153,7 +195,6 @@ public:
         .Default(std::nullopt);
   }
 
-private:
   /// The kernel replaces a score only by a number under `kMasked`. Lowering one
   /// to there changes no weight, unless other terms hide keys as well.
   std::optional<Scores> matchStep(const Fill &fill, double factor) {
@@ -248,26 +289,37 @@ private:
     return scores;
   }
 
-  /// Some exporters give the heads an axis of their own only to add the mask.
   std::optional<Scores> matchStep(ReshapeOp op, double factor) {
+    return regroup(op, match(op.getInput(), factor));
+  }
+
+  /// Models join the batch and the heads, and split them again to add a mask.
+  std::optional<Scores> regroup(ReshapeOp op, std::optional<Scores> scores) {
     Dims from = getDims(op.getInput()), to = getDims(op);
-    std::optional<Scores> scores;
     // A bias that broadcasts the scores leaves more than the matmul has.
-    if (to.size() < 2 ||
+    if (!scores || to.size() < 2 ||
         ArrayRef(from).take_back(2) != ArrayRef(to).take_back(2) ||
-        !(scores = match(op.getInput(), factor)) ||
         product(getDims(scores->product)) != product(to))
       return std::nullopt;
-    if (Value &bias = scores->bias) {
-      // Rows and columns that the bias repeats stay unrepeated.
-      Dims own = getDims(bias);
-      llvm::copy(ArrayRef(own).take_back(2), from.end() - 2);
-      llvm::copy(ArrayRef(own).take_back(2), to.end() - 2);
-      bias = b.reshape(b.broadcastTo(bias, from), to);
-    }
+    for (Value *x : {&scores->bias, &scores->silenced})
+      *x = regroupBatch(b, *x, getBatch(op.getInput()), getBatch(op));
     for (Fill &fill : scores->fills)
       fill.condition = {};
     return scores;
+  }
+
+  /// The rows that `zero` replaces whole, if it changes no other. Else null.
+  Value findSilencedRows(const Fill &zero, const Scores &scores) {
+    if (getDims(zero.condition).back() == 1)
+      return zero.getPlaces(b);
+    if (scores.mayAddMask || scores.fills.size() != 1 ||
+        scores.fills[0].condition != zero.condition ||
+        scores.fills[0].isOnTrue != zero.isOnTrue)
+      return {};
+    Value all = ReduceOp::create(b, ReduceKind::min,
+                                 b.cast(zero.getPlaces(b), b.getI32Type()),
+                                 ArrayRef(getRank(zero.condition) - 1));
+    return b.cast(all, b.getI1Type());
   }
 
   TensorBuilder &b;
@@ -276,64 +328,28 @@ private:
 
 } // namespace
 
-/// Looks through the selects that replace weights by 0, and lists them.
-static SoftmaxOp findSoftmax(Value weights, SmallVectorImpl<Fill> &zeros) {
-  std::optional<Fill> fill = Fill::match(weights);
-  if (!fill || fill->number != 0 || getDims(fill->kept) != getDims(weights))
-    return skipFloatCasts(weights).getDefiningOp<SoftmaxOp>();
-  zeros.push_back(*fill);
-  return findSoftmax(fill->kept, zeros);
-}
-
 SoftmaxOp findAttentionSoftmax(Value weights) {
   SoftmaxOp softmax;
   SmallVector<Value> level{weights};
   for (int step = 0; step < 4 && !softmax; ++step)
     for (Value x : std::exchange(level, {})) {
-      Operation *op = skipViews(skipFloatCasts(x)).getDefiningOp();
+      Operation *op = skipViews<CastOp>(x).getDefiningOp();
       if (isa_and_present<SoftmaxOp>(op))
         softmax = cast<SoftmaxOp>(op);
       else if (op && op->hasTrait<Pointwise>())
         llvm::append_range(level, op->getOperands());
     }
-  return softmax && std::cmp_equal(softmax.getAxis(), getRank(softmax) - 1) &&
+  return softmax && isOverKeys(softmax) &&
                  comesFromMatMul(softmax.getInput(), /*only=*/false)
              ? softmax
              : nullptr;
 }
 
-/// The rows that `zero` replaces whole, if it changes no other. Else null.
-static Value findSilencedRows(const Fill &zero, const Scores &scores,
-                              TensorBuilder &b) {
-  if (getDims(zero.condition).back() == 1)
-    return zero.getPlaces(b);
-  if (scores.mayAddMask || scores.fills.size() != 1 ||
-      scores.fills[0].condition != zero.condition ||
-      scores.fills[0].isOnTrue != zero.isOnTrue)
-    return {};
-  Value all = ReduceOp::create(b, ReduceKind::min,
-                               b.cast(zero.getPlaces(b), b.getI32Type()),
-                               ArrayRef(getRank(zero.condition) - 1));
-  return b.cast(all, b.getI1Type());
-}
-
 std::optional<AttentionWeights> matchAttentionWeights(Value weights,
                                                       TensorBuilder &b) {
-  SmallVector<Fill> zeros;
-  SoftmaxOp softmax = findSoftmax(weights, zeros);
-  std::optional<Scores> scores;
-  if (!softmax || !(scores = ScoreMatcher(b).match(softmax.getInput(), 1)) ||
-      (scores->lowersFill && scores->mayAddMask))
+  std::optional<Scores> scores = Matcher(b).matchWeights(weights);
+  if (!scores || (scores->lowersFill && scores->mayAddMask))
     return std::nullopt;
-  for (const Fill &zero : zeros) {
-    auto test = zero.condition.getDefiningOp<UnaryOp>();
-    if (test && test.getKind() == UnaryKind::is_nan && zero.isOnTrue &&
-        skipFloatCasts(test.getInput()) == skipFloatCasts(zero.kept))
-      scores->isGuarded = true;
-    else if (scores->silenced ||
-             !(scores->silenced = findSilencedRows(zero, *scores, b)))
-      return std::nullopt;
-  }
   return *scores;
 }
 

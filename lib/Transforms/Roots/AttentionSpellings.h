@@ -29,6 +29,13 @@ SoftmaxOp findAttentionSoftmax(Value weights);
 std::optional<AttentionWeights> matchAttentionWeights(Value weights,
                                                       TensorBuilder &b);
 
+/// The sizes of `x` but for the last two.
+Dims getBatch(Value x);
+
+/// `x`, whose batch broadcasts to `from`, with as many matrices in the batch
+/// `to`. Null stays null.
+Value regroupBatch(TensorBuilder &b, Value x, Dims from, Dims to);
+
 /// Rebuilds the views that lead to `value` in `type`, without the scalars among
 /// them, which go into `scale`. Null if it does not come from that type.
 Value removeScales(Value value, Type type, double &scale, TensorBuilder &b);

@@ -43,7 +43,8 @@ struct TableFinder {
 
   bool accept(GatherOp op) {
     if (op.getMode() != IndexingMode::slices || op.getAxis() != 0 ||
-        !b.isConstant(op.getData()) ||
+        !(b.isConstant(op.getData()) ||
+          isa<BlockArgument>(skipViews<CastOp>(op.getData()))) ||
         product(getDims(op.getIndices())) != batch ||
         (indices && (indices != op.getIndices() ||
                      count != getDims(op.getData()).front())))
@@ -68,7 +69,8 @@ struct TableFinder {
       tables.push_back(isShared
                            ? arrange(operand, ArrayRef(own).drop_front(leading))
                            : find(operand, depth / 2));
-      if (!tables.back())
+      // Work on a whole table that is an input would be done in every run.
+      if (!tables.back() || !b.isConstant(tables.back()))
         return {};
     }
     Dims sizes{count};

@@ -11,12 +11,12 @@ namespace mlir::trt {
 /// indices itself reads only the chosen matrices, and copies none.
 struct GatheredWeights {
   /// Nothing, unless each matrix that `op` takes from `rhs` is gathered from
-  /// constants, by indices that are checked. What it builds on the way may be
-  /// left unused.
+  /// constants or inputs, by indices that are checked. What it builds on the
+  /// way may be left unused.
   static std::optional<GatheredWeights> find(TensorBuilder &b, MatMulOp op,
                                              Value rhs);
 
-  /// A constant `[count, k, n]`.
+  /// `[count, k, n]`.
   Value matrices;
   /// A list of `i32` from 0 up to `count`, even if their check fails.
   Value indices;

@@ -19,11 +19,16 @@ constexpr int64_t kMaxHeadSize = 256;
 /// The kernel holds the scale, and a bias divided by it, in FP32.
 constexpr double kMaxScale = 0x1p70;
 
-/// Gives `x` a batch and a head axis, where it has just one of them.
-Value withHeads(Value x, TensorBuilder &b) {
-  Dims sizes = getDims(x);
-  sizes.insert(sizes.end() - 2, 4 - sizes.size(), 1);
-  return b.reshape(x, sizes);
+/// The kernel's two axes, from the matmul that has more. Heads that share keys
+/// may have an axis of their own.
+Dims chooseBatchAndHeads(MatMulOp first, MatMulOp second) {
+  Dims sizes = getBatch(getRank(first) > getRank(second) ? first : second);
+  if (sizes.size() < 2)
+    return {1, product(sizes)};
+  bool isGrouped = sizes.size() > 2 && getBatch(first.getRhs()).back() == 1;
+  size_t headAxes = isGrouped ? 2 : 1;
+  return {product(ArrayRef(sizes).drop_back(headAxes)),
+          product(ArrayRef(sizes).take_back(headAxes))};
 }
 
 /// Moves a cast that `x` is a view of before the repetition that it follows.
@@ -118,25 +123,24 @@ Value buildFormula(TensorBuilder &b, const Operands &x) {
 }
 
 /// Why one kernel cannot compute `op`; empty if it can.
-std::string findObstacle(MatMulOp op, MatMulOp product) {
-  int64_t rank = getRank(op);
+std::string findObstacle(MatMulOp op, MatMulOp first) {
   Type type = getElementTypeOrSelf(op);
   if (type.isBF16() && kernel::isForGPU(op) && !kernel::getTarget(op).hasBF16())
     return "the target's tensor cores lack BF16";
-  if (getElementTypeOrSelf(product) != type)
+  if (getElementTypeOrSelf(first) != type)
     return "its two matmuls differ in type";
-  if (rank > 4)
-    return "it has more than four axes";
-  Dims result = getDims(op), query = getDims(product.getLhs());
+  Dims result = getDims(op), query = getDims(first.getLhs());
   if (!isHeadSize(query.back()) || !isHeadSize(result.back()))
     return "its head size is not fixed, or is over " +
            std::to_string(kMaxHeadSize);
   // Only keys, values and the bias may broadcast, and none along the keys.
-  Dims scores = getDims(product);
-  if (ArrayRef(query).drop_back() != ArrayRef(result).drop_back() ||
-      query.back() != getDims(product.getRhs())[rank - 2] ||
-      scores != getDims(op.getLhs()) ||
-      scores.back() != getDims(op.getRhs())[rank - 2])
+  Dims scores = getDims(first), weights = getDims(op.getLhs());
+  if (getBatch(first.getLhs()) != getBatch(first) ||
+      getBatch(op.getLhs()) != getBatch(op) ||
+      product(getBatch(first)) != product(getBatch(op)) ||
+      ArrayRef(scores).take_back(2) != ArrayRef(weights).take_back(2) ||
+      query.back() != getDims(first.getRhs()).end()[-2] ||
+      scores.back() != getDims(op.getRhs()).end()[-2])
     return "its queries may be broadcast, or its sizes are not known to agree";
   return "";
 }
@@ -174,7 +178,7 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
 
   Operands x{*weights};
   double factor = 1;
-  x.query = withHeads(removeScales(x.product.getLhs(), type, factor, b), b);
+  x.query = removeScales(x.product.getLhs(), type, factor, b);
   x.key = removeScales(x.product.getRhs(), type, factor, b);
   if (x.softCap)
     *x.softCap /= factor;
@@ -186,12 +190,15 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
   for (double each : {x.scale, x.softCap.value_or(1)})
     if (each < 1 / kMaxScale || each > kMaxScale)
       return refuse("the scale of its scores is extreme");
-  x.key = withHeads(b.moveAxis(x.key, -1, -2), b);
-  x.value = withHeads(op.getRhs(), b);
+  x.key = b.moveAxis(x.key, -1, -2);
+  x.value = op.getRhs();
   if (x.bias)
-    x.bias = withHeads(unscaleBias(b, x.bias, x.scale), b);
-  if (x.silenced)
-    x.silenced = withHeads(x.silenced, b);
+    x.bias = unscaleBias(b, x.bias, x.scale);
+  Dims batch = chooseBatchAndHeads(x.product, op);
+  for (Value *operand : {&x.query, &x.key})
+    *operand = regroupBatch(b, *operand, getBatch(x.product), batch);
+  for (Value *operand : {&x.value, &x.bias, &x.silenced})
+    *operand = regroupBatch(b, *operand, getBatch(op), batch);
 
   b.setLoc(b.getFusedLoc({x.product.getLoc(), softmax.getLoc(), op.getLoc()}));
   op.replaceAllUsesWith(b.reshape(

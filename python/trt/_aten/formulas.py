@@ -37,6 +37,18 @@ def _round(x: Tensor, *, decimals: int = 0) -> Tensor:
     return rounded.to(x.dtype)
 
 
+@decomposes("histc")
+def _histogram(x: Tensor, bins: int = 100, least: Any = 0, most: Any = 0) -> Any:
+    if not least < most:
+        return NotImplemented
+    values = x.flatten() if x.is_floating_point() else x.flatten().long()
+    is_inside = (values >= least) & (values <= most)
+    scaled = (torch.where(is_inside, values, least) - least) * bins
+    places = torch.div(scaled, most - least, rounding_mode="trunc").long().clamp(max=bins - 1)
+    counts = x.new_zeros(bins, dtype=torch.int32)
+    return counts.scatter_add(0, places, is_inside.int()).to(x.dtype)
+
+
 @decomposes("addbmm")
 def _addbmm(bias: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     return torch.addmm(bias, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)

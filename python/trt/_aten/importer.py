@@ -13,6 +13,7 @@ from .program import TYPES, Program, Shape, Size, UnsupportedError, Value
 from .symbols import to_size, translate
 
 Converter = TypeVar("Converter", bound=Callable[..., Any])
+# By operator, or by the name of one whose library may not be loaded.
 CONVERTERS: dict[Any, Callable[..., Any]] = {}
 
 
@@ -144,13 +145,14 @@ class Importer:
         if node.target is operator.getitem:
             self.values[node] = args[0][args[1]]
             return
-        if node.target not in CONVERTERS:
+        converter = CONVERTERS.get(node.target) or CONVERTERS.get(str(node.target))
+        if not converter:
             raise UnsupportedError("trt lacks this operator")
         for tensor in find_tensors([*map(example, [node, *node.all_input_nodes])]):
             if tensor.dtype not in TYPES or tensor.layout != torch.strided:
                 raise UnsupportedError(f"it has a tensor of {tensor.dtype} and {tensor.layout}")
         call = Call(self.program, node, self._rules, self._inline)
-        results = CONVERTERS[node.target](call, *args, **kwargs)
+        results = converter(call, *args, **kwargs)
         if isinstance(results, Value):
             self.values[node] = _finish(results, example(node))
             return

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils._sympy.functions import FloorDiv
 
-from .importer import Call, converts
+from .importer import CONVERTERS, Call, converts
 from .program import Shape, UnsupportedError, Value
 from .symbols import to_size
 from .views import pad
@@ -33,6 +33,23 @@ def _addmm(call: Call, bias: Value, a: Value, b: Value, *, beta: Any = 1, alpha:
     if beta == 0:
         return product
     return product + bias if beta == 1 else product.widen() + bias.widen() * beta
+
+
+@converts("_grouped_mm")
+def _grouped_matmul(
+    call: Call, x: Value, weights: Value, ends: Value | None = None, bias: Any = None, *_: Any
+) -> Value:
+    """The rows from each of `ends` to the next share a matrix. Any after the last give 0."""
+    if (x.rank, weights.rank) != (2, 3) or bias or not ends:
+        raise UnsupportedError("it has a bias, or groups along another axis than the rows")
+    rows, last = call.program.iota(x.shape[0]).reshape([x.shape[0], 1]), weights.shape[0] - 1
+    group = (~(rows < ends.to(torch.int64))).to(torch.int64).reduce("ReduceSum", [1])
+    y = _contraction(call, "trt.GroupedMatMul", x, weights, group.apply("Min", last))
+    return y.where(~(group > last), 0)
+
+
+# Transformers' stand-in for the types that PyTorch does not trace that operator in.
+CONVERTERS["transformers.grouped_mm_fallback.default"] = _grouped_matmul
 
 
 def _per_axis(values: Sequence[Any], rank: int) -> list[Any]:

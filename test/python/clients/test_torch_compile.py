@@ -117,6 +117,15 @@ def test_masked_attention_keeps_nan_and_empty_rows(device, is_boolean, dynamic):
     assert_same(actual.cpu(), function(q, k, v, mask))
 
 
+def test_grouped_matmul_with_an_empty_group(device):
+    x, weights = (
+        torch.randn(*shape, device=device).bfloat16() for shape in ((70, 32), (4, 32, 48))
+    )
+    ends = torch.tensor([9, 9, 60, 70], dtype=torch.int32, device=device)
+    function = torch._grouped_mm
+    assert_same(compiled(function)(x, weights, ends), function(x, weights, ends), "bf16")
+
+
 def test_a_graph_of_weights_alone(device):
     model = perceptron(device)
     assert_same(compiled(lambda: model[0].bias.exp())(), model[0].bias.exp())

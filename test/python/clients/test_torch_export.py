@@ -4,11 +4,13 @@ import sys
 
 import pytest
 import torch
+import transformers
 from torch import nn
+from transformers.models.mixtral import modeling_mixtral
 
 import networks
 import trt
-from support import BOUNDS, assert_close, skip_unless_runnable, tool
+from support import BOUNDS, assert_close, build, skip_unless_runnable, tool
 
 
 class Heads(nn.Module):
@@ -149,3 +151,62 @@ def test_a_branch_and_an_inverse(target):
         check(compiled, module, target, x=sign * x)
     with pytest.raises(trt.Error, match="a matrix is singular"):
         compiled.run({"x": 0 * x.numpy()})
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, q, k, v):
+        heads = (x.unflatten(-1, (-1, 32)).transpose(1, 2) for x in (q, k, v))
+        return self.function(*heads, torch.arange(q.shape[1]) % 5 * -2.0)
+
+
+def joined_heads(q, k, v, bias):
+    scores = torch.bmm(q.flatten(0, 1), k.flatten(0, 1).mT).unflatten(0, (-1, 4)) / 6 + bias
+    return torch.bmm(scores.flatten(0, 1).softmax(-1), v.flatten(0, 1)).unflatten(0, (-1, 4))
+
+
+def grouped_heads(q, k, v, bias):
+    scores = q.unflatten(1, (2, 2)) @ k[:, :2, None].mT / 6 + bias
+    return scores.softmax(-1) @ v[:, :2, None]
+
+
+ATTENTIONS = {
+    "matmul": lambda q, k, v, bias: (q @ k.mT / 6 + bias).softmax(-1) @ v,
+    "einsum": lambda q, k, v, _: torch.einsum(
+        "bhqk,bhkc->bhqc", torch.einsum("bhqc,bhkc->bhqk", q / 6, k).softmax(-1), v
+    ),
+    "joined heads": joined_heads,
+    "grouped heads": grouped_heads,
+}
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("name", ATTENTIONS)
+def test_attention_that_is_spelled_out(target, name):
+    module, inputs = Function(ATTENTIONS[name]).eval(), {x: torch.randn(3, 40, 128) for x in "qkv"}
+    compiled = build(module, target, "attention", precision="fp16", example_inputs=inputs)
+    check(compiled, module, target, "fp16", **inputs)
+
+
+class Experts(nn.Module):
+    def __init__(self):
+        super().__init__()
+        sizes = {"hidden_size": 64, "intermediate_size": 32, "num_local_experts": 4}
+        config = transformers.MixtralConfig(**sizes, experts_implementation="grouped_mm")
+        self.layer = modeling_mixtral.MixtralExperts(config)
+        for weights in self.parameters():
+            nn.init.normal_(weights, std=0.1)
+
+    def forward(self, x, chosen, scores):
+        return self.layer(x, chosen, scores)
+
+
+@pytest.mark.kernel
+def test_transformers_mixture_of_experts(target):
+    module, scores = Experts().eval(), torch.rand(50, 4).topk(2)
+    inputs = {"x": torch.randn(50, 64), "chosen": scores.indices, "scores": scores.values}
+    compiled = build(module, target, "gemm", precision="fp16", example_inputs=inputs)
+    check(compiled, module, target, "fp16", **inputs)

@@ -31,6 +31,17 @@ def test_gathered_weights(target, batch, rows, precision, schedule):
         compiled.run(inputs | {"i": np.full(batch, 7)})
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2], [0, 2, 1]])
+def test_gathered_from_an_input(target, order):
+    inputs = {"x": randn(5, 70, 128), "i": randint(0, 7, 5), "w": weights(7, 128, 128, fan_in=128)}
+    inputs |= {name: inputs[name].astype(np.float16) for name in "xw"}
+    model = network(f"t = Transpose<perm = {order}>(w)  g = Gather(t, i)  y = MatMul(x, g)", inputs)
+    if target != "host":
+        # One kernel prepares the indices, and none copies the matrices.
+        assert len(trt.compile(model, target).layers) == 2
+    check(model, inputs, target, "fp16", schedule="gemm")
+
+
 @pytest.mark.parametrize("rows", [2, 40])
 def test_gathered_weights_stay_quantized(target, rows, tmp_path):
     inputs = {"x": randn(6, rows, 256), "i": randint(0, 8, 6)}

@@ -11,11 +11,11 @@ Operator findOperator(StringRef name) {
     addContractionOperators(table);
     addControlFlowOperators(table);
     addConvolutionOperators(table);
+    addExpertOperators(table);
     addIndexOperators(table);
     addLinearAlgebraOperators(table);
     addLossOperators(table);
     addMicrosoftAttentionOperators(table);
-    addMicrosoftExpertOperators(table);
     addMicrosoftFusedOperators(table);
     addMicrosoftQuantizedOperators(table);
     addNormalizationOperators(table);

@@ -1,4 +1,4 @@
-//===- MicrosoftExperts.cpp - ONNX Runtime's mixture of experts -----------===//
+//===- Experts.cpp - Mixtures of experts, and grouped matmuls -------------===//
 
 #include "../../Builder/Experts.h"
 #include "Operators.h"
@@ -98,7 +98,20 @@ static Tensor importMoE(Node &node) {
   return routing.combine(answers, best[0]).reshape(x.dims());
 }
 
-void addMicrosoftExpertOperators(Operators &operators) {
+/// Multiplies each row of the first input by the matrix of the second that the
+/// third chooses for it.
+static Tensor importGroupedMatMul(Node &node) {
+  Tensor x = node.input(0), weights = node.input(1), chosen = node.input(2);
+  if (failed(checkRank(x, "rows", 2)) ||
+      failed(checkRank(weights, "matrices", 3)) ||
+      failed(checkRank(chosen, "choices", 2)))
+    return x;
+  ExpertRouting routing(chosen, weights.dims()[0]);
+  return routing.collect(routing.project(routing.dispatch(x), weights, {}));
+}
+
+void addExpertOperators(Operators &operators) {
+  operators["trt.GroupedMatMul"] = importGroupedMatMul;
   operators[microsoft("MoE")] = importMoE;
 }
 
