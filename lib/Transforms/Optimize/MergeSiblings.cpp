@@ -1,7 +1,8 @@
 //===- MergeSiblings.cpp - One product in place of several ----------------===//
 //
 // Products of one input with several weight matrices, such as attention's
-// queries, keys and values, become one wider product and slices of it.
+// queries, keys and values, become one wider product and slices of it. So do
+// the scales and biases that follow them alike.
 //
 //===----------------------------------------------------------------------===//
 
@@ -9,6 +10,8 @@
 #include "trt/Transforms/Passes.h"
 
 #include "llvm/ADT/MapVector.h"
+
+#include <map>
 
 namespace mlir::trt {
 #define GEN_PASS_DEF_MERGESIBLINGSPASS
@@ -19,33 +22,75 @@ namespace {
 /// The kernel that joins their weights grows with their number.
 constexpr size_t kMaxSiblings = 8;
 
-struct Sibling {
-  MatMulOp product;
-  /// Null without a bias.
-  Value bias;
-  Value result;
-};
+/// The order of ops. A block would number all of its own again after each move.
+using Places = DenseMap<Operation *, size_t>;
+
+/// Identifies a computation, but for its constants and its width.
+using Form = std::vector<const void *>;
 
 /// Whether every axis but the last `rank` has size 1.
 bool hasTrueRank(Value tensor, size_t rank) {
-  return product(ArrayRef<Dim>(getDims(tensor)).drop_back(rank)) == 1;
+  Dims sizes = getDims(tensor);
+  return sizes.size() < rank || product(ArrayRef(sizes).drop_back(rank)) == 1;
 }
 
-Sibling withBias(MatMulOp op, ConstantAnalysis &constants) {
-  auto add =
-      op->hasOneUse() ? dyn_cast<ElementwiseOp>(*op->user_begin()) : nullptr;
-  if (add && add.getKind() == ElementwiseKind::add &&
-      add.getType() == op.getType() && add->getBlock() == op->getBlock()) {
-    Value bias = add.getLhs() == op ? add.getRhs() : add.getLhs();
-    if (constants.isConstant(bias) && hasTrueRank(bias, 1) &&
-        getDims(bias).back() == getDims(op).back())
-      return {op, bias, add};
+Value skipReshape(Value x) {
+  auto reshape = x.getDefiningOp<ReshapeOp>();
+  return reshape ? reshape.getInput() : x;
+}
+
+bool isAffineStep(Operation *op) {
+  auto binary = dyn_cast<ElementwiseOp>(op);
+  return binary ? binary.getKind() == ElementwiseKind::add ||
+                      binary.getKind() == ElementwiseKind::mul
+                : isa<CastOp>(op);
+}
+
+/// A product, and the steps after it that treat each column on its own.
+struct Sibling {
+  Sibling(MatMulOp op, ConstantAnalysis &constants, const Places &places)
+      : product(op), result(op),
+        form{op.getLhs().getAsOpaquePointer(), op->getBlock()} {
+    while (result.hasOneUse()) {
+      Operation *user = *result.user_begin();
+      Form longer = form;
+      if (!isAffineStep(user) || user->getBlock() != op->getBlock() ||
+          getDims(user->getResult(0)) != getDims(op) ||
+          !describeStep(user, longer, constants, places))
+        break;
+      form = std::move(longer);
+      result = user->getResult(0);
+    }
   }
-  return {op, nullptr, op};
-}
 
-/// The order of ops. A block would number all of its own again after each move.
-using Places = DenseMap<Operation *, size_t>;
+  /// False unless each operand is `result`, a row of constants, a number that
+  /// is known before the product, or a row that follows from those.
+  bool describeStep(Operation *step, Form &into, ConstantAnalysis &constants,
+                    const Places &places, int depth = 2) {
+    into.push_back(step->getAttrDictionary().getAsOpaquePointer());
+    return llvm::all_of(step->getOperands(), [&](Value x) {
+      if (x == result) {
+        into.push_back(nullptr);
+        return true;
+      }
+      if (!hasTrueRank(x, 1) || !hasTrueRank(x = skipReshape(x), 1))
+        return false;
+      if (constants.isConstant(x)) {
+        into.push_back(getElementTypeOrSelf(x).getAsOpaquePointer());
+        return true;
+      }
+      Operation *source = x.getDefiningOp();
+      if (source && depth > 0 && isAffineStep(source) && source->hasOneUse())
+        return describeStep(source, into, constants, places, depth - 1);
+      into.push_back(x.getAsOpaquePointer());
+      return hasTrueRank(x, 0) && places.lookup(source) < places.at(product);
+    });
+  }
+
+  MatMulOp product;
+  Value result;
+  Form form;
+};
 
 /// Moves the ops that compute the constant `value` in front of `user`.
 void hoistConstant(Value value, Operation *user, Places &places) {
@@ -59,37 +104,82 @@ void hoistConstant(Value value, Operation *user, Places &places) {
     hoistConstant(operand, op, places);
 }
 
-void merge(ArrayRef<Sibling> siblings, Places &places) {
-  MatMulOp first = siblings.front().product;
-  SmallVector<Value> weights, biases;
-  SmallVector<Location> locations;
-  for (Sibling sibling : siblings) {
-    weights.push_back(sibling.product.getRhs());
-    locations.push_back(sibling.product.getLoc());
-    if (sibling.bias)
-      biases.push_back(sibling.bias);
+/// Builds the counterparts of values that siblings compute alike.
+class Merger {
+public:
+  Merger(ArrayRef<Sibling> siblings, ConstantAnalysis &constants,
+         Places &places)
+      : siblings(siblings), first(siblings.front().product),
+        b(first, constants), places(places) {
+    b.setLoc(b.getFusedLoc(llvm::map_to_vector(
+        siblings, [](const Sibling &x) { return x.product->getLoc(); })));
   }
-  for (Value constant : llvm::concat<Value>(weights, biases))
-    hoistConstant(constant, first, places);
 
-  TensorBuilder b(first);
-  b.setLoc(b.getFusedLoc(locations));
-  int64_t axis = first.getType().getRank() - 1;
-  Value merged = MatMulOp::create(b, first.getLhs(), b.concat(weights, axis));
-  if (llvm::any_of(siblings, [](const auto &sibling) {
-        return sibling.product->hasAttr(kFullPrecisionAttr);
-      }))
-    merged.getDefiningOp()->setAttr(kFullPrecisionAttr, b.getUnitAttr());
-  if (!biases.empty())
-    merged =
-        b.elementwise(ElementwiseKind::add, merged, b.concat(biases, axis));
-  Dim start = 0;
-  for (Sibling sibling : siblings) {
-    Dim size = getDims(sibling.result).back();
-    sibling.result.replaceAllUsesWith(b.slice(merged, axis, start, size));
-    start += size;
+  void run() {
+    Value merged = merge(llvm::map_to_vector(
+        siblings, [](const Sibling &x) { return x.result; }));
+    Dim start = 0;
+    for (Sibling sibling : siblings) {
+      Dim width = getDims(sibling.result).back();
+      sibling.result.replaceAllUsesWith(
+          b.slice(merged, getRank(merged) - 1, start, width));
+      start += width;
+    }
   }
-}
+
+private:
+  static SmallVector<Value> getOperands(ArrayRef<Value> parts, unsigned index) {
+    return llvm::map_to_vector(
+        parts, [&](Value x) { return x.getDefiningOp()->getOperand(index); });
+  }
+
+  Value merge(SmallVector<Value> parts) {
+    llvm::transform(parts, parts.begin(), skipReshape);
+    if (b.isConstant(parts.front()))
+      return join(parts, /*rows=*/1);
+    if (llvm::all_equal(parts))
+      return b.reshape(parts.front(), Dims(getRank(first), 1));
+    Operation *step = parts.front().getDefiningOp();
+    Value merged;
+    if (isa<MatMulOp>(step)) {
+      merged = MatMulOp::create(
+          b, first.getLhs(),
+          join(getOperands(parts, 1), getDims(first.getRhs()).end()[-2]));
+    } else if (auto cast = dyn_cast<CastOp>(step)) {
+      merged = CastOp::create(b, merge(getOperands(parts, 0)), cast.getTo(),
+                              cast.getRelaxed());
+    } else {
+      Value lhs = merge(getOperands(parts, 0));
+      merged =
+          ElementwiseOp::create(b, llvm::cast<ElementwiseOp>(step).getKind(),
+                                lhs, merge(getOperands(parts, 1)));
+    }
+    for (Value x : parts)
+      if (x.getDefiningOp()->hasAttr(kFullPrecisionAttr))
+        merged.getDefiningOp()->setAttr(kFullPrecisionAttr, b.getUnitAttr());
+    return merged;
+  }
+
+  /// Constants of so many rows side by side, each as wide as its sibling.
+  Value join(ArrayRef<Value> parts, const Dim &rows) {
+    SmallVector<Value> columns;
+    Dims sizes(getRank(first), 1);
+    sizes.end()[-2] = rows;
+    for (auto [part, sibling] : llvm::zip_equal(parts, siblings)) {
+      hoistConstant(part, first, places);
+      sizes.back() = getRank(part) > 0 ? getDims(part).back() : 1;
+      Value own = b.reshape(part, sizes);
+      sizes.back() = getDims(sibling.result).back();
+      columns.push_back(b.broadcastTo(own, sizes));
+    }
+    return b.concat(columns, getRank(first) - 1);
+  }
+
+  ArrayRef<Sibling> siblings;
+  MatMulOp first;
+  TensorBuilder b;
+  Places &places;
+};
 
 /// A slice between a product and its activation would cost that a kernel, but
 /// for gates.
@@ -125,27 +215,25 @@ bool areGates(ArrayRef<Sibling> siblings) {
 struct MergeSiblingsPass : impl::MergeSiblingsPassBase<MergeSiblingsPass> {
   void runOnOperation() override {
     ConstantAnalysis constants;
-    llvm::MapVector<std::tuple<Value, Block *, char, char>,
-                    SmallVector<Sibling>>
+    Places places;
+    getOperation().walk(
+        [&](Operation *op) { places.try_emplace(op, places.size() + 1); });
+    using Key = std::pair<Form, bool>;
+    llvm::MapVector<Key, SmallVector<Sibling, 0>, std::map<Key, unsigned>>
         families;
     getOperation().walk([&](MatMulOp op) {
       if (constants.isConstant(op.getLhs()) ||
           !constants.isConstant(op.getRhs()) || !hasTrueRank(op.getRhs(), 2) ||
           !getDims(op).back().isMultipleOf(8))
         return;
-      Sibling sibling = withBias(op, constants);
-      families[{op.getLhs(), op->getBlock(), sibling.bias != nullptr,
-                hasEpilogue(sibling.result)}]
-          .push_back(sibling);
+      Sibling sibling(op, constants, places);
+      families[{sibling.form, hasEpilogue(sibling.result)}].push_back(sibling);
     });
-    Places places;
-    getOperation().walk(
-        [&](Operation *op) { places.try_emplace(op, places.size()); });
     for (const auto &[key, siblings] : families)
-      if (!std::get<3>(key) || areGates(siblings))
+      if (!key.second || areGates(siblings))
         for (ArrayRef<Sibling> rest = siblings; rest.size() > 1;
              rest = rest.drop_front(std::min(rest.size(), kMaxSiblings)))
-          merge(rest.take_front(kMaxSiblings), places);
+          Merger(rest.take_front(kMaxSiblings), constants, places).run();
     eraseDeadOps(getOperation());
   }
 };

@@ -476,6 +476,7 @@ struct NarrowPrecisionPass
       narrower.apply(decision);
     }
     eraseDeadOps(network);
+    narrowBeforeSlicing(network);
     if (!bf16 && (!caches.empty() ||
                   !llvm::all_of(decisions, std::mem_fn(&Decision::isProved))))
       listUnchecked(network, checked);

@@ -109,4 +109,46 @@ Value matchChannelScales(Value &value) {
   return scaled.getRhs();
 }
 
+/// The relaxed cast that alone reads `x`, through views; else null.
+static CastOp findSoleCast(Value x) {
+  while (x.hasOneUse() && isa<ViewOpInterface>(*x.user_begin()))
+    x = x.user_begin()->getResult(0);
+  auto cast = x.hasOneUse() ? dyn_cast<CastOp>(*x.user_begin()) : nullptr;
+  return cast && cast.getRelaxed() ? cast : nullptr;
+}
+
+static void narrowWhole(Value whole) {
+  SmallVector<CastOp> casts;
+  Dim count = 0;
+  for (Operation *user : whole.getUsers()) {
+    if (!isa<SliceOp>(user) ||
+        !casts.emplace_back(findSoleCast(user->getResult(0))) ||
+        casts.back().getTo() != casts.front().getTo())
+      return;
+    count += product(getDims(user->getResult(0)));
+  }
+  // An element that nothing uses must not overflow.
+  if (casts.size() < 2 || count != product(getDims(whole)))
+    return;
+  TensorBuilder b(whole.getDefiningOp());
+  b.setInsertionPointAfterValue(whole);
+  b.setLoc(
+      b.getFusedLoc(llvm::map_to_vector(casts, std::mem_fn(&CastOp::getLoc))));
+  Value narrow = b.relaxedCast(whole, casts.front().getTo());
+  whole.replaceAllUsesExcept(narrow, narrow.getDefiningOp());
+  for (CastOp cast : casts) {
+    for (Value x = cast.getInput(); x != narrow;
+         x = x.getDefiningOp()->getOperand(0))
+      x.setType(getTensorType(getDims(x), cast.getTo()));
+    cast.replaceAllUsesWith(cast.getInput());
+  }
+}
+
+void narrowBeforeSlicing(Operation *network) {
+  network->walk([](ElementwiseOp op) {
+    if (getElementTypeOrSelf(op).isF32())
+      narrowWhole(op);
+  });
+}
+
 } // namespace mlir::trt

@@ -43,6 +43,10 @@ Value applyChannelScales(TensorBuilder &b, Value product, Value scales);
 /// `value` the product. Otherwise it returns null.
 Value matchChannelScales(Value &value);
 
+/// Where all slices of an FP32 tensor are narrowed alike, narrows the tensor.
+/// The kernel that computes it can then do that.
+void narrowBeforeSlicing(Operation *network);
+
 } // namespace mlir::trt
 
 #endif // TRT_LIB_TRANSFORMS_PRECISION_SCALING_H

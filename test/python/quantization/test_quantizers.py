@@ -12,7 +12,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 import trt
 from graphs import network, randint, randn, weights
-from support import build, download, precision_options, reference
+from support import build, check, download, precision_options, reference
 
 
 def convolutional():
@@ -205,3 +205,22 @@ def test_dynamic_quantization_computes_its_scales_inside_other_kernels(precision
     constants = {"w": np.ones((384, 384), np.int8), "scales": np.float32(range(1, 385)) / 1e5}
     model = network(body, {"x": randn(1024, 384)}, **constants)
     assert len(trt.compile(model, "sm_90", **precision_options(precision)).layers) <= 4
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_dynamically_quantized_siblings_are_one_gemm(target, per_channel, tmp_path):
+    layers = "".join(f"p{x} = MatMul(x, w{x})  {x} = Add(b{x}, p{x})  " for x in "qkv")
+    body = f"{layers} t = Transpose<perm = [0, 2, 1]>(k)  s = MatMul(q, t)  e = Softmax(s)"
+    constants = {f"w{x}": weights(64, 64, fan_in=64 * 4**i) for i, x in enumerate("vqk")}
+    constants |= {f"b{x}": randn(64) / 4 for x in "qkv"}
+    # On a grid of 255 steps, the input is quantized without ties.
+    inputs = {"x": randint(-100, 156, 2, 40, 64).astype(np.float32) / 64}
+    onnx.save(network(f"{body}  y = MatMul(e, v)", inputs, **constants), tmp_path / "float.onnx")
+    path = tmp_path / "quantized.onnx"
+    quantization.quantize_dynamic(
+        tmp_path / "float.onnx", path, per_channel=per_channel, reduce_range=True
+    )
+    # The range, the quantize, the GEMM, attention and the cast of its result.
+    assert target == "host" or len(trt.compile(path, target, "fp16").layers) == 5
+    check(path, inputs, target, "fp16", schedule="attention")
