@@ -120,7 +120,8 @@ def main() -> None:
     if arguments.wait:
         input()
 
-    plan, memory = general._plan.nbytes, general._engine.device_memory_size_v2
+    general.save(path.with_suffix(".plan"))
+    plan, memory = path.with_suffix(".plan").stat().st_size, general._engine.device_memory_size_v2
     print(f"The plan takes {plan / 1e9:.2f} GB, and its working memory {memory / 1e9:.2f} GB.")
     for batch in 1, 32:
         print(time_steps(general, module, batch), flush=True)

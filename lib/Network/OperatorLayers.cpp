@@ -18,6 +18,8 @@ convert(const OperatorAttributes::mapped_type &value) {
     return static_cast<float>(*real);
   if (const auto *text = std::get_if<std::string>(&value))
     return llvm::StringRef(*text);
+  if (const auto *texts = std::get_if<std::vector<std::string>>(&value))
+    return llvm::to_vector_of<llvm::StringRef>(*texts);
   return llvm::to_vector(std::get<std::vector<int64_t>>(value));
 }
 

@@ -70,7 +70,8 @@ func.func @projected_shortcut(%t: !y, %x: tensor<2x16x16x32xf16>) -> !y {
 // CHECK-LABEL: @gated_image
 // CHECK: kernel.fusion #kernel.map{{.*}} -> tensor<2x32x32xf16>
 // CHECK: kernel.fusion #kernel.wgmma{{.*}}(%arg0,
-func.func @gated_image(%x: !x, %gate: tensor<2x1x1x32xf16>) -> !x {
+func.func @gated_image(%x: !x, %logits: tensor<2x1x1x32xf16>) -> !x {
+  %gate = trt.activation sigmoid %logits : (tensor<2x1x1x32xf16>) -> tensor<2x1x1x32xf16>
   %w = trt.constant dense<0.5> : tensor<32x1x1x32xf16>
   %0 = trt.elementwise mul %x, %gate : (!x, tensor<2x1x1x32xf16>) -> !x
   %1 = trt.convolution %0, %w strides [1, 1] dilations [1, 1] pad <0, 0>, <0, 0> {groups = 1, channels_last}

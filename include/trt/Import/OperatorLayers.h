@@ -18,7 +18,8 @@ namespace trt::compiler {
 
 using OperatorAttributes =
     std::map<std::string,
-             std::variant<int64_t, double, std::string, std::vector<int64_t>>>;
+             std::variant<int64_t, double, std::string, std::vector<int64_t>,
+                          std::vector<std::string>>>;
 
 /// Adds a layer that applies one of the importer's operators. `inputs` are null
 /// where it leaves one out. As in any layer, indices are not checked. If it

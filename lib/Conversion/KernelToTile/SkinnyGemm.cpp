@@ -51,14 +51,18 @@ public:
     firstTile = b.bind(at[1], counts[1]) * tiles;
     firstRow = b.bind(at[2], counts[2]) * m;
 
-    matrix = batch;
-    if (gemm.indices) {
+    bool startsEarly =
+        !gemm.indices &&
+        llvm::all_of(std::array{gemm.weights, gemm.scales, gemm.zeros},
+                     [](Value x) { return !x || kernel::isConstantInput(x); });
+    if (!startsEarly)
       AwaitInputsOp::create(b);
-      matrix = readIndex(b, gemm.indices, batch, getDims(gemm.weights)[0]);
-    }
+    matrix = gemm.indices
+                 ? readIndex(b, gemm.indices, batch, getDims(gemm.weights)[0])
+                 : batch;
     for (int64_t i : llvm::seq(ahead * tiles))
       fetched.push_back(fetch(0, i));
-    if (!gemm.indices) {
+    if (startsEarly) {
       // Without this, ptxas would wait first and load then.
       gpu::BarrierOp::create(b);
       AwaitInputsOp::create(b);

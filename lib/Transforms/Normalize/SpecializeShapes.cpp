@@ -263,6 +263,22 @@ static LogicalResult keepBranch(IfOp op, Block &branch, Bindings &bindings) {
   return success();
 }
 
+/// Returns the error, if `branch` does not suit the shapes. It is then of no
+/// use.
+static std::optional<std::string> trySpecializing(Block &branch,
+                                                  Bindings bindings) {
+  std::string error;
+  ScopedDiagnosticHandler catcher(
+      branch.getParentOp()->getContext(), [&](Diagnostic &diagnostic) {
+        bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
+        if (isError)
+          error = diagnostic.str();
+        return success(isError);
+      });
+  return failed(specializeBlock(branch, bindings)) ? std::optional(error)
+                                                   : std::nullopt;
+}
+
 static LogicalResult specializeIf(IfOp op, Bindings &bindings) {
   FailureOr<Dims> condition =
       substitute(op.getCondition(), bindings, op.getLoc());
@@ -271,10 +287,16 @@ static LogicalResult specializeIf(IfOp op, Bindings &bindings) {
   if (condition->front().isConstant())
     return keepBranch(op, *op.getBody(condition->front() == 0), bindings);
   op.setCondition(condition->front());
-  for (Region &branch : op->getRegions())
-    if (Bindings inner = bindings;
-        failed(specializeBlock(branch.front(), inner)))
-      return failure();
+  for (unsigned index : {0, 1})
+    if (auto error = trySpecializing(*op.getBody(index), bindings)) {
+      emitWarning(op.getLoc(),
+                  "a run that takes one of the branches will fail: " + *error);
+      OpBuilder builder(op);
+      Dim isFalse = isEqual(op.getCondition(), 0);
+      AssertOp::create(builder, op.getLoc(), index == 0 ? isFalse : 1 - isFalse,
+                       *error);
+      return keepBranch(op, *op.getBody(1 - index), bindings);
+    }
 
   // The branches may now agree on a size, or at least bound it.
   Dims values, symbols, firsts, seconds;

@@ -78,7 +78,7 @@ struct RaiseMatMulsPass : impl::RaiseMatMulsPassBase<RaiseMatMulsPass> {
       auto terms = op.getInput().getDefiningOp<ElementwiseOp>();
       if (op.getKind() != ReduceKind::sum || !terms ||
           terms.getKind() != ElementwiseKind::mul || !terms->hasOneUse() ||
-          op->hasAttr(kPrecisionAttr) || terms->hasAttr(kPrecisionAttr) ||
+          getPinnedType(op) || getPinnedType(terms) ||
           !(isa<Float16Type, BFloat16Type>(type) || (f32 && type.isF32())))
         return;
       if (Value sums = raise(op, terms))

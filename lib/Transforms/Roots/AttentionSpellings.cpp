@@ -11,6 +11,7 @@
 namespace mlir::trt {
 
 static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+static constexpr double kMasked = kernel::AttentionOp::kMasked;
 /// No spelling takes more steps between the matmul and the softmax.
 static constexpr int kMaxSteps = 10;
 /// Models hide a key with a score of at most this, which leaves it a weight
@@ -108,6 +109,11 @@ static bool comesFromMatMul(Value x, bool only, int steps = kMaxSteps) {
   return some && (all || !only);
 }
 
+/// The kernel replaces a score only by a number under `kMasked`.
+static double lower(double fill) {
+  return std::max(fill * 2 * kMasked / kHighestFill, -1e30);
+}
+
 static bool isOverKeys(SoftmaxOp op) {
   return std::cmp_equal(op.getAxis(), getRank(op) - 1);
 }
@@ -181,7 +187,7 @@ private:
   std::optional<Scores> match(Value value, double factor) {
     value = skipFloatCasts(value);
     if (auto product = value.getDefiningOp<MatMulOp>())
-      return Scores{{product, factor}};
+      return Scores{{product, getBatch(product), factor}};
     if (steps == kMaxSteps || !value.getDefiningOp())
       return std::nullopt;
     llvm::SaveAndRestore deeper(steps, steps + 1);
@@ -195,16 +201,17 @@ private:
         .Default(std::nullopt);
   }
 
-  /// The kernel replaces a score only by a number under `kMasked`. Lowering one
-  /// to there changes no weight, unless other terms hide keys as well.
+  /// Lowering the number changes no weight, unless earlier terms hide keys as
+  /// well, or later ones tell hidden keys apart.
   std::optional<Scores> matchStep(const Fill &fill, double factor) {
-    constexpr double kMasked = kernel::AttentionOp::kMasked;
     double number = fill.number * factor;
     std::optional<Scores> scores;
     if (!(number <= kHighestFill) || !(scores = match(fill.kept, factor)))
       return std::nullopt;
     if (number >= kMasked) {
-      number = std::max(number * 2 * kMasked / kHighestFill, -1e30);
+      if (scores->mayAddMask)
+        return std::nullopt;
+      number = lower(number);
       scores->lowersFill = true;
     }
     Value like = b.relaxedCast(fill.kept, b.getF32Type());
@@ -240,20 +247,28 @@ private:
     if (!(outer > 0 && inner > 0) || !(scores = match(x, inner)) ||
         scores->bias || scores->softCap)
       return std::nullopt;
-    return Scores{{scores->product, outer, 1 / scores->scale}};
+    return Scores{{scores->product, scores->batch, outer, 1 / scores->scale}};
   }
 
   /// `max(x, lowest)` keeps the sum of two masks finite.
   std::optional<Scores> matchFloor(Value x, double factor, double floor) {
-    double lowest =
-        getElementTypeOrSelf(x).isF16() ? -65504 : kernel::AttentionOp::kMasked;
+    double lowest = getElementTypeOrSelf(x).isF16() ? -65504 : kMasked;
     std::optional<Scores> scores;
-    if (!(floor <= lowest) || factor != 1 || !(scores = match(x, factor)) ||
-        (scores->selects && floor >= kernel::AttentionOp::kMasked))
+    if (!(floor <= lowest) || factor != 1 || !(scores = match(x, factor)))
       return std::nullopt;
-    if (Value &bias = scores->bias)
-      bias =
-          b.elementwise(ElementwiseKind::max, bias, b.scalarLike(bias, floor));
+    Value &bias = scores->bias;
+    if (!bias)
+      return scores;
+    Value limit = b.scalarLike(bias, floor);
+    if (floor < kMasked) {
+      bias = b.elementwise(ElementwiseKind::max, bias, limit);
+      return scores;
+    }
+    // In FP16, such a bias leaves nothing of a score.
+    bias = SelectOp::create(
+        b, b.elementwise(ElementwiseKind::less_equal, bias, limit),
+        b.scalarLike(bias, lower(floor)), bias);
+    scores->selects = scores->lowersFill = true;
     return scores;
   }
 
@@ -276,7 +291,7 @@ private:
   std::optional<Scores> matchSum(Value x, double factor, Value term,
                                  double termFactor) {
     std::optional<Scores> scores = match(x, factor);
-    if (!scores)
+    if (!scores || scores->lowersFill)
       return std::nullopt;
     scores->mayAddMask |= !comesFromMatMul(term, /*only=*/true);
     term = b.relaxedCast(term, b.getF32Type());
@@ -299,8 +314,9 @@ private:
     // A bias that broadcasts the scores leaves more than the matmul has.
     if (!scores || to.size() < 2 ||
         ArrayRef(from).take_back(2) != ArrayRef(to).take_back(2) ||
-        product(getDims(scores->product)) != product(to))
+        getBatch(op.getInput()) != scores->batch)
       return std::nullopt;
+    scores->batch = getBatch(op);
     for (Value *x : {&scores->bias, &scores->silenced})
       *x = regroupBatch(b, *x, getBatch(op.getInput()), getBatch(op));
     for (Fill &fill : scores->fills)
@@ -347,10 +363,7 @@ SoftmaxOp findAttentionSoftmax(Value weights) {
 
 std::optional<AttentionWeights> matchAttentionWeights(Value weights,
                                                       TensorBuilder &b) {
-  std::optional<Scores> scores = Matcher(b).matchWeights(weights);
-  if (!scores || (scores->lowersFill && scores->mayAddMask))
-    return std::nullopt;
-  return *scores;
+  return Matcher(b).matchWeights(weights);
 }
 
 } // namespace mlir::trt

@@ -12,6 +12,8 @@ namespace mlir::trt {
 /// last three fields are as in `kernel.attention`.
 struct AttentionWeights {
   MatMulOp product;
+  /// The product's batch, as reshapes have regrouped it.
+  Dims batch;
   double scale = 1;
   std::optional<double> softCap;
   /// In FP32; may be null.

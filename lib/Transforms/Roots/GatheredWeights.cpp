@@ -66,6 +66,8 @@ struct TableFinder {
       Dims own = getDims(operand);
       bool isShared = b.isConstant(operand) &&
                       product(ArrayRef(own).take_front(leading)) == 1;
+      if (!isShared && product(ArrayRef(own).take_front(leading)) != batch)
+        return {};
       tables.push_back(isShared
                            ? arrange(operand, ArrayRef(own).drop_front(leading))
                            : find(operand, depth / 2));

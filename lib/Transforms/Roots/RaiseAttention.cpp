@@ -21,11 +21,15 @@ constexpr double kMaxScale = 0x1p70;
 
 /// The kernel's two axes, from the matmul that has more. Heads that share keys
 /// may have an axis of their own.
-Dims chooseBatchAndHeads(MatMulOp first, MatMulOp second) {
-  Dims sizes = getBatch(getRank(first) > getRank(second) ? first : second);
+Dims chooseBatchAndHeads(const AttentionWeights &weights, MatMulOp second) {
+  MatMulOp first = weights.product;
+  Dims sizes = getBatch(second);
+  if (sizes == weights.batch && getRank(first) > getRank(second))
+    sizes = getBatch(first);
   if (sizes.size() < 2)
     return {1, product(sizes)};
-  bool isGrouped = sizes.size() > 2 && getBatch(first.getRhs()).back() == 1;
+  bool isGrouped = sizes.size() > 2 && getRank(first) > 2 &&
+                   getBatch(first.getRhs()).back() == 1;
   size_t headAxes = isGrouped ? 2 : 1;
   return {product(ArrayRef(sizes).drop_back(headAxes)),
           product(ArrayRef(sizes).take_back(headAxes))};
@@ -133,22 +137,38 @@ std::string findObstacle(MatMulOp op, MatMulOp first) {
   if (!isHeadSize(query.back()) || !isHeadSize(result.back()))
     return "its head size is not fixed, or is over " +
            std::to_string(kMaxHeadSize);
-  // Only keys, values and the bias may broadcast, and none along the keys.
-  Dims scores = getDims(first), weights = getDims(op.getLhs());
-  if (getBatch(first.getLhs()) != getBatch(first) ||
-      getBatch(op.getLhs()) != getBatch(op) ||
-      product(getBatch(first)) != product(getBatch(op)) ||
-      ArrayRef(scores).take_back(2) != ArrayRef(weights).take_back(2) ||
-      query.back() != getDims(first.getRhs()).end()[-2] ||
-      scores.back() != getDims(op.getRhs()).end()[-2])
-    return "its queries may be broadcast, or its sizes are not known to agree";
+  Dims key = getDims(first.getRhs());
+  Dim values = getDims(op.getRhs()).end()[-2];
+  if (query.back() != key.end()[-2] || (key.back() == 1 && values != 1))
+    return "its keys are broadcast, or their size is not fixed";
   return "";
+}
+
+/// Gives the operands of `op` four axes, with a query for each row of the
+/// result and a value for each key.
+void arrange(TensorBuilder &b, Operands &x, MatMulOp op) {
+  for (Value *operand : {&x.query, &x.key})
+    *operand = regroupBatch(b, *operand, getBatch(x.product), x.batch);
+  Dims sizes = getDims(op);
+  sizes.back() = getDims(x.query).back();
+  x.query = b.broadcastTo(x.query, sizes);
+  // A mask could broadcast the score of a single key, which no model means.
+  Dim keys = getDims(x.key).end()[-2], values = getDims(x.value).end()[-2];
+  if (keys != values) {
+    AssertOp::create(b, isEqual(keys, values),
+                     "expected attention to have a key for each value");
+    x.value = b.slice(x.value, getRank(op) - 2, 0, keys);
+  }
+  Dims batch = chooseBatchAndHeads(x, op);
+  for (Value *operand : {&x.query, &x.key, &x.value, &x.bias, &x.silenced})
+    *operand = regroupBatch(b, *operand, getBatch(op), batch);
 }
 
 void raise(MatMulOp op, ConstantAnalysis &constants) {
   SoftmaxOp softmax = findAttentionSoftmax(op.getLhs());
   // The host computes constants once, while the plan is built.
-  if (!softmax || constants.isConstant(op.getLhs()))
+  if (!softmax || constants.isConstant(op.getLhs()) ||
+      product(getDims(op.getLhs())) == 0)
     return;
   bool isForGPU = kernel::isForGPU(op);
   auto refuse = [&](const Twine &reason) {
@@ -194,11 +214,7 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
   x.value = op.getRhs();
   if (x.bias)
     x.bias = unscaleBias(b, x.bias, x.scale);
-  Dims batch = chooseBatchAndHeads(x.product, op);
-  for (Value *operand : {&x.query, &x.key})
-    *operand = regroupBatch(b, *operand, getBatch(x.product), batch);
-  for (Value *operand : {&x.value, &x.bias, &x.silenced})
-    *operand = regroupBatch(b, *operand, getBatch(op), batch);
+  arrange(b, x, op);
 
   b.setLoc(b.getFusedLoc({x.product.getLoc(), softmax.getLoc(), op.getLoc()}));
   op.replaceAllUsesWith(b.reshape(

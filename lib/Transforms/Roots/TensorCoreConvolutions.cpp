@@ -16,10 +16,17 @@ namespace mlir::trt {
 
 using kernel::getElementBytes;
 
+/// Whether no element of `x` can be beyond 1.
+static bool isSquashed(Value x) {
+  using enum ActivationKind;
+  auto op = skipViews<CastOp>(x).getDefiningOp<ActivationOp>();
+  return op && llvm::is_contained({sigmoid, hard_sigmoid, tanh}, op.getKind());
+}
+
 /// `(x * gate) . w` is `x . (gate * w)` for a gate that varies only by image
 /// and channel, as in squeeze-and-excite. If an image has more pixels than
 /// there are filters, scaling the weights is the smaller job. Null where that
-/// is not so.
+/// is not so, or where they could overflow.
 static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
   auto mul = image.getDefiningOp<ElementwiseOp>();
   if (!mul || mul.getKind() != ElementwiseKind::mul || !mul->hasOneUse() ||
@@ -34,7 +41,8 @@ static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
   if (getDims(x) == gateSizes)
     std::swap(x, gate);
   if (getDims(gate) != gateSizes || getDims(x) != sizes ||
-      isLess(filters, pixels) == 0)
+      isLess(filters, pixels) == 0 ||
+      (getElementTypeOrSelf(x).isF16() && !isSquashed(gate)))
     return {};
 
   StridedView left =

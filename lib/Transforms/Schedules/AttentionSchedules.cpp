@@ -62,6 +62,7 @@ private:
     int64_t split = s.getSplit();
     if (split > 1 &&
         (queries * s.getHeads() > 16 || keys < s.getKeys() * (split - 1) ||
+         split > multiprocessors ||
          countBlocks(s) > multiprocessors * s.getResident()))
       return 0;
     if ((s.getKeys() > 32 && s.getKeys() - 16 >= keys) ||

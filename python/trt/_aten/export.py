@@ -2,13 +2,13 @@
 
 import os
 import zipfile
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.export import Dim, ExportedProgram
+from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx import GraphModule, Node
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree
 
 from .._errors import Error
@@ -16,45 +16,16 @@ from .decompositions import get_decompositions
 from .importer import CONVERTERS, Importer, Rules, example, find_tensors, shape_of
 from .linalg import CHECK_MATRICES
 from .program import TYPES, Program, UnsupportedError
+from .recurrent import RECURRENT_DECOMPOSITIONS
 from .symbols import to_size
+from .tracing import Ranges, Trace, spell
 
 aten = torch.ops.aten
-Ranges = Mapping[str, Sequence[Sequence[int]]]
-
-
-def _export(module: torch.nn.Module, examples: Any, shapes: Ranges) -> ExportedProgram:
-    """The sizes that `shapes` lets vary are dynamic."""
-    if examples is None:
-        raise Error("expected example inputs for the module")
-    # A traced module, as quantization leaves it, has its mode in its graph.
-    if not isinstance(module, GraphModule) and any(part.training for part in module.modules()):
-        raise Error("expected a module in evaluation mode; call its eval()")
-    args = (
-        ()
-        if isinstance(examples, Mapping)
-        else (examples,)
-        if torch.is_tensor(examples)
-        else tuple(examples)
-    )
-    kwargs = dict(examples) if isinstance(examples, Mapping) else {}
-    dynamic = torch.export.ShapesCollection()
-    named = torch.export.dynamic_shapes._combine_args(module, args, kwargs)
-    for name, (least, _, most) in shapes.items():
-        if torch.is_tensor(named.get(name)):
-            sizes = enumerate(zip(least, most, strict=False))
-            dynamic[named[name]] = {axis: Dim.DYNAMIC for axis, (a, b) in sizes if a != b}
-    # What the trace assumes of the sizes becomes assertions, which the plan keeps.
-    return torch.export.export(
-        module,
-        args,
-        kwargs,
-        dynamic_shapes=dynamic,
-        prefer_deferred_runtime_asserts_over_guards=True,
-    )
 
 
 def _decompose(exported: ExportedProgram) -> ExportedProgram:
-    table = torch.export.default_decompositions().materialize() | get_decompositions()
+    table = torch.export.default_decompositions().materialize()
+    table |= get_decompositions() | RECURRENT_DECOMPOSITIONS
     whole = aten.scaled_dot_product_attention.default
     if any(
         example(node).dim() != 4
@@ -66,6 +37,15 @@ def _decompose(exported: ExportedProgram) -> ExportedProgram:
     return exported.run_decompositions(
         {op: f for op, f in table.items() if op not in CONVERTERS or op is whole}
     )
+
+
+def _name_input(node: Node, exported: ExportedProgram) -> str:
+    """A node's name starts with that of its argument, but in lower case."""
+    signature = exported.module_call_graph[0].signature
+    for name in sorted(getattr(signature, "forward_arg_names", None) or (), key=len, reverse=True):
+        if f"{node.name}_".startswith(f"{name.lower()}_"):
+            return name + node.name[len(name) :]
+    return node.name
 
 
 def _add_inputs(importer: Importer, exported: ExportedProgram) -> None:
@@ -83,21 +63,48 @@ def _add_inputs(importer: Importer, exported: ExportedProgram) -> None:
             raise Error(f"expected '{importer.program.name}' to be a real tensor")
         if spec.kind == InputKind.USER_INPUT:
             importer.values[node] = importer.add_input(
-                node.name, example(node).dtype, shape_of(example(node))
+                _name_input(node, exported), example(node).dtype, shape_of(example(node))
             )
             inputs.append(node)
         elif node.users:
             importer.values[node] = importer.program.constant(stored[spec.target])
     for node in inputs:
         importer.values[node] = importer.relate_sizes(importer.values[node])
+
+
+def _require_ranges(importer: Importer, exported: ExportedProgram) -> None:
+    """As in PyTorch, a size that is assumed to be at least 2 may also be 1 or 0."""
     for size, bounds in exported.range_constraints.items():
-        # As in PyTorch, a size that is assumed to be at least 2 may also be 1 or 0.
+        if free_unbacked_symbols(size):
+            continue
         for is_bounded, condition in (
             (bounds.lower > 2, size >= bounds.lower),
             (bounds.upper.is_Integer, size <= bounds.upper),
         ):
             if is_bounded and condition.free_symbols:
                 importer.program.require(importer.number(condition), f"expected {condition}")
+
+
+def _is_only_returned(node: Node) -> bool:
+    return all(
+        user.op == "output"
+        or (
+            torch.Tag.pointwise in getattr(user.target, "tags", ())
+            and user.all_input_nodes == [node]
+            and _is_only_returned(user)
+        )
+        for user in node.users
+    )
+
+
+def _require_rank(importer: Importer, squeeze: Node) -> None:
+    """A plan's ranks are fixed, so a squeeze keeps each axis whose size varies."""
+    x, *given = squeeze.args
+    sizes = shape_of(example(x))
+    for axis in _pytree.tree_leaves(given) if given and sizes else range(len(sizes)):
+        if not isinstance(size := sizes[axis], int):
+            message = f"expected a size other than 1 on axis {axis}; name the axes to squeeze"
+            importer.program.require(~importer.number(size).equals(1), message)
 
 
 def _convert(importer: Importer, node: Node) -> None:
@@ -115,6 +122,9 @@ def _convert(importer: Importer, node: Node) -> None:
         importer.program.require(worst < 1, message)
     elif find_tensors(example(node)):
         importer.convert(node)
+        is_squeeze = getattr(node.target, "overloadpacket", None) is aten.squeeze
+        if is_squeeze and not _is_only_returned(node):
+            _require_rank(importer, node)
 
 
 def import_program(model: Any, examples: Any, shapes: Ranges) -> Program:
@@ -125,15 +135,19 @@ def import_program(model: Any, examples: Any, shapes: Ranges) -> Program:
         except (OSError, RuntimeError, zipfile.BadZipFile) as error:
             raise Error(f"expected a file of torch.export.save in '{model}': {error}") from None
     with torch.no_grad():
-        exported = _decompose(
-            model if isinstance(model, ExportedProgram) else _export(model, examples, shapes)
-        )
+        trace = None if isinstance(model, ExportedProgram) else Trace(model, examples, shapes)
+        never_one = trace.find_sizes_that_cannot_be_one() if trace else []
+        exported = _decompose(trace.program if trace else model)
     for spec in exported.graph_signature.output_specs:
         if spec.kind != OutputKind.USER_OUTPUT:
             raise Error(f"a plan cannot write to '{spec.target}'; return its new value")
 
     importer = Importer(Rules())
     _add_inputs(importer, exported)
+    _require_ranges(importer, exported)
+    for size in never_one:
+        message = "expected no dynamic size of 1 here, since the module takes another path for it"
+        importer.program.require(~importer.number(size).equals(1), message)
     for node in exported.graph.nodes:
         try:
             if node.op == "call_function":
@@ -145,10 +159,7 @@ def import_program(model: Any, examples: Any, shapes: Ranges) -> Program:
     tree = _pytree.tree_unflatten(range(len(results)), exported.call_spec.out_spec)
     for path, index in _pytree.tree_leaves_with_path(tree):
         if isinstance(result := results[index], Node):
-            keys = [
-                str(getattr(key, "key", getattr(key, "name", getattr(key, "idx", ""))))
-                for key in path
-            ]
+            keys = spell(path)
             name = "_".join(keys if keys and not keys[0].isdigit() else ["output", *keys])
             importer.program.output(
                 name, importer.values.get(result) or importer.number(to_size(example(result)))

@@ -196,6 +196,7 @@ def _floor_divide(a: Value, b: Value) -> Value:
 
 
 @converts("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode prims::div")
+@converts("true_divide.Tensor true_divide.Scalar")
 def _divide(call: Call, a: Any, b: Any, *, rounding_mode: str | None = None) -> Value:
     a, b = _divisor(call, a, b)
     if rounding_mode == "floor":

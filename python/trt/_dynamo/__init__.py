@@ -13,6 +13,7 @@ import torch
 from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import partitioners
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch.fx import GraphModule
 
 from .._aten.decompositions import get_decompositions
@@ -55,9 +56,12 @@ def backend(
 def _save_only_inputs(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
     """The backward pass repeats the forward one, so that a plan need not store its activations.
 
-    Many programs record gradients that they never ask for. Random numbers cannot be drawn again.
+    Many programs record gradients that they never ask for. Random numbers cannot be drawn again,
+    though, and an input that the graph writes to is gone.
     """
-    if any(map(draws_random_numbers, joint.graph.nodes)):
+    results = joint.graph.output_node().meta["desc"]
+    writes = any(isinstance(result, InputMutationAOTOutput) for result in results)
+    if writes or any(map(draws_random_numbers, joint.graph.nodes)):
         return partitioners.default_partition(joint, *args, **kwargs)
     with torch._functorch.config.patch(activation_memory_budget=0):
         return partitioners.min_cut_rematerialization_partition(joint, *args, **kwargs)

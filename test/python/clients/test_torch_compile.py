@@ -259,6 +259,20 @@ def test_gradients(device):
         assert_same(*pair)
 
 
+def test_gradients_of_a_graph_that_writes_to_its_input():
+    def function(w, count):
+        return (w * count.add_(1).exp()).sum()
+
+    with torch.enable_grad():
+        w = torch.ones(1, requires_grad=True)
+        assert_same(*torch.autograd.grad(compiled(function)(w, torch.zeros(1)), w), w.exp())
+
+
+def test_upsampling_by_a_factor_with_dynamic_sizes(device):
+    module, x = nn.Upsample(scale_factor=2), torch.randn(1, 2, 5, 8, device=device)
+    assert_same(compiled(module, dynamic=True)(x), module(x))
+
+
 def test_detached_outputs_and_the_mode_of_autograd():
     def function(x):
         y = x.exp()

@@ -210,3 +210,74 @@ def test_transformers_mixture_of_experts(target):
     inputs = {"x": torch.randn(50, 64), "chosen": scores.indices, "scores": scores.values}
     compiled = build(module, target, "gemm", precision="fp16", example_inputs=inputs)
     check(compiled, module, target, "fp16", **inputs)
+
+
+def wrap(forward, **parts):
+    module = type("Module", (nn.Module,), {"forward": forward})()
+    for name, part in parts.items():
+        module.add_module(name, part)
+    return module.eval()
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda: nn.LSTM(4, 5, 2, batch_first=True, bidirectional=True),
+        lambda: nn.GRU(4, 5, bias=False),
+        lambda: nn.RNN(4, 5, nonlinearity="relu", bidirectional=True),
+    ],
+)
+def test_recurrent_layers_take_any_length(target, layer):
+    def forward(self, x):
+        y, last = self.layer(x)
+        return {"y": y, "last": torch.cat(last if isinstance(last, tuple) else [last])}
+
+    module, shapes = wrap(forward, layer=layer()), {"x": ((1, 1, 4), (2, 3, 4), (9, 9, 4))}
+    compiled = trt.compile(
+        module, target, tf32=False, shapes=shapes, example_inputs=torch.ones(2, 3, 4)
+    )
+    for shape in shapes["x"]:
+        check(compiled, module, target, x=torch.randn(shape))
+
+
+@pytest.mark.parametrize("projection", [0, 3])
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_the_last_state_of_an_lstm(projection, is_exported):
+    layer, x = nn.LSTM(4, 5, proj_size=projection), torch.randn(3, 2, 4)
+    module = wrap(lambda self, x: self.layer(x)[1][0][-1].softmax(1), layer=layer)
+    source = [torch.export.export(module, (x,))] if is_exported else [module, x]
+    check(trt.compile(*source), module, "host", x=x)
+
+
+def test_one_example_for_two_inputs():
+    module, x = wrap(lambda self, a, b: a - 2 * b), torch.ones(3)
+    check(trt.compile(module, (x, x)), module, "host", a=torch.randn(3), b=torch.randn(3))
+
+
+def test_profiles_name_inputs_as_forward_does():
+    module = wrap(lambda self, X, parts: X + parts[1])
+    shapes = dict.fromkeys(["X", "parts_1"], ((1,), (2,), (8,)))
+    x, y = torch.ones(1), torch.randn(5)
+    compiled = trt.compile(module, (x, [x, x]), shapes=shapes)
+    assert list(compiled.inputs) == ["X", "parts_0", "parts_1"]
+    assert torch.equal(compiled(y, x, y), 2 * y)
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda self, x: x - x.mean(0) if x.shape[0] > 1 else x, "takes another path"),
+        (lambda self, x: x.squeeze().softmax(0), "name the axes to squeeze"),
+    ],
+)
+def test_a_size_of_1_takes_no_path_that_was_traced_for_more(forward, message):
+    module, x = wrap(forward), torch.randn(4, 2)
+    compiled = trt.compile(module, x, shapes={"x": ((1, 2), (4, 2), (8, 2))})
+    check(compiled, module, "host", x=x[:3])
+    with pytest.raises(trt.Error, match=message):
+        compiled(x[:1])
+
+
+def test_a_size_that_depends_on_data_names_its_node():
+    with pytest.raises(trt.Error, match="cannot import 'index'"):
+        trt.compile(wrap(lambda self, x: x[x > 0]), torch.randn(4))

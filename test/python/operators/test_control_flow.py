@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import trt
-from graphs import parse, randn, weights
+from graphs import network, parse, randn, weights
 from support import ROOT, assert_close, build, check, skip_unless_runnable, tool
 
 CONSTANTS = {
@@ -317,3 +317,13 @@ def test_example_of_a_conditional(target, tmp_path):
     compiled, x = load_example("conditional.mlir", target, tmp_path), randn(5)
     assert_close(compiled.run({"x": x, "repeat": np.array(True)})["y"], np.tile(x, 2))
     assert_close(compiled.run({"x": x, "repeat": np.array(False)})["y"], -x)
+
+
+def test_a_branch_that_the_profile_rules_out(target):
+    body = """y = If(c) <then_branch = a () => (float[?] t) { t = Add(x, z) },
+                         else_branch = b () => (float[?] e) { e = Neg(x) }>"""
+    inputs = {"c": np.array(False), "x": randn(3), "z": randn(4)}
+    model = network(body, inputs, {"x": ("N",)})
+    compiled = check(model, inputs, target, shapes={"x": ((3,), (3,), (3,))})
+    with pytest.raises(trt.Error, match="got 3 and 4"):
+        compiled.run(inputs | {"c": np.array(True)})

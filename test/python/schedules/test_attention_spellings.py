@@ -29,6 +29,8 @@ FUSED = {
         p = Softmax(m)""",
     "conformer": """r = MatMul(q, table)  t = Add(s, r)  a = Mul(t, eighth)
         m = Where(hidden, fill, a)  e = Softmax(m)  p = Where(hidden, zero, e)""",
+    "a term after a mask": """r = MatMul(q, table)  a = Mul(s, eighth)
+        t = Where(hidden, fill, a)  m = Add(t, r)  p = Softmax(m)""",
     "masked twice": """a = Mul(s, eighth)  m = Where(hidden, a, never)  e = Softmax(m)
         p = Where(hidden, e, zero)""",
 }
@@ -60,6 +62,46 @@ def test_fused(target, name):
 
 def test_a_soft_cap_with_skipped_tiles(target):
     check(*attention(FUSED["soft cap and mask"], 1100), target, "fp16", schedule="attention")
+
+
+def test_a_floor_in_fp16_levels_a_hidden_row(target):
+    inputs = {name: randn(1, 2, 32, 32).astype(np.float16) / 2 for name in "qkv"}
+    inputs["mask"] = np.triu(np.full((32, 32), -np.inf, np.float16))
+    body = "s = MatMul(q, k)  t = Add(s, mask)  m = Max(t, low)  p = Softmax(m)  y = MatMul(p, v)"
+    model = network(body, inputs, low=np.float16(-65504))
+    check(model, inputs, target, "fp16", schedule="attention")
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(1, 2, 5, 32), (3, 2, 32, 9), (3, 2, 9, 32)],
+        [(5, 32), (32, 9), (1, 2, 3, 9, 32)],
+        [(2, 2, 5, 32), (2, 2, 32, 0), (2, 2, 0, 32)],
+    ],
+    ids=["shared queries", "shared weights", "no keys"],
+)
+def test_operands_of_other_shapes(target, shapes):
+    inputs = {name: randn(*shape) / 2 for name, shape in zip("qkv", shapes, strict=True)}
+    model = network("s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v)", inputs)
+    check(model, inputs, target, "fp16", schedule="attention" if inputs["k"].size else None)
+
+
+def test_sizes_that_may_broadcast_at_run_time(target):
+    """Exporters name the mask's sizes apart from the keys', and slice it."""
+    shapes = {"q": (3, 2, 5, 32), "k": (3, 2, 32, 9), "v": (3, 2, 9, 32)}
+    runs = [
+        {name: randn(*shape) / 2 for name, shape in (shapes | more).items()}
+        for more in (
+            {"mask": (3, 1, 5, 9)},
+            {"mask": (1, 1, 1, 1)},
+            {"mask": (3, 1, 5, 9), "q": (1, 2, 1, 32)},
+        )
+    ]
+    dims = {"q": ("A", 2, "Q", 32), "k": ("B", 2, 32, "K"), "v": ("B", 2, "V", 32)}
+    body = "s = MatMul(q, k)  m = Add(s, mask)  p = Softmax(m)  y = MatMul(p, v)"
+    model = network(body, runs[0], dims | {"mask": ("C", 1, "R", "M")})
+    check(model, runs, target, "fp16", schedule="attention")
 
 
 @pytest.mark.parametrize("name", UNFUSED)

@@ -114,3 +114,12 @@ def test_projected_shortcut(target, stride):
         layers = trt.compile(model, target, "fp16").layers
         assert len({name for name, schedule in layers if schedule.startswith("wgmma")}) == 3
     check(model, runs, target, "fp16", schedule="gemm")
+
+
+def test_a_large_gate_stays_out_of_the_weights(target):
+    inputs = {"x": np.full((2, 16, 12, 12), 2**-10), "g": np.full((2, 16, 1, 1), 2**14)}
+    inputs = {name: x.astype(np.float16) for name, x in inputs.items()}
+    model = network(
+        "m = Mul(x, g)  y = Conv(m, w)", inputs, w=np.full((8, 16, 1, 1), 8, np.float16)
+    )
+    check(model, inputs, target, "fp16", schedule="gemm")

@@ -42,6 +42,12 @@ def test_gathered_from_an_input(target, order):
     check(model, inputs, target, "fp16", schedule="gemm")
 
 
+def test_a_gather_that_scales_columns_chooses_no_matrix(target):
+    inputs = {"x": randn(4, 8, 4), "i": randint(0, 3, 4)}
+    body = "g = Gather(w, i)  f = Gather(s, i)  m = Mul(g, f)  y = MatMul(x, m)"
+    check(network(body, inputs, w=randn(3, 4, 4), s=randn(3)), inputs, target, "fp16")
+
+
 @pytest.mark.parametrize("rows", [2, 40])
 def test_gathered_weights_stay_quantized(target, rows, tmp_path):
     inputs = {"x": randn(6, rows, 256), "i": randint(0, 8, 6)}
