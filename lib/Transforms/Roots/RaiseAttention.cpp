@@ -4,6 +4,7 @@
 #include "AttentionBias.h"
 #include "AttentionSpellings.h"
 #include "StridedView.h"
+#include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -35,19 +36,29 @@ Dims chooseBatchAndHeads(const AttentionWeights &weights, MatMulOp second) {
           product(ArrayRef(sizes).take_back(headAxes))};
 }
 
-/// Moves a cast that `x` is a view of before the repetition that it follows.
-Value castBeforeRepeating(Value x, TensorBuilder &b) {
+/// Moves the casts and the scalars that `x` is a view of before the repetition
+/// that they follow.
+Value convertBeforeRepeating(Value x, TensorBuilder &b) {
   Operation *op = x.getDefiningOp();
   if (isa_and_present<ViewOpInterface>(op))
-    return cloneOn(b, op, castBeforeRepeating(op->getOperand(0), b));
+    return cloneOn(b, op, convertBeforeRepeating(op->getOperand(0), b));
   auto cast = dyn_cast_if_present<CastOp>(op);
-  auto merged = cast ? cast.getInput().getDefiningOp<ReshapeOp>() : nullptr;
+  auto scaled = dyn_cast_if_present<ElementwiseOp>(op);
+  std::optional<double> factor;
+  if (scaled && scaled.getLhs().getType() == x.getType())
+    factor = getSplatValue(scaled.getRhs());
+  if (!cast && !factor)
+    return x;
+  auto merged =
+      convertBeforeRepeating(op->getOperand(0), b).getDefiningOp<ReshapeOp>();
   auto repeated =
       merged ? merged.getInput().getDefiningOp<BroadcastOp>() : nullptr;
   if (!repeated)
     return x;
-  Value once =
-      CastOp::create(b, repeated.getInput(), cast.getTo(), cast.getRelaxed());
+  Value once = repeated.getInput();
+  once =
+      cast ? CastOp::create(b, once, cast.getTo(), cast.getRelaxed())
+           : b.elementwise(scaled.getKind(), once, b.scalarLike(once, *factor));
   return cloneOn(b, merged, cloneOn(b, repeated, once));
 }
 
@@ -55,7 +66,7 @@ Value castBeforeRepeating(Value x, TensorBuilder &b) {
 Value removeRepeatedHeads(Value x, TensorBuilder &b) {
   Dims sizes = getDims(x);
   int64_t heads = sizes[1].getConstant().value_or(1);
-  Value view = castBeforeRepeating(x, b);
+  Value view = convertBeforeRepeating(x, b);
   for (int64_t repeats = heads; repeats > 1; --repeats) {
     if (heads % repeats != 0)
       continue;

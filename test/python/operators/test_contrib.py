@@ -241,6 +241,25 @@ def test_group_query_attention_with_separate_inputs(
     agree(call, inputs, target, "y keys values", **constants)
 
 
+def test_layers_of_group_query_attention_share_their_masks():
+    def count_kernels(layers):
+        inputs = {"x0": randn(1, 3, 64), "last": np.int32([7]), "mask": np.ones((1, 8))}
+        dims, body = {"x0": (1, "S", 64), "mask": (1, "T")}, "n = Shape<start = 1>(mask)"
+        body += "  total = Cast<to = 6>(n)"
+        for i in range(layers):
+            inputs |= {f"{name}{i}": randn(1, 1, 5, 64) for name in ("pk", "pv")}
+            dims |= {f"{name}{i}": (1, 1, f"P{i}", "D") for name in ("pk", "pv")}
+            body += f"""  x{i + 1}, k{i}, v{i} = com.microsoft.GroupQueryAttention
+                <num_heads = 1, kv_num_heads = 1>(x{i}, x{i}, x{i}, pk{i}, pv{i}, last, total)"""
+        outputs = " ".join([f"x{layers}", *(f"k{i} v{i}" for i in range(layers))])
+        inputs |= {name: x.astype(np.float16) for name, x in inputs.items() if x.ndim > 2}
+        model = trt.compile(untyped(body, inputs, outputs, dims=dims), "sm_90")
+        return sum("attention" not in schedule for _, schedule in model.layers)
+
+    # One for the keys, and one for the values.
+    assert count_kernels(3) == count_kernels(2) + 2
+
+
 def test_a_length_beyond_the_cache_is_an_error(target):
     inputs = {"q": randn(1, 1, 24), "p": randn(1, 1, 2, 8), "last": np.int32([3])}
     call = 'GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(q, "", "", p, p, last, total)'

@@ -228,20 +228,29 @@ static std::array<Tensor, 3> getGroupedHeads(Node &node) {
           x.slice(1, queries + keys, keys)};
 }
 
-/// A cache of `size` positions: those of `past`, which may be null, then
-/// `update` from each sequence's own `start`, and then zeros.
+/// The positions of `past`, which may be null, then `update` from each
+/// sequence's own `start`, and then zeros. The longest sequence has `total`
+/// positions, but a cache that is shared between steps keeps its length.
 static Tensor extendCache(Tensor past, Tensor update, Tensor start,
-                          const Dim &size) {
+                          const Dim &total) {
   Builder &builder = update.getBuilder();
   if (!past)
-    return padTo(update, 2, size);
+    return padTo(update, 2, total);
   if (failed(checkRank(past, "past", 4)))
     return past;
-  Tensor position = builder.iota(size, 2, 4) - start;
-  Tensor added =
-      builder.create<SampleOp>(Interpolation::linear, Boundary::zero, update,
-                               ValueRange{position}, Axes{2}, APFloat(0.0F));
-  return where(position < 0, padTo(past, 2, size), added);
+  Dims before = update.dims(), after = before;
+  before[2] = past.dims()[2];
+  after[2] = total;
+  for (auto [actual, expected] : llvm::zip_equal(past.dims(), before))
+    builder.require(isEqual(actual, expected), "expected a past of shape " +
+                                                   toString(before) + ", got " +
+                                                   toString(past.dims()));
+  Tensor position = builder.iota(total, 2, 4) - start;
+  Tensor added = builder.create<GatherOp>(IndexingMode::elements, update,
+                                          position.broadcast(after), 2);
+  return padTo(
+      where(position < 0, padTo(past.reshape(before), 2, total), added), 2,
+      max(total, before[2]));
 }
 
 static void checkCacheIsPlain(Node &node) {
@@ -285,21 +294,18 @@ static void encodePositions(Node &node, Tensor &q, Tensor &k, Tensor place) {
 static Results importGroupQueryAttention(Node &node) {
   Builder &builder = node.builder;
   auto [q, k, v] = getGroupedHeads(node);
-  Tensor pastKeys = node.optionalInput(3), bias = node.optionalInput(10);
-  Dim size = node.readScalar(6);
+  Tensor bias = node.optionalInput(10);
+  Dim total = node.readScalar(6);
   checkCacheIsPlain(node);
   node.ignore({"qk_output"});
   if (builder.hasFailed() ||
-      (pastKeys && failed(checkRank(pastKeys, "past_key", 4))) ||
       (bias && failed(checkRank(bias, "attention_bias", 4))))
     return {};
   // A layer that shares another's cache adds nothing to it.
   Dim queries = q.dims()[2], added = k.dims()[2];
   builder.require(either(isEqual(added, queries), isEqual(added, 0)),
                   "expected a key for each query, or none");
-  // A cache that is shared between steps is longer than what it holds.
-  size = max(size, pastKeys ? pastKeys.dims()[2] : 0);
-  Tensor last = checkRange(node.input(5), Dim(0), size - 1,
+  Tensor last = checkRange(node.input(5), Dim(0), total - 1,
                            "an entry of 'seqlens_k' lies outside of the cache");
   Tensor lengths = along(last.cast(builder.getI64Type()), 0, 4) + 1;
   // A prompt that is padded on the right is shorter than the queries.
@@ -308,14 +314,14 @@ static Results importGroupQueryAttention(Node &node) {
   };
   Tensor place = getStart(queries) + builder.iota(queries, 2, 4);
   encodePositions(node, q, k, place);
-  k = extendCache(pastKeys, k, getStart(added), size);
-  v = extendCache(node.optionalInput(4), v, getStart(added), size);
+  k = extendCache(node.optionalInput(3), k, getStart(added), total);
+  v = extendCache(node.optionalInput(4), v, getStart(added), total);
 
   // A sink is one more key that all queries see, with a value of 0.
   Tensor sinks = node.optionalInput(11);
   if (node.getInt("smooth_softmax", 0) == 1 && !sinks)
     sinks = q.scalar(0);
-  Dim keys = sinks ? size + 1 : size;
+  Dim keys = sinks ? total + 1 : total;
   Tensor key = builder.iota(keys, 3, 4), isVisible = key < lengths;
   if (node.getInt("causal", 1))
     isVisible = isVisible & ~(key > place);
@@ -324,8 +330,12 @@ static Results importGroupQueryAttention(Node &node) {
   bias =
       where(isVisible, bias ? padTo(bias, 3, keys) : q.scalar(0), -kInfinity);
   if (sinks)
-    bias = where(equal(key, numberLike(key, size)), along(sinks, 1, 4), bias);
-  Tensor y = attend(node, {q, padTo(k, 2, keys), padTo(v, 2, keys), bias},
+    bias = where(equal(key, numberLike(key, total)), along(sinks, 1, 4), bias);
+  // The mask is the same for all layers, whatever the lengths of their caches.
+  auto getFilled = [&](Tensor x) {
+    return padTo(x.slice(2, 0, total), 2, keys);
+  };
+  Tensor y = attend(node, {q, getFilled(k), getFilled(v), bias},
                     {{"softcap", node.getFloat("softcap", 0)}})[0];
   if (builder.hasFailed())
     return {};
