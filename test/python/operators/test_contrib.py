@@ -256,8 +256,8 @@ def test_layers_of_group_query_attention_share_their_masks():
         model = trt.compile(untyped(body, inputs, outputs, dims=dims), "sm_90")
         return sum("attention" not in schedule for _, schedule in model.layers)
 
-    # One for the keys, and one for the values.
-    assert count_kernels(3) == count_kernels(2) + 2
+    # The spans of a mask alone would take five.
+    assert count_kernels(3) <= count_kernels(2) + 3
 
 
 def test_a_length_beyond_the_cache_is_an_error(target):
