@@ -24,6 +24,21 @@ func.func @queries_and_keys(%x: !x) -> (!x, !x) {
   return %q, %k : !x, !x
 }
 
+// Whisper's keys have no bias.
+// CHECK-LABEL: @one_bias
+// CHECK:      %[[GEMM:.*]] = trt.matmul {{.*}} -> tensor<4x16xf32>
+// CHECK-NOT:  trt.matmul
+// CHECK:      trt.elementwise add %[[GEMM]]
+func.func @one_bias(%x: !x) -> (!x, !x) {
+  %w = trt.constant dense<1.0> : !w
+  %v = trt.constant dense<3.0> : !w
+  %b = trt.constant dense<2.0> : !b
+  %k = trt.matmul %x, %w : (!x, !w) -> !x
+  %0 = trt.matmul %x, %v : (!x, !w) -> !x
+  %q = trt.elementwise add %b, %0 : (!b, !x) -> !x
+  return %k, %q : !x, !x
+}
+
 // One epilogue combines the two, so the slices cost no kernel.
 // CHECK-LABEL: @gates
 // CHECK: trt.matmul {{.*}} -> tensor<4x16xf32>

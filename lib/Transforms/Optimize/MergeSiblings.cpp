@@ -46,6 +46,15 @@ bool isAffineStep(Operation *op) {
                 : isa<CastOp>(op);
 }
 
+/// Those of an affine step, with a constant last.
+SmallVector<Value, 2> getOrderedOperands(Operation *step,
+                                         ConstantAnalysis &constants) {
+  SmallVector<Value, 2> operands(step->getOperands());
+  if (constants.isConstant(operands.front()))
+    std::swap(operands.front(), operands.back());
+  return operands;
+}
+
 /// A product, and the steps after it that treat each column on its own.
 struct Sibling {
   Sibling(MatMulOp op, ConstantAnalysis &constants, const Places &places)
@@ -61,14 +70,24 @@ struct Sibling {
       form = std::move(longer);
       result = user->getResult(0);
     }
+    // It can have a bias of 0.
+    if (result == op)
+      form.insert(
+          form.end(),
+          {ElementwiseKindAttr::get(op.getContext(), ElementwiseKind::add)
+               .getAsOpaquePointer(),
+           nullptr, getElementTypeOrSelf(op).getAsOpaquePointer()});
   }
 
   /// False unless each operand is `result`, a row of constants, a number that
   /// is known before the product, or a row that follows from those.
   bool describeStep(Operation *step, Form &into, ConstantAnalysis &constants,
                     const Places &places, int depth = 2) {
-    into.push_back(step->getAttrDictionary().getAsOpaquePointer());
-    return llvm::all_of(step->getOperands(), [&](Value x) {
+    auto binary = dyn_cast<ElementwiseOp>(step);
+    Attribute kind =
+        binary ? Attribute(binary.getKindAttr()) : step->getAttrDictionary();
+    into.push_back(kind.getAsOpaquePointer());
+    return llvm::all_of(getOrderedOperands(step, constants), [&](Value x) {
       if (x == result) {
         into.push_back(nullptr);
         return true;
@@ -110,14 +129,19 @@ public:
   Merger(ArrayRef<Sibling> siblings, ConstantAnalysis &constants,
          Places &places)
       : siblings(siblings), first(siblings.front().product),
-        b(first, constants), places(places) {
+        b(first, constants), constants(constants), places(places) {
     b.setLoc(b.getFusedLoc(llvm::map_to_vector(
         siblings, [](const Sibling &x) { return x.product->getLoc(); })));
   }
 
   void run() {
-    Value merged = merge(llvm::map_to_vector(
-        siblings, [](const Sibling &x) { return x.result; }));
+    auto isBare = [](const Sibling &x) {
+      return x.result.getDefiningOp() == x.product;
+    };
+    bool addsZeros = !llvm::all_of(siblings, isBare);
+    Value merged = merge(llvm::map_to_vector(siblings, [&](const Sibling &x) {
+      return addsZeros && isBare(x) ? addZero(x.result) : x.result;
+    }));
     Dim start = 0;
     for (Sibling sibling : siblings) {
       Dim width = getDims(sibling.result).back();
@@ -128,9 +152,17 @@ public:
   }
 
 private:
-  static SmallVector<Value> getOperands(ArrayRef<Value> parts, unsigned index) {
-    return llvm::map_to_vector(
-        parts, [&](Value x) { return x.getDefiningOp()->getOperand(index); });
+  Value addZero(Value x) {
+    Value zero = b.scalarLike(x, 0);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointAfterValue(x);
+    return ElementwiseOp::create(b, ElementwiseKind::add, x, zero);
+  }
+
+  SmallVector<Value> getOperands(ArrayRef<Value> parts, unsigned index) {
+    return llvm::map_to_vector(parts, [&](Value x) {
+      return getOrderedOperands(x.getDefiningOp(), constants)[index];
+    });
   }
 
   Value merge(SmallVector<Value> parts) {
@@ -178,6 +210,7 @@ private:
   ArrayRef<Sibling> siblings;
   MatMulOp first;
   TensorBuilder b;
+  ConstantAnalysis &constants;
   Places &places;
 };
 

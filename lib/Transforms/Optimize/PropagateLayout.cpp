@@ -117,8 +117,13 @@ void sinkThroughScatter(ScatterOp op) {
 /// layout that the caller gave it, in which it can grow in place.
 bool extendsInput(Operation *op) {
   auto concat = dyn_cast<ConcatOp>(op);
-  return concat && isa<BlockArgument>(skipFloatCasts(op->getOperand(0))) &&
-         !getDims(op->getOperand(0))[concat.getAxis()].isConstant();
+  if (!concat || getDims(op->getOperand(0))[concat.getAxis()].isConstant())
+    return false;
+  // A branch may have its own names for the sizes.
+  Value past = op->getOperand(0);
+  while (isa_and_present<CastOp, ReshapeOp>(past.getDefiningOp()))
+    past = past.getDefiningOp()->getOperand(0);
+  return isa<BlockArgument>(past);
 }
 
 void sinkThrough(Operation *op, ConstantAnalysis &constants) {

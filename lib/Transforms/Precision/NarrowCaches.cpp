@@ -18,30 +18,58 @@ static void replaceThroughViews(Value wide, Value narrow) {
   }
 }
 
-SmallVector<Location> narrowCaches(func::FuncOp network, Type narrowType) {
-  SmallVector<Location> locations;
-  for (OpOperand &output : network.front().back().getOpOperands()) {
-    auto narrowing = output.get().getDefiningOp<CastOp>();
-    auto concat =
-        narrowing ? narrowing.getInput().getDefiningOp<ConcatOp>() : nullptr;
-    auto widening =
-        concat ? concat->getOperand(0).getDefiningOp<CastOp>() : nullptr;
-    if (!widening || !isa<BlockArgument>(widening.getInput()) ||
-        getElementTypeOrSelf(widening.getInput()) != narrowType ||
-        !widening.getTo().isF32() || narrowing.getTo() != narrowType ||
-        getPinnedType(concat) ||
-        getDims(widening)[concat.getAxis()].isConstant())
-      continue;
-    TensorBuilder b(concat);
-    Value cache = cloneOn(b, concat,
-                          llvm::map_to_vector(concat.getInputs(), [&](Value x) {
-                            return b.relaxedCast(x, narrowType);
-                          }));
-    narrowing.replaceAllUsesWith(cache);
-    narrowing.erase();
-    replaceThroughViews(concat, cache);
-    locations.push_back(concat.getLoc());
+static void narrowOutput(OpOperand &output, Type narrowType,
+                         SmallVectorImpl<Location> &locations) {
+  auto narrowing = output.get().getDefiningOp<CastOp>();
+  if (!narrowing || narrowing.getTo() != narrowType)
+    return;
+  Value wide = narrowing.getInput();
+  // A merged decoder has a branch for the first step and one for the others.
+  if (auto choice = wide.getDefiningOp<IfOp>(); choice && wide.hasOneUse()) {
+    for (Region &branch : choice->getRegions()) {
+      Operation &yield = branch.front().back();
+      OpOperand &own =
+          yield.getOpOperand(cast<OpResult>(wide).getResultNumber());
+      Operation *copy = OpBuilder(&yield).clone(*narrowing);
+      copy->setOperand(0, own.get());
+      copy->getResult(0).setType(getTensorType(getDims(own.get()), narrowType));
+      own.set(copy->getResult(0));
+      narrowOutput(own, narrowType, locations);
+    }
+    wide.setType(narrowing.getType());
+    narrowing.replaceAllUsesWith(wide);
+    return narrowing.erase();
   }
+
+  auto concat = wide.getDefiningOp<ConcatOp>();
+  auto widening =
+      concat ? concat->getOperand(0).getDefiningOp<CastOp>() : nullptr;
+  if (!widening || !isa<BlockArgument>(skipViews(widening.getInput())) ||
+      getElementTypeOrSelf(widening.getInput()) != narrowType ||
+      !widening.getTo().isF32() || getPinnedType(concat) ||
+      getDims(widening)[concat.getAxis()].isConstant())
+    return;
+  TensorBuilder b(concat);
+  Value cache =
+      cloneOn(b, concat, llvm::map_to_vector(concat.getInputs(), [&](Value x) {
+                return b.relaxedCast(x, narrowType);
+              }));
+  narrowing.replaceAllUsesWith(cache);
+  narrowing.erase();
+  replaceThroughViews(concat, cache);
+  locations.push_back(concat.getLoc());
+}
+
+SmallVector<Location> narrowCaches(func::FuncOp network, Type narrowType) {
+  for (BlockArgument input : network.getArguments())
+    for (Operation *user : llvm::to_vector(input.getUsers()))
+      if (auto cast = dyn_cast<CastOp>(user);
+          cast && cast.getTo().isF32() &&
+          getElementTypeOrSelf(input) == narrowType)
+        replaceThroughViews(cast, input);
+  SmallVector<Location> locations;
+  for (OpOperand &output : network.front().back().getOpOperands())
+    narrowOutput(output, narrowType, locations);
   eraseDeadOps(network);
   return locations;
 }

@@ -7,9 +7,10 @@
 
 namespace mlir::trt {
 
-/// Where an input of `narrowType` is widened, extended and returned in its own
-/// type, only the new rows are converted, and all users read the result.
-/// Returns the locations of those conversions, which may overflow.
+/// Inputs of `narrowType` are widened only where they are used. Where one is
+/// extended and returned in its own type, only the new rows are converted, and
+/// all users read the result. Returns the locations of those conversions, which
+/// may overflow.
 SmallVector<Location> narrowCaches(func::FuncOp network, Type narrowType);
 
 } // namespace mlir::trt

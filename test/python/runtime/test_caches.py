@@ -111,6 +111,21 @@ def test_a_model_in_fp32_keeps_its_cache_in_fp16(target):
         model.run(inputs)
 
 
+def test_a_merged_decoder_converts_only_the_new_rows(target):
+    body = """present = If(goes_on) <
+        then_branch = a () => (float[?, ?] c) { n = Neg(x)  c = Concat<axis = 0>(past, n) },
+        else_branch = b () => (float[?, ?] n) { n = Neg(x) }>"""
+    inputs = {"goes_on": np.array(True), "x": randn(2, 8), "past": randn(5, 8)}
+    model = network(body, inputs, {"past": ("P", 8)}, ["present"])
+    options = {"precision": "fp16", "io_types": {"p*": "fp16"}}
+    # One for the condition, and one in each branch.
+    assert len(trt.compile(model, target, **options).layers) == 3
+    compiled, past = build(model, target, **options), np.float16(inputs["past"])
+    for goes_on, kept in (True, past), (False, past[:0]):
+        present = compiled.run(inputs | {"goes_on": np.array(goes_on), "past": past})["present"]
+        np.testing.assert_array_equal(present, np.concatenate([kept, np.float16(-inputs["x"])]))
+
+
 def test_older_outputs_stay_as_they_were(target):
     model, prefix = make_decoder(target), [rows(0), rows(0)]
     for _ in range(3):
