@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree
 
 from .._errors import Error
+from .complex_numbers import Complex, convert_complex, has_complex_tensors
 from .decompositions import get_decompositions
 from .importer import CONVERTERS, Importer, Rules, example, find_tensors, shape_of
 from .linalg import CHECK_MATRICES
@@ -58,6 +59,10 @@ def _add_inputs(importer: Importer, exported: ExportedProgram) -> None:
     ):
         importer.program.name = spec.target or node.name
         if not find_tensors(example(node)):
+            continue
+        if example(node).is_complex() and spec.kind != InputKind.USER_INPUT:
+            pairs = torch.view_as_real(stored[spec.target].resolve_conj())
+            importer.values[node] = Complex.split(importer.program.constant(pairs))
             continue
         if example(node).dtype not in TYPES:
             raise Error(f"expected '{importer.program.name}' to be a real tensor")
@@ -120,6 +125,8 @@ def _convert(importer: Importer, node: Node) -> None:
         worst = info.apply("Abs").reduce("ReduceMax", list(range(info.rank))).reshape([])
         message = f"{node.args[1]}: a matrix is singular, or not positive definite"
         importer.program.require(worst < 1, message)
+    elif has_complex_tensors(node) and find_tensors(example(node)):
+        convert_complex(importer, node)
     elif find_tensors(example(node)):
         importer.convert(node)
         is_squeeze = getattr(node.target, "overloadpacket", None) is aten.squeeze
@@ -161,6 +168,8 @@ def import_program(model: Any, examples: Any, shapes: Ranges) -> Program:
         if isinstance(result := results[index], Node):
             keys = spell(path)
             name = "_".join(keys if keys and not keys[0].isdigit() else ["output", *keys])
+            if isinstance(importer.values.get(result), Complex):
+                raise Error(f"expected '{name}' to be a real tensor")
             importer.program.output(
                 name, importer.values.get(result) or importer.number(to_size(example(result)))
             )

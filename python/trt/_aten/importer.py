@@ -68,8 +68,8 @@ class Call:
 
     @property
     def dtype(self) -> torch.dtype:
-        """That of the first result, as is `shape`."""
-        return find_tensors(example(self.node))[0].dtype
+        """That of the first result, or of its parts if it is complex. So is `shape`."""
+        return find_tensors(example(self.node))[0].dtype.to_real()
 
     @property
     def shape(self) -> Shape:
@@ -138,10 +138,15 @@ class Importer:
         results = _pytree.tree_leaves(module.graph.output_node().args)
         return [self.values.get(x) or self.number(to_size(example(x))) for x in results]
 
-    def convert(self, node: Node) -> None:
-        """Raises `UnsupportedError` if it cannot."""
+    def read_call(self, node: Node) -> tuple[Call, Any, Any]:
+        """What a converter takes."""
         self.program.name = node.name
         args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), self._read)
+        return Call(self.program, node, self._rules, self._inline), args, kwargs
+
+    def convert(self, node: Node) -> None:
+        """Raises `UnsupportedError` if it cannot."""
+        call, args, kwargs = self.read_call(node)
         if node.target is operator.getitem:
             self.values[node] = args[0][args[1]]
             return
@@ -151,7 +156,6 @@ class Importer:
         for tensor in find_tensors([*map(example, [node, *node.all_input_nodes])]):
             if tensor.dtype not in TYPES or tensor.layout != torch.strided:
                 raise UnsupportedError(f"it has a tensor of {tensor.dtype} and {tensor.layout}")
-        call = Call(self.program, node, self._rules, self._inline)
         results = converter(call, *args, **kwargs)
         if isinstance(results, Value):
             self.values[node] = _finish(results, example(node))

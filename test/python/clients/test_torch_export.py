@@ -281,3 +281,20 @@ def test_a_size_of_1_takes_no_path_that_was_traced_for_more(forward, message):
 def test_a_size_that_depends_on_data_names_its_node():
     with pytest.raises(trt.Error, match="cannot import 'index'"):
         trt.compile(wrap(lambda self, x: x[x > 0]), torch.randn(4))
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_rotary_embedding_with_complex_numbers(target, is_stored):
+    def turn(length):
+        angles = torch.arange(length)[:, None] * torch.logspace(0, -2, 4)
+        return torch.polar(torch.ones_like(angles), angles)
+
+    def forward(self, x):
+        turns = self.turns[: x.shape[1]] if is_stored else turn(x.shape[1]).conj() * 2
+        pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+        return torch.view_as_real(pairs * turns[None, :, None]).flatten(3)
+
+    module, shapes = wrap(forward), {"x": [(2, length, 3, 8) for length in (1, 5, 9)]}
+    module.turns, x = turn(16), torch.randn(2, 7, 3, 8)
+    compiled = trt.compile(module, target, shapes=shapes, example_inputs=x[:, :5])
+    check(compiled, module, target, x=x)
