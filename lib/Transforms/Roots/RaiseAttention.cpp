@@ -175,18 +175,20 @@ void arrange(TensorBuilder &b, Operands &x, MatMulOp op) {
     *operand = regroupBatch(b, *operand, getBatch(op), batch);
 }
 
-void raise(MatMulOp op, ConstantAnalysis &constants) {
+/// What replaces `op`, whose left operand may be attention's weights; or null.
+Value raise(MatMulOp op, ConstantAnalysis &constants) {
   SoftmaxOp softmax = findAttentionSoftmax(op.getLhs());
   // The host computes constants once, while the plan is built.
   if (!softmax || constants.isConstant(op.getLhs()) ||
       product(getDims(op.getLhs())) == 0)
-    return;
+    return {};
   bool isForGPU = kernel::isForGPU(op);
   auto refuse = [&](const Twine &reason) {
     if (isForGPU)
       emitWarning(softmax.getLoc(),
                   "this attention is not fused, and stores its scores: " +
                       reason);
+    return Value();
   };
   Type type = getElementTypeOrSelf(op);
   if (!type.isF16() && !type.isBF16()) {
@@ -195,7 +197,7 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
       emitRemark(
           softmax.getLoc(),
           "this attention is not fused, since it is not in FP16 or BF16");
-    return;
+    return {};
   }
   TensorBuilder b(op, constants);
   std::optional<AttentionWeights> weights =
@@ -228,14 +230,31 @@ void raise(MatMulOp op, ConstantAnalysis &constants) {
   arrange(b, x, op);
 
   b.setLoc(b.getFusedLoc({x.product.getLoc(), softmax.getLoc(), op.getLoc()}));
-  op.replaceAllUsesWith(b.reshape(
-      isForGPU ? buildKernel(b, x) : buildFormula(b, x), getDims(op)));
+  return b.reshape(isForGPU ? buildKernel(b, x) : buildFormula(b, x),
+                   getDims(op));
+}
+
+/// Between convolutions, as in YOLO, attention is written with the channels
+/// first.
+Value raiseTransposed(MatMulOp op, ConstantAnalysis &constants) {
+  if (!op.getRhs().getDefiningOp<TransposeOp>() ||
+      !findAttentionSoftmax(op.getRhs()))
+    return {};
+  TensorBuilder b(op, constants);
+  Value weights = b.moveAxis(op.getRhs(), -1, -2);
+  Value result = raise(
+      MatMulOp::create(b, weights, b.moveAxis(op.getLhs(), -1, -2)), constants);
+  return result ? b.moveAxis(result, -1, -2) : result;
 }
 
 struct RaiseAttentionPass : impl::RaiseAttentionPassBase<RaiseAttentionPass> {
   void runOnOperation() override {
     ConstantAnalysis constants;
-    getOperation().walk([&](MatMulOp op) { raise(op, constants); });
+    getOperation().walk([&](MatMulOp op) {
+      Value result = raise(op, constants);
+      if (result || (result = raiseTransposed(op, constants)))
+        op.replaceAllUsesWith(result);
+    });
     eraseDeadOps(getOperation());
   }
 };

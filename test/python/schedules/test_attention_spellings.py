@@ -87,6 +87,13 @@ def test_operands_of_other_shapes(target, shapes):
     check(model, inputs, target, "fp16", schedule="attention" if inputs["k"].size else None)
 
 
+def test_channels_first_as_in_yolo(target):
+    inputs = {name: randn(2, 4, size, 90) / 2 for name, size in (("q", 32), ("k", 32), ("v", 64))}
+    body = """r = Transpose<perm = [0, 1, 3, 2]>(q)  s = MatMul(r, k)  p = Softmax(s)
+              t = Transpose<perm = [0, 1, 3, 2]>(p)  y = MatMul(v, t)"""
+    check(network(body, inputs), inputs, target, "fp16", schedule="attention")
+
+
 def test_sizes_that_may_broadcast_at_run_time(target):
     """Exporters name the mask's sizes apart from the keys', and slice it."""
     shapes = {"q": (3, 2, 5, 32), "k": (3, 2, 32, 9), "v": (3, 2, 9, 32)}
