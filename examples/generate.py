@@ -104,6 +104,8 @@ def main() -> None:
     parser.add_argument("--target")
     parser.add_argument("--max-tokens", type=int, default=128)
     arguments = parser.parse_args()
+    if not arguments.folder.is_dir():
+        parser.error(f"there is no folder '{arguments.folder}'")
 
     def load(path: Path) -> trt.Model:
         # Otherwise each step would convert the whole cache.

@@ -77,6 +77,7 @@ def _make_profile(
 def _set_precision(config: IBuilderConfig, precision: str | None, pins: Mapping[str, str]) -> None:
     flags: dict[str | None, list[BuilderFlag]] = {
         None: [],
+        "fp32": [],
         "fp16": [BuilderFlag.FP16],
         "bf16": [BuilderFlag.BF16],
         "int8": [BuilderFlag.INT8, BuilderFlag.FP16],
@@ -147,7 +148,7 @@ def _fill(network: INetworkDefinition, model: Any, reporter: Reporter) -> None:
 def compile(
     model: Any,
     target: Any = None,
-    precision: Literal["fp16", "bf16", "int8", "fp8"] | None = None,
+    precision: Literal["fp32", "fp16", "bf16", "int8", "fp8"] | None = None,
     tf32: bool = True,
     shapes: Mapping[str, ShapeRange] | None = None,
     optimization_level: int = 3,

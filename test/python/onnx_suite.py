@@ -22,18 +22,16 @@ DEVICES = {"host": "CPU", "sm_90": "CUDA"}
 REFUSAL = r"in nodes? '|\S: expected "
 
 # The stored outputs of these carry more rounding error than the tolerance allows: they come from
-# a Fourier transform in FP32, and from a softmax that rounds each step to FP16. They do not count
-# as passed, but must be within the same tolerance of ONNX's reference evaluated in FP64.
-INEXACT = {
-    "test_attention_4d_causal_fp16",
-    "test_attention_4d_causal_fp16_expanded",
-    "test_attention_4d_gqa_with_past_and_present_fp16",
-    "test_attention_4d_gqa_with_past_and_present_fp16_expanded",
-    "test_dft_inverse",
-    "test_dft_inverse_opset19",
+# a Fourier transform in FP32. They do not count as passed, but must be within the same tolerance of
+# ONNX's reference evaluated in FP64.
+INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
+# These come from a softmax that rounds each step to FP16. They use up over 90% of the tolerance,
+# which leaves too little for a GPU's fused attention.
+INEXACT_ON_GPU = {
+    f"test_attention_4d_{kind}fp16{form}"
+    for kind in ("", "causal_", "gqa_with_past_and_present_")
+    for form in ("", "_expanded")
 }
-# These use up 94% of the tolerance, which leaves too little for a GPU's fused attention.
-INEXACT_ON_GPU = {"test_attention_4d_fp16", "test_attention_4d_fp16_expanded"}
 
 # The stored outputs of these contradict ONNX Runtime and PyTorch, whose exports depend on their
 # own reading. They do not count as passed, but must give ONNX Runtime's results.

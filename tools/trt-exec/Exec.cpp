@@ -60,6 +60,7 @@ struct ExecFlags {
                      cl::desc("Write the same as JSON")};
   Path exportReport{"exportReport", file, getRunCategory(),
                     cl::desc("Write a page of HTML about the plan's launches")};
+  cl::list<std::string> strays{cl::Positional, cl::ReallyHidden};
   cl::opt<bool> compareLayers{
       "compareLayers", getCategory(),
       cl::desc("Run beside an FP32 build, and name the layers that diverge")};
@@ -169,6 +170,8 @@ makeInputs(const ICudaEngine &engine, const ExecFlags &flags, ILogger &logger) {
 static void runEngine(const ICudaEngine &engine, const ExecFlags &flags,
                       ILogger &logger) {
   outs() << "Target: " << engine.getTarget() << "\n";
+  if (flags.tensors.loadInputs.empty())
+    outs() << "Inputs: random, since there is no --loadInputs\n";
   outs().flush();
   flags.tensors.checkOutputs(engine);
   std::vector<HostTensor> inputs = makeInputs(engine, flags, logger);
@@ -239,6 +242,9 @@ static void compare(const ExecFlags &flags, ILogger &logger) {
 }
 
 static void exec(const ExecFlags &flags, ILogger &logger) {
+  if (!flags.strays.empty())
+    fail("expected a flag such as --onnx=FILE, got '", flags.strays.front(),
+         "'");
   if (flags.onnx.empty() && flags.loadEngine.empty())
     fail("expected --onnx or --loadEngine; see --help");
   flags.ignored.warn(logger);

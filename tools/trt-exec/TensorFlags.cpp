@@ -26,7 +26,9 @@ static Shape getDefaultShape(const ICudaEngine &engine, int32_t profile,
   if (llvm::is_contained(get(OptProfileSelector::kMAX), -1))
     logger.log(ILogger::Severity::kWARNING,
                concat("input '", input, "' has no profile and no --shapes, so ",
-                      "it takes the shape ", toString(shape))
+                      "it takes the shape ", toString(shape),
+                      "; give another as in --shapes=", input, ":",
+                      llvm::join(llvm::map_range(shape, llvm::itostr), "x"))
                    .c_str());
   return shape;
 }

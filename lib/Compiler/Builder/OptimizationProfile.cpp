@@ -155,7 +155,8 @@ OptimizationProfile::resolve(const INetworkDefinition &network) const {
     for (const Shape &shape : {*min, *max})
       if (!std::ranges::equal(shape, declared, matches))
         fail("input '", name, "' has the shape ", toString(declared),
-             ", but a profile gives it ", toString(shape));
+             ", but a profile gives it ", toString(shape),
+             "; export the model with dynamic axes to let other sizes vary");
     profile[name] = {*min, *opt, *max};
   }
   for (const auto &[name, range] : values) {

@@ -86,7 +86,7 @@ void Runner::setShape(size_t index, const Dims &dims) {
     if (shape[i] < min[i] || (max[i] >= 0 && shape[i] > max[i]))
       fail("input '", tensor.name, "' has the shape ", toString(shape),
            ", which is outside the profile's range of ", toString(min), " to ",
-           toString(max));
+           toString(max), "; build the plan with a wider range");
   bindings[index].shape = std::move(shape);
 }
 

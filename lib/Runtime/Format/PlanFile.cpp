@@ -98,7 +98,7 @@ static const char *describeOtherFile(std::string_view file) {
   if (file.starts_with("ftrt") || file.starts_with("ptrt") ||
       (file.size() > 4 && file.substr(4).starts_with("{\"")))
     return "it is an engine of NVIDIA's TensorRT; build the model again";
-  return "it does not start with \"TRT-PLAN\"";
+  return "it does not start with \"TRT-PLAN\"; compile a model to get a plan";
 }
 
 static Header readHeader(std::span<const std::byte> file) {

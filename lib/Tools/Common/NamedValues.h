@@ -46,7 +46,7 @@ private:
 class ShapesFlag : public NamedValuesFlag {
 public:
   ShapesFlag(StringRef name, StringRef help, cl::cat category = getCategory())
-      : NamedValuesFlag(name, "name:shape", help, category) {
+      : NamedValuesFlag(name, "name:1x3x224x224", help, category) {
     // trtexec also writes the shape of a scalar as nothing.
     blank = "scalar";
   }

@@ -235,8 +235,9 @@ def test_shapes_as_people_type_them(model, shapes):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ("--shapes=x", "expects name:shape"),
-        ("--shapes='x:1x32", "expects name:shape"),
+        ("other.onnx", "expected a flag such as --onnx=FILE"),
+        ("--shapes=x", "expects name:1x3x224x224"),
+        ("--shapes='x:1x32", "expects name:1x3x224x224"),
         ("--shapes=x:1*32", "such as 1x3x224x224"),
         ("--shapes=z:1x32", "the inputs are x"),
         ("--optShapes=x:1x32 --profile=0", "must follow"),
