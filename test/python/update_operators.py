@@ -58,6 +58,10 @@ and PyTorch, and the results are held to ONNX Runtime's. The test suite also pas
   or an overflow among its scores gives NaN.
 - **ConvTranspose** multiplies its weights with padding, as Conv does. So an infinite or NaN weight
   also gives NaN at the edge of its output channel.
+- **Three cases follow ONNX Runtime**, because exported models rely on it. A backward **Slice** that
+  ends at the greatest integer runs to the start of its axis. **SplitToSequence** with `keepdims=0`
+  drops the axis for a scalar split of 1. A **pooling** window that exceeds a fixed size by less
+  than its stride gives one result.
 - **Clip** treats a bound that is left out as infinite, not as the type's largest finite value.
 - **ArgMax, ArgMin and Hardmax** choose a NaN before any number, as NumPy does.
 - **OneHot** before opset 11 gives no class to a negative index, as the specification says. ONNX

@@ -33,7 +33,8 @@ KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
   OwningOpRef<Operation *> kernel = createModule(b, kernel::getTarget(fusion));
   kernel->setAttr(kernel::kScheduleAttr, schedule);
   // Most variants serve sizes that fit in L2, so they need no second kernel.
-  if (Attribute backwards = fusion->getAttr(kernel::kBackwardsAttr); backwards && schedule == fusion.getScheduleAttr())
+  if (Attribute backwards = fusion->getAttr(kernel::kBackwardsAttr);
+      backwards && schedule == fusion.getScheduleAttr())
     kernel->setAttr(kernel::kBackwardsAttr, backwards);
   if (kernel::isForGPU(fusion) &&
       fusion->getParentOfType<func::FuncOp>().getName() == plan::kRefitFunction)

@@ -49,13 +49,27 @@ Tensor Builder::report(StringRef message) {
   return makeDummy();
 }
 
+Tensor Builder::reportMismatch(StringRef message) {
+  if (mismatch && !std::exchange(failedBefore, true))
+    *mismatch = subject + ": " + message.str();
+  return report(message);
+}
+
+std::optional<std::string> Builder::attempt(function_ref<void()> build) {
+  std::optional<std::string> error;
+  llvm::SaveAndRestore receiver(mismatch, &error);
+  build();
+  failedBefore &= !error;
+  return error;
+}
+
 Tensor Builder::makeDummy() {
   return {*this, createScalar(ops, ops.getLoc(), 0, getF32Type(), 0)};
 }
 
 void Builder::require(const Dim &condition, const Twine &message) {
   if (condition == 0)
-    report(message.str());
+    reportMismatch(message.str());
   else if (!condition.isConstant() && asserted.insert(condition).second)
     AssertOp::create(ops, condition, message.str());
 }
@@ -64,7 +78,7 @@ Tensor Builder::finish(ShapeRuleOpInterface op) {
   ShapeRule rule(getContext(), std::nullopt);
   if (failed(applyRule(op, rule))) {
     op->erase();
-    return report(rule.getError());
+    return reportMismatch(rule.getError());
   }
   Value result = op->getResult(0);
   result.setType(rule.getResultTypes().front());
@@ -88,7 +102,7 @@ SmallVector<Tensor> Builder::finishAll(ShapeRuleOpInterface op) {
   if (failedBefore || failed(applyRule(op, rule))) {
     size_t count = op->getNumResults();
     op->erase();
-    return SmallVector<Tensor>(count, report(rule.getError()));
+    return SmallVector<Tensor>(count, reportMismatch(rule.getError()));
   }
   SmallVector<Tensor> results;
   for (auto [result, type] :
@@ -216,8 +230,32 @@ std::optional<Dims> Builder::getElements(Value value) {
   return elements->values;
 }
 
+std::optional<Dims> Builder::getConstantElements(Value value) const {
+  constexpr int64_t kMaxElements = 1 << 16;
+  if (std::optional<Elements> literal = findElements(value);
+      literal && value.getDefiningOp<ConstantOp>())
+    return literal->values;
+  auto constant = value.getDefiningOp<ConstantOp>();
+  Type type = getElementTypeOrSelf(value);
+  if (!constant || constant.getValue().size() > kMaxElements ||
+      !(type.isSignlessInteger(64) || type.isInteger(1)))
+    return std::nullopt;
+  if (std::optional<double> splat = getSplatValue(value))
+    return Dims(constant.getValue().size(), static_cast<int64_t>(*splat));
+  ArrayRef<char> bytes = getRawBytes(constant.getValue());
+  size_t width = type.isInteger(1) ? 1 : sizeof(int64_t);
+  Dims elements;
+  for (size_t offset = 0; offset < bytes.size(); offset += width) {
+    int64_t element = 0;
+    std::memcpy(&element, &bytes[offset], width);
+    elements.push_back(element);
+  }
+  return elements;
+}
+
 Dims Builder::readElements(Tensor tensor) {
-  if (std::optional<Dims> known = getElements(tensor))
+  if (std::optional<Dims> known = getElements(tensor);
+      known || (known = getConstantElements(tensor)))
     return *known;
   // A slice of one element, from a list that might be too short for it.
   if (Dim count = product(tensor.dims());

@@ -53,6 +53,11 @@ public:
   /// Fails if `condition` is known to be 0, and asserts it if it is not known.
   void require(const Dim &condition, const Twine &message);
 
+  /// Runs `build`. If that fails only because sizes do not suit each other,
+  /// returns the error in place of reporting it. What it built is then of no
+  /// use.
+  std::optional<std::string> attempt(function_ref<void()> build);
+
   template <typename Op, typename... Arguments>
   Tensor create(Arguments &&...arguments) {
     if (failedBefore)
@@ -79,7 +84,9 @@ public:
   /// The elements of a small integer tensor, if the host can compute them.
   /// Those of 32 bits are asserted not to have wrapped around.
   std::optional<Dims> getElements(Value value);
-  /// The same, read from the device at run time if it cannot.
+  /// The same for a constant, which may be a long list.
+  std::optional<Dims> getConstantElements(Value value) const;
+  /// Either, or else read from the device at run time.
   Dims readElements(Tensor tensor);
   /// Reads an i64 scalar that is known to be from 0 to `most`.
   Dim readCount(Tensor count, const Dim &most);
@@ -123,6 +130,7 @@ public:
 
 private:
   Tensor report(StringRef message);
+  Tensor reportMismatch(StringRef message);
   Tensor makeDummy();
   Tensor finish(ShapeRuleOpInterface op);
   SmallVector<Tensor> finishAll(ShapeRuleOpInterface op);
@@ -132,6 +140,8 @@ private:
   ImplicitLocOpBuilder ops;
   std::string subject;
   bool failedBefore = false;
+  /// Receives the mismatch that ends the present `attempt`.
+  std::optional<std::string> *mismatch = nullptr;
   DenseMap<Value, Elements> symbolicElements;
   std::unordered_set<Dim, DimHash> asserted;
   llvm::StringSet<> symbols;

@@ -299,17 +299,32 @@ static Results assumeEquality(Builder &builder, const Junction &junction,
 }
 
 Results buildIf(Builder &builder, const Dim &condition,
-                function_ref<Results(bool)> branch) {
+                function_ref<Results(bool)> branch, bool mayBeDead) {
   if (condition.isConstant())
     return branch(condition != 0);
   Junction junction(builder);
   auto first = std::make_unique<Block>(), second = std::make_unique<Block>();
+  std::optional<std::string> error;
   auto fill = [&](Block &block, bool isTrue) {
     Builder::Scope scope(builder, block);
-    Results results = branch(isTrue);
-    return Edge(builder.hasFailed() ? Results() : results, &block);
+    Results results;
+    auto build = [&] { results = branch(isTrue); };
+    if (!mayBeDead)
+      build();
+    else
+      error = builder.attempt(build);
+    return Edge(builder.hasFailed() || error ? Results() : results, &block);
   };
-  Edge a = fill(*first, true), b = fill(*second, false);
+  auto keepOnly = [&](bool isTrue) {
+    builder.require(isTrue ? condition : 1 - condition, *error);
+    return branch(isTrue);
+  };
+  Edge a = fill(*first, true);
+  if (error)
+    return keepOnly(false);
+  Edge b = fill(*second, false);
+  if (error)
+    return keepOnly(true);
   if (!builder.hasFailed() && a.values.size() != b.values.size())
     builder.fail("expected branches with equally many outputs, got ",
                  a.values.size(), " and ", b.values.size());

@@ -17,8 +17,10 @@ namespace mlir::trt::importer {
 Dim readCondition(Tensor condition);
 
 /// `branch(true)` gives the results if `condition` is 1, else `branch(false)`.
+/// If `mayBeDead`, a branch that does not suit the sizes fails only a run that
+/// takes it.
 Results buildIf(Builder &builder, const Dim &condition,
-                function_ref<Results(bool)> branch);
+                function_ref<Results(bool)> branch, bool mayBeDead = false);
 
 struct Loop {
   /// The axis along which the trips go.

@@ -327,3 +327,23 @@ def test_a_branch_that_the_profile_rules_out(target):
     compiled = check(model, inputs, target, shapes={"x": ((3,), (3,), (3,))})
     with pytest.raises(trt.Error, match="got 3 and 4"):
         compiled.run(inputs | {"c": np.array(True)})
+
+
+@pytest.mark.parametrize("dead", ["then_branch", "else_branch"])
+def test_a_branch_that_never_suits_the_sizes(target, dead):
+    live = {"then_branch": "else_branch", "else_branch": "then_branch"}[dead]
+    text = f"""(bool c, float[2, 3] x) => (float[?, ?] y) {{
+        y = If(c) <{dead} = a () => (float[?, ?] t) {{ t = Reshape(x, square) }},
+                   {live} = b () => (float[?, ?] e) {{ e = Neg(x) }}> }}"""
+    compiled, x = build(model(text, square=[4, 4]), target), randn(2, 3)
+    assert_close(compiled.run({"c": np.array(live == "then_branch"), "x": x})["y"], -x)
+    with pytest.raises(trt.Error, match="Reshape"):
+        compiled.run({"c": np.array(dead == "then_branch"), "x": x})
+
+
+def test_neither_branch_suits_the_sizes():
+    text = """(bool c, float[2, 3] x) => (float[?, ?] y) {
+        y = If(c) <then_branch = a () => (float[?, ?] t) { t = Reshape(x, square) },
+                   else_branch = b () => (float[?, ?] e) { e = Reshape(x, square) }> }"""
+    with pytest.raises(trt.Error, match="Reshape"):
+        trt.compile(model(text, square=[4, 4]), "host")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import trt
-from graphs import network, parse, randn
+from graphs import network, parse, randn, untyped
 from support import assert_close, build, check, reference
 
 LEAST, GREATEST = -(2**63), 2**63 - 1
@@ -108,3 +108,44 @@ def test_batch_normalization_by_the_batch(target, shape):
     body = "y, m, v = BatchNormalization<training_mode = 1, momentum = 0.8>(x, a, b, mean, var)"
     parameters = {"a": randn(6), "b": randn(6), "mean": randn(6), "var": randn(6) ** 2}
     check(network(body, inputs, outputs=["y", "m", "v"], **parameters), inputs, target)
+
+
+def test_slice_backwards_to_the_greatest_integer_has_no_end(target):
+    runs = [{"x": randn(size)} for size in (4, 1)]
+    body = "y = Slice(x, last, end, axis, last)"
+    check(network(body, runs[0], {"x": ("N",)}, last=[-1], end=[GREATEST], axis=[0]), runs, target)
+
+
+@pytest.mark.parametrize("kind", ["AveragePool", "MaxPool"])
+def test_pooling_window_that_is_a_little_larger_than_its_input(target, kind):
+    inputs = {"x": randn(1, 2, 2, 8)}
+    body = f"y = {kind}<kernel_shape = [3, 2], strides = [3, 2]>(x)"
+    check(untyped(body, inputs), inputs, target)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        ", ".join(f"p{i}" for i in range(80)) + " = Split(x, ones)  y = Add(p0, p79)",
+        "s = SplitToSequence(x, ones)  p = SequenceAt(s, one)  y = Squeeze(p)",
+        "s = SplitToSequence<keepdims = 0>(x, one)  y = SequenceAt(s, one)",
+    ],
+    ids=["split", "sequence", "unbind"],
+)
+def test_split_into_many_parts(target, body):
+    inputs = {"x": randn(80, 3)}
+    check(untyped(body, inputs, ones=[1] * 80, one=1), inputs, target)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Shape(x)  p = Compress(s, mask)  t = Concat<axis = 0>(p, rest)  y = Reshape(x, t)",
+        "n = NonZero(mask)  t = Transpose(n)  i = Squeeze(t)  y = Gather<axis = 1>(x, i)",
+    ],
+    ids=["compress", "nonzero"],
+)
+def test_a_constant_mask_selects_a_known_number_of_elements(target, body):
+    runs = [{"x": randn(batch, 3, 4)} for batch in (2, 1)]
+    constants = {"mask": np.array([True, False, False]), "rest": [-1]}
+    check(untyped(body, runs[0], dims={"x": ("N", 3, 4)}, **constants), runs, target)

@@ -180,3 +180,11 @@ def test_convolution_of_repeated_pixels(target, scales, taps, pads, precision):
     constants = {"scales": np.array([1, 1, *scales], np.float32), "b": randn(24)}
     model = network(body, inputs, w=randn(24, 32, taps, taps) / 16, **constants)
     check(model, inputs, target, precision)
+
+
+@pytest.mark.parametrize("scale", [1.0, 0.5])
+def test_max_roi_pool(target, scale):
+    regions = [[0, 0, 0, 8, 6], [1, 1.5, 2.4, 3.5, 9], [1, 4, 4, 4, 4], [0, -3, 5, 30, 40]]
+    runs = [run | {"r": np.float32(regions)} for run in images((2, 7, 9), (2, 12, 5))]
+    body = f"y = MaxRoiPool<pooled_shape = [3, 2], spatial_scale = {scale}>(x, r)"
+    check(network(body, runs[0], IMAGE), runs, target)

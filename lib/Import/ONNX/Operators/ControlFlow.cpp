@@ -7,9 +7,11 @@ namespace mlir::trt::importer {
 
 static Results importIf(Node &node) {
   node.ignore({"then_branch", "else_branch"});
-  return buildIf(node.builder, readCondition(node.input(0)), [&](bool isTrue) {
+  auto branch = [&](bool isTrue) {
     return node.inlineGraph(isTrue ? "then_branch" : "else_branch", {});
-  });
+  };
+  return buildIf(node.builder, readCondition(node.input(0)), branch,
+                 /*mayBeDead=*/true);
 }
 
 static Results importLoop(Node &node) {

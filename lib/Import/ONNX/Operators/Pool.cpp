@@ -13,6 +13,16 @@ static Tensor pool(Node &node, PoolKind kind, Tensor x) {
   FailureOr<Window> window = getWindow(node, x.dims(), getPoolTaps(node));
   if (failed(window))
     return x;
+  // ONNX Runtime rounds the number of steps toward zero, which leaves a window
+  // that is a little too large one place. Models for text recognition rely on
+  // it.
+  for (auto [i, after] : llvm::enumerate(window->after)) {
+    Dim excess = (taps[i] - 1) * window->dilations[i] + 1 -
+                 (window->before[i] + x.dims()[i + 2] + after);
+    if (int64_t known = excess.getConstant().value_or(0);
+        known > 0 && known < window->strides[i] && !node.getInt("ceil_mode", 0))
+      after += excess;
+  }
   // The op has a window on the batch and channel axes too.
   for (auto *list : {&taps, &window->strides, &window->dilations})
     list->insert(list->begin(), 2, 1);

@@ -4,6 +4,8 @@
 
 namespace mlir::trt::importer {
 
+static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 static Tensor importGridSample(Node &node) {
   Tensor x = node.input(0), grid = node.input(1).widen();
   StringRef mode = node.getChoice(
@@ -33,7 +35,7 @@ static Tensor importGridSample(Node &node) {
     // first element, or NaN if it is cubic.
     double lost = isCubic ? std::numeric_limits<double>::quiet_NaN() : 0;
     if (padding == "reflection")
-      at = where(abs(at) < std::numeric_limits<double>::infinity(), at, lost);
+      at = where(abs(at) < kInfinity, at, lost);
     else if (padding == "border" && !isCubic)
       at = where(apply(UnaryKind::is_nan, at), at.scalar(lost), at);
     coordinates.push_back(
@@ -96,9 +98,48 @@ static Tensor importRoiAlign(Tensor x, Node &node) {
       isCentered, isMax);
 }
 
+/// The bins are rectangles, so this takes the maxima along one axis at a time.
+static Tensor importMaxRoiPool(Tensor x, Node &node) {
+  Builder &builder = node.builder;
+  Tensor regions = node.input(1).cast(x.elementType());
+  SmallVector<int64_t> bins = node.getInts("pooled_shape");
+  float scale = node.getFloat("spatial_scale", 1);
+  if (failed(checkRank(x, "X", 4)) || failed(checkRank(regions, "rois", 2)))
+    return x;
+  if (bins.size() != 2)
+    return node.fail("expected a 'pooled_shape' of two sizes");
+  auto getColumn = [&](int64_t i) {
+    return along(regions.slice(1, i, 1), 0, 5);
+  };
+  auto getCorner = [&](int64_t i) {
+    Tensor at = getColumn(i) * scale;
+    return apply(UnaryKind::sign, at) * apply(UnaryKind::floor, abs(at) + 0.5);
+  };
+  Tensor images =
+      checkRange(toPositions(flatten(getColumn(0))), Dim(0), x.dims()[0] - 1,
+                 "a batch index names no image of the input");
+  Tensor y = take(x, images, 0);
+  for (int64_t axis : {3, 2}) {
+    Tensor first = getCorner(4 - axis),
+           width = maximum(getCorner(6 - axis) - first + 1, 1) /
+                   static_cast<double>(bins[axis - 2]);
+    Tensor bin = builder.iota(bins[axis - 2], axis, 5).cast(x.elementType()),
+           place =
+               builder.iota(x.dims()[axis], axis + 1, 5).cast(x.elementType()) -
+               first;
+    Tensor isInside = ~(place < apply(UnaryKind::floor, bin * width)) &
+                      (place < apply(UnaryKind::ceil, (bin + 1) * width));
+    y = where(isInside, insertAxis(y, axis), -kInfinity)
+            .reduce(ReduceKind::max, axis + 1)
+            .squeeze(axis + 1);
+  }
+  return where(equal(y, y.scalar(-kInfinity)), y.scalar(0), y);
+}
+
 void addSamplingOperators(Operators &operators) {
   operators["AffineGrid"] = widened(importAffineGrid);
   operators["GridSample"] = importGridSample;
+  operators["MaxRoiPool"] = widened(importMaxRoiPool);
   operators["RoiAlign"] = widened(importRoiAlign);
 }
 

@@ -78,7 +78,14 @@ static Composite splitIntoChunks(Tensor x, int64_t axis, const Dim &chunk,
 /// Splits `x` by a vector of lengths that is too long, or too dynamic, to read.
 static Composite splitByVector(Tensor x, int64_t axis, Tensor lengths) {
   Builder &builder = x.getBuilder();
-  Dim total = x.dims()[axis];
+  Dim total = x.dims()[axis], count = product(lengths.dims());
+  if (double each = getSplatValue(lengths).value_or(0);
+      each > 0 && each < 1e9) {
+    auto chunk = static_cast<int64_t>(each);
+    builder.require(isEqual(count * chunk, total),
+                    "expected parts that add up to " + total.str());
+    return splitIntoChunks(x.slice(axis, 0, count * chunk), axis, chunk, true);
+  }
   lengths = flatten(lengths).cast(builder.getI64Type());
   Tensor sum = where(lengths < 0, numberLike(lengths, total + 1), lengths)
                    .reduce(ReduceKind::sum, 0);
@@ -90,11 +97,15 @@ static Composite splitByVector(Tensor x, int64_t axis, Tensor lengths) {
 static Tensor importSplitToSequence(Node &node) {
   Builder &builder = node.builder;
   Tensor x = node.input(0), split = node.optionalInput(1);
-  bool keepsAxis = node.getInt("keepdims", 1) || split;
+  // PyTorch and ONNX Runtime also drop the axis for a split of 1.
+  bool keepsAxis = node.getInt("keepdims", 1) ||
+                   (split && (split.rank() > 0 || getSplatValue(split) != 1.0));
   FailureOr<int64_t> axis = node.resolveAxis(node.getInt("axis", 0), x.rank());
+  int64_t most = split && builder.getConstantElements(split)
+                     ? kMaxListLength
+                     : kMaxLiteralElements;
   if (succeeded(axis) && split &&
-      product(split.dims()).getConstant().value_or(Interval::kMax) >
-          kMaxLiteralElements)
+      product(split.dims()).getConstant().value_or(Interval::kMax) > most)
     return splitByVector(x, *axis, split).pack(builder);
   Dims lengths = split ? builder.readElements(split) : Dims{1};
   if (builder.hasFailed())

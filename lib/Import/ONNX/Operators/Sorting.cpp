@@ -59,6 +59,17 @@ static Results importTopK(Node &node) {
 }
 
 static Tensor findNonZero(Tensor x) {
+  if (std::optional<Dims> known = x.getBuilder().getConstantElements(x);
+      known && x.rank() > 0) {
+    Dims indices;
+    for (int64_t axis : llvm::seq(x.rank()))
+      for (auto [position, element] : llvm::enumerate(*known))
+        if (element != 0)
+          indices.push_back(
+              delinearize(static_cast<int64_t>(position), x.dims())[axis]);
+    return x.getBuilder().integers(indices,
+                                   {x.rank(), std::ssize(indices) / x.rank()});
+  }
   SmallVector<Tensor> found = x.getBuilder().createAll<NonZeroOp>(2, x);
   return trim(found[0], 1, found[1]);
 }

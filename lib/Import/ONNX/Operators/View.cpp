@@ -222,6 +222,9 @@ static Tensor importSlice(Node &node) {
     Dim size = splitAround(x.dims(), axis)[1], descends = isLess(step, 0);
     Dim first = max(resolveBound(start, size), 0),
         stop = resolveBound(end, size);
+    // As in ONNX Runtime, this is no limit in either direction.
+    if (isHuge(end) && descends == 1)
+      stop = -1;
     Dim origin = select(descends, min(first, size - 1), first);
     // In this form, a window that moves has its width as a bound.
     Dim ahead = !first.isConstant() && (stop - first).isConstant()
