@@ -11,6 +11,7 @@
 
 #include "trt/Network.h"
 #include "trt/Runtime/Support.h"
+#include "trt/Support/Profile.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/MLIRContext.h"
@@ -156,10 +157,13 @@ public:
   }
 
   /// Returns a module of what the network holds now. If `isRefittable`, its
-  /// float weights are named resources, whose values no folder sees.
+  /// float weights are named resources, whose values no folder sees. The
+  /// `profiles` decide the ranks that depend on a size.
   ///
   /// This and the calls below throw on failure.
-  mlir::OwningOpRef<mlir::ModuleOp> createModule(bool isRefittable = false);
+  mlir::OwningOpRef<mlir::ModuleOp>
+  createModule(bool isRefittable = false,
+               llvm::ArrayRef<mlir::trt::Profile> profiles = {});
   mlir::RankedTensorType inferType(TensorRecord &tensor);
   bool isShapeTensor(TensorRecord &tensor);
 

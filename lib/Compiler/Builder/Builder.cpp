@@ -149,7 +149,7 @@ private:
       mlir::trt::BuildOptions options = compiler::getOptions(config, network);
       options.allocator = allocator;
       mlir::OwningOpRef<mlir::ModuleOp> module =
-          network.createModule(options.refit);
+          network.createModule(options.refit, options.profiles);
 
       Threads threads(*network.getContext(),
                       std::min(maxThreads, getCoreCount()));

@@ -283,6 +283,20 @@ Dim Builder::readCount(Tensor count, const Dim &most) {
   return min(symbol, most);
 }
 
+void Builder::expectRange(const Dim &size, Interval range) {
+  if (const Atom *symbol = size.getSymbol())
+    expectedRanges.try_emplace(symbol->name, range);
+}
+
+std::optional<int64_t> Builder::getExpected(const Dim &dim) const {
+  auto narrow = [&](const Atom &symbol) {
+    return Dim::symbol(symbol.name, expectedRanges.contains(symbol.name)
+                                        ? expectedRanges.at(symbol.name)
+                                        : symbol.range);
+  };
+  return dim.substitute(narrow).getConstant();
+}
+
 Tensor Builder::guessRank(ArrayRef<Dim> shape, RankGuess guess) {
   Tensor x = guess.aligned;
   if (failedBefore || guess.isRight == 1)

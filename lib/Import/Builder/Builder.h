@@ -91,6 +91,12 @@ public:
   /// Reads an i64 scalar that is known to be from 0 to `most`.
   Dim readCount(Tensor count, const Dim &most);
 
+  /// Notes that the optimization profiles keep `size` within `range`.
+  void expectRange(const Dim &size, Interval range);
+  /// The value that those ranges give `dim`, if there is only one. A rank may
+  /// follow from it, provided that the plan asserts it.
+  std::optional<int64_t> getExpected(const Dim &dim) const;
+
   /// `guess.aligned` in the guessed `shape`.
   Tensor guessRank(ArrayRef<Dim> shape, RankGuess guess);
   /// Null unless the rank of `value` is a guess.
@@ -145,6 +151,7 @@ private:
   DenseMap<Value, Elements> symbolicElements;
   std::unordered_set<Dim, DimHash> asserted;
   llvm::StringSet<> symbols;
+  llvm::StringMap<Interval> expectedRanges;
   DenseMap<Value, RankGuess> rankGuesses;
 };
 

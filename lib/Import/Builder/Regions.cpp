@@ -281,6 +281,13 @@ static Results assumeEquality(Builder &builder, const Junction &junction,
                               function_ref<Results(bool)> branch, const Edge &a,
                               const Edge &b) {
   std::string mismatch = Junction::findMismatch(a, b).value_or("");
+  if (std::optional<int64_t> expected = builder.getExpected(condition)) {
+    builder.require(isEqual(condition, *expected),
+                    "expected sizes within the profile, since the branches "
+                    "give " +
+                        mismatch + " and only one can be built");
+    return branch(*expected != 0);
+  }
   for (bool isTrue : {true, false}) {
     Dim assumed = isTrue ? condition : 1 - condition;
     const Atom *atom = assumed.getAtom();

@@ -22,7 +22,23 @@ static func::FuncOp addFunction(ModuleOp module) {
   return function;
 }
 
-Lowering::Lowering(Network &network, Purpose purpose)
+/// The least range of an input's size that holds those of all `profiles`.
+static std::optional<Interval>
+findRange(ArrayRef<Profile> profiles, const std::string &input, size_t axis) {
+  Interval range{Interval::kMax, 0};
+  for (const Profile &profile : profiles) {
+    auto found = profile.find(input);
+    if (found == profile.end() ||
+        axis >= std::min(found->second.min.size(), found->second.max.size()))
+      return std::nullopt;
+    range = {std::min(range.min, found->second.min[axis]),
+             std::max(range.max, found->second.max[axis])};
+  }
+  return range.min <= range.max ? std::optional(range) : std::nullopt;
+}
+
+Lowering::Lowering(Network &network, Purpose purpose,
+                   ArrayRef<Profile> profiles)
     : network(network), purpose(purpose),
       module(ModuleOp::create(UnknownLoc::get(network.getContext()))),
       function(addFunction(*module)),
@@ -35,7 +51,10 @@ Lowering::Lowering(Network &network, Purpose purpose)
           namedSizes[symbol.name] = Dim::symbol(symbol.name, symbol.range);
         });
   for (TensorRecord *input : network.inputs)
-    get(input);
+    for (auto [axis, size] : llvm::enumerate(get(input).dims()))
+      if (std::optional<Interval> range =
+              findRange(profiles, input->name, axis))
+        builder.expectRange(size, *range);
 }
 
 void Lowering::enter(StringRef name, const Twine &subject) {
@@ -373,7 +392,8 @@ bool Network::isShapeTensor(TensorRecord &tensor) {
                      [&] { return getPreview().isShapeTensor(tensor); });
 }
 
-OwningOpRef<ModuleOp> Network::createModule(bool isRefittable) {
+OwningOpRef<ModuleOp> Network::createModule(bool isRefittable,
+                                            ArrayRef<Profile> profiles) {
   if (outputs.empty())
     api::runtime::fail(layers.empty() ? "the network is empty: it has no layers"
                                       : "the network has no outputs; mark one");
@@ -384,7 +404,8 @@ OwningOpRef<ModuleOp> Network::createModule(bool isRefittable) {
                          "'");
   using enum Lowering::Purpose;
   OwningOpRef<ModuleOp> module = throwErrors(&context, [&] {
-    return Lowering(*this, isRefittable ? RefittableBuild : Build).finish();
+    return Lowering(*this, isRefittable ? RefittableBuild : Build, profiles)
+        .finish();
   });
   if (isRefittable) {
     SmallVector<int64_t> checksums;

@@ -20,7 +20,8 @@ public:
     RefittableBuild,
   };
 
-  Lowering(api::compiler::Network &network, Purpose purpose);
+  Lowering(api::compiler::Network &network, Purpose purpose,
+           ArrayRef<Profile> profiles = {});
 
   Tensor get(TensorRecord *tensor);
   /// Makes the module's function return the network's outputs.

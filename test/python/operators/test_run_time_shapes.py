@@ -80,6 +80,25 @@ def test_a_conditional_squeeze_that_is_broadcast(axis, target):
     agree(body, runs, target, axis=[axis], one=[1])
 
 
+@pytest.mark.parametrize("batches", [(1, 1), (2, 4)])
+@pytest.mark.parametrize(
+    "squeeze",
+    [
+        "s = Squeeze(x)",
+        """d = Shape(x)  n = Gather(d, axis)  c = Equal(n, one)
+           s = If(c) <then_branch = t () => (a) { a = Squeeze(x, axis) },
+                      else_branch = e () => (b) { b = Identity(x) }>""",
+    ],
+    ids=["all", "conditional"],
+)
+def test_the_profile_decides_a_rank(squeeze, batches, target):
+    runs = [{"x": randn(batch, 3)} for batch in batches]
+    constants = {"axis": [0], "one": [1], "w": randn(3, 2)}
+    model = untyped(f"{squeeze}  y = MatMul(s, w)", runs[0], dims={"x": ("N", 3)}, **constants)
+    least, most = (run["x"].shape for run in runs)
+    check(model, runs, target, shapes={"x": (least, most, most)})
+
+
 def test_one_name_for_unrelated_sizes(target):
     runs = [{"a": randn(1, 2), "b": randn(3, 2), "c": randn(3, 2)}]
     body = "s = Add(b, c)  y = Concat<axis = 0>(a, s)"

@@ -114,7 +114,13 @@ static Tensor importSqueeze(Node &node) {
                                size.str());
     return x.reshape(dropAxes(shape, axes));
   }
-  llvm::erase(shape, 1);
+  llvm::erase_if(shape, [&](const Dim &size) {
+    bool isOne = node.builder.getExpected(size) == 1;
+    if (isOne)
+      node.builder.require(isEqual(size, 1),
+                           "expected size 1, got " + size.str());
+    return isOne;
+  });
   RankGuess guess{1,
                   "expected none of the sizes " + toString(shape) +
                       " to be 1, as the rank must not depend on it; give the "
