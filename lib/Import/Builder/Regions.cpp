@@ -2,6 +2,7 @@
 
 #include "Regions.h"
 #include "Composite.h"
+#include "Formulas.h"
 
 namespace mlir::trt::importer {
 namespace {
@@ -385,7 +386,11 @@ public:
         break;
       leaveProductsToDevice(*exit);
       bool hasNewForm = junction.matchForms(entry, *exit);
-      if (auto mismatch = Junction::findMismatch(entry, *exit))
+      std::optional<std::string> mismatch =
+          Junction::findMismatch(entry, *exit);
+      if (mismatch && isFirst && loop.mayPeel)
+        return peel(*mismatch);
+      if (mismatch)
         builder.fail("expected a state that keeps its rank and type, got ",
                      *mismatch);
       else if (hasNewForm)
@@ -404,6 +409,29 @@ private:
       states[0] = builder.integers(readCondition(states[0]),
                                    getTensorType({}, builder.getI1Type()));
     return states;
+  }
+
+  /// Builds the first trip in front of a loop over the others.
+  Results peel(StringRef mismatch) {
+    builder.require(readCondition(loop.states[0]) *
+                        isLess(0, loop.count.value_or(1)),
+                    "expected at least one trip, since the states before and "
+                    "after the first are " +
+                        mismatch);
+    Results first = body(0, loop.states);
+    if (builder.hasFailed())
+      return {};
+    Loop rest{.hasCondition = true};
+    if (loop.count)
+      rest.count = *loop.count - 1;
+    rest.states.assign(first.begin(), first.begin() + loop.states.size());
+    Results results =
+        buildLoop(builder, rest, [&](const Dim &trip, ArrayRef<Tensor> states) {
+          return body(trip + 1, states);
+        });
+    for (size_t i = loop.states.size(); i < results.size(); ++i)
+      results[i] = concatenate({insertAxis(first[i], 0), results[i]}, 0);
+    return results;
   }
 
   /// A state that multiplies itself, such as a hash, is meant to wrap around,

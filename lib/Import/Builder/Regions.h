@@ -32,6 +32,9 @@ struct Loop {
   std::optional<Dim> count;
   /// Whether the first state is a bool that must be true before each trip.
   bool hasCondition = false;
+  /// Whether the first trip may change a state's rank, as when a sum starts as
+  /// the scalar 0. Such a loop has a condition, and no sweeps.
+  bool mayPeel = false;
   SmallVector<Tensor> states, iterated;
   /// Outputs beyond these are joined along axis 0. Their axes may count from
   /// the end.

@@ -347,3 +347,13 @@ def test_neither_branch_suits_the_sizes():
                    else_branch = b () => (float[?, ?] e) { e = Reshape(x, square) }> }"""
     with pytest.raises(trt.Error, match="Reshape"):
         trt.compile(model(text, square=[4, 4]), "host")
+
+
+def test_a_sum_that_starts_as_a_scalar(target):
+    text = """(int64 n, float[2, 3] x) => (float[2, 3] y, float[?, 2, 3] all) {
+        y, all = Loop(n, yes, unit) <body = b (int64 i, bool c, sum) => (bool c2, next, step) {
+            c2 = Identity(c)  f = Cast<to = 1>(i)  step = Mul(x, f)  next = Add(sum, step) }> }"""
+    x = randn(2, 3)
+    compiled = check(model(text), counts(3, 1, x=x), target)
+    with pytest.raises(trt.Error, match="at least one trip"):
+        compiled.run(counts(0, x=x)[0])

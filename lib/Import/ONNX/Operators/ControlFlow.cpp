@@ -26,7 +26,7 @@ static Results importLoop(Node &node) {
 
   // ONNX Runtime obeys the body's condition even if the node has none, and
   // exported models rely on that.
-  Loop loop{.hasCondition = true};
+  Loop loop{.hasCondition = true, .mayPeel = true};
   if (count)
     loop.count = node.readScalar(0);
   // Exporters write "no limit" as a huge number.
