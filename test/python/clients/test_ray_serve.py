@@ -5,9 +5,11 @@ import json
 import os
 import runpy
 import socket
+import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -117,5 +119,11 @@ def test_replicas_answer_in_batches(example, port, path):
     assert set(statuses) == {200}
     actual = np.float32([answer["y"] for answer in answers])
     assert_close(actual, reference(path, inputs)["y"], BOUNDS["tf32"])
-    assert len({header["x-replica"] for header in headers}) == 2
+    # The proxy may learn of the second replica late.
+    replicas = {header["x-replica"] for header in headers}
+    with ThreadPoolExecutor(len(bodies)) as pool:
+        deadline = time.monotonic() + 30
+        while len(replicas) < 2 and time.monotonic() < deadline:
+            replicas |= {reply[1]["x-replica"] for reply in pool.map(partial(post, port), bodies)}
+    assert len(replicas) == 2
     assert max(int(header["x-batch-size"]) for header in headers) > 1
