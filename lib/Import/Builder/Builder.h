@@ -110,9 +110,9 @@ public:
   Dim makeSymbol(const Twine &stem, Interval range = {0, Interval::kMax});
   const llvm::StringSet<> &getSymbols() const { return symbols; }
 
-  /// Whether an index that is out of range fails the run, as ONNX has it.
-  /// TensorRT's layers define a result for one.
-  bool checksIndices = true;
+  /// False in TensorRT's layers, which define a result for an index that is out
+  /// of range, and none for a window that is larger than its input.
+  bool followsONNX = true;
 
   /// For ops that have no shape rule.
   ImplicitLocOpBuilder &getOps() { return ops; }

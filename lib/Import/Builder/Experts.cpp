@@ -10,7 +10,7 @@ namespace mlir::trt::importer {
 static constexpr int64_t kRoom = 4, kMaxRows = 128;
 
 static Tensor checkExperts(Tensor x, const Dim &experts) {
-  llvm::SaveAndRestore always(x.getBuilder().checksIndices, true);
+  llvm::SaveAndRestore always(x.getBuilder().followsONNX, true);
   return checkRange(flatten(x), Dim(0), experts - 1,
                     "the index of an expert is not below their number, " +
                         experts.str());

@@ -64,7 +64,7 @@ static std::optional<Dims> getKnownIntegers(Tensor x) {
 Tensor checkRange(Tensor x, ArrayRef<Dim> least, ArrayRef<Dim> most,
                   const Twine &message) {
   Builder &builder = x.getBuilder();
-  if (!builder.checksIndices)
+  if (!builder.followsONNX)
     return x;
   std::optional<Dims> known = getKnownIntegers(x);
   if (known && least.size() == 1 && llvm::all_of(*known, [&](const Dim &y) {

@@ -68,7 +68,7 @@ public:
   /// An ONNX operator, for which an index that is out of range is no error.
   Results applyAll(StringRef type, ArrayRef<Tensor> operands,
                    Attributes attributes, size_t outputs) {
-    llvm::SaveAndRestore asLayer(builder.checksIndices, false);
+    llvm::SaveAndRestore asLayer(builder.followsONNX, false);
     return applyOperator(builder, type, operands, attributes, outputs);
   }
   Tensor apply(StringRef type, ArrayRef<Tensor> operands,

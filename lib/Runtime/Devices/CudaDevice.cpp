@@ -142,6 +142,14 @@ public:
     if (!context)
       context = getPrimaryContext(gpu);
   }
+  ~CudaDevice() override {
+    if (unreturned.empty())
+      return;
+    // Returning one block returns all.
+    void *last = unreturned.back();
+    unreturned.pop_back();
+    deallocate(reinterpret_cast<Address>(last));
+  }
 
   int getOrdinal() const override { return gpu; }
   bool isLost() const override { return isDriverLost; }

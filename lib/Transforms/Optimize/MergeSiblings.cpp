@@ -92,6 +92,7 @@ struct Sibling {
         into.push_back(nullptr);
         return true;
       }
+      bool isOwn = x.hasOneUse();
       if (!hasTrueRank(x, 1) || !hasTrueRank(x = skipReshape(x), 1))
         return false;
       if (constants.isConstant(x)) {
@@ -99,7 +100,8 @@ struct Sibling {
         return true;
       }
       Operation *source = x.getDefiningOp();
-      if (source && depth > 0 && isAffineStep(source) && source->hasOneUse())
+      if (source && depth > 0 && isAffineStep(source) && isOwn &&
+          source->hasOneUse())
         return describeStep(source, into, constants, places, depth - 1);
       into.push_back(x.getAsOpaquePointer());
       return hasTrueRank(x, 0) && places.lookup(source) < places.at(product);

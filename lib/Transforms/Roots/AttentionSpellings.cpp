@@ -14,8 +14,10 @@ static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 static constexpr double kMasked = kernel::AttentionOp::kMasked;
 /// No spelling takes more steps between the matmul and the softmax.
 static constexpr int kMaxSteps = 10;
-/// Models hide a key with a score of at most this, which leaves it a weight
-/// only if all keys are hidden.
+/// Models hide a key with a score of at most -10,000, which BF16 rounds to
+/// this. That leaves it a weight only if all keys are hidden.
+static constexpr double kHighestWrittenFill = -9984;
+/// What a later scale may make of such a score.
 static constexpr double kHighestFill = -1000;
 
 /// Splits `value` into a tensor and the positive scalar that it is scaled by.
@@ -114,6 +116,13 @@ static double lower(double fill) {
   return std::max(fill * 2 * kMasked / kHighestFill, -1e30);
 }
 
+/// The number that the kernel takes for `fill`.
+static double getStored(double fill) {
+  if (fill >= kMasked)
+    return lower(fill);
+  return fill == -kInfinity ? fill : std::max(fill, -1e30);
+}
+
 static bool isOverKeys(SoftmaxOp op) {
   return std::cmp_equal(op.getAxis(), getRank(op) - 1);
 }
@@ -150,6 +159,8 @@ struct Fill {
 struct Scores : AttentionWeights {
   /// The selects that hide keys.
   SmallVector<Fill, 1> fills;
+  /// Their numbers, scaled.
+  SmallVector<double, 1> fillNumbers;
   /// Whether the bias has a lower number than one of those.
   bool lowersFill = false;
   /// Whether a term of the bias may hide keys too.
@@ -202,12 +213,21 @@ private:
   }
 
   /// Lowering the number changes no weight, unless earlier terms hide keys as
-  /// well, or later ones tell hidden keys apart.
+  /// well, later ones tell hidden keys apart, or it passes another such number.
   std::optional<Scores> matchStep(const Fill &fill, double factor) {
     double number = fill.number * factor;
     std::optional<Scores> scores;
-    if (!(number <= kHighestFill) || !(scores = match(fill.kept, factor)))
+    if (!(number <= kHighestFill) ||
+        std::min(number, fill.number) > kHighestWrittenFill ||
+        !(scores = match(fill.kept, factor)))
       return std::nullopt;
+    auto changesOrder = [&](double earlier) {
+      return (earlier >= kMasked || number >= kMasked) &&
+             (earlier <=> number) != (getStored(earlier) <=> getStored(number));
+    };
+    if (llvm::any_of(scores->fillNumbers, changesOrder))
+      return std::nullopt;
+    scores->fillNumbers.push_back(number);
     if (number >= kMasked) {
       if (scores->mayAddMask)
         return std::nullopt;

@@ -41,7 +41,8 @@ def _round(x: Tensor, *, decimals: int = 0) -> Tensor:
 def _histogram(x: Tensor, bins: int = 100, least: Any = 0, most: Any = 0) -> Any:
     if not least < most:
         return NotImplemented
-    values = x.flatten() if x.is_floating_point() else x.flatten().long()
+    wide = torch.promote_types(x.dtype, torch.float32 if x.is_floating_point() else torch.int64)
+    values = x.flatten().to(wide)
     is_inside = (values >= least) & (values <= most)
     scaled = (torch.where(is_inside, values, least) - least) * bins
     places = torch.div(scaled, most - least, rounding_mode="trunc").long().clamp(max=bins - 1)

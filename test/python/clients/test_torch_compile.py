@@ -126,6 +126,12 @@ def test_grouped_matmul_with_an_empty_group(device):
     assert_same(compiled(function)(x, weights, ends), function(x, weights, ends), "bf16")
 
 
+def test_histogram_in_fp16(device):
+    x = (torch.arange(500, device=device) * 2 + 0.5).half()
+    counts = compiled(lambda x: torch.histc(x, 100, 0, 1000))(x)
+    assert_same(counts, torch.histc(x.float(), 100, 0, 1000).half())
+
+
 def test_a_graph_of_weights_alone(device):
     model = perceptron(device)
     assert_same(compiled(lambda: model[0].bias.exp())(), model[0].bias.exp())

@@ -110,10 +110,11 @@ def test_batch_normalization_by_the_batch(target, shape):
     check(network(body, inputs, outputs=["y", "m", "v"], **parameters), inputs, target)
 
 
-def test_slice_backwards_to_the_greatest_integer_has_no_end(target):
+@pytest.mark.parametrize("end", [GREATEST, 2**31 - 1, 2**62])
+def test_slice_backwards_to_a_huge_end(target, end):
     runs = [{"x": randn(size)} for size in (4, 1)]
     body = "y = Slice(x, last, end, axis, last)"
-    check(network(body, runs[0], {"x": ("N",)}, last=[-1], end=[GREATEST], axis=[0]), runs, target)
+    check(network(body, runs[0], {"x": ("N",)}, last=[-1], end=[end], axis=[0]), runs, target)
 
 
 @pytest.mark.parametrize("kind", ["AveragePool", "MaxPool"])
@@ -149,3 +150,12 @@ def test_a_constant_mask_selects_a_known_number_of_elements(target, body):
     runs = [{"x": randn(batch, 3, 4)} for batch in (2, 1)]
     constants = {"mask": np.array([True, False, False]), "rest": [-1]}
     check(untyped(body, runs[0], dims={"x": ("N", 3, 4)}, **constants), runs, target)
+
+
+@pytest.mark.parametrize(
+    "scale", ["m = ReduceMax<keepdims = 0>(x)  s = Mul(m, row)", "s = Add(t, t)"]
+)
+def test_matmuls_of_one_input_that_share_a_computed_scale(target, scale):
+    inputs = {"x": randn(4, 16), "t": np.array(3, np.float32)}
+    body = f"a = MatMul(x, v)  b = MatMul(x, w)  {scale}  y = Mul(a, s)  z = Mul(b, s)"
+    check(network(body, inputs, v=randn(16, 8), w=randn(16, 8), row=randn(8)), inputs, target)

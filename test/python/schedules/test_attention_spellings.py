@@ -11,6 +11,7 @@ pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
 
 NUMBERS = {"zero": 0.0, "eighth": 0.125, "cap": 1.5, "fill": -1e4, "billion": -1e9}
 NUMBERS |= {"lowest": np.finfo(np.float32).min, "never": -np.inf, "last": [-1]}
+NUMBERS |= {"thousand": -1e3, "huge": -1e20}
 SOFT_CAP = "a = Mul(s, eighth)  d = Div(a, cap)  t = Tanh(d)  c = Mul(t, cap)"
 
 # How the product `s` becomes the weights `p`.
@@ -38,6 +39,10 @@ UNFUSED = {
     "capped after a bias": "a = Add(s, bias)  t = Tanh(a)  p = Softmax(t)",
     "masks that tie": """b = Where(padding, fill, zero)  a = Mul(s, eighth)
         t = Where(hidden, fill, a)  m = Add(t, b)  p = Softmax(m)""",
+    "masks that would swap": """a = Mul(s, eighth)  t = Where(padding, fill, a)
+        m = Where(hidden, huge, t)  p = Softmax(m)""",
+    "a fill that scores may reach": """a = Mul(s, eighth)  m = Where(hidden, thousand, a)
+        p = Softmax(m)""",
     "another mask afterwards": """a = Mul(s, eighth)  m = Where(hidden, lowest, a)  e = Softmax(m)
         p = Where(padding, zero, e)""",
     "gated": "a = Mul(s, eighth)  e = Softmax(a)  p = Mul(e, bias)",

@@ -176,7 +176,7 @@ static Operator scatter(IndexingMode mode) {
 }
 
 static Tensor importCheckRange(Node &node) {
-  llvm::SaveAndRestore checks(node.builder.checksIndices, true);
+  llvm::SaveAndRestore checks(node.builder.followsONNX, true);
   Dim least = node.readScalar(1), most = node.readScalar(2);
   return checkRange(node.input(0), least, most, node.getString("message"));
 }

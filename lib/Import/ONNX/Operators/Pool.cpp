@@ -15,12 +15,14 @@ static Tensor pool(Node &node, PoolKind kind, Tensor x) {
     return x;
   // ONNX Runtime rounds the number of steps toward zero, which leaves a window
   // that is a little too large one place. Models for text recognition rely on
-  // it.
+  // it. From opset 19 on, it does not count that excess as padding.
+  bool mayExceed = node.builder.followsONNX && !node.getInt("ceil_mode", 0) &&
+                   (node.opset < 19 || kind != PoolKind::padded_average);
   for (auto [i, after] : llvm::enumerate(window->after)) {
     Dim excess = (taps[i] - 1) * window->dilations[i] + 1 -
                  (window->before[i] + x.dims()[i + 2] + after);
     if (int64_t known = excess.getConstant().value_or(0);
-        known > 0 && known < window->strides[i] && !node.getInt("ceil_mode", 0))
+        mayExceed && known > 0 && known < window->strides[i])
       after += excess;
   }
   // The op has a window on the batch and channel axes too.

@@ -229,7 +229,7 @@ static Tensor importSlice(Node &node) {
     Dim first = max(resolveBound(start, size), 0),
         stop = resolveBound(end, size);
     // As in ONNX Runtime, this is no limit in either direction.
-    if (isHuge(end) && descends == 1)
+    if ((end == INT64_MAX || end == INT32_MAX) && descends == 1)
       stop = -1;
     Dim origin = select(descends, min(first, size - 1), first);
     // In this form, a window that moves has its width as a bound.
