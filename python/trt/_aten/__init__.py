@@ -11,6 +11,7 @@ from . import (
     reductions,
     special,
     views,
+    vision,
 )
 
 # Each of these adds to the table of converters, or to that of decompositions.
@@ -25,4 +26,5 @@ __all__ = [
     "reductions",
     "special",
     "views",
+    "vision",
 ]

@@ -1,8 +1,10 @@
 """A module or an exported program as one network, whose plan runs without PyTorch."""
 
+import operator
 import os
 import zipfile
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.export import ExportedProgram
@@ -27,6 +29,8 @@ aten = torch.ops.aten
 def _decompose(exported: ExportedProgram) -> ExportedProgram:
     table = torch.export.default_decompositions().materialize()
     table |= get_decompositions() | RECURRENT_DECOMPOSITIONS
+    # No gradient follows.
+    table[aten._embedding_bag.default] = table[aten._embedding_bag_forward_only.default]
     whole = aten.scaled_dot_product_attention.default
     if any(
         example(node).dim() != 4
@@ -141,7 +145,9 @@ def import_program(model: Any, examples: Any, shapes: Ranges) -> Program:
             model = torch.export.load(model)
         except (OSError, RuntimeError, zipfile.BadZipFile) as error:
             raise Error(f"expected a file of torch.export.save in '{model}': {error}") from None
-    with torch.no_grad():
+    # PyTorch's equivalent would tie a pool's sizes to the example's remainder by the stride.
+    divides_plainly = mock.patch("torch._meta_registrations.div_rtn", operator.floordiv)
+    with torch.no_grad(), divides_plainly:
         trace = None if isinstance(model, ExportedProgram) else Trace(model, examples, shapes)
         never_one = trace.find_sizes_that_cannot_be_one() if trace else []
         exported = _decompose(trace.program if trace else model)

@@ -172,7 +172,7 @@ def _embedding_bag(
     padding: int = -1,
 ) -> Any:
     """Only gradients need the results after the first, which this operator promises none of."""
-    count = offsets.shape[0] - has_last_offset
+    count = offsets.shape[0] - int(has_last_offset)
     bags = torch.zeros(indices.shape[0] + 1, dtype=torch.int64, device=table.device)
     bags = bags.index_add(0, offsets, torch.ones_like(offsets, dtype=torch.int64))
     # One more bag takes the padding.

@@ -118,10 +118,43 @@ def _pool_means(x: Tensor, counts: Sequence[int]) -> Tensor:
     return (torch.where(inside, windows, 0).sum(-1) / inside.sum(-1)).to(x.dtype)
 
 
-def _adaptive_pool(regular: Any, irregular: Any, x: Tensor, counts: Sequence[int]) -> Any:
+def _mask_windows(x: Tensor, count: int, outside: float) -> tuple[Tensor, Tensor, Tensor]:
+    """A copy of the last axis for each adaptive window, and where the windows start and end."""
+    size, window = x.shape[-1], torch.arange(count, device=x.device)
+    start, end = window * size // count, ((window + 1) * size + count - 1) // count
+    place = torch.arange(size, device=x.device)
+    is_inside = (place >= start[:, None]) & (place < end[:, None])
+    return torch.where(is_inside, x.unsqueeze(-2), outside), start, end
+
+
+def _pool_dynamic_maxima(x: Tensor, counts: Sequence[int]) -> Pair:
+    rank = len(counts)
+    sizes = x.shape[-rank:]
+    places = torch.arange(math.prod(sizes), device=x.device).view(sizes).expand(x.shape)
+    for count in reversed(counts):
+        windows, start, _ = _mask_windows(x, count, -math.inf)
+        x, found = windows.max(-1)
+        places = places.gather(-1, torch.maximum(found, start))
+        x, places = x.movedim(-1, -rank), places.movedim(-1, -rank)
+    return x.contiguous(), places.contiguous()
+
+
+def _pool_dynamic_means(x: Tensor, counts: Sequence[int]) -> Tensor:
+    y = x.to(torch.promote_types(x.dtype, torch.float32))
+    for count in reversed(counts):
+        windows, start, end = _mask_windows(y, count, 0)
+        y = (windows.sum(-1) / (end - start)).movedim(-1, -len(counts))
+    return y.to(x.dtype).contiguous()
+
+
+def _adaptive_pool(
+    regular: Any, irregular: Any, dynamic: Any, x: Tensor, counts: Sequence[int]
+) -> Any:
     """Where the sizes divide, the windows are all alike."""
     sizes = x.shape[-len(counts) :]
-    if not are_fixed(*sizes, *counts) or not math.prod([*sizes, *counts]):
+    if not are_fixed(*sizes, *counts):
+        return dynamic(x, counts)
+    if not math.prod([*sizes, *counts]):
         return NotImplemented
     if any(size % count for size, count in zip(sizes, counts, strict=True)):
         return irregular(x, counts)
@@ -129,8 +162,9 @@ def _adaptive_pool(regular: Any, irregular: Any, x: Tensor, counts: Sequence[int
 
 
 for _name, _pools in {
-    "adaptive_max_pool2d": (functional.max_pool2d_with_indices, _pool_maxima),
-    "adaptive_max_pool3d": (functional.max_pool3d_with_indices, _pool_maxima),
-    "_adaptive_avg_pool3d": (functional.avg_pool3d, _pool_means),
+    "adaptive_max_pool2d": (functional.max_pool2d_with_indices, _pool_maxima, _pool_dynamic_maxima),
+    "adaptive_max_pool3d": (functional.max_pool3d_with_indices, _pool_maxima, _pool_dynamic_maxima),
+    "_adaptive_avg_pool2d": (functional.avg_pool2d, _pool_means, _pool_dynamic_means),
+    "_adaptive_avg_pool3d": (functional.avg_pool3d, _pool_means, _pool_dynamic_means),
 }.items():
     decomposes(_name)(partial(_adaptive_pool, *_pools))

@@ -4,8 +4,10 @@ import sys
 
 import pytest
 import torch
+import torchvision
 import transformers
 from torch import nn
+from torch.nn import functional
 from transformers.models.mixtral import modeling_mixtral
 
 import networks
@@ -298,3 +300,42 @@ def test_a_rotary_embedding_with_complex_numbers(target, is_stored):
     module.turns, x = turn(16), torch.randn(2, 7, 3, 8)
     compiled = trt.compile(module, target, shapes=shapes, example_inputs=x[:, :5])
     check(compiled, module, target, x=x)
+
+
+def with_indices(values, indices):
+    return {"values": values, "indices": indices}
+
+
+BOXES = torch.tensor([[0, 1, 1, 5, 6], [1, 0.5, 2, 7.5, 2.25]])
+ON_IMAGES = {
+    "max pool": lambda x: functional.max_pool2d(x, 3, 2, 1),
+    "average pool": lambda x: functional.avg_pool2d(x, 2, ceil_mode=True),
+    "adaptive average": lambda x: functional.adaptive_avg_pool2d(x, (4, 10)),
+    "adaptive max": lambda x: with_indices(*functional.adaptive_max_pool2d(x, (3, 2), True)),
+    "global max": lambda x: functional.adaptive_max_pool1d(x.flatten(2), 1),
+    "roi align": lambda x: torchvision.ops.roi_align(x, BOXES, (3, 2), 0.75),
+    "aligned roi align": lambda x: torchvision.ops.roi_align(x, BOXES, 3, 1, 2, aligned=True),
+    "deformable": lambda x: torchvision.ops.deform_conv2d(
+        x, x[:, :2], torch.arange(8.0).view(2, 4, 1, 1), torch.ones(2), mask=x[:, 3:]
+    ),
+    "deformable without a mask": lambda x: torchvision.ops.deform_conv2d(
+        x, x.repeat(1, 3, 1, 1)[:, :6], torch.arange(24.0).view(2, 4, 1, 3), padding=(0, 1)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ON_IMAGES)
+def test_images_of_any_size(target, name):
+    module = wrap(lambda self, x: ON_IMAGES[name](x))
+    shapes = {"x": ((2, 4, 8, 9), (2, 4, 16, 12), (2, 4, 23, 30))}
+    x = torch.randn(shapes["x"][1])
+    compiled = trt.compile(module, target, tf32=False, shapes=shapes, example_inputs=x)
+    for shape in shapes["x"]:
+        check(compiled, module, target, x=torch.randn(shape))
+
+
+def test_embedding_bag_with_a_dynamic_batch(target):
+    module, shapes = nn.EmbeddingBag(20, 4).eval(), {"input": ((2, 5), (3, 5), (9, 5))}
+    example = torch.ones(3, 5, dtype=torch.int64)
+    compiled = trt.compile(module, target, shapes=shapes, example_inputs=example)
+    check(compiled, module, target, input=torch.randint(20, (7, 5)))

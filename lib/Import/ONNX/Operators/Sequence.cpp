@@ -84,7 +84,8 @@ static Composite splitByVector(Tensor x, int64_t axis, Tensor lengths) {
     auto chunk = static_cast<int64_t>(each);
     builder.require(isEqual(count * chunk, total),
                     "expected parts that add up to " + total.str());
-    return splitIntoChunks(x.slice(axis, 0, count * chunk), axis, chunk, true);
+    Tensor whole = x.slice(axis, 0, count * chunk);
+    return splitIntoChunks(builder.hasFailed() ? x : whole, axis, chunk, true);
   }
   lengths = flatten(lengths).cast(builder.getI64Type());
   Tensor sum = where(lengths < 0, numberLike(lengths, total + 1), lengths)
