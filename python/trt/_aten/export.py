@@ -1,10 +1,8 @@
 """A module or an exported program as one network, whose plan runs without PyTorch."""
 
-import operator
 import os
 import zipfile
 from typing import Any
-from unittest import mock
 
 import torch
 from torch.export import ExportedProgram
@@ -16,6 +14,7 @@ from torch.utils import _pytree
 from .._errors import Error
 from .complex_numbers import Complex, convert_complex, has_complex_tensors
 from .decompositions import get_decompositions
+from .dynamic_sizes import keeping_sizes_dynamic
 from .importer import CONVERTERS, Importer, Rules, example, find_tensors, shape_of
 from .linalg import CHECK_MATRICES
 from .program import TYPES, Program, UnsupportedError
@@ -145,9 +144,7 @@ def import_program(model: Any, examples: Any, shapes: Ranges) -> Program:
             model = torch.export.load(model)
         except (OSError, RuntimeError, zipfile.BadZipFile) as error:
             raise Error(f"expected a file of torch.export.save in '{model}': {error}") from None
-    # PyTorch's equivalent would tie a pool's sizes to the example's remainder by the stride.
-    divides_plainly = mock.patch("torch._meta_registrations.div_rtn", operator.floordiv)
-    with torch.no_grad(), divides_plainly:
+    with torch.no_grad(), keeping_sizes_dynamic():
         trace = None if isinstance(model, ExportedProgram) else Trace(model, examples, shapes)
         never_one = trace.find_sizes_that_cannot_be_one() if trace else []
         exported = _decompose(trace.program if trace else model)

@@ -8,6 +8,7 @@ import torch
 
 from .importer import Call, converts
 from .program import Shape, Size, UnsupportedError, Value
+from .resizing import repeat_pixels
 
 _REDUCTIONS = {
     "sum": "add",
@@ -146,7 +147,10 @@ class _Subscript:
 
 @converts("index.Tensor _unsafe_index.Tensor")
 def _index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
-    subscript = _Subscript(x, indices, "unsafe" not in str(call.node.target))
+    is_checked = "unsafe" not in str(call.node.target)
+    if not is_checked and (resized := repeat_pixels(call, x)):
+        return resized
+    subscript = _Subscript(x, indices, is_checked)
     return call.program.add("Gather", subscript.joined, subscript.index, axis=subscript.axis)
 
 

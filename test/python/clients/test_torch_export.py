@@ -313,6 +313,14 @@ ON_IMAGES = {
     "adaptive average": lambda x: functional.adaptive_avg_pool2d(x, (4, 10)),
     "adaptive max": lambda x: with_indices(*functional.adaptive_max_pool2d(x, (3, 2), True)),
     "global max": lambda x: functional.adaptive_max_pool1d(x.flatten(2), 1),
+    "max pool of a row": lambda x: functional.max_pool1d(x.flatten(2), 3, 2),
+    "max of a whole row": lambda x: functional.max_pool1d(x.flatten(2), x.flatten(2).size(2)),
+    "mean of a whole image": lambda x: functional.avg_pool2d(x, x.shape[2:]),
+    "padded whole row": lambda x: functional.max_pool1d(x[..., :8].flatten(1, 2), 8, padding=4),
+    "nearest": lambda x: functional.interpolate(x, scale_factor=(2, 3)),
+    "nearest by a fraction": lambda x: functional.interpolate(x, scale_factor=(2, 1.5)),
+    "antialiased": lambda x: functional.interpolate(x, (5, 14), mode="bilinear", antialias=True),
+    "antialiased cubic": lambda x: functional.interpolate(x, 9, mode="bicubic", antialias=True),
     "roi align": lambda x: torchvision.ops.roi_align(x, BOXES, (3, 2), 0.75),
     "aligned roi align": lambda x: torchvision.ops.roi_align(x, BOXES, 3, 1, 2, aligned=True),
     "deformable": lambda x: torchvision.ops.deform_conv2d(
@@ -339,3 +347,17 @@ def test_embedding_bag_with_a_dynamic_batch(target):
     example = torch.ones(3, 5, dtype=torch.int64)
     compiled = trt.compile(module, target, shapes=shapes, example_inputs=example)
     check(compiled, module, target, input=torch.randint(20, (7, 5)))
+
+
+@pytest.mark.parametrize("least", [8, 16])
+def test_a_convolution_reads_an_upsampled_image_where_it_lies(least):
+    convolutions = [nn.Conv2d(64, 64, 3, padding=1) for _ in range(2)]
+    x, shapes = torch.randn(1, 64, 16, 16), {"input": [(1, 64, n, n) for n in (least, 16, 16)]}
+    plain, upsampling = (
+        trt.compile(module.eval(), "sm_90", "fp16", shapes=shapes, example_inputs=x)
+        for module in (
+            nn.Sequential(*convolutions),
+            nn.Sequential(convolutions[0], nn.Upsample(scale_factor=2), convolutions[1]),
+        )
+    )
+    assert len(upsampling.layers) == len(plain.layers)
