@@ -200,9 +200,9 @@ Value reshapeBeforeTranspose(TensorBuilder &b, Value x, ArrayRef<Dim> sizes) {
       invertPermutationVector(order));
 }
 
-/// Group normalization joins some channels with the pixels, which no transpose
-/// can pass. This keeps them apart, in the normalization and in the pointwise
-/// ops that follow it.
+/// Group normalization splits the channels, and may join some with the pixels,
+/// which no transpose can pass. This keeps them apart, in the normalization and
+/// in the pointwise ops that follow it.
 bool sinkThroughGroups(NormalizeOp op, ConstantAnalysis &constants) {
   auto reshape = op.getInput().getDefiningOp<ReshapeOp>();
   if (!reshape || !reshape.getInput().getDefiningOp<TransposeOp>())
@@ -210,7 +210,7 @@ bool sinkThroughGroups(NormalizeOp op, ConstantAnalysis &constants) {
   Dims sizes = getDims(op);
   SmallVector<std::array<int64_t, 2>> owners;
   std::optional<Dims> fine = refine(getDims(reshape.getInput()), sizes, owners);
-  if (!fine || fine->size() == sizes.size())
+  if (!fine || (fine->size() == sizes.size() && op.getAxes().size() < 2))
     return false;
   SmallVector<int64_t> axes;
   for (auto [axis, owner] : llvm::enumerate(owners))

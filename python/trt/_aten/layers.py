@@ -183,6 +183,28 @@ def _batch_norm(
     ]
 
 
+@converts("_native_batch_norm_legit.no_stats")
+def _batch_norm_by_own_statistics(
+    call: Call,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    training: bool,
+    momentum: float,
+    epsilon: float,
+) -> list[Value]:
+    """An instance normalization comes as this, with a batch of 1."""
+    channels = [x.shape[1]] + [1] * (x.rank - 2)
+    if x.shape[0] == 1 and x.rank > 2:
+        y, *statistics = _normalize(x, 2, epsilon)
+    else:
+        swapped = [1, 0, *range(2, x.rank)]
+        y, *statistics = _normalize(x.permute(swapped), 1, epsilon)
+        y = y.permute(swapped)
+    y = _affine(y, weight and weight.reshape(channels), bias and bias.reshape(channels))
+    return [y, *(s.reshape(channels[:1]) for s in statistics if x.dtype != torch.float64)]
+
+
 def _window(rank: int, kernel: Any, stride: Any, padding: Any, ceil_mode: bool) -> dict[str, Any]:
     return {
         "kernel_shape": _per_axis(kernel, rank),

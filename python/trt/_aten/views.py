@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import sympy
 import torch
 
 from .importer import Call, converts, example
@@ -196,6 +197,18 @@ def pad(x: Value, amounts: Sequence[Size], filler: Any = 0, mode: str = "constan
 
 
 converts("constant_pad_nd")(lambda call, x, amounts, filler=0: pad(x, amounts, filler))
+
+
+@converts("reflection_pad1d reflection_pad2d reflection_pad3d")
+@converts("replication_pad1d replication_pad2d replication_pad3d")
+def _pad_from_inside(call: Call, x: Value, amounts: Sequence[Size]) -> Value:
+    """What a negative amount crops can still be repeated at the other end."""
+    mode = "reflect" if "reflection" in str(call.node.target) else "edge"
+    y = pad(x, [to_size(sympy.Max(amount, 0)) for amount in amounts], mode=mode)
+    for axis, before in zip(range(x.rank - 1, -1, -1), amounts[::2], strict=False):
+        start = to_size(sympy.Max(-before, 0))
+        y = y.slice(axis, start, start + call.shape[axis])
+    return y
 
 
 @converts("full full_like new_full scalar_tensor fill.Scalar fill.Tensor")

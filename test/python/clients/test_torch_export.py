@@ -307,6 +307,7 @@ def with_indices(values, indices):
 
 
 BOXES = torch.tensor([[0, 1, 1, 5, 6], [1, 0.5, 2, 7.5, 2.25]])
+FILTERS = torch.arange(16.0).view(4, 4, 1, 1).sin()
 ON_IMAGES = {
     "max pool": lambda x: functional.max_pool2d(x, 3, 2, 1),
     "average pool": lambda x: functional.avg_pool2d(x, 2, ceil_mode=True),
@@ -317,6 +318,12 @@ ON_IMAGES = {
     "max of a whole row": lambda x: functional.max_pool1d(x.flatten(2), x.flatten(2).size(2)),
     "mean of a whole image": lambda x: functional.avg_pool2d(x, x.shape[2:]),
     "padded whole row": lambda x: functional.max_pool1d(x[..., :8].flatten(1, 2), 8, padding=4),
+    "reflected to a multiple": lambda x: functional.pad(x, (1, -x.shape[3] % 8, 2, -3), "reflect"),
+    "replicated": lambda x: functional.pad(x, (-2, 3, 1, 0), "replicate"),
+    "group norm": lambda x: functional.group_norm(functional.conv2d(x, FILTERS), 2),
+    "instance norm": lambda x: functional.instance_norm(
+        functional.conv2d(x, FILTERS), weight=x[0, :, 0, 0]
+    ),
     "nearest": lambda x: functional.interpolate(x, scale_factor=(2, 3)),
     "nearest by a fraction": lambda x: functional.interpolate(x, scale_factor=(2, 1.5)),
     "antialiased": lambda x: functional.interpolate(x, (5, 14), mode="bilinear", antialias=True),
@@ -361,3 +368,17 @@ def test_a_convolution_reads_an_upsampled_image_where_it_lies(least):
         )
     )
     assert len(upsampling.layers) == len(plain.layers)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(
+    "layer", [nn.GroupNorm(8, 64), nn.InstanceNorm2d(64, affine=True), nn.ReflectionPad2d(1)]
+)
+def test_a_layer_between_convolutions_keeps_channels_last(target, layer):
+    module = nn.Sequential(nn.Conv2d(64, 64, 3), layer, nn.SiLU(), nn.Conv2d(64, 64, 3)).eval()
+    x = torch.randn(2, 64, 18, 18)
+    compiled = trt.compile(module, target, "fp16", example_inputs=x)
+    if target != "host":
+        # The input and the output need theirs.
+        assert sum(schedule.startswith("transpose") for _, schedule in compiled.layers) <= 2
+    check(compiled, module, target, "fp16", input=x)
