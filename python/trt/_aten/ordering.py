@@ -7,7 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 from torch.nn import functional
+from torch.utils._pytree import tree_map
 
 from .formulas import are_fixed, decomposes
 
@@ -136,7 +138,7 @@ def _pool_dynamic_maxima(x: Tensor, counts: Sequence[int]) -> Pair:
         x, found = windows.max(-1)
         places = places.gather(-1, torch.maximum(found, start))
         x, places = x.movedim(-1, -rank), places.movedim(-1, -rank)
-    return x.contiguous(), places.contiguous()
+    return x, places
 
 
 def _pool_dynamic_means(x: Tensor, counts: Sequence[int]) -> Tensor:
@@ -144,7 +146,7 @@ def _pool_dynamic_means(x: Tensor, counts: Sequence[int]) -> Tensor:
     for count in reversed(counts):
         windows, start, end = _mask_windows(y, count, 0)
         y = (windows.sum(-1) / (end - start)).movedim(-1, -len(counts))
-    return y.to(x.dtype).contiguous()
+    return y.to(x.dtype)
 
 
 def _adaptive_pool(
@@ -153,12 +155,15 @@ def _adaptive_pool(
     """Where the sizes divide, the windows are all alike."""
     sizes = x.shape[-len(counts) :]
     if not are_fixed(*sizes, *counts):
-        return dynamic(x, counts)
-    if not math.prod([*sizes, *counts]):
+        results = dynamic(x, counts)
+    elif not math.prod([*sizes, *counts]):
         return NotImplemented
-    if any(size % count for size, count in zip(sizes, counts, strict=True)):
-        return irregular(x, counts)
-    return regular(x, [size // count for size, count in zip(sizes, counts, strict=True)])
+    elif any(size % count for size, count in zip(sizes, counts, strict=True)):
+        results = irregular(x, counts)
+    else:
+        return regular(x, [size // count for size, count in zip(sizes, counts, strict=True)])
+    layout = suggest_memory_format(x) if x.dim() == len(counts) + 2 else torch.contiguous_format
+    return tree_map(lambda y: y.contiguous(memory_format=layout), results)
 
 
 for _name, _pools in {

@@ -126,6 +126,15 @@ def test_grouped_matmul_with_an_empty_group(device):
     assert_same(compiled(function)(x, weights, ends), function(x, weights, ends), "bf16")
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_adaptive_pools_keep_channels_last(device, dynamic):
+    x = torch.randn(2, 4, 8, 10, device=device).to(memory_format=torch.channels_last)
+    for pool in nn.AdaptiveAvgPool2d(3), nn.AdaptiveMaxPool2d(3):
+        actual, expected = compiled(pool, dynamic=dynamic)(x), pool(x)
+        assert_same(actual, expected)
+        assert actual.stride() == expected.stride()
+
+
 def test_histogram_in_fp16(device):
     x = (torch.arange(500, device=device) * 2 + 0.5).half()
     counts = compiled(lambda x: torch.histc(x, 100, 0, 1000))(x)
