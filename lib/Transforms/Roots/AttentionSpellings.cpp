@@ -157,10 +157,8 @@ struct Fill {
 };
 
 struct Scores : AttentionWeights {
-  /// The selects that hide keys.
+  /// The selects that hide keys, with their numbers scaled.
   SmallVector<Fill, 1> fills;
-  /// Their numbers, scaled.
-  SmallVector<double, 1> fillNumbers;
   /// Whether the bias has a lower number than one of those.
   bool lowersFill = false;
   /// Whether a term of the bias may hide keys too.
@@ -221,13 +219,14 @@ private:
         std::min(number, fill.number) > kHighestWrittenFill ||
         !(scores = match(fill.kept, factor)))
       return std::nullopt;
-    auto changesOrder = [&](double earlier) {
+    auto changesOrder = [&](const Fill &other) {
+      double earlier = other.number;
       return (earlier >= kMasked || number >= kMasked) &&
              (earlier <=> number) != (getStored(earlier) <=> getStored(number));
     };
-    if (llvm::any_of(scores->fillNumbers, changesOrder))
+    if (llvm::any_of(scores->fills, changesOrder))
       return std::nullopt;
-    scores->fillNumbers.push_back(number);
+    scores->fills.emplace_back(fill).number = number;
     if (number >= kMasked) {
       if (scores->mayAddMask)
         return std::nullopt;
@@ -241,7 +240,6 @@ private:
     scores->bias =
         SelectOp::create(b, fill.condition, fill.isOnTrue ? shut : open,
                          fill.isOnTrue ? open : shut);
-    scores->fills.push_back(fill);
     return scores;
   }
 

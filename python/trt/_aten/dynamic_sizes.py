@@ -12,6 +12,8 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from .formulas import are_fixed
+
 _MAXIMA = {functional.max_pool1d: 1, functional.max_pool2d: 2, functional.max_pool3d: 3}
 _MEANS = {functional.avg_pool1d: 1, functional.avg_pool2d: 2, functional.avg_pool3d: 3}
 _RANKS = _MAXIMA | _MEANS
@@ -44,10 +46,7 @@ class _RewritesPools(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        is_dynamic = (
-            function in _RANKS and args and not all(isinstance(n, int) for n in args[0].shape[2:])
-        )
-        if is_dynamic:
+        if function in _RANKS and args and not are_fixed(*args[0].shape[2:]):
             return _pool(function, *args, **kwargs or {})
         return function(*args, **kwargs or {})
 

@@ -19,6 +19,10 @@ aten = torch.ops.aten
 _MAX_REPEATS = 8
 
 
+def _resize(call: Call, x: Value, **attributes: Any) -> Value:
+    return call.program.add("Resize", x, None, None, call.program.sizes(call.shape), **attributes)
+
+
 def _read_number(x: Any) -> Any:
     """A quotient of sizes is cancelled, if it can be."""
     number = to_size(example(x)) if isinstance(x, Node) else x
@@ -61,15 +65,7 @@ def repeat_pixels(call: Call, x: Value) -> Value | None:
     sizes = zip(counts, x.shape[2:], call.shape[2:], strict=False)
     if not all(count and count * before == after for count, before, after in sizes):
         return None
-    return call.program.add(
-        "Resize",
-        x,
-        None,
-        None,
-        call.program.sizes(call.shape),
-        coordinate_transformation_mode="asymmetric",
-        nearest_mode="floor",
-    )
+    return _resize(call, x, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
 
 
 def _resize_with_antialiasing(
@@ -79,17 +75,7 @@ def _resize_with_antialiasing(
     has_other_scale = any(scale and scale * before != after for scale, before, after in pairs)
     if aligns_corners or has_other_scale or not x.is_float:
         raise UnsupportedError("it aligns corners, has integers, or its scales are not its sizes'")
-    return call.program.add(
-        "Resize",
-        x,
-        None,
-        None,
-        call.program.sizes(call.shape),
-        mode=mode,
-        antialias=1,
-        cubic_coeff_a=-0.5,
-        exclude_outside=1,
-    )
+    return _resize(call, x, mode=mode, antialias=1, cubic_coeff_a=-0.5, exclude_outside=1)
 
 
 converts("_upsample_bilinear2d_aa")(partial(_resize_with_antialiasing, "linear"))
