@@ -40,15 +40,15 @@ class AttentionSchedule : Tiling {
 public:
   AttentionSchedule(TileBuilder &b, kernel::AttentionOp op, Attribute schedule)
       : Tiling(schedule), b(b), op(op), sizes(getDims(op)),
-        counts{sizes[0], sizes[2] / heads,
+        width(op.getTileChannels()), channelTiles(ceilDiv(sizes[3], width)),
+        counts{sizes[0], sizes[2] / heads * channelTiles,
                ceilDiv(sizes[1], countQueries() * size.groups)},
         grid(b, countClusters(), size),
         layout(b.getAttr<LayoutAttr>(size.warps, 1)),
-        depth(countChannels(op.getKeyView(), 16)),
+        keyWidth(op.getKeyView().getSizes().getDims()[3].getConstantTerm()),
         scoreType(RankedTensorType::get({rows, keys}, b.getF32Type(), layout)),
-        outputType(
-            getTile(scoreType, countChannels(op.getValueView(),
-                                             size.hasProducer ? 8 : 16))) {}
+        outputType(getTile(scoreType,
+                           llvm::alignTo(width, size.hasProducer ? 8 : 16))) {}
 
   void build() {
     if (size.groups > 1)
@@ -78,10 +78,6 @@ public:
   }
 
 private:
-  static int64_t countChannels(kernel::ViewAttr view, int64_t multiple) {
-    return roundUp(view.getSizes().getDims()[3], multiple).getConstantTerm();
-  }
-
   /// Under a causal mask, late queries see more keys. A persistent block evens
   /// that out with pairs of a late tile and an early one, from neighbouring
   /// heads.
@@ -120,7 +116,8 @@ private:
         index[2] = b.bind(counts[2] - 1 - index[2], counts[2]);
     }
     batch = index[0];
-    head = index[1] * heads;
+    head = index[1] / channelTiles * heads;
+    firstChannel = index[1] % channelTiles * width;
     firstQuery = index[2] * countQueries() * size.groups;
 
     Dim all = ceilDiv(op.getKeyCount(), keys), begin = 0, count = all;
@@ -153,19 +150,19 @@ private:
     return b.bind(*result, Dim::symbol("unbounded"));
   }
 
-  /// `count` rows of the present head, or of all its `packed` heads. wgmma
-  /// takes panels of 128 bytes.
+  /// `count` rows and `channels` columns from `corner` on, of the present head
+  /// or of all its `packed` heads. wgmma takes panels of 128 bytes.
   Value fetch(Value input, kernel::ViewAttr view, const Dim &step,
-              int64_t stages, const Dim &position, int64_t count,
-              int64_t packed = 1) {
-    Type type =
-        SharedType::get(count, countChannels(view, size.hasProducer ? 64 : 16),
-                        getElementTypeOrSelf(op));
+              int64_t stages, const Dims &corner, int64_t count,
+              int64_t channels, int64_t packed = 1) {
+    Type type = SharedType::get(
+        count, llvm::alignTo(channels, size.hasProducer ? 64 : 16),
+        getElementTypeOrSelf(op));
     auto copy = [&](ValueRange into) {
       Dims index = op.getHeadIndex(view, batch, head),
            extents(view.getSizes().getDims()),
            strides(view.getStrides().getDims());
-      index.append({position, 0});
+      index.append(corner);
       if (packed > 1)
         for (Dims *each : {&index, &extents, &strides})
           std::swap((*each)[1], (*each)[2]);
@@ -183,15 +180,17 @@ private:
     Queries own{batch, firstQuery + grid.group * countQueries(), head, heads};
     Mask mask(b, op, own, scoreType);
     Softmax softmax(b, op, own, mask);
-    Value query = fetch(op.getQuery(), op.getQueryView(), ordinal, 2,
-                        firstQuery, rows * size.groups, heads);
+    Value query =
+        fetch(op.getQuery(), op.getQueryView(), ordinal, op.countQueryStages(),
+              {firstQuery, 0}, rows * size.groups, keyWidth, heads);
+    int64_t depth = llvm::alignTo(keyWidth, 16);
 
     auto addKeys = [&](const Dim &i, ValueRange state) {
       Running running = Running::unpack(state);
       Dim step = base + i, firstKey = (firstStep + i) * keys;
       Value bias = mask.begin(firstKey);
-      Value key =
-          fetch(op.getKey(), op.getKeyView(), step, stages, firstKey, keys);
+      Value key = fetch(op.getKey(), op.getKeyView(), step, stages,
+                        {firstKey, 0}, keys, keyWidth);
       if (turns)
         TakeTurnOp::create(b, turns, b.get(step));
       Value lhs = b.slice(query, grid.group * rows, 0, rows, depth);
@@ -201,8 +200,8 @@ private:
         PassTurnOp::create(b, turns);
 
       Value weights = softmax.apply(mask.apply(scores), running, isEqual(i, 0));
-      Value value =
-          fetch(op.getValue(), op.getValueView(), step, stages, firstKey, keys);
+      Value value = fetch(op.getValue(), op.getValueView(), step, stages,
+                          {firstKey, firstChannel}, keys, width);
       running.output =
           MmaOp::create(b, outputType, weights,
                         b.slice(value, 0, 0, keys, outputType.getDimSize(1)),
@@ -213,11 +212,12 @@ private:
         b.loop(steps, softmax.start(outputType).pack(), addKeys));
 
     auto store = [&] {
-      Value mean = softmax.finish(running);
+      Value mean = softmax.finish(running, firstChannel);
       StoreOp::create(
           b, mean,
           OutputOp::create(b, b.getType<OutputType>(outputType), op.getResult(),
-                           b.get({batch, own.first, head, 0}), Value(),
+                           b.get({batch, own.first, head, firstChannel}),
+                           Value(), Value(),
                            /*row_axis=*/1, /*run=*/0, nullptr, heads));
     };
     if (!partials)
@@ -245,16 +245,20 @@ private:
   kernel::AttentionOp op;
   /// Of the result: batch, queries, heads, channels.
   Dims sizes;
-  /// The tiles along the batch, the heads and the queries.
+  /// The channels in a tile of the output, and the number of such tiles in a
+  /// head.
+  int64_t width;
+  Dim channelTiles;
+  /// The tiles along the batch, the heads with their channels, and the queries.
   Dims counts;
   Grid grid;
   LayoutAttr layout;
-  int64_t depth;
+  int64_t keyWidth;
   RankedTensorType scoreType, outputType;
   Value turns, partials;
   /// This block's share of the tiles of keys.
   Dim firstStep, steps;
-  Dim batch, head, firstQuery;
+  Dim batch, head, firstQuery, firstChannel;
 };
 
 } // namespace

@@ -26,13 +26,15 @@ struct Tiling {
         std::tuple(s.getM(), s.getN(), op.getDepth(), s.getStages());
     std::tie(multicast, split, unroll, isStationary) = std::tuple(
         s.getMulticast(), s.getSplit(), s.getUnroll(), s.getStationary());
+    storeStages = s.getStoreStages();
     layout = LayoutAttr::get(op.getContext(), 4 * s.getGroups(), 1);
     size = {layout.getWarps(), s.getPingPong(), s.getResident(),
             multicast * split, /*hasProducer=*/true};
     spare = hopper::getSpareRegisters(op, s);
   }
 
-  int64_t m, n, k, stages, spare, multicast = 1, split = 1, unroll = 1;
+  int64_t m, n, k, stages, spare, multicast = 1, split = 1, unroll = 1,
+                                  storeStages = 0;
   bool isStationary = false;
   LayoutAttr layout;
   Grid::Size size;
@@ -68,6 +70,7 @@ public:
     if (split > 1)
       partials = PartialsOp::create(b, b.getType<PartialsType>(m * n * 4),
                                     nullptr, nullptr);
+    Value staging = makeStaging();
     if (isStationary)
       fetchAllWeights();
     else if (startsEarly())
@@ -76,7 +79,7 @@ public:
 
     auto computeTile = [&](const Dim &ordinal) {
       Corner corner = getCorner(ordinal);
-      Value output = openOutput(corner, partials);
+      Value output = openOutput(corner, partials, staging);
       if (turns)
         TakeTurnOp::create(b, turns, b.get(ordinal / size.groups));
       std::optional<int64_t> early =
@@ -161,14 +164,34 @@ private:
                 : op.getBatchIndex(op.getRhsView(), index)};
   }
 
-  Value openOutput(const Corner &corner, Value partials) {
+  /// Null if the epilogue stores straight from registers, as it does for a
+  /// result whose rows are not in order.
+  Value makeStaging() {
+    auto kernel = op->getParentOfType<func::FuncOp>();
+    int64_t bytes = storeStages ? hopper::getStoreBytes(op, n) : 0;
+    if (bytes == 0 || kernel.getResultAttr(0, kernel::kStridesAttr))
+      return {};
+    Type element = getElementTypeOrSelf(kernel.getResultTypes()[0]);
+    int64_t rows = m * size.groups;
+    return StagingOp::create(
+        b,
+        b.getType<SharedType>(
+            rows, storeStages * bytes / kernel::getElementBytes(element),
+            element, bytes, rows),
+        nullptr, nullptr);
+  }
+
+  Value openOutput(const Corner &corner, Value partials, Value staging) {
+    if (staging)
+      staging = b.slice(staging, grid.group * m, 0, m,
+                        Shape(staging.getType()).columns);
     Dims index = corner.batch;
     size_t rowAxis = op.getTaps() ? 0 : index.size();
     index.insert(index.begin() + rowAxis, corner.row);
     index.push_back(corner.column);
     return OutputOp::create(b, b.getType<OutputType>(type), op.getResults(),
-                            b.get(index), partials, rowAxis, op.getRun(),
-                            b.getI64IntegerAttr(spare));
+                            b.get(index), partials, staging, rowAxis,
+                            op.getRun(), b.getI64IntegerAttr(spare));
   }
 
   //===--- The main loop --------------------------------------------------===//

@@ -74,7 +74,7 @@ public:
         OutputOp::create(b,
                          b.getType<OutputType>(RankedTensorType::get(
                              {tiles * kTile, m}, b.getF32Type(), layout)),
-                         op->getResults(), b.get(corner), partials,
+                         op->getResults(), b.get(corner), partials, Value(),
                          corner.size() - 2, /*run=*/0, nullptr);
 
     sums.assign(tiles, makeScalar(b, type, 0));

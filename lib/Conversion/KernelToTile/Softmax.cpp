@@ -109,12 +109,14 @@ void Softmax::merge(Running &running, const Running &other) {
 }
 
 /// Replaces `rows` of the output by what weights of 0 make of the values.
-Value Softmax::addZeroWeights(Value output, Value rows) {
+Value Softmax::addZeroWeights(Value output, Value rows,
+                              const Dim &firstChannel) {
   kernel::ViewAttr view = op.getValueView();
   Scalar isReplaced = spread(b, rows, output), zero = wrap(output).like(0);
   auto addKey = [&](const Dim &key, ValueRange sum) {
     Dims index = op.getHeadIndex(view, queries.batch, queries.head);
-    index.append({key, min(getColumn(output.getType()), sizes[3] - 1)});
+    index.append(
+        {key, min(firstChannel + getColumn(output.getType()), sizes[3] - 1)});
     Value value = evaluate(b, output.getType(), op.getValue(),
                            view.getSourceIndex(op.getValue(), index));
     return Values{isReplaced.choose(zero * value + sum[0], sum[0])};
@@ -122,7 +124,7 @@ Value Softmax::addZeroWeights(Value output, Value rows) {
   return b.loop(keyCount, Value(isReplaced.choose(zero, output)), addKey)[0];
 }
 
-Value Softmax::finish(const Running &running) {
+Value Softmax::finish(const Running &running, const Dim &firstChannel) {
   Scalar total = reduce(ReduceKind::sum, running.total, 1);
   // Whether all of a row's weights are replaced by 0. Without any key, the sum
   // over them is 0 whatever the weights would be.
@@ -143,7 +145,7 @@ Value Softmax::finish(const Running &running) {
                        isLess(queries.getQuery(total.getType()), sizes[1]), 1);
   Value isSpoilt = exists & isSilent & !total.equals(total);
   return b.updateWhen(any(b, isSpoilt), {output}, [&] {
-    return Values{addZeroWeights(output, isSpoilt)};
+    return Values{addZeroWeights(output, isSpoilt, firstChannel)};
   })[0];
 }
 

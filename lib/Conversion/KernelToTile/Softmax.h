@@ -36,8 +36,8 @@ public:
   Value apply(Value scores, Running &running, const Dim &isFirst);
   /// Adds the state of other keys to `running`.
   void merge(Running &running, const Running &other);
-  /// The weighted mean of the values.
-  Value finish(const Running &running);
+  /// The weighted mean of the values, whose channels start at `firstChannel`.
+  Value finish(const Running &running, const Dim &firstChannel);
 
 private:
   Scalar wrap(Value value) { return {b, value}; }
@@ -48,7 +48,7 @@ private:
   Value weigh(Value scores, Scalar shift, Value &part);
   /// The same relative to the true maximum, to which it rescales `running`.
   Value rescaleAndWeigh(Value scores, Running &running);
-  Value addZeroWeights(Value output, Value rows);
+  Value addZeroWeights(Value output, Value rows, const Dim &firstChannel);
 
   TileBuilder &b;
   kernel::AttentionOp op;

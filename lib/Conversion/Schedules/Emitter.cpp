@@ -263,7 +263,8 @@ ThreadBuilder::Values Emitter::accumulate(
 }
 
 void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
-                             const Dim &mask) {
+                             const Dim &mask,
+                             const std::optional<Place> &place) {
   if (mask == 0)
     return;
   llvm::SaveAndRestore masking(resultMask, mask);
@@ -273,7 +274,9 @@ void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
     Value element = evaluate(result, at);
     auto strides =
         source.getResultAttrOfType<ShapeAttr>(i, kernel::kStridesAttr);
-    if (!isPreloading)
+    if (place)
+      write(i, place->offset, element, mask, place->address);
+    else if (!isPreloading)
       write(i, strides ? dot(at, strides.getDims()) : linearize(index, sizes),
             element, mask);
   }
@@ -289,13 +292,13 @@ void Emitter::preload(ValueRange roots, ArrayRef<Dim> index,
 }
 
 void Emitter::write(unsigned result, const Dim &offset, Value element,
-                    const Dim &mask) {
+                    const Dim &mask, Value address) {
   // A value that was only widened is stored as it was, to the bits of a NaN.
   if (auto narrowing = element.getDefiningOp<arith::TruncFOp>())
     if (auto widening = narrowing.getIn().getDefiningOp<arith::ExtFOp>();
         widening && widening.getIn().getType() == element.getType())
       element = widening.getIn();
-  writes[result].push_back({result, offset, mask, element});
+  writes[result].push_back({result, offset, mask, element, address});
 }
 
 /// A vector with the bytes that `lanes` have in memory.
@@ -331,8 +334,10 @@ void Emitter::storeVector(ArrayRef<Write> lanes) {
   Type type = getMemoryType(lanes[0].element.getType(), b.isGPU());
   auto width = static_cast<int64_t>(lanes.size());
   Value vector = joinLanes(lanes);
-  Value start = b.getArgument(b.getAttr<kernel::PointerAttr>(
-      source.getNumArguments() + lanes[0].result));
+  Value start = lanes[0].address
+                    ? lanes[0].address
+                    : b.getArgument(b.getAttr<kernel::PointerAttr>(
+                          source.getNumArguments() + lanes[0].result));
   Value address = b.offset(start, lanes[0].offset, type);
   b.when(lanes[0].mask, [&] {
     LLVM::StoreOp::create(b, vector, address,
@@ -391,6 +396,7 @@ void Emitter::store(ArrayRef<Write> rest) {
     int64_t width = 1;
     while (width < std::min<int64_t>(limit, std::ssize(rest)) &&
            rest[width].mask == first.mask &&
+           rest[width].address == first.address &&
            rest[width].offset == first.offset + width)
       ++width;
     size_t count = llvm::bit_floor<uint64_t>(width);

@@ -58,16 +58,25 @@ public:
              function_ref<ThreadBuilder::Values(const Dim &, ValueRange)> step,
              ArrayRef<int64_t> blocks = {1024});
 
+  /// An element that lies `offset` elements from an address that is aligned to
+  /// 16 bytes.
+  struct Place {
+    Value address;
+    Dim offset;
+  };
   /// Computes the element of each result that has the row-major position of
   /// `index` in `sizes`, to be written by the next `flush` where `mask` holds.
+  /// That of a kernel's only result may go to another `place`.
   void computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
-                      const Dim &mask = 1);
+                      const Dim &mask = 1,
+                      const std::optional<Place> &place = std::nullopt);
   /// Issues only the loads that `computeResults` will need, which lets their
   /// latency pass while `roots` are being computed.
   void preload(ValueRange roots, ArrayRef<Dim> index, ArrayRef<Dim> sizes);
-  /// Queues a write of `element` to a result, `offset` elements from its start.
-  void write(unsigned result, const Dim &offset, Value element,
-             const Dim &mask);
+  /// Queues a write of `element` to a result, `offset` elements from its start
+  /// or from `address`.
+  void write(unsigned result, const Dim &offset, Value element, const Dim &mask,
+             Value address = {});
   /// Writes what is queued, in vectors. A compiler cannot move loads above
   /// these stores, so schedules compute as much as they can before. If
   /// another flush follows in this scope, checks for overflow may wait for it.
@@ -88,7 +97,7 @@ private:
   struct Write {
     unsigned result;
     Dim offset, mask;
-    Value element;
+    Value element, address;
   };
 
   Value evaluateBody(linalg::GenericOp generic, ArrayRef<Dim> loops,

@@ -71,7 +71,7 @@ void Lowering::enterGroup(const Dim &ordinal) {
 
 LogicalResult Lowering::run() {
   for (Operation &op : *grid.getBody())
-    if (isa<RingOp, PartialsOp, TurnsOp>(op) &&
+    if (isa<RingOp, PartialsOp, StagingOp, TurnsOp>(op) &&
         !op.getInherentAttr("offset").value_or(nullptr) &&
         !op.getInherentAttr("barriers").value_or(nullptr))
       return op.emitOpError(
@@ -113,6 +113,9 @@ void Lowering::lower(RolesOp op) {
             NVVM::SetMaxRegisterAction::increase);
         enterGroup(warpInBlock);
         lower(op.getConsumers().front());
+        // Shared memory ends with the block.
+        if (!grid.getOps<StagingOp>().empty())
+          awaitStores(0);
       },
       [&] {
         setRegisters(hopper::getProducerRegisters(warpgroups),
@@ -144,7 +147,7 @@ void Lowering::lower(Block &block) {
               TakeTurnOp, PassTurnOp, SendOp, ReceiveOp, PrefetchOp, CommitOp,
               ReadOp, FenceOp, AwaitOp, arith::ConstantOp, EvaluateOp, IotaOp,
               ReduceOp, BroadcastOp, AnyOp, PackOp, LoadOp, DecodeOp, OutputOp,
-              StoreOp>([&](auto op) { lower(op); })
+              StagingOp, StoreOp>([&](auto op) { lower(op); })
         .Case([&](CopyOp op) {
           target.copy == kernel::TileCopy::TMA ? copyByTMA(op)
                                                : copyByThreads(op);

@@ -8,7 +8,7 @@
 namespace mlir::trt::tile {
 
 Epilogue::Epilogue(Lowering &lowering, OutputOp op)
-    : b(lowering.b), emitter(lowering.emitter), op(op),
+    : lowering(lowering), b(lowering.b), emitter(lowering.emitter), op(op),
       shape(op.getType().getTile()), sizes(getDims(op.getRoots()[0])),
       corner(lowering.getIndices(op.getCorner())), rows(sizes[op.getRowAxis()]),
       columns(sizes.back() * std::ssize(op.getRoots())), lane(lowering.lane),
@@ -115,6 +115,16 @@ void Epilogue::forEachElement(const Unit &unit,
   }
 }
 
+std::optional<Emitter::Place> Epilogue::getStagedPlace(const Unit &unit,
+                                                       int i) {
+  if (!op.getStaging())
+    return std::nullopt;
+  auto [row, column] = locate(unit, i);
+  column = (column - corner.back()) / std::ssize(op.getRoots());
+  return lowering.getPlace(op.getStaging(), row - corner[op.getRowAxis()],
+                           column % op.getStaging().getType().getColumns());
+}
+
 void Epilogue::preload(const Unit &unit) {
   forEachElement(unit, [&](int, const Dims &index, const Dim &mask) {
     if (mask != 0)
@@ -139,7 +149,7 @@ void Epilogue::finish(const Unit &unit, ArrayRef<Value> accumulators,
       return;
     for (auto [gate, root] : llvm::enumerate(op.getRoots()))
       emitter.define(root, runs[i + gate]);
-    emitter.computeResults(index, sizes, mask);
+    emitter.computeResults(index, sizes, mask, getStagedPlace(unit, i));
   });
   emitter.flush(isLast);
 }

@@ -7,9 +7,8 @@
 
 namespace mlir::trt::tile {
 
-/// Works on registers and global memory directly, in units of 8 rows by one
-/// chunk of columns. Each lane of a warp holds one run of a unit's
-/// accumulators.
+/// Works in units of 8 rows by one chunk of columns. Each lane of a warp holds
+/// one run of a unit's accumulators.
 class Epilogue {
 public:
   Epilogue(Lowering &lowering, OutputOp op);
@@ -51,6 +50,9 @@ private:
   void forEachElement(const Unit &unit,
                       function_ref<void(int, Dims, Dim)> visit);
 
+  std::optional<Emitter::Place> getStagedPlace(const Unit &unit, int i);
+
+  Lowering &lowering;
   ThreadBuilder &b;
   Emitter &emitter;
   OutputOp op;

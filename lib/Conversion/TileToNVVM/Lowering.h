@@ -66,6 +66,13 @@ public:
   void awaitPartials(Value partials);
   Fragment receive(Value partials, const Dim &slot, int64_t words, Type type);
 
+  /// Where an element of a `tile.staging` lies.
+  Emitter::Place getPlace(Value staging, const Dim &row, const Dim &column);
+  /// Has TMA store the warp's rows of the output's `panel`th panel of columns.
+  void storeByTMA(OutputOp op, int64_t panel);
+  /// Waits until TMA has read all but the warp's last `pending` panels.
+  void awaitStores(int64_t pending);
+
   ThreadBuilder &b;
   Emitter &emitter;
   GridOp grid;
@@ -116,13 +123,15 @@ private:
 
   //===--- TMA.cpp --------------------------------------------------------===//
 
-  /// `box` has the sizes along the last axes.
-  Value getTensorMap(Value source, kernel::ViewAttr view,
+  /// Of the kernel's `buffer`th input or result. `box` has the sizes along the
+  /// last axes.
+  Value getTensorMap(unsigned buffer, Type element, kernel::ViewAttr view,
                      SmallVector<int64_t> box, kernel::TapsAttr taps = nullptr);
   Value getTensorMap(CopyOp op);
   void prefetchTensorMaps();
   void copyByTMA(CopyOp op);
   void lower(PrefetchOp op);
+  void lower(StagingOp op);
 
   //===--- CpAsync.cpp ----------------------------------------------------===//
 

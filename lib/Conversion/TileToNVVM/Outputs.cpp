@@ -13,7 +13,7 @@ namespace {
 class OwnOutput : public Output {
 public:
   OwnOutput(Lowering &lowering, OutputOp op)
-      : epilogue(lowering, op), warp(lowering.warp),
+      : lowering(lowering), op(op), epilogue(lowering, op), warp(lowering.warp),
         spare(op.getSpare() ? op.getSpareAttr().getInt() : 0),
         fetched(op.getSpare() ? 0 : epilogue.countUnits()) {
     if (op.getSpare() &&
@@ -29,9 +29,11 @@ public:
         fetchMore(unit);
         refill = (unit + fetched + 1) / 2;
       }
-      epilogue.finish({unit, warp},
-                      epilogue.getAccumulators(accumulators, unit),
-                      unit + 1 == epilogue.countUnits());
+      stage(unit, [&] {
+        epilogue.finish({unit, warp},
+                        epilogue.getAccumulators(accumulators, unit),
+                        unit + 1 == epilogue.countUnits());
+      });
     }
     Fragment samples;
     for (int64_t unit : llvm::seq(epilogue.getLaneRows()))
@@ -42,6 +44,26 @@ public:
   }
 
 private:
+  /// Around `finish`, frees the panel that `unit` begins, and stores the one
+  /// that it ends.
+  void stage(int64_t unit, function_ref<void()> finish) {
+    if (!op.getStaging())
+      return finish();
+    SharedType staging = op.getStaging().getType();
+    int64_t stages = staging.getPanels();
+    int64_t panels = op.getType().getTile().getDimSize(1) /
+                     std::ssize(op.getRoots()) / staging.getPanelColumns();
+    int64_t units = epilogue.countUnits() / panels, panel = unit / units;
+    // Each tile starts at the first stage, which may break the ring's order.
+    if (unit == 0 && panels % stages != 0)
+      lowering.awaitStores(0);
+    else if (unit % units == 0)
+      lowering.awaitStores(stages - 1);
+    finish();
+    if ((unit + 1) % units == 0)
+      lowering.storeByTMA(op, panel);
+  }
+
   /// Each finished unit has freed the registers of its accumulators and
   /// operands.
   void fetchMore(int64_t finished) {
@@ -53,6 +75,8 @@ private:
       epilogue.preload({fetched++, warp});
   }
 
+  Lowering &lowering;
+  OutputOp op;
   Epilogue epilogue;
   Dim warp;
   int64_t spare, fetched;

@@ -1,4 +1,4 @@
-//===- TMA.cpp - Copies and prefetches through tensor maps ----------------===//
+//===- TMA.cpp - Copies, prefetches and stores through tensor maps --------===//
 
 #include "Lowering.h"
 
@@ -18,17 +18,17 @@ static bool dividesPanels(CopyOp op) {
   return op.getTile().getType().getPanels() % op.getMulticast() == 0;
 }
 
-Value Lowering::getTensorMap(Value source, kernel::ViewAttr view,
-                             SmallVector<int64_t> box, kernel::TapsAttr taps) {
+Value Lowering::getTensorMap(unsigned buffer, Type element,
+                             kernel::ViewAttr view, SmallVector<int64_t> box,
+                             kernel::TapsAttr taps) {
   if (!taps)
     box.insert(box.begin(), view.getSizes().getDims().size() - box.size(), 1);
   // TMA has one type for all bytes.
-  Type type = kernel::getElementBytes(source.getType()) == 1
+  Type type = kernel::getElementBytes(element) == 1
                   ? b.getIntegerType(8, /*isSigned=*/false)
-                  : getElementTypeOrSelf(source);
+                  : element;
   return b.getArgument(b.getAttr<kernel::TensorMapAttr>(
-      cast<BlockArgument>(source).getArgNumber(), type, view,
-      b.getDenseI64ArrayAttr(box), taps));
+      buffer, type, view, b.getDenseI64ArrayAttr(box), taps));
 }
 
 Value Lowering::getTensorMap(CopyOp op) {
@@ -40,7 +40,9 @@ Value Lowering::getTensorMap(CopyOp op) {
     box[0] = getPackedRows(op.getPacked());
     box.insert(box.begin(), rows / box[0]);
   }
-  return getTensorMap(op.getSource(), op.getView(), box, op.getTapsAttr());
+  return getTensorMap(cast<BlockArgument>(op.getSource()).getArgNumber(),
+                      getElementTypeOrSelf(op.getSource()), op.getView(), box,
+                      op.getTapsAttr());
 }
 
 void Lowering::prefetchTensorMaps() {
@@ -103,10 +105,78 @@ void Lowering::copyByTMA(CopyOp op) {
 void Lowering::lower(PrefetchOp op) {
   NVVM::CpAsyncBulkTensorPrefetchOp::create(
       b,
-      getTensorMap(op.getSource(), op.getView(),
+      getTensorMap(cast<BlockArgument>(op.getSource()).getArgNumber(),
+                   getElementTypeOrSelf(op.getSource()), op.getView(),
                    {op.getRowsAttr().getInt(), op.getColumnsAttr().getInt()}),
       getReversed(b, getIndices(op.getCorner()), b.getI32Type()), ValueRange(),
       NVVM::TMALoadMode::TILE, Value());
+}
+
+//===----------------------------------------------------------------------===//
+// Stores
+//===----------------------------------------------------------------------===//
+
+static void synchronizeWarp(ThreadBuilder &b) {
+  NVVM::SyncWarpOp::create(b, b.getI32(-1));
+}
+
+void Lowering::lower(StagingOp op) {
+  tiles[op] = {op.getType(), b.offset(shared, op.getOffsetAttr().getInt()), 0,
+               0, Value()};
+}
+
+Emitter::Place Lowering::getPlace(Value staging, const Dim &row,
+                                  const Dim &column) {
+  SharedTile tile = tiles.lookup(staging);
+  int64_t width = 16 / tile.type.getElementBytes();
+  Value address = b.memoize(
+      {{staging.getAsOpaquePointer()}, {row, column / width}}, [&]() -> Value {
+        return LLVM::IntToPtrOp::create(b, shared.getType(),
+                                        getAddress(tile, row, column / width));
+      });
+  return {address, column % width};
+}
+
+void Lowering::storeByTMA(OutputOp op, int64_t panel) {
+  constexpr int64_t kWarpRows = 16;
+  SharedTile tile = tiles.lookup(op.getStaging());
+  Shape shape(op.getType().getTile());
+  Dims sizes = getDims(op.getRoots()[0]), corner = getIndices(op.getCorner());
+  SmallVector<int64_t> box(sizes.size(), 1);
+  box[op.getRowAxis()] = kWarpRows;
+  box.back() = tile.type.getPanelColumns();
+  corner.back() =
+      corner.back() / std::ssize(op.getRoots()) + panel * box.back();
+  Value map = getTensorMap(
+      emitter.getSource().getNumArguments(), tile.type.getElementType(),
+      b.getAttr<kernel::ViewAttr>(0, sizes, getDenseStrides(sizes)), box);
+
+  NVVM::FenceProxyOp::create(
+      b, NVVM::ProxyKind::async_shared,
+      b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+  synchronizeWarp(b);
+  elect([&] {
+    for (int64_t block : llvm::seq(shape.getBlocks())) {
+      Dim row = getWarpRow(shape, block, warp);
+      Dims at = corner;
+      at[op.getRowAxis()] += row;
+      Value address =
+          b.offset(tile.base, tile.offset + row * tile.type.getSwizzle() +
+                                  panel % tile.type.getPanels() *
+                                      tile.type.getPanelBytes());
+      NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+          b, map, address, getReversed(b, at, b.getI32Type()), Value(),
+          NVVM::TMAStoreMode::TILE, Value());
+    }
+    NVVM::CpAsyncBulkCommitGroupOp::create(b);
+  });
+}
+
+/// Every election of a warp has the same winner, and the other lanes have
+/// nothing to wait for.
+void Lowering::awaitStores(int64_t pending) {
+  NVVM::CpAsyncBulkWaitGroupOp::create(b, pending, b.getUnitAttr());
+  synchronizeWarp(b);
 }
 
 } // namespace mlir::trt::tile

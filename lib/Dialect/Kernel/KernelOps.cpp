@@ -135,6 +135,19 @@ Dims kernel::AttentionOp::getHeadIndex(ViewAttr view, const Dim &batch,
           head / (sizes[2] / own[1])};
 }
 
+int64_t kernel::AttentionOp::getTileChannels() {
+  int64_t all = getDims(getResult())[3].getConstantTerm();
+  int64_t tiles = llvm::divideCeil(all, kMaxTileChannels);
+  return tiles > 1 ? llvm::alignTo(llvm::divideCeil(all, tiles), 64) : all;
+}
+
+int64_t kernel::AttentionOp::countQueryStages() {
+  return getKeyView().getSizes().getDims()[3].getConstantTerm() >
+                 kMaxTileChannels
+             ? 1
+             : 2;
+}
+
 int64_t kernel::AttentionOp::countSharingHeads() {
   Dim heads = getDims(getResult())[2];
   auto getHeads = [](ViewAttr view) { return view.getSizes().getDims()[1]; };

@@ -111,6 +111,9 @@ static void verifyParameters(Attribute schedule, Requirements &require) {
                       s.getN() <= 256 && s.getStages() <= 16,
                   "a multiple of 64 rows for each warpgroup, a multiple of 32 "
                   "columns up to 256, and at most 16 stages");
+        require(s.getStoreStages() >= 0 && s.getStoreStages() <= 8 &&
+                    (s.getStoreStages() == 0 || s.getSplit() == 1),
+                "at most 8 stages of stores, and none with split-K");
       })
       .Case([&](MmaSyncAttr s) {
         if (require(arePositive({s.getM(), s.getN(), s.getK(), s.getWarpM(),
@@ -329,6 +332,9 @@ LogicalResult AttentionOp::verify() {
   };
   require(getSize(getQueryView(), 3) == getSize(getKeyView(), 3),
           "queries and keys with equally many channels");
+  require(getSize(getKeyView(), 3).isConstant() &&
+              getSize(getValueView(), 3).isConstant(),
+          "fixed numbers of channels");
   require(getSize(getKeyView(), 2) == getSize(getValueView(), 2),
           "as many values as keys");
   return require;

@@ -1,6 +1,7 @@
 //===- Verifiers.cpp - What the ops of the tile dialect require -----------===//
 
 #include "../Requirements.h"
+#include "trt/Dialect/Kernel/Hopper.h"
 #include "trt/Dialect/Tile/Tile.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -108,6 +109,20 @@ LogicalResult OutputOp::verify() {
                     static_cast<int64_t>(grid.getGroups()),
             "partials with room for a tile of each group");
   }
+  if (succeeded(require) && getStaging()) {
+    SharedType staging = getStaging().getType();
+    Shape tile(getType().getTile());
+    auto gemm = getRoots()[0].getDefiningOp<kernel::GemmOp>();
+    require(
+        gemm && !getPartials() && getRun() == gemm.getRun() &&
+            tile.getWarpColumns() == tile.columns &&
+            staging.getRows() == tile.rows &&
+            staging.getSwizzle() == hopper::getStoreBytes(gemm, tile.columns) &&
+            staging.getElementBytes() ==
+                kernel::getElementBytes(
+                    gemm->getBlock()->getTerminator()->getOperand(0).getType()),
+        "staging for the tile's rows of a result that TMA can store");
+  }
   return require;
 }
 
@@ -207,6 +222,12 @@ LogicalResult TurnsOp::verify() {
 LogicalResult PartialsOp::verify() {
   InGrid require(*this);
   require(getType().getBytes() > 0, "a positive size");
+  return require;
+}
+
+LogicalResult StagingOp::verify() {
+  InGrid require(*this);
+  require(require.hasProducer(), "a grid with a producer");
   return require;
 }
 

@@ -15,8 +15,6 @@ namespace mlir::trt {
 
 namespace {
 
-/// Wider heads do not fit in a warpgroup's registers.
-constexpr int64_t kMaxHeadSize = 256;
 /// The kernel holds the scale, and a bias divided by it, in FP32.
 constexpr double kMaxScale = 0x1p70;
 
@@ -79,9 +77,10 @@ Value removeRepeatedHeads(Value x, TensorBuilder &b) {
   return x;
 }
 
-bool isHeadSize(const Dim &size) {
-  return size.isConstant() && size != 0 &&
-         size.getConstantTerm() <= kMaxHeadSize;
+/// Shared memory must hold a tile of queries and two of keys. The host takes
+/// what any GPU does.
+int64_t getMaxKeyChannels(Operation *op) {
+  return kernel::isForGPU(op) && !kernel::hasWgmma(op) ? 256 : 704;
 }
 
 /// What `kernel.attention` takes, as `[batch, head, position, channel]`.
@@ -145,9 +144,13 @@ std::string findObstacle(MatMulOp op, MatMulOp first) {
   if (getElementTypeOrSelf(first) != type)
     return "its two matmuls differ in type";
   Dims result = getDims(op), query = getDims(first.getLhs());
-  if (!isHeadSize(query.back()) || !isHeadSize(result.back()))
-    return "its head size is not fixed, or is over " +
-           std::to_string(kMaxHeadSize);
+  if (query.back().getConstant().value_or(0) == 0 ||
+      result.back().getConstant().value_or(0) == 0)
+    return "its head size is not fixed";
+  if (int64_t limit = getMaxKeyChannels(op);
+      query.back().getConstantTerm() > limit)
+    return "shared memory has no room for keys of over " +
+           std::to_string(limit) + " channels";
   Dims key = getDims(first.getRhs());
   Dim values = getDims(op.getRhs()).end()[-2];
   if (query.back() != key.end()[-2] || (key.back() == 1 && values != 1))

@@ -70,7 +70,8 @@ private:
             hopper::getConsumerRegisters(s.getGroups(), s.getResident()))
       return 0;
     int64_t partialBytes = (split - 1) * 32 * (2 * channels + 16);
-    int64_t queryBytes = 2 * divideUp(depth, 64) * 128 * 64 * s.getGroups();
+    int64_t queryBytes =
+        op.countQueryStages() * divideUp(depth, 64) * 128 * 64 * s.getGroups();
     int64_t stageBytes =
         (divideUp(depth, 64) + divideUp(channels, 64)) * 128 * s.getKeys();
     int64_t stages =

@@ -56,7 +56,8 @@ Attribute chooseTransposeSchedule(kernel::FusionOp fusion);
 
 inline int64_t divideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-/// What an attention's cost follows from. Heads are counted over the batch.
+/// What an attention's cost follows from. Heads are counted over the batch, and
+/// once for each tile of their channels.
 struct AttentionSizes {
   int64_t heads, queries, keys, depth, channels;
   bool hasSpans;
@@ -66,11 +67,12 @@ struct AttentionSizes {
   static AttentionSizes of(kernel::AttentionOp op) {
     Dims sizes = getDims(op);
     ArrayRef<Dim> keys = op.getKeyView().getSizes().getDims();
-    return {estimate(sizes[0] * sizes[2], op),
+    int64_t channels = op.getTileChannels();
+    return {estimate(sizes[0] * sizes[2] * ceilDiv(sizes[3], channels), op),
             estimate(sizes[1], op),
             estimate(keys[2], op),
             keys[3].getConstantTerm(),
-            sizes[3].getConstantTerm(),
+            channels,
             op.getSpans() != nullptr,
             op.countSharingHeads()};
   }

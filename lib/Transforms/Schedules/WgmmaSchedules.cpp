@@ -75,13 +75,14 @@ public:
           // all.
           Ranking variants;
           for (int64_t unroll : {1, 2, 3, 4, 7}) {
-            auto get = [&](int64_t stages) {
+            auto get = [&](int64_t stages, int64_t storeStages) {
               return kernel::WgmmaAttr::get(
                   op.getContext(), m, n, stages, groups, pingPong, resident,
-                  multicast, split, unroll, stationary);
+                  multicast, split, unroll, stationary, storeStages);
             };
-            if (int64_t stages = countStages(get(1)); stages > 0)
-              variants.emplace(getSuitedCycles(get(stages)), get(stages));
+            if (int64_t stages = countStages(get(1, 0)); stages > 0)
+              variants.emplace(getSuitedCycles(get(stages, 0)),
+                               addStoreStages(get, stages));
           }
           if (!variants.empty())
             ranking.insert(*variants.begin());
@@ -168,6 +169,8 @@ private:
       return 0;
     int64_t memory = kernel::getTileMemory(op, s.getResident()) -
                      (split > 1 ? m * n * 4 : 0) -
+                     s.getStoreStages() * m * s.getPingPong() *
+                         hopper::getStoreBytes(op, n) -
                      (s.getStationary() ? steps * n * rowBytes + 1024 : 0);
     int64_t loaded = kernel::countLoadedRows(op, m, op.getDepth());
     int64_t unroll = s.getUnroll(), rounds = divideUp(steps / unroll, split);
@@ -185,6 +188,26 @@ private:
             ((loaded + (s.getStationary() ? 0 : n)) * rowBytes * unroll),
         useful);
     return stages < std::min<int64_t>(useful, unroll > 1 ? 4 : 3) ? 0 : stages;
+  }
+
+  /// Stores by TMA shorten a long epilogue that no other group hides, as with
+  /// partial sums. They take memory from the ring of `stages`, and TMA's time
+  /// from im2col copies.
+  kernel::WgmmaAttr
+  addStoreStages(function_ref<kernel::WgmmaAttr(int64_t, int64_t)> get,
+                 int64_t stages) {
+    kernel::WgmmaAttr s = get(stages, 0);
+    int64_t bytes = hopper::getStoreBytes(op, s.getN());
+    if (bytes == 0 || s.getSplit() > 1 || op.getTapsAttr() ||
+        (s.getPingPong() > 1 && !op.getPromoted()) ||
+        2 * countTiles(s) * s.getM() * s.getN() < multiprocessors * 128 * 128)
+      return s;
+    int64_t panels = s.getN() / op.getNumResults() * resultBytes / bytes;
+    for (int64_t count = std::min<int64_t>(panels, 2); count > 0; --count)
+      if (int64_t left = countStages(get(1, count));
+          left >= std::min(stages, 4 * count))
+        return get(left, count);
+    return s;
   }
 
   /// The constants are fitted to schedules that suit their sizes. Others lose a

@@ -36,6 +36,9 @@ struct AllocatePass : impl::AllocatePassBase<AllocatePass> {
                                     (tile.getRows() - tile.getFilledRows()) *
                                         tile.getSwizzle());
     }
+    for (StagingOp staging : grid.getOps<StagingOp>())
+      staging.setOffset(
+          take(staging.getType().getBytes(), staging.getType().getAlignment()));
     for (PartialsOp partials : grid.getOps<PartialsOp>())
       partials.setOffset(take(partials.getType().getBytes(), 16));
 

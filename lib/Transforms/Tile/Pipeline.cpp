@@ -101,7 +101,7 @@ public:
     auto roles = RolesOp::create(b);
     Block *consumers = b.createBlock(&roles.getConsumers());
     for (Operation &op : llvm::make_early_inc_range(*grid.getBody()))
-      if (!isa<RingOp, TurnsOp, PartialsOp, RolesOp>(op))
+      if (!isa<RingOp, TurnsOp, PartialsOp, StagingOp, RolesOp>(op))
         op.moveBefore(consumers, consumers->end());
 
     b.createBlock(&roles.getProducer());

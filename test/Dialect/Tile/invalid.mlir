@@ -82,6 +82,15 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     return
   }
 
+  func.func @output_staging(%x: !x, %s: !tile) {
+    tile.grid <1> attributes {warps = 4} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      // expected-error @below {{expected staging for the tile's rows of a result that TMA can store}}
+      %0 = tile.output %x[%block, %block] staged in %s : !tile {row_axis = 0} : !x -> <!sum>
+    }
+    return
+  }
+
   func.func @store_rows(%x: !x, %a: !sum) {
     tile.grid <1> attributes {warps = 4} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
@@ -197,6 +206,15 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
       // expected-error @below {{expected a grid with a producer}}
       %0 = tile.turns : !tile.turns
+    }
+    return
+  }
+
+  func.func @staging() {
+    tile.grid <1> attributes {warps = 4} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      // expected-error @below {{expected a grid with a producer}}
+      %0 = tile.staging : !tile
     }
     return
   }

@@ -24,6 +24,21 @@ gpu.module @everything attributes {kernel.target = #kernel.target<"sm_90">} {
   }
 }
 
+// Results on their way to TMA are swizzled too, and need no barrier.
+// CHECK-LABEL: @staging
+// CHECK:      tile.grid {{.*}} shared_bytes = 9224 :
+// CHECK:      tile.staging {offset = 1024 : i64}
+gpu.module @staging attributes {kernel.target = #kernel.target<"sm_90">} {
+  func.func @f() {
+    tile.grid <1> attributes {warps = 4, producer} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      %0 = tile.staging : !tile
+      %1 = tile.ring : <1 of !narrow>
+    }
+    return
+  }
+}
+
 // cp.async needs no barriers, and nor do partials that stay in their block.
 // CHECK-LABEL: @cp_async
 // CHECK:      tile.grid {{.*}}shared_bytes = 25600 :

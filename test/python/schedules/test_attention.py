@@ -101,6 +101,22 @@ def test_only_one_token_is_used(target, pick):
     check(model, runs, target, "fp16", shapes, schedule="skinny_gemm")
 
 
+@pytest.mark.parametrize(
+    ("queries", "depth", "channels"),
+    [(200, 512, 512), (3, 576, 512), (70, 704, 300), (130, 64, 520), (9000, 320, 320)],
+)
+def test_wide_heads(target, queries, depth, channels):
+    """The channels of the output are cut into tiles. Only Hopper has room for such keys."""
+    inputs = {
+        "q": randn(1, 2, queries, depth) / depth**0.5,
+        "k": randn(1, 1, depth, 150),
+        "v": randn(1, 1, 150, channels),
+    }
+    model = network("s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v)", inputs)
+    is_fused = target == "sm_90" or depth <= 256
+    check(model, inputs, target, "fp16", schedule="attention" if is_fused else "reduction")
+
+
 def test_many_tiles_of_queries(target):
     """On sm_90, these take four warpgroups."""
     inputs = {

@@ -9,6 +9,8 @@
 
 #include "trt/Dialect/Kernel/Kernel.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 namespace mlir::trt::hopper {
 
 /// The corners of an im2col tensor map lie in `[-limit, limit)`, and share 16
@@ -56,6 +58,24 @@ inline std::optional<int64_t> getEarlyTurn(kernel::GemmOp op, const Dim &rounds,
   if (!op.getPromoted() || round >= count - 1)
     return std::nullopt;
   return round;
+}
+
+/// The bytes of a row in the panels that TMA would store for a tile of `n`
+/// columns; 0 if it cannot store what the epilogue of `op` gives.
+inline int64_t getStoreBytes(kernel::GemmOp op, int64_t n) {
+  TypeRange results = op->getBlock()->getTerminator()->getOperandTypes();
+  int64_t gates = op.getNumResults(),
+          bytes = kernel::getElementBytes(results[0]);
+  Dims sizes = getDims(op.getResult(0));
+  auto run = static_cast<int64_t>(op.getRun());
+  // A repair of `terms` would race with the store.
+  if (results.size() > 1 || op.getTerms() || run == 0 || run % gates != 0 ||
+      (bytes > 1 &&
+       !isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(results[0]))) ||
+      !(sizes.back() * bytes).isMultipleOf(16))
+    return 0;
+  int64_t panel = std::gcd(n / gates * bytes, 128);
+  return panel >= 64 && panel % (4 * run / gates * bytes) == 0 ? panel : 0;
 }
 
 } // namespace mlir::trt::hopper

@@ -90,13 +90,14 @@ def Kernel_WgmmaAttr : Kernel_Attr<"Wgmma", "wgmma"> {
     each, and `resident` blocks fit on a multiprocessor. A cluster of blocks
     either shares the right operand between `multicast` tiles, or splits K
     between `split` blocks. If `stationary`, a block's tiles all have the same
-    columns, whose weights it copies only once.
+    columns, whose weights it copies only once. With `store_stages`, the epilogue
+    writes through a ring of that many panels in shared memory, which TMA stores.
   }];
   let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$stages,
                         Kernel_Count<>:$groups, Kernel_Count<>:$ping_pong,
                         Kernel_Count<>:$resident, Kernel_Count<>:$multicast,
                         Kernel_Count<>:$split, Kernel_Count<>:$unroll,
-                        Kernel_Flag:$stationary);
+                        Kernel_Flag:$stationary, Kernel_Count<"0">:$store_stages);
 }
 
 def Kernel_FlashAttr : Kernel_Attr<"Flash", "wgmma_attention"> {

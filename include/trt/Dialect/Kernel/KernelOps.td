@@ -243,6 +243,12 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
     Dims getHeadIndex(ViewAttr view, const Dim &batch, const Dim &head);
     /// How many consecutive heads have the same keys, values and spans.
     int64_t countSharingHeads();
+    /// Registers hold this many channels of the output. A wider head is cut into
+    /// tiles of channels, for each of which the weights are computed again.
+    static constexpr int64_t kMaxTileChannels = 256;
+    int64_t getTileChannels();
+    /// How many tiles of queries shared memory holds for wgmma.
+    int64_t countQueryStages();
   }];
   let hasVerifier = 1;
 }

@@ -100,6 +100,11 @@ def Tile_PartialsOp : Tile_AllocationOp<"partials"> {
   let results = (outs Tile_Partials:$result);
 }
 
+def Tile_StagingOp : Tile_AllocationOp<"staging"> {
+  let summary = "Makes room for results on their way to TMA";
+  let results = (outs Tile_Shared:$result);
+}
+
 //===--- What --tile-pipeline writes --------------------------------------===//
 
 def Tile_RolesOp : Tile_Op<"roles", [HasParent<"GridOp">, SingleBlock, NoTerminator]> {

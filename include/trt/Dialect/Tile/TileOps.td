@@ -86,15 +86,19 @@ def Tile_OutputOp : Tile_Op<"output", [AttrSizedOperandSegments]> {
 
     With `partials`, the blocks of the cluster each have a part of the sum. If
     there is no cluster, the groups do, and the tile is transposed.
+
+    With `staging`, each warp writes its rows of the kernel's one result to those
+    panels in turn. TMA stores them, while the warp goes on to the next tile.
   }];
   let arguments = (ins Variadic<AnyRankedTensor>:$roots, Variadic<Index>:$corner,
-                       Optional<Tile_Partials>:$partials, I64Attr:$row_axis,
+                       Optional<Tile_Partials>:$partials, Optional<Tile_Shared>:$staging,
+                       I64Attr:$row_axis,
                        DefaultValuedAttr<I64Attr, "0">:$run, OptionalAttr<I64Attr>:$spare,
                        DefaultValuedAttr<I64Attr, "1">:$packed);
   let results = (outs Tile_Output:$result);
   let assemblyFormat = [{
-    $roots `[` $corner `]` (`through` $partials^ `:` type($partials))? attr-dict `:`
-    type($roots) `->` type($result)
+    $roots `[` $corner `]` (`through` $partials^ `:` type($partials))?
+    (`staged` `in` $staging^ `:` type($staging))? attr-dict `:` type($roots) `->` type($result)
   }];
 }
 
