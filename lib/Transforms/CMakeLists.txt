@@ -49,6 +49,7 @@ trt_add_library(TRTTransforms
   Roots/StridedView.cpp
   Roots/TensorCoreConvolutions.cpp
   Roots/TensorCoreGemms.cpp
+  Roots/ScoreFunction.cpp
   Roots/SkinnyGemms.cpp
   Roots/WidenWeights.cpp
 

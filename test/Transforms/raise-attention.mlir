@@ -26,6 +26,22 @@ func.func @scaled_and_masked(%q: !q, %k: !q, %v: !q, %mask: !s) -> !q {
   return %5 : !q
 }
 
+// What is no scale, bias or mask becomes a function of `kernel.scores`, in FP32.
+// CHECK-LABEL: @score_function
+// CHECK:      %[[S:.*]] = kernel.scores
+// CHECK-NEXT: %[[T:.*]] = trt.activation tanh %[[S]] {{.*}}xf32>
+// CHECK:      kernel.attention %arg0, %arg1, %arg2, %[[T]] {{.*}}scale = 8.000000e+00
+func.func @score_function(%q: !q, %k: !q, %v: !q) -> !q {
+  %cap = trt.constant dense<8.0> : tensor<1x1x1x1xf16>
+  %0 = trt.transpose %k [0, 1, 3, 2] : (!q) -> !k
+  %1 = trt.matmul %q, %0 : (!q, !k) -> !s
+  %2 = trt.activation tanh %1 : (!s) -> !s
+  %3 = trt.elementwise mul %2, %cap : (!s, tensor<1x1x1x1xf16>) -> !s
+  %4 = trt.softmax %3 {axis = 3} : (!s) -> !s
+  %5 = trt.matmul %4, %v : (!s, !q) -> !q
+  return %5 : !q
+}
+
 // CHECK-LABEL: @softmax_over_queries
 // CHECK-NOT: kernel.attention
 func.func @softmax_over_queries(%q: !q, %k: !k, %v: !q) -> !q {

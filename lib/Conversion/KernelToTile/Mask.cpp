@@ -2,8 +2,6 @@
 
 #include "Mask.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
-
 namespace mlir::trt::tile {
 
 static constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -43,15 +41,19 @@ Scalar Mask::read(Value tensor, Type tile, const Dim &last) {
   return {b, evaluate(b, tile, tensor, getBroadcastIndex(index, own, all))};
 }
 
-Scalar Mask::loadBias() {
+Dim Mask::getExistingKey() {
   Dim key = firstKey + getColumn(type);
-  if (!op.getPadded() && !keyCount.isMultipleOf(Shape(type).columns)) {
-    // Neighbours stay neighbours, so that they share a load.
-    int64_t width = std::gcd(keyCount.getDivisor(), 2);
-    key = min(key / width, max(keyCount / width, 1) - 1) * width +
-          getColumn(type) % width;
-  }
-  return read(op.getBias(), type, key);
+  if (keyCount.isMultipleOf(Shape(type).columns))
+    return key;
+  // Neighbours stay neighbours, so that they share a load.
+  int64_t width = std::gcd(keyCount.getDivisor(), 2);
+  return min(key / width, max(keyCount / width, 1) - 1) * width +
+         getColumn(type) % width;
+}
+
+Scalar Mask::loadBias() {
+  return read(op.getBias(), type,
+              op.getPadded() ? firstKey + getColumn(type) : getExistingKey());
 }
 
 Value Mask::begin(const Dim &key) {
@@ -64,7 +66,7 @@ Value Mask::begin(const Dim &key) {
                   firstKey + getRow(tile) % 16 % (keys / width) * width +
                       getColumn(tile));
   }
-  return isAlwaysAdded() && !op.getSoftCap() ? Value(loadBias()) : Value();
+  return isAlwaysAdded() && !op.getScores() ? Value(loadBias()) : Value();
 }
 
 Value Mask::addBias(Value scores) {
@@ -74,7 +76,8 @@ Value Mask::addBias(Value scores) {
 
 Value Mask::maskTail(Value scores) {
   int64_t keys = Shape(type).columns;
-  if (op.getPadded() || keyCount.isMultipleOf(keys))
+  // A score function may make NaN of a key that does not exist.
+  if ((op.getPadded() && !op.getScores()) || keyCount.isMultipleOf(keys))
     return scores;
   return b.updateWhen(isLess(keyCount, firstKey + keys), {scores}, [&] {
     Dim start = keyCount.isConstant() ? keyCount / keys * keys : firstKey;
@@ -99,16 +102,15 @@ Value Mask::maskOutsideSpans(Value scores) {
   return scores;
 }
 
-Value Mask::applySoftCap(Value scores) {
-  Scalar capped =
-      (Scalar(b, scores) * (1 / op.getSoftCapAttr().getValueAsDouble()))
-          .apply<math::TanhOp>(arith::FastMathFlags::afn);
-  return isAlwaysAdded() ? loadBias() + capped : capped;
+Value Mask::applyFunction(Value scores) {
+  Scalar result = read(op.getScores(), type, getExistingKey());
+  Value(result).getDefiningOp<EvaluateOp>().getScoresMutable().assign(scores);
+  return isAlwaysAdded() ? loadBias() + result : result;
 }
 
 Value Mask::apply(Value scores) {
-  if (op.getSoftCap())
-    scores = applySoftCap(scores);
+  if (op.getScores())
+    scores = applyFunction(scores);
   auto addBiasWhen = [&](const Dim &condition) {
     return b.updateWhen(condition, {scores},
                         [&] { return Values{addBias(scores)}; })[0];
@@ -116,7 +118,7 @@ Value Mask::apply(Value scores) {
   if (op.getSpans())
     return maskOutsideSpans(addBiasWhen(isIrregular));
   if (isSharedByQueries())
-    return addBiasWhen(any(b, !Scalar(b, sample).equals(0)));
+    scores = addBiasWhen(any(b, !Scalar(b, sample).equals(0)));
   return maskTail(scores);
 }
 

@@ -30,8 +30,8 @@ public:
   /// Starts to read the bias from `firstKey` on. Returns what the scores are to
   /// be added to, which costs no arithmetic, or null.
   Value begin(const Dim &firstKey);
-  /// Applies the soft cap, adds the rest of the bias, and leaves no weight
-  /// beyond the last key.
+  /// Applies the score function, adds the rest of the bias, and leaves no
+  /// weight beyond the last key.
   Value apply(Value scores);
   /// Each lane's greatest of `before` and `scores`. Restores the masked scores
   /// that an infinity or a NaN has overwritten.
@@ -44,8 +44,10 @@ private:
   bool isAlwaysAdded();
   /// A bias under this replaces its score, if it selects.
   double getMaskedLimit();
+  /// Of each column. Those beyond the last key repeat it.
+  Dim getExistingKey();
   Scalar loadBias();
-  Value applySoftCap(Value scores);
+  Value applyFunction(Value scores);
   Value addBias(Value scores);
   Value maskTail(Value scores);
   Value maskOutsideSpans(Value scores);

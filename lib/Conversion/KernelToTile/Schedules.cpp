@@ -56,7 +56,7 @@ Value evaluate(TileBuilder &b, Type tile, Value source, Dims index,
   Values operands = b.takeOperands(index, 2);
   Dim renamed = index.pop_back_val();
   return EvaluateOp::create(b, tile, source, index, renamed, operands, fault,
-                            isRemainder);
+                            isRemainder, Value());
 }
 
 Scalar iota(TileBuilder &b, Type like, Dim value, unsigned bits) {

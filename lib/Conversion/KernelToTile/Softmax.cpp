@@ -133,6 +133,11 @@ Value Softmax::finish(const Running &running, const Dim &firstChannel) {
                         : iota(b, total.getType(), isEqual(keyCount, 0), 1);
   if (Value silenced = op.getSilenced())
     isSilent = isSilent | mask.read(silenced, isSilent.getType(), 0);
+  if (Value sinks = op.getSinks())
+    total =
+        total + (mask.read(sinks, total.getType(), 0) * std::numbers::log2e -
+                 wrap(running.greatest) * scale)
+                    .apply<math::Exp2Op>();
   Scalar share = total.like(1).apply<arith::DivFOp>(Value(total),
                                                     arith::FastMathFlags::afn);
   Value output =

@@ -15,8 +15,10 @@ static Dims listExtents(func::FuncOp source) {
   for (Value input : source.getArguments())
     extents.push_back(kernel::getBytes(input) /
                       kernel::getElementBytes(input.getType()));
+  // No index runs over all of an attention's scores.
+  SetVector<Operation *> scores = kernel::findScoreFunctions(source.front());
   for (Operation &op : source.front())
-    if (!isa<kernel::SplatOp>(op))
+    if (!isa<kernel::SplatOp>(op) && !scores.contains(&op))
       for (Value tensor : op.getResults())
         extents.push_back(product(getDims(tensor)));
   for (auto [i, type] : llvm::enumerate(source.getResultTypes()))

@@ -133,8 +133,13 @@ void Lowering::lower(EvaluateOp op) {
   Fragment result, elements;
   int64_t count = countRegisters(op.getType());
   if (isInRegisters(op.getType())) {
-    for (int64_t i : llvm::seq(count))
+    Fragment scores = registers.lookup(op.getScores());
+    for (int64_t i : llvm::seq(count)) {
+      if (!scores.empty())
+        for (Value argument : emitter.getSource().getOps<kernel::ScoresOp>())
+          emitter.define(argument, scores[i]);
       result.push_back(evaluate(locate(shape, i, own)));
+    }
   } else {
     // A right operand has two words for each 8 rows of each slice.
     for (int64_t i : llvm::seq(count)) {

@@ -22,7 +22,7 @@ Type getSignless(Type tensor) {
 }
 
 Value lower(TensorDefiner &definer, Operation *op) {
-  if (kernel::isRoot(op))
+  if (kernel::isRoot(op) || isa<kernel::ScoresOp>(op))
     return lowerRoot(definer, op);
   return op->hasTrait<Pointwise>() ? lowerPointwise(definer, op)
                                    : lowerIndexMap(definer, op);

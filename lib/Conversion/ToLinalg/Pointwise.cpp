@@ -269,7 +269,8 @@ static bool followsSum(Value tensor) {
     if (!pending[i])
       continue;
     if (isa<kernel::GemmOp, kernel::SkinnyGemmOp, kernel::AttentionOp,
-            NormalizeOp, SoftmaxOp, MatMulOp, ConvolutionOp>(pending[i]))
+            kernel::ScoresOp, NormalizeOp, SoftmaxOp, MatMulOp, ConvolutionOp>(
+            pending[i]))
       return true;
     for (Value operand : pending[i]->getOperands())
       pending.insert(operand.getDefiningOp());

@@ -230,8 +230,8 @@ Value lowerRoot(TensorDefiner &definer, Operation *op) {
       .Case([&](RoiAlignOp pool) { return lowerRoiAlign(definer, pool); })
       .Case([&](ScatterOp scatter) { return lowerScatter(definer, scatter); })
       .Case<kernel::GemmOp, kernel::SkinnyGemmOp, kernel::AttentionOp,
-            kernel::ScanOp, kernel::ReduceSegmentsOp, kernel::MergeOp,
-            kernel::SuppressOp>([&](Operation *) {
+            kernel::ScoresOp, kernel::ScanOp, kernel::ReduceSegmentsOp,
+            kernel::MergeOp, kernel::SuppressOp>([&](Operation *) {
         return definer.builder.clone(*op, definer.lowered)->getResult(0);
       })
       .Default(Value());

@@ -115,6 +115,7 @@ static Dim countReads(OpOperand &use) {
                             op.getValueView()};
         return operand < views.size() ? countElements(views[operand]) : all;
       })
+      .Case([](kernel::ScoresOp) { return Dim(0); })
       .Default(all);
 }
 

@@ -71,6 +71,16 @@ bool isRoot(Operation *op) {
          isa<ScatterOp, ScanOp, ReduceSegmentsOp, MergeOp, SuppressOp>(op);
 }
 
+SetVector<Operation *> findScoreFunctions(Block &block) {
+  SetVector<Operation *> ops;
+  ops.insert_range(block.getOps<ScoresOp>());
+  for (size_t i = 0; i < ops.size(); ++i)
+    for (Operation *user : ops[i]->getUsers())
+      if (!isa<AttentionOp>(user))
+        ops.insert(block.findAncestorOpInBlock(*user));
+  return ops;
+}
+
 bool needsMemory(OpOperand &use) {
   Operation *user = use.getOwner();
   if (auto attention = dyn_cast<AttentionOp>(user))

@@ -303,6 +303,12 @@ LogicalResult SkinnyGemmOp::verify() {
   return require;
 }
 
+LogicalResult ScoresOp::verify() {
+  Requirements require(*this);
+  require.rank(getResult(), 4, "a result");
+  return require;
+}
+
 LogicalResult AttentionOp::verify() {
   Requirements require(*this);
   require(
@@ -320,8 +326,9 @@ LogicalResult AttentionOp::verify() {
               "spans of two i32 and row spans of three, for a bias");
   require(!getPadded() || getBias(), "a bias to be padded");
   require(getScaleAttr().getValueAsDouble() > 0, "a positive scale");
-  require(!getSoftCap() || getSoftCapAttr().getValueAsDouble() > 0,
-          "a positive soft cap");
+  require.rank(getScores(), 4, "scores");
+  require.rank(getSinks(), 4, "sinks");
+  require(!getSinks() || !getGuarded(), "no guard beside sinks");
   require(!getSelects() || getBias(), "a bias to select by");
   hasRank(require, getQueryView(), 4, "a view of the queries");
   hasRank(require, getKeyView(), 4, "a view of the keys");

@@ -470,6 +470,8 @@ LogicalResult EvaluateOp::verify() {
   require(areBound(getIndex(), 2 + getSymbols().size()) &&
               areBound(getMask(), 2 + getSymbols().size()),
           "an operand for each symbol");
+  require(!getScores() || getScores().getType() == getType(),
+          "scores of the result's type");
   if (auto operand = dyn_cast<OperandType>(getType()))
     require(operand.getRight() && operand.getBlocked() && computed.isF32() &&
                 isHalf(operand.getElementType()) &&

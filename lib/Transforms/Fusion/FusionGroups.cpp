@@ -73,7 +73,8 @@ static bool isPosition(Value x, int64_t steps = 3) {
                       [&](Value y) { return isPosition(y, steps - 1); });
 }
 
-FusionGroups::FusionGroups(Block &block) {
+FusionGroups::FusionGroups(Block &block)
+    : scoreFunctions(kernel::findScoreFunctions(block)) {
   attachEpilogues(block);
   placeProducers(block);
   for (size_t group : llvm::seq(groups.size()))
@@ -109,6 +110,7 @@ void FusionGroups::attachEpilogues(Block &block) {
       level = std::max(level, levels.lookup(operand.getDefiningOp()));
     levels[&op] = level;
     if (level <= closed || op.hasAttr(kernel::kRecomputedAttr) ||
+        scoreFunctions.contains(&op) ||
         !(op.hasTrait<Pointwise>() || isa<ReshapeOp>(op)))
       continue;
 
@@ -248,6 +250,11 @@ bool FusionGroups::isBetterStored(Operation *op) const {
 
 void FusionGroups::placeProducers(Block &block) {
   for (Operation &op : llvm::reverse(block)) {
+    if (scoreFunctions.contains(&op)) {
+      Demand demand = getDemand(&op);
+      inlined[&op] = std::move(demand);
+      continue;
+    }
     if (!isFusible(&op))
       continue;
     Demand demand = getDemand(&op);

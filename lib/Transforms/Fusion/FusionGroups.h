@@ -61,6 +61,8 @@ private:
   bool joinYieldedMap(Operation *op, const Demand &demand);
   Demand getDemand(Operation *op) const;
 
+  /// These can run only in the kernel of their attention.
+  SetVector<Operation *> scoreFunctions;
   SmallVector<SmallVector<Operation *>> groups;
   DenseMap<Operation *, size_t> owners;
   DenseMap<Operation *, Demand> inlined;

@@ -126,8 +126,31 @@ bool extendsInput(Operation *op) {
   return isa<BlockArgument>(past);
 }
 
+bool keepsOrder(Operation *op) {
+  return op && (op->hasTrait<Pointwise>() || isa<ReshapeOp>(op));
+}
+
+bool followsMatMul(Operation *op, int steps = 4) {
+  return isa_and_present<MatMulOp>(op) ||
+         (steps > 0 && keepsOrder(op) &&
+          llvm::any_of(op->getOperands(), [&](Value x) {
+            return followsMatMul(x.getDefiningOp(), steps - 1);
+          }));
+}
+
+bool precedesSoftmax(Operation *op, int steps = 6) {
+  return isa<SoftmaxOp>(op) ||
+         (steps > 0 && keepsOrder(op) &&
+          llvm::any_of(op->getUsers(), [&](Operation *user) {
+            return precedesSoftmax(user, steps - 1);
+          }));
+}
+
 void sinkThrough(Operation *op, ConstantAnalysis &constants) {
   if (op->getNumResults() != 1 || extendsInput(op))
+    return;
+  // Attention's scores keep their layout, whatever that of a bias is.
+  if (followsMatMul(op) && precedesSoftmax(op))
     return;
   for (Value operand : op->getOperands()) {
     auto transpose = operand.getDefiningOp<TransposeOp>();

@@ -167,19 +167,22 @@ struct Scores : AttentionWeights {
 
 class Matcher {
 public:
-  explicit Matcher(TensorBuilder &b) : b(b) {}
+  Matcher(TensorBuilder &b, bool takesFunctions)
+      : b(b), takesFunctions(takesFunctions) {}
 
   /// Looks through the selects that replace weights by 0.
   std::optional<Scores> matchWeights(Value value) {
     value = skipFloatCasts(value);
     if (auto softmax = value.getDefiningOp<SoftmaxOp>())
       return isOverKeys(softmax) ? match(softmax.getInput(), 1) : std::nullopt;
+    if (auto slice = value.getDefiningOp<SliceOp>())
+      return matchSinks(slice);
     if (auto reshape = value.getDefiningOp<ReshapeOp>())
       return regroup(reshape, matchWeights(reshape.getInput()));
     std::optional<Fill> zero = Fill::match(value);
     std::optional<Scores> scores;
     if (!zero || zero->number != 0 || getDims(zero->kept) != getDims(value) ||
-        !(scores = matchWeights(zero->kept)))
+        !(scores = matchWeights(zero->kept)) || scores->sinks)
       return std::nullopt;
     auto test = zero->condition.getDefiningOp<UnaryOp>();
     if (test && test.getKind() == UnaryKind::is_nan && zero->isOnTrue &&
@@ -192,9 +195,41 @@ public:
   }
 
 private:
+  /// A softmax over the scores and one more column, whose weight is dropped.
+  std::optional<Scores> matchSinks(SliceOp slice) {
+    auto softmax = skipFloatCasts(slice.getInput()).getDefiningOp<SoftmaxOp>();
+    auto concat =
+        softmax && isOverKeys(softmax)
+            ? skipFloatCasts(softmax.getInput()).getDefiningOp<ConcatOp>()
+            : nullptr;
+    std::optional<Scores> scores;
+    if (!concat || concat.getAxis() != softmax.getAxis() ||
+        concat->getNumOperands() != 2 ||
+        getDims(concat->getOperand(0)) != getDims(slice) ||
+        getDims(concat->getOperand(1)).back() != 1 ||
+        llvm::any_of(slice.getStart(), [](const Dim &x) { return x != 0; }) ||
+        llvm::any_of(slice.getStride(), [](const Dim &x) { return x != 1; }) ||
+        !(scores = match(concat->getOperand(0), 1)))
+      return std::nullopt;
+    scores->sinks = b.relaxedCast(concat->getOperand(1), b.getF32Type());
+    return scores;
+  }
+
   /// This and the following describe `factor` times their argument.
   std::optional<Scores> match(Value value, double factor) {
     value = skipFloatCasts(value);
+    std::optional<Scores> scores = matchLastStep(value, factor);
+    if (scores || !takesFunctions)
+      return scores;
+    auto [product, function] = ScoreFunction::match(value);
+    if (!product)
+      return std::nullopt;
+    scores = Scores{{product, getBatch(product), factor, std::move(function)}};
+    scores->mayAddMask = true;
+    return scores;
+  }
+
+  std::optional<Scores> matchLastStep(Value value, double factor) {
     if (auto product = value.getDefiningOp<MatMulOp>())
       return Scores{{product, getBatch(product), factor}};
     if (steps == kMaxSteps || !value.getDefiningOp())
@@ -245,27 +280,10 @@ private:
 
   std::optional<Scores> matchStep(ActivationOp op, double factor) {
     auto read = [](FloatAttr x) { return x ? x.getValueAsDouble() : 0; };
-    double alpha = read(op.getAlphaAttr()), beta = read(op.getBetaAttr());
-    switch (op.getKind()) {
-    case ActivationKind::tanh:
-      return matchSoftCap(op.getInput(), factor, 1);
-    case ActivationKind::scaled_tanh:
-      return matchSoftCap(op.getInput(), factor * alpha, beta);
-    case ActivationKind::clip:
-      return beta >= std::numeric_limits<float>::max()
-                 ? matchFloor(op.getInput(), factor, alpha)
-                 : std::nullopt;
-    default:
+    if (op.getKind() != ActivationKind::clip ||
+        read(op.getBetaAttr()) < std::numeric_limits<float>::max())
       return std::nullopt;
-    }
-  }
-
-  std::optional<Scores> matchSoftCap(Value x, double outer, double inner) {
-    std::optional<Scores> scores;
-    if (!(outer > 0 && inner > 0) || !(scores = match(x, inner)) ||
-        scores->bias || scores->softCap)
-      return std::nullopt;
-    return Scores{{scores->product, scores->batch, outer, 1 / scores->scale}};
+    return matchFloor(op.getInput(), factor, read(op.getAlphaAttr()));
   }
 
   /// `max(x, lowest)` keeps the sum of two masks finite.
@@ -335,7 +353,7 @@ private:
         getBatch(op.getInput()) != scores->batch)
       return std::nullopt;
     scores->batch = getBatch(op);
-    for (Value *x : {&scores->bias, &scores->silenced})
+    for (Value *x : scores->getOperands())
       *x = regroupBatch(b, *x, getBatch(op.getInput()), getBatch(op));
     for (Fill &fill : scores->fills)
       fill.condition = {};
@@ -357,10 +375,18 @@ private:
   }
 
   TensorBuilder &b;
+  bool takesFunctions;
   int steps = 0;
 };
 
 } // namespace
+
+SmallVector<Value *> AttentionWeights::getOperands() {
+  SmallVector<Value *> operands{&bias, &silenced, &sinks};
+  for (auto &[original, operand] : function.operands)
+    operands.push_back(&operand);
+  return operands;
+}
 
 SoftmaxOp findAttentionSoftmax(Value weights) {
   SoftmaxOp softmax;
@@ -381,7 +407,12 @@ SoftmaxOp findAttentionSoftmax(Value weights) {
 
 std::optional<AttentionWeights> matchAttentionWeights(Value weights,
                                                       TensorBuilder &b) {
-  return Matcher(b).matchWeights(weights);
+  // Where a bias comes from a matmul too, a function of that is the worse
+  // reading.
+  std::optional<Scores> plain =
+      Matcher(b, /*takesFunctions=*/false).matchWeights(weights);
+  return plain ? plain
+               : Matcher(b, /*takesFunctions=*/true).matchWeights(weights);
 }
 
 } // namespace mlir::trt

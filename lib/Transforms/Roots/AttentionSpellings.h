@@ -3,24 +3,27 @@
 #ifndef TRT_LIB_TRANSFORMS_ROOTS_ATTENTIONSPELLINGS_H
 #define TRT_LIB_TRANSFORMS_ROOTS_ATTENTIONSPELLINGS_H
 
-#include "../TensorBuilder.h"
+#include "ScoreFunction.h"
 
 namespace mlir::trt {
 
-/// Attention's weights as `softmax(scale * product + bias)`, with
-/// `tanh(product / softCap)` in place of the product if there is a cap. The
-/// last three fields are as in `kernel.attention`.
+/// Attention's weights as `softmax(scale * function(product) + bias)`. The
+/// last four fields are as in `kernel.attention`.
 struct AttentionWeights {
   MatMulOp product;
   /// The product's batch, as reshapes have regrouped it.
   Dims batch;
   double scale = 1;
-  std::optional<double> softCap;
+  ScoreFunction function;
   /// In FP32; may be null.
   Value bias;
   bool selects = false;
   bool isGuarded = false;
-  Value silenced;
+  Value silenced, sinks;
+
+  /// The tensors beside the product, some of them null, that broadcast to the
+  /// weights.
+  SmallVector<Value *> getOperands();
 };
 
 /// The softmax along the last axis that `weights` come from, if that takes the

@@ -86,7 +86,18 @@ int64_t getMaxKeyChannels(Operation *op) {
 /// What `kernel.attention` takes, as `[batch, head, position, channel]`.
 struct Operands : AttentionWeights {
   Value query, key, value;
+  /// What the product of `query` and `key` lacks of the function's argument.
+  double factor = 1;
 };
+
+Value times(TensorBuilder &b, Value x, double factor) {
+  return b.elementwise(ElementwiseKind::mul, x, b.scalarLike(x, factor));
+}
+
+Value applyFunction(TensorBuilder &b, const Operands &x, Value product) {
+  return x.function.apply(b, x.factor == 1 ? product
+                                           : times(b, product, x.factor));
+}
 
 Value buildKernel(TensorBuilder &b, Operands x) {
   Dim channels = getDims(x.value).back();
@@ -97,15 +108,22 @@ Value buildKernel(TensorBuilder &b, Operands x) {
     *operand = b.padToMultiple(*operand, 3, 8);
   StridedView q = makeCopyable(b, x.query, 2), k = makeCopyable(b, x.key, 2),
               v = makeCopyable(b, x.value, 2);
+  Value scores;
+  if (x.function)
+    scores = applyFunction(
+        b, x,
+        kernel::ScoresOp::create(
+            b,
+            getTensorType({q.sizes[0], q.sizes[1], q.sizes[2], k.sizes[2]},
+                          b.getF32Type()),
+            q.source));
   Value attention = kernel::AttentionOp::create(
       b,
       getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], v.sizes[3]},
                     getElementTypeOrSelf(x.value)),
       q.source, k.source, v.source, x.bias, x.silenced, Value(), Value(),
-      q.getAttr(3), k.getAttr(3), v.getAttr(3),
-      APFloat(static_cast<float>(x.scale)),
-      x.softCap ? b.getF32FloatAttr(static_cast<float>(*x.softCap)) : nullptr,
-      x.isGuarded, x.selects);
+      scores, x.sinks, q.getAttr(3), k.getAttr(3), v.getAttr(3),
+      APFloat(static_cast<float>(x.scale)), x.isGuarded, x.selects);
   return b.moveAxis(b.slice(attention, 3, 0, channels), 1, 2);
 }
 
@@ -113,20 +131,24 @@ Value buildKernel(TensorBuilder &b, Operands x) {
 Value buildFormula(TensorBuilder &b, const Operands &x) {
   using enum ElementwiseKind;
   auto widen = [&](Value y) { return b.cast(y, b.getF32Type()); };
-  auto times = [&](Value y, double factor) {
-    return b.elementwise(mul, y, b.scalarLike(y, factor));
-  };
   Value y =
       MatMulOp::create(b, widen(x.query), widen(b.moveAxis(x.key, -1, -2)));
-  if (x.softCap)
-    y = ActivationOp::create(b, ActivationKind::tanh, times(y, 1 / *x.softCap));
+  y = applyFunction(b, x, y);
   if (x.bias)
     y = b.elementwise(add, y, x.bias);
   if (x.selects) {
     Value limit = b.scalarLike(y, kernel::AttentionOp::kMasked / x.scale);
     y = SelectOp::create(b, b.elementwise(less, x.bias, limit), x.bias, y);
   }
-  y = SoftmaxOp::create(b, times(y, x.scale), 3);
+  y = times(b, y, x.scale);
+  if (x.sinks) {
+    Dims sizes = getDims(y);
+    Dim keys = std::exchange(sizes.back(), 1);
+    y = b.concat({y, b.broadcastTo(x.sinks, sizes)}, 3);
+    y = b.slice(SoftmaxOp::create(b, y, 3), 3, 0, keys);
+  } else {
+    y = SoftmaxOp::create(b, y, 3);
+  }
   if (x.isGuarded)
     y = SelectOp::create(b, UnaryOp::create(b, UnaryKind::is_nan, y),
                          b.scalarLike(y, 0), y);
@@ -174,7 +196,9 @@ void arrange(TensorBuilder &b, Operands &x, MatMulOp op) {
     x.value = b.slice(x.value, getRank(op) - 2, 0, keys);
   }
   Dims batch = chooseBatchAndHeads(x, op);
-  for (Value *operand : {&x.query, &x.key, &x.value, &x.bias, &x.silenced})
+  SmallVector<Value *> operands = x.getOperands();
+  operands.append({&x.query, &x.key, &x.value});
+  for (Value *operand : operands)
     *operand = regroupBatch(b, *operand, getBatch(op), batch);
 }
 
@@ -206,24 +230,21 @@ Value raise(MatMulOp op, ConstantAnalysis &constants) {
   std::optional<AttentionWeights> weights =
       matchAttentionWeights(op.getLhs(), b);
   if (!weights)
-    return refuse("it has other steps than a scale, a soft cap, a bias and a "
-                  "mask");
+    return refuse(
+        "a step mixes its scores with each other, or changes its weights");
   if (std::string obstacle = findObstacle(op, weights->product);
       !obstacle.empty())
     return refuse(obstacle);
 
   Operands x{*weights};
-  double factor = 1;
-  x.query = removeScales(x.product.getLhs(), type, factor, b);
-  x.key = removeScales(x.product.getRhs(), type, factor, b);
-  if (x.softCap)
-    *x.softCap /= factor;
-  else
-    x.scale *= factor;
+  x.query = removeScales(x.product.getLhs(), type, x.factor, b);
+  x.key = removeScales(x.product.getRhs(), type, x.factor, b);
+  if (!x.function)
+    x.scale *= std::exchange(x.factor, 1);
   // Scores of FP16 are below 2^40, so any smaller scale also leaves nothing.
-  if (type.isF16())
+  if (type.isF16() && !x.function)
     x.scale = std::max(x.scale, 1 / kMaxScale);
-  for (double each : {x.scale, x.softCap.value_or(1)})
+  for (double each : {x.scale, x.factor})
     if (each < 1 / kMaxScale || each > kMaxScale)
       return refuse("the scale of its scores is extreme");
   x.key = b.moveAxis(x.key, -1, -2);

@@ -101,7 +101,7 @@ func.func @f(%x: !x) {
 !x = tensor<8x64xf16>
 func.func @f(%x: !x) {
   // expected-error @below {{expected as many values as keys}}
-  %0 = kernel.attention %x, %x, %x {scale = 1.0 : f32, operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0, 0>,
+  %0 = kernel.attention %x, %x, %x {scale = 1.0 : f32, operandSegmentSizes = array<i32: 1, 1, 1, 0, 0, 0, 0, 0, 0>,
       query_view = #kernel.view<start = <0>, sizes = <1, 1, 8, 64>, strides = <0, 0, 64, 1>>,
       key_view = #kernel.view<start = <0>, sizes = <1, 1, 8, 64>, strides = <0, 0, 64, 1>>,
       value_view = #kernel.view<start = <0>, sizes = <1, 1, 4, 64>, strides = <0, 0, 64, 1>>}

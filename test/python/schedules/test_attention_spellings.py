@@ -11,8 +11,12 @@ pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
 
 NUMBERS = {"zero": 0.0, "eighth": 0.125, "cap": 1.5, "fill": -1e4, "billion": -1e9}
 NUMBERS |= {"lowest": np.finfo(np.float32).min, "never": -np.inf, "last": [-1]}
-NUMBERS |= {"thousand": -1e3, "huge": -1e20}
+NUMBERS |= {"thousand": -1e3, "huge": -1e20, "first": [0]}
+NUMBERS |= {"heads": np.float32([0.25, -0.1]).reshape(2, 1, 1)}
 SOFT_CAP = "a = Mul(s, eighth)  d = Div(a, cap)  t = Tanh(d)  c = Mul(t, cap)"
+SINKS = """o = ReduceMax(bias, last)  w = Mul(o, heads)  x = Concat<axis = 0>(w, o)
+    c1 = Concat<axis = -1>(m, x)  g = ReduceMax(c1, last)  c2 = Sub(c1, g)  e = Softmax(c2)
+    p = Slice(e, first, last, last)"""
 
 # How the product `s` becomes the weights `p`.
 FUSED = {
@@ -30,12 +34,12 @@ FUSED = {
         p = Softmax(m)""",
     "conformer": """r = MatMul(q, table)  t = Add(s, r)  a = Mul(t, eighth)
         m = Where(hidden, fill, a)  e = Softmax(m)  p = Where(hidden, zero, e)""",
+    "deberta": """r = MatMul(q, table)  u = Transpose<perm = [0, 1, 3, 2]>(r)  t = Add(s, u)
+        a = Mul(t, eighth)  m = Where(hidden, lowest, a)  p = Softmax(m)""",
     "a term after a mask": """r = MatMul(q, table)  a = Mul(s, eighth)
         t = Where(hidden, fill, a)  m = Add(t, r)  p = Softmax(m)""",
     "masked twice": """a = Mul(s, eighth)  m = Where(hidden, a, never)  e = Softmax(m)
         p = Where(hidden, e, zero)""",
-}
-UNFUSED = {
     "capped after a bias": "a = Add(s, bias)  t = Tanh(a)  p = Softmax(t)",
     "masks that tie": """b = Where(padding, fill, zero)  a = Mul(s, eighth)
         t = Where(hidden, fill, a)  m = Add(t, b)  p = Softmax(m)""",
@@ -43,6 +47,20 @@ UNFUSED = {
         m = Where(hidden, huge, t)  p = Softmax(m)""",
     "a fill that scores may reach": """a = Mul(s, eighth)  m = Where(hidden, thousand, a)
         p = Softmax(m)""",
+    "a scale for each head": "a = Mul(s, heads)  m = Add(a, bias)  p = Softmax(m)",
+    "scaled by a tensor": "a = Mul(s, eighth)  m = Mul(a, bias)  p = Softmax(m)",
+    "used twice": "a = Mul(s, eighth)  g = Sigmoid(a)  m = Mul(a, g)  p = Softmax(m)",
+    "not finite at 0": """t = Abs(s)  r = Reciprocal(t)  a = Log(r)  c = Mul(a, eighth)
+        m = Where(padding, lowest, c)  p = Softmax(m)""",
+    "chosen": "a = Mul(s, eighth)  m = Where(hidden, bias, a)  p = Softmax(m)",
+    "a function of two products": """r = MatMul(q, table)  t = Mul(s, eighth)  a = Add(t, r)
+        m = Tanh(a)  p = Softmax(m)""",
+    "sinks": f"m = Mul(s, eighth)  {SINKS}",
+    "sinks and a mask": f"a = Mul(s, eighth)  m = Where(hidden, never, a)  {SINKS}",
+    "sinks and a finite mask": f"{SOFT_CAP}  m = Where(hidden, lowest, c)  {SINKS}",
+}
+UNFUSED = {
+    "mixed heads": """a = Transpose<perm = [1, 0, 2, 3]>(s)  m = Mul(a, eighth)  p = Softmax(m)""",
     "another mask afterwards": """a = Mul(s, eighth)  m = Where(hidden, lowest, a)  e = Softmax(m)
         p = Where(padding, zero, e)""",
     "gated": "a = Mul(s, eighth)  e = Softmax(a)  p = Mul(e, bias)",
@@ -65,8 +83,29 @@ def test_fused(target, name):
     check(*attention(FUSED[name], 70), target, "fp16", schedule="attention")
 
 
-def test_a_soft_cap_with_skipped_tiles(target):
-    check(*attention(FUSED["soft cap and mask"], 1100), target, "fp16", schedule="attention")
+@pytest.mark.parametrize("name", ["soft cap and mask", "sinks and a mask"])
+def test_skipped_tiles(target, name):
+    check(*attention(FUSED[name], 1100), target, "fp16", schedule="attention")
+
+
+def test_a_function_and_sinks_from_prompt_to_step(target):
+    """In a step, heads that share keys are rows of one tile, and a cluster splits the keys."""
+    runs = [
+        {
+            "q": randn(1, 2, 4, queries, 64),
+            "k": randn(1, 2, 1, 64, keys),
+            "v": randn(1, 2, 1, keys, 64),
+        }
+        for queries, keys in ((1, 1), (1, 1001), (150, 1500))
+    ]
+    body = """s = MatMul(q, k)  a = Mul(s, scales)  t = Tanh(a)  m = Mul(t, cap)
+        o = ReduceMax(q, last)  x = Add(o, sinks)  c = Concat<axis = -1>(m, x)  e = Softmax(c)
+        p = Slice(e, first, last, last)  y = MatMul(p, v)"""
+    dims = {"q": (1, 2, 4, "Q", 64), "k": (1, 2, 1, 64, "K"), "v": (1, 2, 1, "K", 64)}
+    heads = {"scales": randn(2, 4, 1, 1) / 8, "sinks": randn(2, 4, 1, 1) * 3}
+    model = network(body, runs[0], dims, **heads, **NUMBERS)
+    shapes = {name: tuple(run[name].shape for run in runs) for name in "qkv"}
+    check(model, runs, target, "fp16", shapes, schedule="attention")
 
 
 def test_a_floor_in_fp16_levels_a_hidden_row(target):
@@ -124,4 +163,4 @@ def test_unfused(target, name):
 @pytest.mark.parametrize("name", UNFUSED)
 def test_a_warning_says_why(name, caplog):
     trt.compile(attention(UNFUSED[name], 70)[0], "sm_90", "fp16")
-    assert "not fused, and stores its scores: it has other steps" in caplog.text
+    assert "not fused, and stores its scores: a step mixes its scores" in caplog.text

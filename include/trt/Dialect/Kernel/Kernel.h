@@ -82,6 +82,9 @@ bool isRoot(Operation *op);
 /// Whether the user reads `use` from memory, so that it cannot be computed in
 /// the user's fusion.
 bool needsMemory(OpOperand &use);
+/// Each `kernel.scores` of `block`, and the ops that lead from it to its
+/// attention.
+SetVector<Operation *> findScoreFunctions(Block &block);
 
 /// Whether each filter of `op`, which has its channels last, sees one of many.
 inline bool isDepthwise(ConvolutionOp op) {

@@ -203,6 +203,18 @@ def Kernel_SkinnyGemmOp : Kernel_Op<"skinny_gemm",
   let hasVerifier = 1;
 }
 
+def Kernel_ScoresOp : Kernel_Op<"scores", [Pure]> {
+  let summary = "The argument of an attention's score function";
+  let description = [{
+    This stands for `q.k`, as `[batch, head, query, key]`, in the `kernel.attention`
+    whose `scores` follow from it by pointwise ops. Those ops all run in the attention's
+    kernel, on its accumulators. `query` only keeps them from being taken for constants.
+  }];
+  let arguments = (ins AnyRankedTensor:$query);
+  let results = (outs RankedTensorOf<[F32]>:$result);
+  let hasVerifier = 1;
+}
+
 def Kernel_AttentionOp : Kernel_Op<"attention",
     [Pure, TRT_Contraction, AttrSizedOperandSegments]> {
   let summary = "Scaled dot-product attention";
@@ -213,7 +225,11 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
     broadcasts to `[batch, head, query, key]`. A `padded` one goes on as -inf for
     256 keys past the last, which masks the last tile. If
     it `selects`, a bias under `kMasked / scale` replaces the score, even one that
-    is infinite or NaN. With a `soft_cap`, `tanh(q.k / soft_cap)` stands for `q.k`.
+    is infinite or NaN. With `scores`, those stand for `q.k`. They are any pointwise
+    function of a `kernel.scores` and other tensors, such as a soft cap.
+
+    `sinks` broadcast to `[batch, head, query, 1]`. Each is one more key, with the weight
+    `exp(sink)` and a value of 0.
 
     `row_spans[batch, head, query, :]` describes a query's bias. Only keys from
     `-row_spans[..., 0]` up to `row_spans[..., 1]` have any weight, and the bias is 0
@@ -229,9 +245,10 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
                        Optional<AnyRankedTensor>:$silenced,
                        Optional<AnyRankedTensor>:$spans,
                        Optional<AnyRankedTensor>:$row_spans,
+                       Optional<RankedTensorOf<[F32]>>:$scores,
+                       Optional<RankedTensorOf<[F32]>>:$sinks,
                        Kernel_ViewAttr:$query_view, Kernel_ViewAttr:$key_view,
                        Kernel_ViewAttr:$value_view, F32Attr:$scale,
-                       OptionalAttr<F32Attr>:$soft_cap,
                        UnitAttr:$guarded, UnitAttr:$selects, UnitAttr:$padded);
   let results = (outs AnyRankedTensor:$result);
   let extraClassDeclaration = [{

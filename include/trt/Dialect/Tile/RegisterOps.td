@@ -75,19 +75,23 @@ def Tile_DecodeOp : Tile_RegisterOp<"decode", [Pure]> {
 //
 // In these Dims, $0 and $1 are an element's row and column, and the operands follow.
 
-def Tile_EvaluateOp : Tile_Op<"evaluate", [MemoryEffects<[MemRead]>]> {
+def Tile_EvaluateOp : Tile_Op<"evaluate", [MemoryEffects<[MemRead]>, AttrSizedOperandSegments]> {
   let summary = "`source[index]`, or 0 where `mask` is 0";
   let description = [{
     The source may be any tensor of the kernel, which is then computed here. If an
     operand cannot hold one of its values, the launch reports `fault`. A `remainder` is
     what rounding to the operand's type takes away, or 0 where that is not finite.
+    Each element of `scores` stands for the kernel's `kernel.scores` in the same element of
+    the result.
   }];
   let arguments = (ins AnyRankedTensor:$source, TRT_ShapeAttr:$index,
                        DefaultValuedAttr<TRT_DimAttr, "1">:$mask, Variadic<Index>:$symbols,
-                       OptionalAttr<I64Attr>:$fault, UnitAttr:$remainder);
+                       OptionalAttr<I64Attr>:$fault, UnitAttr:$remainder,
+                       Optional<Tile_Registers>:$scores);
   let results = (outs AnyTypeOf<[Tile_Registers, Tile_Operand]>:$result);
   let assemblyFormat = [{
-    $source $index (`if` $mask^)? (`(` $symbols^ `)`)? attr-dict `:` type($source) `->` type($result)
+    $source $index (`if` $mask^)? (`(` $symbols^ `)`)? (`of` $scores^ `:` type($scores))?
+    attr-dict `:` type($source) `->` type($result)
   }];
 }
 

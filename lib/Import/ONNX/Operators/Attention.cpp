@@ -29,6 +29,21 @@ Tensor joinHeads(Tensor x, Tensor original) {
       .reshape({sizes[0], sizes[2], sizes[1] * sizes[3]});
 }
 
+Tensor getScores(Tensor q, Tensor k, std::optional<float> scale) {
+  // Scaling both factors keeps a 16-bit product in range. In 16 bits, the
+  // factor itself would be off by up to 0.4%.
+  Type type = q.elementType();
+  Tensor wide = q.widen();
+  Tensor root =
+      scale
+          ? wide.scalar(std::sqrt(std::abs(*scale)))
+          : sqrt(apply(UnaryKind::recip, sqrt(numberLike(wide, q.dims()[3]))));
+  return matmul(
+      (wide * (scale.value_or(1) < 0 ? -root : root)).cast(type),
+      repeatEach((k.widen() * root).cast(type), 1, q.dims()[1] / k.dims()[1])
+          .transpose({0, 1, 3, 2}));
+}
+
 /// Which keys each query may see by their positions alone; null for all.
 static Tensor getVisibleKeys(Node &node, const Dim &queries, const Dim &keys,
                              const Dim &past) {
@@ -104,18 +119,10 @@ static Results importAttention(Node &node) {
                        "expected a multiple of " + k.dims()[1].str() +
                            " query heads, got " + sizes[1].str());
 
-  // Scaling both factors keeps a 16-bit product in range. In 16 bits, the
-  // factor itself would be off by up to 0.4%.
   Type type = q.elementType();
-  Tensor wide = q.widen();
-  Tensor root =
-      node.has("scale")
-          ? wide.scalar(std::sqrt(std::abs(node.getFloat("scale"))))
-          : sqrt(apply(UnaryKind::recip, sqrt(numberLike(wide, sizes[3]))));
-  Tensor scores =
-      matmul((wide * (node.getFloat("scale", 1) < 0 ? -root : root)).cast(type),
-             repeatEach((k.widen() * root).cast(type), 1, repeats)
-                 .transpose({0, 1, 3, 2}));
+  Tensor scores = getScores(
+      q, k,
+      node.has("scale") ? std::optional(node.getFloat("scale")) : std::nullopt);
   SmallVector<Tensor> stages{scores};
   if (float cap = node.getFloat("softcap", 0); cap > 0)
     scores = apply(ActivationKind::scaled_tanh, scores, cap, 1 / cap);

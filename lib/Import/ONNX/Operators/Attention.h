@@ -12,6 +12,9 @@ namespace mlir::trt::importer {
 Tensor splitHeads(Node &node, Tensor x, StringRef attribute);
 /// Undoes `splitHeads` if `original` had its heads joined.
 Tensor joinHeads(Tensor x, Tensor original);
+/// The scaled products of split heads, of which consecutive queries' share
+/// their keys. By default the scale is one over the root of the head size.
+Tensor getScores(Tensor q, Tensor k, std::optional<float> scale);
 
 } // namespace mlir::trt::importer
 

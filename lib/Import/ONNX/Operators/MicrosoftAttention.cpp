@@ -291,6 +291,24 @@ static void encodePositions(Node &node, Tensor &q, Tensor &k, Tensor place) {
                 node.getInt("rotary_interleaved", 0));
 }
 
+/// A sink is one more key that all queries see, with a value of 0.
+static Tensor attendWithSinks(Node &node, Tensor q, Tensor k, Tensor v,
+                              Tensor bias, Tensor sinks) {
+  float scale = node.getFloat("scale", 0);
+  Tensor scores =
+      getScores(q, k, scale != 0 ? std::optional(scale) : std::nullopt);
+  if (float cap = node.getFloat("softcap", 0); cap > 0)
+    scores = apply(ActivationKind::scaled_tanh, scores, cap, 1 / cap);
+  if (node.builder.hasFailed())
+    return scores;
+  Dims sizes = scores.dims();
+  Dim keys = std::exchange(sizes[3], 1);
+  Tensor weights = node.builder.create<SoftmaxOp>(
+      concatenate({scores + bias, sinks.broadcast(sizes)}, 3), 3);
+  return matmul(weights.slice(3, 0, keys),
+                repeatEach(v, 1, sizes[1] / v.dims()[1]));
+}
+
 static Results importGroupQueryAttention(Node &node) {
   Builder &builder = node.builder;
   auto [q, k, v] = getGroupedHeads(node);
@@ -317,26 +335,22 @@ static Results importGroupQueryAttention(Node &node) {
   k = extendCache(node.optionalInput(3), k, getStart(added), total);
   v = extendCache(node.optionalInput(4), v, getStart(added), total);
 
-  // A sink is one more key that all queries see, with a value of 0.
   Tensor sinks = node.optionalInput(11);
   if (node.getInt("smooth_softmax", 0) == 1 && !sinks)
     sinks = q.scalar(0);
-  Dim keys = sinks ? total + 1 : total;
-  Tensor key = builder.iota(keys, 3, 4), isVisible = key < lengths;
+  Tensor key = builder.iota(total, 3, 4), isVisible = key < lengths;
   if (node.getInt("causal", 1))
     isVisible = isVisible & ~(key > place);
   if (int64_t window = node.getInt("local_window_size", -1); window > 0)
     isVisible = isVisible & (place - key < numberLike(key, window));
   bias =
-      where(isVisible, bias ? padTo(bias, 3, keys) : q.scalar(0), -kInfinity);
-  if (sinks)
-    bias = where(equal(key, numberLike(key, total)), along(sinks, 1, 4), bias);
+      where(isVisible, bias ? padTo(bias, 3, total) : q.scalar(0), -kInfinity);
   // The mask is the same for all layers, whatever the lengths of their caches.
-  auto getFilled = [&](Tensor x) {
-    return padTo(x.slice(2, 0, total), 2, keys);
-  };
-  Tensor y = attend(node, {q, getFilled(k), getFilled(v), bias},
-                    {{"softcap", node.getFloat("softcap", 0)}})[0];
+  Tensor keys = k.slice(2, 0, total), values = v.slice(2, 0, total);
+  Tensor y =
+      sinks ? attendWithSinks(node, q, keys, values, bias, along(sinks, 1, 4))
+            : attend(node, {q, keys, values, bias},
+                     {{"softcap", node.getFloat("softcap", 0)}})[0];
   if (builder.hasFailed())
     return {};
   return {joinHeads(y, node.input(0)), k, v};
