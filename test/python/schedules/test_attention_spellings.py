@@ -50,8 +50,6 @@ FUSED = {
     "a scale for each head": "a = Mul(s, heads)  m = Add(a, bias)  p = Softmax(m)",
     "scaled by a tensor": "a = Mul(s, eighth)  m = Mul(a, bias)  p = Softmax(m)",
     "used twice": "a = Mul(s, eighth)  g = Sigmoid(a)  m = Mul(a, g)  p = Softmax(m)",
-    "not finite at 0": """t = Abs(s)  r = Reciprocal(t)  a = Log(r)  c = Mul(a, eighth)
-        m = Where(padding, lowest, c)  p = Softmax(m)""",
     "chosen": "a = Mul(s, eighth)  m = Where(hidden, bias, a)  p = Softmax(m)",
     "a function of two products": """r = MatMul(q, table)  t = Mul(s, eighth)  a = Add(t, r)
         m = Tanh(a)  p = Softmax(m)""",
@@ -86,6 +84,14 @@ def test_fused(target, name):
 @pytest.mark.parametrize("name", ["soft cap and mask", "sinks and a mask"])
 def test_skipped_tiles(target, name):
     check(*attention(FUSED[name], 1100), target, "fp16", schedule="attention")
+
+
+def test_a_function_that_is_infinite_at_zero(target):
+    """The tile goes on past the last key, with scores of 0."""
+    steps = "r = Log(s)  t = Neg(r)  m = Where(padding, lowest, t)  p = Softmax(m)"
+    model, inputs = attention(steps, 70)
+    inputs |= {name: np.abs(inputs[name]) for name in "qk"}
+    check(model, inputs, target, "fp16", schedule="attention")
 
 
 def test_a_function_and_sinks_from_prompt_to_step(target):
