@@ -154,8 +154,9 @@ def peers(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
     from torch._inductor import config
 
     torch.backends.cudnn.benchmark = True
-    model, inputs = workloads.make(name)
-    model, inputs = workloads.to_half(model.cuda(), [x.cuda() for x in inputs])
+    # All peers share the GPU's memory, so none brings its FP32 weights there.
+    model, inputs = workloads.to_half(*workloads.make(name))
+    model, inputs = model.cuda(), [x.cuda() for x in inputs]
 
     def prepare(module: Callable[..., object]) -> Callable[[], float]:
         work = partial(module, *inputs)
