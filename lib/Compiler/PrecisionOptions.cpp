@@ -149,8 +149,9 @@ static LogicalResult quantize(func::FuncOp network,
     fail("an ", flag.str(), " build of a float network needs calibration ",
          "data, a calibration cache or dynamic ranges, and has none");
   if (activations.empty()) {
-    warn(network) << flag << " has no effect: outside of loops, branches and "
-                  << "pinned layers, no product has constant weights";
+    warn(network) << flag
+                  << " has no effect: outside of pinned layers, no product has "
+                     "constant weights";
     return success();
   }
   if (options.calibrator && !llvm::all_of(activations, hasRange))

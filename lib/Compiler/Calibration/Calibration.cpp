@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Calibration.h"
+#include "Collection.h"
 #include "trt/Calibrator.h"
 #include "trt/Compiler/Compile.h"
 #include "trt/Dialect/Kernel/Kernel.h"
@@ -57,22 +58,15 @@ compileProbe(mlir::func::FuncOp network, llvm::ArrayRef<Activation> activations,
     probe.setArgAttrs(i, mlir::NamedAttribute(mlir::trt::kNameAttr, name));
   }
 
-  mlir::Operation *end = probe.front().getTerminator();
-  mlir::OpBuilder b(end);
-  llvm::SmallVector<mlir::Value> outputs;
+  mlir::Builder b(probe);
+  llvm::SmallVector<mlir::Value> tensors;
   llvm::SmallVector<mlir::Attribute> names;
   for (const Activation &activation : activations) {
-    mlir::Value tensor = mapping.lookup(activation.tensor);
+    tensors.push_back(mapping.lookup(activation.tensor));
     names.push_back(b.getDictionaryAttr(b.getNamedAttr(
         mlir::trt::kNameAttr, b.getStringAttr(getOutputName(names.size())))));
-    outputs.push_back(mlir::trt::CastOp::create(
-        b, tensor.getLoc(),
-        llvm::cast<mlir::RankedTensorType>(tensor.getType())
-            .clone(b.getF32Type()),
-        tensor, b.getF32Type()));
   }
-  end->setOperands(outputs);
-  mlir::trt::kernel::updateSignature(probe);
+  mlir::trt::returnAllValues(probe, tensors);
   probe.setResAttrsAttr(b.getArrayAttr(names));
   probe->setAttr(mlir::trt::kNoVariantsAttr, b.getUnitAttr());
   return mlir::trt::compile(*module, options);

@@ -64,13 +64,23 @@ static bool isDepthwise(Operation *op) {
   return (convolution.getChannelsLast() ? filter.back() : filter[1]) == 1;
 }
 
+/// Rounding a recurrent layer's state would take a launch in each step.
+static bool readsRecurrence(Operation *product) {
+  auto state =
+      dyn_cast<BlockArgument>(skipViews<CastOp>(product->getOperand(0)));
+  auto loop =
+      state ? dyn_cast<LoopOp>(state.getOwner()->getParentOp()) : nullptr;
+  return loop && state.getArgNumber() < loop.getInits().size();
+}
+
 static std::optional<double> getStatedRange(Value tensor) {
   Attribute range;
-  if (auto input = dyn_cast<BlockArgument>(tensor))
-    range = cast<func::FuncOp>(input.getOwner()->getParentOp())
-                .getArgAttr(input.getArgNumber(), kRangeAttr);
-  else
-    range = tensor.getDefiningOp()->getAttr(kRangeAttr);
+  if (Operation *op = tensor.getDefiningOp())
+    range = op->getAttr(kRangeAttr);
+  else if (auto network =
+               dyn_cast<func::FuncOp>(tensor.getParentBlock()->getParentOp()))
+    range = network.getArgAttr(cast<BlockArgument>(tensor).getArgNumber(),
+                               kRangeAttr);
   if (auto number = dyn_cast_if_present<FloatAttr>(range))
     return number.getValueAsDouble();
   return std::nullopt;
@@ -89,11 +99,14 @@ namespace {
 
 class Chooser {
 public:
-  explicit Chooser(Block &body) {
+  /// Regions come last, so that they change no numbered name of the block's
+  /// tensors.
+  void choose(Block &body) {
     SmallVector<Operation *> depthwise;
     for (Operation &op : body) {
       if (!isa<MatMulOp, ConvolutionOp, DeconvolutionOp>(op) ||
-          !mayBeQuantized(&op) || constants.isConstant(op.getOperand(0)) ||
+          !mayBeQuantized(&op) || readsRecurrence(&op) ||
+          constants.isConstant(op.getOperand(0)) ||
           !constants.isConstant(op.getOperand(1)))
         continue;
       if (isDepthwise(&op))
@@ -108,6 +121,9 @@ public:
     for (ElementwiseOp op : body.getOps<ElementwiseOp>())
       if (OpOperand *residual = findResidual(op))
         uses[residual->get()].push_back(residual);
+    for (Operation &op : body)
+      for (Region &region : op.getRegions())
+        choose(region.front());
   }
 
   llvm::MapVector<Value, SmallVector<OpOperand *>> uses;
@@ -161,7 +177,8 @@ private:
 SmallVector<Activation> chooseActivations(func::FuncOp network) {
   SmallVector<Activation> activations;
   llvm::StringSet<> taken;
-  Chooser chooser(network.front());
+  Chooser chooser;
+  chooser.choose(network.front());
   for (auto &[tensor, uses] : chooser.uses) {
     std::string stem(getTensorName(tensor));
     if (stem.empty()) {

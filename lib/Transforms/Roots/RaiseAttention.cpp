@@ -231,7 +231,7 @@ Value raise(MatMulOp op, ConstantAnalysis &constants) {
       matchAttentionWeights(op.getLhs(), b);
   if (!weights)
     return refuse(
-        "a step mixes its scores with each other, or changes its weights");
+        "a step mixes or regroups its scores, or changes its weights");
   if (std::string obstacle = findObstacle(op, weights->product);
       !obstacle.empty())
     return refuse(obstacle);

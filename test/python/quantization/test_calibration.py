@@ -64,6 +64,60 @@ def test_minmax_rounds_inputs_and_weights(target, precision, tmp_path):
     assert_rounds_alike(compiled.run(inputs)["y"], expected, reference(model, inputs)["y"])
 
 
+LOOP = """v = Identity(w)  y = Loop(three, "", x) <body = step (int64 i, bool c, float[N, 64] h)
+    => (bool d, float[M, 64] k) {{ d = Identity(c)  {} }}>"""
+BRANCHES = """v = Identity(w)  y = If(flag) <
+    then_branch = first () => (float[N, 64] k) { h = Add(x, x)  k = MatMul(h, v) },
+    else_branch = second () => (float[N, 64] z) { u = Abs(x)  z = MatMul(u, v) }>"""
+
+
+@pytest.mark.parametrize("grows", [False, True], ids=["fixed", "growing"])
+def test_a_layer_in_a_loop(target, grows, tmp_path):
+    """Its range covers all iterations."""
+    inputs, w = {"x": randn(8, 64) / 4}, weights(64, 64, fan_in=16)
+    step = "r = Neg(h)  a = MatMul(r, v)  k = " + (
+        "Concat<axis = 0>(a, x)" if grows else "Identity(a)"
+    )
+    model = network(LOOP.format(step), inputs, w=w, three=3)
+    options = {"calibration": [inputs], "calibration_cache": tmp_path / "cache"}
+    compiled = build(model, target, "gemm", precision="int8", **options)
+
+    def run(multiply):
+        states = [inputs["x"]]
+        for _ in range(3):
+            states.append(np.concatenate([multiply(-states[-1]), *[inputs["x"]] * grows]))
+        return states
+
+    *read, exact = run(lambda h: h @ w)
+    (found,) = ranges((tmp_path / "cache").read_text()).values()
+    assert found == pytest.approx(max(np.abs(h).max() for h in read), rel=3e-3)
+    assert_rounds_alike(compiled.run(inputs)["y"], run(lambda h: product(h, w, found))[-1], exact)
+
+
+def test_a_recurrent_state_is_not_rounded():
+    inputs = {"x": randn(8, 64)}
+    model = network(LOOP.format("k = MatMul(h, v)"), inputs, w=weights(64, 64, fan_in=64), three=3)
+    compiled = trt.compile(model, "host", "int8", calibration=[inputs])
+    assert_close(compiled.run(inputs)["y"], reference(model, inputs)["y"], 3e-3)
+
+
+@pytest.mark.parametrize("flags", [[True, False], [True]], ids=["both", "one"])
+def test_layers_in_branches(target, flags, caplog):
+    """A branch that calibration never takes stays in floating point."""
+    x, w = randn(8, 64), weights(64, 64, fan_in=64)
+    runs = [{"x": x, "flag": np.array(flag)} for flag in flags]
+    compiled = build(network(BRANCHES, runs[0], w=w), target, precision="int8", calibration=runs)
+
+    largest = np.abs(x).max()
+    assert_rounds_alike(compiled.run(runs[0])["y"], product(2 * x, w, 2 * largest), 2 * x @ w)
+    other = compiled.run({"x": x, "flag": np.array(False)})["y"]
+    if len(flags) == 2:
+        assert_rounds_alike(other, product(np.abs(x), w, largest), np.abs(x) @ w)
+    else:
+        assert "are not quantized: u" in caplog.text
+        assert_close(other, np.abs(x) @ w, 3e-3)
+
+
 def test_entropy_clips_only_outliers(target, tmp_path):
     model, _, _ = dense()
     data = randn(2001, 64)

@@ -126,12 +126,24 @@ class Contractions(Draft):
             self.constant(np.float32(n)) for n in (0, 1, self.pick([-np.inf, -6e4]))
         )
         after, before = (self.constant(np.int64(n)) for n in (self.pick(SIZES) - 1, -300))
+        # One number for each matrix, where their count is fixed.
+        sizes = [size if is_static(size) else 1 for size in x.shape[:-2]]
+        each = self.weights(*sizes, 1, 1)
+        function = self.pick(
+            [f"Identity({t}r)", f"Identity({t}r)", f"Tanh({t}r)", f"Mul({t}r, {each})"]
+        )
+        softmax = f"{t}e = Softmax({t}m)"
+        if self.chance(0.25):
+            first, last = self.integers(0), self.integers(-1)
+            softmax = f"""{t}g = ReduceMean({x}, {last})  {t}h = Add({t}g, {each})
+                {t}j = Concat<axis = -1>({t}m, {t}h)  {t}w = Softmax({t}j)
+                {t}e = Slice({t}w, {first}, {last}, {last})"""
         nodes = f"""{t} = {self.transposed(keys)}  {t}p = MatMul({x}, {t})
-            {t}s = Mul({t}p, {scale})
+            {t}r = Mul({t}p, {scale})  {t}s = {function}
             {t}n = Shape<start = -2>({t}p)  {t}o = Expand({one}, {t}n)
             {t}l = Trilu<upper = 0>({t}o, {after})  {t}b = Trilu({t}l, {before})
             {t}c = Greater({t}b, {zero})  {t}k = Where({t}c, {zero}, {hidden})
-            {t}m = Add({t}s, {t}k)  {t}e = Softmax({t}m)  $ = MatMul({t}e, {keys})"""
+            {t}m = Add({t}s, {t}k)  {softmax}  $ = MatMul({t}e, {keys})"""
         return " ".join(nodes.split()), x.shape
 
     def window(self, x, dilates=False):

@@ -169,4 +169,4 @@ def test_unfused(target, name):
 @pytest.mark.parametrize("name", UNFUSED)
 def test_a_warning_says_why(name, caplog):
     trt.compile(attention(UNFUSED[name], 70)[0], "sm_90", "fp16")
-    assert "not fused, and stores its scores: a step mixes its scores" in caplog.text
+    assert "not fused, and stores its scores: a step mixes" in caplog.text
