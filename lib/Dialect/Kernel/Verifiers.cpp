@@ -306,6 +306,18 @@ LogicalResult SkinnyGemmOp::verify() {
 LogicalResult ScoresOp::verify() {
   Requirements require(*this);
   require.rank(getResult(), 4, "a result");
+  auto staysInFunction = [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (auto attention = dyn_cast<AttentionOp>(user))
+      return attention.getScores() &&
+             &use == attention.getScoresMutable().begin();
+    return !isRoot(user) && !user->hasTrait<OpTrait::IsTerminator>();
+  };
+  require(llvm::all_of(findScoreFunctions(*(*this)->getBlock()),
+                       [&](Operation *op) {
+                         return llvm::all_of(op->getUses(), staysInFunction);
+                       }),
+          "to lead only to an attention's scores");
   return require;
 }
 

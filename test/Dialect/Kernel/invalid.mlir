@@ -237,3 +237,11 @@ func.func @f(%x: !x, %indices: tensor<3xi32>) {
       : (!x, !x, tensor<3xi32>) -> tensor<2x8x8xf32>
   return
 }
+
+// -----
+
+func.func @scores(%q: tensor<8xf16>) -> tensor<1x1x8x8xf32> {
+  // expected-error @below {{expected to lead only to an attention's scores}}
+  %0 = kernel.scores %q : (tensor<8xf16>) -> tensor<1x1x8x8xf32>
+  return %0 : tensor<1x1x8x8xf32>
+}

@@ -16,7 +16,7 @@ STAGES = ["simplify", "fuse", "lower", "schedule"]
 def make_encoder():
     """Has a dynamic size, checked indices, a GEMM, attention, a reduction and a sort."""
     body = """e = Gather(table, ids)  n = LayerNormalization(e, g)  q = MatMul(n, w)
-              k = Transpose<perm = [0, 2, 1]>(n)  s = MatMul(q, k)  p = Softmax(s)
+              k = Transpose<perm = [0, 2, 1]>(n)  s = MatMul(q, k)  c = Tanh(s)  p = Softmax(c)
               a = MatMul(p, n)  y = Add(a, e)  sorted, order = TopK(key, three)"""
     inputs = {"ids": randint(0, 50, 2, 40), "key": randn(9)}
     constants = {"table": randn(50, 32), "g": randn(32) / 2, "w": weights(32, 32, fan_in=256)}
