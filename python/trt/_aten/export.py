@@ -19,6 +19,7 @@ from .importer import CONVERTERS, Importer, Rules, example, find_tensors, shape_
 from .linalg import CHECK_MATRICES
 from .program import TYPES, Program, UnsupportedError
 from .recurrent import RECURRENT_DECOMPOSITIONS
+from .resizing import RESIZE_DECOMPOSITIONS
 from .symbols import to_size
 from .tracing import Ranges, Trace, spell
 
@@ -27,7 +28,7 @@ aten = torch.ops.aten
 
 def _decompose(exported: ExportedProgram) -> ExportedProgram:
     table = torch.export.default_decompositions().materialize()
-    table |= get_decompositions() | RECURRENT_DECOMPOSITIONS
+    table |= get_decompositions() | RECURRENT_DECOMPOSITIONS | RESIZE_DECOMPOSITIONS
     # No gradient follows.
     table[aten._embedding_bag.default] = table[aten._embedding_bag_forward_only.default]
     whole = aten.scaled_dot_product_attention.default

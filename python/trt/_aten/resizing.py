@@ -6,7 +6,11 @@ from typing import Any
 
 import sympy
 import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+from torch._prims_common import suggest_memory_format
 from torch.fx import Node
+from torch.nn import functional
 from torch.utils._sympy.functions import FloatTrueDiv, IntTrueDiv, ToFloat
 
 from .importer import Call, converts, example
@@ -17,6 +21,11 @@ aten = torch.ops.aten
 
 # Up to here, FP32 rounds no reciprocal down, so that PyTorch repeats each pixel equally often.
 _MAX_REPEATS = 8
+_MODES = {
+    "bilinear": aten.upsample_bilinear2d.vec,
+    "trilinear": aten.upsample_trilinear3d.vec,
+    "bicubic": aten.upsample_bicubic2d.vec,
+}
 
 
 def _resize(call: Call, x: Value, **attributes: Any) -> Value:
@@ -80,3 +89,49 @@ def _resize_with_antialiasing(
 
 converts("_upsample_bilinear2d_aa")(partial(_resize_with_antialiasing, "linear"))
 converts("_upsample_bicubic2d_aa")(partial(_resize_with_antialiasing, "cubic"))
+
+
+def _compute(x: Tensor, sizes: Sequence[int], mode: str, aligns_corners: bool) -> Tensor:
+    return functional.interpolate(x, tuple(sizes), mode=mode, align_corners=aligns_corners)
+
+
+def _infer(x: Tensor, sizes: Sequence[int], mode: str, aligns_corners: bool) -> Tensor:
+    return x.new_empty([*x.shape[:2], *sizes]).contiguous(memory_format=suggest_memory_format(x))
+
+
+# PyTorch takes its own linear and cubic resizes apart before a table of decompositions sees them.
+_interpolate = torch.library.custom_op("trt::interpolate", _compute, mutates_args=())
+_interpolate.register_fake(_infer)
+
+
+@converts("trt::interpolate")
+def _convert(call: Call, x: Value, sizes: Any, mode: str, aligns_corners: bool) -> Value:
+    return _resize(
+        call,
+        x,
+        mode="cubic" if mode == "bicubic" else "linear",
+        coordinate_transformation_mode="align_corners" if aligns_corners else "half_pixel",
+    )
+
+
+def _gives_whole_size(scale: Any, size: Any) -> bool:
+    product = scale * size if isinstance(size, int) else scale
+    return isinstance(product, int | float) and product % 1 == 0
+
+
+def keep_whole(x: Tensor, result: Tensor, mode: str, aligns_corners: bool, scales: Any) -> Tensor:
+    """PyTorch's `result` as one operator, unless it needs a gradient, or scales that its sizes do not give."""
+    pairs = zip(scales or (), x.shape[2:], strict=False)
+    follows_sizes = aligns_corners or all(_gives_whole_size(*pair) for pair in pairs)
+    if mode not in _MODES or not follows_sizes or result.requires_grad or not x.is_floating_point():
+        return result
+    # Autocast may have widened it.
+    return _interpolate(x.to(result.dtype), result.shape[2:], mode, aligns_corners)
+
+
+def _decompose(mode: str, x: Tensor, sizes: Any, aligns_corners: bool, scales: Any) -> Tensor:
+    result = decomposition_table[_MODES[mode]](x, sizes, aligns_corners, scales)
+    return keep_whole(x, result, mode, aligns_corners, scales)
+
+
+RESIZE_DECOMPOSITIONS = {operator: partial(_decompose, mode) for mode, operator in _MODES.items()}

@@ -1,14 +1,17 @@
 """What stands in for some functions of PyTorch in a graph from Dynamo, before it is traced.
 
-The fused operators that Transformer layers call in evaluation have no decompositions, and that of
-`one_hot` drops its check.
+The fused operators that Transformer layers call in evaluation have no decompositions, that of
+`one_hot` drops its check, and that of a resize is slow.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from .._aten.resizing import keep_whole
 
 _KEY_PADDING_MASK = 1
 
@@ -74,7 +77,26 @@ def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     return functional.one_hot(tensor, num_classes)
 
 
+def _interpolate(
+    input: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    result = functional.interpolate(
+        input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
+    )
+    scales = None if recompute_scale_factor else scale_factor
+    if scales is not None and not isinstance(scales, Sequence):
+        scales = [scales] * (input.dim() - 2)
+    return result if antialias else keep_whole(input, result, mode, bool(align_corners), scales)
+
+
 REPLACEMENTS = {
+    functional.interpolate: _interpolate,
     functional.one_hot: _one_hot,
     torch._native_multi_head_attention: _attention,
     torch._transformer_encoder_layer_fwd: _encoder_layer,

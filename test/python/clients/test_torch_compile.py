@@ -589,3 +589,18 @@ def test_special_functions_over_their_range(device, name):
     expected = getattr(scipy.special, short.rpartition("_")[2])(x.double().numpy())
     actual = compiled(getattr(torch.special, name))(x.to(device)).cpu().numpy()
     np.testing.assert_allclose(actual, expected, 3e-7, 2e-8 * name.startswith("bessel"))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(("scale", "is_whole"), [(2, True), (1.5, True), (1.3, False)])
+def test_a_bilinear_resize_stays_whole(device, builds, layout, scale, is_whole):
+    """It cannot if its sizes are rounded, since the scale then decides the positions."""
+
+    def resize(x):
+        return nn.functional.interpolate(x, scale_factor=scale, mode="bilinear")
+
+    x = torch.randn(2, 8, 6, 14, device=device).contiguous(memory_format=layout)
+    actual, expected = compiled(resize)(x), resize(x)
+    assert_same(actual, expected)
+    assert any(step.kind == "Resize" for step in builds[0][0]._steps) == is_whole
+    assert not is_whole or actual.stride() == expected.stride()
