@@ -166,7 +166,10 @@ static LogicalResult quantize(func::FuncOp network,
       missing.push_back(activation.name);
     else if (failed(quantizeActivation(activation, *activation.range, type)))
       return failure();
-  if (missing.size() == activations.size())
+  // The data may never have reached a region.
+  bool alwaysRuns =
+      activations.front().uses.front()->getOwner()->getParentOp() == network;
+  if (missing.size() == activations.size() && alwaysRuns)
     fail("calibration gives no range for '", missing.front().str(),
          "' or any other tensor: the cache is another network's, or the data ",
          "is all zeros");

@@ -172,6 +172,8 @@ private:
     if (bytes == 0 || kernel.getResultAttr(0, kernel::kStridesAttr))
       return {};
     Type element = getElementTypeOrSelf(kernel.getResultTypes()[0]);
+    if (kernel::getElementBytes(element) == 1)
+      element = b.getI8Type();
     int64_t rows = m * size.groups;
     return StagingOp::create(
         b,

@@ -115,7 +115,6 @@ static Dim countReads(OpOperand &use) {
                             op.getValueView()};
         return operand < views.size() ? countElements(views[operand]) : all;
       })
-      .Case([](kernel::ScoresOp) { return Dim(0); })
       .Default(all);
 }
 

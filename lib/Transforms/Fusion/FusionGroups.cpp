@@ -25,6 +25,11 @@ static bool isFusible(Operation *op) {
   return op->hasTrait<Pointwise>() || op->hasTrait<IndexMap>() || isLiteral(op);
 }
 
+/// Later ops may take their sizes from such an op, so none moves above it.
+static bool mayBindSizes(Operation &op) {
+  return (!isPure(&op) && !isa<kernel::ScoresOp>(op)) || op.getNumRegions() > 0;
+}
+
 /// Whether `op` costs next to nothing, and its operand is smaller to store.
 static bool widens(Operation *op) {
   if (!isa<CastOp>(op))
@@ -102,8 +107,7 @@ void FusionGroups::attachEpilogues(Block &block) {
       levels[&op] = groups.size();
       continue;
     }
-    // Sizes may come from such an op, so nothing moves above it.
-    if (!isPure(&op) || op.getNumRegions() > 0)
+    if (mayBindSizes(op))
       closed = groups.size();
     size_t level = 0;
     for (Value operand : op.getOperands())
@@ -343,11 +347,9 @@ void FusionGroups::attachRowMap(size_t group) {
       map = isMap ? user : map;
       ops.insert(user);
     }
-  // Sizes may come from an op between the two.
   if (!map || getCount(map->getResult(0)) != getCount(root) ||
-      llvm::any_of(
-          llvm::make_range(root->getIterator(), map->getIterator()),
-          [](Operation &op) { return !isPure(&op) || op.getNumRegions() > 0; }))
+      llvm::any_of(llvm::make_range(root->getIterator(), map->getIterator()),
+                   mayBindSizes))
     return;
   groups[owners.at(map)].clear();
   members = ops.takeVector();
@@ -426,10 +428,8 @@ bool FusionGroups::canRunAt(Operation *op, Operation *place) const {
         ops.insert(source);
       else if (source && !source->isBeforeInBlock(place))
         return false;
-  // Sizes may come from an op between the two.
-  return llvm::all_of(
-      llvm::make_range(place->getIterator(), op->getIterator()),
-      [](Operation &x) { return isPure(&x) && x.getNumRegions() == 0; });
+  return llvm::none_of(
+      llvm::make_range(place->getIterator(), op->getIterator()), mayBindSizes);
 }
 
 /// A layer's new keys and values have one shape, so one kernel writes both.

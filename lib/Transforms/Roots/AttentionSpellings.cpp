@@ -224,9 +224,14 @@ private:
     auto [product, function] = ScoreFunction::match(value);
     if (!product)
       return std::nullopt;
-    scores = Scores{{product, getBatch(product), factor, std::move(function)}};
-    scores->mayAddMask = true;
-    return scores;
+    return Scores{{product, getBatch(product), factor, std::move(function)}};
+  }
+
+  /// What a bias may follow. The kernel takes that for the only thing that
+  /// hides keys.
+  std::optional<Scores> matchBeforeBias(Value value, double factor) {
+    std::optional<Scores> scores = match(value, factor);
+    return scores && scores->function.mayMask() ? std::nullopt : scores;
   }
 
   std::optional<Scores> matchLastStep(Value value, double factor) {
@@ -252,7 +257,7 @@ private:
     std::optional<Scores> scores;
     if (!(number <= kHighestFill) ||
         std::min(number, fill.number) > kHighestWrittenFill ||
-        !(scores = match(fill.kept, factor)))
+        !(scores = matchBeforeBias(fill.kept, factor)))
       return std::nullopt;
     auto changesOrder = [&](const Fill &other) {
       double earlier = other.number;
@@ -290,7 +295,8 @@ private:
   std::optional<Scores> matchFloor(Value x, double factor, double floor) {
     double lowest = getElementTypeOrSelf(x).isF16() ? -65504 : kMasked;
     std::optional<Scores> scores;
-    if (!(floor <= lowest) || factor != 1 || !(scores = match(x, factor)))
+    if (!(floor <= lowest) || factor != 1 || !(scores = match(x, factor)) ||
+        scores->function)
       return std::nullopt;
     Value &bias = scores->bias;
     if (!bias)
@@ -326,7 +332,7 @@ private:
 
   std::optional<Scores> matchSum(Value x, double factor, Value term,
                                  double termFactor) {
-    std::optional<Scores> scores = match(x, factor);
+    std::optional<Scores> scores = matchBeforeBias(x, factor);
     if (!scores || scores->lowersFill)
       return std::nullopt;
     scores->mayAddMask |= !comesFromMatMul(term, /*only=*/true);

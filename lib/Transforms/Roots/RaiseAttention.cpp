@@ -113,10 +113,8 @@ Value buildKernel(TensorBuilder &b, Operands x) {
     scores = applyFunction(
         b, x,
         kernel::ScoresOp::create(
-            b,
-            getTensorType({q.sizes[0], q.sizes[1], q.sizes[2], k.sizes[2]},
-                          b.getF32Type()),
-            q.source));
+            b, getTensorType({q.sizes[0], q.sizes[1], q.sizes[2], k.sizes[2]},
+                             b.getF32Type())));
   Value attention = kernel::AttentionOp::create(
       b,
       getTensorType({q.sizes[0], q.sizes[2], q.sizes[1], v.sizes[3]},

@@ -1,6 +1,7 @@
 //===- ScoreFunction.cpp - Pointwise work on attention's scores -----------===//
 
 #include "ScoreFunction.h"
+#include "trt/Dialect/TRT/Constants.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -55,6 +56,21 @@ std::pair<MatMulOp, ScoreFunction> ScoreFunction::match(Value result) {
     function.ops.push_back(op);
   }
   return {product, function};
+}
+
+bool ScoreFunction::mayMask() const {
+  constexpr double kLargestTerm = 1000;
+  return llvm::any_of(ops, [&](Operation *op) {
+    auto binary = dyn_cast<ElementwiseOp>(op);
+    bool scales = binary && llvm::is_contained(
+                                {ElementwiseKind::mul, ElementwiseKind::div},
+                                binary.getKind());
+    return llvm::any_of(op->getOperands(), [&](Value x) {
+      std::optional<double> number = getSplatValue(x);
+      return operands.contains(x) &&
+             (number ? !(std::abs(*number) < kLargestTerm) : !scales);
+    });
+  });
 }
 
 Value ScoreFunction::apply(TensorBuilder &b, Value scores) const {

@@ -18,6 +18,9 @@ struct ScoreFunction {
 
   explicit operator bool() const { return !ops.empty(); }
 
+  /// Whether it could hide a key, as a large term or a replaced score does.
+  bool mayMask() const;
+
   /// Builds the same ops in FP32, on `scores`.
   Value apply(TensorBuilder &b, Value scores) const;
 

@@ -119,11 +119,21 @@ def _gives_whole_size(scale: Any, size: Any) -> bool:
     return isinstance(product, int | float) and product % 1 == 0
 
 
+def _is_transformed(x: Tensor) -> bool:
+    """The operator above has no derivatives, and no rule for `vmap`."""
+    return x.requires_grad or torch._C._are_functorch_transforms_active()
+
+
 def keep_whole(x: Tensor, result: Tensor, mode: str, aligns_corners: bool, scales: Any) -> Tensor:
     """PyTorch's `result` as one operator, unless it needs a gradient, or scales that its sizes do not give."""
     pairs = zip(scales or (), x.shape[2:], strict=False)
     follows_sizes = aligns_corners or all(_gives_whole_size(*pair) for pair in pairs)
-    if mode not in _MODES or not follows_sizes or result.requires_grad or not x.is_floating_point():
+    if (
+        mode not in _MODES
+        or not follows_sizes
+        or _is_transformed(result)
+        or not x.is_floating_point()
+    ):
         return result
     # Autocast may have widened it.
     return _interpolate(x.to(result.dtype), result.shape[2:], mode, aligns_corners)

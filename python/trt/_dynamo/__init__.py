@@ -20,7 +20,7 @@ from .._aten.decompositions import get_decompositions
 from .._errors import Error
 from .partition import draws_random_numbers, replace_with_plans
 from .plans import Options
-from .replacements import REPLACEMENTS
+from .replacements import replace_functions
 
 
 def backend(
@@ -42,9 +42,7 @@ def backend(
         raise Error(f"expected the mode 'reduce-overhead' or 'max-autotune', got {mode!r}")
     settings = Options(**(options or {}))
 
-    for node in module.graph.nodes:
-        node.target = REPLACEMENTS.get(node.target, node.target)
-    module.recompile()
+    replace_functions(module)
     return aot_autograd(
         fw_compiler=lambda graph, _: make_boxed_func(replace_with_plans(graph, settings)),
         bw_compiler=lambda graph, _: make_boxed_func(graph.forward),

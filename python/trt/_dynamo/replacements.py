@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import GraphModule
 from torch.nn import functional
 
 from .._aten.resizing import keep_whole
@@ -95,9 +96,19 @@ def _interpolate(
     return result if antialias else keep_whole(input, result, mode, bool(align_corners), scales)
 
 
-REPLACEMENTS = {
+_REPLACEMENTS = {
     functional.interpolate: _interpolate,
     functional.one_hot: _one_hot,
     torch._native_multi_head_attention: _attention,
     torch._transformer_encoder_layer_fwd: _encoder_layer,
 }
+
+
+def replace_functions(module: GraphModule) -> None:
+    targets = [node.target for node in module.graph.nodes]
+    # A resize that stays whole would lose its tangent.
+    kept = functional.interpolate if torch._C._enter_dual_level in targets else None
+    for node in module.graph.nodes:
+        if node.target is not kept:
+            node.target = _REPLACEMENTS.get(node.target, node.target)
+    module.recompile()

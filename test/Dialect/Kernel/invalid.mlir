@@ -240,8 +240,8 @@ func.func @f(%x: !x, %indices: tensor<3xi32>) {
 
 // -----
 
-func.func @scores(%q: tensor<8xf16>) -> tensor<1x1x8x8xf32> {
+func.func @scores() -> tensor<1x1x8x8xf32> {
   // expected-error @below {{expected to lead only to an attention's scores}}
-  %0 = kernel.scores %q : (tensor<8xf16>) -> tensor<1x1x8x8xf32>
+  %0 = kernel.scores : () -> tensor<1x1x8x8xf32>
   return %0 : tensor<1x1x8x8xf32>
 }

@@ -9,6 +9,7 @@ import scipy.special
 import torch
 import transformers
 from torch import nn
+from torch.autograd import forward_ad
 
 import networks
 import trt
@@ -604,3 +605,15 @@ def test_a_bilinear_resize_stays_whole(device, builds, layout, scale, is_whole):
     assert_same(actual, expected)
     assert any(step.kind == "Resize" for step in builds[0][0]._steps) == is_whole
     assert not is_whole or actual.stride() == expected.stride()
+
+
+def test_a_resize_keeps_its_tangent(device):
+    def resize(x):
+        return nn.functional.interpolate(x, scale_factor=2, mode="bilinear")
+
+    def differentiate(x, tangent):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(resize(forward_ad.make_dual(x, tangent))).tangent
+
+    x, tangent = torch.randn(2, 1, 3, 5, 7, device=device)
+    assert_same(compiled(differentiate, fallback=True)(x, tangent), resize(tangent))

@@ -118,6 +118,13 @@ def test_layers_in_branches(target, flags, caplog):
         assert_close(other, np.abs(x) @ w, 3e-3)
 
 
+def test_only_a_branch_that_is_not_taken_has_a_layer(caplog):
+    inputs, w = {"x": randn(8, 64), "flag": np.array(False)}, weights(64, 64, fan_in=64)
+    model = network(BRANCHES.replace("MatMul(u, v)", "Neg(u)"), inputs, w=w)
+    trt.compile(model, "host", "int8", calibration=[inputs])
+    assert "are not quantized: h" in caplog.text
+
+
 def test_entropy_clips_only_outliers(target, tmp_path):
     model, _, _ = dense()
     data = randn(2001, 64)

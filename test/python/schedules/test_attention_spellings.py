@@ -53,6 +53,10 @@ FUSED = {
     "chosen": "a = Mul(s, eighth)  m = Where(hidden, bias, a)  p = Softmax(m)",
     "a function of two products": """r = MatMul(q, table)  t = Mul(s, eighth)  a = Add(t, r)
         m = Tanh(a)  p = Softmax(m)""",
+    "a floor after a function": """b = Where(hidden, never, zero)  a = Add(s, b)  t = Abs(heads)
+        c = Mul(a, t)  m = Max(c, lowest)  p = Softmax(m)""",
+    "a mask in a function and one after": """a = Where(future, never, s)  t = Abs(heads)
+        c = Mul(a, t)  b = Where(padding, lowest, zero)  m = Add(c, b)  p = Softmax(m)""",
     "sinks": f"m = Mul(s, eighth)  {SINKS}",
     "sinks and a mask": f"a = Mul(s, eighth)  m = Where(hidden, never, a)  {SINKS}",
     "sinks and a finite mask": f"{SOFT_CAP}  m = Where(hidden, lowest, c)  {SINKS}",
@@ -72,6 +76,7 @@ def attention(steps, length):
     inputs = {"q": randn(2, 2, length, 64), "k": randn(2, 2, 64, length)}
     inputs |= {"v": randn(2, 2, length, 64), "bias": randn(1, 2, length, length), "hidden": hidden}
     inputs["padding"] = (np.arange(length) < [[0], [9]]).reshape(2, 1, 1, length)
+    inputs["future"] = np.triu(np.ones((length, length), bool), 1)
     body = f"s = MatMul(q, k)  {steps}  y = MatMul(p, v)"
     return network(body, inputs, table=randn(64, length) / 4, **NUMBERS), inputs
 
@@ -81,9 +86,27 @@ def test_fused(target, name):
     check(*attention(FUSED[name], 70), target, "fp16", schedule="attention")
 
 
-@pytest.mark.parametrize("name", ["soft cap and mask", "sinks and a mask"])
+@pytest.mark.parametrize(
+    "name", ["soft cap and mask", "sinks and a mask", "a mask in a function and one after"]
+)
 def test_skipped_tiles(target, name):
     check(*attention(FUSED[name], 1100), target, "fp16", schedule="attention")
+
+
+def test_a_function_with_learned_queries(target):
+    inputs = {"k": randn(2, 2, 64, 70), "v": randn(2, 2, 70, 64)}
+    body = f"s = MatMul(q, k)  {FUSED['soft cap']}  y = MatMul(p, v)"
+    model = network(body, inputs, q=randn(2, 2, 8, 64), **NUMBERS)
+    check(model, inputs, target, "fp16", schedule="attention")
+
+
+def test_functions_of_the_same_queries_in_and_around_a_branch(target):
+    inputs = {name: randn(1, 2, 64, 64) / 2 for name in "qkv"} | {"flag": np.array(True)}
+    body = """s = MatMul(q, k)  t = Tanh(s)  p = Softmax(t)  o = MatMul(p, v)  x = Neg(o)
+        y = If(flag) <then_branch = first () => (float[1, 2, 64, 64] a)
+            { b = MatMul(q, v)  c = Tanh(b)  d = Softmax(c)  a = MatMul(d, k) },
+        else_branch = second () => (float[1, 2, 64, 64] e) { e = Identity(o) }>"""
+    check(network(body, inputs), inputs, target, "fp16", schedule="attention")
 
 
 def test_a_function_that_is_infinite_at_zero(target):

@@ -46,3 +46,11 @@ def test_batch_of_changing_rows(target):
     b = weights(3, 256, 768, fan_in=256)
     model = network("p = MatMul(a, b)  y = Cast<to = 10>(p)", runs[0], {"a": (3, "n", 256)}, b=b)
     check_staged(model, runs, target, {"a": tuple(run["a"].shape for run in runs)})
+
+
+def test_flags(target):
+    """A comparison's GEMM stays in FP32 unless the file has it in FP16."""
+    inputs = {"a": np.rint(randn(2001, 520)).astype(np.float16)}
+    constants = {"b": np.rint(randn(520, 1008) / 2).astype(np.float16), "half": np.float16(0.5)}
+    model = network("p = MatMul(a, b)  y = Greater(p, half)", inputs, **constants)
+    check_staged(model, inputs, target)

@@ -203,15 +203,15 @@ def Kernel_SkinnyGemmOp : Kernel_Op<"skinny_gemm",
   let hasVerifier = 1;
 }
 
-def Kernel_ScoresOp : Kernel_Op<"scores", [Pure]> {
+def Kernel_ScoresOp : Kernel_Op<"scores"> {
   let summary = "The argument of an attention's score function";
   let description = [{
     This stands for `q.k`, as `[batch, head, query, key]`, in the `kernel.attention`
     whose `scores` follow from it by pointwise ops. Those ops all run in the attention's
-    kernel, on its accumulators. `query` only keeps them from being taken for constants.
+    kernel, on its accumulators. Like an allocation, each is a value of its own, which is neither
+    constant nor equal to another.
   }];
-  let arguments = (ins AnyRankedTensor:$query);
-  let results = (outs RankedTensorOf<[F32]>:$result);
+  let results = (outs Res<RankedTensorOf<[F32]>, "", [MemAlloc]>:$result);
   let hasVerifier = 1;
 }
 
