@@ -125,7 +125,7 @@ def _is_transformed(x: Tensor) -> bool:
 
 
 def keep_whole(x: Tensor, result: Tensor, mode: str, aligns_corners: bool, scales: Any) -> Tensor:
-    """PyTorch's `result` as one operator, unless it needs a gradient, or scales that its sizes do not give."""
+    """PyTorch's `result` as one operator, unless that would lose a gradient or its scales."""
     pairs = zip(scales or (), x.shape[2:], strict=False)
     follows_sizes = aligns_corners or all(_gives_whole_size(*pair) for pair in pairs)
     if (
