@@ -43,6 +43,20 @@ public:
     });
   }
 
+  /// A normalization magnifies the error of its mean by the row's offset over
+  /// its spread. So this sums the distances from the first element, unless the
+  /// sum has bits to spare.
+  Value accurateMean(Value tensor) {
+    if (kernel::getElementBytes(tensor.getType()) < 4)
+      return mean(tensor);
+    Value distance = mean(definer.map(tensor, [&](Element &e) {
+      return e.read(tensor, e.index) - read(e, tensor);
+    }));
+    return definer.map(distance, [&](Element &e) {
+      return read(e, tensor) + e.read(distance, e.index);
+    });
+  }
+
   /// The element of a reduced tensor for the row of `e`.
   Scalar read(Element &e, Value tensor) {
     Dims at = e.index;
@@ -92,7 +106,7 @@ static Value lower(TensorDefiner &definer, NormalizeOp op) {
   Value x = op.getInput(), centred = x;
   Rows rows(definer, x, op.getAxes());
   if (!op.getRms()) {
-    Value mean = rows.mean(x);
+    Value mean = rows.accurateMean(x);
     centred = definer.map(
         x, [&](Element &e) { return e.read(x, e.index) - rows.read(e, mean); });
   }
@@ -114,7 +128,7 @@ static Value lower(TensorDefiner &definer, NormalizeOp op) {
 static Value lower(TensorDefiner &definer, kernel::MomentsOp op) {
   Value x = op.getInput();
   Rows rows(definer, x, op.getAxes());
-  Value mean = rows.mean(x);
+  Value mean = rows.accurateMean(x);
   Value variance = rows.mean(definer.map(x, [&](Element &e) {
     Scalar deviation = e.read(x, e.index) - rows.read(e, mean),
            square = deviation * deviation;

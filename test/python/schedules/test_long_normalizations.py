@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from graphs import network, randn, weights
-from support import check
+from support import build, check
 
 pytestmark = pytest.mark.kernel
 
@@ -52,3 +52,11 @@ def test_mean_far_from_zero(target):
         "y = InstanceNormalization(x, g, b)", inputs, g=randn(2), b=np.zeros(2, np.float32)
     )
     check(model, inputs, target, bound=1e-3)
+
+
+@pytest.mark.parametrize("length", [174, 768, 1 << 17])
+def test_rows_of_one_value(target, length):
+    """Their variance is 0, so any error of the mean would be magnified 316 times."""
+    inputs = {"x": np.float32([[100.3], [-0.617]]).repeat(length, 1)}
+    model = network("y = LayerNormalization(x, g)", inputs, g=np.ones(length, np.float32))
+    np.testing.assert_array_equal(build(model, target).run(inputs)["y"], 0)
