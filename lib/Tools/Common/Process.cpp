@@ -10,6 +10,7 @@
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/WithColor.h"
 
+#include <csignal>
 #include <mutex>
 
 using namespace trt;
@@ -75,6 +76,8 @@ void tools::setUpProcess() {
   });
   llvm::setBugReportMsg("This is a bug in trt. Please report it.\n");
   mlir::trt::removePartialFilesOnSignal();
+  // LLVM would take a limit on a file's size for a crash. Now the write fails.
+  std::signal(SIGXFSZ, SIG_IGN);
 }
 
 int tools::getExitStatus(bool isVerbose,

@@ -315,6 +315,7 @@ class TestBuilds:
         result = self.translate(chip, lambda: self.limit_files(size))
         assert result.returncode == 1
         assert "File too large" in result.stderr
+        assert "This is a bug" not in result.stderr
         self.assert_nothing_is_spoiled(chip)
 
     def test_a_disk_that_fills_under_ptxas(self):
