@@ -150,8 +150,8 @@ static LogicalResult quantize(func::FuncOp network,
          "data, a calibration cache or dynamic ranges, and has none");
   if (activations.empty()) {
     warn(network) << flag
-                  << " has no effect: outside of pinned layers, no product has "
-                     "constant weights";
+                  << " has no effect: no product has constant weights, but in "
+                     "pinned layers or on a loop's recurrence";
     return success();
   }
   if (options.calibrator && !llvm::all_of(activations, hasRange))

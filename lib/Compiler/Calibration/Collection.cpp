@@ -61,22 +61,10 @@ private:
     end.setDims(append(end.getDims(), getDims(x)[0]));
   }
 
-  /// Replaces `op` by one with a further result, and returns that.
   Value addResult(Operation *op, size_t position, ArrayRef<Dim> sizes) {
-    auto types = llvm::to_vector(op->getResultTypes());
-    types.insert(types.begin() + position,
-                 getTensorType(sizes, b.getF32Type()));
-    OperationState state(op->getLoc(), op->getName(), op->getOperands(), types,
-                         op->getAttrs());
-    for (Region &region : op->getRegions())
-      state.addRegion()->takeBody(region);
-    b.setInsertionPoint(op);
-    auto results =
-        llvm::to_vector_of<Value>(b.OpBuilder::create(state)->getResults());
-    Value added = results[position];
-    results.erase(results.begin() + position);
-    op->replaceAllUsesWith(results);
-    op->erase();
+    Value added =
+        insertResult(op, position, getTensorType(sizes, b.getF32Type()));
+    b.setInsertionPointAfterValue(added);
     return added;
   }
 

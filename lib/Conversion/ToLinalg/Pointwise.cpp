@@ -269,8 +269,7 @@ static bool followsSum(Value tensor) {
     if (!pending[i])
       continue;
     if (isa<kernel::GemmOp, kernel::SkinnyGemmOp, kernel::AttentionOp,
-            kernel::ScoresOp, NormalizeOp, SoftmaxOp, MatMulOp, ConvolutionOp>(
-            pending[i]))
+            NormalizeOp, SoftmaxOp, MatMulOp, ConvolutionOp>(pending[i]))
       return true;
     for (Value operand : pending[i]->getOperands())
       pending.insert(operand.getDefiningOp());

@@ -71,13 +71,20 @@ bool isRoot(Operation *op) {
          isa<ScatterOp, ScanOp, ReduceSegmentsOp, MergeOp, SuppressOp>(op);
 }
 
-SetVector<Operation *> findScoreFunctions(Block &block) {
+SetVector<Operation *> findScoreFunction(ScoresOp scores) {
   SetVector<Operation *> ops;
-  ops.insert_range(block.getOps<ScoresOp>());
+  ops.insert(scores);
   for (size_t i = 0; i < ops.size(); ++i)
     for (Operation *user : ops[i]->getUsers())
       if (!isa<AttentionOp>(user))
-        ops.insert(block.findAncestorOpInBlock(*user));
+        ops.insert(scores->getBlock()->findAncestorOpInBlock(*user));
+  return ops;
+}
+
+SetVector<Operation *> findScoreFunctions(Block &block) {
+  SetVector<Operation *> ops;
+  for (ScoresOp scores : block.getOps<ScoresOp>())
+    ops.insert_range(findScoreFunction(scores));
   return ops;
 }
 

@@ -313,7 +313,7 @@ LogicalResult ScoresOp::verify() {
              &use == attention.getScoresMutable().begin();
     return !isRoot(user) && !user->hasTrait<OpTrait::IsTerminator>();
   };
-  require(llvm::all_of(findScoreFunctions(*(*this)->getBlock()),
+  require(llvm::all_of(findScoreFunction(*this),
                        [&](Operation *op) {
                          return llvm::all_of(op->getUses(), staysInFunction);
                        }),

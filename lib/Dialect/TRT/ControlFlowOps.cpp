@@ -269,6 +269,21 @@ static Operation *eraseResults(Operation *op, const BitVector &dead,
   return rewriter.eraseOpResults(op, dead);
 }
 
+OpResult trt::insertResult(Operation *op, unsigned position, Type type) {
+  auto types = llvm::to_vector(op->getResultTypes());
+  types.insert(types.begin() + position, type);
+  OperationState state(op->getLoc(), op->getName(), op->getOperands(), types,
+                       op->getAttrs());
+  for (Region &region : op->getRegions())
+    state.addRegion()->takeBody(region);
+  Operation *wider = OpBuilder(op).create(state);
+  auto kept = llvm::to_vector_of<Value>(wider->getResults());
+  kept.erase(kept.begin() + position);
+  op->replaceAllUsesWith(kept);
+  op->erase();
+  return wider->getResult(position);
+}
+
 static BitVector findUnusedResults(Operation *op) {
   BitVector unused(op->getNumResults());
   for (OpResult result : op->getResults())

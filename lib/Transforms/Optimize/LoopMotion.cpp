@@ -117,18 +117,9 @@ LoopOp carryCast(LoopOp loop, unsigned index, CastOp cast) {
   loop.getInitsMutable().append(castBefore(loop));
   cast.replaceAllUsesWith(
       loop.getBody()->insertArgument(position, cast.getType(), cast.getLoc()));
-
-  auto types = llvm::to_vector(loop.getResultTypes());
-  types.insert(types.begin() + position, cast.getType());
+  Type type = cast.getType();
   cast.erase();
-  TensorBuilder b(loop);
-  auto wider = LoopOp::create(b, types, loop.getOperands(), loop->getAttrs());
-  wider.getRegion().takeBody(loop.getRegion());
-  auto results = llvm::to_vector_of<Value>(wider.getResults());
-  results.erase(results.begin() + position);
-  loop.replaceAllUsesWith(results);
-  loop.erase();
-  return wider;
+  return insertResult(loop, position, type).getDefiningOp<LoopOp>();
 }
 
 struct CarryCastsPass : impl::CarryCastsPassBase<CarryCastsPass> {

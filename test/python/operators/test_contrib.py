@@ -241,6 +241,15 @@ def test_group_query_attention_with_separate_inputs(
     agree(call, inputs, target, "y keys values", **constants)
 
 
+@pytest.mark.parametrize("smooth", [0, 1])
+def test_group_query_attention_needs_whole_groups_of_heads(smooth):
+    inputs = {"qkv": randn(1, 2, 7 * 16), "last": np.int32([1])}
+    call = f"""GroupQueryAttention<num_heads = 3, kv_num_heads = 2, smooth_softmax = {smooth}>
+               (qkv, "", "", "", "", last, total)"""
+    with pytest.raises(trt.Error, match="expected a multiple of 2 query heads, got 3"):
+        trt.compile(node(call, inputs, "y keys values", total=np.int32(2)), "host")
+
+
 def test_layers_of_group_query_attention_share_their_masks():
     def count_kernels(layers):
         inputs = {"x0": randn(1, 3, 64), "last": np.int32([7]), "mask": np.ones((1, 8))}

@@ -82,8 +82,8 @@ bool isRoot(Operation *op);
 /// Whether the user reads `use` from memory, so that it cannot be computed in
 /// the user's fusion.
 bool needsMemory(OpOperand &use);
-/// Each `kernel.scores` of `block`, and the ops that lead from it to its
-/// attention.
+/// `scores`, and the ops that lead from it to its attention.
+SetVector<Operation *> findScoreFunction(ScoresOp scores);
 SetVector<Operation *> findScoreFunctions(Block &block);
 
 /// Whether each filter of `op`, which has its channels last, sees one of many.

@@ -53,4 +53,10 @@ constexpr StringLiteral kFullPrecisionAttr = "trt.full_precision";
 #define GET_OP_CLASSES
 #include "trt/Dialect/TRT/TRTOps.h.inc"
 
+namespace mlir::trt {
+/// Replaces a branch or a loop, whose regions already yield one more value, by
+/// one that has a result for it.
+OpResult insertResult(Operation *op, unsigned position, Type type);
+} // namespace mlir::trt
+
 #endif // TRT_DIALECT_TRT_TRT_H

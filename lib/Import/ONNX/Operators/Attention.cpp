@@ -30,6 +30,10 @@ Tensor joinHeads(Tensor x, Tensor original) {
 }
 
 Tensor getScores(Tensor q, Tensor k, std::optional<float> scale) {
+  Dim heads = q.dims()[1], repeats = heads / k.dims()[1];
+  q.getBuilder().require(isEqual(repeats * k.dims()[1], heads),
+                         "expected a multiple of " + k.dims()[1].str() +
+                             " query heads, got " + heads.str());
   // Scaling both factors keeps a 16-bit product in range. In 16 bits, the
   // factor itself would be off by up to 0.4%.
   Type type = q.elementType();
@@ -38,10 +42,15 @@ Tensor getScores(Tensor q, Tensor k, std::optional<float> scale) {
       scale
           ? wide.scalar(std::sqrt(std::abs(*scale)))
           : sqrt(apply(UnaryKind::recip, sqrt(numberLike(wide, q.dims()[3]))));
-  return matmul(
-      (wide * (scale.value_or(1) < 0 ? -root : root)).cast(type),
-      repeatEach((k.widen() * root).cast(type), 1, q.dims()[1] / k.dims()[1])
-          .transpose({0, 1, 3, 2}));
+  return matmul((wide * (scale.value_or(1) < 0 ? -root : root)).cast(type),
+                repeatEach((k.widen() * root).cast(type), 1, repeats)
+                    .transpose({0, 1, 3, 2}));
+}
+
+Tensor applySoftCap(Node &node, Tensor scores) {
+  float cap = node.getFloat("softcap", 0);
+  return cap > 0 ? apply(ActivationKind::scaled_tanh, scores, cap, 1 / cap)
+                 : scores;
 }
 
 /// Which keys each query may see by their positions alone; null for all.
@@ -115,17 +124,12 @@ static Results importAttention(Node &node) {
     return {};
   Dims sizes = q.dims();
   Dim keys = k.dims()[2], repeats = sizes[1] / k.dims()[1];
-  node.builder.require(isEqual(repeats * k.dims()[1], sizes[1]),
-                       "expected a multiple of " + k.dims()[1].str() +
-                           " query heads, got " + sizes[1].str());
-
   Type type = q.elementType();
   Tensor scores = getScores(
       q, k,
       node.has("scale") ? std::optional(node.getFloat("scale")) : std::nullopt);
   SmallVector<Tensor> stages{scores};
-  if (float cap = node.getFloat("softcap", 0); cap > 0)
-    scores = apply(ActivationKind::scaled_tanh, scores, cap, 1 / cap);
+  scores = applySoftCap(node, scores);
   stages.push_back(scores);
   Tensor bias = getBias(node, scores, keys,
                         getVisibleKeys(node, sizes[2], keys, keys - newKeys));

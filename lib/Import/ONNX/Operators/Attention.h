@@ -15,6 +15,8 @@ Tensor joinHeads(Tensor x, Tensor original);
 /// The scaled products of split heads, of which consecutive queries' share
 /// their keys. By default the scale is one over the root of the head size.
 Tensor getScores(Tensor q, Tensor k, std::optional<float> scale);
+/// Bounds the scores by the node's `softcap`, if it has one.
+Tensor applySoftCap(Node &node, Tensor scores);
 
 } // namespace mlir::trt::importer
 

@@ -295,10 +295,8 @@ static void encodePositions(Node &node, Tensor &q, Tensor &k, Tensor place) {
 static Tensor attendWithSinks(Node &node, Tensor q, Tensor k, Tensor v,
                               Tensor bias, Tensor sinks) {
   float scale = node.getFloat("scale", 0);
-  Tensor scores =
-      getScores(q, k, scale != 0 ? std::optional(scale) : std::nullopt);
-  if (float cap = node.getFloat("softcap", 0); cap > 0)
-    scores = apply(ActivationKind::scaled_tanh, scores, cap, 1 / cap);
+  Tensor scores = applySoftCap(
+      node, getScores(q, k, scale != 0 ? std::optional(scale) : std::nullopt));
   if (node.builder.hasFailed())
     return scores;
   Dims sizes = scores.dims();
