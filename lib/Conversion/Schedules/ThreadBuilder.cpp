@@ -323,6 +323,26 @@ void ThreadBuilder::loop(const Dim &count,
   });
 }
 
+ThreadBuilder::Values
+ThreadBuilder::doWhile(const Dim &count, ValueRange state,
+                       function_ref<Values(const Dim &, ValueRange)> body) {
+  Values initial(state);
+  initial.push_back(get(0));
+  auto op = scf::WhileOp::create(
+      *this, TypeRange(initial), initial, nullptr,
+      [](OpBuilder &b, Location location, ValueRange values) {
+        scf::YieldOp::create(b, location, values);
+      });
+  inScope(op.getBeforeBody(), [&] {
+    ValueRange carried = op.getBeforeArguments();
+    Dim index = bind(carried.back(), count);
+    Values next = body(index, carried.drop_back());
+    next.push_back(get(index + 1));
+    scf::ConditionOp::create(*this, holds(isLess(index + 1, count)), next);
+  });
+  return op.getResults().drop_back();
+}
+
 void ThreadBuilder::forEachInGrid(const Dim &count,
                                   function_ref<void(const Dim &)> body) {
   if (!onGPU) {

@@ -64,6 +64,9 @@ public:
   Values loop(const Dim &count, ValueRange state,
               function_ref<Values(const Dim &, ValueRange)> body);
   void loop(const Dim &count, function_ref<void(const Dim &)> body);
+  /// A loop of at least one iteration that tests at its end.
+  Values doWhile(const Dim &count, ValueRange state,
+                 function_ref<Values(const Dim &, ValueRange)> body);
   /// Runs `body` once for each index in `[0, count)`, spread over the grid, and
   /// finishes the kernel.
   void forEachInGrid(const Dim &count, function_ref<void(const Dim &)> body);

@@ -322,7 +322,12 @@ void Lowering::lower(scf::ForOp op) {
     }
     return next;
   };
-  unflatten(op.getResults(), b.loop(count, state, iterate));
+  // LLVM does not rotate a loop that carries many codes. It then moves what
+  // both the body and the exit decode into the header, where it spills.
+  bool decodes = !op.getOps<DecodeOp>().empty();
+  unflatten(op.getResults(), decodes && count.getRange().min > 1
+                                 ? b.doWhile(count, state, iterate)
+                                 : b.loop(count, state, iterate));
 }
 
 void Lowering::lower(scf::IfOp op) {

@@ -464,6 +464,10 @@ static SmallVector<Value> getSources(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   if (!op || op->getNumRegions() > 0 || op->getNumResults() != 1)
     return {};
+  // The bytes that a shift unpacks say nothing, and there may be billions.
+  if (auto binary = dyn_cast<ElementwiseOp>(op);
+      binary && binary.getKind() == ElementwiseKind::shift_right)
+    return {};
   return op->getOperands();
 }
 

@@ -1,9 +1,10 @@
 """Optimization levels 4 and 5, and the quality of what ptxas makes of each schedule."""
 
+import numpy as np
 import pytest
 
 import trt
-from graphs import network, randn, weights
+from graphs import network, randn, untyped, weights
 from support import BOUNDS, assert_close, has_h100, needs_h100, reference
 
 ATTENTION = """t = Transpose<perm = [0, 1, 3, 2]>(x)  s = MatMul(x, t)  c = Mul(s, scale)
@@ -27,11 +28,8 @@ def attention():
     return network(ATTENTION, inputs, scale=0.02), inputs
 
 
-CASES = pytest.mark.parametrize("case", [convolution, long_sum, attention])
-
-
 @needs_h100
-@CASES
+@pytest.mark.parametrize("case", [convolution, long_sum, attention])
 def test_every_candidate_agrees(case, caplog):
     """The tuner fails the build if two candidates differ, so this checks dozens of schedules."""
     caplog.set_level("INFO", "trt")
@@ -47,7 +45,16 @@ def test_tuning_needs_a_gpu():
         trt.compile(long_sum()[0], target="sm_90", precision="fp16", optimization_level=4)
 
 
-@CASES
+def vocabulary():
+    """A skinny GEMM whose warps hold as many codes as they can, over several rounds."""
+    inputs = {"x": randn(1, 2048)}
+    call = "MatMulNBits<K = 2048, N = 128256, bits = 4, block_size = 128>(h, w, s)"
+    codes, scales = np.tile(np.arange(64, dtype=np.uint8), (128256, 16, 1)), randn(128256, 16)
+    body = f"h = Cast<to = 10>(x)  y = com.microsoft.{call}"
+    return untyped(body, inputs, w=codes, s=scales.astype(np.float16)), inputs
+
+
+@pytest.mark.parametrize("case", [convolution, long_sum, attention, vocabulary])
 def test_ptxas_neither_spills_nor_serializes(case, tmp_path, monkeypatch):
     monkeypatch.setenv("TRT_DUMP_DIR", str(tmp_path))
     trt.compile(case()[0], target="sm_90", precision="fp16")

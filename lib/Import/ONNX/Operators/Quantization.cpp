@@ -6,6 +6,7 @@
 #include "trt/Dialect/TRT/Refit.h"
 
 #include "llvm/ADT/SmallString.h"
+#include "llvm/Support/Endian.h"
 
 namespace mlir::trt::importer {
 
@@ -24,8 +25,11 @@ static void checkScale(Tensor scale) {
   size_t size = type.getWidth() / 8;
   ArrayRef<char> bytes = getRawBytes(constant.getValue());
   for (size_t offset = 0; offset < bytes.size(); offset += size) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &bytes[offset], size);
+    using namespace llvm::support::endian;
+    const char *at = &bytes[offset];
+    uint64_t bits = size == 2   ? read16le(at)
+                    : size == 4 ? read32le(at)
+                                : read64le(at);
     if ((bits & ~sign) < infinity)
       continue;
     SmallString<16> text;
