@@ -9,8 +9,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-_PROGRAM = """import pickle, sys, trt
+# Release 0.1 has no option for fast accumulation, and always accumulates so.
+_PROGRAM = """import inspect, pickle, sys, trt
 model, plan, options = pickle.load(sys.stdin.buffer)
+if "fast_accumulation" not in inspect.signature(trt.compile).parameters:
+    options.pop("fast_accumulation", None)
 trt.compile(model, **options).save(plan)"""
 
 

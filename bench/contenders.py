@@ -168,11 +168,14 @@ def peers(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
 
     timers = {"eager_ms": prepare(model)}
     prepared: Row = {}
-    # Inductor leaves an LSTM to cuDNN, and freezing would take the caches for constants.
-    if not name.startswith("lstm"):
+    # Inductor leaves an LSTM to cuDNN, and fails to compile Mamba-2.
+    if not name.startswith(("lstm", "mamba2")):
+        # Freezing would take the caches for constants.
         with config.patch(freezing=not name.startswith("decode")):
             start = time.perf_counter()
-            timers["inductor_ms"] = prepare(torch.compile(copy.deepcopy(model)))
+            # A captured graph does not keep the weights that it reads alive.
+            compiled = torch.compile(copy.deepcopy(model))
+            timers["inductor_ms"] = prepare(compiled)
             prepared["inductor_build_s"] = time.perf_counter() - start
     torch.cuda.empty_cache()
     yield prepared
@@ -192,6 +195,9 @@ def quantized(name: str, folder: Path, settings: Settings) -> Iterator[Row]:
     case = quantized_cases.make(name, folder)
     plans, row = _prepare(case.quantized, folder, settings, case.file, **case.options)
     plans["fp16_ms"] = Plan(case.plain, folder, plan_file="fp16.plan")
+    if case.options.get("precision") == "fp8":
+        fast: dict[str, Any] = case.options | {"calibration": None, "fast_accumulation": True}
+        plans["fast_ms"] = Plan(case.quantized, folder, case.file, "fast.plan", **fast)
     yield row
     if settings.level > 3:
         options: dict[str, Any] = case.options | {"optimization_level": settings.level}

@@ -41,6 +41,7 @@ _COLUMNS = {
     "baseline_ms": ("Baseline, ms", "{:.3f}"),
     "time_ratio": ("Time / baseline's", "{:.3f}"),
     "build_ratio": ("Build / baseline's", "{:.2f}"),
+    "fast_ms": ("Fast accumulation, ms", "{:.3f}"),
     "fp16_ms": ("FP16, ms", "{:.3f}"),
     "gain": ("Over FP16", "{:.2f}"),
     "images_per_s": ("Images/s", "{:,.0f}"),
