@@ -86,7 +86,8 @@ static bool isCheap(Operation *op) {
     using enum ElementwiseKind;
     return llvm::is_contained({add, sub, mul, min, max, equal, less, less_equal,
                                greater, greater_equal, logical_and, logical_or,
-                               logical_xor},
+                               logical_xor, bitwise_and, bitwise_or,
+                               bitwise_xor},
                               binary.getKind());
   }
   if (auto unary = dyn_cast<UnaryOp>(op))
@@ -214,6 +215,14 @@ void prepareBias(AttentionOp op, ConstantAnalysis &constants) {
   SetVector<Operation *> expansion;
   if (sizes[2] != 1 && (hasSpans || countElements(bias, op) >= kLargeBias))
     expansion = findExpansion(bias, op, hasSpans ? kMaxMaskOps : kMaxBiasOps);
+  // A mask that all heads share is a fraction of the bias, and may be huge all
+  // the same.
+  constexpr int64_t kHugeOperand = 1 << 24;
+  for (size_t i = 0; i < expansion.size(); ++i)
+    for (Value operand : expansion[i]->getOperands())
+      if (countElements(operand, op) >= kHugeOperand &&
+          constants.isConstant(operand))
+        expansion.insert_range(findExpansion(operand, op, kMaxMaskOps));
   for (Operation *each : expansion)
     recomputed(each->getResult(0));
   if (hasSpans)

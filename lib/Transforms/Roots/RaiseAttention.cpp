@@ -161,8 +161,6 @@ std::string findObstacle(MatMulOp op, MatMulOp first) {
   Type type = getElementTypeOrSelf(op);
   if (type.isBF16() && kernel::isForGPU(op) && !kernel::getTarget(op).hasBF16())
     return "the target's tensor cores lack BF16";
-  if (getElementTypeOrSelf(first) != type)
-    return "its two matmuls differ in type";
   Dims result = getDims(op), query = getDims(first.getLhs());
   if (query.back().getConstant().value_or(0) == 0 ||
       result.back().getConstant().value_or(0) == 0)
@@ -237,6 +235,9 @@ Value raise(MatMulOp op, ConstantAnalysis &constants) {
   Operands x{*weights};
   x.query = removeScales(x.product.getLhs(), type, x.factor, b);
   x.key = removeScales(x.product.getRhs(), type, x.factor, b);
+  // The first matmul may be wider only if its operands were widened for it.
+  if (!x.query || !x.key)
+    return refuse("its two matmuls differ in type");
   if (!x.function)
     x.scale *= std::exchange(x.factor, 1);
   // Scores of FP16 are below 2^40, so any smaller scale also leaves nothing.

@@ -15,6 +15,7 @@ from .._errors import Error
 from .complex_numbers import Complex, convert_complex, has_complex_tensors
 from .decompositions import get_decompositions
 from .dynamic_sizes import keeping_sizes_dynamic
+from .flex_attention import SpellsFlexAttention
 from .importer import CONVERTERS, Importer, Rules, example, find_tensors, shape_of
 from .linalg import CHECK_MATRICES
 from .program import TYPES, Program, UnsupportedError
@@ -39,9 +40,10 @@ def _decompose(exported: ExportedProgram) -> ExportedProgram:
         table[whole] = whole.decompose
     else:
         table.pop(whole, None)
-    return exported.run_decompositions(
-        {op: f for op, f in table.items() if op not in CONVERTERS or op is whole}
-    )
+    with SpellsFlexAttention():
+        return exported.run_decompositions(
+            {op: f for op, f in table.items() if op not in CONVERTERS or op is whole}
+        )
 
 
 def _name_input(node: Node, exported: ExportedProgram) -> str:

@@ -15,8 +15,9 @@ _END = 2**62
 
 
 @converts("alias detach clone lift_fresh_copy _to_copy prims::convert_element_type")
-def _copy(call: Call, x: Value, *_: Any, **__: Any) -> Value:
-    return x
+def _copy(call: Call, x: Value | Size, *_: Any, **__: Any) -> Value:
+    """Under `vmap`, PyTorch also casts plain numbers."""
+    return x if isinstance(x, Value) else call.program.value(x, call.dtype)
 
 
 @converts("view _unsafe_view squeeze squeeze.dim squeeze.dims unsqueeze")

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.fx import GraphModule
 from torch.nn import functional
 
+from .._aten.flex_attention import FLEX_ATTENTION, spell_flex_attention
 from .._aten.resizing import keep_whole
 
 _KEY_PADDING_MASK = 1
@@ -97,6 +98,7 @@ def _interpolate(
 
 
 _REPLACEMENTS = {
+    FLEX_ATTENTION: spell_flex_attention,
     functional.interpolate: _interpolate,
     functional.one_hot: _one_hot,
     torch._native_multi_head_attention: _attention,

@@ -5,7 +5,7 @@ import pytest
 
 import trt
 from graphs import network, randn
-from support import check
+from support import BOUNDS, assert_close, build, check, reference
 
 pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
 
@@ -91,6 +91,16 @@ def test_fused(target, name):
 )
 def test_skipped_tiles(target, name):
     check(*attention(FUSED[name], 1100), target, "fp16", schedule="attention")
+
+
+def test_operands_that_are_widened_for_the_first_matmul(target):
+    inputs = {name: (randn(2, 2, 70, 64) * 40).astype(np.float16) for name in "qkv"}
+    body = """a = Cast<to = 1>(q)  t = Transpose<perm = [0, 1, 3, 2]>(k)  b = Cast<to = 1>(t)
+        s = MatMul(a, b)  m = Mul(s, tiny)  e = Softmax(m)  p = Cast<to = 10>(e)
+        y = MatMul(p, v)"""
+    model = network(body, inputs, tiny=1e-4)
+    actual = build(model, target, "attention").run(inputs)["y"]
+    assert_close(actual, reference(model, inputs)["y"], BOUNDS["fp16"])
 
 
 def test_a_function_with_learned_queries(target):
