@@ -93,7 +93,12 @@ static Level getLevel(ElementwiseOp op, unsigned operand) {
     bool choosesBySign = getSplatValue(op->getOperand(1 - operand)) == 0.0 &&
                          op.getKind() != equal &&
                          llvm::all_of(op->getUsers(), llvm::IsaPred<SelectOp>);
-    return choosesBySign ? Level::None : Level::Exact;
+    // It keeps -inf too, which a safe softmax looks for.
+    auto greatest = op->getOperand(operand).getDefiningOp<ReduceOp>();
+    bool findsEmptyRows =
+        greatest && getSplatValue(op->getOperand(1 - operand)) == -INFINITY &&
+        llvm::any_of(greatest.getInput().getUsers(), llvm::IsaPred<SoftmaxOp>);
+    return choosesBySign || findsEmptyRows ? Level::None : Level::Exact;
   }
   if (llvm::is_contained({floor_div, rem, mod}, op.getKind()))
     return Level::Exact;

@@ -215,12 +215,11 @@ void prepareBias(AttentionOp op, ConstantAnalysis &constants) {
   SetVector<Operation *> expansion;
   if (sizes[2] != 1 && (hasSpans || countElements(bias, op) >= kLargeBias))
     expansion = findExpansion(bias, op, hasSpans ? kMaxMaskOps : kMaxBiasOps);
-  // A mask that all heads share is a fraction of the bias, and may be huge all
+  // A mask that all heads share is a fraction of the bias, and may be large all
   // the same.
-  constexpr int64_t kHugeOperand = 1 << 24;
   for (size_t i = 0; i < expansion.size(); ++i)
     for (Value operand : expansion[i]->getOperands())
-      if (countElements(operand, op) >= kHugeOperand &&
+      if (countElements(operand, op) >= kLargeBias &&
           constants.isConstant(operand))
         expansion.insert_range(findExpansion(operand, op, kMaxMaskOps));
   for (Operation *each : expansion)

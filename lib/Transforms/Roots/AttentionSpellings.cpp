@@ -20,6 +20,9 @@ static constexpr double kHighestWrittenFill = -9984;
 /// What a later scale may make of such a score.
 static constexpr double kHighestFill = -1000;
 
+/// Lies below any finite mask, so it has weight only where all scores are -inf.
+static constexpr double kLowestSink = -1e35;
+
 /// Splits `value` into a tensor and the positive scalar that it is scaled by.
 static std::optional<std::pair<Value, double>> matchScaled(Value value) {
   // A factor that needs more digits is applied in a wider type.
@@ -127,6 +130,21 @@ static bool isOverKeys(SoftmaxOp op) {
   return std::cmp_equal(op.getAxis(), getRank(op) - 1);
 }
 
+/// Whether `condition` marks the rows of `weights` whose greatest score is
+/// -inf.
+static bool isEmptyRow(Value condition, Value weights) {
+  auto softmax = skipFloatCasts(weights).getDefiningOp<SoftmaxOp>();
+  auto test = condition.getDefiningOp<ElementwiseOp>();
+  if (!softmax || !test || test.getKind() != ElementwiseKind::equal ||
+      getSplatValue(test.getRhs()) != -kInfinity)
+    return false;
+  auto greatest = skipFloatCasts(test.getLhs()).getDefiningOp<ReduceOp>();
+  return greatest && greatest.getKind() == ReduceKind::max &&
+         llvm::equal(greatest.getAxes(), ArrayRef(getRank(softmax) - 1)) &&
+         skipFloatCasts(greatest.getInput()) ==
+             skipFloatCasts(softmax.getInput());
+}
+
 namespace {
 
 /// A select between a tensor and a number.
@@ -188,6 +206,9 @@ public:
     if (test && test.getKind() == UnaryKind::is_nan && zero->isOnTrue &&
         skipFloatCasts(test.getInput()) == skipFloatCasts(zero->kept))
       scores->isGuarded = true;
+    else if (zero->isOnTrue && isEmptyRow(zero->condition, zero->kept))
+      scores->sinks = createScalar(b, b.getLoc(), kLowestSink, b.getF32Type(),
+                                   getRank(value));
     else if (scores->silenced ||
              !(scores->silenced = findSilencedRows(*zero, *scores)))
       return std::nullopt;

@@ -11,8 +11,6 @@ from torch.nn.attention.flex_attention import _vmap_for_bhqkv
 from torch.overrides import TorchFunctionMode
 
 FLEX_ATTENTION = torch.ops.higher_order.flex_attention
-# The score of one more key, which takes all the weight of a query that sees no other.
-_SINK = -1e19
 
 
 def _apply(
@@ -49,11 +47,11 @@ def spell_flex_attention(
         wide = torch.promote_types(query.dtype, torch.float32)
         scores = query.to(wide) @ key.to(wide).mT * scale
         visible = _apply(block_mask[-1], [], scores, mask_buffers)
-        scores = torch.where(visible, _apply(score_mod, [scores], scores, score_buffers), -math.inf)
-        sink = scores.new_full((*scores.shape[:-1], 1), _SINK)
-        result = torch.cat([scores, sink], -1).softmax(-1)[..., :-1].to(query.dtype) @ value
+        modified = _apply(score_mod, [scores], scores, score_buffers).to(wide)
+        scores = torch.where(visible, modified, -math.inf)
+        result = torch._safe_softmax(scores, -1).to(query.dtype) @ value
     # Later views rely on the result lying in memory as the queries do.
-    order = [*(axis for axis in query.dim_order() if axis != 3), 3]
+    order = [*sorted(range(3), key=lambda axis: -query.stride(axis)), 3]
     result = result.permute(order).contiguous().permute([order.index(axis) for axis in range(4)])
     return result, scores.logsumexp(-1) / math.log(2), scores.amax(-1) / math.log(2)
 

@@ -14,7 +14,7 @@ from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import partitioners
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
 from .._aten.decompositions import get_decompositions
 from .._errors import Error
@@ -44,11 +44,25 @@ def backend(
 
     replace_functions(module)
     return aot_autograd(
-        fw_compiler=lambda graph, _: make_boxed_func(replace_with_plans(graph, settings)),
+        fw_compiler=lambda graph, _: make_boxed_func(replace_with_plans(graph, settings, {})),
+        inference_compiler=lambda graph, _: make_boxed_func(
+            replace_with_plans(graph, settings, _find_updates(graph))
+        ),
         bw_compiler=lambda graph, _: make_boxed_func(graph.forward),
         partition_fn=_save_only_inputs,
         decompositions=get_decompositions(),
     )(module, example_inputs)
+
+
+def _find_updates(module: GraphModule) -> dict[Node, Node]:
+    """The input that AOTAutograd copies each of some results to."""
+    inputs = {node.meta["desc"]: node for node in module.graph.find_nodes(op="placeholder")}
+    output = module.graph.output_node()
+    return {
+        result: inputs[role.mutated_input]
+        for result, role in zip(output.args[0], output.meta["desc"], strict=True)
+        if isinstance(role, InputMutationAOTOutput) and output.args[0].count(result) == 1
+    }
 
 
 def _save_only_inputs(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:

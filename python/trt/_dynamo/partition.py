@@ -8,7 +8,7 @@ Arithmetic on sizes is treated alike.
 import logging
 import operator
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -61,8 +61,8 @@ def _find_rules(options: Options) -> Rules:
 
 
 class _Partitioner:
-    def __init__(self, module: GraphModule, options: Options) -> None:
-        self._module, self._options = module, options
+    def __init__(self, module: GraphModule, options: Options, updates: Mapping[Node, Node]) -> None:
+        self._module, self._options, self._updates = module, options, updates
         devices = [x.device for x in find_tensors([*map(example, module.graph.nodes)])]
         self._device = next((d for d in devices if d.type == "cuda"), torch.device("cpu"))
         self._rules = _find_rules(options)
@@ -172,12 +172,29 @@ class _Partitioner:
             for user in node.users
         )
 
+    def _can_overwrite(self, old: Node, new: Node) -> bool:
+        """Whether the next plan may write the new value of an input straight to that input."""
+        a, b = (
+            (x.dtype, shape_of(x), [*map(to_size, x.stride())]) for x in map(example, (old, new))
+        )
+        is_only_copied = not any(
+            self._is_needed_later(user) if user in self._views else user not in self._pending
+            for user in new.users
+            if user.op != "output"
+        )
+        return a == b and is_only_copied and not self._is_needed_later(old)
+
     def _flush(self) -> None:
         outputs = [
             node
             for node in self._pending
             if isinstance(example(node), torch.Tensor) and self._is_needed_later(node)
         ]
+        updates = {
+            new: old
+            for new in outputs
+            if (old := self._updates.get(new)) and self._can_overwrite(old, new)
+        }
         inside, stack = set(self._pending), list(self._pending)
         inputs: dict[Node, None] = {}
         while stack:
@@ -192,6 +209,7 @@ class _Partitioner:
             sorted(inside, key=self._order.__getitem__),
             sorted(inputs, key=self._order.__getitem__),
             outputs,
+            updates,
             self._weights,
             self._sources,
         )
@@ -210,9 +228,14 @@ def _as_function(plans: Plans) -> Callable[..., Any]:
     return run_plan
 
 
-def replace_with_plans(module: GraphModule, options: Options) -> Callable[..., Any]:
-    """Says once which nodes PyTorch runs, and why."""
-    partitioner = _Partitioner(module, options)
+def replace_with_plans(
+    module: GraphModule, options: Options, updates: Mapping[Node, Node]
+) -> Callable[..., Any]:
+    """Says once which nodes PyTorch runs, and why.
+
+    `updates` has the results that the caller copies to inputs, and those inputs.
+    """
+    partitioner = _Partitioner(module, options, updates)
     function = partitioner.run().forward
     lines = [
         f"\n  {reason} ({len(names)} of them, first '{names[0]}')"

@@ -21,7 +21,7 @@ from .._aten.importer import Rules, example, find_tensors
 from .._aten.program import TYPES
 from .._aten.symbols import to_size
 from .._errors import Error
-from .._trt import DataType, _default_target
+from .._trt import DataType, ICudaEngine, _default_target
 from .._types import NAMES
 from . import cache
 from .segment import Layout, Segment, Translation
@@ -60,7 +60,17 @@ class Options:
 
 
 class _Guarded(_arrays.Torch):
-    """Tensors whose devices Dynamo's guards have checked."""
+    """Tensors whose devices Dynamo's guards have checked. Some outputs go to `places`."""
+
+    def __init__(self, engine: ICudaEngine, places: dict[str, torch.Tensor]) -> None:
+        super().__init__(engine)
+        self._places = places
+
+    def allocate(self, name: str, shape: _arrays.Shape, dtype: DataType) -> int:
+        if name not in self._places:
+            return super().allocate(name, shape, dtype)
+        self._tensors[name] = self._places[name]
+        return self._places[name].data_ptr()
 
     def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, _arrays.Shape]:
         # A few operators give another type than they are traced with.
@@ -153,6 +163,11 @@ class Plans:
                 for n in example(node).stride()
             )
         }
+        self._updates = {
+            f"output{segment.outputs.index(new)}": f"input{segment.inputs.index(old)}"
+            for new, old in segment.updates.items()
+            if old in segment.inputs
+        }
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._has_failed = False
         # By process, since the child of a fork may inherit one that is held.
@@ -183,11 +198,17 @@ class Plans:
     def _run_plan(
         self, model: _model.Model, inputs: dict[str, Any], values: dict[str, int]
     ) -> Sequence[torch.Tensor]:
+        places = {
+            new: x
+            for new, old in self._updates.items()
+            if (x := inputs[old]).is_contiguous() and not x.is_neg()
+        }
         if self._device.type == "cuda" and torch.cuda.is_current_stream_capturing():
             self._captured.append(model)
-        pairs = zip(
-            model._run(inputs, _Guarded(model._engine)).values(), self._output_layouts, strict=True
-        )
+            # An input that cannot be updated in place is copied to memory that the run allocates.
+            places = {}
+        outputs = model._run(inputs, _Guarded(model._engine, places))
+        pairs = zip(outputs.values(), self._output_layouts, strict=True)
         results = [x.permute(layout.inverse) if layout.is_permuted else x for x, layout in pairs]
         for index, code in self._strides.items():
             x, strides = results[index], eval(code, SYMPY_INTERP, values)

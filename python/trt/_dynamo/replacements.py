@@ -110,7 +110,9 @@ def replace_functions(module: GraphModule) -> None:
     targets = [node.target for node in module.graph.nodes]
     # A resize that stays whole would lose its tangent.
     kept = functional.interpolate if torch._C._enter_dual_level in targets else None
-    for node in module.graph.nodes:
-        if node.target is not kept:
-            node.target = _REPLACEMENTS.get(node.target, node.target)
-    module.recompile()
+    for part in module.modules():
+        if isinstance(part, GraphModule):
+            for node in part.graph.nodes:
+                if node.target is not kept:
+                    node.target = _REPLACEMENTS.get(node.target, node.target)
+            part.recompile()

@@ -60,6 +60,8 @@ class Segment:
     nodes: list[Node]
     inputs: list[Node]
     outputs: list[Node]
+    # The outputs that may be written to an input's memory, with that input.
+    updates: Mapping[Node, Node]
     weights: set[Node]
     sources: Mapping[Any, Source]
 

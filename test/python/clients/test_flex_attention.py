@@ -8,7 +8,7 @@ import trt
 from support import BOUNDS, assert_close, build, skip_unless_runnable
 
 pytestmark = pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
-LENGTH = 200
+LENGTH, LOWEST = 200, torch.finfo(torch.float32).min
 
 
 class Attention(torch.nn.Module):
@@ -25,6 +25,8 @@ class Attention(torch.nn.Module):
                 lambda s, b, h, i, j: 5 * torch.tanh(s / 5),
                 lambda b, h, i, j: (document[i] == document[j]) & (i > j),
             ),
+            "half": (lambda s, b, h, i, j: s.half() + slopes[h].half(), lambda b, h, i, j: i > j),
+            "finite mask": (lambda s, b, h, i, j: torch.where(i > j, s, LOWEST), None),
             "table": (lambda s, b, h, i, j: s + table[h][i - j + length], None),
             "hidden by score": (lambda s, b, h, i, j: torch.where(i > j + b, s, -torch.inf), None),
         }[kind]
@@ -60,7 +62,9 @@ def device(target):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("kind", ["plain", "alibi", "soft cap", "table", "hidden by score"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "alibi", "soft cap", "half", "finite mask", "table", "hidden by score"]
+)
 def test_exported(target, kind):
     module, inputs = Attention(kind).eval(), make_inputs(dtype=torch.half)
     inputs[0][1, 90, 2, 3] = torch.nan
@@ -70,7 +74,15 @@ def test_exported(target, kind):
     assert_close(actual.astype("float32"), expected.numpy(), BOUNDS["fp16"])
 
 
-@pytest.mark.parametrize("kind", ["alibi", "soft cap"])
+@pytest.mark.kernel
+def test_narrowed_by_the_builder(target):
+    module, inputs = Attention("soft cap").eval(), make_inputs()
+    model = build(module, target, "attention", precision="fp16", example_inputs=inputs)
+    actual = model.run({name: x.numpy() for name, x in zip("qkv", inputs, strict=True)})["output"]
+    assert_close(actual, module(*inputs).numpy(), BOUNDS["fp16"])
+
+
+@pytest.mark.parametrize("kind", ["alibi", "soft cap", "finite mask"])
 def test_compiled(device, kind):
     inputs = make_inputs()
     actual = compiled(Attention(kind, device=device), tf32=False)(*(x.to(device) for x in inputs))
@@ -86,6 +98,19 @@ def test_lengths_that_change_under_autocast(device):
             actual = function(*(x.to(device) for x in inputs))
         assert actual.dtype == torch.bfloat16
         assert_close(actual.float().cpu().numpy(), module(*inputs).numpy(), BOUNDS["bf16"])
+
+
+def test_shared_queries_in_a_branch(device):
+    def attend(q, k, v):
+        def run(q, k, v):
+            return flex_attention(q.expand(2, -1, -1, -1), k, v).permute(1, 2, 0, 3).view(-1, 16)
+
+        return torch.cond(q.sum() > 0, run, lambda *x: -run(*x), (q, k, v))
+
+    inputs = torch.rand(1, 4, 10, 16), torch.randn(2, 4, 30, 16), torch.randn(2, 4, 30, 16)
+    actual = compiled(attend, tf32=False)(*(x.to(device) for x in inputs))
+    expected = torch.nn.functional.scaled_dot_product_attention(*inputs).permute(1, 2, 0, 3)
+    assert_close(actual.cpu().numpy(), expected.reshape(-1, 16).numpy())
 
 
 def test_log_sum_exp(device):
@@ -120,6 +145,6 @@ def test_gradients(device, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["alibi", "soft cap"])
 def test_a_long_mask_is_not_stored(kind, tmp_path):
-    module, inputs = Attention(kind, 4096).eval(), make_inputs(4096, torch.half)
+    module, inputs = Attention(kind, 2000).eval(), make_inputs(2000, torch.half)
     trt.compile(module, "sm_90", example_inputs=inputs).save(tmp_path / "plan")
     assert (tmp_path / "plan").stat().st_size < 2**20

@@ -242,6 +242,56 @@ def test_writes_to_inputs_and_buffers(device):
         assert_same(actual, expected)
 
 
+def write_rows(cache, x):
+    cache.index_copy_(0, x[:, 0].argmax()[None], x[:1])
+    return cache.sum(0)
+
+
+def return_the_old_value(cache, x):
+    old = cache.T * 1
+    cache.copy_(cache.flip(0) + x)
+    return old
+
+
+def return_the_new_value(cache, x):
+    new = cache + x
+    cache.copy_(new)
+    return new
+
+
+def read_between_plans(cache, x):
+    new = cache + x
+    old = torch.fft.fft(cache.T + torch.fft.fft(new).real.T).real + cache.T
+    cache.copy_(new)
+    return old
+
+
+@pytest.mark.parametrize(
+    "function", [write_rows, return_the_old_value, return_the_new_value, read_between_plans]
+)
+@pytest.mark.parametrize(
+    "view",
+    [lambda x: x[:4], lambda x: x[:4].T, lambda x: x[::2]],
+    ids=["dense", "transposed", "gaps"],
+)
+def test_updates_in_place_spoil_no_other_value(device, function, view):
+    memory, x = torch.randn(8, 4, device=device), torch.randn(4, 4, device=device)
+    twin, fast = memory.clone(), compiled(function, fallback=True)
+    pairs = [(fast(view(memory), x + step), function(view(twin), x + step)) for step in range(3)]
+    for pair in [*pairs, (memory, twin)]:
+        assert_same(*pair)
+
+
+def test_a_cache_is_updated_in_place(device):
+    cache, x = torch.zeros(4096, 64, device=device), torch.ones(3, 64, device=device)
+    fast = compiled(write_rows)
+    fast(cache, x)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        fast(cache, x)
+    sizes = [event.cpu_memory_usage + event.device_memory_usage for event in profile.events()]
+    assert 0 < max(sizes) < cache.nbytes
+
+
 def test_a_write_to_a_copy_leaves_the_input_alone():
     x = torch.ones(3, 8)
     y = compiled(lambda x: x.contiguous().mul_(2) + x, fallback=True)(x[:, :4])
