@@ -361,14 +361,16 @@ void FusionGroups::attachRowMap(size_t group) {
   }
 }
 
-/// Whether `op` is pointwise work of fixed sizes on inputs, weights and the
-/// results of `joined`, and so can run at any time after those.
-bool FusionGroups::readsOnlyInputs(Operation *op,
-                                   const DenseSet<Operation *> &joined) const {
+/// Whether `op` is a little pointwise work of fixed sizes on inputs, weights
+/// and the results of `joined`, and so can run at any time after those.
+bool FusionGroups::isSmallMapOfInputs(
+    Operation *op, const DenseSet<Operation *> &joined) const {
+  constexpr size_t kMaxOps = 16;
   SetVector<Operation *> ops;
   ops.insert(op);
   for (size_t i = 0; i < ops.size(); ++i) {
-    if (!ops[i]->hasTrait<Pointwise>() && !isa<ReshapeOp, ConstantOp>(ops[i]))
+    if (i == kMaxOps ||
+        (!ops[i]->hasTrait<Pointwise>() && !isa<ReshapeOp, ConstantOp>(ops[i])))
       return false;
     for (Value x : ops[i]->getOperands()) {
       Operation *source = x.getDefiningOp();
@@ -406,7 +408,7 @@ void FusionGroups::joinSmallMaps(Block &block) {
     if (count < 1 || count > kMaxElements)
       continue;
     Family &family = families[count];
-    if (!readsOnlyInputs(&op, family.joined))
+    if (!isSmallMapOfInputs(&op, family.joined))
       continue;
     if (family.joined.size() % kMaxMembers == 0) {
       family.group = own;

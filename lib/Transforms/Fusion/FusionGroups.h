@@ -51,8 +51,8 @@ private:
   bool readsOnlyWhatIsStored(Operation *op, size_t group) const;
   bool scalesStoredTensor(Operation *op) const;
   void attachRowMap(size_t group);
-  bool readsOnlyInputs(Operation *op,
-                       const DenseSet<Operation *> &joined) const;
+  bool isSmallMapOfInputs(Operation *op,
+                          const DenseSet<Operation *> &joined) const;
   void joinSmallMaps(Block &block);
   bool canRunAt(Operation *op, Operation *place) const;
   void joinAppends(Block &block);

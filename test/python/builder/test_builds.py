@@ -12,6 +12,7 @@ from support import ROOT, check, tool
 
 sys.path.append(str(ROOT / "bench"))
 import scale
+import trt
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -50,6 +51,14 @@ def test_cost_grows_linearly(shape, tmp_path):
 def test_graphs_that_are_cut_into_kernels(target, shape, count, tmp_path):
     scale.write_graph(shape, count, tmp_path / "m.onnx")
     check(tmp_path / "m.onnx", {"x0": randn(64 if shape == "heads" else 8, scale.WIDTH)}, target)
+
+
+def test_long_maps_of_small_inputs_are_not_joined(tmp_path, monkeypatch):
+    """A kernel with thousands of parameters takes seconds to compile."""
+    monkeypatch.setenv("TRT_DUMP_DIR", str(tmp_path))
+    scale.write_graph("chain", 2000, tmp_path / "m.onnx")
+    trt.compile(tmp_path / "m.onnx", "sm_90")
+    assert max(ptx.read_text().count("ld.param") for ptx in tmp_path.glob("*.ptx")) < 200
 
 
 def test_weights_are_in_memory_once(tmp_path):
