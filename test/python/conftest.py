@@ -51,6 +51,15 @@ def target(request):
     return request.param
 
 
+@pytest.fixture
+def device(target):
+    """PyTorch's device for each target that this machine can run."""
+    from support import skip_unless_runnable
+
+    skip_unless_runnable(target)
+    return "cpu" if target == "host" else "cuda"
+
+
 @pytest.fixture(autouse=True)
 def _seed():
     """Gives a test the same data whichever tests ran before it."""

@@ -5,7 +5,7 @@ import peft
 import torch
 
 import trt
-from support import assert_close, skip_unless_runnable
+from support import assert_close
 
 OPTIONS = {"backend": "trt", "options": {"fallback": False, "tf32": False, "cache": False}}
 
@@ -53,10 +53,9 @@ def paint(pipeline):
     ).images
 
 
-def test_a_lora_changes_without_a_rebuild(target, monkeypatch):
-    skip_unless_runnable(target)
+def test_a_lora_changes_without_a_rebuild(device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    eager, fast = (make_pipeline("cpu" if target == "host" else "cuda") for _ in range(2))
+    eager, fast = (make_pipeline(device) for _ in range(2))
     fast.unet.compile(**OPTIONS)
     fast.vae.decode = torch.compile(fast.vae.decode, **OPTIONS)
     image = paint(eager)

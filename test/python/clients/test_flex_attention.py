@@ -5,7 +5,7 @@ import torch
 from torch.nn.attention.flex_attention import AuxRequest, create_block_mask, flex_attention
 
 import trt
-from support import BOUNDS, assert_close, build, skip_unless_runnable
+from support import BOUNDS, assert_close, build
 
 pytestmark = pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
 LENGTH, LOWEST = 200, torch.finfo(torch.float32).min
@@ -53,12 +53,6 @@ def _fresh():
     torch.compiler.reset()
     with torch.no_grad():
         yield
-
-
-@pytest.fixture
-def device(target):
-    skip_unless_runnable(target)
-    return "cpu" if target == "host" else "cuda"
 
 
 @pytest.mark.kernel

@@ -13,14 +13,8 @@ from torch.autograd import forward_ad
 
 import networks
 import trt
-from support import BOUNDS, assert_close, needs_h100, skip_unless_runnable
+from support import BOUNDS, assert_close, needs_h100
 from trt._dynamo import cache, plans
-
-
-@pytest.fixture
-def device(target):
-    skip_unless_runnable(target)
-    return "cpu" if target == "host" else "cuda"
 
 
 @pytest.fixture(autouse=True)
