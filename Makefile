@@ -48,7 +48,7 @@ demo: build .venv/demo.group
 
 provider: .venv/onnxruntime build
 
-test: provider .venv/test.group .venv/optimum .venv/triton test-packages
+test: provider .venv/test.group .venv/optimum .venv/triton .venv/trtutils test-packages
 	ctest --test-dir build --output-on-failure
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8
 
@@ -128,7 +128,7 @@ build/build.ninja: CMakePresets.json | build-packages .venv/build.group $(CUDA_G
 	    'onnxruntime-cpp=1.24.2=*cpu'; \
 	else echo "Without micromamba, the provider for ONNX Runtime is left out."; fi
 
-.venv/optimum .venv/triton: pyproject.toml .venv/pip.installed
+.venv/optimum .venv/triton .venv/trtutils: pyproject.toml .venv/pip.installed
 	$(BIN)/python -m pip install --quiet --no-compile --no-deps --upgrade --target $@ --group $(@F)
 	@touch $@
 

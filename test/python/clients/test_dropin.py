@@ -1,5 +1,6 @@
 """`import tensorrt`, and TensorRT's own clients as they come from PyPI."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,12 +9,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
+from torchvision.ops import batched_nms
 
 import trt
-from graphs import parse, randn, weights
-from support import BOUNDS, assert_close, has_h100, reference
+from graphs import parse, randint, randn, weights
+from support import BOUNDS, ROOT, assert_close, has_h100, reference
 
 YOLO = Path(__file__).with_name("yolo_client.py")
+TRTUTILS = Path(__file__).with_name("trtutils_client.py")
 
 
 def python(*arguments, dropin=True, status=0, **options):
@@ -154,3 +158,40 @@ def test_ultralytics(target, tmp_path):
         assert len(expected) >= 5
         for box in expected[:5]:
             assert np.isclose(found, box, rtol=0, atol=[1, 1, 1, 1, 0.02, 0]).all(axis=1).any(), box
+
+
+def test_trtutils_decodes_efficient_nms(target, tmp_path):
+    """Each cell of the image scores one of a grid of overlapping boxes, for three classes."""
+    if target != "host" and not has_h100():
+        pytest.skip("needs an H100")
+    text = """(float[1, 3, 64, 64] images) => (int32[1, 1] num_dets, float[1, 10, 4] det_boxes,
+            float[1, 10] det_scores, int32[1, 10] det_classes) {
+        c = Conv<strides = [16, 16]>(images, w)  r = Reshape(c, rows)
+        t = Transpose<perm = [0, 2, 1]>(r)  scores = Sigmoid(t)
+        num_dets, det_boxes, det_scores, det_classes = TRT.EfficientNMS_TRT<plugin_version = "1",
+            background_class = -1, box_coding = 0, score_activation = 0, iou_threshold = 0.15,
+            score_threshold = 0.1, max_output_boxes = 10>(boxes, scores) }"""
+    corners = 12 * np.float32(np.indices((4, 4)).reshape(2, 16).T)
+    boxes, w = np.hstack([corners, corners + 24]), weights(3, 3, 16, 16, fan_in=300)
+    model = parse(text, w=w, rows=[1, 3, 16], boxes=boxes[None])
+    model.opset_import.add(domain="TRT", version=1)
+    onnx.save(model, tmp_path / "detector.onnx")
+    image = np.uint8(randint(0, 256, 64, 64, 3))
+    np.save(tmp_path / "image.npy", image)
+
+    paths = [str(ROOT / ".venv" / "trtutils"), os.environ.get("PYTHONPATH")]
+    settings = {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    if target == "host":
+        settings["CUDA_VISIBLE_DEVICES"] = ""
+    python(TRTUTILS, target, cwd=tmp_path, env=os.environ | settings)
+    found = json.loads((tmp_path / "detections.json").read_text())
+
+    # trtutils takes pixels as OpenCV gives them, with blue first.
+    pixels = torch.tensor(image).flip(2).permute(2, 0, 1) / 255
+    scores = torch.conv2d(pixels, torch.tensor(w), stride=16).sigmoid().flatten()
+    classes, cells = torch.arange(48) // 16, torch.arange(48) % 16
+    kept = batched_nms(torch.tensor(boxes)[cells], scores, classes, 0.15)[:10]
+    assert [(box, label) for box, _, label in found] == [
+        (boxes[cells[i]].tolist(), classes[i]) for i in kept
+    ]
+    np.testing.assert_allclose([score for _, score, _ in found], scores[kept], atol=2e-3)
