@@ -10,7 +10,15 @@ using Kind = schema::ArithmeticKind;
 
 void InstructionWriter::nest(Instructions &body, function_ref<void()> fill) {
   llvm::SaveAndRestore target(instructions, &body);
+  llvm::SaveAndRestore scalars(arithmetic, &body);
   llvm::SaveAndRestore outer(known);
+  fill();
+}
+
+void InstructionWriter::nestSharingScalars(Instructions &body,
+                                           function_ref<void()> fill) {
+  llvm::SaveAndRestore target(instructions, &body);
+  llvm::SaveAndRestore asserted(known.asserted);
   fill();
 }
 
@@ -28,8 +36,10 @@ std::vector<uint32_t> InstructionWriter::getBuffers(ValueRange values) {
 }
 
 uint32_t InstructionWriter::compute(Kind kind, uint32_t lhs, uint32_t rhs) {
-  append(schema::ArithmeticT{
-      .kind = kind, .result = program.scalar_count, .lhs = lhs, .rhs = rhs});
+  append(*arithmetic, schema::ArithmeticT{.kind = kind,
+                                          .result = program.scalar_count,
+                                          .lhs = lhs,
+                                          .rhs = rhs});
   return program.scalar_count++;
 }
 
@@ -74,8 +84,8 @@ uint32_t InstructionWriter::getScalar(const Dim &dim) {
   if (auto found = known.scalars.find(dim); found != known.scalars.end())
     return found->second;
   if (dim.isConstant()) {
-    append(schema::ConstantT{.result = program.scalar_count,
-                             .value = dim.getConstantTerm()});
+    append(*arithmetic, schema::ConstantT{.result = program.scalar_count,
+                                          .value = dim.getConstantTerm()});
     return known.scalars[dim] = program.scalar_count++;
   }
   if (const Atom *atom = dim.getAtom())

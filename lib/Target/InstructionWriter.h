@@ -20,13 +20,16 @@ public:
 
   template <typename Instruction>
   void append(Instruction instruction) {
-    instructions->push_back(std::make_unique<schema::InstructionT>());
-    instructions->back()->operation.Set(std::move(instruction));
+    append(*instructions, std::move(instruction));
   }
 
   /// Lets `fill` append to `body`. The scalars that it computes are forgotten,
   /// since a body may not run, or run with other values of its symbols.
   void nest(Instructions &body, function_ref<void()> fill);
+  /// The same for a body that binds no symbol. Its scalars are computed before
+  /// it, whether it runs or not, and later bodies use them too.
+  void nestSharingScalars(Instructions &body, function_ref<void()> fill);
+  bool hasComputed(const Dim &dim) const { return known.scalars.contains(dim); }
 
   uint32_t getBuffer(Value buffer);
   std::vector<uint32_t> getBuffers(ValueRange values);
@@ -69,9 +72,15 @@ private:
     DenseSet<uint32_t> asserted;
   };
 
+  template <typename Instruction>
+  static void append(Instructions &body, Instruction instruction) {
+    body.push_back(std::make_unique<schema::InstructionT>());
+    body.back()->operation.Set(std::move(instruction));
+  }
   uint32_t compute(const Atom &atom);
 
-  Instructions *instructions = &program.body;
+  /// Where instructions go, and where those go that only compute a scalar.
+  Instructions *instructions = &program.body, *arithmetic = instructions;
   DenseMap<Value, uint32_t> buffers;
   Knowledge known;
 };

@@ -246,7 +246,36 @@ private:
     });
   }
 
+  /// Whether `op` only picks a schedule, and an earlier layer has had the same
+  /// choice. Their launches then need the same sizes.
+  bool repeatsVariants(plan::IfOp op) {
+    auto isPlain = [](Operation *inner) {
+      auto branch = dyn_cast<plan::IfOp>(inner);
+      return WalkResult(success(
+          branch ? branch.getNumResults() == 0 && branch.getSymbols().empty()
+                 : isa<plan::LaunchOp, plan::AllocateOp, plan::ReleaseOp,
+                       plan::YieldOp>(inner)));
+    };
+    return out.hasComputed(op.getCondition()) &&
+           !op.walk(isPlain).wasInterrupted();
+  }
+
+  void writeSharingScalars(plan::IfOp op) {
+    schema::IfT branch;
+    branch.condition = out.getScalar(op.getCondition());
+    for (auto [region, body] : llvm::zip_equal(
+             op.getRegions(), std::array{&branch.then_body, &branch.else_body}))
+      out.nestSharingScalars(*body, [&] {
+        if (auto inner = dyn_cast<plan::IfOp>(region->front().front()))
+          out.getScalar(inner.getCondition());
+        write(region->front());
+      });
+    out.append(std::move(branch));
+  }
+
   void write(plan::IfOp op) {
+    if (repeatsVariants(op))
+      return writeSharingScalars(op);
     std::vector<uint32_t> registers = out.addScalars(op.getSymbols().size());
     schema::IfT branch;
     branch.condition = out.getScalar(op.getCondition());

@@ -142,10 +142,25 @@ Shape Runner::readValues(size_t input) const {
   return values;
 }
 
+/// A mask grows with the cache. If it seldom outgrows its block, most steps
+/// keep the layout of the step before, and so the addresses in their launches.
+static void leaveRoomToGrow(Segment &segment) {
+  constexpr int64_t kMaxPadded = 4 << 20;
+  for (Allocation &allocation : segment.allocations)
+    if (allocation.bytes > 0 && allocation.bytes <= kMaxPadded) {
+      int64_t most = allocation.maxBytes < 0 ? kMaxPadded : allocation.maxBytes;
+      allocation.bytes = std::max(
+          allocation.bytes,
+          std::min<int64_t>(std::bit_ceil<uint64_t>(allocation.bytes), most));
+    }
+}
+
 Segment Runner::evaluate(Interpreter &interpreter,
                          std::span<const int64_t> values) const {
   Segment segment = interpreter.advance(values);
   tightenBounds(segment, loaded->getNeeds()[profile]);
+  if (cacheLayout.isInPlace)
+    leaveRoomToGrow(segment);
   stageWeights(segment, *loaded, *residency);
   return segment;
 }
