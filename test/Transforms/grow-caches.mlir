@@ -6,17 +6,17 @@
 
 // CHECK-LABEL: @cache
 // CHECK-SAME: kernel.cache_layout = #trt.shape<past_capacity, present_capacity, in_place[0:1]>
-// CHECK: %[[PAST:.*]] = trt.slice %arg0 start <0, 0, 0> size <2, p, 8>
-// CHECK: %[[ALL:.*]] = trt.concat %[[PAST]], %arg1
-// CHECK: %[[ROWS:.*]] = trt.slice %[[ALL]] start <0, {{.*}}in_place
-// CHECK: %[[MEMORY:.*]] = kernel.append %arg0, %[[ROWS]]
+// CHECK: %[[MOVED:.*]] = trt.slice %arg0 start <0, 0, 0> size <2, {{.*}}in_place
+// CHECK: %[[MEMORY:.*]] = kernel.append %arg0, %[[MOVED]], %arg1
 // CHECK: %[[PRESENT:.*]] = trt.slice %[[MEMORY]] start <0, 0, 0> size <2, p + 1, 8>
 // CHECK: %[[Y:.*]] = trt.unary neg %[[PRESENT]]
 // CHECK: return %[[MEMORY]], %[[Y]]
 
 // PLAN: %[[OUTPUT:.*]] = plan.output 0 {{.*}} {plan.cache = array<i64: 0, 1>} : tensor<2x?x8xf16, #trt.shape<2, p + 1, 8>>
-// PLAN: %[[ROWS:.*]] = plan.alias %[[OUTPUT]] <16 * {{.*}}in_place
-// PLAN-NEXT: plan.launch {{.*}} writes(%[[ROWS]])
+// PLAN: %[[MOVED:.*]] = plan.alias %[[OUTPUT]] <16 * {{.*}}in_place
+// PLAN-NEXT: plan.launch {{.*}} writes(%[[MOVED]])
+// PLAN-NEXT: %[[NEW:.*]] = plan.alias %[[OUTPUT]] <16 * p>
+// PLAN-NEXT: plan.launch {{.*}} writes(%[[NEW]])
 // PLAN-NEXT: plan.launch {{.*}} reads(%[[OUTPUT]])
 func.func @cache(%past: !past, %x: tensor<2x1x8xf16>) -> (!present, !present) {
   %0 = trt.concat %past, %x {axis = 1} : (!past, tensor<2x1x8xf16>) -> !present

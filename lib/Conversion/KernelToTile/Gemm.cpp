@@ -169,7 +169,8 @@ private:
   Value makeStaging() {
     auto kernel = op->getParentOfType<func::FuncOp>();
     int64_t bytes = storeStages ? hopper::getStoreBytes(op, n) : 0;
-    if (bytes == 0 || kernel.getResultAttr(0, kernel::kStridesAttr))
+    if (bytes == 0 || kernel.getResultAttr(0, kernel::kStridesAttr) ||
+        kernel.getResultAttr(0, kernel::kPlacesAttr))
       return {};
     Type element = getElementTypeOrSelf(kernel.getResultTypes()[0]);
     if (kernel::getElementBytes(element) == 1)

@@ -262,6 +262,25 @@ ThreadBuilder::Values Emitter::accumulate(
                     blocks.drop_front());
 }
 
+/// An element that does not exist is computed all the same, at the nearest
+/// index. Results then share their loads, which different masks would prevent.
+void Emitter::computePlaces(unsigned number, ArrayAttr places,
+                            ArrayRef<Dim> position, ArrayRef<Dim> strides) {
+  Value result = source.front().back().getOperand(number);
+  for (auto [queue, place] : llvm::enumerate(places.getAsRange<ShapeAttr>())) {
+    Dims index = llvm::map_to_vector<4>(place.getDims(), [&](const Dim &x) {
+      return kernel::substituteLoopIndices(x, position);
+    });
+    llvm::SaveAndRestore masking(resultMask, resultMask * index.pop_back_val());
+    Dim offset = dot(index, strides);
+    for (auto [x, size] : llvm::zip_equal(index, getDims(result)))
+      x = min(max(x, 0), size - 1);
+    Value element = evaluate(result, index);
+    if (!isPreloading && resultMask != 0)
+      write(number, offset, element, resultMask, {}, queue);
+  }
+}
+
 void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
                              const Dim &mask,
                              const std::optional<Place> &place) {
@@ -270,10 +289,17 @@ void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
   llvm::SaveAndRestore masking(resultMask, mask);
   for (auto [i, result] :
        llvm::enumerate(source.front().back().getOperands())) {
-    Dims at = getReshapeIndex(index, getDims(result), sizes);
-    Value element = evaluate(result, at);
     auto strides =
         source.getResultAttrOfType<ShapeAttr>(i, kernel::kStridesAttr);
+    if (auto places =
+            source.getResultAttrOfType<ArrayAttr>(i, kernel::kPlacesAttr)) {
+      computePlaces(i, places, index,
+                    strides ? Dims(strides.getDims())
+                            : getDenseStrides(getDims(result)));
+      continue;
+    }
+    Dims at = getReshapeIndex(index, getDims(result), sizes);
+    Value element = evaluate(result, at);
     if (place)
       write(i, place->offset, element, mask, place->address);
     else if (!isPreloading)
@@ -292,13 +318,13 @@ void Emitter::preload(ValueRange roots, ArrayRef<Dim> index,
 }
 
 void Emitter::write(unsigned result, const Dim &offset, Value element,
-                    const Dim &mask, Value address) {
+                    const Dim &mask, Value address, size_t queue) {
   // A value that was only widened is stored as it was, to the bits of a NaN.
   if (auto narrowing = element.getDefiningOp<arith::TruncFOp>())
     if (auto widening = narrowing.getIn().getDefiningOp<arith::ExtFOp>();
         widening && widening.getIn().getType() == element.getType())
       element = widening.getIn();
-  writes[result].push_back({result, offset, mask, element, address});
+  writes[{result, queue}].push_back({result, offset, mask, element, address});
 }
 
 /// A vector with the bytes that `lanes` have in memory.
@@ -377,9 +403,9 @@ void Emitter::checkWrites(ArrayRef<Write> queue) {
 void Emitter::flush(bool isLast) {
   // Values that wait for their check hold registers.
   constexpr size_t kCheckedTogether = 32;
-  for (auto &[result, queue] : writes) {
+  for (auto &[key, queue] : writes) {
     store(queue);
-    llvm::append_range(unchecked[result], queue);
+    llvm::append_range(unchecked[key.first], queue);
   }
   writes.clear();
   for (auto &[result, queue] : unchecked)

@@ -65,8 +65,9 @@ public:
     Dim offset;
   };
   /// Computes the element of each result that has the row-major position of
-  /// `index` in `sizes`, to be written by the next `flush` where `mask` holds.
-  /// That of a kernel's only result may go to another `place`.
+  /// `index` in `sizes`, or those that `kernel::kPlacesAttr` gives for it, to
+  /// be written by the next `flush` where `mask` holds. That of a kernel's only
+  /// result may go to another `place`.
   void computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
                       const Dim &mask = 1,
                       const std::optional<Place> &place = std::nullopt);
@@ -74,9 +75,9 @@ public:
   /// latency pass while `roots` are being computed.
   void preload(ValueRange roots, ArrayRef<Dim> index, ArrayRef<Dim> sizes);
   /// Queues a write of `element` to a result, `offset` elements from its start
-  /// or from `address`.
+  /// or from `address`. Neighbours in one of the result's queues share a store.
   void write(unsigned result, const Dim &offset, Value element, const Dim &mask,
-             Value address = {});
+             Value address = {}, size_t queue = 0);
   /// Writes what is queued, in vectors. A compiler cannot move loads above
   /// these stores, so schedules compute as much as they can before. If
   /// another flush follows in this scope, checks for overflow may wait for it.
@@ -105,6 +106,8 @@ private:
   Value extract(kernel::ExtractOp op, ArrayRef<Dim> symbols, const Dim &mask);
   Value check(kernel::CheckOp op, const IRMapping &values, const Dim &mask);
   Value load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask);
+  void computePlaces(unsigned number, ArrayAttr places, ArrayRef<Dim> position,
+                     ArrayRef<Dim> strides);
   void store(ArrayRef<Write> rest);
   void checkWrites(ArrayRef<Write> queue);
   Value joinLanes(ArrayRef<Write> lanes);
@@ -117,7 +120,8 @@ private:
   DenseMap<Value, Value> defined;
   /// The mask under which each loaded element was read; it is 0 elsewhere.
   DenseMap<Value, Dim> loadMasks;
-  std::map<unsigned, SmallVector<Write, 0>> writes, unchecked;
+  std::map<std::pair<unsigned, size_t>, SmallVector<Write, 0>> writes;
+  std::map<unsigned, SmallVector<Write, 0>> unchecked;
   std::pair<Dim, int64_t> wholeVector{0, 1};
   bool isPreloading = false;
   /// Where the results that are being computed exist.

@@ -2,6 +2,7 @@
 
 #include "Element.h"
 #include "trt/Conversion/Passes.h"
+#include "trt/Dialect/Kernel/Places.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -40,7 +41,46 @@ Value narrow(TensorDefiner &definer, Value result) {
   });
 }
 
+/// Sets `kernel::kPlacesAttr`, if the epilogue of a GEMM moves its elements.
+LogicalResult notePlaces(func::FuncOp function) {
+  Block &body = function.front();
+  auto root =
+      llvm::find_if(body, llvm::IsaPred<kernel::GemmOp, kernel::SkinnyGemmOp>);
+  if (root == body.end())
+    return success();
+  kernel::Places places(&*root);
+  DenseSet<Operation *> epilogue{&*root};
+  bool moves = false;
+  for (Operation &op : body.without_terminator())
+    if (llvm::any_of(op.getOperands(), [&](Value x) {
+          return epilogue.contains(x.getDefiningOp());
+        })) {
+      epilogue.insert(&op);
+      moves |= op.hasTrait<IndexMap>() && !isa<ReshapeOp>(op);
+    }
+  if (!moves)
+    return success();
+  for (Operation &op : llvm::make_range(std::next(root), body.end()))
+    if (epilogue.contains(&op) && !places.follow(&op))
+      return op.emitOpError(
+          "expected each element to follow from one position of the GEMM");
+  Builder b(function);
+  for (auto [i, result] : llvm::enumerate(body.back().getOperands())) {
+    if (!places.contains(result))
+      return function.emitOpError("expected results that follow from its GEMM");
+    SmallVector<Attribute> list;
+    for (auto [index, mask] : places.get(result)) {
+      index.push_back(mask);
+      list.push_back(b.getAttr<ShapeAttr>(ArrayRef(index)));
+    }
+    function.setResultAttr(i, kernel::kPlacesAttr, b.getArrayAttr(list));
+  }
+  return success();
+}
+
 LogicalResult convert(func::FuncOp function) {
+  if (failed(notePlaces(function)))
+    return failure();
   Block *source = &function.front(), *target = function.addBlock();
   IRMapping lowered;
   for (BlockArgument argument : source->getArguments())

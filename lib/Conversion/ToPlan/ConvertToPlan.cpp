@@ -133,9 +133,13 @@ LogicalResult ProgramBuilder::convert(Operation *op) {
             plan::CopyOp::create(b, getBuffer(value), output, getBytes(value));
       })
       .Case([&](kernel::AppendOp append) {
-        if (!buffers.contains(append))
-          result =
-              op->emitOpError("expected rows that a fusion computes for it");
+        // A part that has its own memory has not been written in place.
+        if (!buffers.contains(append) ||
+            llvm::any_of(append.getParts(), [&](Value part) {
+              return buffers.contains(getStorage(part));
+            }))
+          result = op->emitOpError(
+              "expected parts that fusions compute for it alone");
       })
       .Case([](ReshapeOp) {})
       .Default([&](Operation *) {

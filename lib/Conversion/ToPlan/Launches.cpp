@@ -83,16 +83,19 @@ Value ProgramBuilder::allocate(Value result, Value tied, bool isAlsoRead) {
   return buffer;
 }
 
-/// The memory for the rows of `op`, within its output.
-Value ProgramBuilder::placeRows(kernel::AppendOp op) {
+/// The memory for a `part` of `op`, within its output.
+Value ProgramBuilder::placePart(kernel::AppendOp op, Value part) {
+  Dim start = op.getStart();
+  for (Value other :
+       llvm::make_range(op.getParts().begin(), llvm::find(op.getParts(), part)))
+    start += getDims(other)[op.getAxis()];
   Value output = buffers[op] = destinations.at(op);
   output.getDefiningOp()->setAttr(
       plan::kCacheAttr,
       b.getDenseI64ArrayAttr({cast<BlockArgument>(op.getCache()).getArgNumber(),
                               static_cast<int64_t>(op.getAxis())}));
   return plan::AliasOp::create(b, bufferType, output,
-                               op.getStart() *
-                                   kernel::getStrides(op)[op.getAxis()] *
+                               start * kernel::getStrides(op)[op.getAxis()] *
                                    kernel::getElementBytes(op.getType()));
 }
 
@@ -122,7 +125,7 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
                           ? dyn_cast<kernel::AppendOp>(*result.user_begin())
                           : nullptr;
         append && !tied && destinations.contains(append)) {
-      writes.push_back(placeRows(append));
+      writes.push_back(placePart(append, result));
       resultStrides.push_back(kernel::getStrides(append));
       continue;
     }

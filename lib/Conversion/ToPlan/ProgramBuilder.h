@@ -38,7 +38,7 @@ private:
 
   // These are in Launches.cpp.
   Value allocate(Value result, Value tied, bool isAlsoRead = false);
-  Value placeRows(kernel::AppendOp op);
+  Value placePart(kernel::AppendOp op, Value part);
   /// Whether the user of `fusion` launches it, for the schedules that need it.
   static bool isLaunchedOnDemand(kernel::FusionOp fusion);
   LogicalResult launch(kernel::FusionOp fusion);

@@ -1,2 +1,3 @@
-trt_add_library(TRTKernelDialect KernelOps.cpp Properties.cpp Skinny.cpp Targets.cpp Verifiers.cpp
+trt_add_library(TRTKernelDialect
+  KernelOps.cpp Places.cpp Properties.cpp Skinny.cpp Targets.cpp Verifiers.cpp
   LINK TRTDialect MLIRControlFlowInterfaces MLIRFuncDialect)

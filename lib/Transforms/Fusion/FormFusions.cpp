@@ -118,9 +118,19 @@ void repeatForEachUse(DequantizeOp op) {
       use.set(OpBuilder(use.getOwner()).clone(*op)->getResult(0));
 }
 
+/// Each part is then the result of a kernel, and has no other use.
+void packParts(kernel::AppendOp op) {
+  for (OpOperand &part : op.getPartsMutable()) {
+    TensorBuilder b(op);
+    b.setLoc(part.get().getLoc());
+    part.set(kernel::PackOp::create(b, part.get(), /*aligned=*/false));
+  }
+}
+
 struct FusePass : impl::FusePassBase<FusePass> {
   void runOnOperation() override {
     eraseDeadOps(getOperation());
+    getOperation().walk(packParts);
     getOperation().walk(repeatForEachUse);
     SmallVector<Block *> blocks;
     getOperation().walk([&](Block *block) {

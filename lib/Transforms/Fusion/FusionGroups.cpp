@@ -2,6 +2,7 @@
 
 #include "FusionGroups.h"
 #include "../TensorBuilder.h"
+#include "trt/Dialect/Kernel/Places.h"
 #include "trt/Dialect/TRT/Constants.h"
 
 namespace mlir::trt {
@@ -100,6 +101,7 @@ void FusionGroups::startGroup(Operation *op) {
 void FusionGroups::attachEpilogues(Block &block) {
   // For each op, the number of groups that must have run before it.
   DenseMap<Operation *, size_t> levels;
+  DenseSet<Operation *> candidates;
   size_t closed = 0;
   for (Operation &op : block) {
     if (kernel::isRoot(&op)) {
@@ -114,8 +116,10 @@ void FusionGroups::attachEpilogues(Block &block) {
       level = std::max(level, levels.lookup(operand.getDefiningOp()));
     levels[&op] = level;
     if (level <= closed || op.hasAttr(kernel::kRecomputedAttr) ||
-        scoreFunctions.contains(&op) ||
-        !(op.hasTrait<Pointwise>() || isa<ReshapeOp>(op)))
+        scoreFunctions.contains(&op))
+      continue;
+    candidates.insert(&op);
+    if (!op.hasTrait<Pointwise>() && !isa<ReshapeOp>(op))
       continue;
 
     SmallVector<Operation *> &group = groups[level - 1];
@@ -129,6 +133,29 @@ void FusionGroups::attachEpilogues(Block &block) {
       owners[&op] = level - 1;
       group.push_back(&op);
     }
+  }
+
+  // A GEMM also takes what lies between it and a cache, as a rotary embedding
+  // does, though that cuts its result into pieces.
+  for (auto [index, group] : llvm::enumerate(groups)) {
+    Operation *root = group.front();
+    if (!isa<kernel::GemmOp, kernel::SkinnyGemmOp>(root))
+      continue;
+    kernel::Places places(root);
+    SmallVector<Operation *> ops = places.followToCache([&](Operation *op) {
+      return candidates.contains(op) &&
+             llvm::all_of(op->getOperands(), [&](Value x) {
+               return places.contains(x) ||
+                      levels.lookup(x.getDefiningOp()) <= index;
+             });
+    });
+    if (ops.empty())
+      continue;
+    for (Operation *member : llvm::drop_begin(group))
+      owners.erase(member);
+    group = {root};
+    for (Operation *op : ops)
+      owners[group.emplace_back(op)] = index;
   }
 }
 
@@ -434,24 +461,23 @@ bool FusionGroups::canRunAt(Operation *op, Operation *place) const {
       llvm::make_range(place->getIterator(), op->getIterator()), mayBindSizes);
 }
 
-/// A layer's new keys and values have one shape, so one kernel writes both.
+/// A layer's keys and values have one shape, so one kernel writes both.
 void FusionGroups::joinAppends(Block &block) {
-  Operation *last = nullptr;
-  for (kernel::AppendOp append : block.getOps<kernel::AppendOp>()) {
-    Operation *rows = append.getRows().getDefiningOp();
-    size_t own = owners.lookup_or(rows, SIZE_MAX);
-    if (own == SIZE_MAX || groups[own].size() != 1 || kernel::isRoot(rows))
-      continue;
-    if (last && last->isBeforeInBlock(rows) &&
-        last->getResultTypes() == rows->getResultTypes() &&
-        canRunAt(rows, last)) {
-      groups[own].clear();
-      groups[owners[rows] = owners.at(last)].push_back(rows);
-      last = nullptr;
-    } else {
-      last = rows;
+  DenseMap<Type, Operation *> unpaired;
+  for (kernel::AppendOp append : block.getOps<kernel::AppendOp>())
+    for (Value part : append.getParts()) {
+      Operation *op = part.getDefiningOp(), *&last = unpaired[part.getType()];
+      size_t own = owners.at(op);
+      if (groups[own].size() != 1)
+        continue;
+      if (last && last->isBeforeInBlock(op) && canRunAt(op, last)) {
+        groups[own].clear();
+        groups[owners[op] = owners.at(last)].push_back(op);
+        last = nullptr;
+      } else {
+        last = op;
+      }
     }
-  }
 }
 
 } // namespace mlir::trt

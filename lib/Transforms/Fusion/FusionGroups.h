@@ -14,10 +14,10 @@ constexpr size_t kMaxConcatParts = 32;
 /// Divides the ops of a block into kernels, by their classes alone.
 ///
 /// Each root starts a group, and pointwise ops that follow it element by
-/// element join as its epilogue. Any other op is computed inside the groups
-/// that use it, unless that would repeat work; then it starts a group too.
-/// Pointwise ops that a region yields share a group where they can, and so do
-/// small ones on the network's inputs.
+/// element join as its epilogue, and so does all between a GEMM and a cache.
+/// Any other op is computed inside the groups that use it, unless that would
+/// repeat work; then it starts a group too. Pointwise ops that a region yields
+/// share a group where they can, and so do small ones on the network's inputs.
 class FusionGroups {
 public:
   explicit FusionGroups(Block &block);

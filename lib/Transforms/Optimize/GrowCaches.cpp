@@ -113,9 +113,11 @@ void grow(func::FuncOp network, Cache cache, const Layout &layout) {
   b.setInsertionPointAfterValue(present);
   Dim kept =
       before * layout.isInPlace * isLessEqual(after, layout.presentCapacity);
+  SmallVector<Value> parts(cache.concat.getInputs());
+  parts.front() = b.slice(rows, axis, 0, before - kept);
   Value memory = kernel::AppendOp::create(
-      b, withCapacity(present, axis, layout.presentCapacity), past,
-      b.slice(present, axis, kept, after - kept), axis, kept);
+      b, withCapacity(present, axis, layout.presentCapacity), past, parts, axis,
+      kept);
   rows = b.slice(memory, axis, 0, after);
   for (OpOperand *use : uses)
     use->set(rows);

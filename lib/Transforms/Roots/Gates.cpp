@@ -1,12 +1,34 @@
 //===- Gates.cpp - Products that are used in equal slices -----------------===//
 
 #include "Gates.h"
+#include "trt/Dialect/Kernel/Places.h"
 
 namespace mlir::trt {
 
+/// How far apart the columns of `product` are that a rotary embedding mixes on
+/// their way to a cache; 0 if there is none.
+static int64_t findPairDistance(MatMulOp product) {
+  int64_t columns = getDims(product).back().getConstant().value_or(0);
+  for (int64_t distance = 8; distance <= std::min<int64_t>(columns / 2, 256);
+       distance += 8) {
+    if (columns % (2 * distance) != 0)
+      continue;
+    kernel::Places places(product, distance);
+    auto mixesPairs = [&](Operation *op) {
+      return isa<ConcatOp>(op) && getDims(op->getOperand(0)).back() == distance;
+    };
+    if (llvm::any_of(places.followToCache([](auto) { return true; }),
+                     mixesPairs))
+      return distance;
+  }
+  return 0;
+}
+
 Gates::Gates(MatMulOp product, bool hasWeights) : product(product) {
-  if (!hasWeights || !follow(product) || count < 2 || count > 4)
-    count = 1;
+  if (hasWeights && follow(product) && count >= 2 && count <= 4)
+    return;
+  distance = hasWeights ? findPairDistance(product) : 0;
+  count = distance ? 2 : 1;
 }
 
 bool Gates::addSlice(SliceOp slice) {
@@ -51,6 +73,11 @@ Value Gates::interleave(TensorBuilder &b, Value weights) const {
   if (count == 1)
     return weights;
   Dims sizes = getDims(weights), split = sizes;
+  if (distance) {
+    split.back() = sizes.back() / (2 * distance);
+    split.append({2, distance});
+    return b.reshape(b.moveAxis(b.reshape(weights, split), -2, -1), sizes);
+  }
   split.back() = count;
   split.push_back(sizes.back() / count);
   sizes.back() = split.back() * getCount();
@@ -62,6 +89,16 @@ void Gates::replaceBy(ValueRange gates) {
   if (count == 1)
     return product.replaceAllUsesWith(gates[0]);
   Dim width = getDims(product).back() / count;
+  if (distance) {
+    TensorBuilder b(product);
+    Dims sizes = getDims(product);
+    sizes.back() = width / distance;
+    sizes.push_back(distance);
+    Value blocks =
+        b.concat({b.reshape(gates[0], sizes), b.reshape(gates[1], sizes)},
+                 getRank(product));
+    return product.replaceAllUsesWith(b.reshape(blocks, getDims(product)));
+  }
   auto ops = llvm::to_vector(between);
   llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
   for (int64_t gate : llvm::seq(count)) {

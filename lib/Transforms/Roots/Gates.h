@@ -11,11 +11,13 @@ namespace mlir::trt {
 
 /// The gates of a recurrent cell or a gated linear unit are equal slices of one
 /// product's columns, which pointwise ops then combine. If the product gives
-/// each as a result of its own, those ops are its epilogue.
+/// each as a result of its own, those ops are its epilogue. The halves of
+/// each head that a rotary embedding mixes are two gates as well.
 class Gates {
 public:
   /// One gate, the product itself, unless it `hasWeights`, and all that
-  /// becomes of it through pointwise ops is two to four such slices.
+  /// becomes of it through pointwise ops is two to four such slices, or such
+  /// halves go to a cache.
   Gates(MatMulOp product, bool hasWeights);
 
   /// The number of results that the product is to have, a power of two.
@@ -32,6 +34,8 @@ private:
 
   MatMulOp product;
   int64_t count = 0;
+  /// The width of half a head, if those are the gates.
+  int64_t distance = 0;
   /// The ops between the product and the slices.
   SetVector<Operation *> between;
   SetVector<SliceOp> slices;

@@ -38,6 +38,10 @@ constexpr StringLiteral kRecomputedAttr = "kernel.recomputed";
 constexpr StringLiteral kEntryPoint = "kernel";
 /// On a kernel's argument or result that is not dense.
 constexpr StringLiteral kStridesAttr = "kernel.strides";
+/// On a kernel's result that is not in the order of its root: the elements that
+/// follow from the root's position `$0, $1, ...`, each as an index and then the
+/// condition under which it exists.
+constexpr StringLiteral kPlacesAttr = "kernel.places";
 /// On a kernel's argument that no kernel writes.
 constexpr StringLiteral kConstantAttr = "kernel.constant";
 /// On an op or a result of a kernel: which of the launch's faults it reports.

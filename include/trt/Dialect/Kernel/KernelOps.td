@@ -23,7 +23,9 @@ def Kernel_FusionOp : Kernel_Op<"fusion", [Pure, IsolatedFromAbove, SingleBlock]
     At most one op is a root: a reduction, a contraction or a scatter. The
     results have equally many elements. Those of a fusion with a root are
     computed from the root's element at the same row-major position or, after a
-    normalization, from any in the same row.
+    normalization, from any in the same row. A GEMM's results may also be slices,
+    transposes and concatenations of those, if each element follows from one position
+    of the root.
   }];
   let arguments = (ins Variadic<AnyRankedTensor>:$inputs,
                        OptionalAttr<AnyAttr>:$schedule);
@@ -70,12 +72,13 @@ def Kernel_PackOp : Kernel_Op<"pack",
 def Kernel_AppendOp : Kernel_Op<"append", [Pure]> {
   let summary = "An output that extends an input";
   let description = [{
-    Along `axis`, the result has `rows` from `start` on, and anything after them.
-    If `start` is not 0, it lies in the memory of `cache`, and so begins as that does.
-    It is no launch: the fusion that computes `rows` writes them in their place.
+    Along `axis`, the result has the `parts` one after another from `start` on, and
+    anything after them. If `start` is not 0, it lies in the memory of `cache`, and so
+    begins as that does. It is no launch: the fusion that computes a part writes it in
+    its place.
   }];
-  let arguments = (ins AnyRankedTensor:$cache, AnyRankedTensor:$rows, I64Attr:$axis,
-                       TRT_DimAttr:$start);
+  let arguments = (ins AnyRankedTensor:$cache, Variadic<AnyRankedTensor>:$parts,
+                       I64Attr:$axis, TRT_DimAttr:$start);
   let results = (outs AnyRankedTensor:$result);
   let hasVerifier = 1;
 }
