@@ -64,12 +64,13 @@ public:
       grid.op.setSharedBytes(kernel::getTarget(op).multiprocessorMemory / 2 -
                              512);
     }
+    if (size.hasProducer && size.groups == 1)
+      prefetchKeys();
     AwaitInputsOp::create(b);
     // Where tiles have different numbers of steps, those are counted.
     Values first = op.getSpans() ? Values{b.get(0)} : Values();
-    b.loop(isPaired() ? 2 * grid.countWork(product(counts) / 2)
-                      : grid.countWork(product(counts)),
-           first, [&](const Dim &ordinal, ValueRange counter) {
+    b.loop((1 + isPaired()) * grid.countWork(countPieces()), first,
+           [&](const Dim &ordinal, ValueRange counter) {
              locate(ordinal);
              Dim base = counter.empty() ? ordinal * steps : b.read(counter[0]);
              attend(ordinal, base);
@@ -80,11 +81,17 @@ public:
 private:
   /// Under a causal mask, late queries see more keys. A persistent block evens
   /// that out with pairs of a late tile and an early one, from neighbouring
-  /// heads.
-  bool isPaired() {
+  /// heads, unless all tiles can run at once.
+  Dim isPaired() {
     return op.getSpans() && size.hasProducer && size.cluster == 1 &&
-           (counts[0] * counts[1]).isMultipleOf(2) &&
-           product(counts).getRange().max > countSlots();
+                   (counts[0] * counts[1]).isMultipleOf(2)
+               ? isLess(countSlots(), product(counts))
+               : 0;
+  }
+
+  /// Each is a tile, or a pair.
+  Dim countPieces() {
+    return select(isPaired(), product(counts) / 2, product(counts));
   }
 
   int64_t countSlots() {
@@ -94,17 +101,29 @@ private:
   Dim countClusters() {
     if (!size.hasProducer || size.cluster > 1)
       return product(counts);
-    return min(product(counts) / (isPaired() ? 2 : 1), countSlots());
+    return min(countPieces(), countSlots());
   }
 
   /// Finds the block's `ordinal`th tile of queries, and its steps through the
   /// keys.
   void locate(const Dim &ordinal) {
     Dims index;
-    if (isPaired()) {
-      Dims pair =
-          grid.getWork(ordinal / 2, {counts[0] * counts[1] / 2, counts[2]});
-      Dim isEarly = b.bind(ordinal % 2, 2), own = 2 * pair[0] + isEarly;
+    if (isPaired() != 0) {
+      Dims pairs{counts[0] * counts[1] / 2, counts[2]}, pair;
+      Dim isEarly;
+      if (isPaired() == 1) {
+        pair = grid.getWork(ordinal / 2, pairs);
+        isEarly = ordinal % 2;
+      } else {
+        Dim piece = grid.getWork(select(isPaired(), ordinal / 2, ordinal),
+                                 countPieces())[0];
+        pair = delinearize(
+            b.bind(select(isPaired(), piece, piece / 2), product(pairs)),
+            pairs);
+        isEarly = select(isPaired(), ordinal, piece) % 2;
+      }
+      isEarly = b.bind(isEarly, 2);
+      Dim own = 2 * pair[0] + isEarly;
       index = {
           b.bind(own / counts[1], counts[0]),
           b.bind(own % counts[1], counts[1]),
@@ -129,6 +148,29 @@ private:
     }
     std::tie(firstStep, steps) = grid.split(count, size.cluster);
     firstStep += begin;
+  }
+
+  /// Few queries wait for a cache that earlier steps wrote. So its first tile
+  /// is pulled into L2 while the last kernel runs, as if no key were masked.
+  void prefetchKeys() {
+    constexpr int64_t kFewQueries = 16;
+    Dim isWanted = isLessEqual(sizes[1], kFewQueries) * (1 - isPaired());
+    if (isWanted == 0)
+      return;
+    Dims index = grid.getWork(0, counts);
+    auto [first, count] =
+        grid.split(ceilDiv(op.getKeyCount(), keys), size.cluster);
+    b.when(isWanted * isLess(0, count), [&] {
+      for (auto [input, view] : {std::pair(op.getKey(), op.getKeyView()),
+                                 std::pair(op.getValue(), op.getValueView())}) {
+        Dims corner =
+            op.getHeadIndex(view, index[0], index[1] / channelTiles * heads);
+        corner.append({first * keys, 0});
+        for (; isLess(corner.back(), view.getSizes().getDims()[3]) == 1;
+             corner.back() += 64)
+          PrefetchOp::create(b, input, b.get(corner), view, keys, 64);
+      }
+    });
   }
 
   /// Where the keys of the tile's queries begin or end.
@@ -218,7 +260,7 @@ private:
           OutputOp::create(b, b.getType<OutputType>(outputType), op.getResult(),
                            b.get({batch, own.first, head, firstChannel}),
                            Value(), Value(),
-                           /*row_axis=*/1, /*run=*/0, nullptr, heads));
+                           /*row_axis=*/1, /*run=*/0, nullptr, heads, nullptr));
     };
     if (!partials)
       return store();

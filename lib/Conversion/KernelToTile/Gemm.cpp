@@ -19,6 +19,7 @@ struct Tiling {
           LayoutAttr::get(op.getContext(), m / s.getWarpM(), n / s.getWarpN());
       size = {.warps = layout.getWarps(), .resident = s.getResident()};
       spare = ampere::getSpareRegisters(op, s);
+      height = m;
       return;
     }
     auto s = cast<kernel::WgmmaAttr>(schedule);
@@ -26,6 +27,7 @@ struct Tiling {
         std::tuple(s.getM(), s.getN(), op.getDepth(), s.getStages());
     std::tie(multicast, split, unroll, isStationary) = std::tuple(
         s.getMulticast(), s.getSplit(), s.getUnroll(), s.getStationary());
+    height = s.getRows();
     storeStages = s.getStoreStages();
     layout = LayoutAttr::get(op.getContext(), 4 * s.getGroups(), 1);
     size = {layout.getWarps(), s.getPingPong(), s.getResident(),
@@ -33,6 +35,8 @@ struct Tiling {
     spare = hopper::getSpareRegisters(op, s);
   }
 
+  /// The accumulator's rows, of which the first `m` count.
+  int64_t height;
   int64_t m, n, k, stages, spare, multicast = 1, split = 1, unroll = 1,
                                   storeStages = 0;
   bool isStationary = false;
@@ -58,7 +62,8 @@ public:
         columnTiles(ceilDiv(op.getColumns(), n)),
         tiles(product(op.getBatch()) * rowTiles * columnTiles),
         grid(b, countClusters(), size),
-        type(RankedTensorType::get({m, n}, op.getAccumulatorType(), layout)) {
+        type(RankedTensorType::get({height, n}, op.getAccumulatorType(),
+                                   layout)) {
     std::tie(firstRound, rounds) = grid.split(steps / unroll, split);
   }
 
@@ -68,7 +73,7 @@ public:
                                   : Value();
     Value partials;
     if (split > 1)
-      partials = PartialsOp::create(b, b.getType<PartialsType>(m * n * 4),
+      partials = PartialsOp::create(b, b.getType<PartialsType>(height * n * 4),
                                     nullptr, nullptr);
     Value staging = makeStaging();
     if (isStationary)
@@ -192,9 +197,10 @@ private:
     size_t rowAxis = op.getTaps() ? 0 : index.size();
     index.insert(index.begin() + rowAxis, corner.row);
     index.push_back(corner.column);
-    return OutputOp::create(b, b.getType<OutputType>(type), op.getResults(),
-                            b.get(index), partials, staging, rowAxis,
-                            op.getRun(), b.getI64IntegerAttr(spare));
+    return OutputOp::create(
+        b, b.getType<OutputType>(type), op.getResults(), b.get(index), partials,
+        staging, rowAxis, op.getRun(), b.getI64IntegerAttr(spare), /*packed=*/1,
+        m < height ? b.getI64IntegerAttr(m) : nullptr);
   }
 
   //===--- The main loop --------------------------------------------------===//
@@ -219,7 +225,7 @@ private:
   Value multiply(const Corner &corner, const Dim &ordinal, const Dim &i,
                  Value sum) {
     bool isTransposed = op.isRhsTransposed();
-    SmallVector<Type> types{getSteps(m, unroll, op.getLhsType(),
+    SmallVector<Type> types{getSteps(height, unroll, op.getLhsType(),
                                      kernel::countLoadedRows(op, m, k))};
     if (!isStationary)
       types.push_back(isTransposed
@@ -232,13 +238,13 @@ private:
             copyRight(sliceRight(into[1], j * k, k), corner,
                       round * unroll + j);
           for (int64_t j : llvm::seq(unroll))
-            copyLeft(b.slice(into[0], 0, j * k, m, k), corner,
+            copyLeft(b.slice(into[0], 0, j * k, height, k), corner,
                      round * unroll + j);
         });
     fetch.setEarly(startsEarly() && !isStationary);
 
     int64_t used = countUsedTerms();
-    Value lhs = b.slice(fetch.getResult(0), 0, 0, m, used);
+    Value lhs = b.slice(fetch.getResult(0), 0, 0, height, used);
     Value rhs = isStationary ? sliceRight(weights, i * unroll * k, used)
                              : sliceRight(fetch.getResult(1), 0, used);
     auto add = [&](Value to) {

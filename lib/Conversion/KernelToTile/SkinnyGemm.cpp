@@ -70,12 +70,12 @@ public:
     Dims corner{firstRow, firstTile * kTile};
     if (isa<kernel::SkinnyGemmOp>(op))
       corner.insert(corner.begin(), batch);
-    Value output =
-        OutputOp::create(b,
-                         b.getType<OutputType>(RankedTensorType::get(
-                             {tiles * kTile, m}, b.getF32Type(), layout)),
-                         op->getResults(), b.get(corner), partials, Value(),
-                         corner.size() - 2, /*run=*/0, nullptr);
+    Value output = OutputOp::create(
+        b,
+        b.getType<OutputType>(
+            RankedTensorType::get({tiles * kTile, m}, b.getF32Type(), layout)),
+        op->getResults(), b.get(corner), partials, Value(), corner.size() - 2,
+        /*run=*/0, nullptr, /*packed=*/1, nullptr);
 
     sums.assign(tiles, makeScalar(b, type, 0));
     unpack(b.loop(rounds - 1, pack(), [&](const Dim &round, ValueRange state) {
@@ -117,9 +117,9 @@ private:
                                      : b.bind(min(index, count - 1), count);
   }
 
-  Type getWeightType(int64_t columns, Type of) {
+  Type getWeightType(int64_t columns, Type of, bool isCoalesced = false) {
     return b.getType<OperandType>(kTile, columns, of, layout, /*right=*/false,
-                                  /*blocked=*/true);
+                                  /*blocked=*/!isCoalesced, isCoalesced);
   }
 
   /// The `i`th of a round's weights, which go tile by tile within each step.
@@ -129,10 +129,10 @@ private:
     Type code = getElementTypeOrSelf(gemm.weights);
     if (code.isInteger())
       code = b.getIntegerType(gemm.bits);
-    Weights weights{LoadOp::create(b, getWeightType(kStep, code), gemm.weights,
-                                   isPacked()
-                                       ? b.get({matrix, tile, step})
-                                       : b.get({tile * kTile, step * kStep}))};
+    Weights weights{
+        LoadOp::create(b, getWeightType(kStep, code, !isPacked()), gemm.weights,
+                       isPacked() ? b.get({matrix, tile, step})
+                                  : b.get({tile * kTile, step * kStep}))};
     for (int64_t k = 0; gemm.scales && k < kStep; k += depth) {
       Values index = b.get({matrix, tile, (step * kStep + k) / gemm.block});
       weights.scales.push_back(
@@ -151,7 +151,8 @@ private:
     int64_t width = std::gcd(length.getDivisor(), 8),
             columns = gemm.scales ? depth : kStep;
     Type tile = b.getType<OperandType>(m, columns, element, layout,
-                                       /*right=*/true, /*blocked=*/true);
+                                       /*right=*/true, /*blocked=*/true,
+                                       /*coalesced=*/false);
     Values inputs;
     for (int64_t block = 0; block < kStep; block += columns) {
       Dim first = step * kStep + block, column = getColumn(tile);
@@ -171,6 +172,11 @@ private:
   }
 
   Value multiplyStep(const Weights &weights, ValueRange inputs, Value total) {
+    if (!isPacked())
+      return MmaOp::create(
+          b, type,
+          ShuffleOp::create(b, getWeightType(kStep, element), weights.codes),
+          inputs[0], total);
     if (!gemm.scales)
       return MmaOp::create(b, type, weights.codes, inputs[0], total);
     for (int64_t block : llvm::seq(kStep / depth)) {

@@ -32,11 +32,12 @@ Scalar Softmax::isHuge(Scalar greatest) {
 
 static Value pack(TileBuilder &b, Value tile, Type element) {
   Shape shape(tile.getType());
-  return PackOp::create(b,
-                        b.getType<OperandType>(shape.rows, shape.columns,
-                                               element, shape.layout, false,
-                                               false),
-                        tile);
+  return PackOp::create(
+      b,
+      b.getType<OperandType>(shape.rows, shape.columns, element, shape.layout,
+                             /*right=*/false, /*blocked=*/false,
+                             /*coalesced=*/false),
+      tile);
 }
 
 Value Softmax::weigh(Value scores, Scalar shift, Value &part) {

@@ -146,8 +146,8 @@ void Lowering::lower(Block &block) {
               AwaitInputsOp, gpu::BarrierOp, FillOp, WaitOp, ReleaseOp, DrainOp,
               TakeTurnOp, PassTurnOp, SendOp, ReceiveOp, PrefetchOp, CommitOp,
               ReadOp, FenceOp, AwaitOp, arith::ConstantOp, EvaluateOp, IotaOp,
-              ReduceOp, BroadcastOp, AnyOp, PackOp, LoadOp, DecodeOp, OutputOp,
-              StagingOp, StoreOp>([&](auto op) { lower(op); })
+              ReduceOp, BroadcastOp, AnyOp, PackOp, LoadOp, ShuffleOp, DecodeOp,
+              OutputOp, StagingOp, StoreOp>([&](auto op) { lower(op); })
         .Case([&](CopyOp op) {
           target.copy == kernel::TileCopy::TMA ? copyByTMA(op)
                                                : copyByThreads(op);
@@ -322,10 +322,11 @@ void Lowering::lower(scf::ForOp op) {
     }
     return next;
   };
-  // LLVM does not rotate a loop that carries many codes. It then moves what
-  // both the body and the exit decode into the header, where it spills.
-  bool decodes = !op.getOps<DecodeOp>().empty();
-  unflatten(op.getResults(), decodes && count.getRange().min > 1
+  // LLVM does not rotate a loop that carries many weights. It then moves what
+  // both the body and the exit unpack into the header, where it spills.
+  bool unpacks =
+      llvm::any_of(*op.getBody(), llvm::IsaPred<DecodeOp, ShuffleOp>);
+  unflatten(op.getResults(), unpacks && count.getRange().min > 1
                                  ? b.doWhile(count, state, iterate)
                                  : b.loop(count, state, iterate));
 }

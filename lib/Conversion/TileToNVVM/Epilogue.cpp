@@ -85,6 +85,13 @@ std::array<Dim, 2> Epilogue::locate(const Unit &unit, const Dim &i) {
   return {top + lane / 4, left + inChunk};
 }
 
+Dim Epilogue::hasRow(const Dim &row) {
+  Dim exists = isLess(row, rows);
+  if (IntegerAttr own = op.getRowsAttr())
+    exists *= isLess(row - corner[op.getRowAxis()], own.getInt());
+  return exists;
+}
+
 /// Calls `visit` with the index and mask of each of a thread's elements in the
 /// first root. Those beyond an edge repeat the last.
 void Epilogue::forEachElement(const Unit &unit,
@@ -111,7 +118,7 @@ void Epilogue::forEachElement(const Unit &unit,
     if (exists != 1)
       vector = b.bind(min(vector, vectors - 1), vectors);
     index.back() = (vector * width + i % width) / gates;
-    visit(i, index, isLess(row, rows) * exists * (1 - isPadding));
+    visit(i, index, hasRow(row) * exists * (1 - isPadding));
   }
 }
 
@@ -226,7 +233,7 @@ void Epilogue::repair(ArrayRef<Value> samples, int64_t count,
     llvm::SaveAndRestore anchored(lane, readLaneHere(b));
     b.loop(count * getRun(), [&](const Dim &i) {
       auto [row, column] = locate(getUnit(i / getRun()), i % getRun());
-      b.when(isLess(row, rows) * isLess(column, columns), [&] {
+      b.when(hasRow(row) * isLess(column, columns), [&] {
         Dims index{b.bind(row, rows), corner[1], b.bind(column, columns)};
         emitter.define(gemm.getResult(0), sumTerms(b, emitter, gemm, index[0],
                                                    index[1], index[2]));

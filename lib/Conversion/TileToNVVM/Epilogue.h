@@ -47,6 +47,8 @@ private:
   std::array<Dim, 3> split(const Dim &ordinal) const;
   /// Of the `i`th element of this thread's run.
   std::array<Dim, 2> locate(const Unit &unit, const Dim &i);
+  /// Whether a row of the result exists, and is this tile's.
+  Dim hasRow(const Dim &row);
   void forEachElement(const Unit &unit,
                       function_ref<void(int, Dims, Dim)> visit);
 

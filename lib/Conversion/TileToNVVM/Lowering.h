@@ -178,6 +178,7 @@ private:
   void lower(AnyOp op);
   void lower(PackOp op);
   void lower(LoadOp op);
+  void lower(ShuffleOp op);
   void lower(DecodeOp op);
 
   //===--- Outputs.cpp ----------------------------------------------------===//

@@ -269,14 +269,13 @@ void Lowering::lower(LoadOp op) {
   if (getRank(source) == 2) {
     auto gemm = cast<kernel::GemmOp>(
         *llvm::find_if(source.getUsers(), llvm::IsaPred<kernel::GemmOp>));
-    for (int64_t i : llvm::seq(count / 4))
-      load({kernel::getStoredRow(gemm, outer[0] + i % 2 * 8 + lane / 4),
-            outer[1] + i / 2 * 32 + lane % 4 * 8},
+    // In an odd row, the halves change places. So each quad gets the first half
+    // of its own row, and the second of its neighbour's.
+    for (int64_t i : llvm::seq(4))
+      load({kernel::getStoredRow(gemm,
+                                 outer[0] + i / 2 * 8 + lane / 8 * 2 + i % 2),
+            outer[1] + (lane + i % 2 * 4) % 8 * 8},
            4);
-    // Registers alternate between a lane's two rows.
-    words = llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
-      return words[i / 8 * 8 + i % 2 * 4 + i / 2 % 4];
-    });
   } else if (Shape(op.getType()).columns == 1) {
     load(within({lane / 4, 0}), count);
   } else {
@@ -286,6 +285,19 @@ void Lowering::lower(LoadOp op) {
   if (isInRegisters(op.getType()))
     for (Value &word : words)
       word = Scalar(b, word).bitcast(getElementTypeOrSelf(op.getType()));
+  registers[op] = words;
+}
+
+void Lowering::lower(ShuffleOp op) {
+  Fragment loaded = registers.lookup(op.getTile()), words(loaded.size());
+  Scalar isOdd = b.holds(lane / 4 % 2);
+  // The result's registers alternate between a lane's two rows.
+  for (int64_t i : llvm::seq(8)) {
+    int64_t at = i % 2 * 8 + i / 2;
+    Scalar even(b, loaded[at]), odd(b, loaded[at + 4]);
+    words[i] = isOdd.choose(odd, even);
+    words[8 + i] = b.exchange(isOdd.choose(even, odd), 4);
+  }
   registers[op] = words;
 }
 

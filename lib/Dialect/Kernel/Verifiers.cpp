@@ -107,13 +107,17 @@ static void verifyParameters(Attribute schedule, Requirements &require) {
                              s.getPingPong(), s.getResident(), s.getMulticast(),
                              s.getSplit(), s.getUnroll()}),
                 "positive parameters"))
-          require(s.getM() % (64 * s.getGroups()) == 0 && s.getN() % 32 == 0 &&
-                      s.getN() <= 256 && s.getStages() <= 16,
-                  "a multiple of 64 rows for each warpgroup, a multiple of 32 "
+          require((s.getM() == 32 || s.getM() >= 64) &&
+                      s.getRows() % (64 * s.getGroups()) == 0 &&
+                      s.getN() % 32 == 0 && s.getN() <= 256 &&
+                      s.getStages() <= 16,
+                  "32 rows or a multiple of 64 for each warpgroup, a multiple "
+                  "of 32 "
                   "columns up to 256, and at most 16 stages");
         require(s.getStoreStages() >= 0 && s.getStoreStages() <= 8 &&
-                    (s.getStoreStages() == 0 || s.getSplit() == 1),
-                "at most 8 stages of stores, and none with split-K");
+                    (s.getStoreStages() == 0 ||
+                     (s.getSplit() == 1 && s.getM() >= 64)),
+                "at most 8 stages of stores, and none with split-K or 32 rows");
       })
       .Case([&](MmaSyncAttr s) {
         if (require(arePositive({s.getM(), s.getN(), s.getK(), s.getWarpM(),

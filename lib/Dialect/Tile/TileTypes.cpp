@@ -107,7 +107,12 @@ LogicalResult LayoutAttr::verifyEncoding(ArrayRef<int64_t> shape, Type element,
 
 LogicalResult OperandType::verify(Diagnose emitError, int64_t rows,
                                   int64_t columns, Type element,
-                                  LayoutAttr layout, bool isRight, bool) {
+                                  LayoutAttr layout, bool isRight,
+                                  bool isBlocked, bool isCoalesced) {
+  if (isCoalesced && (isRight || isBlocked || rows != 16 || columns != 64 ||
+                      !(element.isF16() || element.isBF16())))
+    return emitError() << "expected a coalesced operand to be on the left, "
+                          "with 16 rows of 64 floats of 16 bits";
   if (element.isIntOrFloat() && isMultiple(columns, 1) &&
       isMultiple(rows, isRight ? 8 * layout.getColumnWarps()
                                : 16 * layout.getRowWarps()))

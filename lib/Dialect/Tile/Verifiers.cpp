@@ -102,6 +102,8 @@ LogicalResult OutputOp::verify() {
   require(getPacked() == 1 || (getPacked() > 0 && !getPartials() &&
                                getRowAxis() + 2 < getCorner().size()),
           "an axis to pack into the rows, and no partials with it");
+  require(!getRows() || (getPacked() == 1 && !getStaging()),
+          "no limit on rows that are packed or staged");
   if (succeeded(require) && getPartials()) {
     auto grid = (*this)->getParentOfType<GridOp>();
     require(getPartials().getType().getBytes() ==
@@ -338,6 +340,11 @@ static bool multiplies(const kernel::Target &target, Type type) {
   return type.isF16() || type.isInteger(8);
 }
 
+static bool isCoalesced(Type tile) {
+  auto operand = dyn_cast_if_present<OperandType>(tile);
+  return operand && operand.getCoalesced();
+}
+
 LogicalResult MmaOp::verify() {
   InGrid require(*this);
   Shape left(getLhs().getType()), right(getRhs().getType()), sum(getType());
@@ -367,6 +374,7 @@ LogicalResult MmaOp::verify() {
               (!rhs || (rhs.getRight() && right.layout == sum.layout)) &&
               (lhs && lhs.getBlocked()) == (rhs && rhs.getBlocked()),
           "a left and a right operand in the result's layout, in one order");
+  require(!isCoalesced(lhs), "a tile.shuffle after a coalesced load");
   require(!getTransposed() || (!rhs && bytes == 2),
           "a transposed operand of 16 bits in shared memory");
   require(!getPromoted() || (getAccumulator() && !rhs && !getAsync()),
@@ -428,14 +436,27 @@ LogicalResult LoadOp::verify() {
           "16 rows, of one column or of whole vectors");
   if (getRank(getSource()) == 2)
     require(
-        getIndex().size() == 2 && isHalf(shape.element) &&
+        getIndex().size() == 2 && isCoalesced(getType()) &&
             llvm::any_of(getSource().getUsers(), llvm::IsaPred<kernel::GemmOp>),
-        "a column and a term of a GEMM's weights of 16 bits");
+        "a column and a term of a GEMM's weights, for a coalesced operand");
   else
     require(std::ssize(getIndex()) + (shape.columns == 1 ? 2 : 3) ==
                 getRank(getSource()),
             "an index for each axis above a warp's");
   require(isInput(getSource()), "an input of the kernel");
+  return require;
+}
+
+LogicalResult ShuffleOp::verify() {
+  InGrid require(*this);
+  OperandType from = getTile().getType();
+  require(from.getCoalesced() &&
+              getType() ==
+                  OperandType::get(getContext(), from.getRows(),
+                                   from.getColumns(), from.getElementType(),
+                                   from.getLayout(), /*right=*/false,
+                                   /*blocked=*/true, /*coalesced=*/false),
+          "a coalesced operand, and a blocked one of its shape");
   return require;
 }
 

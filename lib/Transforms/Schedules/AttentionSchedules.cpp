@@ -44,9 +44,12 @@ private:
   }
 
   /// Scores, weights and the output. Beside them, a bias takes some, and so do
-  /// the descriptors of a wide head.
+  /// the descriptors of a wide head. Where blocks also merge their states, the
+  /// branch for irregular masks no longer fits in what is left.
   int64_t countRegisters(kernel::FlashAttr s) {
     int64_t bias = hasDenseBias(s) ? 20 : op.getBias() ? 4 : 0;
+    if (op.getSpans() && s.getSplit() > 1)
+      bias += s.getKeys() / 2;
     return s.getKeys() * 3 / 4 + channels / 2 + 28 + bias +
            (depth > 96 ? 24 : 0);
   }

@@ -39,7 +39,7 @@ private:
     int64_t tiles = s.getN() / SkinnyGemmOp::kTile, threads = 32 * s.getWarps();
     int64_t words = tiles * s.getAhead() * gemm.bits;
     int64_t registers =
-        words + (gemm.scales ? 2 * tiles * s.getAhead() : 0) +
+        words + (gemm.scales ? tiles * (2 * s.getAhead() + s.getM() / 2) : 0) +
         tiles * s.getM() / 2 +
         std::clamp<int64_t>(s.getAhead() * s.getM(), 8, 32) * gemm.terms + 24;
     int64_t resident = std::min(65536 / (registers * threads), 2048 / threads);

@@ -59,7 +59,8 @@ public:
     static constexpr Shape shapes[] = {
         {128, 2, 1, 1}, {256, 2, 1, 1}, {192, 3, 1, 1}, {128, 1, 2, 1},
         {64, 1, 2, 1},  {64, 1, 3, 1},  {128, 2, 1, 2}, {64, 1, 1, 2},
-        {64, 1, 1, 1},  {64, 1, 1, 3},  {64, 1, 1, 4}};
+        {64, 1, 1, 1},  {64, 1, 1, 3},  {64, 1, 1, 4},  {32, 1, 1, 1},
+        {32, 1, 1, 2}};
     struct Sharing {
       int64_t multicast = 1, split = 1;
       bool stationary = false;
@@ -98,7 +99,7 @@ private:
 
   /// Of a thread, with one block's partial sums.
   int64_t countAccumulators(kernel::WgmmaAttr s) {
-    return (s.getM() / s.getGroups() / 64 + op.getPromoted()) * s.getN() / 2;
+    return (s.getRows() / s.getGroups() / 64 + op.getPromoted()) * s.getN() / 2;
   }
 
   /// Whether each block has several tiles, and all with the same weights.
@@ -123,6 +124,13 @@ private:
   /// Such a sum streams its operands for long enough to fill L2's bandwidth.
   bool isLongSum() const { return steps >= 96; }
 
+  /// They pay where weights take long to stream. If there never are more rows,
+  /// a whole tile copies no more either.
+  bool suitsHalfTiles() {
+    return !op.getTapsAttr() && rows <= 32 &&
+           op.getRows().getRange().max > 32 && steps * rowBytes >= 2048;
+  }
+
   /// Whether all blocks that split K run at once. Two that fit on an SM are
   /// put there, which leaves room for the next kernel but slows a long sum
   /// down.
@@ -139,7 +147,9 @@ private:
   /// The length of the ring, or 0 if the schedule does not fit or makes no
   /// sense.
   int64_t countStages(kernel::WgmmaAttr s) {
-    int64_t m = s.getM(), n = s.getN(), split = s.getSplit();
+    if (s.getM() < 64 && !suitsHalfTiles())
+      return 0;
+    int64_t m = s.getRows(), n = s.getN(), split = s.getSplit();
     int64_t registers = hopper::getConsumerRegisters(
         s.getGroups() * s.getPingPong(), s.getResident());
     int64_t granule = op.isRhsTransposed()
@@ -172,7 +182,7 @@ private:
                      s.getStoreStages() * m * s.getPingPong() *
                          hopper::getStoreBytes(op, n) -
                      (s.getStationary() ? steps * n * rowBytes + 1024 : 0);
-    int64_t loaded = kernel::countLoadedRows(op, m, op.getDepth());
+    int64_t loaded = kernel::countLoadedRows(op, s.getM(), op.getDepth());
     int64_t unroll = s.getUnroll(), rounds = divideUp(steps / unroll, split);
     if (!op.getSteps().isMultipleOf(unroll) || steps / unroll < split)
       return 0;
@@ -198,7 +208,7 @@ private:
                  int64_t stages) {
     kernel::WgmmaAttr s = get(stages, 0);
     int64_t bytes = hopper::getStoreBytes(op, s.getN());
-    if (bytes == 0 || s.getSplit() > 1 || op.getTapsAttr() ||
+    if (bytes == 0 || s.getSplit() > 1 || s.getM() < 64 || op.getTapsAttr() ||
         (s.getPingPong() > 1 && !op.getPromoted()) ||
         2 * countTiles(s) * s.getM() * s.getN() < multiprocessors * 128 * 128)
       return s;
@@ -211,19 +221,23 @@ private:
   }
 
   /// The constants are fitted to schedules that suit their sizes. Others lose a
-  /// little more, and much with a ring that is too short to hide a copy.
+  /// little more, and much with a ring that is too short to hide a copy, or
+  /// with blocks that split a sum and crowd each other.
   double getCycles(kernel::WgmmaAttr s) override {
     int64_t stages = countStages(s);
-    bool isShort = s.getStages() < std::min<int64_t>(stages, 4) ||
-                   (stages == 0 && s.getStages() < 3);
-    return getSuitedCycles(s) * (isShort                   ? 1.3
+    bool isSlow = s.getStages() < std::min<int64_t>(stages, 4) ||
+                  (stages == 0 && s.getStages() < 3) ||
+                  (s.getSplit() > 1 && isLongSum() && !op.getTapsAttr() &&
+                   !fitsOneWave(s));
+    return getSuitedCycles(s) * (isSlow                    ? 1.3
                                  : stages == s.getStages() ? 1
                                  : stages > 0              ? 1.02
                                                            : 1.08);
   }
 
   double getSuitedCycles(kernel::WgmmaAttr s) {
-    auto m = static_cast<double>(s.getM()), n = static_cast<double>(s.getN());
+    auto m = static_cast<double>(s.getRows()),
+         n = static_cast<double>(s.getN());
     int64_t split = s.getSplit(), unroll = s.getUnroll();
     int64_t blocks = countTiles(s) * split;
     auto waves = static_cast<double>(divideUp(blocks, multiprocessors));
@@ -276,7 +290,7 @@ private:
     double epilogue = costs.epilogueLatency +
                       work * (s.getGroups() == 1 ? costs.loneEpilogue : 1);
     // Operands that registers cannot hold during the MMAs are waited for.
-    int64_t sums = s.getM() / s.getGroups() * s.getN() / 128;
+    int64_t sums = s.getRows() / s.getGroups() * s.getN() / 128;
     if (residualBytes > 0 &&
         countAccumulators(s) + sums * residualBytes * 3 / 8 +
                 kernel::getChunkColumns(op.getRun()) >

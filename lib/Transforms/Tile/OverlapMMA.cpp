@@ -60,7 +60,8 @@ void readAhead(MmaOp mma) {
     int64_t rows = isRight ? sum.columns : sum.rows;
     bool isTransposed = isRight && mma.getTransposed();
     Type type = b.getType<OperandType>(
-        rows, depth, Shape(tile.getType()).element, sum.layout, isRight, false);
+        rows, depth, Shape(tile.getType()).element, sum.layout, isRight,
+        /*blocked=*/false, /*coalesced=*/false);
     return ReadOp::create(b, type,
                           isTransposed ? b.slice(tile, k, 0, depth, rows)
                                        : b.slice(tile, 0, k, rows, depth),

@@ -453,6 +453,15 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     return
   }
 
+  func.func @shuffle(%a: !left) {
+    tile.grid <1> attributes {warps = 4} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      // expected-error @below {{expected a coalesced operand, and a blocked one of its shape}}
+      %0 = tile.shuffle %a : (!left) -> !left
+    }
+    return
+  }
+
   func.func @decode(%a: !left) {
     tile.grid <1> attributes {warps = 4} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):

@@ -17,6 +17,7 @@
 !mask = tensor<64x64xi1, #warps>
 !codes = !tile.operand<16x64xi4, layout = #warp, blocked = true>
 !weights = !tile.operand<16x64xf16, layout = #warp, blocked = true>
+!rows = !tile.operand<16x64xf16, layout = #warp, coalesced = true>
 !input = !tile.operand<8x64xf16, layout = #warp, right = true, blocked = true>
 
 module attributes {kernel.target = #kernel.target<"sm_90">} {
@@ -97,6 +98,16 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
         tile.release %ring[%block] : !ring
         %received = tile.receive %partials[%rank] : <4096> -> !sum
       }
+    }
+    return
+  }
+
+  // CHECK-LABEL: @shuffle
+  func.func @shuffle(%rows: !rows) {
+    tile.grid <4> attributes {warps = 1} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      // CHECK: tile.shuffle %arg0 :
+      %weights = tile.shuffle %rows : (!rows) -> !weights
     }
     return
   }

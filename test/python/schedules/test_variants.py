@@ -2,6 +2,7 @@
 
 import pytest
 
+import trt
 from graphs import network, randn, weights
 from support import build, check
 
@@ -47,3 +48,19 @@ def test_reduction(target):
     model = network("y = Softmax(x)", runs[0], dims={"x": (3, "N")})
     compiled = check(model, runs, target, shapes={"x": ((3, 1), (3, 8), (3, 50000))})
     assert_has_variants(compiled, target, "reduction")
+
+
+@pytest.mark.parametrize(("depth", "columns", "has_variants"), [(2048, 2000, 0), (8192, 2048, 1)])
+def test_tiles_of_half_an_mma(target, depth, columns, has_variants):
+    """Without a variant, more rows take two such tiles. The long sum is split."""
+    runs = [{"x": randn(rows, depth), "r": randn(rows, columns)} for rows in (17, 32, 33, 64)]
+    dims = {"x": ("M", depth), "r": ("M", columns)}
+    w = weights(depth, columns, fan_in=depth)
+    model = network("p = MatMul(x, w)  y = Add(p, r)", runs[0], dims, w=w)
+    shapes = {name: [(rows, dims[name][1]) for rows in (17, 32, 64)] for name in dims}
+    if target != "host":
+        layers = trt.compile(model, target, "fp16", shapes=shapes).layers
+        tiles = {each.partition(",")[0] for _, each in layers if each.startswith("wgmma")}
+        assert "wgmma<m = 32" in tiles
+        assert len(tiles) == 1 + has_variants
+    check(model, runs, target, "fp16", shapes)

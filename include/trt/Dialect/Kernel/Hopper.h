@@ -41,7 +41,7 @@ constexpr int64_t getConsumerRegisters(int64_t warpgroups, int64_t resident) {
 /// What a consumer has left beside its accumulators, one block of partial sums
 /// and its indices.
 inline int64_t getSpareRegisters(kernel::GemmOp op, kernel::WgmmaAttr s) {
-  int64_t blocks = s.getM() / 64 / s.getGroups() + op.getPromoted();
+  int64_t blocks = s.getRows() / 64 / s.getGroups() + op.getPromoted();
   return getConsumerRegisters(s.getGroups() * s.getPingPong(),
                               s.getResident()) -
          blocks * s.getN() / 2 - 24;

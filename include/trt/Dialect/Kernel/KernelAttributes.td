@@ -92,6 +92,12 @@ def Kernel_WgmmaAttr : Kernel_Attr<"Wgmma", "wgmma"> {
     between `split` blocks. If `stationary`, a block's tiles all have the same
     columns, whose weights it copies only once. With `store_stages`, the epilogue
     writes through a ring of that many panels in shared memory, which TMA stores.
+
+    An `m` of 32 fills only half of an MMA, and leaves more memory to the weights.
+  }];
+  let extraClassDeclaration = [{
+    /// Of the accumulator, which has whole MMAs.
+    int64_t getRows() const { return std::max<int64_t>(getM(), 64); }
   }];
   let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$stages,
                         Kernel_Count<>:$groups, Kernel_Count<>:$ping_pong,

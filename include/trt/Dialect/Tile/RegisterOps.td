@@ -56,10 +56,20 @@ def Tile_LoadOp : Tile_Op<"load"> {
   let description = [{
     `index` picks them from the weights, scales or zeros of a `kernel.skinny_gemm`. The
     load starts here, and no earlier or later.
+
+    The weights of a `kernel.gemm` lie in rows instead, and give a `coalesced` operand.
+    Its loads take whole lines of 128 bytes, since half lines reach only four fifths
+    of an H100's bandwidth.
   }];
   let arguments = (ins AnyRankedTensor:$source, Variadic<Index>:$index);
   let results = (outs AnyTypeOf<[Tile_Registers, Tile_Operand]>:$result);
   let assemblyFormat = "$source `[` $index `]` attr-dict `:` type($source) `->` type($result)";
+}
+
+def Tile_ShuffleOp : Tile_RegisterOp<"shuffle", [Pure]> {
+  let summary = "Makes a `coalesced` operand `blocked`, as neighbouring lanes trade half rows";
+  let arguments = (ins Tile_Operand:$tile);
+  let results = (outs Tile_Operand:$result);
 }
 
 def Tile_DecodeOp : Tile_RegisterOp<"decode", [Pure]> {

@@ -82,7 +82,7 @@ def Tile_OutputOp : Tile_Op<"output", [AttrSizedOperandSegments]> {
     `spare` registers.
 
     With `packed`, the rows also run along the next axis, as in `tile.copy`. Those
-    that only pad are dropped.
+    that only pad are dropped. With `rows`, so are all but the first so many.
 
     With `partials`, the blocks of the cluster each have a part of the sum. If
     there is no cluster, the groups do, and the tile is transposed.
@@ -94,7 +94,7 @@ def Tile_OutputOp : Tile_Op<"output", [AttrSizedOperandSegments]> {
                        Optional<Tile_Partials>:$partials, Optional<Tile_Shared>:$staging,
                        I64Attr:$row_axis,
                        DefaultValuedAttr<I64Attr, "0">:$run, OptionalAttr<I64Attr>:$spare,
-                       DefaultValuedAttr<I64Attr, "1">:$packed);
+                       DefaultValuedAttr<I64Attr, "1">:$packed, OptionalAttr<I64Attr>:$rows);
   let results = (outs Tile_Output:$result);
   let assemblyFormat = [{
     $roots `[` $corner `]` (`through` $partials^ `:` type($partials))?

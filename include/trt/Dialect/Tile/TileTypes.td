@@ -102,12 +102,15 @@ def Tile_Operand : Tile_Type<"Operand", "operand"> {
     The columns run along K, and the `layout` is that of the accumulators. A
     right operand has a row for each of their columns. Elements are packed into
     words. In a `blocked` one, a lane has eight neighbours of every 32 columns.
-    That only reorders the sum, as long as both operands agree.
+    That only reorders the sum, as long as both operands agree. In a
+    `coalesced` one, eight lanes have the same rows, and no MMA can take it yet.
   }];
   let parameters = (ins "int64_t":$rows, "int64_t":$columns, "::mlir::Type":$element_type,
-                        "LayoutAttr":$layout, Kernel_Flag:$right, Kernel_Flag:$blocked);
+                        "LayoutAttr":$layout, Kernel_Flag:$right, Kernel_Flag:$blocked,
+                        Kernel_Flag:$coalesced);
   let assemblyFormat = [{
-    `<` custom<Shape>($rows, $columns, $element_type) `,` struct($layout, $right, $blocked) `>`
+    `<` custom<Shape>($rows, $columns, $element_type) `,`
+    struct($layout, $right, $blocked, $coalesced) `>`
   }];
   let genVerifyDecl = 1;
 }
