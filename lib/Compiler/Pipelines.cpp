@@ -47,19 +47,19 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
 
 void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
                        bool fastAccumulation, int64_t maxSharedMemory) {
+  tf32 &= !::trt::isTF32Forbidden();
   pm.addPass(createSetTargetPass({target.str(), maxSharedMemory}));
   OpPassManager &network = pm.nest<func::FuncOp>();
   network.addPass(createGrowCachesPass());
   network.addPass(createDecomposeSortingPass());
-  network.addPass(createRaiseAttentionPass());
+  network.addPass(createRaiseAttentionPass({/*fp8=*/tf32}));
   network.addPass(createSinkBroadcastsPass());
   network.addPass(createPropagateQuantizationPass());
   network.addPass(createFoldQuantizationPass());
   network.addPass(createMergeSumsPass());
   network.addPass(createReshapeMatMulsPass());
   network.addPass(createSplitReductionsPass());
-  network.addPass(createPrepareContractionsPass(
-      {tf32 && !::trt::isTF32Forbidden(), fastAccumulation}));
+  network.addPass(createPrepareContractionsPass({tf32, fastAccumulation}));
   network.addPass(createHoistInvariantsPass());
   network.addPass(createKeepControlOnDevicePass());
   cleanUp(network);

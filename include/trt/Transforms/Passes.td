@@ -141,6 +141,10 @@ def DecomposeSortingPass : NetworkPass<"trt-decompose-sorting"> {
 
 def RaiseAttentionPass : NetworkPass<"trt-raise-attention"> {
   let summary = "Turn softmax between two matmuls into kernel.attention";
+  let options = [
+    Option<"fp8", "fp8", "bool", "true",
+           "Multiply FP8 queries and keys as they are, and skip FP8 rounding of the weights">,
+  ];
 }
 
 def MergeSumsPass : NetworkPass<"trt-merge-sums"> {

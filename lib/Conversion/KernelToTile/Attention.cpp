@@ -193,13 +193,13 @@ private:
   }
 
   /// `count` rows and `channels` columns from `corner` on, of the present head
-  /// or of all its `packed` heads. wgmma takes panels of 128 bytes.
+  /// or of all its `packed` heads. wgmma takes panels of 64 channels.
   Value fetch(Value input, kernel::ViewAttr view, const Dim &step,
               int64_t stages, const Dims &corner, int64_t count,
               int64_t channels, int64_t packed = 1) {
     Type type = SharedType::get(
         count, llvm::alignTo(channels, size.hasProducer ? 64 : 16),
-        getElementTypeOrSelf(op));
+        getElementTypeOrSelf(input));
     auto copy = [&](ValueRange into) {
       Dims index = op.getHeadIndex(view, batch, head),
            extents(view.getSizes().getDims()),
@@ -225,7 +225,8 @@ private:
     Value query =
         fetch(op.getQuery(), op.getQueryView(), ordinal, op.countQueryStages(),
               {firstQuery, 0}, rows * size.groups, keyWidth, heads);
-    int64_t depth = llvm::alignTo(keyWidth, 16);
+    int64_t depth = llvm::alignTo(
+        keyWidth, kSliceBytes / kernel::getElementBytes(op.getKey().getType()));
 
     auto addKeys = [&](const Dim &i, ValueRange state) {
       Running running = Running::unpack(state);

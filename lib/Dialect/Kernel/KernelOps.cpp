@@ -141,6 +141,10 @@ int64_t kernel::AttentionOp::getTileChannels() {
   return tiles > 1 ? llvm::alignTo(llvm::divideCeil(all, tiles), 64) : all;
 }
 
+bool kernel::AttentionOp::takesFP8(Operation *scope, int64_t channels) {
+  return hasWgmma(scope) && channels <= GemmOp::kPromotionInterval;
+}
+
 int64_t kernel::AttentionOp::countQueryStages() {
   return getKeyView().getSizes().getDims()[3].getConstantTerm() >
                  kMaxTileChannels

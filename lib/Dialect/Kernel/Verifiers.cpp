@@ -327,10 +327,13 @@ LogicalResult ScoresOp::verify() {
 
 LogicalResult AttentionOp::verify() {
   Requirements require(*this);
-  require(
-      llvm::all_of(ValueRange{getQuery(), getKey(), getValue(), getResult()},
-                   isHalf),
-      "queries, keys, values and a result of f16 or bf16");
+  bool isFP8 = llvm::all_of(ValueRange{getQuery(), getKey()}, [](Value x) {
+    return isa<Float8E4M3FNType>(getElementTypeOrSelf(x));
+  });
+  require(llvm::all_of(ValueRange{getQuery(), getKey(), getValue(), getResult()}
+                           .drop_front(isFP8 ? 2 : 0),
+                       isHalf),
+          "queries, keys, values and a result of f16 or bf16");
   require.rank(getResult(), 4, "a result");
   require.rank(getBias(), 4, "a bias");
   require.rank(getSilenced(), 4, "silenced rows");
@@ -360,6 +363,8 @@ LogicalResult AttentionOp::verify() {
           "fixed numbers of channels");
   require(getSize(getKeyView(), 2) == getSize(getValueView(), 2),
           "as many values as keys");
+  require(!isFP8 || takesFP8(*this, getSize(getKeyView(), 3).getRange().max),
+          "wgmma and at most 128 channels for FP8");
   return require;
 }
 

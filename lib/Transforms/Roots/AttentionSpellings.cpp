@@ -80,6 +80,34 @@ Value removeScales(Value value, Type type, double &scale, TensorBuilder &b) {
   return source || own != type ? source : value;
 }
 
+static bool isPlainFP8(const Quantized &x) {
+  return isa<Float8E4M3FNType>(x.getType()) && x.isUniform() &&
+         (!x.zero || getSplatValue(x.zero) == 0);
+}
+
+Value findFP8Data(Value value, double &scale, TensorBuilder &b) {
+  std::optional<Quantized> x = Quantized::find(b, value);
+  if (!x || !isPlainFP8(*x))
+    return {};
+  scale *= *getSplatValue(x->scale);
+  return x->data;
+}
+
+Value skipFP8Rounding(Value weights) {
+  // Clipping at the lower limit is within FP8's rounding error.
+  constexpr double kLargest = 448, kLeastRange = 15.0 / 16, kMostRange = 2;
+  auto back = skipFloatCasts(weights).getDefiningOp<DequantizeOp>();
+  auto forth = back ? back.getInput().getDefiningOp<QuantizeOp>() : nullptr;
+  if (!forth || !isPlainFP8(Quantized::of(back)) ||
+      getDims(forth.getInput()) != getDims(weights) ||
+      !Quantized::of(back).isUniformLike(
+          {forth, forth.getScale(), forth.getZeroPoint(), forth.getLoc()}))
+    return weights;
+  double range = kLargest * *getSplatValue(back.getScale());
+  return range >= kLeastRange && range <= kMostRange ? forth.getInput()
+                                                     : weights;
+}
+
 Dims getBatch(Value x) { return Dims(ArrayRef<Dim>(getDims(x)).drop_back(2)); }
 
 Value regroupBatch(TensorBuilder &b, Value x, Dims from, Dims to) {

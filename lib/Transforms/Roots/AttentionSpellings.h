@@ -45,6 +45,15 @@ Value regroupBatch(TensorBuilder &b, Value x, Dims from, Dims to);
 /// them, which go into `scale`. Null if it does not come from that type.
 Value removeScales(Value value, Type type, double &scale, TensorBuilder &b);
 
+/// If `value` is FP8 data times a positive scalar, gives that data and
+/// multiplies `scale` by the scalar. Else null.
+Value findFP8Data(Value value, double &scale, TensorBuilder &b);
+
+/// `weights` before they were rounded to FP8, if that type's range was scaled
+/// to about [0, 1]. Else `weights`. A kernel has them only before they are
+/// normalized, and so cannot round them alike.
+Value skipFP8Rounding(Value weights);
+
 } // namespace mlir::trt
 
 #endif // TRT_LIB_TRANSFORMS_ROOTS_ATTENTIONSPELLINGS_H

@@ -105,7 +105,8 @@ Value buildKernel(TensorBuilder &b, Operands x) {
   x.value = removeRepeatedHeads(x.value, b);
   // A row is copied in pieces of 16 bytes.
   for (Value *operand : {&x.query, &x.key, &x.value})
-    *operand = b.padToMultiple(*operand, 3, 8);
+    *operand = b.padToMultiple(
+        *operand, 3, 16 / kernel::getElementBytes(operand->getType()));
   StridedView q = makeCopyable(b, x.query, 2), k = makeCopyable(b, x.key, 2),
               v = makeCopyable(b, x.value, 2);
   Value scores;
@@ -198,9 +199,26 @@ void arrange(TensorBuilder &b, Operands &x, MatMulOp op) {
     *operand = regroupBatch(b, *operand, getBatch(op), batch);
 }
 
+/// Takes the queries and the keys as FP8, if both are. The second matmul keeps
+/// 16 bits, since FP8 tensor cores would cut its long sums short.
+bool takeFP8(TensorBuilder &b, Operands &x) {
+  int64_t channels = getDims(x.product.getLhs()).back().getConstantTerm();
+  if (kernel::isForGPU(x.product) &&
+      !kernel::AttentionOp::takesFP8(x.product, channels))
+    return false;
+  double factor = 1;
+  x.query = findFP8Data(x.product.getLhs(), factor, b);
+  x.key = findFP8Data(x.product.getRhs(), factor, b);
+  if (!x.query || !x.key)
+    return false;
+  x.factor = factor;
+  return true;
+}
+
 /// What replaces `op`, whose left operand may be attention's weights; or null.
-Value raise(MatMulOp op, ConstantAnalysis &constants) {
-  SoftmaxOp softmax = findAttentionSoftmax(op.getLhs());
+Value raise(MatMulOp op, ConstantAnalysis &constants, bool fp8) {
+  Value lhs = fp8 ? skipFP8Rounding(op.getLhs()) : op.getLhs();
+  SoftmaxOp softmax = findAttentionSoftmax(lhs);
   // The host computes constants once, while the plan is built.
   if (!softmax || constants.isConstant(op.getLhs()) ||
       product(getDims(op.getLhs())) == 0)
@@ -223,8 +241,7 @@ Value raise(MatMulOp op, ConstantAnalysis &constants) {
     return {};
   }
   TensorBuilder b(op, constants);
-  std::optional<AttentionWeights> weights =
-      matchAttentionWeights(op.getLhs(), b);
+  std::optional<AttentionWeights> weights = matchAttentionWeights(lhs, b);
   if (!weights)
     return refuse(
         "a step mixes or regroups its scores, or changes its weights");
@@ -233,8 +250,10 @@ Value raise(MatMulOp op, ConstantAnalysis &constants) {
     return refuse(obstacle);
 
   Operands x{*weights};
-  x.query = removeScales(x.product.getLhs(), type, x.factor, b);
-  x.key = removeScales(x.product.getRhs(), type, x.factor, b);
+  if (!fp8 || !takeFP8(b, x)) {
+    x.query = removeScales(x.product.getLhs(), type, x.factor, b);
+    x.key = removeScales(x.product.getRhs(), type, x.factor, b);
+  }
   // The first matmul may be wider only if its operands were widened for it.
   if (!x.query || !x.key)
     return refuse("its two matmuls differ in type");
@@ -259,23 +278,26 @@ Value raise(MatMulOp op, ConstantAnalysis &constants) {
 
 /// Between convolutions, as in YOLO, attention is written with the channels
 /// first.
-Value raiseTransposed(MatMulOp op, ConstantAnalysis &constants) {
+Value raiseTransposed(MatMulOp op, ConstantAnalysis &constants, bool fp8) {
   if (!op.getRhs().getDefiningOp<TransposeOp>() ||
       !findAttentionSoftmax(op.getRhs()))
     return {};
   TensorBuilder b(op, constants);
   Value weights = b.moveAxis(op.getRhs(), -1, -2);
-  Value result = raise(
-      MatMulOp::create(b, weights, b.moveAxis(op.getLhs(), -1, -2)), constants);
+  Value result =
+      raise(MatMulOp::create(b, weights, b.moveAxis(op.getLhs(), -1, -2)),
+            constants, fp8);
   return result ? b.moveAxis(result, -1, -2) : result;
 }
 
 struct RaiseAttentionPass : impl::RaiseAttentionPassBase<RaiseAttentionPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ConstantAnalysis constants;
     getOperation().walk([&](MatMulOp op) {
-      Value result = raise(op, constants);
-      if (result || (result = raiseTransposed(op, constants)))
+      Value result = raise(op, constants, fp8);
+      if (result || (result = raiseTransposed(op, constants, fp8)))
         op.replaceAllUsesWith(result);
     });
     eraseDeadOps(getOperation());

@@ -231,6 +231,8 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
     is infinite or NaN. With `scores`, those stand for `q.k`. They are any pointwise
     function of a `kernel.scores` and other tensors, such as a soft cap.
 
+    With wgmma, queries and keys of up to 128 channels may both be FP8.
+
     `sinks` broadcast to `[batch, head, query, 1]`. Each is one more key, with the weight
     `exp(sink)` and a value of 0.
 
@@ -267,6 +269,8 @@ def Kernel_AttentionOp : Kernel_Op<"attention",
     /// tiles of channels, for each of which the weights are computed again.
     static constexpr int64_t kMaxTileChannels = 256;
     int64_t getTileChannels();
+    /// Whether the target's schedule multiplies FP8 queries and keys of so many channels.
+    static bool takesFP8(Operation *scope, int64_t channels);
     /// How many tiles of queries shared memory holds for wgmma.
     int64_t countQueryStages();
   }];
