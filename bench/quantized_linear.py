@@ -36,7 +36,9 @@ class Int4Linear(nn.Module):
             return x @ (values * self.scales[..., None]).flatten(1).T
         sizes = {"N": len(self.values), "K": x.shape[-1], "bits": 4, "block_size": BLOCK}
         inputs, shape = (x, self.values, self.scales), (*x.shape[:-1], len(self.values))
-        return symbolic("com.microsoft::MatMulNBits", inputs, sizes, dtype=x.dtype, shape=shape)
+        y = symbolic("com.microsoft::MatMulNBits", inputs, sizes, dtype=x.dtype, shape=shape)
+        # A symbolic result is on the CPU.
+        return y.to(x.device)
 
 
 class Fp8Linear(nn.Module):
@@ -49,7 +51,8 @@ class Fp8Linear(nn.Module):
         if not torch.onnx.is_in_onnx_export():
             return x @ (self.values.half() * self.scales)
         inputs = self.values, self.scales
-        return x @ symbolic("DequantizeLinear", inputs, dtype=x.dtype, shape=self.values.shape)
+        weight = symbolic("DequantizeLinear", inputs, dtype=x.dtype, shape=self.values.shape)
+        return x @ weight.to(x.device)
 
 
 FORMATS = {"fp8": Fp8Linear, "int4": Int4Linear}

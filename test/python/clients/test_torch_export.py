@@ -247,8 +247,8 @@ def test_recurrent_layers_take_any_length(target, layer):
 def test_the_last_state_of_an_lstm(projection, is_exported):
     layer, x = nn.LSTM(4, 5, proj_size=projection), torch.randn(3, 2, 4)
     module = wrap(lambda self, x: self.layer(x)[1][0][-1].softmax(1), layer=layer)
-    source = [torch.export.export(module, (x,))] if is_exported else [module, x]
-    check(trt.compile(*source), module, "host", x=x)
+    source, examples = (torch.export.export(module, (x,)), None) if is_exported else (module, x)
+    check(trt.compile(source, "host", example_inputs=examples), module, "host", x=x)
 
 
 def test_one_example_for_two_inputs():
@@ -260,7 +260,7 @@ def test_profiles_name_inputs_as_forward_does():
     module = wrap(lambda self, X, parts: X + parts[1])
     shapes = dict.fromkeys(["X", "parts_1"], ((1,), (2,), (8,)))
     x, y = torch.ones(1), torch.randn(5)
-    compiled = trt.compile(module, (x, [x, x]), shapes=shapes)
+    compiled = trt.compile(module, "host", shapes=shapes, example_inputs=(x, [x, x]))
     assert list(compiled.inputs) == ["X", "parts_0", "parts_1"]
     assert torch.equal(compiled(y, x, y), 2 * y)
 
@@ -274,7 +274,7 @@ def test_profiles_name_inputs_as_forward_does():
 )
 def test_a_size_of_1_takes_no_path_that_was_traced_for_more(forward, message):
     module, x = wrap(forward), torch.randn(4, 2)
-    compiled = trt.compile(module, x, shapes={"x": ((1, 2), (4, 2), (8, 2))})
+    compiled = trt.compile(module, "host", shapes={"x": ((1, 2), (4, 2), (8, 2))}, example_inputs=x)
     check(compiled, module, "host", x=x[:3])
     with pytest.raises(trt.Error, match=message):
         compiled(x[:1])

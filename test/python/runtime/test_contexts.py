@@ -128,10 +128,15 @@ def test_graphs_and_direct_calls_may_overlap(chain):
 @pytest.mark.parametrize("overlaps", [False, True])
 def test_memory_does_not_grow_with_the_streams(chain, overlaps):
     model, [(x, expected)] = trt.compile(chain, "sm_90"), examples(chain, 1)
-    model(x)
+    # PyTorch's streams and kernels take memory of their own when they are first used.
+    streams = [torch.cuda.Stream() for _ in range(32)]
+    for stream in streams:
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(1)
+    assert torch.equal(model(x), expected)
     arena, before, results = model._engine.device_memory_size, used_bytes(), []
-    for _ in range(32):
-        with torch.cuda.stream(torch.cuda.Stream()):
+    for stream in streams:
+        with torch.cuda.stream(stream):
             torch.cuda._sleep(10**8 * overlaps)
             results.append(model(x))
         if not overlaps:
