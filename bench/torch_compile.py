@@ -1,32 +1,32 @@
-"""Checks and times `torch.compile(backend="trt")`: python bench/torch_compile.py resnet50-b128
+"""Checks and times `torch.compile(backend="trt")` beside Inductor, by the wall clock in a loop.
 
-It compares the wall time of calls in a loop with the plan's own time on the GPU, in a process in
-which Triton has compiled and run a kernel. Several may run at once; they take turns to measure.
+All take the same FP16 module. Several of these may run at once; they take turns to measure.
 """
 
 import argparse
 import copy
 import fcntl
+import os
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import torch
-import triton
-import triton.language as tl
 
 import timing
 import workloads
 from cases import relative_error
 
-CALLS = 60
-
-
-@triton.jit
-def _increment(pointer):  # type: ignore[no-untyped-def]
-    tl.store(pointer, tl.load(pointer) + 1)
+CALLS, ROUNDS = 60, 5
+CONTENDERS: dict[str, dict[str, Any]] = {
+    "Inductor": {"mode": "reduce-overhead"},
+    "trt": {"backend": "trt", "options": {"fallback": False}},
+    "trt, frozen": {"backend": "trt", "options": {"fallback": False, "freeze": True}},
+}
 
 
 def _loop_ms(call: Callable[[], object]) -> tuple[float, float]:
@@ -45,34 +45,37 @@ def main(lock: TextIO) -> None:
     name = parser.parse_args().name
     fcntl.flock(lock, fcntl.LOCK_SH)
 
-    counter = torch.zeros(1, device="cuda")
-    _increment[(1,)](counter)
-    assert counter.item() == 1
-
     model, inputs = workloads.make(name)
     model, inputs = model.cuda(), [x.cuda() for x in inputs]
     torch.backends.cudnn.allow_tf32 = False
     expected = model(*inputs)
-    half, half_inputs = workloads.to_half(copy.deepcopy(model), inputs)
-    half_error = relative_error(half(*half_inputs), expected)
+    model, inputs = workloads.to_half(model, inputs)
+    print(f"{name}: eager FP16 has the error {relative_error(model(*inputs), expected):.1e}.")
+    # No contender is to pay for starting Dynamo.
+    torch.compile(lambda x: x + 1, backend="aot_eager")(expected)
 
-    start = time.perf_counter()
-    compiled = torch.compile(
-        model, backend="trt", options={"precision": "fp16", "fallback": False, "freeze": True}
-    )
-    error = relative_error(compiled(*inputs), expected)
-    print(f"{name}: first call {time.perf_counter() - start:.1f} s")
-    print(f"{name}: error {error:.2e}, and {half_error:.2e} for PyTorch in FP16", flush=True)
-
-    graph = timing.capture(lambda: compiled(*inputs))
+    calls, rows = {}, {}
+    for label, options in CONTENDERS.items():
+        calls[label] = partial(torch.compile(copy.deepcopy(model), **options), *inputs)
+        start = time.perf_counter()
+        error = relative_error(calls[label](), expected)
+        rows[label] = f"| {name} | {label} | {time.perf_counter() - start:.1f} | {error:.1e}"
+        _loop_ms(calls[label])
+    graph = timing.capture(calls["trt, frozen"])
     torch.cuda.synchronize()
+
     fcntl.flock(lock, fcntl.LOCK_EX)
-    # The two alternate, since the chip's clock sinks under load.
-    rounds = [(timing.median_ms(graph), *_loop_ms(lambda: compiled(*inputs))) for _ in range(5)]
-    plan_ms, call_ms, host_ms = map(statistics.median, zip(*rounds, strict=True))
-    print(f"{name}: plan {plan_ms:.3f} ms, call {call_ms:.3f} ms, of which host {host_ms:.3f} ms")
+    # They alternate, since the chip's clock sinks under load.
+    rounds = [{label: _loop_ms(call) for label, call in calls.items()} for _ in range(ROUNDS)]
+    print("| Workload | Backend | First call, s | Error | Call, ms | Host, ms |")
+    for label, row in rows.items():
+        call_ms, host_ms = map(statistics.median, zip(*(x[label] for x in rounds), strict=True))
+        print(f"{row} | {call_ms:.3f} | {host_ms:.3f} |")
+    print(f"{name}: the frozen plan alone takes {timing.median_ms(graph):.3f} ms.", flush=True)
 
 
 if __name__ == "__main__":
-    with torch.no_grad(), Path(__file__).open() as file:
+    with torch.no_grad(), Path(__file__).open() as file, tempfile.TemporaryDirectory() as cache:
+        for variable in "XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR":
+            os.environ[variable] = f"{cache}/{variable}"
         main(file)
