@@ -143,7 +143,10 @@ static void findRanges(func::FuncOp network,
 static LogicalResult quantize(func::FuncOp network,
                               const BuildOptions &options) {
   StringRef flag = options.int8 ? "INT8" : "FP8";
-  SmallVector<Activation> activations = chooseActivations(network);
+  Builder b(network);
+  Type type =
+      options.int8 ? b.getI8Type() : Type(b.getType<Float8E4M3FNType>());
+  SmallVector<Activation> activations = chooseActivations(network, type);
   auto hasRange = [](const Activation &x) { return x.range.has_value(); };
   if (!options.calibrator && llvm::none_of(activations, hasRange))
     fail("an ", flag.str(), " build of a float network needs calibration ",
@@ -157,9 +160,6 @@ static LogicalResult quantize(func::FuncOp network,
   if (options.calibrator && !llvm::all_of(activations, hasRange))
     findRanges(network, activations, options);
 
-  Builder b(network);
-  Type type =
-      options.int8 ? b.getI8Type() : Type(b.getType<Float8E4M3FNType>());
   SmallVector<StringRef> missing;
   for (const Activation &activation : activations)
     if (!activation.range)

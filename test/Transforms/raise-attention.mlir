@@ -61,3 +61,25 @@ func.func @fp32(%q: !wide, %k: !wide, %v: !wide) -> !wide {
   %2 = trt.matmul %1, %v : (!wide, !wide) -> !wide
   return %2 : !wide
 }
+
+// FP8 queries and keys are multiplied as they are, and their scales join the attribute.
+// The weights are not rounded.
+// CHECK-LABEL: @fp8
+// CHECK:     kernel.attention %arg0, %arg1, %arg2 {{.*}}scale = 2.500000e-01
+// CHECK-NOT: quantize
+!q8 = tensor<1x2x16x64xf8E4M3FN>
+!s8 = tensor<1x2x16x16xf8E4M3FN>
+!scale = tensor<1x1x1x1xf16>
+func.func @fp8(%q8: !q8, %k8: !q8, %v: !q) -> !q {
+  %half = trt.constant dense<0.5> : !scale
+  %unit = trt.constant dense<0.00390625> : !scale
+  %q = trt.dequantize %q8, %half : (!q8, !scale) -> !q
+  %k = trt.dequantize %k8, %half : (!q8, !scale) -> !q
+  %0 = trt.transpose %k [0, 1, 3, 2] : (!q) -> !k
+  %1 = trt.matmul %q, %0 : (!q, !k) -> !s
+  %2 = trt.softmax %1 {axis = 3} : (!s) -> !s
+  %3 = trt.quantize %2, %unit to f8E4M3FN : (!s, !scale) -> !s8
+  %4 = trt.dequantize %3, %unit : (!s8, !scale) -> !s
+  %5 = trt.matmul %4, %v : (!s, !q) -> !q
+  return %5 : !q
+}

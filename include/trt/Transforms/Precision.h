@@ -54,8 +54,8 @@ struct Activation {
   SmallVector<OpOperand *> uses;
 };
 
-/// Decides where Q/DQ go in a float network, as it was imported.
-SmallVector<Activation> chooseActivations(func::FuncOp network);
+/// Decides where Q/DQ to `type` go in a float network, as it was imported.
+SmallVector<Activation> chooseActivations(func::FuncOp network, Type type);
 
 /// Inserts a symmetric Q/DQ to `type`, i8 or f8E4M3FN, that covers `range`.
 /// `trt-quantize-weights` later does the same for the weights that it meets.

@@ -2,7 +2,8 @@
 //
 // Where Q/DQ stand decides what folding can make of them. Every product with
 // weights reads its input through one, and so does a convolutional block's
-// residual add, so that no wide tensor is stored between two convolutions.
+// residual add, so that no wide tensor is stored between two convolutions. In
+// FP8, long attention reads its queries and keys through one too.
 //
 // Activations are chosen while tensors still have their names. Weights follow
 // once batch norms have been folded into them.
@@ -73,6 +74,28 @@ static bool readsRecurrence(Operation *product) {
   return loop && state.getArgNumber() < loop.getInits().size();
 }
 
+static bool reachesSoftmax(Operation *op, int steps = 10) {
+  return llvm::any_of(op->getUsers(), [&](Operation *user) {
+    return isa<SoftmaxOp>(user) ||
+           (steps > 0 &&
+            (user->hasTrait<Pointwise>() || isa<ReshapeOp>(user)) &&
+            reachesSoftmax(user, steps - 1));
+  });
+}
+
+/// Whether `op` gives scores of attention that are faster in FP8, even if the
+/// rounding takes launches of its own. Narrower heads wait for exponentials.
+static bool hasCostlyScores(MatMulOp op) {
+  constexpr int64_t kLeastLength = 4096, kWidestUnaffected = 64;
+  auto isLong = [](const Dim &x) { return x.getRange().min >= kLeastLength; };
+  Dims sizes = getDims(op);
+  int64_t channels = getDims(op.getLhs()).back().getConstant().value_or(0);
+  return channels > kWidestUnaffected &&
+         channels <= kernel::GemmOp::kPromotionInterval && sizes.size() >= 2 &&
+         llvm::all_of(ArrayRef(sizes).take_back(2), isLong) &&
+         reachesSoftmax(op);
+}
+
 static std::optional<double> getStatedRange(Value tensor) {
   Attribute range;
   if (Operation *op = tensor.getDefiningOp())
@@ -126,6 +149,17 @@ public:
         choose(region.front());
   }
 
+  void chooseQueriesAndKeys(MatMulOp op) {
+    auto isConstant = [&](Value x) { return constants.isConstant(x); };
+    if (!mayBeQuantized(op) || !hasCostlyScores(op) ||
+        llvm::any_of(op->getOperands(), isConstant))
+      return;
+    for (OpOperand &operand : op->getOpOperands()) {
+      OpOperand *use = getLayerInput(&operand);
+      uses[use->get()].push_back(use);
+    }
+  }
+
   llvm::MapVector<Value, SmallVector<OpOperand *>> uses;
 
 private:
@@ -174,11 +208,13 @@ private:
 
 } // namespace
 
-SmallVector<Activation> chooseActivations(func::FuncOp network) {
+SmallVector<Activation> chooseActivations(func::FuncOp network, Type type) {
   SmallVector<Activation> activations;
   llvm::StringSet<> taken;
   Chooser chooser;
   chooser.choose(network.front());
+  if (!type.isInteger())
+    network.walk([&](MatMulOp op) { chooser.chooseQueriesAndKeys(op); });
   for (auto &[tensor, uses] : chooser.uses) {
     std::string stem(getTensorName(tensor));
     if (stem.empty()) {
@@ -266,7 +302,7 @@ struct QuantizeActivationsPass
       }
     Builder b(&getContext());
     Type type = fp8 ? Type(b.getType<Float8E4M3FNType>()) : b.getI8Type();
-    for (Activation &activation : chooseActivations(getOperation())) {
+    for (Activation &activation : chooseActivations(getOperation(), type)) {
       for (StringRef name : {StringRef(activation.name), StringRef("*")})
         if (!activation.range && given.contains(name))
           activation.range = given[name];
@@ -280,8 +316,10 @@ struct QuantizeActivationsPass
 struct QuantizeWeightsPass
     : impl::QuantizeWeightsPassBase<QuantizeWeightsPass> {
   void runOnOperation() override {
-    getOperation().walk([](Operation *op) {
-      if (isa<MatMulOp, ConvolutionOp>(op))
+    ConstantAnalysis constants;
+    getOperation().walk([&](Operation *op) {
+      if (isa<MatMulOp, ConvolutionOp>(op) &&
+          constants.isConstant(op->getOperand(1)))
         if (Type type = getCalibratedType(op))
           quantizeWeights(op, type);
     });

@@ -7,6 +7,7 @@
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Passes.h"
 
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace mlir::trt {
@@ -34,18 +35,16 @@ Dims chooseBatchAndHeads(const AttentionWeights &weights, MatMulOp second) {
           product(ArrayRef(sizes).take_back(headAxes))};
 }
 
-/// Moves the casts and the scalars that `x` is a view of before the repetition
-/// that they follow.
+/// Moves the casts, the scalars and the rounding that `x` is a view of before
+/// the repetition that they follow.
 Value convertBeforeRepeating(Value x, TensorBuilder &b) {
   Operation *op = x.getDefiningOp();
   if (isa_and_present<ViewOpInterface>(op))
     return cloneOn(b, op, convertBeforeRepeating(op->getOperand(0), b));
-  auto cast = dyn_cast_if_present<CastOp>(op);
-  auto scaled = dyn_cast_if_present<ElementwiseOp>(op);
-  std::optional<double> factor;
-  if (scaled && scaled.getLhs().getType() == x.getType())
-    factor = getSplatValue(scaled.getRhs());
-  if (!cast && !factor)
+  if (!isa_and_present<CastOp, ElementwiseOp, QuantizeOp, DequantizeOp>(op) ||
+      getDims(op->getOperand(0)) != getDims(x) ||
+      !llvm::all_of(op->getOperands().drop_front(),
+                    [](Value y) { return getSplatValue(y).has_value(); }))
     return x;
   auto merged =
       convertBeforeRepeating(op->getOperand(0), b).getDefiningOp<ReshapeOp>();
@@ -53,10 +52,16 @@ Value convertBeforeRepeating(Value x, TensorBuilder &b) {
       merged ? merged.getInput().getDefiningOp<BroadcastOp>() : nullptr;
   if (!repeated)
     return x;
-  Value once = repeated.getInput();
-  once =
-      cast ? CastOp::create(b, once, cast.getTo(), cast.getRelaxed())
-           : b.elementwise(scaled.getKind(), once, b.scalarLike(once, *factor));
+  SmallVector<Value> operands{repeated.getInput()};
+  for (Value scalar : op->getOperands().drop_front())
+    operands.push_back(createScalar(b, b.getLoc(), *getSplatValue(scalar),
+                                    getElementTypeOrSelf(scalar),
+                                    getRank(repeated)));
+  Value once =
+      mlir::clone(b, op,
+                  getTensorType(getDims(operands[0]), getElementTypeOrSelf(x)),
+                  operands)
+          ->getResult(0);
   return cloneOn(b, merged, cloneOn(b, repeated, once));
 }
 

@@ -1,4 +1,4 @@
-"""Attention with FP8 Q/DQ on the operands of both matmuls, as Model Optimizer writes it."""
+"""Attention with FP8 Q/DQ, as Model Optimizer writes it or calibration inserts it."""
 
 import ml_dtypes
 import numpy as np
@@ -19,10 +19,11 @@ MASKS = {
 }
 
 
-def attention(inputs, mask="none", weight_range=None, dims=None):
-    def rounded(x, scale):
-        return f"{x}8 = QuantizeLinear({x}, {scale}, z) {x}d = DequantizeLinear({x}8, {scale}, z)"
+def rounded(x, scale):
+    return f"{x}8 = QuantizeLinear({x}, {scale}, z)  {x}d = DequantizeLinear({x}8, {scale}, z)"
 
+
+def attention(inputs, mask="none", weight_range=None, dims=None):
     body = f"""kt = Transpose<perm = [0, 1, 3, 2]>(k)
                {rounded("q", "sq")}  {rounded("kt", "sk")}  {rounded("v", "sq")}
                a = MatMul(qd, ktd)  s = Mul(a, factor)  {MASKS[mask]}  p = Softmax(m)
@@ -75,3 +76,32 @@ def test_rounding_that_matters_stays(weight_range, tf32):
     model = attention(operands(200, 200, 64), weight_range=weight_range)
     layers = trt.compile(model, "sm_90", "fp16", tf32=tf32).layers
     assert not any("attention" in schedule for _, schedule in layers)
+
+
+def test_grouped_heads_are_rounded_once(target):
+    inputs = {"q": randn(1, 4, 7, 64), "k": randn(1, 2, 1, 90, 64), "v": randn(1, 2, 1, 90, 64)}
+    body = " ".join(f"{x}e = Expand({x}, wide)  {x}r = Reshape({x}e, merged)" for x in "kv")
+    body += f""" kt = Transpose<perm = [0, 1, 3, 2]>(kr)
+                {rounded("q", "s")}  {rounded("kt", "s")}  {rounded("vr", "s")}
+                a = MatMul(qd, ktd)  m = Mul(a, factor)  p = Softmax(m)  y = MatMul(p, vrd)"""
+    shapes = {"wide": [1, 2, 2, 90, 64], "merged": [1, 4, 90, 64]}
+    model = network(body, inputs, s=0.01, z=np.zeros((), FP8), factor=0.125, **shapes)
+    if target != "host":
+        layers = trt.compile(model, target, "fp16").layers
+        assert any("heads = 2" in schedule for _, schedule in layers)
+    check(model, inputs, target, "fp16", schedule="attention")
+
+
+def test_calibration_rounds_the_queries_and_keys_of_long_attention(target):
+    inputs = {name: randn(1, 4096, 128) for name in "qkv"}
+    body = """kt = Transpose<perm = [0, 2, 1]>(k)  a = MatMul(q, kt)  s = Mul(a, factor)
+              p = Softmax(s)  y = MatMul(p, v)"""
+    model = network(body, inputs, factor=128**-0.5)
+    compiled = build(model, target, "attention", precision="fp8", calibration=[inputs])
+
+    def round_alike(x):
+        scale = np.abs(x).max() / 448
+        return (x / scale).astype(FP8).astype(np.float32) * scale
+
+    rounded_inputs = inputs | {name: round_alike(inputs[name]) for name in "qk"}
+    assert_close(compiled.run(inputs)["y"], reference(model, rounded_inputs)["y"], BOUNDS["fp16"])
