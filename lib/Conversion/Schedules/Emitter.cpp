@@ -46,7 +46,7 @@ Value Emitter::evaluate(Value tensor, ArrayRef<Dim> index, const Dim &mask) {
     return element;
   ThreadBuilder::Key key{{tensor.getAsOpaquePointer(), getEpoch()},
                          Dims(index)};
-  key.dims.push_back(mask);
+  key.dims.append({mask, placeCount});
   return b.memoize(key, [&] {
     auto generic = cast<linalg::GenericOp>(tensor.getDefiningOp());
     return evaluateBody(generic, index, mask,
@@ -264,9 +264,11 @@ ThreadBuilder::Values Emitter::accumulate(
 
 /// An element that does not exist is computed all the same, at the nearest
 /// index. Results then share their loads, which different masks would prevent.
+/// It stems from the wrong accumulator, so must not be taken for the real one.
 void Emitter::computePlaces(unsigned number, ArrayAttr places,
                             ArrayRef<Dim> position, ArrayRef<Dim> strides) {
   Value result = source.front().back().getOperand(number);
+  ++placeCount;
   for (auto [queue, place] : llvm::enumerate(places.getAsRange<ShapeAttr>())) {
     Dims index = llvm::map_to_vector<4>(place.getDims(), [&](const Dim &x) {
       return kernel::substituteLoopIndices(x, position);

@@ -126,6 +126,8 @@ private:
   bool isPreloading = false;
   /// Where the results that are being computed exist.
   Dim resultMask = 1;
+  /// Counts the calls of `computePlaces`, which share no element of a tensor.
+  int64_t placeCount = 0;
 };
 
 } // namespace mlir::trt

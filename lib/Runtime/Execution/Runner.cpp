@@ -159,7 +159,8 @@ Segment Runner::evaluate(Interpreter &interpreter,
                          std::span<const int64_t> values) const {
   Segment segment = interpreter.advance(values);
   tightenBounds(segment, loaded->getNeeds()[profile]);
-  if (cacheLayout.isInPlace)
+  // A caller may have sized its memory before it laid out the caches.
+  if (cacheLayout.isInPlace && strategy != Strategy::kUSER_MANAGED)
     leaveRoomToGrow(segment);
   stageWeights(segment, *loaded, *residency);
   return segment;

@@ -245,6 +245,16 @@ def test_a_buffer_of_full_capacity(target):
     assert tuple(caller.context.get_tensor_strides("past_k"))[1] == 40 * SIZE
 
 
+def test_growing_in_place_needs_no_more_of_the_callers_memory():
+    strategy = trt.ExecutionContextAllocationStrategy.USER_MANAGED
+    context = make_decoder("host")._engine.create_execution_context(strategy)
+    for name, x in (make_step(5) | {"past_k": rows(600), "past_v": rows(600)}).items():
+        assert context.set_input_shape(name, x.shape)
+    size = context.update_device_memory_size_for_shapes()
+    assert context.set_caches_in_place(1000)
+    assert 0 < context.update_device_memory_size_for_shapes() <= size
+
+
 def test_mistakes_about_the_capacity(target):
     caller = Caller(target)
     caller.context.set_caches_in_place(40)
