@@ -57,7 +57,7 @@ void Allocator::release(void *pointer) noexcept {
     unused.emplace(block.mapped().getSize(), std::move(block.mapped()));
 }
 
-static bool isOnHost(const OrtMemoryDevice *memory) {
+bool isOnHost(const OrtMemoryDevice *memory) {
   const OrtEpApi &api = Ort::GetEpApi();
   return api.MemoryDevice_GetDeviceType(memory) ==
              OrtMemoryInfoDeviceType_CPU ||

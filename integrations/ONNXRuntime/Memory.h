@@ -12,6 +12,8 @@ namespace trt::ort {
 /// The PCI vendor by which ONNX Runtime knows CUDA's memory.
 constexpr uint32_t kNVIDIA = 0x10de;
 
+bool isOnHost(const OrtMemoryDevice *memory);
+
 /// Keeps freed blocks for later runs, since freeing waits for the device. Sizes
 /// are rounded up to a power of 2, so that varying shapes need few blocks.
 class Allocator final : public OrtAllocator {

@@ -1,6 +1,7 @@
 //===- Provider.cpp - The provider of one session -------------------------===//
 
 #include "Provider.h"
+#include "Memory.h"
 #include "Partition.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -37,8 +38,8 @@ private:
                         : idle.pop_back_val();
   }
 
-  /// ONNX Runtime has put the inputs on the device, and allocates the outputs
-  /// there, so nothing is copied.
+  /// ONNX Runtime allocates the outputs on the device, and puts most inputs
+  /// there. What a node on the CPU has made may still lie on the host.
   void compute(void *, OrtKernelContext *opaque) {
     Ort::KernelContext context(opaque);
     std::unique_ptr<Runner> runner = takeRunner();
@@ -47,9 +48,12 @@ private:
       runner->await(static_cast<Stream>(stream));
     for (auto [index, name] : llvm::enumerate(inputs)) {
       Ort::ConstValue value = context.GetInput(index);
-      runner->setInput(name.c_str(),
-                       value.GetTensorTypeAndShapeInfo().GetShape(),
-                       value.GetTensorRawData());
+      Shape shape = value.GetTensorTypeAndShapeInfo().GetShape();
+      if (isOnHost(Ort::GetEpApi().Value_GetMemoryDevice(value)))
+        runner->uploadInput(name.c_str(), shape, value.GetTensorRawData(),
+                            value.GetTensorSizeInBytes());
+      else
+        runner->setInput(name.c_str(), shape, value.GetTensorRawData());
     }
     runner->run([&](const char *name, const Shape &shape, size_t) {
       return context

@@ -36,6 +36,16 @@ void Runner::setInput(const char *name, const Shape &shape, const void *data) {
   check(context->setInputTensorAddress(name, data));
 }
 
+void Runner::uploadInput(const char *name, const Shape &shape, const void *data,
+                         size_t bytes) {
+  runtime::Buffer &buffer = uploads[name];
+  if (!buffer.getAddress() || buffer.getSize() < bytes)
+    buffer = {device, bytes};
+  if (bytes > 0)
+    device->upload(buffer.getAddress(), data, bytes, getStream());
+  setInput(name, shape, buffer.getPointer());
+}
+
 void Runner::run(const Allocator &allocate) {
   allocator = &allocate;
   bool isEnqueued = context->enqueueV3(getStream());

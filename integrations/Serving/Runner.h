@@ -8,6 +8,7 @@
 
 #include <exception>
 #include <functional>
+#include <map>
 
 namespace trt::serving {
 
@@ -55,6 +56,9 @@ public:
 
   Stream getStream() const { return stream.get(); }
   void setInput(const char *name, const Shape &shape, const void *data);
+  /// The same for `bytes` in the host's memory, which this copies.
+  void uploadInput(const char *name, const Shape &shape, const void *data,
+                   size_t bytes);
   /// Waits for the stream on which the host program has made the inputs.
   void await(Stream producer) { device->synchronize(producer); }
   /// Runs and waits. Throws if the inputs are refused, or a kernel meets a
@@ -68,6 +72,7 @@ private:
 
   std::shared_ptr<runtime::Device> device;
   std::shared_ptr<CUstream_st> stream;
+  std::map<std::string, runtime::Buffer> uploads;
   std::unique_ptr<IExecutionContext> context;
   const Allocator *allocator = nullptr;
   std::exception_ptr failure;
