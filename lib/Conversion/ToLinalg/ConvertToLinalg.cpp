@@ -44,8 +44,8 @@ Value narrow(TensorDefiner &definer, Value result) {
 /// Sets `kernel::kPlacesAttr`, if the epilogue of a GEMM moves its elements.
 LogicalResult notePlaces(func::FuncOp function) {
   Block &body = function.front();
-  auto root =
-      llvm::find_if(body, llvm::IsaPred<kernel::GemmOp, kernel::SkinnyGemmOp>);
+  auto root = llvm::find_if(
+      body, [](Operation &op) { return kernel::Places::serves(&op); });
   if (root == body.end())
     return success();
   kernel::Places places(&*root);

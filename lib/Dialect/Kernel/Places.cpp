@@ -6,6 +6,10 @@
 
 namespace mlir::trt::kernel {
 
+bool Places::serves(Operation *op) {
+  return isa<GemmOp, SkinnyGemmOp>(op) || (isa<MatMulOp>(op) && !isForGPU(op));
+}
+
 Places::Places(Operation *root) : sources(root->getResults()) {
   for (Value result : sources)
     places[result] = {{getLoopIndices(getDims(result)), 1}};

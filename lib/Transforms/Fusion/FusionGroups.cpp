@@ -139,7 +139,7 @@ void FusionGroups::attachEpilogues(Block &block) {
   // does, though that cuts its result into pieces.
   for (auto [index, group] : llvm::enumerate(groups)) {
     Operation *root = group.front();
-    if (!isa<kernel::GemmOp, kernel::SkinnyGemmOp>(root))
+    if (!kernel::Places::serves(root))
       continue;
     kernel::Places places(root);
     SmallVector<Operation *> ops = places.followToCache([&](Operation *op) {

@@ -100,24 +100,25 @@ def test_the_gemm_computes_all_new_rows(rotation, tables):
 @pytest.mark.parametrize("rotation", ["none", "spelled out"])
 def test_one_projection_in_groups_of_heads(target, groups, queries, rotation):
     """Falcon's layout, where a wide tile holds both a key and a value for each thread."""
+    size = 8 if target == "host" else SIZE
     body = """p = MatMul(x, w)  h = Reshape(p, grouped)  q, k5, v5 = Split<axis = 3>(h, parts)
               k4 = Reshape(k5, heads)  k = Transpose<perm = [0, 2, 1, 3]>(k4)
               v4 = Reshape(v5, heads)  v = Transpose<perm = [0, 2, 1, 3]>(v4)"""
     body += f""" {ROTATIONS[rotation].format(x="k")}
                 present_k = Concat<axis = 2>(past_k, k_turned)
                 present_v = Concat<axis = 2>(past_v, v)"""
-    constants = {"grouped": [0, 0, groups, -1, SIZE], "parts": [queries, 1, 1]}
-    constants |= {"heads": [0, 0, groups, SIZE]}
-    constants["w"] = weights(WIDTH, groups * (queries + 2) * SIZE, fan_in=WIDTH)
+    constants = {"grouped": [0, 0, groups, -1, size], "parts": [queries, 1, 1]}
+    constants |= {"heads": [0, 0, groups, size]}
+    constants["w"] = weights(WIDTH, groups * (queries + 2) * size, fan_in=WIDTH)
 
     def make(tokens, past):
-        tables = {name: randn(1, 1, tokens, SIZE) for name in ("cos", "sin")}
-        caches = {name: randn(1, groups, past, SIZE) for name in ("past_k", "past_v")}
+        tables = {name: randn(1, 1, tokens, size) for name in ("cos", "sin")}
+        caches = {name: randn(1, groups, past, size) for name in ("past_k", "past_v")}
         return {"x": randn(1, tokens, WIDTH)} | tables | caches
 
     runs = [make(1, 0), make(2048, 8), make(4096, 20), make(30, 5), make(200, 5)]
-    dims = {"x": (1, "S", WIDTH)} | dict.fromkeys(["cos", "sin"], (1, 1, "S", SIZE))
-    dims |= dict.fromkeys(["past_k", "past_v"], (1, groups, "P", SIZE))
+    dims = {"x": (1, "S", WIDTH)} | dict.fromkeys(["cos", "sin"], (1, 1, "S", size))
+    dims |= dict.fromkeys(["past_k", "past_v"], (1, groups, "P", size))
     shapes = {name: [run[name].shape for run in runs[:3]] for name in dims}
     layer = network(body, runs[0], dims, ["q", *CACHES], 23, **constants)
     check(layer, runs, target, "fp16", shapes, schedule="gemm")

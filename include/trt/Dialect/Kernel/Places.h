@@ -20,6 +20,10 @@ public:
     bool operator==(const Place &) const = default;
   };
 
+  /// Whether `op` is a GEMM. The host's matmuls count too, so that its tests
+  /// cover this.
+  static bool serves(Operation *op);
+
   explicit Places(Operation *root);
   /// As if one thread had each two columns of `x` that are `distance` apart, in
   /// blocks of twice that many.
