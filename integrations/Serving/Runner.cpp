@@ -31,6 +31,13 @@ Runner::Runner(const ICudaEngine &engine)
     check(context->setOutputAllocator(name, this));
 }
 
+void *Runner::reserve(const char *name, size_t bytes) {
+  runtime::Buffer &buffer = buffers[name];
+  if (!buffer.getAddress() || buffer.getSize() < bytes)
+    buffer = {device, bytes};
+  return buffer.getPointer();
+}
+
 void Runner::setInput(const char *name, const Shape &shape, const void *data) {
   check(context->setInputShape(name, runtime::toDims(shape)));
   check(context->setInputTensorAddress(name, data));
@@ -38,12 +45,10 @@ void Runner::setInput(const char *name, const Shape &shape, const void *data) {
 
 void Runner::uploadInput(const char *name, const Shape &shape, const void *data,
                          size_t bytes) {
-  runtime::Buffer &buffer = uploads[name];
-  if (!buffer.getAddress() || buffer.getSize() < bytes)
-    buffer = {device, bytes};
+  void *copy = reserve(name, bytes);
   if (bytes > 0)
-    device->upload(buffer.getAddress(), data, bytes, getStream());
-  setInput(name, shape, buffer.getPointer());
+    device->upload(runtime::Address(copy), data, bytes, getStream());
+  setInput(name, shape, copy);
 }
 
 void Runner::run(const Allocator &allocate) {

@@ -55,6 +55,8 @@ public:
   explicit Runner(const ICudaEngine &engine);
 
   Stream getStream() const { return stream.get(); }
+  /// Memory on the device for a tensor, until the next call with its name.
+  void *reserve(const char *name, size_t bytes);
   void setInput(const char *name, const Shape &shape, const void *data);
   /// The same for `bytes` in the host's memory, which this copies.
   void uploadInput(const char *name, const Shape &shape, const void *data,
@@ -72,7 +74,7 @@ private:
 
   std::shared_ptr<runtime::Device> device;
   std::shared_ptr<CUstream_st> stream;
-  std::map<std::string, runtime::Buffer> uploads;
+  std::map<std::string, runtime::Buffer> buffers;
   std::unique_ptr<IExecutionContext> context;
   const Allocator *allocator = nullptr;
   std::exception_ptr failure;

@@ -38,12 +38,10 @@ Instance::Instance(TRITONBACKEND_ModelInstance *handle, Model &model,
       runner(engine) {}
 
 void *Instance::reserve(const char *name, const Shape &shape) {
-  Tensor &tensor = tensors[name];
-  tensor.shape = shape;
-  size_t bytes = getByteSize(engine.getTensorDataType(name), shape);
-  if (!tensor.buffer.getAddress() || tensor.buffer.getSize() < bytes)
-    tensor.buffer = {device, bytes};
-  return tensor.buffer.getPointer();
+  void *data =
+      runner.reserve(name, getByteSize(engine.getTensorDataType(name), shape));
+  tensors[name] = {Address(data), shape};
+  return data;
 }
 
 Shape Instance::gather(Requests requests, const char *name) {
@@ -121,7 +119,7 @@ void Instance::respond(TRITONBACKEND_Request *request,
     const Tensor &tensor = tensors.at(name);
     DataType type = engine.getTensorDataType(name);
     Shape shape = tensor.shape.empty() ? Shape{1} : tensor.shape;
-    Address source = tensor.buffer.getAddress();
+    Address source = tensor.address;
     if (isBatched) {
       shape[0] = firstRow;
       source += getByteSize(type, shape);

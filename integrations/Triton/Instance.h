@@ -18,7 +18,7 @@ public:
 
 private:
   struct Tensor {
-    runtime::Buffer buffer;
+    runtime::Address address;
     Shape shape;
   };
 

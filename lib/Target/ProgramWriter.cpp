@@ -266,6 +266,7 @@ private:
     for (auto [region, body] : llvm::zip_equal(
              op.getRegions(), std::array{&branch.then_body, &branch.else_body}))
       out.nestSharingScalars(*body, [&] {
+        // With its condition known, a nested choice shares its scalars too.
         if (auto inner = dyn_cast<plan::IfOp>(region->front().front()))
           out.getScalar(inner.getCondition());
         write(region->front());

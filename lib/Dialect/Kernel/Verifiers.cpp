@@ -112,8 +112,7 @@ static void verifyParameters(Attribute schedule, Requirements &require) {
                       s.getN() % 32 == 0 && s.getN() <= 256 &&
                       s.getStages() <= 16,
                   "32 rows or a multiple of 64 for each warpgroup, a multiple "
-                  "of 32 "
-                  "columns up to 256, and at most 16 stages");
+                  "of 32 columns up to 256, and at most 16 stages");
         require(s.getStoreStages() >= 0 && s.getStoreStages() <= 8 &&
                     (s.getStoreStages() == 0 ||
                      (s.getSplit() == 1 && s.getM() >= 64)),

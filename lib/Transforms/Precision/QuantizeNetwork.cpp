@@ -10,7 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "../TensorBuilder.h"
+#include "Quantized.h"
 #include "trt/Dialect/TRT/TensorNames.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Precision.h"
@@ -27,11 +27,6 @@ namespace mlir::trt {
 
 /// Marks a dequantize whose products are yet to have their weights quantized.
 constexpr StringLiteral kCalibratedAttr = "trt.calibrated";
-
-/// What the largest magnitude of a tensor becomes.
-static double getLimit(Type quantized) {
-  return quantized.isInteger() ? 127 : 448;
-}
 
 /// The least scale: a normal number, and so is the product of two in FP32.
 static double getLeastScale(Value tensor) {

@@ -40,6 +40,10 @@ struct Quantized {
   Value shrink(TensorBuilder &b, Value parameter) const;
 };
 
+/// What the largest magnitude of a tensor becomes in `i8` or `f8E4M3FN`.
+inline double getLimit(Type quantized) {
+  return quantized.isInteger() ? 127 : 448;
+}
 /// Whether `type` has at most 8 bits, and `f16` holds all its values.
 bool isNarrow(Type type);
 /// Looks through casts between floats of 16 bits and more.

@@ -95,7 +95,7 @@ Value findFP8Data(Value value, double &scale, TensorBuilder &b) {
 
 Value skipFP8Rounding(Value weights) {
   // Clipping at the lower limit is within FP8's rounding error.
-  constexpr double kLargest = 448, kLeastRange = 15.0 / 16, kMostRange = 2;
+  constexpr double kLeastRange = 15.0 / 16, kMostRange = 2;
   auto back = skipFloatCasts(weights).getDefiningOp<DequantizeOp>();
   auto forth = back ? back.getInput().getDefiningOp<QuantizeOp>() : nullptr;
   if (!forth || !isPlainFP8(Quantized::of(back)) ||
@@ -103,7 +103,7 @@ Value skipFP8Rounding(Value weights) {
       !Quantized::of(back).isUniformLike(
           {forth, forth.getScale(), forth.getZeroPoint(), forth.getLoc()}))
     return weights;
-  double range = kLargest * *getSplatValue(back.getScale());
+  double range = getLimit(forth.getTo()) * *getSplatValue(back.getScale());
   return range >= kLeastRange && range <= kMostRange ? forth.getInput()
                                                      : weights;
 }

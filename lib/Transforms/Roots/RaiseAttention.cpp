@@ -110,8 +110,7 @@ Value buildKernel(TensorBuilder &b, Operands x) {
   x.value = removeRepeatedHeads(x.value, b);
   // A row is copied in pieces of 16 bytes.
   for (Value *operand : {&x.query, &x.key, &x.value})
-    *operand = b.padToMultiple(
-        *operand, 3, 16 / kernel::getElementBytes(operand->getType()));
+    *operand = b.padToMultiple(*operand, 3, getAlignedElements(*operand));
   StridedView q = makeCopyable(b, x.query, 2), k = makeCopyable(b, x.key, 2),
               v = makeCopyable(b, x.value, 2);
   Value scores;

@@ -42,7 +42,7 @@ StridedView StridedView::of(Value tensor, ArrayRef<Dim> sizes) {
   }
 }
 
-static int64_t getAlignedElements(Value tensor) {
+int64_t getAlignedElements(Value tensor) {
   return 16 / kernel::getElementBytes(tensor.getType());
 }
 

@@ -33,6 +33,9 @@ struct StridedView {
 StridedView makeCopyable(TensorBuilder &builder, Value tensor,
                          size_t batchRank);
 
+/// How many elements fill the 16 bytes in which rows are copied.
+int64_t getAlignedElements(Value tensor);
+
 } // namespace mlir::trt
 
 #endif // TRT_LIB_TRANSFORMS_ROOTS_STRIDEDVIEW_H
