@@ -1,6 +1,7 @@
 """Fixtures that the whole suite shares."""
 
 import os
+import sys
 import zlib
 
 import pytest
@@ -64,3 +65,5 @@ def device(target):
 def _seed():
     """Gives a test the same data whichever tests ran before it."""
     graphs.reseed()
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)

@@ -178,7 +178,6 @@ def test_minilm(open_session):
 
 @pytest.mark.filterwarnings("ignore")
 def test_detector_with_its_suppression(open_session, tmp_path):
-    torch.manual_seed(0)
     options = {"weights_backbone": None, "num_classes": 3, "detections_per_img": 10}
     detector = torchvision.models.detection.ssdlite320_mobilenet_v3_large(**options)
     image, path = torch.rand(1, 3, 96, 128), tmp_path / "detector.onnx"

@@ -21,7 +21,6 @@ from trt._dynamo import cache, plans
 def _fresh(monkeypatch, tmp_path):
     monkeypatch.setattr(cache, "_root", lambda: tmp_path)
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    torch.manual_seed(0)
     torch.compiler.reset()
     plans._models.clear()
     with torch.no_grad():

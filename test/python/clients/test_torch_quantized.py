@@ -15,8 +15,7 @@ from support import assert_close, skip_unless_runnable
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
+def _no_grad():
     with torch.no_grad():
         yield
 

@@ -182,7 +182,9 @@ def test_fill(d):
         tensor.name = name
         d.network.mark_output(tensor)
     d.check()
-    drawn = d.model().run(d.inputs)
+    model = d.model()
+    model.set_random_seed(0)
+    drawn = model.run(d.inputs)
     uniform, normal = drawn["RANDOM_UNIFORM"], drawn["RANDOM_NORMAL"]
     assert 2 <= uniform.min() < 2.01
     assert 2.99 < uniform.max() <= 3

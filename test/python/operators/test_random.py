@@ -48,7 +48,9 @@ def test_random_numbers_have_their_distributions(target):
     body = """u = RandomUniformLike<low = 2.0, high = 4.0>(x)
               a = RandomNormalLike<mean = 1.0, scale = 3.0>(x)  b = RandomNormalLike(x)
               c = RandomNormalLike<seed = 5.0>(x)  d = RandomNormalLike<seed = 5.0>(x)"""
-    y = build(network(body, inputs, {"x": ("N",)}), target).run(inputs)
+    model = build(network(body, inputs, {"x": ("N",)}), target)
+    model.set_random_seed(0)
+    y = model.run(inputs)
     # Five standard errors.
     error = 5 / np.sqrt(100_000)
     assert y["u"].min() >= 2
@@ -141,6 +143,7 @@ def test_all_users_see_the_same_values(target, precision):
               t = Transpose(r)  s = ReduceSum<keepdims = 0>(r, axes)"""
     inputs, w = {"x": randn(8, 64)}, weights(64, 32, fan_in=64)
     model = build(network(body, inputs, w=w, axes=[1]), target, precision=precision, tf32=False)
+    model.set_random_seed(0)
     first, second = model.run(inputs), model.run(inputs)
     assert not np.array_equal(first["t"], second["t"])
     for outputs in first, second:

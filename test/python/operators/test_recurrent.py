@@ -104,7 +104,6 @@ def export(module, inputs, path, outputs, axes, dynamo=False):
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_bidirectional_lstm_from_pytorch(target, tmp_path, precision):
-    torch.manual_seed(0)
     lstm = nn.LSTM(24, 32, num_layers=2, bidirectional=True, batch_first=True).eval()
     inputs, axes = {"x": torch.randn(1, 5, 24)}, {"x": {0: "batch", 1: "length"}}
     path = export(lstm, inputs, tmp_path / "lstm.onnx", ["y", "h", "c"], axes)
