@@ -30,6 +30,18 @@ func.func @left_alone(%many: tensor<512x65536xf32>, %short: tensor<4096xf32>, %i
   return %0, %1, %2 : tensor<512x1xf32>, tensor<1xf32>, tensor<1xi32>
 }
 
+// The division compares the maxima of eight pieces itself.
+// CHECK-LABEL: @range
+// CHECK:         trt.reduce max {{.*}} (tensor<8x8192xf32>)
+// CHECK-COUNT-7: trt.elementwise max
+// CHECK-NOT:     trt.reduce
+// CHECK:         trt.elementwise div
+func.func @range(%x: tensor<65536xf32>) -> tensor<65536xf32> {
+  %0 = trt.reduce max %x axes [0] : (tensor<65536xf32>) -> tensor<1xf32>
+  %1 = trt.elementwise div %x, %0 : (tensor<65536xf32>, tensor<1xf32>) -> tensor<65536xf32>
+  return %1 : tensor<65536xf32>
+}
+
 // A normalization of few, long rows takes the moments of pieces, and then of those.
 // CHECK-LABEL: @long_normalization
 // CHECK:      %[[MEAN:.*]], %[[VARIANCE:.*]] = kernel.moments

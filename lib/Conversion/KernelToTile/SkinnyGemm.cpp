@@ -135,8 +135,10 @@ private:
                                   : b.get({tile * kTile, step * kStep}))};
     for (int64_t k = 0; gemm.scales && k < kStep; k += depth) {
       Values index = b.get({matrix, tile, (step * kStep + k) / gemm.block});
-      weights.scales.push_back(
-          LoadOp::create(b, getTile(type, 1), gemm.scales, index));
+      Type scale = getElementTypeOrSelf(gemm.scales);
+      weights.scales.push_back(LoadOp::create(
+          b, scale.isF32() ? getTile(type, 1) : getWeightType(1, scale),
+          gemm.scales, index));
       if (gemm.zeros)
         weights.zeros.push_back(
             LoadOp::create(b, getWeightType(1, element), gemm.zeros, index));
@@ -186,8 +188,11 @@ private:
       Value part;
       for (Value input : inputs.slice(block * gemm.terms, gemm.terms))
         part = MmaOp::create(b, type, decoded, input, part);
-      total = math::FmaOp::create(
-          b, part, spread(b, weights.scales[block], part), total);
+      // Widening a scale waits for its load, so that comes last.
+      Value scale = weights.scales[block];
+      if (isa<OperandType>(scale.getType()))
+        scale = UnpackOp::create(b, getTile(type, 1), scale);
+      total = math::FmaOp::create(b, part, spread(b, scale, part), total);
     }
     return total;
   }

@@ -146,8 +146,9 @@ void Lowering::lower(Block &block) {
               AwaitInputsOp, gpu::BarrierOp, FillOp, WaitOp, ReleaseOp, DrainOp,
               TakeTurnOp, PassTurnOp, SendOp, ReceiveOp, PrefetchOp, CommitOp,
               ReadOp, FenceOp, AwaitOp, arith::ConstantOp, EvaluateOp, IotaOp,
-              ReduceOp, BroadcastOp, AnyOp, PackOp, LoadOp, ShuffleOp, DecodeOp,
-              OutputOp, StagingOp, StoreOp>([&](auto op) { lower(op); })
+              ReduceOp, BroadcastOp, AnyOp, PackOp, UnpackOp, LoadOp, ShuffleOp,
+              DecodeOp, OutputOp, StagingOp, StoreOp>(
+            [&](auto op) { lower(op); })
         .Case([&](CopyOp op) {
           target.copy == kernel::TileCopy::TMA ? copyByTMA(op)
                                                : copyByThreads(op);

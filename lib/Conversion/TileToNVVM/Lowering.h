@@ -177,6 +177,7 @@ private:
   void lower(BroadcastOp op);
   void lower(AnyOp op);
   void lower(PackOp op);
+  void lower(UnpackOp op);
   void lower(LoadOp op);
   void lower(ShuffleOp op);
   void lower(DecodeOp op);

@@ -55,6 +55,13 @@ static Value toWord(ThreadBuilder &b, Value pair) {
   return LLVM::BitcastOp::create(b, b.getI32Type(), pair);
 }
 
+/// One of the two floats of `type` in `word`, as f32.
+static Scalar getHalf(ThreadBuilder &b, Value word, Type type, int64_t half) {
+  Value pair = LLVM::BitcastOp::create(b, VectorType::get(2, type), word);
+  return Scalar(b, LLVM::ExtractElementOp::create(b, pair, b.getI32(half)))
+      .to(b.getF32Type());
+}
+
 //===----------------------------------------------------------------------===//
 // Elements
 //===----------------------------------------------------------------------===//
@@ -235,6 +242,12 @@ void Lowering::lower(PackOp op) {
   registers[op] = words;
 }
 
+void Lowering::lower(UnpackOp op) {
+  Value word = registers[op.getTile()][0];
+  Type type = op.getTile().getType().getElementType();
+  registers[op] = {getHalf(b, word, type, 0), getHalf(b, word, type, 1)};
+}
+
 /// Not through the read-only path, which would let ptxas move the load behind
 /// any barrier.
 void Lowering::lower(LoadOp op) {
@@ -319,13 +332,8 @@ static Value widenFP8Pair(ThreadBuilder &b, Scalar word, Type from, Type to,
                "=r,h", {bytes.to(b.getI16Type())});
   if (to.isF16())
     return halves;
-  Value pair =
-      LLVM::BitcastOp::create(b, VectorType::get(2, b.getF16Type()), halves);
-  auto get = [&](int64_t half) {
-    return Scalar(b, LLVM::ExtractElementOp::create(b, pair, b.getI32(half)))
-        .to(b.getF32Type());
-  };
-  return toWord(b, makePair(b, to, get(0), get(1)));
+  return toWord(b, makePair(b, to, getHalf(b, halves, b.getF16Type(), 0),
+                            getHalf(b, halves, b.getF16Type(), 1)));
 }
 
 void Lowering::lower(DecodeOp op) {
@@ -336,12 +344,8 @@ void Lowering::lower(DecodeOp op) {
   int64_t perWord = 16 / bits, mask = (1 << bits) - 1;
   int64_t fraction = cast<FloatType>(type).getFPMantissaWidth() - 1;
   auto getZero = [&](int64_t half) {
-    if (!op.getZeros())
-      return makeScalar(b, b.getF32Type(), 1 << (bits - 1));
-    Value pair =
-        LLVM::BitcastOp::create(b, pairType, registers[op.getZeros()][0]);
-    return Scalar(b, LLVM::ExtractElementOp::create(b, pair, b.getI32(half)))
-        .to(b.getF32Type());
+    return op.getZeros() ? getHalf(b, registers[op.getZeros()][0], type, half)
+                         : makeScalar(b, b.getF32Type(), 1 << (bits - 1));
   };
   auto decode = [&](int64_t slot) {
     Scalar word(b, registers[op.getCodes()][slot / perWord],

@@ -428,6 +428,16 @@ LogicalResult PackOp::verify() {
   return require;
 }
 
+LogicalResult UnpackOp::verify() {
+  InGrid require(*this);
+  Shape from(getTile().getType()), to(getType());
+  require(haveSameRows(getTile().getType(), getType()) && from.rows == 16 &&
+              from.columns == 1 && to.columns == 1 && isHalf(from.element) &&
+              to.element.isF32() && !getTile().getType().getRight(),
+          "one column of a left operand in 16 bits, and that column in f32");
+  return require;
+}
+
 LogicalResult LoadOp::verify() {
   InGrid require(*this);
   Shape shape(getType());

@@ -28,8 +28,8 @@ static bool hasPlainBatch(MatMulOp op) {
          countMatrices(op.getRhs()) == countMatrices(op);
 }
 
-static bool hasHalves(MatMulOp op) {
-  Type type = getElementTypeOrSelf(op);
+static bool hasHalves(Value tensor) {
+  Type type = getElementTypeOrSelf(tensor);
   return type.isF16() || type.isBF16();
 }
 
@@ -154,7 +154,8 @@ Value unpackWeights(TensorBuilder &b, SkinnyGemmOp op, ArrayRef<Dim> sizes,
                           op.getZeros()
                               ? b.cast(read(op.getZeros(), at), b.getF32Type())
                               : b.scalarLike(codes, 1 << (op.getBits() - 1)));
-  return b.cast(b.elementwise(mul, codes, read(op.getScales(), at)),
+  Value scales = b.cast(read(op.getScales(), at), b.getF32Type());
+  return b.cast(b.elementwise(mul, codes, scales),
                 getElementTypeOrSelf(op.getResult(0)));
 }
 
@@ -178,8 +179,10 @@ SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op, Value rhs,
     bits = weights->getType().getIntOrFloatBitWidth() <= 4 ? 4 : 8;
     block = findBlock(*weights);
     codes = weights->data;
-    scales = packParameter(b, arrange(b.cast(weights->scale, b.getF32Type())),
-                           block);
+    scales = weights->scale;
+    if (!hasHalves(scales))
+      scales = b.cast(scales, b.getF32Type());
+    scales = packParameter(b, arrange(scales), block);
   }
   if (weights && weights->getType().isInteger()) {
     int64_t middle = 1 << (bits - 1);

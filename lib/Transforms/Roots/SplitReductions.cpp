@@ -93,6 +93,49 @@ Value extend(TensorBuilder &b, ReduceKind kind, Value x, int64_t axis,
                        ArrayRef(before), ArrayRef(after));
 }
 
+/// Whether the few numbers in `x`, or what follows from them, meet a tensor.
+bool isSpreadLater(Value x, int64_t steps = 12) {
+  return steps > 0 && llvm::any_of(x.getUsers(), [&](Operation *user) {
+           if (!user->hasTrait<Pointwise>() && !isa<ViewOpInterface>(user))
+             return false;
+           Value result = user->getResult(0);
+           return estimate(product(getDims(result)), user) > kLongRow ||
+                  isSpreadLater(result, steps - 1);
+         });
+}
+
+/// The range of a tensor, as dynamic quantization takes it, from so few pieces
+/// that the kernels that use it can compare those. This saves the second
+/// launch. Null if the pieces would take longer than that.
+Value splitForUsers(ReduceOp op, const Rows &rows) {
+  constexpr int64_t kMaxPieces = 16;
+  Runs runs(getDims(op.getInput()), op.getAxes());
+  Dim count = product(rows.kept), length = product(rows.reduced);
+  int64_t pieces = std::min<int64_t>(
+      llvm::PowerOf2Ceil(4 * rows.length / kLongRow), kMaxPieces);
+  bool isMax = op.getKind() == ReduceKind::max;
+  if ((!isMax && op.getKind() != ReduceKind::min) ||
+      (count != 1 && count != 2) || rows.length > kMaxPieces * kLongRow ||
+      runs.axes != ArrayRef<int64_t>(std::ssize(runs.sizes) - 1) ||
+      !length.isMultipleOf(pieces) || !isSpreadLater(op))
+    return {};
+  TensorBuilder b(op);
+  Value partial = ReduceOp::create(
+      b, op.getKind(),
+      b.reshape(op.getInput(), {count * pieces, length / pieces}), 1);
+  auto numbers =
+      llvm::map_to_vector(llvm::seq(rows.count * pieces),
+                          [&](int64_t i) { return b.slice(partial, 0, i, 1); });
+  while (std::ssize(numbers) > rows.count) {
+    for (size_t i : llvm::seq(numbers.size() / 2))
+      numbers[i] = recomputed(
+          b.elementwise(isMax ? ElementwiseKind::max : ElementwiseKind::min,
+                        numbers[2 * i], numbers[2 * i + 1]));
+    numbers.truncate(numbers.size() / 2);
+  }
+  return b.reshape(recomputed(b.concat(numbers, 0)), rows.kept);
+}
+
 /// Each `split` returns what replaces `op`, or `op` itself.
 Value split(ReduceOp op) {
   Value x = op.getInput();
@@ -102,6 +145,8 @@ Value split(ReduceOp op) {
   bool isMean = op.getKind() == ReduceKind::mean;
   if (!rows.leaveGPUIdle() || (isMean && type.isInteger()))
     return op;
+  if (Value range = splitForUsers(op, rows))
+    return range;
 
   // The first step keeps the outer part of the reduced axes.
   auto wanted =

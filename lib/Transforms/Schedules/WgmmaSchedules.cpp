@@ -15,6 +15,8 @@ namespace {
 /// The instructions that `op` adds to an epilogue, for each element. The scales
 /// that keep a tensor in the range of FP16 fold into the sums beside them.
 double countInstructions(Operation *op, const Costs &costs) {
+  if (op->getNumResults() == 1 && product(getDims(op->getResult(0))) == 1)
+    return 0;
   if (auto activation = dyn_cast<ActivationOp>(op))
     return activation.getKind() == ActivationKind::relu ? 1
                                                         : costs.activationWork;

@@ -444,6 +444,15 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     return
   }
 
+  func.func @unpack(%a: !left) {
+    tile.grid <1> attributes {warps = 4} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      // expected-error @below {{expected one column of a left operand in 16 bits, and that column in f32}}
+      %0 = tile.unpack %a : (!left) -> !sum
+    }
+    return
+  }
+
   func.func @load(%x: !x) {
     tile.grid <1> attributes {warps = 4} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):

@@ -112,6 +112,17 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     return
   }
 
+  // CHECK-LABEL: @unpack
+  func.func @unpack(%scales: !tile.operand<16x1xf16, layout = #warp, blocked = true>) {
+    tile.grid <4> attributes {warps = 1} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      // CHECK: tile.unpack %arg0 :
+      %wide = tile.unpack %scales
+          : (!tile.operand<16x1xf16, layout = #warp, blocked = true>) -> tensor<16x1xf32, #warp>
+    }
+    return
+  }
+
   // CHECK-LABEL: @skinny
   func.func @skinny(%x: !x, %w: tensor<4x1x32x4xi32>) {
     tile.grid <4> attributes {warps = 1} {

@@ -197,14 +197,32 @@ def test_published_quantized_minilm(target):
     assert (actual * embed(reference(path, inputs))).sum(1).min() > 0.99
 
 
+def test_published_quantized_minilm_takes_few_launches():
+    path = download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    shapes = dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], 3 * [(8, 128)])
+    assert len(trt.compile(path, "sm_90", "fp16", shapes=shapes).layers) <= 100
+
+
+@pytest.mark.kernel
+def test_the_range_of_a_tensor_from_few_pieces(target):
+    runs = [{"x": randn(rows, 384)} for rows in (1, 7, 1000, 1000, 3001)]
+    runs[2]["x"][0, 0], runs[2]["x"][-1, -1] = -30, 20
+    runs[3]["x"] = abs(runs[3]["x"]) + 1
+    body = """q, scale, zero = DynamicQuantizeLinear(x)
+              least = ReduceMin(x)  y = Sub(x, least)"""
+    model = network(body, runs[0], {"x": ("N", 384)}, ["scale", "zero", "q", "y"])
+    check(model, runs, target, shapes={"x": [(1, 384), (1000, 384), (3001, 384)]})
+
+
+@pytest.mark.parametrize(("rows", "launches"), [(1024, 3), (8192, 4)])
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_dynamic_quantization_computes_its_scales_inside_other_kernels(precision):
-    """Two launches find the range, one quantizes, and the GEMM does the rest."""
+def test_dynamic_quantization_computes_its_scales_inside_other_kernels(precision, rows, launches):
+    """One or two launches find the range, one quantizes, and the GEMM does the rest."""
     body = """q, scale, zero = DynamicQuantizeLinear(x)  both = Mul(scale, scales)
               sums = MatMulInteger(q, w, zero)  real = Cast<to = 1>(sums)  y = Mul(real, both)"""
     constants = {"w": np.ones((384, 384), np.int8), "scales": np.float32(range(1, 385)) / 1e5}
-    model = network(body, {"x": randn(1024, 384)}, **constants)
-    assert len(trt.compile(model, "sm_90", **precision_options(precision)).layers) <= 4
+    model = network(body, {"x": randn(rows, 384)}, **constants)
+    assert len(trt.compile(model, "sm_90", **precision_options(precision)).layers) == launches
 
 
 @pytest.mark.kernel

@@ -107,6 +107,25 @@ def test_narrow_weights_stay_narrow_in_the_plan(precision):
     assert len(bytes(trt.compile(model, "sm_90", precision)._plan)) < 2048 * 2048 * 3 // 4
 
 
+@pytest.mark.kernel
+@pytest.mark.tensor_cores("sm_80")
+@pytest.mark.parametrize(("block", "has_zero"), [(32, True), (128, False), (0, False)])
+def test_scales_of_16_bits(target, block, has_zero):
+    runs = [{"x": randn(m, 512).astype(np.float16)} for m in (1, 30, 300)]
+    nodes, constants = narrow_weights(ml_dtypes.int4, 512, 72, block, has_zero)
+    constants["scale"] = constants["scale"].astype(np.float16)
+    model = network(f"{nodes}  y = MatMul(x, w)", runs[0], {"x": ("M", 512)}, opset=21, **constants)
+    check(model, runs, target, "fp16", schedule="skinny_gemm")
+
+
+def test_scales_of_16_bits_stay_so_in_the_plan():
+    nodes, constants = narrow_weights(ml_dtypes.int4, 2048, 2048, 32, False)
+    scales = constants["scale"] = constants["scale"].astype(np.float16)
+    inputs = {"x": randn(1, 2048).astype(np.float16)}
+    model = network(f"{nodes}  y = MatMul(x, w)", inputs, opset=21, **constants)
+    assert len(bytes(trt.compile(model, "sm_90")._plan)) < 2048 * 2048 / 2 + 1.5 * scales.nbytes
+
+
 GATES = {
     2: "a, b = Split<axis = 2, num_outputs = 2>(s)  g = Sigmoid(a)  y = Mul(g, b)",
     3: "a, b, c = Split<axis = 2, num_outputs = 3>(s)  g = Mul(a, b)  y = Add(g, c)  z = Neg(c)",

@@ -190,7 +190,8 @@ def Kernel_SkinnyGemmOp : Kernel_Op<"skinny_gemm",
     All three lie in the order in which a warp loads them, for tiles of 16
     columns: `weights[b, tile, step, load, lane, :]` are 16 bytes, of which each
     step of 64 has `bits / 4` a lane. `scales[b, tile, block, r, h]` and `zeros`
-    belong to column `8h + r`, in `f32` and in the 16-bit type that is multiplied.
+    belong to column `8h + r`. Scales have 16 or 32 bits, and zeros have the
+    16-bit type that is multiplied.
   }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$weights,
                        Optional<AnyRankedTensor>:$scales,

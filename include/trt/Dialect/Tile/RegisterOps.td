@@ -51,6 +51,12 @@ def Tile_PackOp : Tile_RegisterOp<"pack", [Pure]> {
   let results = (outs Tile_Operand:$result);
 }
 
+def Tile_UnpackOp : Tile_RegisterOp<"unpack", [Pure]> {
+  let summary = "Widens a column of 16 bits into `f32`, without moving it";
+  let arguments = (ins Tile_Operand:$tile);
+  let results = (outs Tile_Registers:$result);
+}
+
 def Tile_LoadOp : Tile_Op<"load"> {
   let summary = "Weights that lie in global memory in the order of a warp's registers";
   let description = [{

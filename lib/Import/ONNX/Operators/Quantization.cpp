@@ -122,9 +122,9 @@ static Results importDynamicQuantizeLinear(Node &node) {
   // One reduction finds both extremes.
   Tensor signs = node.builder.iota(2, 0, x.rank() + 1) * -2 + 1;
   Tensor both = x * signs.cast(x.elementType());
-  both = maximum(both.reduce(ReduceKind::max, getAxes(1, x.rank() + 1)), 0);
-  Tensor below = both.slice(0, 1, 1).squeeze(0),
-         range = both.slice(0, 0, 1).squeeze(0) + below;
+  both = both.reduce(ReduceKind::max, getAxes(1, x.rank() + 1));
+  Tensor below = maximum(both.slice(0, 1, 1).squeeze(0), 0),
+         range = maximum(both.slice(0, 0, 1).squeeze(0), 0) + below;
   Tensor scale = where(range > 0, range / 255, 1);
   Type type = getUInt8(node.builder);
   Tensor zero = node.builder.create<QuantizeOp>(below, scale, Value(), type);
