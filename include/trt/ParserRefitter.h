@@ -25,6 +25,14 @@ public:
                               const char *modelPath = nullptr) noexcept = 0;
   virtual bool refitFromFile(const char *path) noexcept = 0;
 
+  /// The same in steps, as in `IParser`. The data of an initializer must last
+  /// until the engine has been refitted.
+  virtual bool loadModelProto(const void *model, size_t size,
+                              const char *modelPath = nullptr) noexcept = 0;
+  virtual bool loadInitializer(const char *name, const void *data,
+                               size_t size) noexcept = 0;
+  virtual bool refitModelProto() noexcept = 0;
+
   virtual int32_t getNbErrors() const noexcept = 0;
   virtual const IParserError *getError(int32_t index) const noexcept = 0;
   virtual void clearErrors() noexcept = 0;

@@ -88,6 +88,29 @@ public:
                  [&](IParser &parser) { return parser.parseFromFile(path); });
   }
 
+  bool loadModelProto(const void *model, size_t size,
+                      const char *path) noexcept override {
+    return guard(logger, [&] {
+      loaded = std::make_shared<Model>(logger);
+      loadedPath = path ? path : "";
+      return loaded->parser->loadModelProto(model, size, path);
+    });
+  }
+  bool loadInitializer(const char *name, const void *data,
+                       size_t size) noexcept override {
+    return guard(logger, [&] {
+      return getLoaded()->parser->loadInitializer(name, data, size);
+    });
+  }
+  bool refitModelProto() noexcept override {
+    return guard(logger, [&] {
+      return refit(
+          loadedPath.c_str(),
+          [](IParser &parser) { return parser.parseModelProto(); },
+          std::move(getLoaded()));
+    });
+  }
+
   int32_t getNbErrors() const noexcept override { return errors.size(); }
   const IParserError *getError(int32_t index) const noexcept override {
     return size_t(index) < errors.size() ? &errors[index] : nullptr;
@@ -95,12 +118,19 @@ public:
   void clearErrors() noexcept override { errors.clear(); }
 
 private:
-  bool refit(const char *file,
-             llvm::function_ref<bool(IParser &)> parse) noexcept {
+  std::shared_ptr<Model> &getLoaded() {
+    if (!loaded)
+      fail("expected a model from loadModelProto");
+    return loaded;
+  }
+
+  bool refit(const char *file, llvm::function_ref<bool(IParser &)> parse,
+             std::shared_ptr<Model> model = nullptr) noexcept {
     return guard(logger, [&] {
       std::string path = file ? file : "";
       errors.clear();
-      auto model = std::make_shared<Model>(logger);
+      if (!model)
+        model = std::make_shared<Model>(logger);
       if (!parse(*model->parser)) {
         for (int32_t i = 0; i < model->parser->getNbErrors(); ++i)
           errors.emplace_back(model->parser->getError(i)->code(),
@@ -191,6 +221,8 @@ private:
   IRefitter &refitter;
   ILogger &logger;
   std::vector<Error> errors;
+  std::shared_ptr<Model> loaded;
+  std::string loadedPath;
 };
 
 } // namespace

@@ -148,15 +148,15 @@ static LogicalResult quantize(func::FuncOp network,
       options.int8 ? b.getI8Type() : Type(b.getType<Float8E4M3FNType>());
   SmallVector<Activation> activations = chooseActivations(network, type);
   auto hasRange = [](const Activation &x) { return x.range.has_value(); };
-  if (!options.calibrator && llvm::none_of(activations, hasRange))
-    fail("an ", flag.str(), " build of a float network needs calibration ",
-         "data, a calibration cache or dynamic ranges, and has none");
   if (activations.empty()) {
     warn(network) << flag
-                  << " has no effect: no product has constant weights, but in "
+                  << " has no effect: no GEMM has constant weights, but in "
                      "pinned layers or on a loop's recurrence";
     return success();
   }
+  if (!options.calibrator && llvm::none_of(activations, hasRange))
+    fail("an ", flag.str(), " build of a float network needs calibration ",
+         "data, a calibration cache or dynamic ranges, and has none");
   if (options.calibrator && !llvm::all_of(activations, hasRange))
     findRanges(network, activations, options);
 

@@ -142,7 +142,27 @@ Class withContextManager(Class type) {
   return type;
 }
 
+/// TensorRT's clients give a bool as 0 or 1, or as one of NumPy's.
+struct Truth {
+  bool value;
+  operator bool() const { return value; }
+};
+template <typename T>
+using Argument = std::conditional_t<std::is_same_v<T, bool>, Truth, T>;
+
 } // namespace trt::python
+
+template <>
+struct nanobind::detail::type_caster<trt::python::Truth> {
+  NB_TYPE_CASTER(trt::python::Truth, const_name("bool"))
+
+  bool from_python(handle source, uint32_t, cleanup_list *) noexcept {
+    double number = PyFloat_AsDouble(source.ptr());
+    PyErr_Clear();
+    value = {number == 1};
+    return number == 0 || number == 1;
+  }
+};
 
 /// Dims come from any sequence, and go to trt.Dims, or to None for a failure.
 template <>

@@ -31,8 +31,8 @@ public:
   explicit LayerClass(nb::handle type) : class_(type, nb::detail::borrow_t()) {}
 
   template <typename T>
-  void add(const char *name, T (*get)(ILayer &), void (*set)(ILayer &, T),
-           const char *doc) {
+  void add(const char *name, T (*get)(ILayer &),
+           void (*set)(ILayer &, Argument<T>), const char *doc) {
     if constexpr (std::is_same_v<T, Weights>) {
       def_prop_rw(
           name,
@@ -182,7 +182,7 @@ static void bindTable(nb::module_ &module) {
   type.add<Type>(                                                              \
       #name,                                                                   \
       [](ILayer &self) { return static_cast<Self &>(self).get##Name(); },      \
-      [](ILayer &self, Type value) {                                           \
+      [](ILayer &self, Argument<Type> value) {                                 \
         static_cast<Self &>(self).set##Name(value);                            \
       },                                                                       \
       doc);

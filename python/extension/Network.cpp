@@ -107,6 +107,13 @@ static auto addFilters(Network &self, ITensor &input, int64_t maps,
                         lend(self, bias));
 }
 
+template <typename Layer, typename... Types>
+static auto withTruths(Layer *(Network::*method)(Types...) noexcept) {
+  return [method](Network &self, Argument<Types>... arguments) {
+    return (self.*method)(arguments...);
+  };
+}
+
 static void bindAdders(nb::class_<Network> &type) {
   // The class of the result describes each.
   auto add = [&](const char *name, auto function, auto... arguments) {
@@ -221,11 +228,11 @@ static void bindAdders(nb::class_<Network> &type) {
   auto indices = "indices_type"_a = DataType::kINT32;
   add("add_activation", &Network::addActivation, "input"_a, "type"_a);
   add("add_assertion", &Network::addAssertion, "condition"_a, "message"_a);
-  add("add_attention", &Network::addAttention, "query"_a, "key"_a, "value"_a,
-      "norm_op"_a, "causal"_a);
+  add("add_attention", withTruths(&Network::addAttention), "query"_a, "key"_a,
+      "value"_a, "norm_op"_a, "causal"_a);
   add("add_cast", &Network::addCast, "input"_a, "to_type"_a);
-  add("add_cumulative", &Network::addCumulative, "input"_a, "axis"_a, "op"_a,
-      "exclusive"_a, "reverse"_a);
+  add("add_cumulative", withTruths(&Network::addCumulative), "input"_a,
+      "axis"_a, "op"_a, "exclusive"_a, "reverse"_a);
   add(
       "add_dist_collective",
       [](Network &self, ITensor &input, CollectiveOperation operation,
@@ -260,8 +267,8 @@ static void bindAdders(nb::class_<Network> &type) {
   add("add_parametric_relu", &Network::addParametricReLU, "input"_a,
       "slopes"_a);
   add("add_ragged_softmax", &Network::addRaggedSoftMax, "input"_a, "bounds"_a);
-  add("add_reduce", &Network::addReduce, "input"_a, "op"_a, "axes"_a,
-      "keep_dims"_a);
+  add("add_reduce", withTruths(&Network::addReduce), "input"_a, "op"_a,
+      "axes"_a, "keep_dims"_a);
   add("add_resize", &Network::addResize, "input"_a);
   add("add_reverse_sequence", &Network::addReverseSequence, "input"_a,
       "sequence_lens"_a);
@@ -269,8 +276,9 @@ static void bindAdders(nb::class_<Network> &type) {
       "selected_experts_for_tokens"_a, "scores_for_selected_experts"_a);
   add("add_rnn_v2", &Network::addRNNv2, "input"_a, "layer_count"_a,
       "hidden_size"_a, "max_seq_length"_a, "op"_a);
-  add("add_rotary_embedding", &Network::addRotaryEmbedding, "input"_a,
-      "cos_cache"_a, "sin_cache"_a, "interleaved"_a, "rotary_embedding_dim"_a);
+  add("add_rotary_embedding", withTruths(&Network::addRotaryEmbedding),
+      "input"_a, "cos_cache"_a, "sin_cache"_a, "interleaved"_a,
+      "rotary_embedding_dim"_a);
   add("add_scatter", &Network::addScatter, "data"_a, "indices"_a, "updates"_a,
       "mode"_a);
   add("add_select", &Network::addSelect, "condition"_a, "then_input"_a,

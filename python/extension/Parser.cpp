@@ -107,15 +107,26 @@ static std::optional<ErrorCopy> getError(Parser &self, int32_t index) {
                    decode(error->file())};
 }
 
-static void bindParserRefitter(nb::module_ &module) {
-  using Refitter = IParserRefitter;
-  auto fromBytes = [](Refitter &self, nb::handle model,
-                      std::optional<Path> path) {
+/// Binds a method that takes the bytes of a model, and its path.
+template <typename Parser>
+static auto takingModel(bool (Parser::*method)(const void *, size_t,
+                                               const char *) noexcept) {
+  return [method](Parser &self, nb::handle model, std::optional<Path> path) {
     Bytes bytes(model);
     nb::gil_scoped_release released;
-    return self.refitFromBytes(bytes.data(), bytes.size(),
-                               path ? path->c_str() : nullptr);
+    return (self.*method)(bytes.data(), bytes.size(),
+                          path ? path->c_str() : nullptr);
   };
+}
+
+template <typename Parser>
+static bool loadInitializer(Parser &self, const char *name, uintptr_t data,
+                            size_t size) {
+  return self.loadInitializer(name, toPointer<const void *>(data), size);
+}
+
+static void bindParserRefitter(nb::module_ &module) {
+  using Refitter = IParserRefitter;
   auto fromFile = [](Refitter &self, const Path &path) {
     return self.refitFromFile(path.c_str());
   };
@@ -127,10 +138,20 @@ static void bindParserRefitter(nb::module_ &module) {
            }),
            "refitter"_a, "logger"_a, nb::keep_alive<0, 2>(),
            nb::keep_alive<0, 3>(), nb::keep_alive<2, 3>())
-      .def("refit_from_bytes", fromBytes, "model"_a, "path"_a = nb::none(),
+      .def("refit_from_bytes", takingModel(&Refitter::refitFromBytes),
+           "model"_a, "path"_a = nb::none(),
            "Sets all of the model's weights, or none. Then refit the engine.")
       .def("refit_from_file", fromFile, "model"_a, WithoutGIL(),
            "As refit_from_bytes, for a file.")
+      .def("load_model_proto", takingModel(&Refitter::loadModelProto),
+           "model"_a, "path"_a = nb::none(),
+           "Keeps a model for `refit_model_proto`.")
+      .def("load_initializer", loadInitializer<Refitter>, "name"_a, "data"_a,
+           "size"_a,
+           "Gives the address of an initializer's data, which must outlive the "
+           "refit.")
+      .def("refit_model_proto", &Refitter::refitModelProto, WithoutGIL(),
+           "As refit_from_bytes, for the loaded model.")
       .def_prop_ro("num_errors", &Refitter::getNbErrors, "Of the last call.")
       .def("get_error", getError<Refitter>, "index"_a,
            "None for an index out of range.")
@@ -159,18 +180,6 @@ void python::bindParser(nb::module_ &module) {
       .value("REPORT_CAPABILITY_DLA", OnnxParserFlag::kREPORT_CAPABILITY_DLA)
       .value("ADJUST_FOR_DLA", OnnxParserFlag::kADJUST_FOR_DLA);
 
-  auto takingModel = [](auto method) {
-    return [method](IParser &self, nb::handle model, std::optional<Path> path) {
-      Bytes bytes(model);
-      nb::gil_scoped_release released;
-      return (self.*method)(bytes.data(), bytes.size(),
-                            path ? path->c_str() : nullptr);
-    };
-  };
-  auto loadInitializer = [](IParser &self, const char *name, uintptr_t data,
-                            size_t size) {
-    return self.loadInitializer(name, toPointer<const void *>(data), size);
-  };
   auto getSubgraphNodes = [](IParser &self, int64_t index) {
     int64_t length;
     int64_t *nodes = self.getSubgraphNodes(index, length);
@@ -207,7 +216,8 @@ void python::bindParser(nb::module_ &module) {
            WithoutGIL(), "Parses the config's file.")
       .def("load_model_proto", takingModel(&IParser::loadModelProto), "model"_a,
            "path"_a = nb::none(), "Keeps a model for `parse_model_proto`.")
-      .def("load_initializer", loadInitializer, "name"_a, "data"_a, "size"_a,
+      .def("load_initializer", loadInitializer<IParser>, "name"_a, "data"_a,
+           "size"_a,
            "Gives the address of an initializer's data, which must outlive the "
            "network.")
       .def("parse_model_proto", &IParser::parseModelProto, WithoutGIL(),

@@ -196,6 +196,10 @@ static void bindRegistry(nb::module_ &module) {
           [](Registry &self) { return listCreators(self, /*onlyV2=*/false); },
           "All of them.")
       .def_prop_ro(
+          "all_creators_recursive",
+          [](Registry &self) { return listCreators(self, /*onlyV2=*/false); },
+          "The same, since the registry has no parent.")
+      .def_prop_ro(
           "plugin_creator_list",
           [](Registry &self) { return listCreators(self, /*onlyV2=*/true); },
           "Those of version 2.")
@@ -210,6 +214,10 @@ static void bindRegistry(nb::module_ &module) {
           "handle"_a, "Forgets the library's creators.");
   module.def("get_plugin_registry", getPluginRegistry, nb::rv_policy::reference,
              "The one registry.");
+  module.def(
+      "get_builder_plugin_registry",
+      [](nb::handle) { return getPluginRegistry(); }, "capability"_a,
+      nb::rv_policy::reference, "The same.");
   module.def(
       "init_libnvinfer_plugins",
       [](ILogger *, const char *space) {

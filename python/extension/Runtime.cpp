@@ -196,6 +196,7 @@ static void bindTensorQueries(nb::class_<Engine> &type) {
   type.def_prop_ro("num_io_tensors", &Engine::getNbIOTensors,
                    "Inputs come before outputs.")
       .def("__getitem__", getItem)
+      .def("__len__", &Engine::getNbIOTensors)
       .def("get_tensor_name", &Engine::getIOTensorName, "index"_a,
            "The name of an input or output.")
       .def("get_tensor_mode", &Engine::getTensorIOMode, "name"_a,

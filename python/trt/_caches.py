@@ -125,6 +125,12 @@ class Growth:
             store.addresses.update(zip(members, addresses, strict=True))
         return store
 
+    def give_up(self) -> bool:
+        """Makes the outputs dense. Returns whether they were not."""
+        had_room = self._target.capacity > 0
+        self._target, self._stored = Store(self._caches), {}
+        return had_room
+
     def tell(self, context: IExecutionContext) -> bool:
         if self._target.capacity and self._target is self._source:
             return context.set_caches_in_place(self._target.capacity)

@@ -75,6 +75,22 @@ class _Runner:
         if arrays.stream and isinstance(arrays, TorchCaches):
             inputs = arrays.unshare(inputs, self._caches.pasts)
         growth = self._lay_out_caches(inputs, arrays)
+        try:
+            return self._run(inputs, arrays, execute, growth)
+        except Error as error:
+            # A run that would change the old rows of a cache fails before it does.
+            if isinstance(error, Fault) or not growth or not growth.give_up():
+                raise
+        self._check(growth.tell(self.context))
+        return self._run(inputs, arrays, execute, growth)
+
+    def _run(
+        self,
+        inputs: Mapping[str, Any],
+        arrays: _arrays.Arrays,
+        execute: Execute,
+        growth: Growth | None,
+    ) -> dict[str, Any]:
         # The host reads shape inputs, wherever the rest is.
         on_host = _arrays.NumPyOnHost()
         self._bind(inputs, arrays, on_host, growth.pasts if growth else {})

@@ -88,6 +88,24 @@ TEST_F(Graphs, PassesOneGraphAlongWhileATensorGrows) {
   check(11);
 }
 
+TEST_F(Graphs, PassesOneGraphAlongAfterAReadBack) {
+  Register one = constant(1), state = allocate(one), y = bindOutput(length);
+  Register count = readBack(x);
+  add(state, x, 1, one);
+  for (int i = 0; i < 4; ++i)
+    add(state, state, 1, one);
+  add(y, x, 7, count);
+  add(y, state, 0, one);
+  ASSERT_TRUE(load());
+  for (int64_t count = 2; count < 12; ++count) {
+    Values results = run(Values(20, count));
+    EXPECT_EQ(results[0], count + 5);
+    EXPECT_EQ(results[count - 1], count + 7);
+  }
+  EXPECT_EQ(driver.instantiations, 1u);
+  EXPECT_EQ(driver.replays, 7u);
+}
+
 TEST_F(Graphs, MakesNoGraphWhileEveryLaunchChanges) {
   emitChain(5);
   ASSERT_TRUE(load());

@@ -9,7 +9,7 @@ using namespace trt::tools;
 
 /// Names, and the reason that they share.
 constexpr std::pair<StringRef, StringRef> kIgnored[] = {
-    {"minShapesCalib optShapesCalib maxShapesCalib",
+    {"minShapesCalib optShapesCalib maxShapesCalib calibProfile",
      "calibration takes its shapes from --calibData"},
     {"useRuntime leanDLLPath runtimePlatform",
      "there is one runtime, which loads the plans of all earlier releases"},

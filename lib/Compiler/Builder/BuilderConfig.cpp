@@ -363,7 +363,12 @@ public:
                [&] { require(type == DeviceType::kGPU, kNoDLA); });
   }
   bool setDLACore(int32_t core) noexcept override {
-    return set("core", [&] { require(core == -1, kNoDLA); });
+    return set("core", [&] {
+      // Clients set core 0 even if no layer is to run on it.
+      require(core == -1 || core == 0, kNoDLA);
+      if (core == 0)
+        warn("the DLA core has no effect: every layer runs on the GPU");
+    });
   }
   bool setEngineCapability(EngineCapability capability) noexcept override {
     return set("capability", [&] {

@@ -37,7 +37,8 @@ public:
         depth(gemm.block == 32 ? 32 : kStep),
         rounds(llvm::divideCeil(gemm.steps, warps * ahead)),
         counts{gemm.batch, ceilDiv(gemm.tiles, tiles), ceilDiv(gemm.rows, m)},
-        grid(b, product(counts), {.warps = 1, .groups = warps}),
+        grid(b, product(counts),
+             {.warps = 1, .groups = warps, .resident = schedule.getResident()}),
         layout(b.getAttr<LayoutAttr>(1, 1)),
         type(RankedTensorType::get({kTile, m}, b.getF32Type(), layout)) {}
 

@@ -54,19 +54,27 @@ void ProgramBuilder::copyInto(ValueRange tensors, ValueRange targets) {
       plan::CopyOp::create(b, source, target, getBytes(tensor));
 }
 
+/// Converts a branch, which leaves its `tensors` in `targets`.
+LogicalResult ProgramBuilder::convertInto(Block &branch, ValueRange tensors,
+                                          ValueRange targets) {
+  for (auto [tensor, target] : llvm::zip_equal(tensors, targets))
+    if (getStorage(tensor).getParentBlock() == &branch)
+      destinations.try_emplace(getStorage(tensor), target);
+  if (failed(convertBody(branch)))
+    return failure();
+  copyInto(tensors, targets);
+  return success();
+}
+
 LogicalResult ProgramBuilder::convertOnDevice(IfOp op, Value flag) {
   SmallVector<Value> results = llvm::map_to_vector(
       op.getResults(), [&](Value result) { return allocateFor(result); });
   auto branch = plan::DeviceIfOp::create(b, getBuffer(flag));
   for (unsigned i : {0, 1}) {
     Block *block = b.createBlock(&branch->getRegion(i));
-    ValueRange values = op.getBody(i)->back().getOperands();
-    for (auto [value, result] : llvm::zip_equal(values, results))
-      if (getStorage(value).getParentBlock() == op.getBody(i))
-        destinations.try_emplace(getStorage(value), result);
-    if (failed(convertBody(*op.getBody(i))))
+    if (failed(convertInto(*op.getBody(i), op.getBody(i)->back().getOperands(),
+                           results)))
       return failure();
-    copyInto(values, results);
     releaseBuffers(*block);
   }
   b.setInsertionPointAfter(branch);
@@ -113,16 +121,28 @@ LogicalResult ProgramBuilder::convert(IfOp op) {
   auto branch =
       plan::IfOp::create(b, SmallVector<Type>(op.getNumResults(), bufferType),
                          op.getCondition(), op.getSymbols());
+  // A branch computes an output in its place.
+  SmallVector<Value> outputs, memory;
+  for (Value result : op.getResults())
+    if (Value buffer = destinations.lookup(result);
+        buffer && buffer.getDefiningOp<plan::OutputOp>()) {
+      outputs.push_back(result);
+      memory.push_back(buffer);
+    }
   for (unsigned i : {0, 1}) {
     Block *block = b.createBlock(&branch->getRegion(i));
-    if (failed(convertBody(*op.getBody(i))))
-      return failure();
     auto yield = cast<YieldOp>(op.getBody(i)->back());
+    auto values = llvm::map_to_vector(outputs, [&](Value result) {
+      return yield.getOperand(cast<OpResult>(result).getResultNumber());
+    });
+    if (failed(convertInto(*op.getBody(i), values, memory)))
+      return failure();
     plan::YieldOp::create(b, getBuffers(yield.getValues()), yield.getDims());
     releaseBuffers(*block);
   }
   b.setInsertionPointAfter(branch);
   setBuffers(op.getResults(), branch.getResults());
+  setBuffers(outputs, memory);
   noteBound(op.getSymbols());
   return success();
 }

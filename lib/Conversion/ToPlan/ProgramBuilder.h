@@ -46,6 +46,8 @@ private:
 
   // These are in ControlFlow.cpp.
   LogicalResult convertBody(Block &body);
+  LogicalResult convertInto(Block &branch, ValueRange tensors,
+                            ValueRange targets);
   LogicalResult convert(IfOp op);
   LogicalResult convert(LoopOp op);
   SmallVector<Value> prepareLoop(LoopOp op, ArrayRef<Stack> stacks);

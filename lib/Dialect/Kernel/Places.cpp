@@ -153,7 +153,7 @@ SmallVector<Operation *>
 Places::followToCache(function_ref<bool(Operation *)> may) {
   constexpr size_t kMaxOps = 64;
   Block *block = sources.front().getParentBlock();
-  if (!block->getParentOp()->hasAttr(kCacheLayoutAttr))
+  if (!findCacheLayout(sources.front().getDefiningOp()))
     return {};
   auto isBefore = [](Operation *a, Operation *b) {
     return a->isBeforeInBlock(b);

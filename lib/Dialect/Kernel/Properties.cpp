@@ -34,6 +34,12 @@ RankedTensorType getDeclaredType(BlockArgument input) {
                                          : input.getType());
 }
 
+ShapeAttr findCacheLayout(Operation *op) {
+  auto network = op->getParentOfType<func::FuncOp>();
+  return network ? network->getAttrOfType<ShapeAttr>(kCacheLayoutAttr)
+                 : nullptr;
+}
+
 llvm::StringMap<Atom> getInputSymbols(func::FuncOp network) {
   llvm::StringMap<Atom> symbols;
   for (BlockArgument input : network.getArguments())

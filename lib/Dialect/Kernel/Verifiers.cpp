@@ -128,7 +128,8 @@ static void verifyParameters(Attribute schedule, Requirements &require) {
               "a tile of whole warp tiles, whose sides are multiples of 16");
       })
       .Case([&](SkinnyAttr s) {
-        require(arePositive({s.getM(), s.getN(), s.getWarps(), s.getAhead()}) &&
+        require(arePositive({s.getM(), s.getN(), s.getWarps(), s.getAhead(),
+                             s.getResident()}) &&
                     s.getM() % 8 == 0 && s.getN() % SkinnyGemmOp::kTile == 0,
                 "positive parameters, and multiples of 8 rows and 16 columns");
       })
@@ -201,15 +202,14 @@ LogicalResult PackOp::verify() {
 LogicalResult AppendOp::verify() {
   Requirements require(*this);
   auto cache = dyn_cast<BlockArgument>(getCache());
-  Operation *network = (*this)->getParentOp();
-  auto layout = network->getAttrOfType<ShapeAttr>(kCacheLayoutAttr);
+  ShapeAttr layout = findCacheLayout(*this);
   require(layout && layout.getDims().size() == 3,
           "a network with three symbols in " + kCacheLayoutAttr);
-  require(cache && cache.getOwner()->getParentOp() == network,
+  require(cache && isa<func::FuncOp>(cache.getOwner()->getParentOp()),
           "an input of the network as its cache");
-  require(llvm::count_if((*this)->getUsers(), llvm::IsaPred<func::ReturnOp>) ==
-              1,
-          "to be one output of the network");
+  require(llvm::count_if((*this)->getUsers(),
+                         llvm::IsaPred<func::ReturnOp, trt::YieldOp>) == 1,
+          "to be one output of the network, or of a branch");
   Dims sizes = getDims(getResult());
   if (!require(getAxis() < sizes.size(), "an axis of its result"))
     return require;

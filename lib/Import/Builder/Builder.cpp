@@ -283,18 +283,29 @@ Dim Builder::readCount(Tensor count, const Dim &most) {
   return min(symbol, most);
 }
 
-void Builder::expectRange(const Dim &size, Interval range) {
-  if (const Atom *symbol = size.getSymbol())
+void Builder::expectRange(const Dim &size, Interval range, int64_t optimum) {
+  if (const Atom *symbol = size.getSymbol()) {
     expectedRanges.try_emplace(symbol->name, range);
+    optima.try_emplace(symbol->name, Interval{optimum, optimum});
+  }
 }
 
-std::optional<int64_t> Builder::getExpected(const Dim &dim) const {
+static std::optional<int64_t>
+evaluateWithin(const Dim &dim, const llvm::StringMap<Interval> &ranges) {
   auto narrow = [&](const Atom &symbol) {
-    return Dim::symbol(symbol.name, expectedRanges.contains(symbol.name)
-                                        ? expectedRanges.at(symbol.name)
+    return Dim::symbol(symbol.name, ranges.contains(symbol.name)
+                                        ? ranges.at(symbol.name)
                                         : symbol.range);
   };
   return dim.substitute(narrow).getConstant();
+}
+
+std::optional<int64_t> Builder::getExpected(const Dim &dim) const {
+  return evaluateWithin(dim, expectedRanges);
+}
+
+std::optional<int64_t> Builder::getAtOptimum(const Dim &dim) const {
+  return evaluateWithin(dim, optima);
 }
 
 Tensor Builder::guessRank(ArrayRef<Dim> shape, RankGuess guess) {

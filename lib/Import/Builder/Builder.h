@@ -91,11 +91,14 @@ public:
   /// Reads an i64 scalar that is known to be from 0 to `most`.
   Dim readCount(Tensor count, const Dim &most);
 
-  /// Notes that the optimization profiles keep `size` within `range`.
-  void expectRange(const Dim &size, Interval range);
+  /// Notes that the optimization profiles keep `size` within `range`, and the
+  /// size that the first of them is optimized for.
+  void expectRange(const Dim &size, Interval range, int64_t optimum);
   /// The value that those ranges give `dim`, if there is only one. A rank may
   /// follow from it, provided that the plan asserts it.
   std::optional<int64_t> getExpected(const Dim &dim) const;
+  /// The value of `dim` at those sizes, if they decide it.
+  std::optional<int64_t> getAtOptimum(const Dim &dim) const;
 
   /// `guess.aligned` in the guessed `shape`.
   Tensor guessRank(ArrayRef<Dim> shape, RankGuess guess);
@@ -151,7 +154,7 @@ private:
   DenseMap<Value, Elements> symbolicElements;
   std::unordered_set<Dim, DimHash> asserted;
   llvm::StringSet<> symbols;
-  llvm::StringMap<Interval> expectedRanges;
+  llvm::StringMap<Interval> expectedRanges, optima;
   DenseMap<Value, RankGuess> rankGuesses;
 };
 

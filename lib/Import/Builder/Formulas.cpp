@@ -1,6 +1,7 @@
 //===- Formulas.cpp - Compositions that several layers share --------------===//
 
 #include "Formulas.h"
+#include "trt/Dialect/TRT/Constants.h"
 
 #include "llvm/Support/xxhash.h"
 
@@ -149,6 +150,50 @@ Tensor castToE8M0(Tensor x, Rounding rounding, bool saturates) {
   Tensor isValid = equal(x, saturates ? x : clamped);
   return where(isValid, power, std::numeric_limits<double>::quiet_NaN())
       .cast(builder.getType<Float8E8M0FNUType>());
+}
+
+Results quantizeInBlocks(Tensor x, ArrayRef<int64_t> block, Type type,
+                         Type scaleType, Tensor outer) {
+  Builder &builder = x.getBuilder();
+  Dims sizes = x.dims(), split, counts;
+  if (block.size() != sizes.size())
+    return builder.fail("expected a block of rank ", sizes.size(), ", got ",
+                        block.size());
+  Axes within;
+  for (auto [size, given] : llvm::zip_equal(sizes, block)) {
+    if (given < 1 && given != -1)
+      return builder.fail("expected a block of positive sizes or -1, got ",
+                          given);
+    Dim extent = given == -1 ? size : given,
+        count = given == -1 ? 1 : size / extent;
+    builder.require(isEqual(count * extent, size),
+                    "expected a multiple of " + extent.str() +
+                        " elements, got " + size.str());
+    split.push_back(counts.emplace_back(count));
+    if (extent != 1) {
+      within.push_back(std::ssize(split));
+      split.push_back(extent);
+    }
+  }
+
+  if (!isa<FloatType>(scaleType))
+    return builder.fail("expected scales of a float type, got ", scaleType);
+  x = x.widen().reshape(split);
+  Tensor exact =
+      abs(x).reduce(ReduceKind::max, within) / getFiniteRange(type).second;
+  outer = outer ? outer.cast(x.elementType()).reshape(Dims(x.rank(), 1))
+                : x.scalar(1);
+  Tensor stored =
+      isa<Float8E8M0FNUType>(scaleType)
+          ? castToE8M0(exact / outer, Rounding::Up, /*saturates=*/true)
+      : scaleType.getIntOrFloatBitWidth() <= 8
+          ? builder.create<QuantizeOp>(exact, outer, Value(), scaleType)
+          : (exact / outer).cast(scaleType);
+  Tensor scale = stored.cast(x.elementType()) * outer;
+  return {
+      builder.create<QuantizeOp>(x, where(scale > 0, scale, 1), Value(), type)
+          .reshape(sizes),
+      stored.reshape(counts)};
 }
 
 Tensor toPositions(Tensor x) {

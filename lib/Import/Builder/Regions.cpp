@@ -276,7 +276,8 @@ static Tensor guessReshape(const Junction &junction, const Edge &expected,
 }
 
 /// A rank cannot depend on the run. Exporters write such branches for a test of
-/// a size that the model expects to pass, like that of a squeezed axis.
+/// a size that the model expects to pass, like that of a squeezed axis. It is
+/// taken to pass, unless it fails at the optimum of the profiles.
 static Results assumeEquality(Builder &builder, const Junction &junction,
                               const Dim &condition,
                               function_ref<Results(bool)> branch, const Edge &a,
@@ -294,14 +295,17 @@ static Results assumeEquality(Builder &builder, const Junction &junction,
     const Atom *atom = assumed.getAtom();
     if (!atom || atom->kind != Atom::IsZero)
       continue;
-    RankGuess guess{assumed, "expected " + atom->operands[0].str() +
-                                 " to be 0, since the branches give " +
-                                 mismatch + " and only one can be built"};
+    bool passes = builder.getAtOptimum(assumed) != 0, taken = isTrue == passes;
+    RankGuess guess{passes ? assumed : 1 - assumed,
+                    "expected " + atom->operands[0].str() +
+                        (passes ? "" : " not") +
+                        " to be 0, since the branches give " + mismatch +
+                        " and only one can be built"};
     if (Tensor reshaped =
-            guessReshape(junction, isTrue ? a : b, isTrue ? b : a, guess))
+            guessReshape(junction, taken ? a : b, taken ? b : a, guess))
       return reshaped;
-    builder.require(assumed, guess.message);
-    return branch(isTrue);
+    builder.require(guess.isRight, guess.message);
+    return branch(taken);
   }
   return builder.fail("expected branches of one rank and type, got ", mismatch);
 }

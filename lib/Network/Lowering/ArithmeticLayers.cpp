@@ -86,14 +86,15 @@ static Tensor lowerSelect(Site &site, api::ISelectLayer &) {
                                        site.input(2));
 }
 
-/// INT8 with a range stands for floats. It is then a precision, and an output
-/// is scaled where it leaves the network.
+/// INT8 with a range, or in a layer of that precision, stands for floats. An
+/// output is then scaled where it leaves the network.
 static Tensor lowerIdentity(Site &site, api::IIdentityLayer &) {
   Tensor x = site.input(0);
   const TensorRecord &output = *site.layer.outputs.front();
   std::optional<api::DataType> type =
       output.layerType ? output.layerType : output.type;
-  if (!type || (type == api::DataType::kINT8 && output.range && x.isFloat()))
+  bool isScaled = output.range || site.layer.precision == api::DataType::kINT8;
+  if (!type || (type == api::DataType::kINT8 && isScaled && x.isFloat()))
     return x;
   return x.cast(site.getType(*type));
 }
@@ -162,59 +163,17 @@ static Tensor lowerDequantize(Site &site, api::IDequantizeLayer &layer) {
       .cast(type);
 }
 
-/// A block's largest magnitude becomes the type's largest value. Elements are
-/// divided by the scale as it is stored, which is what undoes them.
 static Results lowerDynamicQuantize(Site &site,
                                     api::IDynamicQuantizeLayer &layer) {
-  Builder &builder = site.builder;
-  Tensor x = site.input(0).widen();
-  Dims sizes = x.dims(), split, counts;
+  Tensor x = site.input(0);
   SmallVector<int64_t> block = toList(layer.getBlockShape());
   if (block.empty()) {
-    block.assign(std::max<size_t>(sizes.size(), 1), 1);
+    block.assign(std::max<int64_t>(x.rank(), 1), 1);
     block[site.resolveAxis(layer.getAxis(), x.rank())] = layer.getBlockSize();
   }
-  if (block.size() != sizes.size())
-    return site.fail("expected a block of rank ", sizes.size(), ", got ",
-                     block.size());
-  Axes within;
-  for (auto [size, given] : llvm::zip_equal(sizes, block)) {
-    if (given < 1 && given != -1)
-      return site.fail("expected a block of positive sizes or -1, got ", given);
-    Dim extent = given == -1 ? size : given,
-        count = given == -1 ? 1 : size / extent;
-    builder.require(isEqual(count * extent, size),
-                    "expected a multiple of " + extent.str() +
-                        " elements, got " + size.str());
-    split.push_back(counts.emplace_back(count));
-    if (extent != 1) {
-      within.push_back(std::ssize(split));
-      split.push_back(extent);
-    }
-  }
-
-  Type type = site.getType(layer.getToType()),
-       scaleType = site.getType(layer.getScaleType());
-  if (!isa<FloatType>(scaleType))
-    return site.fail("expected scales of a float type, got ", scaleType);
-  x = x.reshape(split);
-  Tensor exact =
-      abs(x).reduce(ReduceKind::max, within) / getFiniteRange(type).second;
-  Tensor outer =
-      site.optionalInput(1)
-          ? site.input(1).cast(x.elementType()).reshape(Dims(x.rank(), 1))
-          : x.scalar(1);
-  Tensor stored =
-      isa<Float8E8M0FNUType>(scaleType)
-          ? castToE8M0(exact / outer, Rounding::Up, /*saturates=*/true)
-      : scaleType.getIntOrFloatBitWidth() <= 8
-          ? builder.create<QuantizeOp>(exact, outer, Value(), scaleType)
-          : (exact / outer).cast(scaleType);
-  Tensor scale = stored.cast(x.elementType()) * outer;
-  return {
-      builder.create<QuantizeOp>(x, where(scale > 0, scale, 1), Value(), type)
-          .reshape(sizes),
-      stored.reshape(counts)};
+  return quantizeInBlocks(x, block, site.getType(layer.getToType()),
+                          site.getType(layer.getScaleType()),
+                          site.optionalInput(1));
 }
 
 //===----------------------------------------------------------------------===//

@@ -29,7 +29,8 @@ findRange(ArrayRef<Profile> profiles, const std::string &input, size_t axis) {
   for (const Profile &profile : profiles) {
     auto found = profile.find(input);
     if (found == profile.end() ||
-        axis >= std::min(found->second.min.size(), found->second.max.size()))
+        axis >= std::min({found->second.min.size(), found->second.opt.size(),
+                          found->second.max.size()}))
       return std::nullopt;
     range = {std::min(range.min, found->second.min[axis]),
              std::max(range.max, found->second.max[axis])};
@@ -54,7 +55,8 @@ Lowering::Lowering(Network &network, Purpose purpose,
     for (auto [axis, size] : llvm::enumerate(get(input).dims()))
       if (std::optional<Interval> range =
               findRange(profiles, input->name, axis))
-        builder.expectRange(size, *range);
+        builder.expectRange(size, *range,
+                            profiles.front().at(input->name).opt[axis]);
 }
 
 void Lowering::enter(StringRef name, const Twine &subject) {

@@ -174,8 +174,7 @@ void Runner::setPreparedAside() {
   constexpr size_t kMaxRecent = 64;
   // A plugin is told of its shapes when they are prepared, and knows only the
   // last.
-  if (prepared && prepared->executable &&
-      flatbuffers::VectorLength(loaded->program.plugins()) == 0) {
+  if (prepared && prepared->executable && !hasPlugins()) {
     if (recent.size() == kMaxRecent)
       recent.erase(recent.begin());
     recent.push_back(std::move(prepared));
@@ -243,16 +242,21 @@ void Runner::setMemory(void *address, size_t size) {
   workspace.borrow(reinterpret_cast<Address>(address), size);
 }
 
+/// Whether the `placement` of `earlier` serves `segment` too.
+bool Runner::canReuse(const Placement &placement, const Segment &earlier,
+                      const Segment &segment) const {
+  return placement.streams.count == 1 &&
+         placement.layout.size <= workspace.getArenaCapacity() &&
+         haveSameBlocks(segment, earlier);
+}
+
 /// While a cache grows, most steps can keep the layout of the step before. They
 /// take one stream, since each would have to find its branches again.
 Placement Runner::placeFirst(const Segment &segment) const {
-  size_t capacity = workspace.getArenaCapacity();
   if (const Prepared *last = recent.empty() ? nullptr : recent.back().get();
-      last && last->placement->streams.count == 1 &&
-      last->placement->layout.size <= capacity &&
-      haveSameBlocks(segment, last->segment))
+      last && canReuse(*last->placement, last->segment, segment))
     return *last->placement;
-  return place(segment, *loaded, capacity,
+  return place(segment, *loaded, workspace.getArenaCapacity(),
                /*mayBranch=*/!cacheLayout.isInPlace);
 }
 
@@ -356,6 +360,8 @@ void Runner::close() {
   if (device.isLost()) {
     std::ignore = prepared.release();
     for (std::unique_ptr<Prepared> &each : recent)
+      std::ignore = each.release();
+    for (std::unique_ptr<Continuation> &each : continuations)
       std::ignore = each.release();
   }
   workspace.close();
@@ -463,7 +469,7 @@ void Runner::enqueue(Stream stream) {
 void Runner::runAfterReadBack(Run &run) {
   Interpreter interpreter = prepared->interpreter;
   std::optional<Segment::ReadBack> readBack = prepared->segment.readBack;
-  while (readBack) {
+  for (size_t i = 0; readBack; i = std::min(i + 1, continuations.size() - 1)) {
     std::vector<int64_t> values(readBack->count);
     device.download(values.data(), readBack->source.resolve(bases),
                     values.size() * sizeof(int64_t), run.stream);
@@ -475,13 +481,29 @@ void Runner::runAfterReadBack(Run &run) {
       bindOutput(output, !isStatic(bindings[output.region].shape), run);
     }
     checkOutputsApart(run);
-    Placement placement = place(segment, *loaded, workspace.getArenaCapacity(),
-                                /*mayBranch=*/false);
-    Overlaps overlaps(segment, *loaded);
-    runSegment(segment, placement, overlaps,
-               *caller.prepare(segment.commands, placement.streams), run);
+    checkCachesInPlace(segment);
     readBack = segment.readBack;
+    resume(std::move(segment), continuations[i], run);
   }
+}
+
+/// The work after a read-back is often much like `last`, whose layout and graph
+/// it then takes over.
+void Runner::resume(Segment segment, std::unique_ptr<Continuation> &last,
+                    const Run &run) {
+  size_t capacity = workspace.getArenaCapacity();
+  auto next = std::make_unique<Continuation>(std::move(segment));
+  next->placement =
+      last && canReuse(last->placement, last->segment, next->segment)
+          ? last->placement
+          : place(next->segment, *loaded, capacity, /*mayBranch=*/false);
+  next->executable =
+      caller.prepare(next->segment.commands, next->placement.streams);
+  if (last && !hasPlugins())
+    next->executable->succeed(*last->executable);
+  last = std::move(next);
+  Overlaps overlaps(last->segment, *loaded);
+  runSegment(last->segment, last->placement, overlaps, *last->executable, run);
 }
 
 void Runner::runSegment(const Segment &segment, const Placement &placement,

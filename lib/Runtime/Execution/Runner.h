@@ -105,9 +105,19 @@ private:
     std::vector<BoundOutput> boundOutputs;
   };
 
+  /// The work after a read-back, as it last ran.
+  struct Continuation {
+    Segment segment;
+    Placement placement;
+    std::unique_ptr<Executable> executable;
+  };
+
+  bool hasPlugins() const { return !loaded->plugins.empty(); }
   Prepared &prepare();
   void setPreparedAside();
   Shape readValues(size_t input) const;
+  bool canReuse(const Placement &placement, const Segment &earlier,
+                const Segment &segment) const;
   Placement placeFirst(const Segment &segment) const;
   void stageInput(Region input, size_t bytes, const Run &run);
   void bindTensor(Region region, size_t bytes, Run &run);
@@ -123,6 +133,8 @@ private:
   float time(const Segment &segment, size_t command, Executable &executable,
              Stream stream);
   void runAfterReadBack(Run &run);
+  void resume(Segment segment, std::unique_ptr<Continuation> &last,
+              const Run &run);
   void checkEarlierRuns(const Run &run);
   /// Returns whether there were any, for which it has waited.
   bool reportDebugTensors(Stream stream);
@@ -144,6 +156,8 @@ private:
   std::unique_ptr<Prepared> prepared;
   /// For earlier shapes, with their graphs. The latest comes last.
   std::vector<std::unique_ptr<Prepared>> recent;
+  /// For a run's first read-backs. The later ones share the last.
+  std::array<std::unique_ptr<Continuation>, 8> continuations;
 };
 
 } // namespace trt::runtime

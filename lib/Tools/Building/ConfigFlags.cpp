@@ -92,7 +92,8 @@ void ConfigFlags::apply(IBuilderConfig &config, ILogger &logger) const {
           sparsity.ArgStr, sparsity,
           {{"disable", false}, {"enable", true}, {"force", true}}))
     require(config.setFlag(BuilderFlag::kSPARSE_WEIGHTS));
-  require(config.setDLACore(dlaCore));
+  if (dlaCore != -1)
+    require(config.setDefaultDeviceType(DeviceType::kDLA));
   noteNoEffect(tacticSources, "trt generates every kernel itself", logger);
   noteNoEffect(explicitBatch, "every batch is explicit", logger);
 }

@@ -79,6 +79,16 @@ static bool isPosition(Value x, int64_t steps = 3) {
                       [&](Value y) { return isPosition(y, steps - 1); });
 }
 
+/// Whether `op` takes a position relative to a number from a smaller tensor,
+/// such as the length of each sequence.
+static bool isRelativePosition(Operation *op) {
+  using enum ElementwiseKind;
+  auto binary = dyn_cast<ElementwiseOp>(op);
+  return binary && llvm::is_contained({sub, less}, binary.getKind()) &&
+         isPosition(binary.getLhs()) &&
+         getCount(binary.getRhs()) != getCount(binary);
+}
+
 FusionGroups::FusionGroups(Block &block)
     : scoreFunctions(kernel::findScoreFunctions(block)) {
   attachEpilogues(block);
@@ -318,6 +328,7 @@ void FusionGroups::placeProducers(Block &block) {
     isFree |=
         !demand.isReread && !demand.groups.empty() && scalesStoredTensor(&op);
     isFree |= op.hasTrait<Pointwise>() && isPosition(op.getResult(0));
+    isFree |= isRelativePosition(&op);
     isFree &= !demand.isReread || !isBetterStored(&op);
     if (!isFree && !repeatsWork && !demand.needsMemory &&
         !demand.groups.empty())

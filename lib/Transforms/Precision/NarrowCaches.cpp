@@ -42,18 +42,27 @@ static void narrowOutput(OpOperand &output, Type narrowType,
   }
 
   auto concat = wide.getDefiningOp<ConcatOp>();
+  if (!concat)
+    return;
+  // GroupQueryAttention may replace some of the old rows.
+  Value old = concat->getOperand(0);
+  auto select = old.getDefiningOp<SelectOp>();
   auto widening =
-      concat ? concat->getOperand(0).getDefiningOp<CastOp>() : nullptr;
+      (select ? select->getOperand(1) : old).getDefiningOp<CastOp>();
   if (!widening || !isa<BlockArgument>(skipViews(widening.getInput())) ||
       getElementTypeOrSelf(widening.getInput()) != narrowType ||
       !widening.getTo().isF32() || getPinnedType(concat) ||
       getDims(widening)[concat.getAxis()].isConstant())
     return;
   TensorBuilder b(concat);
-  Value cache =
-      cloneOn(b, concat, llvm::map_to_vector(concat.getInputs(), [&](Value x) {
-                return b.relaxedCast(x, narrowType);
-              }));
+  Value cache = cloneOn(
+      b, concat, llvm::map_to_vector(concat.getInputs(), [&](Value x) -> Value {
+        if (!select || x != old)
+          return b.relaxedCast(x, narrowType);
+        return SelectOp::create(
+            b, select.getCondition(), widening.getInput(),
+            b.relaxedCast(select->getOperand(2), narrowType));
+      }));
   narrowing.replaceAllUsesWith(cache);
   narrowing.erase();
   replaceThroughViews(concat, cache);

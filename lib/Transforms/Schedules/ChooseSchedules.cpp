@@ -273,7 +273,9 @@ struct ChooseSchedulesPass
       if (!fusion.getSchedule()) {
         Ranking ranking = makeModel(fusion)->rank();
         if (ranking.empty()) {
-          fusion.emitError("no schedule fits the target");
+          fusion.emitError("no schedule fits the target, with its ")
+              << kernel::getTarget(fusion).blockMemory
+              << " bytes of shared memory for a block";
           return signalPassFailure();
         }
         fusion.setScheduleAttr(ranking.begin()->second);

@@ -23,32 +23,60 @@ public:
       for (int64_t warps : {1, 2, 4, 8, 16})
         for (int64_t ahead : {1, 2, 3, 4, 8}) {
           auto s =
-              kernel::SkinnyAttr::get(op->getContext(), m, n, warps, ahead);
+              kernel::SkinnyAttr::get(op->getContext(), m, n, warps, ahead, 1);
           if (double cycles = getCycles(s); cycles < HUGE_VAL &&
                                             (warps - 1) * ahead < gemm.steps &&
                                             ahead <= gemm.steps)
-            ranking.emplace(cycles, s);
+            ranking.emplace(cycles, boundRegisters(s));
         }
     return ranking;
   }
 
 private:
+  int64_t countRegisters(kernel::SkinnyAttr s) const {
+    int64_t tiles = s.getN() / SkinnyGemmOp::kTile;
+    return tiles * s.getAhead() * gemm.bits +
+           (gemm.scales ? tiles * (2 * s.getAhead() + s.getM() / 2) : 0) +
+           tiles * s.getM() / 2 +
+           std::clamp<int64_t>(s.getAhead() * s.getM(), 8, 32) * gemm.terms +
+           24;
+  }
+
+  /// How many blocks fit on a multiprocessor.
+  int64_t countResident(kernel::SkinnyAttr s) const {
+    int64_t threads = 32 * s.getWarps();
+    return std::min(65536 / (countRegisters(s) * threads), 2048 / threads);
+  }
+
+  int64_t countBlocks(kernel::SkinnyAttr s) const {
+    return batch * divideUp(rows, s.getM()) *
+           divideUp(gemm.tiles, s.getN() / SkinnyGemmOp::kTile);
+  }
+
+  /// Left to itself, ptxas takes twice the registers for a loop that decodes.
+  /// With more than 8 rows, a bound would make it spill.
+  kernel::SkinnyAttr boundRegisters(kernel::SkinnyAttr s) const {
+    if (!gemm.scales || s.getM() > 8 ||
+        s.getWarps() * s.getAhead() >= gemm.steps)
+      return s;
+    int64_t each =
+        divideUp(countBlocks(s), kernel::getTarget(op).multiprocessors);
+    // Every target has room for 16 blocks, and for 32 warps.
+    auto most = std::min<int64_t>({countResident(s), 16, 32 / s.getWarps()});
+    return kernel::SkinnyAttr::get(s.getContext(), s.getM(), s.getN(),
+                                   s.getWarps(), s.getAhead(),
+                                   std::clamp<int64_t>(each, 1, most));
+  }
+
   /// What a block fetches ahead arrives while earlier kernels run, so the best
   /// schedules hold all the weights in registers at once.
   double getCycles(kernel::SkinnyAttr s) override {
-    int64_t tiles = s.getN() / SkinnyGemmOp::kTile, threads = 32 * s.getWarps();
-    int64_t words = tiles * s.getAhead() * gemm.bits;
-    int64_t registers =
-        words + (gemm.scales ? tiles * (2 * s.getAhead() + s.getM() / 2) : 0) +
-        tiles * s.getM() / 2 +
-        std::clamp<int64_t>(s.getAhead() * s.getM(), 8, 32) * gemm.terms + 24;
-    int64_t resident = std::min(65536 / (registers * threads), 2048 / threads);
-    if (resident == 0 || registers > 200 ||
+    int64_t tiles = s.getN() / SkinnyGemmOp::kTile, resident = countResident(s);
+    if (resident == 0 || countRegisters(s) > 200 ||
         s.getWarps() * s.getM() * s.getN() * 4 >
             std::min<int64_t>(64 << 10, kernel::getTarget(op).blockMemory))
       return HUGE_VAL;
-    int64_t blocks =
-        batch * divideUp(rows, s.getM()) * divideUp(gemm.tiles, tiles);
+    int64_t blocks = countBlocks(s);
     int64_t each = divideUp(blocks, kernel::getTarget(op).multiprocessors);
     int64_t rounds = divideUp(gemm.steps, s.getWarps() * s.getAhead());
     auto steps = static_cast<double>(rounds * s.getWarps() * s.getAhead());

@@ -199,7 +199,10 @@ private:
         (memory - (m - loaded) * rowBytes) /
             ((loaded + (s.getStationary() ? 0 : n)) * rowBytes * unroll),
         useful);
-    return stages < std::min<int64_t>(useful, unroll > 1 ? 4 : 3) ? 0 : stages;
+    // A short ring stalls, but the user may have left room for no other.
+    bool isTight = kernel::getTarget(op).blockMemory < 64 << 10;
+    int64_t least = unroll > 1 ? 4 : isTight ? 2 : 3;
+    return stages < std::min(useful, least) ? 0 : stages;
   }
 
   /// Stores by TMA shorten a long epilogue that no other group hides, as with

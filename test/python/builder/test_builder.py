@@ -45,7 +45,7 @@ def test_getters_answer_without_complaint(model):
     ("setting", "value", "reason"),
     [
         ("default_device_type", trt.DeviceType.DLA, "DLA"),
-        ("DLA_core", 0, "DLA"),
+        ("DLA_core", 1, "DLA"),
         ("engine_capability", trt.EngineCapability.SAFETY, "safety"),
         ("runtime_platform", trt.RuntimePlatform.WINDOWS_AMD64, "Linux"),
         ("flags", 1 << int(Flag.SAFETY_SCOPE) | 1 << int(Flag.TF32), "SAFETY_SCOPE"),
@@ -69,7 +69,8 @@ def test_settings_without_effect_say_so(model):
     build.config.set_memory_pool_limit(trt.MemoryPoolType.TACTIC_DRAM, 1 << 20)
     assert build.config.get_memory_pool_limit(trt.MemoryPoolType.TACTIC_DRAM) == 1 << 20
     assert not build.config.set_tactic_sources(1 << int(trt.TacticSource.CUBLAS))
-    assert len(build.log.warnings) == 3
+    build.config.DLA_core = 0
+    assert len(build.log.warnings) == 4
     assert build.plan() == Build(model).plan()
 
 
@@ -171,7 +172,7 @@ def test_error_recorder_takes_the_errors(model):
 
     errors, build = [], Build(model)
     build.builder.error_recorder = Recorder()
-    build.config.DLA_core = 0
+    build.config.DLA_core = 1
     assert not build.failure()
     assert len(errors) == 2
     assert all("DLA" in error for error in errors)
@@ -262,7 +263,8 @@ def test_kernels_keep_to_a_limit_on_shared_memory():
 
     plan = build(48 << 10).plan()
     assert count_ring_bytes(plan) <= 48 << 10 < count_ring_bytes(build(1 << 20).plan())
-    assert "no schedule fits" in build(1 << 10).failure()
+    assert count_ring_bytes(build(36 << 10).plan()) <= 36 << 10
+    assert "1024 bytes of shared memory" in build(1 << 10).failure()
     skip_unless_runnable("sm_90")
     assert_close(trt.Model(plan).run(inputs)["y"], reference(model, inputs)["y"], BOUNDS["fp16"])
 

@@ -178,6 +178,29 @@ def test_identity_scales_to_int8_by_a_range(d):
     d.check()
 
 
+def test_identity_in_int8_precision_keeps_its_floats(d):
+    """As torch2trt converts `clone` in an INT8 build."""
+    x = randn(2, 3)
+    tensor = d.input(x)
+    layer = d.add("identity", tensor, precision=trt.int8)
+    layer.set_output_type(0, trt.int8)
+    d.config.set_flag(trt.BuilderFlag.INT8)
+    d.expect(d.op("SUM", layer.get_output(0), tensor), 2 * x)
+    d.check()
+    assert "INT8 has no effect" in "".join(d.log.warnings)
+
+
+def test_a_bool_may_be_0_or_1():
+    d = Definition()
+    layer = d.add("reduce", d.input(randn(2, 3)), trt.ReduceOperation.SUM, 1, 1)
+    assert layer.keep_dims is True
+    layer.keep_dims = np.False_
+    assert layer.keep_dims is False
+    for other in 2, "no":
+        with pytest.raises(TypeError):
+            layer.keep_dims = other
+
+
 def test_reductions(d):
     x = randn(2, 3, 4, 5)
     tensor = d.input(x, (-1, 3, 4, -1))

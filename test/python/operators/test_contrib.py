@@ -36,6 +36,79 @@ def test_activation(call, target):
     agree(call, {"x": randn(2, 3, 8), "b": randn(8)}, target)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        'CDist<metric = "sqeuclidean">(x, w)',
+        'CDist<metric = "euclidean">(x, w)',
+        "ExpandDims(x, axis)",
+        "UnfoldTensor<dim = 0, size = 3, step = 2>(x)",
+        "UnfoldTensor<size = 4>(x)",
+        "Pad(x, pads, value)",
+        'Pad<mode = "reflect">(x, pads)',
+    ],
+)
+def test_operators_of_other_converters(call, target):
+    constants = {"axis": np.int32(-2), "pads": [1, 0, 2, 3], "value": np.float32([7])}
+    agree(call, {"x": randn(8, 6)}, target, w=randn(5, 6), **constants)
+
+
+def test_range_without_a_step(target):
+    agree("Range(a, b)", {"a": np.array(2, np.int32), "b": np.array(9, np.int32)}, target)
+
+
+def test_integers_of_16_bits_and_8(target):
+    inputs = {"a": np.int16(randint(-9999, 9999, 3, 7)), "b": np.int16(randint(-9999, 9999, 7, 4))}
+    agree("MatMulInteger16(a, b)", inputs, target)
+    inputs = {"x": np.uint8(randint(0, 256, 2, 7, 6, 3))}
+    agree(
+        "NhwcMaxPool<kernel_shape = [3, 2], strides = [2, 2], pads = [1, 0, 1, 1]>(x)",
+        inputs,
+        target,
+    )
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize("size", [(3, 5), (1, 2)])
+def test_crop_and_resize(mode, size, target):
+    boxes = np.float32([[0, 0, 1, 1], [0.1, 0.2, 0.7, 0.55], [0.9, -0.3, 0.2, 1.2]])
+    inputs = {"x": randn(2, 3, 7, 9), "r": boxes, "i": np.int32([1, 0, 1])}
+    call = f'CropAndResize<mode = "{mode}", extrapolation_value = 5.0>(x, r, i, size)'
+    agree(call, inputs, target, size=np.int32(size))
+
+
+@pytest.mark.parametrize(("is_inner", "shape"), [(1, (2, 1, 1, 5)), (0, (3, 4, 5))])
+def test_bias_softmax(is_inner, shape, target):
+    inputs = {"x": randn(2, 3, 4, 5), "b": randn(*shape)}
+    y = run(f"BiasSoftmax<axis = -1, is_inner_broadcast = {is_inner}>(x, b)", inputs, target)["y"]
+    assert_close(y, sum(tensors(inputs)).softmax(-1).numpy())
+
+
+def test_complex_products(target):
+    inputs = {"a": randn(3, 4, 2), "b": randn(4, 2)}
+    a, b = map(torch.view_as_complex, tensors(inputs))
+    for call, expected in ("ComplexMul(a, b)", a * b), ("ComplexMulConj(a, b)", a * b.conj()):
+        assert_close(run(call, inputs, target)["y"], torch.view_as_real(expected).numpy())
+
+
+def test_fused_convolution_with_channels_last(target):
+    inputs = {"x": randn(2, 5, 6, 3), "w": randn(4, 1, 1, 3), "b": randn(4), "z": randn(2, 5, 6, 4)}
+    x, w, b, z = tensors(inputs)
+    y = run('NhwcFusedConv<activation = "Relu">(x, w, b, z)', inputs, target)["y"]
+    assert_close(y, (functional.linear(x, w.flatten(1), b) + z).relu().numpy())
+
+
+@pytest.mark.parametrize("both_ways", [0, 1])
+def test_relative_position_bias(both_ways, target):
+    from transformers.models.t5.modeling_t5 import T5Attention
+
+    inputs = {"t": randn(32, 3), "q": np.array(200), "k": np.array(170)}
+    call = f"RelativePositionBias<max_distance = 128, is_bidirectional = {both_ways}>(t, q, k)"
+    distances = torch.arange(170) - torch.arange(200)[:, None]
+    buckets = T5Attention._relative_position_bucket(distances, both_ways, 32, 128)
+    np.testing.assert_array_equal(run(call, inputs, target)["y"], inputs["t"].T[None, :, buckets])
+
+
 def test_bias_split_gelu_and_bias_add(target):
     inputs = {"x": randn(2, 3, 8), "b": randn(8)}
     x, b = tensors(inputs)
@@ -258,8 +331,9 @@ def test_layers_of_group_query_attention_share_their_masks():
         for i in range(layers):
             inputs |= {f"{name}{i}": randn(1, 1, 5, 64) for name in ("pk", "pv")}
             dims |= {f"{name}{i}": (1, 1, f"P{i}", "D") for name in ("pk", "pv")}
-            body += f"""  x{i + 1}, k{i}, v{i} = com.microsoft.GroupQueryAttention
-                <num_heads = 1, kv_num_heads = 1>(x{i}, x{i}, x{i}, pk{i}, pv{i}, last, total)"""
+            body += f"""  a{i} = Abs(x{i})  b{i} = Neg(x{i})
+                x{i + 1}, k{i}, v{i} = com.microsoft.GroupQueryAttention
+                <num_heads = 1, kv_num_heads = 1>(x{i}, a{i}, b{i}, pk{i}, pv{i}, last, total)"""
         outputs = " ".join([f"x{layers}", *(f"k{i} v{i}" for i in range(layers))])
         inputs |= {name: x.astype(np.float16) for name, x in inputs.items() if x.ndim > 2}
         model = trt.compile(untyped(body, inputs, outputs, dims=dims), "sm_90")

@@ -150,6 +150,8 @@ def test_retired_operator(call, target):
             "Pad<paddings = [0, 0, 1, 0, 0, 0, 0, 2]>(x)",
             lambda x, b: np.pad(x, [(0, 0), (0, 0), (1, 0), (0, 2)]),
         ),
+        ("GlobalLpPool<p = 1.0>(x)", lambda x, b: abs(x).sum((2, 3), keepdims=True)),
+        ("Split(b, sizes)", lambda x, b: b),
         ("Reshape<shape = [0, -1]>(x)", lambda x, b: x.reshape(2, -1)),
         ("Tile(x, two, two)", lambda x, b: np.tile(x, (1, 1, 2, 1))),
         ("Upsample<height_scale = 2.0, width_scale = 1.0>(x)", lambda x, b: x.repeat(2, 2)),
@@ -161,4 +163,6 @@ def test_retired_operator(call, target):
 )
 def test_first_opset(call, expected, target):
     inputs = {"x": randn(2, 3, 4, 5), "b": randn(3)}
-    assert_close(run(f"y = {call}", inputs, target, opset=1, two=2.0)["y"], expected(**inputs))
+    assert_close(
+        run(f"y = {call}", inputs, target, opset=1, two=2.0, sizes=[3.0])["y"], expected(**inputs)
+    )

@@ -99,6 +99,17 @@ def test_the_profile_decides_a_rank(squeeze, batches, target):
     check(model, runs, target, shapes={"x": (least, most, most)})
 
 
+def test_the_optimum_decides_a_rank_that_the_profile_leaves_open(target):
+    body = """d = Shape(x)  n = Gather(d, axis)  c = Equal(n, one)
+        y = If(c) <then_branch = t () => (a) { a = Squeeze(x, axis) },
+                   else_branch = e () => (b) { b = Identity(x) }>"""
+    inputs = {"x": randn(2, 4)}
+    model = untyped(body, inputs, dims={"x": ("N", "T")}, axis=[1], one=[1])
+    compiled = check(model, inputs, target, shapes={"x": [(1, 1), (2, 4), (8, 8)]})
+    with pytest.raises(trt.Error, match="only one can be built"):
+        compiled.run({"x": randn(2, 1)})
+
+
 def test_one_name_for_unrelated_sizes(target):
     runs = [{"a": randn(1, 2), "b": randn(3, 2), "c": randn(3, 2)}]
     body = "s = Add(b, c)  y = Concat<axis = 0>(a, s)"

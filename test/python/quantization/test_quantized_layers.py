@@ -215,6 +215,44 @@ def test_gather_block_quantized(target, dtype, shifted, axis):
     check(model, {"i": randint(-32, 32, 2, 5)}, target)
 
 
+def run_model_optimizers(body, x, target, **constants):
+    model = parse(f"(float[3, 64] x) => (float[3, 64] y) {{ {body} }}", opset=23, **constants)
+    model.opset_import.append(helper.make_opsetid("trt", 1))
+    return build(model, target).run({"x": x})["y"]
+
+
+def test_model_optimizers_mx_operators(target):
+    x = randn(3, 64) * np.float32([[1e-3], [1], [1e4]])
+    blocks = x.reshape(3, 2, 32)
+    powers = np.ceil(np.log2(abs(blocks).max(2, keepdims=True) / 448))
+    codes = (blocks / 2**powers).astype(FP8)
+    expected = (np.float32(codes) * 2**powers).reshape(x.shape)
+    dequantize = (
+        "y = trt.TRT_MXFP8DequantizeLinear<axis = -1, block_size = 32, output_dtype = 1>(q, s)"
+    )
+    quantize = (
+        "q, s = trt.TRT_MXFP8DynamicQuantize<axis = -1, block_size = 32, output_dtype = 17>(x)"
+    )
+    np.testing.assert_array_equal(
+        run_model_optimizers(f"{quantize} {dequantize}", x, target), expected
+    )
+    stored = {"q": codes.reshape(x.shape), "s": np.uint8(powers[..., 0] + 127)}
+    np.testing.assert_array_equal(run_model_optimizers(dequantize, x, target, **stored), expected)
+
+
+def test_model_optimizers_fp4_operators(target):
+    body = """q, s = trt.TRT_FP4DynamicQuantize<axis = -1, block_size = 16>(x, outer)
+              t = DequantizeLinear(s, outer)
+              y = DequantizeLinear<axis = -1, block_size = 16>(q, t)"""
+    x, outer = randn(3, 64), np.float32(1 / 512)
+    blocks = x.reshape(3, 4, 16)
+    steps = np.float32((abs(blocks).max(2, keepdims=True) / 6 / outer).astype(FP8)) * outer
+    expected = np.float32((blocks / steps).clip(-6, 6).astype(ml_dtypes.float4_e2m1fn)) * steps
+    np.testing.assert_array_equal(
+        run_model_optimizers(body, x, target, outer=outer), expected.reshape(x.shape)
+    )
+
+
 def test_model_optimizers_fp8_operators(target):
     text = """(float[3, 50] x) => (float[3, 50] y)
               { q = trt.TRT_FP8QuantizeLinear(x, s)  y = trt.TRT_FP8DequantizeLinear(q, s) }"""

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import trt
-from graphs import network, randn
-from support import build
+from graphs import network, randn, untyped, weights
+from support import assert_close, build, reference
 from trt._caches import Growth
 
 HEADS, SIZE = 2, 64
@@ -118,12 +118,117 @@ def test_a_merged_decoder_converts_only_the_new_rows(target):
     inputs = {"goes_on": np.array(True), "x": randn(2, 8), "past": randn(5, 8)}
     model = network(body, inputs, {"past": ("P", 8)}, ["present"])
     options = {"precision": "fp16", "io_types": {"p*": "fp16"}}
-    # One for the condition, and one in each branch.
-    assert len(trt.compile(model, target, **options).layers) == 3
+    # One for the condition, one in each branch, and one for old rows that have to move.
+    assert len(trt.compile(model, target, **options).layers) == 4
     compiled, past = build(model, target, **options), np.float16(inputs["past"])
     for goes_on, kept in (True, past), (False, past[:0]):
         present = compiled.run(inputs | {"goes_on": np.array(goes_on), "past": past})["present"]
         np.testing.assert_array_equal(present, np.concatenate([kept, np.float16(-inputs["x"])]))
+
+
+def make_merged_decoder(target):
+    """The first step ignores its past, which may have any shape."""
+    body = """m = Neg(w)  at = Neg(axes)  present, y = If(goes_on) <
+        then_branch = a () => (float[?, ?, ?] c, float[?, ?, ?] s) {
+            p = MatMul(x, m)  c = Concat<axis = 1>(past, p)  s = ReduceSum(c, at) },
+        else_branch = b () => (float[?, ?, ?] p, float[?, ?, ?] s) {
+            p = MatMul(x, m)  s = ReduceMax(p, at) }>"""
+    inputs = {"goes_on": np.array(True), "x": randn(2, 2, 8), "past": randn(2, 5, 8)}
+    dims = {"x": ("B", "S", 8), "past": ("B", "P", 8)}
+    model = network(body, inputs, dims, ["present", "y"], w=randn(8, 8), axes=[-1])
+    return model, build(model, target, tf32=False)
+
+
+def advance_like_reference(model, compiled, inputs, pasts):
+    """One step with `DeviceArray`s, which must leave those that it is given as they were."""
+    before = {n: x.numpy() if isinstance(x, trt.DeviceArray) else x for n, x in pasts.items()}
+    names = [name.replace("past", "present") for name in pasts]
+    outputs = compiled.run(inputs | pasts, keep=names)
+    for name, expected in reference(model, inputs | before).items():
+        assert_close(
+            outputs[name].numpy() if name in names else outputs[name], expected, 1e-5, name
+        )
+    for name, x in pasts.items():
+        np.testing.assert_array_equal(
+            x.numpy() if isinstance(x, trt.DeviceArray) else x, before[name]
+        )
+    return dict(zip(pasts, map(outputs.get, names), strict=True))
+
+
+def test_the_cache_of_a_merged_decoder_grows_in_place(target):
+    (model, compiled), pasts, stores = make_merged_decoder(target), {"past": randn(1, 1, 8)}, []
+    steps = [(False, 2, 3), *[(True, 2, 1)] * 7, (False, 2, 40), (True, 2, 2), (False, 5, 1)]
+    for goes_on, batch, count in [*steps, (True, 5, 1), (False, 9, 3)]:
+        inputs = {"goes_on": np.array(goes_on), "x": randn(batch, count, 8)}
+        pasts = advance_like_reference(model, compiled, inputs, pasts)
+        stores.append(get_store([*pasts.values()]))
+    assert len(set(stores[1:8])) == 1
+    assert [store.capacity for store in dict.fromkeys(stores)] == [0, 128, 0, 128, 0, 128, 0]
+
+
+def make_group_query_attention(target):
+    """Two layers, as ONNX Runtime's model builder writes them."""
+    body = """n = Shape<start = 1>(mask)  total = Cast<to = 6>(n)
+              sums = ReduceSum<keepdims = 0>(mask, axes)  ends = Sub(sums, one)
+              last = Cast<to = 6>(ends)"""
+    for i in 0, 1:
+        body += f"""  p{i} = MatMul(x{i}, w)  x{i + 1}, present_k{i}, present_v{i} =
+            com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, do_rotary = 1>
+            (p{i}, "", "", past_k{i}, past_v{i}, last, total, cos, sin)"""
+    pasts = {f"past_{x}{i}": randn(2, 2, 0, 16) for x in "kv" for i in (0, 1)}
+    inputs = {"x0": randn(2, 3, 64), "mask": np.ones((2, 3), np.int64)} | pasts
+    dims = {"x0": ("B", "S", 64), "mask": ("B", "T")} | {n: ("B", 2, n, 16) for n in pasts}
+    outputs = " ".join(["x2", *(name.replace("past", "present") for name in pasts)])
+    constants = {"w": weights(64, 128, fan_in=64), "cos": randn(64, 8), "sin": randn(64, 8)}
+    model = untyped(body, inputs, outputs, dims=dims, axes=[1], one=np.int64(1), **constants)
+    return model, build(model, target, tf32=False), pasts
+
+
+def test_the_caches_of_group_query_attention_grow_in_place(target):
+    (model, compiled, pasts), stores = make_group_query_attention(target), []
+    # In the last steps, the second sequence goes on within the rows that its cache has.
+    for count, lengths in [
+        (3, [3, 3]),
+        *[(1, [n, n]) for n in range(4, 11)],
+        (1, [11, 7]),
+        (1, [12, 8]),
+    ]:
+        mask = np.int64(np.arange(max(lengths)) < np.array(lengths)[:, None])
+        pasts = advance_like_reference(
+            model, compiled, {"x0": randn(2, count, 64), "mask": mask}, pasts
+        )
+        stores.append(get_store([*pasts.values()]))
+    assert len(set(stores[1:8])) == 1
+    assert [store.capacity for store in dict.fromkeys(stores)] == [0, 128, 0, 128]
+
+
+def test_group_query_attention_in_fp32_keeps_its_caches_in_fp16(target):
+    model, _, pasts = make_group_query_attention(target)
+    compiled = build(model, target, precision="fp16", io_types={"p*": "fp16"})
+    assert compiled._engine.get_cache_input("present_v1") == "past_v1"
+    pasts = {name: randn(2, 2, 5, 16) for name in pasts}
+    inputs = {"x0": randn(2, 1, 64), "mask": np.ones((2, 6), np.int64)}
+    outputs = compiled.run(inputs | {name: np.float16(x) for name, x in pasts.items()})
+    for name, expected in reference(model, inputs | pasts).items():
+        assert_close(np.float32(outputs[name]), expected, 3e-3, name)
+
+
+def test_a_run_in_place_refuses_to_change_old_rows(target, device):
+    _, compiled = make_merged_decoder(target)
+    context, cache = (
+        compiled._engine.create_execution_context(),
+        torch.zeros(1, 9, 8, device=device),
+    )
+    x, y = torch.ones(2, 1, 1, 8, device=device)
+    tensors = {"goes_on": torch.tensor(False, device=device), "x": x, "y": y}
+    for name, tensor in (tensors | {"past": cache, "present": cache}).items():
+        context.set_tensor_address(name, tensor.data_ptr())
+    context.set_input_shape("x", x.shape)
+    context.set_input_shape("past", (1, 4, 8))
+    context.set_caches_in_place(9)
+    with pytest.raises(trt.Error, match=r"keep all 4 rows of its cache, not 0 \('past'\)"):
+        compiled._reporter.check(context.execute_async_v3(0))
+    assert not cache.any()
 
 
 def test_older_outputs_stay_as_they_were(target):

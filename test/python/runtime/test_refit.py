@@ -201,6 +201,21 @@ def test_another_graph_is_refused(changes):
     assert "another graph" in parser.get_error(0).desc()
 
 
+def test_a_refit_from_a_loaded_model_and_initializer():
+    inputs, w, log = {"x": randn(3, 4)}, randn(4, 4), Log()
+    model = network("y = MatMul(x, w)", inputs, w=randn(4, 4))
+    engine = build_engine(model, "host", Flag.REFIT)
+    refitter = trt.Refitter(engine, log)
+    parser = trt.OnnxParserRefitter(refitter, log)
+    assert not parser.refit_model_proto()
+    assert parser.load_model_proto(model.SerializeToString())
+    assert parser.load_initializer("w", w.ctypes.data, w.nbytes)
+    assert parser.refit_model_proto()
+    assert refitter.refit_cuda_engine()
+    assert_close(run(engine.create_execution_context(), inputs)["y"], inputs["x"] @ w)
+    assert len(engine) == 2
+
+
 def test_an_export_with_other_names_and_sizes_is_accepted():
     engine = build_engine(graph(GRAPH), "host", Flag.REFIT)
     new = graph(GRAPH.replace("h =", "hidden =").replace("(h,", "(hidden,"), rows=7)

@@ -50,6 +50,8 @@ constexpr StringLiteral kFaultAttr = "kernel.fault";
 /// On a network with caches: the symbols for the capacity of each input, for
 /// that of each output, and for whether the two share their memory.
 constexpr StringLiteral kCacheLayoutAttr = "kernel.cache_layout";
+/// That of the network around `op`, or null.
+ShapeAttr findCacheLayout(Operation *op);
 /// On a network's argument or result: the type that callers see, where the
 /// network reads that memory as another.
 constexpr StringLiteral kDeclaredTypeAttr = "kernel.declared_type";

@@ -122,10 +122,11 @@ def Kernel_SkinnyAttr : Kernel_Attr<"Skinny", "skinny_gemm"> {
   let summary = "A skinny GEMM, with its weights going straight into registers";
   let description = [{
     A block computes an `m` by `n` tile, and `warps` warps share its sum. Each
-    loads the weights of `ahead` steps before it needs them.
+    loads the weights of `ahead` steps before it needs them. The registers of
+    `resident` blocks fit on a multiprocessor.
   }];
   let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$warps,
-                        "int64_t":$ahead);
+                        "int64_t":$ahead, Kernel_Count<>:$resident);
 }
 
 def Kernel_MmaSyncAttr : Kernel_Attr<"MmaSync", "mma_sync"> {

@@ -174,7 +174,21 @@ static Tensor importEinsum(Node &node) {
   return result.arrange(output);
 }
 
+/// The distance from each row of one matrix to each row of the other.
+static Tensor importCDist(Tensor a, Node &node) {
+  Tensor b = node.input(1).widen();
+  bool isSquared =
+      node.getChoice("metric", {"sqeuclidean", "euclidean"}) == "sqeuclidean";
+  if (failed(checkRank(a, "A", 2)) || failed(checkRank(b, "B", 2)))
+    return a;
+  Tensor difference = insertAxis(a, 1) - b;
+  Tensor squares =
+      (difference * difference).reduce(ReduceKind::sum, 2).squeeze(2);
+  return isSquared ? squares : sqrt(squares);
+}
+
 void addContractionOperators(Operators &operators) {
+  operators[microsoft("CDist")] = widened(importCDist);
   operators["Einsum"] = importEinsum;
   operators["Gemm"] = importGemm;
   operators["MatMul"] = [](Node &node) {

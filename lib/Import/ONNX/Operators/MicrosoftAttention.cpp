@@ -230,27 +230,33 @@ static std::array<Tensor, 3> getGroupedHeads(Node &node) {
 
 /// The positions of `past`, which may be null, then `update` from each
 /// sequence's own `start`, and then zeros. The longest sequence has `total`
-/// positions, but a cache that is shared between steps keeps its length.
+/// positions, but a cache that is shared between steps keeps its `length`.
 static Tensor extendCache(Tensor past, Tensor update, Tensor start,
-                          const Dim &total) {
+                          const Dim &length, const Dim &total) {
   Builder &builder = update.getBuilder();
   if (!past)
     return padTo(update, 2, total);
   if (failed(checkRank(past, "past", 4)))
     return past;
-  Dims before = update.dims(), after = before;
-  before[2] = past.dims()[2];
-  after[2] = total;
+  Dims before = update.dims();
+  before[2] = length;
   for (auto [actual, expected] : llvm::zip_equal(past.dims(), before))
     builder.require(isEqual(actual, expected), "expected a past of shape " +
                                                    toString(before) + ", got " +
                                                    toString(past.dims()));
-  Tensor position = builder.iota(total, 2, 4) - start;
-  Tensor added = builder.create<GatherOp>(IndexingMode::elements, update,
-                                          position.broadcast(after), 2);
-  return padTo(
-      where(position < 0, padTo(past.reshape(before), 2, total), added), 2,
-      max(total, before[2]));
+  auto fill = [&](Tensor rows, Tensor old) {
+    Dims sizes = before;
+    sizes[2] = rows.dims()[2];
+    return where(rows < start, old,
+                 builder.create<GatherOp>(IndexingMode::elements, update,
+                                          (rows - start).broadcast(sizes), 2));
+  };
+  // In two parts, since a cache that grows in place keeps the first.
+  Tensor added = builder.iota(max(total - length, 0), 2, 4);
+  return concatenate(
+      {fill(builder.iota(length, 2, 4), past.reshape(before)),
+       fill(added + numberLike(added, length), update.scalar(0))},
+      2);
 }
 
 static void checkCacheIsPlain(Node &node) {
@@ -330,8 +336,10 @@ static Results importGroupQueryAttention(Node &node) {
   };
   Tensor place = getStart(queries) + builder.iota(queries, 2, 4);
   encodePositions(node, q, k, place);
-  k = extendCache(node.optionalInput(3), k, getStart(added), total);
-  v = extendCache(node.optionalInput(4), v, getStart(added), total);
+  Tensor past = node.optionalInput(3);
+  Dim length = past && past.rank() == 4 ? past.dims()[2] : 0;
+  k = extendCache(past, k, getStart(added), length, total);
+  v = extendCache(node.optionalInput(4), v, getStart(added), length, total);
 
   Tensor sinks = node.optionalInput(11);
   if (node.getInt("smooth_softmax", 0) == 1 && !sinks)
@@ -354,7 +362,48 @@ static Results importGroupQueryAttention(Node &node) {
   return {joinHeads(y, node.input(0)), k, v};
 }
 
+/// T5's bias, by buckets of the distance from a query to a key. The near half
+/// of the buckets have one distance each, and the others grow geometrically.
+static Tensor importRelativePositionBias(Node &node) {
+  constexpr int64_t kMaxDistance = 1 << 20;
+  Builder &builder = node.builder;
+  Tensor table = node.input(0);
+  bool isBidirectional = node.getInt("is_bidirectional", 0);
+  int64_t farthest = node.getInt("max_distance");
+  if (failed(checkRank(table, "bias_table", 2)))
+    return table;
+  int64_t count = table.dims()[0].getConstant().value_or(0) /
+                  (isBidirectional ? 2 : 1),
+          exact = count / 2;
+  if (exact < 1 || farthest <= exact || farthest > kMaxDistance)
+    return node.fail("expected a fixed number of buckets, and a 'max_distance' "
+                     "from half of that to ",
+                     kMaxDistance);
+  // The GPU's logarithm is not exact enough at the borders of the buckets.
+  auto buckets =
+      llvm::map_to_vector(llvm::seq(farthest + 1), [&](int64_t distance) {
+        if (distance < exact)
+          return distance;
+        auto logarithm = [&](int64_t x) {
+          return std::log(static_cast<float>(x) / static_cast<float>(exact));
+        };
+        float part = logarithm(distance) / logarithm(farthest) *
+                     static_cast<float>(count - exact);
+        return std::min(exact + static_cast<int64_t>(part), count - 1);
+      });
+  Tensor back = builder.iota(node.readScalar(1), 0, 2) -
+                builder.iota(node.readScalar(2), 1, 2);
+  Tensor bucket = take(builder.constant(builder.getI64TensorAttr(buckets)),
+                       minimum(isBidirectional ? abs(back) : maximum(back, 0),
+                               static_cast<double>(farthest)),
+                       0);
+  if (isBidirectional)
+    bucket = where(back < 0, bucket + static_cast<double>(count), bucket);
+  return insertAxis(take(table.transpose({1, 0}), bucket, 1), 0);
+}
+
 void addMicrosoftAttentionOperators(Operators &operators) {
+  operators[microsoft("RelativePositionBias")] = importRelativePositionBias;
   operators[microsoft("Attention")] = importAttention;
   operators[microsoft("GroupQueryAttention")] = importGroupQueryAttention;
   operators[microsoft("MultiHeadAttention")] = importMultiHeadAttention;

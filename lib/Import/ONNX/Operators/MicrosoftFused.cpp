@@ -56,12 +56,17 @@ static Tensor activate(Node &node, Tensor x, ArrayRef<float> parameters) {
   return call(name, x, attributes);
 }
 
-static Tensor importFusedConv(Node &node) {
-  Tensor y = addBias(node, convolve(node, node.input(0), node.input(1)), 2);
+/// Adds a residual to the result `y` of a convolution, and activates the sum.
+static Tensor finishConvolution(Node &node, Tensor y) {
   return activate(node, addOptional(node, y, 3),
                   node.has("activation_params")
                       ? node.getFloats("activation_params")
                       : SmallVector<float>());
+}
+
+static Tensor importFusedConv(Node &node) {
+  return finishConvolution(
+      node, addBias(node, convolve(node, node.input(0), node.input(1)), 2));
 }
 
 static Tensor importNhwcConv(Node &node) {
@@ -185,6 +190,25 @@ static Tensor importBiasSplitGelu(Node &node) {
          apply(ActivationKind::gelu_erf, x.slice(2, half, half));
 }
 
+/// The bias repeats for the rows inside or outside of its own.
+static Tensor importBiasSoftmax(Node &node) {
+  Tensor x = node.input(0), bias = node.input(1);
+  FailureOr<int64_t> axis = node.resolveAxis(node.getInt("axis", 1), x.rank());
+  if (failed(axis))
+    return x;
+  Dims sizes = x.dims();
+  Dim width = product(ArrayRef(sizes).drop_front(*axis)),
+      own = product(bias.dims()) / width;
+  Dims shape{product(ArrayRef(sizes).take_front(*axis)) / own, own, width},
+      biasShape{1, own, width};
+  if (node.getInt("is_inner_broadcast"))
+    for (Dims *each : {&shape, &biasShape})
+      std::swap((*each)[0], (*each)[1]);
+  return node.builder
+      .create<SoftmaxOp>(x.reshape(shape) + bias.reshape(biasShape), 2)
+      .reshape(sizes);
+}
+
 void addMicrosoftFusedOperators(Operators &operators) {
   auto add = [&](StringRef name, Operator importer) {
     operators[microsoft(name)] = std::move(importer);
@@ -192,6 +216,13 @@ void addMicrosoftFusedOperators(Operators &operators) {
   using enum ActivationKind;
   add("FusedConv", importFusedConv);
   add("NhwcConv", importNhwcConv);
+  add("NhwcFusedConv",
+      [](Node &node) { return finishConvolution(node, importNhwcConv(node)); });
+  add("NhwcMaxPool", [](Node &node) {
+    return toChannelsLast(
+        node.delegate("MaxPool", toChannelsFirst(node.input(0)), node.opset)
+            .front());
+  });
   add("FusedGemm", importFusedGemm);
   add("FusedMatMul", importFusedMatMul);
   add("TransposeMatMul", importFusedMatMul);
@@ -221,10 +252,16 @@ void addMicrosoftFusedOperators(Operators &operators) {
     return call("Swish", node.input(0),
                 {{"alpha", node.getFloat("alpha", 1.702F)}});
   });
+  add("BiasSoftmax", importBiasSoftmax);
   add("BiasSplitGelu", importBiasSplitGelu);
   add("BiasAdd",
       [](Node &node) { return node.input(0) + node.input(1) + node.input(2); });
 
+  add("Pad", [](Node &node) {
+    return node.delegate(
+        "Pad", {node.input(0), flatten(node.input(1)), node.optionalInput(2)},
+        11);
+  });
   // These became part of the standard as they were.
   for (StringRef name : {"GatherND", "GridSample", "Trilu"})
     add(name, [name](Node &node) { return findOperator(name)(node); });

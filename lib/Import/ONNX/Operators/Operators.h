@@ -48,6 +48,12 @@ inline std::string microsoft(const Twine &type) {
   return ("com.microsoft." + type).str();
 }
 
+/// The `p` of a pool, which was a float in opset 1.
+inline double getNormOrder(Node &node) {
+  return node.opset < 2 ? node.getFloat("p", 2)
+                        : static_cast<double>(node.getInt("p", 2));
+}
+
 /// An operator that applies `formula(x, node)` to its first input, with narrow
 /// floats computed in f32.
 template <typename Formula>

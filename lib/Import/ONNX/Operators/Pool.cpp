@@ -103,7 +103,7 @@ static Tensor importLpPool(Tensor x, Node &node) {
   Dims pooled = pool(node, PoolKind::max, x).dims();
   if (node.builder.hasFailed())
     return x;
-  auto p = static_cast<double>(node.getInt("p", 2));
+  double p = getNormOrder(node);
   Tensor powers = pow(abs(unfold(node, x, pooled).values), p);
   return pow(powers.reduce(ReduceKind::sum, getAxes(2, x.rank())), 1 / p)
       .reshape(pooled);

@@ -180,6 +180,54 @@ static Tensor requantize(Node &node, Tensor sums, int64_t leftAxis,
                                          zero.elementType());
 }
 
+/// Blocks of `size` elements along `axis`, unless the node has other ones.
+static SmallVector<int64_t> getBlock(Node &node, int64_t axis, int64_t size) {
+  int64_t rank = node.input(0).rank();
+  SmallVector<int64_t> block(std::max<int64_t>(rank, 1), 1);
+  block[node.resolveAxis(node.getInt("axis", axis), rank).value_or(0)] =
+      node.getInt("block_size", size);
+  return block;
+}
+
+/// The scales are E8M0, which a file holds as bytes.
+static Tensor importMXDequantize(Node &node) {
+  Builder &builder = node.builder;
+  Tensor x = node.input(0), scale = node.input(1);
+  if (!scale.isFloat())
+    scale =
+        builder.create<BitcastOp>(scale, builder.getType<Float8E8M0FNUType>());
+  scale = scale.widen();
+  for (auto [axis, size] : llvm::enumerate(getBlock(node, -1, 32)))
+    if (size != 1 && !builder.hasFailed())
+      scale = spreadBlocks(scale, "scale", x, static_cast<int64_t>(axis), size);
+  return builder.create<DequantizeOp>(x, scale, Value())
+      .cast(node.getType("output_dtype", builder.getF32Type()));
+}
+
+/// NVIDIA's Model Optimizer writes these where the opset lacks a format.
+static void addModelOptimizerOperators(Operators &operators) {
+  auto getFP8 = [](Node &node) {
+    return node.builder.getType<Float8E4M3FNType>();
+  };
+  operators["trt.TRT_FP8QuantizeLinear"] = [=](Node &node) {
+    return importQuantizeLinear(node, getFP8(node));
+  };
+  operators["trt.TRT_FP8DequantizeLinear"] = importDequantizeLinear;
+  operators["trt.TRT_FP4DynamicQuantize"] = [=](Node &node) {
+    Tensor x = node.input(0), outer = getScale(node, 1);
+    SmallVector<int64_t> block = getBlock(node, 1, 16);
+    return quantizeInBlocks(x, block, node.builder.getType<Float4E2M1FNType>(),
+                            node.getType("scale_type", getFP8(node)), outer);
+  };
+  operators["trt.TRT_MXFP8DynamicQuantize"] = [=](Node &node) {
+    SmallVector<int64_t> block = getBlock(node, -1, 32);
+    return quantizeInBlocks(node.input(0), block,
+                            node.getType("output_dtype", getFP8(node)),
+                            node.builder.getType<Float8E8M0FNUType>(), {});
+  };
+  operators["trt.TRT_MXFP8DequantizeLinear"] = importMXDequantize;
+}
+
 void addQuantizationOperators(Operators &operators) {
   operators["ConvInteger"] = [](Node &node) {
     return convolveCentered(node, {0, 2}, {1, 3});
@@ -188,6 +236,14 @@ void addQuantizationOperators(Operators &operators) {
   operators["DynamicQuantizeLinear"] = importDynamicQuantizeLinear;
   operators["MatMulInteger"] = [](Node &node) {
     return multiplyCentered(node, {0, 2}, {1, 3});
+  };
+  operators[microsoft("MatMulInteger16")] = [](Node &node) {
+    Tensor a = node.input(0), b = node.input(1);
+    Type wide = a.elementType().isUnsignedInteger() &&
+                        b.elementType().isUnsignedInteger()
+                    ? node.builder.getIntegerType(32, /*isSigned=*/false)
+                    : node.builder.getI32Type();
+    return matmul(a.cast(wide), b.cast(wide));
   };
   operators["QLinearConv"] = [](Node &node) {
     Tensor sums = addBias(node, convolveCentered(node, {0, 2}, {3, 5}), 8);
@@ -200,11 +256,7 @@ void addQuantizationOperators(Operators &operators) {
     return importQuantizeLinear(node, getUInt8(node.builder));
   };
 
-  // Model Optimizer writes these where the opset lacks FP8.
-  operators["trt.TRT_FP8QuantizeLinear"] = [](Node &node) {
-    return importQuantizeLinear(node, node.builder.getType<Float8E4M3FNType>());
-  };
-  operators["trt.TRT_FP8DequantizeLinear"] = importDequantizeLinear;
+  addModelOptimizerOperators(operators);
 }
 
 } // namespace mlir::trt::importer

@@ -157,7 +157,7 @@ void addReductionOperators(Operators &operators) {
   operators["GlobalAveragePool"] = globalPool(ReduceKind::mean);
   operators["GlobalMaxPool"] = globalPool(ReduceKind::max);
   operators["GlobalLpPool"] = widened([](Tensor x, Node &node) {
-    auto p = static_cast<double>(node.getInt("p", 2));
+    double p = getNormOrder(node);
     return pow(sum(pow(abs(x), p), getAxes(2, x.rank())), 1 / p);
   });
 }

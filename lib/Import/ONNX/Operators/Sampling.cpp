@@ -136,7 +136,43 @@ static Tensor importMaxRoiPool(Tensor x, Node &node) {
   return where(equal(y, y.scalar(-kInfinity)), y.scalar(0), y);
 }
 
+/// TensorFlow's operator. A box has its corners as fractions of the image.
+static Tensor importCropAndResize(Tensor x, Node &node) {
+  Builder &builder = node.builder;
+  Tensor boxes = node.input(1).widen();
+  Dims size = node.readShape(3);
+  bool isNearest = node.getChoice("mode", {"bilinear", "nearest"}) == "nearest";
+  if (failed(checkRank(x, "X", 4)) || failed(checkRank(boxes, "rois", 2)) ||
+      size.size() != 2)
+    return node.fail("expected a 'crop_size' of two elements");
+  Tensor images = checkRange(node.input(2), Dim(0), x.dims()[0] - 1,
+                             "a batch index is out of range");
+  SmallVector<Value> coordinates{
+      along(images.cast(builder.getI64Type()), 0, 4)};
+  Tensor isInside;
+  for (int64_t i : {0, 1}) {
+    Tensor first = along(boxes.slice(1, i, 1), 0, 4),
+           last = along(boxes.slice(1, 2 + i, 1), 0, 4),
+           end = numberLike(boxes, x.dims()[2 + i] - 1),
+           gaps = numberLike(boxes, size[i] - 1);
+    Tensor steps = builder.iota(size[i], 2 + i, 4).cast(boxes.elementType());
+    Tensor at =
+        where(gaps > 0, first * end + steps * ((last - first) * end / gaps),
+              (first + last) * 0.5 * end);
+    // The last sample is the corner itself, whatever the steps add up to.
+    at = where((gaps > 0) & equal(steps, gaps), last * end, at);
+    Tensor fits = ~(at < 0) & ~(at > end);
+    isInside = isInside ? isInside & fits : fits;
+    coordinates.push_back(isNearest ? toPositions(at + 0.5) : at);
+  }
+  Tensor crops =
+      builder.create<SampleOp>(Interpolation::linear, Boundary::clamp, x,
+                               coordinates, Axes{0, 2, 3}, APFloat(0.0F));
+  return where(isInside, crops, node.getFloat("extrapolation_value", 0));
+}
+
 void addSamplingOperators(Operators &operators) {
+  operators[microsoft("CropAndResize")] = widened(importCropAndResize);
   operators["AffineGrid"] = widened(importAffineGrid);
   operators["GridSample"] = importGridSample;
   operators["MaxRoiPool"] = widened(importMaxRoiPool);

@@ -134,6 +134,11 @@ static Tensor importOneHot(Node &node) {
 }
 
 void addShapeOperators(Operators &operators) {
+  operators[microsoft("Range")] = [](Node &node) {
+    Tensor start = node.input(0);
+    return call("Range", {start, node.input(1),
+                          node.hasInput(2) ? node.input(2) : start.scalar(1)});
+  };
   operators["Constant"] = importConstant;
   operators["ConstantOfShape"] = importConstantOfShape;
   operators["EyeLike"] = importEyeLike;

@@ -204,7 +204,26 @@ static Tensor importMelWeightMatrix(Node &node) {
       .cast(getOutputType(node));
 }
 
+/// The last axis has the real and the imaginary part.
+static Operator complexProduct(bool conjugates) {
+  return widened([=](Tensor a, Node &node) {
+    Tensor b = node.input(1).widen();
+    if (a.rank() == 0 || b.rank() == 0 || a.dims().back() != 2 ||
+        b.dims().back() != 2)
+      return node.fail("expected operands whose last axis has size 2");
+    auto part = [](Tensor x, int64_t index) {
+      return x.slice(x.rank() - 1, index, 1);
+    };
+    Tensor real = part(b, 0), imaginary = conjugates ? -part(b, 1) : part(b, 1);
+    return concatenate({part(a, 0) * real - part(a, 1) * imaginary,
+                        part(a, 0) * imaginary + part(a, 1) * real},
+                       std::max(a.rank(), b.rank()) - 1);
+  });
+}
+
 void addSignalOperators(Operators &operators) {
+  operators[microsoft("ComplexMul")] = complexProduct(/*conjugates=*/false);
+  operators[microsoft("ComplexMulConj")] = complexProduct(/*conjugates=*/true);
   operators["BlackmanWindow"] = cosineWindow(0.42, 0.5, 0.08);
   operators["DFT"] = importDFT;
   operators["HammingWindow"] = cosineWindow(25.0 / 46, 21.0 / 46, 0);

@@ -259,7 +259,11 @@ static Results importSplit(Node &node) {
                      " outputs, got ", count);
 
   Dim total = x.dims()[*axis];
-  Dims parts = node.getList("split", 13, 1).value_or(Dims());
+  // Opset 1 may have the list as an input too, of the data's type.
+  Dims parts = node.opset == 1 && node.hasInput(1)
+                   ? node.builder.readElements(
+                         node.input(1).cast(node.builder.getI64Type()))
+                   : node.getList("split", 13, 1).value_or(Dims());
   if (parts.empty()) {
     // Since opset 18, the last part may be shorter.
     parts.assign(count,
@@ -322,7 +326,29 @@ static Tensor importSameSizes(Node &node) {
   return x.reshape(sizes);
 }
 
+/// Windows along an axis, whose elements make a new last axis.
+static Tensor importUnfoldTensor(Node &node) {
+  Tensor x = node.input(0);
+  FailureOr<int64_t> axis = node.resolveAxis(node.getInt("dim", -1), x.rank());
+  int64_t size = node.getInt("size"), step = node.getInt("step", 1);
+  if (failed(axis) || size < 1 || step < 1)
+    return node.fail("expected a positive 'size' and 'step'");
+  Builder &builder = node.builder;
+  Dim length = x.dims()[*axis];
+  builder.require(isLessEqual(size, length),
+                  "expected at least " + Twine(size) + " elements, got " +
+                      length.str());
+  Tensor starts = builder.iota(max((length - size) / step + 1, 0), 0, 2);
+  Tensor windows = take(
+      x, starts * numberLike(starts, step) + builder.iota(size, 1, 2), *axis);
+  return builder.hasFailed() ? x : moveAxis(windows, *axis + 1, x.rank());
+}
+
 void addViewOperators(Operators &operators) {
+  operators[microsoft("ExpandDims")] = [](Node &node) {
+    return call("Unsqueeze", {node.input(0), flatten(node.input(1))});
+  };
+  operators[microsoft("UnfoldTensor")] = importUnfoldTensor;
   operators["trt.SameSizes"] = importSameSizes;
   operators["DepthToSpace"] = [](Node &node) {
     return moveBlocks(node, /*toSpace=*/true);
