@@ -77,11 +77,14 @@ public:
   }
 
   /// Binds those of PyTorch's tensors that a plan can read as they are, and
-  /// returns the positions of the other values.
-  std::vector<size_t> bindTensors(const nb::list &values) {
+  /// returns the positions of the other values. A byte of `plain` that is set
+  /// spares a tensor the costliest check.
+  std::vector<size_t> bindTensors(const nb::list &values,
+                                  const nb::bytes &plain) {
+    std::string_view flags(plain.c_str(), plain.size());
     std::vector<size_t> rest;
     for (size_t i = 0; i < inputs.size(); ++i)
-      if (!bindTensor(i, values[i]))
+      if (!bindTensor(i, values[i], i < flags.size() && flags[i]))
         rest.push_back(i);
     return rest;
   }
@@ -109,7 +112,7 @@ private:
     uintptr_t address = 0;
   };
 
-  bool bindTensor(size_t index, nb::handle value) {
+  bool bindTensor(size_t index, nb::handle value, bool isPlain) {
     if (!value.type().is(knownType)) {
       knownType = nb::borrow(value.type());
       api = findExchangeAPI(knownType);
@@ -129,7 +132,7 @@ private:
     if (!isHere ||
         Type(tensor.dtype.code, tensor.dtype.bits) != inputs[index].type ||
         tensor.dtype.lanes != 1 || tensor.ndim > Dims::MAX_DIMS ||
-        !isDense(tensor) || value.attr(isNegated)().is(Py_True))
+        !isDense(tensor) || (!isPlain && value.attr(isNegated)().is(Py_True)))
       return false;
     Dims shape = {tensor.ndim, {}};
     std::copy_n(tensor.shape, tensor.ndim, shape.d);
@@ -153,6 +156,6 @@ void python::bindBinder(nb::module_ &module) {
       .def(nb::init<IExecutionContext &, const std::vector<Binder::Type> &>(),
            nb::keep_alive<1, 2>())
       .def("bind", &Binder::bind, "index"_a, "address"_a, "shape"_a)
-      .def("bind_tensors", &Binder::bindTensors, "values"_a)
+      .def("bind_tensors", &Binder::bindTensors, "values"_a, "plain"_a)
       .def_rw("allocate", &Binder::allocate, nb::arg().none());
 }

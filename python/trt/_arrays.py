@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -59,6 +59,25 @@ class Arrays(ABC):
     def mark(self, last: Event | None) -> Event | None:
         """Returns an event that follows the runs so far, given the one for those before this."""
         return last
+
+
+class InOrder(Mapping[str, Any]):
+    """All inputs of an engine in its order. With hundreds, a dict takes too long to make.
+
+    `positions` has each name's place. Those that are `plain` are known not to be lazily negated.
+    """
+
+    def __init__(self, positions: Mapping[str, int], items: list[Any], plain: bytes) -> None:
+        self._positions, self.list, self.plain = positions, items, plain
+
+    def __getitem__(self, name: str) -> Any:
+        return self.list[self._positions[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self.list)
 
 
 def check_type(name: str, dtype: DataType, found: str) -> None:

@@ -76,6 +76,17 @@ static Scalar compute(UnaryOp op, ArrayRef<Scalar> operands) {
   llvm_unreachable("every kind is handled");
 }
 
+/// Whether `x` is only a factor of what is then rounded to 16 bits.
+static bool isFactorOfHalves(Value x) {
+  return llvm::all_of(x.getUsers(), [](Operation *user) {
+    if (auto cast = dyn_cast<CastOp>(user))
+      return cast.getTo().isF16() || cast.getTo().isBF16();
+    auto binary = dyn_cast<ElementwiseOp>(user);
+    return binary && binary.getKind() == ElementwiseKind::mul &&
+           binary->hasOneUse() && isFactorOfHalves(binary);
+  });
+}
+
 static Scalar sigmoid(ActivationOp op, Scalar x) {
   arith::FastMathFlags accuracy = getAccuracy(op.getType());
   // A gate needs only absolute accuracy, which one special function gives.
@@ -85,6 +96,9 @@ static Scalar sigmoid(ActivationOp op, Scalar x) {
   });
   if (isGate && accuracy == arith::FastMathFlags::afn)
     return (x * 0.5).apply<math::TanhOp>(accuracy) * 0.5 + 0.5;
+  // These approximations keep five digits, even of a small result.
+  if (getElementTypeOrSelf(op).isF32() && isFactorOfHalves(op))
+    accuracy = arith::FastMathFlags::afn;
   return x.like(1).apply<arith::DivFOp>(
       Value((-x).apply<math::ExpOp>(accuracy) + 1), accuracy);
 }

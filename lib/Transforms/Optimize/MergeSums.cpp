@@ -20,6 +20,37 @@ bool isSum(ElementwiseOp op) {
   return op && op.getKind() == ElementwiseKind::add;
 }
 
+/// The first operand of `value`, if that is an op of this kind that alone uses
+/// it, and `constant` receives the second. Else null.
+Value matchWithConstant(Value value, ElementwiseKind kind, Value &constant,
+                        ConstantAnalysis &constants) {
+  auto op = value ? value.getDefiningOp<ElementwiseOp>() : nullptr;
+  if (!op || op.getKind() != kind || !value.hasOneUse() ||
+      !constants.isConstant(op.getRhs()))
+    return {};
+  constant = op.getRhs();
+  return op.getLhs();
+}
+
+/// The input of `value`, if that is a batch norm of 16 bits. Such a one is
+/// computed in f32, and has not been folded into the filter. Else null.
+Value matchBatchNorm(Value value, Value &scales, Value &bias,
+                     ConstantAnalysis &constants) {
+  auto narrow = value.getDefiningOp<CastOp>();
+  if (!narrow || !value.hasOneUse() ||
+      !getElementTypeOrSelf(narrow.getInput()).isF32())
+    return {};
+  Value scaled = matchWithConstant(narrow.getInput(), ElementwiseKind::add,
+                                   bias, constants);
+  Value wide =
+      matchWithConstant(scaled, ElementwiseKind::mul, scales, constants);
+  auto widening =
+      wide && wide.hasOneUse() ? wide.getDefiningOp<CastOp>() : nullptr;
+  return widening && product(getDims(scales)) == getDims(scales).back()
+             ? widening.getInput()
+             : Value();
+}
+
 /// `convolution * scales + bias`, of which the sum is the only user.
 struct Summand {
   ConvolutionOp convolution;
@@ -28,13 +59,16 @@ struct Summand {
 
   static std::optional<Summand> match(Value value, ElementwiseOp sum,
                                       ConstantAnalysis &constants) {
-    Value bias;
-    if (auto add = value.getDefiningOp<ElementwiseOp>();
-        isSum(add) && value.hasOneUse() && constants.isConstant(add.getRhs())) {
-      value = add.getLhs();
-      bias = add.getRhs();
+    Value bias, scales;
+    if (Value input = matchBatchNorm(value, scales, bias, constants)) {
+      value = input;
+    } else {
+      bias = nullptr;
+      if (Value term =
+              matchWithConstant(value, ElementwiseKind::add, bias, constants))
+        value = term;
+      scales = matchChannelScales(value);
     }
-    Value scales = matchChannelScales(value);
     auto op = value.getDefiningOp<ConvolutionOp>();
     auto isZero = [](const Dim &x) { return x == 0; };
     if (!op || !op->hasOneUse() || op.getType() != sum.getType() ||
@@ -49,6 +83,10 @@ struct Summand {
         !filter.back().isMultipleOf(16) || Quantized::find(b, op.getFilter()))
       return std::nullopt;
     return Summand{op, bias, scales};
+  }
+
+  bool isBatchNorm() const {
+    return bias && getElementTypeOrSelf(bias).isF32();
   }
 
   /// The filter for a result that is scaled by `common`, which may be null.
@@ -75,6 +113,18 @@ struct Summand {
   }
 };
 
+/// Neither filter grows when its own scales are divided by these.
+Value getCommonScales(TensorBuilder &b, const Summand &first,
+                      const Summand &second) {
+  using enum ElementwiseKind;
+  if (!first.isBatchNorm())
+    return b.elementwise(max, first.scales, second.scales);
+  Value larger =
+      b.elementwise(max, UnaryOp::create(b, UnaryKind::abs, first.scales),
+                    UnaryOp::create(b, UnaryKind::abs, second.scales));
+  return b.elementwise(max, larger, b.scalarLike(larger, 0x1p-100));
+}
+
 void merge(ElementwiseOp sum, Summand first, Summand second) {
   TensorBuilder b(sum);
   b.setLoc(b.getFusedLoc(
@@ -83,21 +133,22 @@ void merge(ElementwiseOp sum, Summand first, Summand second) {
   SmallVector<int64_t> ones(channels - 1, 1);
   Dims none(channels - 1, 0);
   Value image = b.concat({first.getInput(b), second.getInput(b)}, channels);
-  Value scales = first.scales ? b.elementwise(ElementwiseKind::max,
-                                              first.scales, second.scales)
-                              : Value();
+  Value scales = first.scales ? getCommonScales(b, first, second) : Value();
   Value filter = b.concat(
       {first.getFilter(b, scales), second.getFilter(b, scales)}, channels);
   Value result = ConvolutionOp::create(b, image, filter, ones, ones,
                                        ArrayRef(none), ArrayRef(none), 1, true);
+  Type type = getElementTypeOrSelf(result);
   if (scales)
-    result = b.relaxedCast(applyChannelScales(b, result, scales),
-                           getElementTypeOrSelf(result));
+    result = applyChannelScales(b, result, scales);
+  if (!first.isBatchNorm())
+    result = b.relaxedCast(result, type);
   Value bias = first.bias ? first.bias : second.bias;
   if (first.bias && second.bias)
     bias = b.elementwise(ElementwiseKind::add, first.bias, second.bias);
-  sum.replaceAllUsesWith(
-      bias ? b.elementwise(ElementwiseKind::add, result, bias) : result);
+  if (bias)
+    result = b.elementwise(ElementwiseKind::add, result, bias);
+  sum.replaceAllUsesWith(b.cast(result, type));
 }
 
 struct MergeSumsPass : impl::MergeSumsPassBase<MergeSumsPass> {
@@ -110,7 +161,8 @@ struct MergeSumsPass : impl::MergeSumsPassBase<MergeSumsPass> {
         return;
       auto first = Summand::match(op.getLhs(), op, constants),
            second = Summand::match(op.getRhs(), op, constants);
-      if (first && second && !first->scales == !second->scales)
+      if (first && second && !first->scales == !second->scales &&
+          first->isBatchNorm() == second->isBatchNorm())
         merge(op, *first, *second);
     });
     eraseDeadOps(getOperation());

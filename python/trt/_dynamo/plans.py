@@ -2,11 +2,12 @@
 
 import logging
 import math
+import operator
 import os
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -34,6 +35,7 @@ _models: weakref.WeakValueDictionary[tuple[str, torch.device], _model.Model] = (
 )
 
 Ranges = dict[Any, tuple[int, int]]
+Inputs = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -86,16 +88,20 @@ class _Plan:
     # With `freeze`, these keep the addresses that the plan is known by from being used again.
     weights: Sequence[torch.Tensor]
     ranges: Ranges
-    # The position among the arguments of each input, and the layouts of those that need a step.
+    # The positions among the arguments of the program's inputs, but for its numbers.
+    arguments: list[int]
+    # As in `InOrder`.
     positions: dict[str, int]
-    layouts: dict[str, Layout]
+    plain: bytes
+    # Those of the inputs that need a step, by position.
+    layouts: dict[int, Layout]
     model: _model.Model | None = None
 
 
 def _identify(weights: Sequence[torch.Tensor]) -> tuple[int, ...]:
     """Their addresses, and how often PyTorch has written to each."""
     try:
-        versions = [x._version for x in weights]
+        versions = [*map(operator.attrgetter("_version"), weights)]
     except RuntimeError:
         versions = [0 if x.is_inference() else x._version for x in weights]
     return *map(torch.Tensor.data_ptr, weights), *versions
@@ -196,7 +202,7 @@ class Plans:
         return self._run_eagerly(args, values)
 
     def _run_plan(
-        self, model: _model.Model, inputs: dict[str, Any], values: dict[str, int]
+        self, model: _model.Model, inputs: Inputs, values: dict[str, int]
     ) -> Sequence[torch.Tensor]:
         places = {
             new: x
@@ -229,20 +235,17 @@ class Plans:
             known[node] = node.target(*operands, **keywords)
         return [known[node] for node in self._segment.outputs]
 
-    def _prepare(
-        self, args: Sequence[Any], values: dict[str, int]
-    ) -> tuple[_model.Model, dict[str, Any]]:
+    def _prepare(self, args: Sequence[Any], values: dict[str, int]) -> tuple[_model.Model, Inputs]:
         """Builds a plan unless there is one for these weights and sizes."""
         plan = self._find(args)
-        inputs = dict(
-            zip(plan.positions, map(args.__getitem__, plan.positions.values()), strict=True)
-        )
-        for name, layout in plan.layouts.items():
-            x = inputs[name]
-            inputs[name] = x.permute(layout.order) if layout.is_permuted else x.to(self._device)
-        for index, symbol in enumerate(plan.translation.numbers):
+        items = [args[index] for index in plan.arguments]
+        for position, layout in plan.layouts.items():
+            x = items[position]
+            items[position] = x.permute(layout.order) if layout.is_permuted else x.to(self._device)
+        for symbol in plan.translation.numbers:
             shape = max(values[symbol.name], 0), max(-values[symbol.name], 0), 0
-            inputs[f"number{index}"] = torch.empty(shape, dtype=torch.uint8, device=self._device)
+            items.append(torch.empty(shape, dtype=torch.uint8, device=self._device))
+        inputs = _arrays.InOrder(plan.positions, items, plan.plain)
 
         is_within = all(
             low <= inputs[name].shape[axis] <= high
@@ -255,7 +258,7 @@ class Plans:
 
     def _find(self, args: Sequence[Any]) -> _Plan:
         """Another instance of a module has other weights, but may share the graph."""
-        weights = [*map(args.__getitem__, self._weights)]
+        weights = [args[index] for index in self._weights]
         key = _identify(weights)
         if plan := self._plans.get(key):
             return plan
@@ -266,18 +269,22 @@ class Plans:
             self._weights, self._plans, weights, key = [], {}, [], ()
         constants = self._literals | dict(zip(self._weights, weights, strict=True))
         translation = Translation(self._segment, self._rules, constants)
-        names = {f"input{index}": index for index in range(len(self._input_layouts))}
-        positions = {name: index for name, index in names.items() if name in translation.shapes}
+        nodes = self._segment.inputs
+        arguments = [index for index in range(len(nodes)) if index not in constants]
+        positions = {name: position for position, name in enumerate(translation.shapes)}
+        # Dynamo's guards keep a weight from turning into a negated view.
+        plain = bytes(nodes[i] in self._segment.weights and not args[i].is_neg() for i in arguments)
         # A scalar may lie on the CPU.
         layouts = {
-            name: layout
-            for name, index in positions.items()
+            position: layout
+            for position, index in enumerate(arguments)
             if (layout := self._input_layouts[index]).is_permuted or not layout.order
         }
-        self._plans[key] = _Plan(translation, [x.detach() for x in weights], {}, positions, layouts)
+        detached = [x.detach() for x in weights]
+        self._plans[key] = _Plan(translation, detached, {}, arguments, positions, plain, layouts)
         return self._plans[key]
 
-    def _widen(self, plan: _Plan, inputs: dict[str, Any]) -> Ranges:
+    def _widen(self, plan: _Plan, inputs: Inputs) -> Ranges:
         """The largest shapes decide the working memory, so room for them grows in steps."""
         dynamic = {
             (name, axis): size
@@ -299,9 +306,7 @@ class Plans:
             )
         return ranges
 
-    def _load(
-        self, translation: Translation, ranges: Ranges, inputs: dict[str, Any]
-    ) -> _model.Model:
+    def _load(self, translation: Translation, ranges: Ranges, inputs: Inputs) -> _model.Model:
         """Takes the plan from a cache or builds it, and puts it on the graph's device."""
         device, options, program = self._device, self._options, translation.program
         target = _default_target(device.index) if device.type == "cuda" else "host"

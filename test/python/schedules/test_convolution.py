@@ -116,6 +116,27 @@ def test_projected_shortcut(target, stride):
     check(model, runs, target, "fp16", schedule="gemm")
 
 
+def test_projected_shortcut_with_batch_norms_in_fp16(target):
+    """Some channels of each have no scale, as after a zero initialization."""
+    inputs = {"x": randn(3, 32, 15, 22), "r": randn(3, 80, 15, 22)}
+    body = """a = Conv(r, main)  s = Conv(x, shortcut)
+              n = BatchNormalization(a, g, b, b, v)  m = BatchNormalization(s, h, b, g, v)
+              u = Add(n, m)  y = Relu(u)"""
+    constants = {
+        "main": weights(72, 80, 1, 1, fan_in=80),
+        "shortcut": weights(72, 32, 1, 1, fan_in=32),
+    }
+    constants |= {"g": randn(72), "h": randn(72), "b": randn(72), "v": abs(randn(72)) + 0.1}
+    constants["g"][:8] = constants["h"][4:12] = 0
+    inputs, constants = (
+        {n: np.float16(x) for n, x in each.items()} for each in (inputs, constants)
+    )
+    model = network(body, inputs, **constants)
+    if target == "sm_90":
+        assert sum(s.startswith("wgmma") for _, s in trt.compile(model, target).layers) == 1
+    check(model, inputs, target, "fp16", schedule="gemm")
+
+
 def test_a_large_gate_stays_out_of_the_weights(target):
     inputs = {"x": np.full((2, 16, 12, 12), 2**-10), "g": np.full((2, 16, 1, 1), 2**14)}
     inputs = {name: x.astype(np.float16) for name, x in inputs.items()}
