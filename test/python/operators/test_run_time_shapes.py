@@ -110,6 +110,16 @@ def test_the_optimum_decides_a_rank_that_the_profile_leaves_open(target):
         compiled.run({"x": randn(2, 1)})
 
 
+def test_branches_of_other_ranks_that_are_broadcast(target):
+    body = """s = If(c) <then_branch = t () => (a) { a = ReduceMax<keepdims = 0>(x) },
+                         else_branch = e () => (b) { b = Neg(x) }>"""
+    runs = [{"x": randn(2, 3), "c": np.array(c)} for c in (True, False)]
+    check(untyped(f"{body}  y = Add(s, x)", runs[0]), runs, target)
+    compiled = check(untyped(f"{body}  y = Abs(s)", runs[0]), runs[0], target)
+    with pytest.raises(trt.Error, match="expected the same branch in each run"):
+        compiled.run(runs[1])
+
+
 def test_one_name_for_unrelated_sizes(target):
     runs = [{"a": randn(1, 2), "b": randn(3, 2), "c": randn(3, 2)}]
     body = "s = Add(b, c)  y = Concat<axis = 0>(a, s)"

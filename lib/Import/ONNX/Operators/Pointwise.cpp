@@ -240,7 +240,11 @@ void addPointwiseOperators(Operators &operators) {
         .cast(type);
   };
   operators["CastLike"] = [](Node &node) {
-    return importCast(node, node.input(1).elementType());
+    // Its rank does not matter, and so may be a guess.
+    Tensor like = node.anyInput(1);
+    return importCast(node,
+                      (node.builder.findRankGuess(like) ? like : node.input(1))
+                          .elementType());
   };
 }
 
