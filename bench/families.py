@@ -1,5 +1,6 @@
 """The model families that people deploy, as their libraries define them, with seeded weights."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -37,6 +38,7 @@ def settle(model: nn.Module, *inputs: Tensor) -> nn.Module:
 
 
 def yolo11s(batch: int) -> Network:
+    os.environ["YOLO_OFFLINE"] = "true"
     from ultralytics.nn.tasks import DetectionModel
 
     model: Any = DetectionModel("yolo11s.yaml", verbose=False).eval()

@@ -50,7 +50,6 @@ def _serve(
     pipe: Connection, contender: str, workload: str, folder: Path, settings: Settings
 ) -> None:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "2"
-    os.environ["YOLO_OFFLINE"] = "1"
     try:
         import torch
 
