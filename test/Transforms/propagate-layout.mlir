@@ -38,3 +38,15 @@ func.func @gemm(%x: tensor<2x3xf32>) -> tensor<3x3xf32> {
   %1 = trt.matmul %0, %x : (tensor<3x2xf32>, tensor<2x3xf32>) -> tensor<3x3xf32>
   return %1 : tensor<3x3xf32>
 }
+
+// An input in another layout is read out of order. What is computed keeps its own.
+// CHECK-LABEL: @strided_input
+// CHECK:      %[[T:.*]] = trt.transpose %arg1 [1, 0]
+// CHECK-NEXT: %[[SUM:.*]] = trt.elementwise add %{{.*}}, %[[T]]
+// CHECK-NEXT: return %[[SUM]]
+func.func @strided_input(%x: tensor<3x3xf32>, %y: tensor<3x3xf32>) -> tensor<3x3xf32> {
+  %0 = trt.matmul %x, %x : (tensor<3x3xf32>, tensor<3x3xf32>) -> tensor<3x3xf32>
+  %1 = trt.transpose %y [1, 0] : (tensor<3x3xf32>) -> tensor<3x3xf32>
+  %2 = trt.elementwise add %0, %1 : (tensor<3x3xf32>, tensor<3x3xf32>) -> tensor<3x3xf32>
+  return %2 : tensor<3x3xf32>
+}

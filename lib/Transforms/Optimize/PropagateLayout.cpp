@@ -146,6 +146,19 @@ bool precedesSoftmax(Operation *op, int steps = 6) {
           }));
 }
 
+/// Whether `op` combines `transpose`, a view of an input, with a computed
+/// tensor of that size. The input is then the one to be read out of order.
+bool isStridedInputOf(TransposeOp transpose, Operation *op,
+                      ConstantAnalysis &constants) {
+  return isa<BlockArgument>(transpose.getInput()) &&
+         llvm::any_of(op->getOperands(), [&](Value other) {
+           return other != transpose && other.getDefiningOp() &&
+                  !other.getDefiningOp<TransposeOp>() &&
+                  getDims(other) == getDims(transpose) &&
+                  !constants.isConstant(other);
+         });
+}
+
 void sinkThrough(Operation *op, ConstantAnalysis &constants) {
   if (op->getNumResults() != 1 || extendsInput(op))
     return;
@@ -158,7 +171,8 @@ void sinkThrough(Operation *op, ConstantAnalysis &constants) {
     if (!transpose || constants.isConstant(operand) ||
         (isa<PadOp>(op) && operand != op->getOperand(0)) ||
         (op->hasTrait<Pointwise>() &&
-         getDims(operand) != getDims(op->getResult(0))))
+         (getDims(operand) != getDims(op->getResult(0)) ||
+          isStridedInputOf(transpose, op, constants))))
       continue;
     ArrayRef<int64_t> permutation = transpose.getPermutation();
     if (failed(permuteAttributes(op, permutation)))

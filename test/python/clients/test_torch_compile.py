@@ -95,14 +95,17 @@ def test_pytorchs_own_transformer_layers(device):
         assert_same(*pair, "tf32")
 
 
-@pytest.mark.parametrize(("is_boolean", "dynamic"), [(True, None), (False, True)])
-def test_masked_attention_keeps_nan_and_empty_rows(device, is_boolean, dynamic):
+@pytest.mark.parametrize(
+    ("bias", "dynamic"), [(None, None), ((5, 7), True), ((2, 6, 5, 7), None), ((2, 6, 5, 7), True)]
+)
+def test_masked_attention_keeps_nan_and_empty_rows(device, bias, dynamic):
     q, (k, v) = torch.randn(2, 6, 5, 16), torch.randn(2, 2, 3, 7, 16)
     q[0, 0, 2, 0] = torch.nan
     mask = torch.ones(5, 7, dtype=torch.bool).tril()
     mask[1] = False
-    if not is_boolean:
-        mask = torch.randn(5, 7).masked_fill(~mask, -torch.inf)
+    if bias:
+        mask = torch.randn(bias).masked_fill(~mask, -torch.inf)
+        mask[..., 3, :] = torch.finfo(mask.dtype).min
 
     def function(q, k, v, mask):
         return nn.functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)

@@ -138,11 +138,15 @@ static Results importAttention(Node &node) {
       stages.back().cast(node.getType("softmax_precision", type)), 3);
   // A query that may see no key has no weights. Causality alone leaves it one.
   if (node.optionalInput(3) || node.optionalInput(6) ||
-      node.getInt("left_window_size", -1) >= 0)
+      node.getInt("left_window_size", -1) >= 0) {
+    // The kernel finds the greatest score anyway, which spares a large bias a
+    // pass of its own.
+    Tensor tested = bias.dims() == scores.dims() ? stages.back() : bias;
     weights =
-        where(apply(ElementwiseKind::equal, bias.reduce(ReduceKind::max, 3),
-                    bias.scalar(-kInfinity)),
+        where(apply(ElementwiseKind::equal, tested.reduce(ReduceKind::max, 3),
+                    tested.scalar(-kInfinity)),
               weights.scalar(0), weights);
+  }
   stages.push_back(weights.cast(type));
 
   uint64_t stage = node.getInt("qk_matmul_output_mode", 0);
