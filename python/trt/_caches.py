@@ -10,8 +10,12 @@ from typing import Any, NamedTuple
 
 from . import _arrays
 from ._arrays import Shape
+from ._errors import Error
 from ._trt import DataType, ICudaEngine, IExecutionContext
 from ._types import NAMES
+
+# How the assertions of `trt-grow-caches` begin.
+_REFUSALS = "to grow in place, expected", "with a capacity, expected"
 
 
 class Caches:
@@ -125,11 +129,12 @@ class Growth:
             store.addresses.update(zip(members, addresses, strict=True))
         return store
 
-    def give_up(self) -> bool:
-        """Makes the outputs dense. Returns whether they were not."""
-        had_room = self._target.capacity > 0
+    def give_up(self, error: Error) -> bool:
+        """Makes the outputs dense, if `error` is the plan's refusal to keep them otherwise."""
+        if not self._target.capacity or not any(words in str(error) for words in _REFUSALS):
+            return False
         self._target, self._stored = Store(self._caches), {}
-        return had_room
+        return True
 
     def tell(self, context: IExecutionContext) -> bool:
         if self._target.capacity and self._target is self._source:

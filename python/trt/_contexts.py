@@ -79,7 +79,7 @@ class _Runner:
             return self._run(inputs, arrays, execute, growth)
         except Error as error:
             # A run that would change the old rows of a cache fails before it does.
-            if isinstance(error, Fault) or not growth or not growth.give_up():
+            if not growth or not growth.give_up(error):
                 raise
         self._check(growth.tell(self.context))
         return self._run(inputs, arrays, execute, growth)

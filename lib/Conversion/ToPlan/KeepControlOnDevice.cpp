@@ -127,8 +127,10 @@ private:
         dependsOnData |= fromData.contains(symbol.name);
       });
     // The host evaluates a body once, whether or not it will run, so that can
-    // neither assert nor read back.
+    // neither assert nor read back, nor place a cache.
     WalkResult body = op->walk([&](Operation *inner) -> WalkResult {
+      if (isa<kernel::AppendOp>(inner))
+        return failure();
       return success(isa<IfOp, LoopOp, DrawOp>(inner) ||
                      candidates.contains(inner) || isMemoryEffectFree(inner));
     });

@@ -122,8 +122,12 @@ SmallVector<Cache> findCaches(func::FuncOp network,
   for (OpOperand &output : network.front().back().getOpOperands()) {
     Cache cache{.output = output.getOperandNumber()};
     Value present = output.get();
+    // Only the host can place a cache, and it is not worth a read-back. So the
+    // branch must be one that the host takes anyway.
     if (auto choice = present.getDefiningOp<IfOp>();
-        choice && present.hasOneUse())
+        choice && present.hasOneUse() &&
+        (followFrom(choice.getCondition(), symbols) ||
+         !followFrom(getDims(present), symbols)))
       for (Region &branch : choice->getRegions())
         cache.steps.push_back({&branch.front().back().getOpOperand(
             cast<OpResult>(present).getResultNumber())});
@@ -220,7 +224,7 @@ void checkLimits(Value limits, ArrayRef<std::pair<BlockArgument, Dim>> pasts,
   Value all = b.reshape(limits, product(getDims(limits)));
   ReadDimsOp::create(b, ReduceOp::create(b, ReduceKind::min, all, 0),
                      ArrayRef(least));
-  for (auto [past, length] : pasts)
+  for (const auto &[past, length] : pasts)
     AssertOp::create(b, isLessEqual(length, least),
                      "to grow in place, expected each sequence to go on after "
                      "the {} rows of its cache, not at row {}" +

@@ -91,6 +91,22 @@ def test_complex_products(target):
         assert_close(run(call, inputs, target)["y"], torch.view_as_real(expected).numpy())
 
 
+@pytest.mark.parametrize(
+    ("call", "shapes", "message"),
+    [
+        ("CDist(a, b)", [(3, 4), (5, 1)], "rows of one length"),
+        ("ComplexMul(a, b)", [(3, 2), (3, 1)], "last axis has size 2"),
+        ("CropAndResize(a, b, three, size)", [(1, 1, 4, 4), (3, 5)], "four coordinates"),
+        ("CropAndResize(a, b, one, size)", [(1, 1, 4, 4), (3, 4)], "a batch index for each box"),
+    ],
+)
+def test_shapes_that_only_happen_to_broadcast(call, shapes, message):
+    inputs = {"a": randn(*shapes[0]), "b": randn(*shapes[1])}
+    constants = {"one": np.int32([0]), "three": np.int32([0, 0, 0]), "size": np.int32([2, 2])}
+    with pytest.raises(trt.Error, match=message):
+        trt.compile(node(call, inputs, **constants), "host")
+
+
 def test_fused_convolution_with_channels_last(target):
     inputs = {"x": randn(2, 5, 6, 3), "w": randn(4, 1, 1, 3), "b": randn(4), "z": randn(2, 5, 6, 4)}
     x, w, b, z = tensors(inputs)

@@ -166,6 +166,24 @@ def test_the_cache_of_a_merged_decoder_grows_in_place(target):
     assert [store.capacity for store in dict.fromkeys(stores)] == [0, 128, 0, 128, 0, 128, 0]
 
 
+def test_a_cache_in_a_branch_that_the_device_takes_stays_dense(target):
+    body = """present_a = Concat<axis = 1>(past_a, x)  present_b = If(flag) <
+        then_branch = a () => (float[?, ?, ?] c) { c = Concat<axis = 1>(past_b, x) },
+        else_branch = b () => (float[?, ?, ?] d) { n = Neg(x)  d = Concat<axis = 1>(past_b, n) }>"""
+    pasts = {"past_a": randn(2, 3, 8), "past_b": randn(2, 200, 8)}
+    inputs = {"flag": np.array(True), "x": randn(2, 1, 8)}
+    dims = {"x": (2, "S", 8), "past_a": (2, "P", 8), "past_b": (2, "Q", 8)}
+    model = untyped(body, inputs | pasts, "present_a present_b", dims=dims)
+    compiled, stores = build(model, target), []
+    for step in range(5):
+        if step == 3:
+            pasts["past_b"] = randn(2, 3, 8)
+        inputs = {"flag": np.array(step % 2 == 0), "x": randn(2, 1, 8)}
+        pasts = advance_like_reference(model, compiled, inputs, pasts)
+        stores.append(get_store([pasts["past_a"]]))
+    assert len(set(stores[1:])) == 1
+
+
 def make_group_query_attention(target):
     """Two layers, as ONNX Runtime's model builder writes them."""
     body = """n = Shape<start = 1>(mask)  total = Cast<to = 6>(n)

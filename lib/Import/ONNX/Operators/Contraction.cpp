@@ -181,6 +181,9 @@ static Tensor importCDist(Tensor a, Node &node) {
       node.getChoice("metric", {"sqeuclidean", "euclidean"}) == "sqeuclidean";
   if (failed(checkRank(a, "A", 2)) || failed(checkRank(b, "B", 2)))
     return a;
+  node.builder.require(isEqual(a.dims()[1], b.dims()[1]),
+                       "expected rows of one length, got " +
+                           toString(a.dims()) + " and " + toString(b.dims()));
   Tensor difference = insertAxis(a, 1) - b;
   Tensor squares =
       (difference * difference).reduce(ReduceKind::sum, 2).squeeze(2);

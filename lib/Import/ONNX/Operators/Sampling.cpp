@@ -145,6 +145,11 @@ static Tensor importCropAndResize(Tensor x, Node &node) {
   if (failed(checkRank(x, "X", 4)) || failed(checkRank(boxes, "rois", 2)) ||
       size.size() != 2)
     return node.fail("expected a 'crop_size' of two elements");
+  builder.require(
+      isEqual(boxes.dims()[1], 4) *
+          isEqual(product(node.input(2).dims()), boxes.dims()[0]),
+      "expected four coordinates and a batch index for each box, got " +
+          toString(boxes.dims()) + " and " + toString(node.input(2).dims()));
   Tensor images = checkRange(node.input(2), Dim(0), x.dims()[0] - 1,
                              "a batch index is out of range");
   SmallVector<Value> coordinates{

@@ -208,9 +208,11 @@ static Tensor importMelWeightMatrix(Node &node) {
 static Operator complexProduct(bool conjugates) {
   return widened([=](Tensor a, Node &node) {
     Tensor b = node.input(1).widen();
-    if (a.rank() == 0 || b.rank() == 0 || a.dims().back() != 2 ||
-        b.dims().back() != 2)
-      return node.fail("expected operands whose last axis has size 2");
+    for (Tensor x : {a, b})
+      node.builder.require(x.rank() == 0 ? 0 : isEqual(x.dims().back(), 2),
+                           "expected operands whose last axis has size 2");
+    if (node.builder.hasFailed())
+      return a;
     auto part = [](Tensor x, int64_t index) {
       return x.slice(x.rank() - 1, index, 1);
     };
