@@ -16,6 +16,9 @@ using llvm::outs;
 
 using Runs = std::vector<RunTimes>;
 
+/// As a `--duration`, this puts load on a device until the tool is stopped.
+static constexpr double kEndless = -1;
+
 /// Runs until both minimums are met, in batches that keep the device busy.
 static Runs measure(Session &session, size_t minRuns, double minMilliseconds,
                     const Stopwatch &clock) {
@@ -133,7 +136,8 @@ void Benchmark::check(ILogger &logger) const {
   if (streams < 1 || streams > kMaxStreams)
     fail("--streams expects 1 to ", kMaxStreams, ", got ", streams.getValue());
   for (const cl::opt<double> *time : {&warmUp, &duration})
-    if (!(*time >= 0) || std::isinf(*time))
+    if ((!(*time >= 0) || std::isinf(*time)) &&
+        (time != &duration || *time != kEndless))
       fail("--", time->ArgStr.str(), " expects a time, got ", time->getValue());
   for (double percent : percentiles)
     if (!(percent >= 0 && percent <= 100))
@@ -150,6 +154,11 @@ void Benchmark::run(std::deque<Session> &sessions) const {
   // On a GPU, the second run is the one that builds the graph.
   bool isHost = sessions.front().isOnHost();
   measure(sessions, isHost ? 0 : 2, warmUp, Stopwatch());
+  while (duration == kEndless) {
+    Runs runs = measure(sessions, 1, /*minMilliseconds=*/1e3, Stopwatch());
+    printAverages(runs, runs.size());
+    outs().flush();
+  }
   Stopwatch clock;
   Runs runs = measure(sessions, std::max(1u, iterations.getValue()),
                       duration * 1e3, clock);

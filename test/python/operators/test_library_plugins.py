@@ -104,11 +104,18 @@ def test_multiscale_deformable_attention(target):
     assert_close(y, expected.numpy())
 
 
-def test_modulated_deformable_convolution(target):
+@pytest.mark.parametrize(
+    ("name", "groups"),
+    [
+        ("ModulatedDeformConv2d", "group = 2, deformable_group = 2"),
+        ("MMCVModulatedDeformConv2d", "groups = 2, deform_groups = 2"),
+    ],
+)
+def test_modulated_deformable_convolution(name, groups, target):
     inputs = {"x": randn(2, 4, 7, 6), "o": randn(2, 36, 4, 4), "m": randn(2, 18, 4, 4)}
     inputs |= {"w": randn(6, 2, 3, 3), "b": randn(6)}
-    body = """y = ModulatedDeformConv2d<stride = [2, 1], padding = [1, 0], dilation = [1, 1],
-              group = 2, deformable_group = 2>(x, o, m, w, b)"""
+    body = f"""y = {name}<stride = [2, 1], padding = [1, 0], dilation = [1, 1],
+               {groups}>(x, o, m, w, b)"""
     x, o, m, w, b = map(torch.from_numpy, inputs.values())
     expected = ops.deform_conv2d(x, o, w, b, (2, 1), (1, 0), mask=m)
     assert_close(run(body, inputs, target)["y"], expected.numpy())

@@ -216,7 +216,8 @@ def test_gather_block_quantized(target, dtype, shifted, axis):
 
 
 def run_model_optimizers(body, x, target, **constants):
-    model = parse(f"(float[3, 64] x) => (float[3, 64] y) {{ {body} }}", opset=23, **constants)
+    kind = f"float{list(x.shape)}"
+    model = parse(f"({kind} x) => ({kind} y) {{ {body} }}", opset=23, **constants)
     model.opset_import.append(helper.make_opsetid("trt", 1))
     return build(model, target).run({"x": x})["y"]
 
@@ -253,6 +254,29 @@ def test_model_optimizers_fp4_operators(target):
     )
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_blocks_follow_from_the_shape_of_the_scales(axis, target):
+    body = "q = trt.TRT_INT4QuantizeLinear(x, s)  y = trt.TRT_INT4DequantizeLinear(q, s)"
+    x, s = randn(6, 64), 0.1 + abs(randn(*[(2, 64), (6, 4)][axis]))
+    steps = s.repeat(x.shape[axis] // s.shape[axis], axis)
+    expected = np.rint(x / steps).clip(-8, 7) * steps
+    np.testing.assert_array_equal(run_model_optimizers(body, x, target, s=s), expected)
+
+
+def test_blocks_along_two_axes(target):
+    dequantize = "y = trt.TRT_BlockDequantize<block_shape = [4, 32]>(q, s)"
+    x = randn(8, 64)
+    s = abs(x.reshape(2, 4, 2, 32)).max((1, 3)) / np.float32(448)
+    steps = s.repeat(4, 0).repeat(32, 1)
+    expected = np.float32((x / steps).clip(-448, 448).astype(FP8)) * steps
+    body = "q, s = trt.TRT_DynamicQuantize<block_shape = [4, 32], output_type = 17>(x)"
+    np.testing.assert_array_equal(run_model_optimizers(f"{body} {dequantize}", x, target), expected)
+    # The last block of rows is short.
+    body = "q = trt.TRT_BlockQuantize<block_shape = [4, 32]>(x, s)"
+    y = run_model_optimizers(f"{body} {dequantize}", x[:6], target, s=s)
+    np.testing.assert_array_equal(y, expected[:6])
+
+
 def test_model_optimizers_fp8_operators(target):
     text = """(float[3, 50] x) => (float[3, 50] y)
               { q = trt.TRT_FP8QuantizeLinear(x, s)  y = trt.TRT_FP8DequantizeLinear(q, s) }"""
@@ -270,7 +294,7 @@ def test_model_optimizers_fp8_operators(target):
         ("axis = 0, block_size = 3", np.full((2, 4), np.inf, np.float32), "finite scale, got .Inf"),
         ("axis = 2", scales(1, 4), "axis"),
         ("axis = 0", scales(1, 4), "a scale for each of the 6 elements along axis 0, got 4"),
-        ("axis = 0, block_size = 2", scales(1, 2, 4), "scale of shape .3, 4. for blocks of 2"),
+        ("axis = 0, block_size = 2", scales(1, 2, 4), "scale of shape .3, 4. for blocks of .2, 1."),
         ("axis = 0, block_size = -3", scales(1, 2, 4), "positive block size, got -3"),
     ],
 )

@@ -86,6 +86,16 @@ def test_exec_profile(target, model):
     assert product["rooflineShare"] == 0 if target == "host" else 0 < product["rooflineShare"] < 1
 
 
+def test_exec_runs_until_it_is_stopped(model):
+    command = [_tools.path("trt-exec"), f"--onnx={model}", "--target=host", "--duration=-1"]
+    with subprocess.Popen([*command, *PROFILE], stdout=subprocess.PIPE, text=True) as process:
+        averages = (line for line in process.stdout if line.startswith("Average on"))
+        try:
+            assert all(next(averages, None) for _ in range(4))
+        finally:
+            process.kill()
+
+
 def test_exec_times_several_streams(target, model):
     skip_unless_runnable(target)
     options = ["--shapes=x:8x32", "--streams=2", "--avgRuns=2", "--exportTimes=t.json"]

@@ -232,7 +232,7 @@ static Tensor importDeformableAttention(Tensor value, Node &node) {
       .squeeze({3, 4});
 }
 
-static Tensor importModulatedDeformConv(Node &node) {
+static Tensor deform(Node &node, StringRef groups, StringRef offsetGroups) {
   SmallVector<int64_t> padding = node.getInts("padding"), pads = padding;
   pads.append(padding);
   return call("DeformConv",
@@ -241,8 +241,8 @@ static Tensor importModulatedDeformConv(Node &node) {
               {{"strides", node.getInts("stride")},
                {"dilations", node.getInts("dilation")},
                {"pads", pads},
-               {"group", node.getInt("group", 1)},
-               {"offset_group", node.getInt("deformable_group", 1)}});
+               {"group", node.getInt(groups, 1)},
+               {"offset_group", node.getInt(offsetGroups, 1)}});
 }
 
 static Tensor importROIAlign(Node &node) {
@@ -294,7 +294,10 @@ void addNVIDIAOperators(Operators &operators) {
   add("EfficientNMS_TRT", importEfficientNMS);
   add("GroupNormalizationPlugin", importGroupNormalization);
   add("InstanceNormalization_TRT", importInstanceNormalization);
-  add("ModulatedDeformConv2d", importModulatedDeformConv);
+  add("MMCVModulatedDeformConv2d",
+      [](Node &node) { return deform(node, "groups", "deform_groups"); });
+  add("ModulatedDeformConv2d",
+      [](Node &node) { return deform(node, "group", "deformable_group"); });
   add("MultiscaleDeformableAttnPlugin_TRT", widened(importDeformableAttention));
   add("ROIAlign_TRT", importROIAlign);
 }

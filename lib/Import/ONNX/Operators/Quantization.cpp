@@ -46,24 +46,50 @@ Tensor getScale(Node &node, size_t index) {
   return isa<Float8E8M0FNUType>(scale.elementType()) ? scale.widen() : scale;
 }
 
-Tensor spreadBlocks(Tensor parameter, StringRef name, Tensor x, int64_t axis,
-                    int64_t block) {
+/// `block` has a size for each axis of `x`, in which -1 is the whole axis.
+static Tensor spreadBlocks(Tensor parameter, StringRef name, Tensor x,
+                           ArrayRef<int64_t> block) {
   Builder &builder = x.getBuilder();
-  if (block <= 0)
-    return builder.fail("expected a positive block size, got ", block);
   if (!parameter || failed(checkRank(parameter, name, x.rank())))
     return parameter;
+  if (std::ssize(block) != x.rank() ||
+      llvm::any_of(block, [](int64_t size) { return size < 1 && size != -1; }))
+    return builder.fail("expected a block of ", x.rank(),
+                        " positive sizes or -1, got ",
+                        toString(Dims(block.begin(), block.end())));
   Dims expected = x.dims();
-  expected[axis] = ceilDiv(expected[axis], block);
-  for (auto [actual, size] : llvm::zip_equal(parameter.dims(), expected))
-    builder.require(isEqual(actual, size),
-                    "expected a " + name + " of shape " + toString(expected) +
-                        " for blocks of " + Twine(block) + " along axis " +
-                        Twine(axis) + " of " + toString(x.dims()) + ", got " +
-                        toString(parameter.dims()));
-  if (expected[axis] == 1)
-    return parameter;
-  return repeatEach(parameter, axis, block).slice(axis, 0, x.dims()[axis]);
+  for (auto [count, size] : llvm::zip_equal(expected, block))
+    count = size == -1 ? 1 : ceilDiv(count, size);
+  builder.require(
+      hasShape(parameter, expected),
+      "expected a " + name + " of shape " + toString(expected) +
+          " for blocks of " + toString(Dims(block.begin(), block.end())) +
+          " in " + toString(x.dims()) + ", got " + toString(parameter.dims()));
+  for (auto [axis, size] : llvm::enumerate(block))
+    if (size != 1 && expected[axis] != 1 && !builder.hasFailed())
+      parameter =
+          repeatEach(parameter, axis, size).slice(axis, 0, x.dims()[axis]);
+  return parameter;
+}
+
+Tensor spreadBlocks(Tensor parameter, StringRef name, Tensor x, int64_t axis,
+                    int64_t size) {
+  if (size <= 0)
+    return x.getBuilder().fail("expected a positive block size, got ", size);
+  SmallVector<int64_t> block(x.rank(), 1);
+  block[axis] = size;
+  return spreadBlocks(parameter, name, x, block);
+}
+
+/// TensorRT needs no `block_size`, since it divides the shapes.
+static SmallVector<int64_t> inferBlock(Tensor parameter, Tensor x) {
+  SmallVector<int64_t> block;
+  for (auto [count, size] : llvm::zip_equal(parameter.dims(), x.dims())) {
+    std::optional<int64_t> ratio =
+        count != 0 && size % count == 0 ? (size / count).getConstant() : 1;
+    block.push_back(count == 1 ? -1 : std::max<int64_t>(ratio.value_or(1), 1));
+  }
+  return block;
 }
 
 /// A scale or zero point of `x`, in a shape that broadcasts to it.
@@ -71,8 +97,12 @@ static Tensor spread(Node &node, Tensor parameter, StringRef name, Tensor x) {
   int64_t given = node.getInt("axis", 1), block = node.getInt("block_size", 0);
   if (!parameter)
     return parameter;
+  if (node.has("block_shape"))
+    return spreadBlocks(parameter, name, x, node.getInts("block_shape"));
   if (product(parameter.dims()) == 1)
     return parameter.reshape(Dims(x.rank(), 1));
+  if (block == 0 && x.rank() > 1 && parameter.rank() == x.rank())
+    return spreadBlocks(parameter, name, x, inferBlock(parameter, x));
   FailureOr<int64_t> axis = node.resolveAxis(given, x.rank());
   if (failed(axis))
     return parameter;
@@ -196,10 +226,7 @@ static Tensor importMXDequantize(Node &node) {
   if (!scale.isFloat())
     scale =
         builder.create<BitcastOp>(scale, builder.getType<Float8E8M0FNUType>());
-  scale = scale.widen();
-  for (auto [axis, size] : llvm::enumerate(getBlock(node, -1, 32)))
-    if (size != 1 && !builder.hasFailed())
-      scale = spreadBlocks(scale, "scale", x, static_cast<int64_t>(axis), size);
+  scale = spreadBlocks(scale.widen(), "scale", x, getBlock(node, -1, 32));
   return builder.create<DequantizeOp>(x, scale, Value())
       .cast(node.getType("output_dtype", builder.getF32Type()));
 }
@@ -209,10 +236,22 @@ static void addModelOptimizerOperators(Operators &operators) {
   auto getFP8 = [](Node &node) {
     return node.builder.getType<Float8E4M3FNType>();
   };
-  operators["trt.TRT_FP8QuantizeLinear"] = [=](Node &node) {
-    return importQuantizeLinear(node, getFP8(node));
+  operators["trt.TRT_BlockQuantize"] = operators["trt.TRT_FP8QuantizeLinear"] =
+      [=](Node &node) { return importQuantizeLinear(node, getFP8(node)); };
+  operators["trt.TRT_INT4QuantizeLinear"] = [](Node &node) {
+    return importQuantizeLinear(node, node.builder.getIntegerType(4));
   };
-  operators["trt.TRT_FP8DequantizeLinear"] = importDequantizeLinear;
+  for (const char *name :
+       {"trt.TRT_BlockDequantize", "trt.TRT_FP8DequantizeLinear",
+        "trt.TRT_INT4DequantizeLinear"})
+    operators[name] = importDequantizeLinear;
+  operators["trt.TRT_DynamicQuantize"] = [=](Node &node) {
+    return quantizeInBlocks(
+        node.input(0), node.getInts("block_shape"),
+        node.getType("output_type", getFP8(node)),
+        node.getType("scale_type", node.builder.getF32Type()),
+        node.hasInput(1) ? getScale(node, 1) : Tensor());
+  };
   operators["trt.TRT_FP4DynamicQuantize"] = [=](Node &node) {
     Tensor x = node.input(0), outer = getScale(node, 1);
     SmallVector<int64_t> block = getBlock(node, 1, 16);
