@@ -22,14 +22,14 @@ int64_t chooseRun(const Dim &columns, const GemmResults &results) {
   return results.areBytes && columns.isMultipleOf(64) ? 16 : 8;
 }
 
-LeftParts::LeftParts(Value whole, bool maySplit, bool isPerTap)
+LeftParts::LeftParts(Value whole, Split split, bool isPerTap)
     : whole(whole), parts{whole} {
   constexpr size_t kMaxParts = 8;
   Type type = getElementTypeOrSelf(whole);
   Dims sizes = getDims(whole);
   depth = chooseDepth(sizes.back(), type, isPerTap);
   auto concat = kernel::getStorage(whole).getDefiningOp<ConcatOp>();
-  if (!maySplit || !concat || !kernel::hasTMA(concat) ||
+  if (split == None || !concat || !kernel::hasTMA(concat) ||
       concat.getAxis() + 1 != getDims(concat).size() ||
       getDims(concat).back() != sizes.back() ||
       concat.getInputs().size() > kMaxParts ||
@@ -39,13 +39,21 @@ LeftParts::LeftParts(Value whole, bool maySplit, bool isPerTap)
                32;
       }))
     return;
+  int64_t step = depth;
+  for (Value part : concat.getInputs())
+    step = std::min(step, chooseDepth(getDims(part).back(), type, true));
+  bool fillSteps = llvm::all_of(concat.getInputs(), [&](Value part) {
+    return getDims(part).back().isMultipleOf(step);
+  });
+  if (split == WholeSteps && !fillSteps)
+    return;
   parts = concat.getInputs();
-  for (Value part : parts)
-    depth = std::min(depth, chooseDepth(getDims(part).back(), type, true));
+  depth = step;
+  hasGaps = !fillSteps;
 }
 
 Value LeftParts::spread(TensorBuilder &b, Value weights) const {
-  if (parts.size() == 1)
+  if (!hasGaps)
     return weights;
   int64_t axis = getRank(weights) - 1;
   Dim start = 0;

@@ -19,7 +19,11 @@ int64_t chooseRun(const Dim &columns, const GemmResults &results);
 /// engine can take them in turn, and else whole.
 class LeftParts {
 public:
-  LeftParts(Value whole, bool maySplit, bool isPerTap);
+  /// Only constant weights can have zeros between the parts, so others need
+  /// parts of `WholeSteps`.
+  enum Split : uint8_t { None, WholeSteps, AnyParts };
+
+  LeftParts(Value whole, Split split, bool isPerTap);
 
   int64_t getDepth() const { return depth; }
   /// Gives the last axis of `weights` zeros between the parts.
@@ -33,6 +37,7 @@ private:
   Value whole;
   SmallVector<Value> parts;
   int64_t depth;
+  bool hasGaps = false;
 };
 
 /// Packs constant `[..., n, k]` weights as kernel.gemm's `run` says, times

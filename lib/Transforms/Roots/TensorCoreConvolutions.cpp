@@ -116,7 +116,7 @@ struct Convolution {
   /// Whether the copy engine can read the image in place, but not as a matrix
   /// with a row for each pixel.
   bool hasGapsBetweenPixels() const {
-    LeftParts parts(image, /*maySplit=*/true, /*isPerTap=*/true);
+    LeftParts parts(image, LeftParts::AnyParts, /*isPerTap=*/true);
     return fitsTensorMap() &&
            parts.areReadInPlace(ArrayRef<Dim>(getDims(image)).drop_back()) &&
            !parts.areReadInPlace(getPixels());
@@ -289,7 +289,11 @@ struct Convolution {
     bool isWeights = b.isConstant(filter);
     // After a single group's channels, the copies themselves give zeros.
     bool zerosMeetPixels = filter != original || groups > 1;
-    LeftParts parts(image, isWeights && !zerosMeetPixels, /*isPerTap=*/true);
+    LeftParts parts(image,
+                    zerosMeetPixels ? LeftParts::None
+                    : isWeights     ? LeftParts::AnyParts
+                                    : LeftParts::WholeSteps,
+                    /*isPerTap=*/true);
     int64_t depth = groups == 1 ? parts.getDepth()
                                 : chooseDepth(getGroupChannels(), type, true);
     Value weights = b.padToMultiple(parts.spread(b, filter), -1, depth);

@@ -46,9 +46,16 @@ SmallVector<Value> buildGemm(TensorBuilder &b, Value lhs, Value rhs,
 
   size_t last = batch.size() + 1;
   bool isWeights = b.isConstant(rhs);
-  LeftParts parts(lhs, isWeights, /*isPerTap=*/false);
+  rhs = b.moveAxis(rhs, -1, -2);
+  bool isLikeWeights =
+      batch.empty() && StridedView::of(rhs).isCopyable(last, 0);
+  LeftParts parts(lhs,
+                  isWeights       ? LeftParts::AnyParts
+                  : isLikeWeights ? LeftParts::WholeSteps
+                                  : LeftParts::None,
+                  /*isPerTap=*/false);
   SmallVector<StridedView, 1> leftViews = parts.getViews(b, batch.size());
-  rhs = parts.spread(b, b.moveAxis(rhs, -1, -2));
+  rhs = parts.spread(b, rhs);
   StridedView rightView = StridedView::of(rhs);
   bool isTransposed = false;
   int64_t run = 0;

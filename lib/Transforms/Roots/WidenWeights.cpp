@@ -42,8 +42,8 @@ void widen(kernel::SkinnyGemmOp op) {
                       op.getNumResults()};
   Dim columns = result.back() * results.gates;
   int64_t run = chooseRun(columns, results);
-  LeftParts parts(b.reshape(op.getLhs(), {left[1], left[2]}),
-                  /*maySplit=*/false, /*isPerTap=*/false);
+  LeftParts parts(b.reshape(op.getLhs(), {left[1], left[2]}), LeftParts::None,
+                  /*isPerTap=*/false);
   SmallVector<StridedView, 1> views = parts.getViews(b, 0);
   kernel::GemmOp gemm =
       createGemm(b, {left[1], columns}, results, views,

@@ -99,6 +99,30 @@ def test_concatenated_input(target, size, precision):
     check(network(body, inputs, **constants), inputs, target, precision, schedule="gemm")
 
 
+def concatenate_for_input_weights(widths, size):
+    inputs = {"x": randn(2, 16, 13, 9), "w": weights(48, 128, size, size, fan_in=128 * size**2)}
+    body = f"""a = Conv(x, w0)  b = Conv(x, w1)  c = Conv(x, w2)  all = Concat<axis = 1>(a, b, c)
+               y = Conv<pads = {[size // 2] * 4}>(all, w)"""
+    constants = {f"w{i}": weights(n, 16, 1, 1, fan_in=16) for i, n in enumerate(widths)}
+    return network(body, inputs, **constants), inputs
+
+
+@pytest.mark.parametrize("precision", ["tf32", "fp16"])
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("widths", [(64, 32, 32), (64, 24, 40)])
+def test_concatenated_input_with_weights_that_are_an_input(target, widths, size, precision):
+    check(*concatenate_for_input_weights(widths, size), target, precision, schedule="gemm")
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_parts_of_whole_steps_are_read_in_place(size):
+    whole, ragged = (
+        len(trt.compile(concatenate_for_input_weights(widths, size)[0], "sm_90", "fp16").layers)
+        for widths in [(64, 32, 32), (64, 24, 40)]
+    )
+    assert whole == ragged - 1
+
+
 @pytest.mark.parametrize("stride", [1, 2])
 def test_projected_shortcut(target, stride):
     """A further layer follows, since a sum at the network's end stays in FP32 and is not merged."""
