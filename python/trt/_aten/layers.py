@@ -106,7 +106,7 @@ def _attention(call: Call, q: Value, k: Value, v: Value, *args: Any, **kwargs: A
         scale = width**-0.5 if isinstance(width, int) else None
     elif not isinstance(scale, int | float):
         q, scale = (q.widen() * scale).to(q.dtype), 1
-    options = {"is_causal": int(given.get("is_causal", False))} | (
+    options = {"is_causal": int(given.get("is_causal", False)), "trt_keeps_nan": 1} | (
         {} if scale is None else {"scale": float(scale)}
     )
     result = _contraction(call, "Attention", q, k, v, mask, **options)

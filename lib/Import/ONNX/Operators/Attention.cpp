@@ -136,12 +136,15 @@ static Results importAttention(Node &node) {
   stages.push_back(bias ? scores + bias : scores);
   Tensor weights = node.builder.create<SoftmaxOp>(
       stages.back().cast(node.getType("softmax_precision", type)), 3);
+  // As in PyTorch, a NaN then stays even where the query sees no key.
+  bool keepsNaN = node.getInt("trt_keeps_nan", 0);
   // A query that may see no key has no weights. Causality alone leaves it one.
   if (node.optionalInput(3) || node.optionalInput(6) ||
       node.getInt("left_window_size", -1) >= 0) {
     // The kernel finds the greatest score anyway, which spares a large bias a
     // pass of its own.
-    Tensor tested = bias.dims() == scores.dims() ? stages.back() : bias;
+    Tensor tested =
+        keepsNaN && bias.dims() == scores.dims() ? stages.back() : bias;
     weights =
         where(apply(ElementwiseKind::equal, tested.reduce(ReduceKind::max, 3),
                     tested.scalar(-kInfinity)),
