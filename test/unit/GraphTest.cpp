@@ -16,6 +16,16 @@ struct Graphs : RuntimeTest {
       ASSERT_TRUE(enqueue(input.size(), input.data(), output.data()));
   }
 
+  /// Only one launch depends on `count`, as attention does in a decoder.
+  void emitStep(Register y, Register count) {
+    Register one = constant(1), state = allocate(one);
+    add(state, x, 1, one);
+    for (int i = 0; i < 4; ++i)
+      add(state, state, 1, one);
+    add(y, x, 7, count);
+    add(y, state, 0, one);
+  }
+
   Values input = {1, 2}, output = {0, 0};
 };
 
@@ -60,13 +70,7 @@ TEST_F(Graphs, PatchesOnlyWhatTouchesAMovedTensor) {
 }
 
 TEST_F(Graphs, PassesOneGraphAlongWhileATensorGrows) {
-  // Only the last launch depends on the length, as attention does in a decoder.
-  Register one = constant(1), state = allocate(one), y = bindOutput(length);
-  add(state, x, 1, one);
-  for (int i = 0; i < 4; ++i)
-    add(state, state, 1, one);
-  add(y, x, 7, length);
-  add(y, state, 0, one);
+  emitStep(bindOutput(length), length);
   ASSERT_TRUE(load());
   input.assign(20, 0);
   output.assign(20, 0);
@@ -89,13 +93,8 @@ TEST_F(Graphs, PassesOneGraphAlongWhileATensorGrows) {
 }
 
 TEST_F(Graphs, PassesOneGraphAlongAfterAReadBack) {
-  Register one = constant(1), state = allocate(one), y = bindOutput(length);
-  Register count = readBack(x);
-  add(state, x, 1, one);
-  for (int i = 0; i < 4; ++i)
-    add(state, state, 1, one);
-  add(y, x, 7, count);
-  add(y, state, 0, one);
+  Register y = bindOutput(length);
+  emitStep(y, readBack(x));
   ASSERT_TRUE(load());
   for (int64_t count = 2; count < 12; ++count) {
     Values results = run(Values(20, count));

@@ -135,10 +135,13 @@ void Benchmark::check(ILogger &logger) const {
   constexpr unsigned kMaxStreams = 128;
   if (streams < 1 || streams > kMaxStreams)
     fail("--streams expects 1 to ", kMaxStreams, ", got ", streams.getValue());
-  for (const cl::opt<double> *time : {&warmUp, &duration})
-    if ((!(*time >= 0) || std::isinf(*time)) &&
-        (time != &duration || *time != kEndless))
-      fail("--", time->ArgStr.str(), " expects a time, got ", time->getValue());
+  auto checkTime = [](const cl::opt<double> &time) {
+    if (!(time >= 0) || std::isinf(time))
+      fail("--", time.ArgStr.str(), " expects a time, got ", time.getValue());
+  };
+  checkTime(warmUp);
+  if (duration != kEndless)
+    checkTime(duration);
   for (double percent : percentiles)
     if (!(percent >= 0 && percent <= 100))
       fail("--percentile expects 0 to 100, got ", percent);

@@ -148,6 +148,10 @@ Dim getBytes(Value tensor) {
   return elements * getElementBytes(tensor.getType());
 }
 
+bool isHalf(Value tensor) {
+  return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(tensor));
+}
+
 Value getStorage(Value tensor) {
   while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
     tensor = reshape.getInput();

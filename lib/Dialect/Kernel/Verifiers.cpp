@@ -31,10 +31,6 @@ static bool arePowersOfTwo(ArrayRef<int64_t> numbers) {
   return arePositive(numbers) && llvm::all_of(numbers, llvm::isPowerOf2_64);
 }
 
-static bool isHalf(Value tensor) {
-  return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(tensor));
-}
-
 //===----------------------------------------------------------------------===//
 // Fusions and their schedules
 //===----------------------------------------------------------------------===//

@@ -152,18 +152,24 @@ Tensor castToE8M0(Tensor x, Rounding rounding, bool saturates) {
       .cast(builder.getType<Float8E8M0FNUType>());
 }
 
+LogicalResult checkBlock(Tensor x, ArrayRef<int64_t> block) {
+  Builder &builder = x.getBuilder();
+  if (std::ssize(block) != x.rank())
+    builder.fail("expected a block of rank ", x.rank(), ", got ", block.size());
+  for (int64_t size : block)
+    if (size < 1 && size != -1)
+      builder.fail("expected a block of positive sizes or -1, got ", size);
+  return failure(builder.hasFailed());
+}
+
 Results quantizeInBlocks(Tensor x, ArrayRef<int64_t> block, Type type,
                          Type scaleType, Tensor outer) {
   Builder &builder = x.getBuilder();
   Dims sizes = x.dims(), split, counts;
-  if (block.size() != sizes.size())
-    return builder.fail("expected a block of rank ", sizes.size(), ", got ",
-                        block.size());
+  if (failed(checkBlock(x, block)))
+    return {};
   Axes within;
   for (auto [size, given] : llvm::zip_equal(sizes, block)) {
-    if (given < 1 && given != -1)
-      return builder.fail("expected a block of positive sizes or -1, got ",
-                          given);
     Dim extent = given == -1 ? size : given,
         count = given == -1 ? 1 : size / extent;
     builder.require(isEqual(count * extent, size),

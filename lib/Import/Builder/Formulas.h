@@ -38,9 +38,11 @@ Tensor logSoftmax(Tensor x, int64_t axis);
 enum class Rounding : uint8_t { Up, Down, Nearest };
 /// `x` as a power of 2. Unless it `saturates`, what is out of range gives NaN.
 Tensor castToE8M0(Tensor x, Rounding rounding, bool saturates);
-/// Gives `x` in `type`, and a scale for each `block`, in which -1 is a whole
-/// axis. A block's largest magnitude becomes the type's largest value. The
-/// scales are stored divided by `outer`, unless that is null.
+/// Fails unless `block` has a size for each axis of `x`, or -1 for all of it.
+LogicalResult checkBlock(Tensor x, ArrayRef<int64_t> block);
+/// Gives `x` in `type`, and a scale for each `block`. A block's largest
+/// magnitude becomes the type's largest value. The scales are stored divided by
+/// `outer`, unless that is null.
 Results quantizeInBlocks(Tensor x, ArrayRef<int64_t> block, Type type,
                          Type scaleType, Tensor outer);
 /// Whole floats as `i64`. NaN and huge values lie outside of any tensor.

@@ -152,7 +152,7 @@ bool isStridedInputOf(TransposeOp transpose, Operation *op,
                       ConstantAnalysis &constants) {
   return isa<BlockArgument>(transpose.getInput()) &&
          llvm::any_of(op->getOperands(), [&](Value other) {
-           return other != transpose && other.getDefiningOp() &&
+           return other.getDefiningOp() &&
                   !other.getDefiningOp<TransposeOp>() &&
                   getDims(other) == getDims(transpose) &&
                   !constants.isConstant(other);

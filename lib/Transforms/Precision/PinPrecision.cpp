@@ -31,24 +31,21 @@ static llvm::GlobPattern compilePattern(StringRef pattern,
   return llvm::cantFail(llvm::GlobPattern::create(escaped));
 }
 
-static bool isHalf(Value value) {
-  return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(value));
-}
-
 /// Makes an op that the network gave 16 bits compute in FP32. The casts between
 /// two such ops fold away.
 static void widen(Operation *op) {
   if (isa<CastOp, BitcastOp, QuantizeOp, DequantizeOp>(op) ||
       !isa<ShapeRuleOpInterface>(op) || !isPure(op) ||
-      llvm::none_of(op->getOperands(), isHalf))
+      llvm::none_of(op->getOperands(), kernel::isHalf))
     return;
   TensorBuilder b(op);
   Type f32 = b.getF32Type();
   for (OpOperand &operand : op->getOpOperands())
-    if (isHalf(operand.get()))
+    if (kernel::isHalf(operand.get()))
       operand.set(CastOp::create(b, operand.get(), f32));
   b.setInsertionPointAfter(op);
-  for (Value result : llvm::make_filter_range(op->getResults(), isHalf)) {
+  for (Value result :
+       llvm::make_filter_range(op->getResults(), kernel::isHalf)) {
     auto type = cast<RankedTensorType>(result.getType());
     result.setType(type.clone(f32));
     auto narrow = CastOp::create(b, type, result, type.getElementType(),

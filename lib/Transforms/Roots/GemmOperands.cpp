@@ -96,7 +96,7 @@ bool LeftParts::areReadInPlace(ArrayRef<Dim> outer) const {
 
 StridedView packWeights(TensorBuilder &b, Value weights, int64_t run,
                         Value scale) {
-  int64_t unit = 16 / getElementBytes(weights.getType());
+  int64_t unit = getAlignedElements(weights);
   Dim depth = getDims(weights).back();
   weights = b.padToMultiple(b.padToMultiple(weights, -2, 4 * run), -1, unit);
   Dims sizes = getDims(weights);

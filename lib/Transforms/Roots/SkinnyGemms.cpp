@@ -28,13 +28,8 @@ static bool hasPlainBatch(MatMulOp op) {
          countMatrices(op.getRhs()) == countMatrices(op);
 }
 
-static bool hasHalves(Value tensor) {
-  Type type = getElementTypeOrSelf(tensor);
-  return type.isF16() || type.isBF16();
-}
-
 bool isSkinny(MatMulOp op) {
-  return hasHalves(op) && hasPlainBatch(op) &&
+  return kernel::isHalf(op) && hasPlainBatch(op) &&
          countRowsPerMatrix(op).getRange().max <= kernel::SkinnyGemm::kMaxRows;
 }
 
@@ -180,7 +175,7 @@ SmallVector<Value> buildSkinnyGemm(TensorBuilder &b, MatMulOp op, Value rhs,
     block = findBlock(*weights);
     codes = weights->data;
     scales = weights->scale;
-    if (!hasHalves(scales))
+    if (!kernel::isHalf(scales))
       scales = b.cast(scales, b.getF32Type());
     scales = packParameter(b, arrange(scales), block);
   }

@@ -14,8 +14,6 @@
 
 namespace mlir::trt {
 
-using kernel::getElementBytes;
-
 /// Whether no element of `x` can be beyond 1.
 static bool isSquashed(Value x) {
   using enum ActivationKind;
@@ -101,9 +99,7 @@ struct Convolution {
   Dim getTaps(size_t axis) const { return getDims(filter)[axis + 1]; }
   Dim getGroupChannels() const { return getDims(filter).back(); }
   Dim getPixels() const { return product(ArrayRef(result).drop_back()); }
-  int64_t getAlignedChannels() const {
-    return 16 / getElementBytes(image.getType());
-  }
+  int64_t getAlignedChannels() const { return getAlignedElements(image); }
 
   bool isPointwise() const {
     return groups == 1 &&

@@ -113,6 +113,8 @@ int64_t getElementBytes(Type type);
 Type getComputeType(Type type);
 /// The strides, in elements, with which a tensor lies in memory.
 Dims getStrides(Value tensor);
+/// Whether a tensor has `f16` or `bf16`.
+bool isHalf(Value tensor);
 /// The memory that a tensor takes, with the padding of its rows.
 Dim getBytes(Value tensor);
 /// The tensor whose memory `tensor` is: outside a fusion, a reshape is an

@@ -50,13 +50,9 @@ Tensor getScale(Node &node, size_t index) {
 static Tensor spreadBlocks(Tensor parameter, StringRef name, Tensor x,
                            ArrayRef<int64_t> block) {
   Builder &builder = x.getBuilder();
-  if (!parameter || failed(checkRank(parameter, name, x.rank())))
+  if (!parameter || failed(checkRank(parameter, name, x.rank())) ||
+      failed(checkBlock(x, block)))
     return parameter;
-  if (std::ssize(block) != x.rank() ||
-      llvm::any_of(block, [](int64_t size) { return size < 1 && size != -1; }))
-    return builder.fail("expected a block of ", x.rank(),
-                        " positive sizes or -1, got ",
-                        toString(Dims(block.begin(), block.end())));
   Dims expected = x.dims();
   for (auto [count, size] : llvm::zip_equal(expected, block))
     count = size == -1 ? 1 : ceilDiv(count, size);
