@@ -37,6 +37,7 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   network.addPass(createHoistSlicesPass());
   network.addPass(createMergeSiblingsPass());
   network.addPass(createQuantizeWeightsPass());
+  network.addPass(createWidenAnglesPass());
   network.addPass(createMarkExactProductsPass());
   if (precision != Precision::FP32)
     network.addPass(createNarrowPrecisionPass({precision == Precision::BF16}));

@@ -33,6 +33,7 @@ trt_add_library(TRTTransforms
   Precision/Ranges.cpp
   Precision/Scaling.cpp
   Precision/Sensitivity.cpp
+  Precision/WidenAngles.cpp
 
   # Turn products, reductions and sorts into ops that one kernel can run.
   Roots/AttentionBias.cpp

@@ -102,6 +102,10 @@ def QuantizeWeightsPass : NetworkPass<"trt-quantize-weights"> {
   let summary = "Insert Q/DQ on the weights that calibrated activations meet";
 }
 
+def WidenAnglesPass : NetworkPass<"trt-widen-angles"> {
+  let summary = "Compute the argument of a 16-bit sine or cosine in FP32";
+}
+
 def MarkExactProductsPass : NetworkPass<"trt-mark-exact-products"> {
   let summary = "Keep the matmuls of positions, angles and indices in full FP32";
 }

@@ -28,7 +28,7 @@ static bool isProduct(Operation *op) {
   return isa<MatMulOp, ConvolutionOp>(op);
 }
 
-static bool isShort(Operation *product) {
+bool isShortProduct(Operation *product) {
   return getDepth(product).getRange().max <= kShortDepth;
 }
 
@@ -55,7 +55,7 @@ void SensitivityAnalysis::trace(Operation *op) {
   auto isPosition = [&](Value x) { return positions.contains(x); };
   if (isProduct(op) && llvm::any_of(floats, isPosition))
     exactProducts.insert(op);
-  if ((isProduct(op) && !isShort(op) && !exactProducts.contains(op)) ||
+  if ((isProduct(op) && !isShortProduct(op) && !exactProducts.contains(op)) ||
       llvm::any_of(floats, [&](Value x) { return noisy.contains(x); }))
     noisy.insert_range(op->getResults());
 
@@ -180,7 +180,7 @@ void SensitivityAnalysis::propagate(Value tensor, Level level) {
     if (isProduct(op)) {
       Dim outputs = isa<MatMulOp>(op) ? getDims(tensor).back()
                                       : getDims(op->getOperand(1)).front();
-      helps = isShort(op) ||
+      helps = isShortProduct(op) ||
               (!isNoisy &&
                (outputs * getDepth(op)).getRange().max <= kMaxExactWeights);
     }

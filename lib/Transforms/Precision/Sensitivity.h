@@ -57,6 +57,9 @@ private:
   SmallVector<Value> pending;
 };
 
+/// Whether a matmul or a convolution has too few terms to gain by tensor cores.
+bool isShortProduct(Operation *product);
+
 } // namespace mlir::trt
 
 #endif // TRT_LIB_TRANSFORMS_PRECISION_SENSITIVITY_H

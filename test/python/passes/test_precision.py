@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from graphs import network, randint, randn, weights
-from support import assert_close, build, check
+from support import BOUNDS, assert_close, build, check
 
 NORMALIZATIONS = {
     "layer_norm": "y = LayerNormalization(x, g)",
@@ -105,3 +105,12 @@ def test_table_of_single_numbers_stays_exact(target):
     body = "f = Gather(labels, i)  y = Cast<to = 7>(f)  z = ReduceMax(f)"
     model = network(body, inputs, labels=np.arange(4000, 4100, dtype=np.float32))
     check(model, inputs, target, "fp16", bound=1e-7)
+
+
+def test_the_angles_of_a_model_in_fp16_are_not_rounded(target):
+    """In FP16, positions from 2,048 on would be rounded, and all their products."""
+    inputs, steps = {"ids": np.arange(3000, 3007)[:, None]}, np.float16([[1, 0.37, 0.011, 3e-4]])
+    body = "p = Cast<to = 10>(ids)  a = MatMul(p, w)  b = Concat<axis = 1>(a, a)  y = Cos(b)"
+    actual = build(network(body, inputs, w=steps), target).run(inputs)["y"]
+    expected = np.cos(np.tile(inputs["ids"] * steps.astype(np.float64), 2))
+    assert_close(actual, expected.astype(np.float16), BOUNDS["fp16"])
