@@ -32,7 +32,7 @@ public:
 private:
   void log(Severity severity, const char *message) noexcept override {
     if (severity <= Severity::kERROR)
-      errors += message;
+      errors.append(errors.empty() ? "" : "; ").append(message);
   }
 };
 
