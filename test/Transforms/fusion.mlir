@@ -63,7 +63,7 @@ func.func @matmul_bias_gelu(%x: !y, %w: tensor<64x64xf16>, %bias: tensor<1x64xf1
 // -----
 
 // CHECK-LABEL: @views_cost_nothing
-// CHECK-NEXT: kernel.fusion #kernel.wgmma
+// CHECK-NEXT: kernel.fusion #kernel.skinny_gemm
 // CHECK:        kernel.gemm {{.*}}lhs_view = #kernel.view<start = <64>, sizes = <16, 64>, strides = <128, 1>>
 // CHECK-NOT:  kernel.fusion
 // CHECK:      return

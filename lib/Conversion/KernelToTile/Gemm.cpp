@@ -279,6 +279,13 @@ private:
   }
 
   void copyRight(Value tile, const Corner &corner, const Dim &step) {
+    if (op.getInOrder()) {
+      Dim chunk = corner.column / kernel::getChunkColumns(op.getRun());
+      CopyOp::create(b, op.getRhs(), b.get({chunk, 0, 0, 0, step * k}),
+                     ValueRange(), tile, op.getPermutingRhsView(), nullptr,
+                     multicast, /*packed=*/1, /*whole_axes=*/3);
+      return;
+    }
     CopyOp::create(b, op.getRhs(), getRightCorner(corner, corner.column, step),
                    ValueRange(), tile, op.getStoredRhsView(), nullptr,
                    multicast);
@@ -351,8 +358,12 @@ private:
     Dim count = ceilDiv((rounds - early) * unroll - turn, stride);
     b.loop(min(count, kMaxPrefetches), [&](const Dim &i) {
       Dim step = (firstRound + early) * unroll + i * stride + turn;
-      PrefetchOp::create(b, op.getRhs(), getRightCorner(corner, column, step),
-                         op.getRhsView(), n / multicast, k);
+      int64_t parts = op.getInOrder() ? op.getNumResults() : 1;
+      for (int64_t part : llvm::seq(parts)) {
+        Dim row = parts > 1 ? op.getStoredRow(column + part) : column;
+        PrefetchOp::create(b, op.getRhs(), getRightCorner(corner, row, step),
+                           op.getRhsView(), n / multicast / parts, k);
+      }
     });
   }
 
@@ -368,7 +379,6 @@ private:
       int64_t bytes = kernel::getElementBytes(element);
       if ((bytes == 1 || (isa<FloatType>(element) && bytes <= 4)) &&
           (sizes[1] * bytes).isMultipleOf(16) &&
-          !kernel::isConstantInput(input) &&
           product(getDims(input)) == product(sizes) &&
           llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>))
         PrefetchOp::create(b, input, b.get({corner.row, corner.column}), view,

@@ -167,7 +167,7 @@ int64_t Epilogue::countOperandRegisters(int64_t units) {
     if (llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>) &&
         product(getDims(input)) != 1)
       bytes += getRun() * kernel::getElementBytes(input.getType()) *
-               (kernel::isConstantInput(input)
+               (isLessEqual(product(getDims(input)), columns) == 1
                     ? (units + getLaneRows() - 1) / getLaneRows()
                     : units);
   return (bytes + 3) / 4;
@@ -191,8 +191,7 @@ static Value sumTerms(ThreadBuilder &b, Emitter &emitter, kernel::GemmOp op,
   Dim channels = image.back() / op.getBatch()[0];
   Dim length = op.getRhsView().getSizes().getDims().back();
   Dims filter = op.getBatchIndex(op.getRhsView(), group);
-  filter.append(
-      {b.bind(kernel::getStoredRow(op, column), Dim::symbol("unbounded")), 0});
+  filter.append({b.bind(op.getStoredRow(column), Dim::symbol("unbounded")), 0});
 
   auto addTap = [&](const Dim &tap, ValueRange sum) {
     Dims at = delinearize(pixel, taps.getPixelSizes(op.getLhsView()));

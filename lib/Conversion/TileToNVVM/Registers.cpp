@@ -285,8 +285,7 @@ void Lowering::lower(LoadOp op) {
     // In an odd row, the halves change places. So each quad gets the first half
     // of its own row, and the second of its neighbour's.
     for (int64_t i : llvm::seq(4))
-      load({kernel::getStoredRow(gemm,
-                                 outer[0] + i / 2 * 8 + lane / 8 * 2 + i % 2),
+      load({gemm.getStoredRow(outer[0] + i / 2 * 8 + lane / 8 * 2 + i % 2),
             outer[1] + (lane + i % 2 * 4) % 8 * 8},
            4);
   } else if (Shape(op.getType()).columns == 1) {

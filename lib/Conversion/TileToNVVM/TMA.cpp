@@ -13,11 +13,6 @@ static Fragment getReversed(ThreadBuilder &b, ArrayRef<Dim> dims, Type type) {
   });
 }
 
-/// Blocks that share a tile divide its panels among them, or else its rows.
-static bool dividesPanels(CopyOp op) {
-  return op.getTile().getType().getPanels() % op.getMulticast() == 0;
-}
-
 Value Lowering::getTensorMap(unsigned buffer, Type element,
                              kernel::ViewAttr view, SmallVector<int64_t> box,
                              kernel::TapsAttr taps) {
@@ -33,9 +28,13 @@ Value Lowering::getTensorMap(unsigned buffer, Type element,
 
 Value Lowering::getTensorMap(CopyOp op) {
   SharedType tile = op.getTile().getType();
-  int64_t rows =
-      tile.getFilledRows() / (dividesPanels(op) ? 1 : op.getMulticast());
-  SmallVector<int64_t> box{rows, tile.getPanelColumns()};
+  int64_t rows = op.countOwnRows();
+  SmallVector<int64_t> box{rows};
+  for (const Dim &size : op.getWholeSizes()) {
+    box.push_back(size.getConstantTerm());
+    box[0] /= box.back();
+  }
+  box.push_back(tile.getPanelColumns());
   if (op.getPacked() > 1) {
     box[0] = getPackedRows(op.getPacked());
     box.insert(box.begin(), rows / box[0]);
@@ -66,10 +65,11 @@ void Lowering::copyByTMA(CopyOp op) {
     corner.push_back(channel);
   }
   auto sharers = static_cast<int64_t>(op.getMulticast());
-  int64_t stride = dividesPanels(op) ? sharers : 1;
+  int64_t stride = op.dividesPanels() ? sharers : 1;
   if (stride != sharers) {
-    Dim row = rank * (tile.type.getFilledRows() / sharers);
-    corner[corner.size() - 2] += row;
+    Dim row = rank * op.countOwnRows();
+    corner[corner.size() - 2 - op.getWholeAxes()] +=
+        row / product(op.getWholeSizes());
     tile.offset += row * tile.type.getSwizzle();
   }
 

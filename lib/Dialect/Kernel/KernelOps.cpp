@@ -122,6 +122,29 @@ ViewAttr GemmOp::getStoredRhsView() {
                        swapLastAxes(view.getStrides()));
 }
 
+Dim GemmOp::getStoredRow(const Dim &column) {
+  auto run = static_cast<int64_t>(getRun());
+  int64_t gates = getNumResults();
+  if (run == 0 || getInOrder())
+    return column % gates * (getColumns() / gates) + column / gates;
+  return column / (4 * run) * 4 * run + column % run / 2 * 8 +
+         column / run % 4 * 2 + column % 2;
+}
+
+ViewAttr GemmOp::getPermutingRhsView() {
+  ViewAttr view = getRhsView();
+  auto run = static_cast<int64_t>(getRun());
+  Dim pitch = view.getStrides().getDims().drop_back().back();
+  Dims sizes{getColumns() / (4 * run), run / 2, 4, 2,
+             view.getSizes().getDims().back()};
+  auto getStride = [&](int64_t columns) {
+    return getStoredRow(columns) * pitch;
+  };
+  return ViewAttr::get(
+      getContext(), view.getOffset(), sizes,
+      Dims{getStride(4 * run), getStride(2), getStride(run), getStride(1), 1});
+}
+
 Dims GemmOp::getBatchIndex(ViewAttr view, ArrayRef<Dim> batch) {
   return getBroadcastIndex(batch, view.getSizes().getDims().drop_back(2),
                            getBatch());

@@ -159,8 +159,14 @@ Value getStorage(Value tensor) {
 }
 
 bool isWeights(Value tensor) {
-  return isa_and_present<ConstantOp, WeightOp>(
-      getStorage(tensor).getDefiningOp());
+  auto input = dyn_cast<BlockArgument>(getStorage(tensor));
+  if (!input)
+    return isa<ConstantOp, WeightOp>(getStorage(tensor).getDefiningOp());
+  // In the tuner's trials, an input with strides stands for a kernel's result.
+  auto network = dyn_cast<func::FuncOp>(input.getOwner()->getParentOp());
+  return network && isForGPU(network) &&
+         cast<ShapedType>(input.getType()).hasStaticShape() &&
+         !network.getArgAttr(input.getArgNumber(), kStridesAttr);
 }
 
 size_t getInnermostAxis(ArrayRef<Dim> a, ArrayRef<Dim> b) {

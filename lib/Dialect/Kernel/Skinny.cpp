@@ -43,13 +43,16 @@ std::optional<SkinnyGemm> SkinnyGemm::of(Operation *root) {
                       op.getBlockAttr().getInt(),
                       countTerms()};
   }
-  if (!op || op.getRun() == 0 || op.getTaps() || !op.getTails().empty() ||
-      !op.getBatch().empty() || getElementBytes(op.getLhsType()) != 2)
+  if (!op || op.getTaps() || !op.getTails().empty() || !op.getBatch().empty() ||
+      getElementBytes(op.getLhsType()) != 2)
     return std::nullopt;
-  Dim depth = op.getRhsView().getSizes().getDims().back();
+  ViewAttr view = op.getRhsView();
+  Dim depth = view.getSizes().getDims()[1];
   if (!depth.isConstant() || !depth.isMultipleOf(kStep) ||
       !op.getColumns().isConstant() || getRank(op.getRhs()) != 2 ||
-      getDims(op.getRhs())[1] != depth)
+      getDims(op.getRhs())[1] != depth || view.getOffset() != 0 ||
+      view.getStrides().getDims() != ArrayRef(Dims{depth, 1}) ||
+      !view.getSizes().getDims()[0].isMultipleOf(kTile))
     return std::nullopt;
   return SkinnyGemm{1,
                     op.getRows(),
@@ -61,14 +64,6 @@ std::optional<SkinnyGemm> SkinnyGemm::of(Operation *root) {
 
 Type getSkinnyOperandType(Type result) {
   return result.isF32() ? BFloat16Type::get(result.getContext()) : result;
-}
-
-Dim getStoredRow(GemmOp op, const Dim &column) {
-  auto run = static_cast<int64_t>(op.getRun());
-  if (run == 0)
-    return column;
-  return column / (4 * run) * 4 * run + column % run / 2 * 8 +
-         column / run % 4 * 2 + column % 2;
 }
 
 } // namespace mlir::trt::kernel

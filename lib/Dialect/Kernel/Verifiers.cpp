@@ -274,6 +274,12 @@ LogicalResult GemmOp::verify() {
   }
   require(llvm::is_contained<uint64_t>({0, 8, 16}, getRun()),
           "a run of 0, 8 or 16");
+  require(!getInOrder() ||
+              (getRun() > 0 && getNumResults() <= 2 && !getIndices() &&
+               product(getBatch()) == 1 &&
+               getColumns().isMultipleOf(getChunkColumns(getRun()))),
+          "one matrix of whole runs for one or two results, to be in order");
+  require(getRun() > 0 || getNumResults() == 1, "a run for several results");
   if (require(getLhsType().isIntOrFloat() && getRhsType().isIntOrFloat() &&
                   getElementBytes(getLhsType()) ==
                       getElementBytes(getRhsType()),

@@ -185,6 +185,12 @@ LogicalResult CopyOp::verify() {
               (getPacked() > 0 && rank > 2 && !taps && getMulticast() == 1 &&
                tile.getFilledRows() % getPackedRows(getPacked()) == 0),
           "to pack a plain box into whole rows");
+  if (getWholeAxes() != 0)
+    require(getWholeAxes() + 2 <= rank && !taps && getPacked() == 1 &&
+                getMulticast() > 0 && kernel::hasTMA(*this) &&
+                product(getWholeSizes()).getConstant().value_or(0) > 0 &&
+                countOwnRows() % product(getWholeSizes()) == 0,
+            "TMA, and rows that the whole axes of a plain box divide");
   return require;
 }
 

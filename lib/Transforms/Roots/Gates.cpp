@@ -24,10 +24,11 @@ static int64_t findPairDistance(MatMulOp product) {
   return 0;
 }
 
-Gates::Gates(MatMulOp product, bool hasWeights) : product(product) {
-  if (hasWeights && follow(product) && count >= 2 && count <= 4)
+Gates::Gates(MatMulOp product, Kinds kinds) : product(product) {
+  if (kinds != None && follow(product) && count >= 2 &&
+      count <= (kinds == Any ? 4 : 2))
     return;
-  distance = hasWeights ? findPairDistance(product) : 0;
+  distance = kinds == Any ? findPairDistance(product) : 0;
   count = distance ? 2 : 1;
 }
 

@@ -15,10 +15,12 @@ namespace mlir::trt {
 /// each head that a rotary embedding mixes are two gates as well.
 class Gates {
 public:
-  /// One gate, the product itself, unless it `hasWeights`, and all that
-  /// becomes of it through pointwise ops is two to four such slices, or such
-  /// halves go to a cache.
-  Gates(MatMulOp product, bool hasWeights);
+  /// Packing can interleave any gates, and TMA two halves of all columns.
+  enum Kinds : uint8_t { None, Halves, Any };
+
+  /// One gate, the product itself, unless all that becomes of it through
+  /// pointwise ops is two to four such slices, or such halves go to a cache.
+  Gates(MatMulOp product, Kinds kinds);
 
   /// The number of results that the product is to have, a power of two.
   int64_t getCount() const {

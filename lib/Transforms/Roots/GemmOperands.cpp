@@ -18,10 +18,6 @@ int64_t chooseDepth(const Dim &size, Type type, bool isPerTap) {
   return (bytes <= 64 || (isPerTap && wastesMuch) ? 64 : 128) / element;
 }
 
-int64_t chooseRun(const Dim &columns, const GemmResults &results) {
-  return results.areBytes && columns.isMultipleOf(64) ? 16 : 8;
-}
-
 LeftParts::LeftParts(Value whole, Split split, bool isPerTap)
     : whole(whole), parts{whole} {
   constexpr size_t kMaxParts = 8;
@@ -111,11 +107,40 @@ StridedView packWeights(TensorBuilder &b, Value weights, int64_t run,
   return view;
 }
 
+bool isPermutedByCopies(TensorBuilder &b, Value weights) {
+  StridedView view = StridedView::of(weights);
+  size_t last = view.sizes.size() - 1;
+  return kernel::hasTMA(b.getInsertionBlock()->getParentOp()) &&
+         product(ArrayRef(view.sizes).drop_back(2)) == 1 &&
+         view.sizes[last - 1].isConstant() &&
+         view.sizes[last - 1].isMultipleOf(kernel::getChunkColumns(8)) &&
+         view.strides[last - 1] != 1;
+}
+
+RightOperand RightOperand::of(TensorBuilder &b, Value weights,
+                              const GemmResults &results) {
+  StridedView view = StridedView::of(weights);
+  size_t last = view.sizes.size() - 1, batchRank = last - 1;
+  int64_t run =
+      results.areBytes && view.sizes[last - 1].isMultipleOf(64) ? 16 : 8;
+  if (b.isConstant(weights) || results.areInterleaved)
+    return {packWeights(b, weights, run), run};
+  if (isPermutedByCopies(b, weights))
+    return {makeCopyable(b, weights, batchRank), run, /*isInOrder=*/true};
+  // Tensor cores transpose 16-bit operands themselves.
+  if (view.isCopyable(last, batchRank) || view.strides[last - 1] != 1 ||
+      getElementBytes(weights.getType()) != 2)
+    return {makeCopyable(b, weights, batchRank)};
+  view = makeCopyable(b, b.moveAxis(weights, -1, -2), batchRank);
+  std::swap(view.sizes[last - 1], view.sizes[last]);
+  std::swap(view.strides[last - 1], view.strides[last]);
+  return {.view = view, .isTransposed = true};
+}
+
 kernel::GemmOp createGemm(TensorBuilder &b, Dims sizes,
                           const GemmResults &results,
-                          ArrayRef<StridedView> left, const StridedView &right,
-                          int64_t depth, int64_t run, kernel::TapsAttr taps,
-                          bool isRightTransposed) {
+                          ArrayRef<StridedView> left, const RightOperand &right,
+                          int64_t depth, kernel::TapsAttr taps) {
   sizes.back() = sizes.back() / results.gates;
   SmallVector<Value> parts;
   SmallVector<Attribute> views;
@@ -125,12 +150,14 @@ kernel::GemmOp createGemm(TensorBuilder &b, Dims sizes,
   }
   return kernel::GemmOp::create(
       b, SmallVector<Type>(results.gates, getTensorType(sizes, results.type)),
-      parts[0], right.source, ArrayRef(parts).drop_front(), /*indices=*/Value(),
+      parts[0], right.view.source, ArrayRef(parts).drop_front(),
+      /*indices=*/Value(),
       /*packed=*/ValueRange(), cast<kernel::ViewAttr>(views[0]),
-      right.getAttr(right.sizes.size() - 1 - isRightTransposed),
+      right.view.getAttr(right.view.sizes.size() - 1 - right.isTransposed),
       views.size() > 1 ? b.getArrayAttr(ArrayRef(views).drop_front()) : nullptr,
-      getElementTypeOrSelf(parts[0]), getElementTypeOrSelf(right.source), depth,
-      taps, run, /*terms=*/nullptr);
+      getElementTypeOrSelf(parts[0]), getElementTypeOrSelf(right.view.source),
+      depth, taps, right.run, /*terms=*/nullptr, /*promoted=*/false,
+      /*block=*/0, right.isInOrder);
 }
 
 } // namespace mlir::trt

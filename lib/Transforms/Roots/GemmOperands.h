@@ -12,9 +12,6 @@ namespace mlir::trt {
 /// most efficient, but the last one is filled up with zeros.
 int64_t chooseDepth(const Dim &size, Type type, bool isPerTap);
 
-/// The `run` of a kernel.gemm whose weights are packed.
-int64_t chooseRun(const Dim &columns, const GemmResults &results);
-
 /// A left operand, as the tensors that it joins along its last axis if the copy
 /// engine can take them in turn, and else whole.
 class LeftParts {
@@ -45,13 +42,23 @@ private:
 StridedView packWeights(TensorBuilder &b, Value weights, int64_t run,
                         Value scale = {});
 
+/// A right operand, with the attributes that kernel.gemm has for it.
+struct RightOperand {
+  /// Of `[..., n, k]` `weights`. Constants are packed, and others are read in
+  /// place if TMA can do so.
+  static RightOperand of(TensorBuilder &b, Value weights,
+                         const GemmResults &results);
+
+  StridedView view;
+  int64_t run = 0;
+  bool isInOrder = false, isTransposed = false;
+};
+
 /// `sizes` are those of all gates' results side by side.
 kernel::GemmOp createGemm(TensorBuilder &b, Dims sizes,
                           const GemmResults &results,
-                          ArrayRef<StridedView> left, const StridedView &right,
-                          int64_t depth, int64_t run,
-                          kernel::TapsAttr taps = {},
-                          bool isRightTransposed = false);
+                          ArrayRef<StridedView> left, const RightOperand &right,
+                          int64_t depth, kernel::TapsAttr taps = {});
 
 } // namespace mlir::trt
 

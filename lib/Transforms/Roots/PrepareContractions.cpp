@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kMaxFastDepth = 8192;
 
 /// What tensor cores are to multiply, if `op` is a product of casts from narrow
-/// types, as folded quantization leaves it; else nothing.
+/// types, as folded quantization leaves it, or from FP16 or BF16; else nothing.
 SmallVector<Value> getNarrowOperands(TensorBuilder &b, Operation *op,
                                      bool allowsFP8) {
   Type type = getElementTypeOrSelf(op->getResult(0));
@@ -28,11 +28,18 @@ SmallVector<Value> getNarrowOperands(TensorBuilder &b, Operation *op,
   for (Value operand : op->getOperands()) {
     auto cast = operand.getDefiningOp<CastOp>();
     Type from = cast ? getElementTypeOrSelf(cast.getInput()) : type;
-    if (!cast || !isNarrow(from) ||
+    if (!cast || (!isNarrow(from) && !kernel::isHalf(cast.getInput())) ||
         !(from.isInteger() ? type.isSignlessInteger(32) : type.isF32()))
       return {};
     operands.push_back(cast.getInput());
     isFP8 &= isa<Float8E4M3FNType, Float8E5M2Type>(from);
+  }
+  if (llvm::any_of(operands, kernel::isHalf)) {
+    Type half = getElementTypeOrSelf(operands[0]);
+    bool isExact = half == getElementTypeOrSelf(operands[1]) &&
+                   (half.isF16() || kernel::getTarget(op).hasBF16());
+    return isExact && !op->hasAttr(kFullPrecisionAttr) ? operands
+                                                       : SmallVector<Value>();
   }
   for (Value &x : operands)
     if (getElementTypeOrSelf(x).isUnsignedInteger())
@@ -132,7 +139,14 @@ struct PrepareContractionsPass
     }
 
     bool isConstant = b.isConstant(rhs);
-    Gates gates(op, isConstant);
+    // Packing leaves a loop, and so is worth a kernel.
+    bool isPacked = isConstant || (isa<LoopOp>(op->getParentOp()) &&
+                                   rhs.getParentBlock() != op->getBlock());
+    bool isInOrder =
+        !isPacked && !indices && isPermutedByCopies(b, b.moveAxis(rhs, -1, -2));
+    Gates gates(op, isPacked    ? Gates::Any
+                    : isInOrder ? Gates::Halves
+                                : Gates::None);
     if (weights || (isConstant && isSkinny(op)))
       return gates.replaceBy(
           buildSkinnyGemm(b, op, rhs, weights, gates, indices));
@@ -145,8 +159,9 @@ struct PrepareContractionsPass
           {getDims(indices)[0], sizes[sizes.size() - 2], sizes.back()});
     }
     SmallVector<Value> results = buildGemm(
-        b, lhs, gates.interleave(b, rhs),
-        {getElementTypeOrSelf(op), gates.getCount(), kernel::endsInBytes(op)},
+        b, lhs, isInOrder ? rhs : gates.interleave(b, rhs),
+        {getElementTypeOrSelf(op), gates.getCount(), kernel::endsInBytes(op),
+         /*areInterleaved=*/!isInOrder && gates.getCount() > 1},
         indices);
     for (Value &result : results) {
       sizes.back() = getDims(result).back();

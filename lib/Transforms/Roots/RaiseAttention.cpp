@@ -82,10 +82,9 @@ Value removeRepeatedHeads(Value x, TensorBuilder &b) {
   return x;
 }
 
-/// Shared memory must hold a tile of queries and two of keys. The host takes
-/// what any GPU does.
+/// Shared memory must hold a tile of queries and two of keys.
 int64_t getMaxKeyChannels(Operation *op) {
-  return kernel::isForGPU(op) && !kernel::hasWgmma(op) ? 256 : 704;
+  return kernel::hasWgmma(op) ? 704 : 256;
 }
 
 /// What `kernel.attention` takes, as `[batch, head, position, channel]`.
@@ -130,7 +129,7 @@ Value buildKernel(TensorBuilder &b, Operands x) {
   return b.moveAxis(b.slice(attention, 3, 0, channels), 1, 2);
 }
 
-/// The same for the host, whose scores are then as exact as a GPU's.
+/// The same as separate ops, whose scores are as exact as the kernel's.
 Value buildFormula(TensorBuilder &b, const Operands &x) {
   using enum ElementwiseKind;
   auto widen = [&](Value y) { return b.cast(y, b.getF32Type()); };
@@ -157,8 +156,10 @@ Value buildFormula(TensorBuilder &b, const Operands &x) {
                          b.scalarLike(y, 0), y);
   if (x.silenced)
     y = SelectOp::create(b, x.silenced, b.scalarLike(y, 0), y);
-  return b.relaxedCast(MatMulOp::create(b, y, widen(x.value)),
-                       getElementTypeOrSelf(x.value));
+  Type type = getElementTypeOrSelf(x.value);
+  if (kernel::isForGPU(y.getDefiningOp()))
+    return MatMulOp::create(b, b.cast(y, type), x.value);
+  return b.relaxedCast(MatMulOp::create(b, y, widen(x.value)), type);
 }
 
 /// Why one kernel cannot compute `op`; empty if it can.
@@ -170,10 +171,6 @@ std::string findObstacle(MatMulOp op, MatMulOp first) {
   if (query.back().getConstant().value_or(0) == 0 ||
       result.back().getConstant().value_or(0) == 0)
     return "its head size is not fixed";
-  if (int64_t limit = getMaxKeyChannels(op);
-      query.back().getConstantTerm() > limit)
-    return "shared memory has no room for keys of over " +
-           std::to_string(limit) + " channels";
   Dims key = getDims(first.getRhs());
   Dim values = getDims(op.getRhs()).end()[-2];
   if (query.back() != key.end()[-2] || (key.back() == 1 && values != 1))
@@ -276,7 +273,12 @@ Value raise(MatMulOp op, ConstantAnalysis &constants, bool fp8) {
   arrange(b, x, op);
 
   b.setLoc(b.getFusedLoc({x.product.getLoc(), softmax.getLoc(), op.getLoc()}));
-  return b.reshape(isForGPU ? buildKernel(b, x) : buildFormula(b, x),
+  int64_t limit = getMaxKeyChannels(op);
+  bool fits = getDims(x.key).back().getConstantTerm() <= limit;
+  if (!fits)
+    refuse("shared memory has no room for keys of over " + Twine(limit) +
+           " channels");
+  return b.reshape(isForGPU && fits ? buildKernel(b, x) : buildFormula(b, x),
                    getDims(op));
 }
 

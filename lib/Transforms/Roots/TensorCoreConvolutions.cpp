@@ -27,8 +27,7 @@ static bool isSquashed(Value x) {
 /// is not so, or where they could overflow.
 static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
   auto mul = image.getDefiningOp<ElementwiseOp>();
-  if (!mul || mul.getKind() != ElementwiseKind::mul || !mul->hasOneUse() ||
-      !b.isConstant(weights))
+  if (!mul || mul.getKind() != ElementwiseKind::mul || !mul->hasOneUse())
     return {};
   Dims sizes = getDims(image), gateSizes(sizes.size(), 1);
   Dim batch = gateSizes.front() = sizes.front();
@@ -48,8 +47,8 @@ static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
   StridedView right = packWeights(b, b.reshape(weights, {1, filters, channels}),
                                   8, b.reshape(gate, {batch, 1, channels}));
   Type type = getElementTypeOrSelf(x);
-  return createGemm(b, {batch, pixels, filters}, {type}, left, right,
-                    chooseDepth(channels, type, false), 8)
+  return createGemm(b, {batch, pixels, filters}, {type}, left, {right, 8},
+                    chooseDepth(channels, type, false))
       .getResult(0);
 }
 
@@ -209,8 +208,7 @@ struct Convolution {
   /// them the channels of a narrower window.
   void foldLastAxisIntoChannels(TensorBuilder &b) {
     size_t last = getSpatialRank() - 1;
-    if (result[last + 1].isMultipleOf(2) &&
-        result.back().getRange().max <= 64 && b.isConstant(filter))
+    if (result[last + 1].isMultipleOf(2) && result.back().getRange().max <= 64)
       pairPixels(b);
     if (last > 0 && strides[last - 1] > 1 && dilations[last - 1] == 1 &&
         (getGroupChannels() * strides[last - 1]).getConstantTerm() <=
@@ -297,12 +295,10 @@ struct Convolution {
     weights = b.reshape(
         weights, {groups, outputs,
                   product(ArrayRef<Dim>(getDims(weights)).drop_front())});
-    int64_t run = isWeights ? chooseRun(outputs, results) : 0;
     SmallVector<StridedView, 1> left = parts.getViews(b, 0);
-    StridedView right =
-        isWeights ? packWeights(b, weights, run) : makeCopyable(b, weights, 1);
+    auto right = RightOperand::of(b, weights, results);
     kernel::GemmOp op = createGemm(b, {getPixels(), groups, outputs}, results,
-                                   left, right, depth, run, taps);
+                                   left, right, depth, taps);
     if (zerosMeetPixels && isa<FloatType>(type))
       if (Dim terms = stemsFrom(skipViews(original), weights,
                                 kernel::getLoopIndices(getDims(weights)));

@@ -7,18 +7,13 @@
 
 #include "GemmOperands.h"
 
-#include "mlir/IR/TypeUtilities.h"
-
 namespace mlir::trt {
-
-using kernel::getElementBytes;
 
 /// A tensor map has five axes, two of which are the matrix.
 static constexpr size_t kMaxBatchRank = 3;
 
 SmallVector<Value> buildGemm(TensorBuilder &b, Value lhs, Value rhs,
                              const GemmResults &results, Value indices) {
-  Type type = getElementTypeOrSelf(lhs);
   Dims left = getDims(lhs), right = getDims(rhs), result;
   Dim depth = left.back(), rows = left[left.size() - 2], columns = right.back();
   for (size_t axis : llvm::seq(left.size() - 2))
@@ -55,27 +50,10 @@ SmallVector<Value> buildGemm(TensorBuilder &b, Value lhs, Value rhs,
                                   : LeftParts::None,
                   /*isPerTap=*/false);
   SmallVector<StridedView, 1> leftViews = parts.getViews(b, batch.size());
-  rhs = parts.spread(b, rhs);
-  StridedView rightView = StridedView::of(rhs);
-  bool isTransposed = false;
-  int64_t run = 0;
-  if (isWeights) {
-    run = chooseRun(columns, results);
-    rightView = packWeights(b, rhs, run);
-  } else if (!rightView.isCopyable(last, batch.size())) {
-    // Tensor cores transpose 16-bit operands themselves.
-    if (getElementBytes(type) == 2 && rightView.strides[last - 1] == 1) {
-      rightView = makeCopyable(b, b.moveAxis(rhs, -1, -2), batch.size());
-      std::swap(rightView.sizes[last - 1], rightView.sizes[last]);
-      std::swap(rightView.strides[last - 1], rightView.strides[last]);
-      isTransposed = true;
-    } else {
-      rightView = makeCopyable(b, rhs, batch.size());
-    }
-  }
+  auto rightOperand = RightOperand::of(b, parts.spread(b, rhs), results);
   batch.append({rows, columns});
-  kernel::GemmOp flat = createGemm(b, batch, results, leftViews, rightView,
-                                   parts.getDepth(), run, {}, isTransposed);
+  kernel::GemmOp flat =
+      createGemm(b, batch, results, leftViews, rightOperand, parts.getDepth());
   if (indices)
     flat.getIndicesMutable().assign(indices);
   result.back() = columns / results.gates;

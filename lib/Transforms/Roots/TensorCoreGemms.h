@@ -13,6 +13,8 @@ struct GemmResults {
   int64_t gates = 1;
   /// Whether they are stored in bytes, so that 16 of them fill a vector.
   bool areBytes = false;
+  /// Whether the gates take turns among the weights, which are then packed.
+  bool areInterleaved = false;
 };
 
 /// A kernel.gemm for a matmul, with a result for each gate. With `indices` into
@@ -22,6 +24,10 @@ SmallVector<Value> buildGemm(TensorBuilder &b, Value lhs, Value rhs,
 /// The same for a channels-last convolution, on operands in place of its own.
 Value buildGemm(TensorBuilder &b, ConvolutionOp op, Value image, Value filter,
                 const GemmResults &results);
+
+/// Whether TMA can bring the rows of `[..., n, k]` `weights` into the order
+/// that packing would give them, and interleave their halves.
+bool isPermutedByCopies(TensorBuilder &b, Value weights);
 
 } // namespace mlir::trt
 

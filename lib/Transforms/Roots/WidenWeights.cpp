@@ -18,9 +18,10 @@ namespace mlir::trt {
 
 namespace {
 
-/// The weights of `op` in 16 bits, as a kernel.gemm with this `run` reads them.
-StridedView widen(TensorBuilder &b, kernel::SkinnyGemmOp op, const Dim &columns,
-                  const Dim &depth, int64_t run) {
+/// The weights of `op` in 16 bits, as a kernel.gemm reads them.
+RightOperand widen(TensorBuilder &b, kernel::SkinnyGemmOp op,
+                   const Dim &columns, const Dim &depth) {
+  constexpr int64_t run = 8;
   Dims sizes{roundUp(columns, 4 * run), roundUp(depth, 8)};
   Dims at = kernel::getLoopIndices(sizes);
   Dim column = at[0] / (4 * run) * 4 * run + at[0] / 2 % 4 * run +
@@ -29,7 +30,7 @@ StridedView widen(TensorBuilder &b, kernel::SkinnyGemmOp op, const Dim &columns,
   StridedView view = StridedView::of(kernel::PackOp::create(
       b, unpackWeights(b, op, sizes, column, at[1]), /*aligned=*/false));
   view.sizes.back() = depth;
-  return view;
+  return {view, run};
 }
 
 void widen(kernel::SkinnyGemmOp op) {
@@ -41,13 +42,12 @@ void widen(kernel::SkinnyGemmOp op) {
   GemmResults results{getElementTypeOrSelf(op.getResult(0)),
                       op.getNumResults()};
   Dim columns = result.back() * results.gates;
-  int64_t run = chooseRun(columns, results);
   LeftParts parts(b.reshape(op.getLhs(), {left[1], left[2]}), LeftParts::None,
                   /*isPerTap=*/false);
   SmallVector<StridedView, 1> views = parts.getViews(b, 0);
   kernel::GemmOp gemm =
       createGemm(b, {left[1], columns}, results, views,
-                 widen(b, op, columns, left[2], run), parts.getDepth(), run);
+                 widen(b, op, columns, left[2]), parts.getDepth());
   gemm.getPackedMutable().assign({op.getWeights(), op.getScales()});
   if (op.getZeros())
     gemm.getPackedMutable().append(op.getZeros());

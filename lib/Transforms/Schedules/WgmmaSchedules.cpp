@@ -156,7 +156,8 @@ private:
         s.getGroups() * s.getPingPong(), s.getResident());
     int64_t granule = op.isRhsTransposed()
                           ? 64 * s.getMulticast()
-                          : kernel::getChunkColumns(op.getRun());
+                          : kernel::getChunkColumns(op.getRun()) *
+                                (op.getInOrder() ? s.getMulticast() : 1);
     int64_t tiles = countTiles(s);
     if (countAccumulators(s) + (needsThirdGroup(s) ? 32
                                 : op.getPromoted() ? 40

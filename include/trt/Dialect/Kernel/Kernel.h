@@ -42,7 +42,7 @@ constexpr StringLiteral kStridesAttr = "kernel.strides";
 /// follow from the root's position `$0, $1, ...`, each as an index and then the
 /// condition under which it exists.
 constexpr StringLiteral kPlacesAttr = "kernel.places";
-/// On a kernel's argument that no kernel writes.
+/// On a kernel's argument that may be read before earlier kernels have ended.
 constexpr StringLiteral kConstantAttr = "kernel.constant";
 /// On an op or a result of a kernel: which of the launch's faults it reports.
 /// For all but `trt.check`, that is a finite value that FP16 cannot hold.
@@ -120,7 +120,9 @@ Dim getBytes(Value tensor);
 /// The tensor whose memory `tensor` is: outside a fusion, a reshape is an
 /// alias.
 Value getStorage(Value tensor);
-/// Whether `tensor` is memory that comes with the plan.
+/// Whether `tensor` is memory that comes with the plan, or an input of fixed
+/// sizes on a GPU, as PyTorch's parameters are. No kernel writes either before
+/// its last use, and a run's first kernel does not start early.
 bool isWeights(Value tensor);
 
 /// The last axis on which either of two shapes is not 1, else the first.

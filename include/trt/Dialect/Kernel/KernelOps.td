@@ -133,6 +133,10 @@ def Kernel_GemmOp : Kernel_Op<"gemm",
 
     With `G` results, column `n` goes to column `n / G` of result `n % G`. So one
     thread has all the gates of a recurrent cell or a gated linear unit.
+
+    If the right operand is `in_order`, neither of these has moved its rows, and it has
+    those of one result after those of the other. TMA permutes them as it copies them,
+    so weights that are an input of the network need no packing.
   }];
   let arguments = (ins AnyRankedTensor:$lhs, AnyRankedTensor:$rhs,
                        Variadic<AnyRankedTensor>:$tails,
@@ -144,7 +148,7 @@ def Kernel_GemmOp : Kernel_Op<"gemm",
                        I64Attr:$depth, OptionalAttr<Kernel_TapsAttr>:$taps,
                        DefaultValuedAttr<I64Attr, "0">:$run,
                        OptionalAttr<TRT_DimAttr>:$terms, UnitAttr:$promoted,
-                       DefaultValuedAttr<I64Attr, "0">:$block);
+                       DefaultValuedAttr<I64Attr, "0">:$block, UnitAttr:$in_order);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let assemblyFormat = [{
     $lhs `,` $rhs (`,` $tails^)? (`at` $indices^)? (`packed` $packed^)? attr-dict `:`
@@ -170,6 +174,10 @@ def Kernel_GemmOp : Kernel_Op<"gemm",
     bool isRhsTransposed();
     /// The right view, with its contiguous axis last.
     ViewAttr getStoredRhsView();
+    /// The row of the right view that stands for `column`.
+    Dim getStoredRow(const Dim &column);
+    /// The right view of a GEMM that is `in_order`, as `[n / (4 * run), j, q, e, k]`.
+    ViewAttr getPermutingRhsView();
     /// Where an operand's `view` has the matrix that serves `batch` of the result.
     Dims getBatchIndex(ViewAttr view, ArrayRef<Dim> batch);
   }];

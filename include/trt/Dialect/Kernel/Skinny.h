@@ -34,9 +34,6 @@ struct SkinnyGemm {
 /// two `bf16`, which have its range, and more digits than TF32.
 Type getSkinnyOperandType(Type result);
 
-/// The row of the right operand of `op` that stands for `column`.
-Dim getStoredRow(GemmOp op, const Dim &column);
-
 } // namespace mlir::trt::kernel
 
 #endif // TRT_DIALECT_KERNEL_SKINNY_H

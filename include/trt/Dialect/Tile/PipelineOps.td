@@ -35,6 +35,9 @@ def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
     If `packed` is over 1, the rows run along two axes: for each step of the earlier one,
     that many follow the later one, or the next power of two.
 
+    With `whole_axes`, that many axes before the last are copied whole, and the rows run
+    along those and the one before them. Their strides then permute the rows. This needs TMA.
+
     With `multicast`, that many blocks of the cluster ask for the same box. Each
     copies a part of it for all.
 
@@ -45,10 +48,22 @@ def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
                        Variadic<Index>:$tap, Tile_Shared:$tile, Kernel_ViewAttr:$view,
                        OptionalAttr<Kernel_TapsAttr>:$taps,
                        DefaultValuedAttr<I64Attr, "1">:$multicast,
-                       DefaultValuedAttr<I64Attr, "1">:$packed);
+                       DefaultValuedAttr<I64Attr, "1">:$packed,
+                       DefaultValuedAttr<I64Attr, "0">:$whole_axes);
   let assemblyFormat = [{
     $source `[` $corner `]` (`at` `[` $tap^ `]`)? `into` $tile attr-dict `:`
     type($source) `,` type($tile)
+  }];
+  let extraClassDeclaration = [{
+    ArrayRef<Dim> getWholeSizes() {
+      return getView().getSizes().getDims().drop_back().take_back(getWholeAxes());
+    }
+    /// Blocks that share a tile divide its panels among them, or else its rows.
+    bool dividesPanels() { return getTile().getType().getPanels() % getMulticast() == 0; }
+    /// How many rows each block copies.
+    int64_t countOwnRows() {
+      return getTile().getType().getFilledRows() / (dividesPanels() ? 1 : getMulticast());
+    }
   }];
 }
 

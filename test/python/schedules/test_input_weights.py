@@ -1,0 +1,101 @@
+"""Weights that are inputs, as PyTorch's parameters are. Kernels read them where they lie."""
+
+import numpy as np
+import pytest
+
+import trt
+from graphs import network, randint, randn, weights
+from support import BOUNDS, assert_close, check, needs_h100, reference
+
+pytestmark = [pytest.mark.kernel, pytest.mark.tensor_cores]
+
+# What follows the product `p`.
+EPILOGUES = {
+    "plain": "y = Relu(p)",
+    "halves": "g, u = Split<axis = -1, num_outputs = 2>(p)  s = Sigmoid(g)  y = Mul(s, u)",
+}
+
+
+def halve(**inputs):
+    return {name: x.astype(np.float16) for name, x in inputs.items()}
+
+
+def linear(rows, depth, columns, epilogue):
+    """A kernel comes first, so that the product may start before that has ended."""
+    inputs = halve(x=randn(rows, depth), w=weights(columns, depth, fan_in=depth), b=randn(columns))
+    body = f"t = Tanh(x)  p = Gemm<transB = 1>(t, w, b)  {EPILOGUES[epilogue]}"
+    return network(body, inputs), inputs
+
+
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "schedule"),
+    [
+        (1, 1024, 96, "skinny_gemm"),
+        (9, 192, 48, "skinny_gemm"),
+        (3, 200, 64, "gemm"),
+        (70, 3000, 224, "gemm"),
+        (333, 72, 50, "gemm"),
+        (2001, 520, 1056, "gemm"),
+        (40000, 64, 128, "gemm"),
+    ],
+)
+def test_linear_layer(target, rows, depth, columns, schedule, epilogue):
+    check(*linear(rows, depth, columns, epilogue), target, "fp16", schedule=schedule)
+
+
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(1, 1024, 96), (2001, 520, 1056), (40000, 64, 128)]
+)
+def test_schedules_are_those_of_constant_weights(rows, depth, columns, epilogue):
+    model, inputs = linear(rows, depth, columns, epilogue)
+    body = f"t = Tanh(x)  p = Gemm<transB = 1>(t, w, b)  {EPILOGUES[epilogue]}"
+    frozen = network(body, {"x": inputs.pop("x")}, **inputs)
+    actual, expected = (
+        [schedule.partition("<")[0] for _, schedule in trt.compile(each, "sm_90").layers]
+        for each in (model, frozen)
+    )
+    assert actual == expected
+
+
+@pytest.mark.parametrize("rows", [2, 150])
+def test_a_part_of_the_weights(target, rows):
+    inputs = halve(x=randn(rows, 128), w=weights(160, 256, fan_in=128))
+    body = "v = Slice(w, starts, ends)  t = Tanh(x)  y = Gemm<transB = 1>(t, v)"
+    model = network(body, inputs, starts=np.array([32, 64]), ends=np.array([128, 192]))
+    check(model, inputs, target, "fp16", schedule="gemm")
+
+
+def test_bytes(target):
+    inputs = {"x": randint(-3, 4, 700, 96), "w": randint(-3, 4, 192, 96)}
+    inputs = {name: x.astype(np.int8) for name, x in inputs.items()}
+    body = """t = Transpose(w)  p = MatMulInteger(x, t)  f = Cast<to = 1>(p)
+              y = QuantizeLinear(f, scale, zero)"""
+    check(network(body, inputs, scale=1.0, zero=np.int8(0)), inputs, target, schedule="gemm")
+
+
+@pytest.mark.parametrize(("channels", "size", "stride"), [(3, 7, 2), (64, 3, 1), (40, 3, 2)])
+def test_convolution(target, channels, size, stride):
+    """The infinity must reach only the pixels whose windows hold it."""
+    filters = weights(64, channels, size, size, fan_in=channels * size**2)
+    inputs = halve(x=randn(3, channels, 30, 28), w=filters)
+    inputs["x"][1, 2, 11, 12] = np.inf
+    body = f"y = Conv<pads = {[size // 2] * 4}, strides = {[stride] * 2}>(x, w)"
+    check(network(body, inputs), inputs, target, "fp16", schedule="gemm")
+
+
+def test_squeeze_and_excite(target):
+    inputs = halve(x=randn(3, 48, 20, 20), g=randn(3, 48, 1, 1), w=weights(24, 48, 1, 1, fan_in=48))
+    body = "s = Sigmoid(g)  m = Mul(x, s)  y = Conv(m, w)"
+    check(network(body, inputs), inputs, target, "fp16", schedule="gemm")
+
+
+@needs_h100
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+@pytest.mark.parametrize("sizes", [(70, 3072, 224), (3000, 512, 1056), (40000, 64, 128)])
+def test_every_candidate_agrees(sizes, epilogue):
+    """The tuner fails the build if two candidates differ."""
+    model, inputs = linear(*sizes, epilogue)
+    tuned = trt.compile(model, "sm_90", optimization_level=5)
+    assert_close(tuned.run(inputs)["y"], reference(model, inputs)["y"], BOUNDS["fp16"])
