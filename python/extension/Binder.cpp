@@ -37,11 +37,35 @@ const ExchangeAPI *findExchangeAPI(nb::handle type) {
   return api && api->major == 1 && api->describe ? api : nullptr;
 }
 
-bool isDense(const nb::dlpack::dltensor &tensor) {
+/// Where the arguments of a call have one input.
+struct Source {
+  size_t index;
+  /// The argument's axes in the order of the input's, or none if they agree.
+  std::vector<int32_t> order = {};
+  /// Whether only the argument's address and values can change between calls.
+  /// It is not lazily negated either.
+  bool isGuarded = false;
+};
+
+/// A class of its own, so that no call converts a list of them.
+struct Sources {
+  std::vector<Source> all;
+};
+
+/// False unless `tensor` is dense with its axes in `order`.
+bool getShape(const nb::dlpack::dltensor &tensor,
+              const std::vector<int32_t> &order, Dims &shape) {
+  if (tensor.ndim > Dims::MAX_DIMS ||
+      (!order.empty() && std::ssize(order) != tensor.ndim))
+    return false;
+  shape.nbDims = tensor.ndim;
   int64_t stride = 1;
-  for (int32_t axis = tensor.ndim; axis--; stride *= tensor.shape[axis])
-    if (tensor.shape[axis] > 1 && tensor.strides[axis] != stride)
+  for (int32_t i = tensor.ndim; i--; stride *= shape.d[i]) {
+    int32_t axis = order.empty() ? i : order[i];
+    shape.d[i] = tensor.shape[axis];
+    if (shape.d[i] > 1 && tensor.strides[axis] != stride)
       return false;
+  }
   return true;
 }
 
@@ -62,6 +86,7 @@ public:
 
   bool bind(size_t index, uintptr_t address, const Dims &shape) {
     Input &input = inputs.at(index);
+    input.isArgument = false;
     if (shape.nbDims != input.shape.nbDims ||
         !std::equal(shape.d, shape.d + shape.nbDims, input.shape.d)) {
       input.shape.nbDims = -1;
@@ -77,15 +102,23 @@ public:
   }
 
   /// Binds those of PyTorch's tensors that a plan can read as they are, and
-  /// returns the positions of the other values. A byte of `plain` that is set
-  /// spares a tensor the costliest check.
-  std::vector<size_t> bindTensors(const nb::list &values,
-                                  const nb::bytes &plain) {
-    std::string_view flags(plain.c_str(), plain.size());
+  /// returns the positions of the other inputs. Without a `table` of `Sources`,
+  /// `values` are the inputs themselves.
+  std::vector<size_t> bindTensors(const nb::tuple &values,
+                                  const nb::object &table) {
+    const auto *sources = nb::cast<const Sources *>(table);
+    bool isSameCaller = std::exchange(lastTable, table).is(table);
     std::vector<size_t> rest;
-    for (size_t i = 0; i < inputs.size(); ++i)
-      if (!bindTensor(i, values[i], i < flags.size() && flags[i]))
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Source own = {i};
+      const Source &source = sources ? sources->all.at(i) : own;
+      nb::handle value = values[source.index];
+      if (isSameCaller && source.isGuarded && inputs[i].isArgument &&
+          nb::cast<uintptr_t>(value.attr(dataPointer)()) == inputs[i].address)
+        continue;
+      if (!bindTensor(i, value, source))
         rest.push_back(i);
+    }
     return rest;
   }
 
@@ -110,9 +143,11 @@ private:
     Type type;
     Dims shape = {-1, {}};
     uintptr_t address = 0;
+    /// Whether that is the address of the last call's argument, not of a copy.
+    bool isArgument = false;
   };
 
-  bool bindTensor(size_t index, nb::handle value, bool isPlain) {
+  bool bindTensor(size_t index, nb::handle value, const Source &source) {
     if (!value.type().is(knownType)) {
       knownType = nb::borrow(value.type());
       api = findExchangeAPI(knownType);
@@ -128,34 +163,41 @@ private:
                       ? tensor.device.device_type == nb::device::cpu::value
                       : tensor.device.device_type == nb::device::cuda::value &&
                             tensor.device.device_id == ordinal;
+    Dims shape;
     // DLPack cannot say that PyTorch has put off a negation.
     if (!isHere ||
         Type(tensor.dtype.code, tensor.dtype.bits) != inputs[index].type ||
-        tensor.dtype.lanes != 1 || tensor.ndim > Dims::MAX_DIMS ||
-        !isDense(tensor) || (!isPlain && value.attr(isNegated)().is(Py_True)))
+        tensor.dtype.lanes != 1 || !getShape(tensor, source.order, shape) ||
+        (!source.isGuarded && value.attr(isNegated)().is(Py_True)))
       return false;
-    Dims shape = {tensor.ndim, {}};
-    std::copy_n(tensor.shape, tensor.ndim, shape.d);
     // The caller raises the error of a shape that is refused.
-    bind(index, toInteger(tensor.data) + tensor.byte_offset, shape);
+    inputs[index].isArgument =
+        bind(index, toInteger(tensor.data) + tensor.byte_offset, shape);
     return true;
   }
 
   IExecutionContext &context;
   int32_t ordinal;
   std::vector<Input> inputs;
-  nb::object knownType;
+  nb::object knownType, lastTable;
   const ExchangeAPI *api = nullptr;
   nb::str isNegated = nb::steal<nb::str>(PyUnicode_InternFromString("is_neg"));
+  nb::str dataPointer =
+      nb::steal<nb::str>(PyUnicode_InternFromString("data_ptr"));
 };
 
 } // namespace
 
 void python::bindBinder(nb::module_ &module) {
+  nb::class_<Source>(module, "_Source")
+      .def(nb::init<size_t, std::vector<int32_t>, bool>(), "index"_a, "order"_a,
+           "is_guarded"_a);
+  nb::class_<Sources>(module, "_Sources").def(nb::init<std::vector<Source>>());
   nb::class_<Binder>(module, "_Binder")
       .def(nb::init<IExecutionContext &, const std::vector<Binder::Type> &>(),
            nb::keep_alive<1, 2>())
       .def("bind", &Binder::bind, "index"_a, "address"_a, "shape"_a)
-      .def("bind_tensors", &Binder::bindTensors, "values"_a, "plain"_a)
+      .def("bind_tensors", &Binder::bindTensors, "values"_a,
+           "sources"_a = nb::none())
       .def_rw("allocate", &Binder::allocate, nb::arg().none());
 }

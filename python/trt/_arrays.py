@@ -1,14 +1,15 @@
 """How one run borrows its inputs from an array library, and makes its outputs."""
 
+import functools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from ._errors import Error
-from ._trt import DataType, ICudaEngine, _Borrowed, _Buffer, _synchronize
+from ._trt import DataType, ICudaEngine, _Borrowed, _Buffer, _Sources, _synchronize
 from ._types import NAMES, PACKED, dlpack_type, nptype, volume
 
 Shape = tuple[int, ...]
@@ -61,23 +62,14 @@ class Arrays(ABC):
         return last
 
 
-class InOrder(Mapping[str, Any]):
-    """All inputs of an engine in its order. With hundreds, a dict takes too long to make.
+class Arguments(Mapping[str, Any]):
+    """The inputs of an engine among the arguments of a call, where C++ can find them.
 
-    `positions` has each name's place. Those that are `plain` are known not to be lazily negated.
+    With hundreds, a dict would take too long to make.
     """
 
-    def __init__(self, positions: Mapping[str, int], items: list[Any], plain: bytes) -> None:
-        self._positions, self.list, self.plain = positions, items, plain
-
-    def __getitem__(self, name: str) -> Any:
-        return self.list[self._positions[name]]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._positions)
-
-    def __len__(self) -> int:
-        return len(self.list)
+    args: tuple[Any, ...]
+    sources: _Sources
 
 
 def check_type(name: str, dtype: DataType, found: str) -> None:
@@ -175,18 +167,24 @@ class NumPyOnGpu(Arrays):
         return self._outputs[name].finish()
 
 
+@functools.lru_cache
+def _wrap_current_stream(ordinal: int, handle: int) -> Any:
+    """PyTorch takes longer to make this object than a graph takes to launch."""
+    return sys.modules["torch"].cuda.current_stream(ordinal)
+
+
 class Torch(Arrays):
     """PyTorch tensors on its current stream. Its allocator makes the call capturable."""
 
-    def __init__(self, engine: ICudaEngine) -> None:
+    def __init__(self, ordinal: int) -> None:
         self._torch = sys.modules["torch"]
-        self._ordinal = engine.device
+        self._ordinal = ordinal
         self._device = "cpu" if self._ordinal < 0 else self._ordinal
         self._tensors: dict[str, Any] = {}
         self.waits = self._ordinal < 0
         if not self.waits:
-            self._stream = self._torch.cuda.current_stream(self._ordinal)
-            self.stream = self._stream.cuda_stream
+            self.stream = self._torch._C._cuda_getCurrentRawStream(self._ordinal)
+            self._stream = _wrap_current_stream(self._ordinal, self.stream)
 
     def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
         check_device(name, self._ordinal, str(value.device))

@@ -68,7 +68,7 @@ class _Runner:
     ) -> dict[str, Any]:
         if not isinstance(inputs, Mapping):
             raise Error(f"expected a dict of {self._names}, got {type(inputs).__name__}")
-        if not isinstance(inputs, _arrays.InOrder) and inputs.keys() != self._inputs.keys():
+        if not isinstance(inputs, _arrays.Arguments) and inputs.keys() != self._inputs.keys():
             raise Error(f"expected the inputs {self._names}, got {list(inputs)}")
         if self._packed and not isinstance(arrays, _arrays.NumPyOnHost | _arrays.NumPyOnGpu):
             raise Error(f"'{self._packed[0]}' is packed; use run() or IExecutionContext")
@@ -146,12 +146,12 @@ class _Runner:
         pasts: Mapping[str, tuple[int, _arrays.Shape]],
     ) -> None:
         rest: Iterable[int] = range(len(self._names))
-        if isinstance(inputs, _arrays.InOrder):
-            rest = self._check(self._binder.bind_tensors(inputs.list, inputs.plain))
+        if isinstance(inputs, _arrays.Arguments):
+            rest = self._check(self._binder.bind_tensors(inputs.args, inputs.sources))
         elif isinstance(arrays, _arrays.Torch):
             dense = {**inputs, **dict.fromkeys(pasts)} if pasts else inputs
-            values = [*map(dense.__getitem__, self._names)]
-            rest = self._check(self._binder.bind_tensors(values, b""))
+            values = tuple(map(dense.__getitem__, self._names))
+            rest = self._check(self._binder.bind_tensors(values))
         for index in rest:
             name = self._names[index]
             value, dtype = inputs[name], self._inputs[name]

@@ -194,7 +194,7 @@ class Model:
             if _arrays.are_numpy(values):
                 outputs = self.run(inputs)
             elif _arrays.are_torch(values):
-                outputs = self._run(inputs, TorchCaches(loaded.engine))
+                outputs = self._run(inputs, TorchCaches(loaded.engine.device))
             elif hasattr(values[0], "__cuda_array_interface__") and not hasattr(
                 values[0], "__dlpack__"
             ):

@@ -12,9 +12,6 @@ from .program import Shape, UnsupportedError, Value
 from .symbols import to_size
 from .views import pad
 
-# The widest head for which one kernel computes attention, with scores in FP32.
-_MAX_FUSED_HEAD = 256
-
 
 def _contraction(call: Call, kind: str, *operands: Value | None, **attributes: Any) -> Value:
     return call.program.add(kind, *operands, is_exact="matmul" in call.rules.exact, **attributes)
@@ -97,7 +94,8 @@ def _attention(call: Call, q: Value, k: Value, v: Value, *args: Any, **kwargs: A
     if {q.rank, k.rank, v.rank} != {4}:
         raise UnsupportedError("its tensors do not have four axes")
     width, mask = q.shape[3], given.get("attn_mask") or given.get("attn_bias")
-    if not all(isinstance(n, int) and n <= _MAX_FUSED_HEAD for n in (width, v.shape[3])):
+    # The compiler keeps scores in FP32 only if heads have fixed sizes.
+    if not all(isinstance(n, int) for n in (width, v.shape[3])):
         q, k, v = q.widen(), k.widen(), v.widen()
     if mask:
         mask = mask.expand([*mask.shape[:-1], k.shape[2]])

@@ -1,10 +1,10 @@
 """nn.LSTM, nn.GRU and nn.RNN as loops.
 
 PyTorch's own tracing unrolls them, which fixes the sequence's length, and gives an LSTM's last
-states an axis too many. So an export meets an operator for one layer in their place.
+states an axis too many. So a trace meets an operator for one layer in their place.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree
 
 from .importer import Call, converts
 from .program import Value
@@ -81,6 +82,25 @@ def _run(kind: str, x: Tensor, initial: Any, weights: Sequence[Tensor], *options
     return x.transpose(0, 1) if is_batch_first else x, *map(torch.cat, zip(*lasts, strict=True))
 
 
+def _is_unpacked(args: Sequence[Any], kwargs: Any) -> bool:
+    """The overload for packed sequences has its weights one place later."""
+    return not kwargs and isinstance(args[3], bool)
+
+
+def _keep_whole(kind: str) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        # The operator for one layer has no derivative, and no rule for autocast.
+        tensors = [x for x in _pytree.tree_leaves(args) if isinstance(x, Tensor)]
+        needs_gradient = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+        autocasts = torch.is_autocast_enabled(tensors[0].device.type)
+        if _is_unpacked(args, kwargs) and not needs_gradient and not autocasts:
+            return _run(kind, *args)
+        return getattr(torch, kind)(*args, **kwargs)
+
+    return run
+
+
+RECURRENT_FUNCTIONS = {getattr(torch, kind): _keep_whole(kind) for kind in _KINDS}
 # For a program that is exported already.
 RECURRENT_DECOMPOSITIONS = {
     getattr(torch.ops.aten, kind).input: partial(_run, kind) for kind in _KINDS
@@ -92,7 +112,6 @@ class KeepsRecurrentLayers(TorchFunctionMode):
         self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kind = next((kind for kind in _KINDS if function is getattr(torch, kind)), None)
-        # The overload for packed sequences has its weights one place later.
-        if kind and not kwargs and isinstance(args[3], bool):
+        if kind and _is_unpacked(args, kwargs):
             return _run(kind, *args)
         return function(*args, **kwargs or {})

@@ -2,7 +2,8 @@
 
 A view costs PyTorch no kernel, and must go on sharing memory with its base. So a plan never
 returns one: it returns the base, and each view is made wherever it is needed, in a plan or not.
-Arithmetic on sizes is treated alike.
+Arithmetic on sizes is treated alike, and so are tensors that a graph for a GPU makes on the CPU
+from no input, such as tables of positions.
 """
 
 import logging
@@ -13,6 +14,7 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from .._aten.importer import Importer, Rules, example, find_tensors, shape_of
 from .._aten.program import UnsupportedError, Value
@@ -72,6 +74,8 @@ class _Partitioner:
         # The nodes of the next plan, and the views that plans can make.
         self._pending: dict[Node, None] = {}
         self._views: set[Node] = set()
+        # Those of them that are made on the CPU from no input.
+        self._tables: set[Node] = set()
         self._order = {node: index for index, node in enumerate(module.graph.nodes)}
         self._sources: dict[Any, Source] = {}
         self._weights = self._find_weights()
@@ -92,7 +96,9 @@ class _Partitioner:
             elif _is_size_arithmetic(node):
                 continue
             elif not (reason := self._find_obstacle(node)):
-                if _is_view(node):
+                if self._is_table(node):
+                    self._tables.add(node)
+                if _is_view(node) or node in self._tables:
                     self._views.add(node)
                 else:
                     self._pending[node] = None
@@ -101,6 +107,20 @@ class _Partitioner:
                     self.reasons[f"{node.target}: {reason}"].append(node.name)
                 self._copy(node)
         return GraphModule(self._module, self._graph)
+
+    def _is_table(self, node: Node) -> bool:
+        tensor = example(node)
+        return (
+            isinstance(tensor, torch.Tensor)
+            and tensor.is_cpu
+            and self._device.type != "cpu"
+            and all(map(self._is_known, node.all_input_nodes))
+            and not free_unbacked_symbols(tensor)
+        )
+
+    def _is_known(self, node: Node) -> bool:
+        """Whether a plan can have the value of `node` without reading a tensor."""
+        return node in self._tables or node.op == "get_attr" or _is_size_arithmetic(node)
 
     def _is_work(self, node: Node) -> bool:
         """Assertions, views and arithmetic on Python's numbers are no work that trt has missed."""
@@ -117,12 +137,10 @@ class _Partitioner:
         if draws_random_numbers(node):
             return "it draws random numbers"
         # PyTorch lets a scalar on the CPU take part in work on a GPU.
-        operands = [
-            x
-            for x in find_tensors([*map(example, node.all_input_nodes)])
-            if x.dim() or not x.is_cpu
-        ]
-        if any(x.device != self._device for x in operands + find_tensors(example(node))):
+        read = [example(x) for x in node.all_input_nodes if not self._is_known(x)]
+        tensors = [x for x in find_tensors(read) if x.dim() or not x.is_cpu]
+        tensors += [] if self._is_table(node) else find_tensors(example(node))
+        if any(x.device != self._device for x in tensors):
             return f"it has a tensor that is not on {self._device}"
         trial = Importer(self._rules)
 

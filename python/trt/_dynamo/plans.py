@@ -7,14 +7,14 @@ import os
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import sympy
 import torch
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, free_symbols
 from torch.utils._sympy.printers import PythonPrinter
 
 from .. import _arrays, _compile, _model
@@ -22,7 +22,7 @@ from .._aten.importer import Rules, example, find_tensors
 from .._aten.program import TYPES
 from .._aten.symbols import to_size
 from .._errors import Error
-from .._trt import DataType, ICudaEngine, _default_target
+from .._trt import DataType, _default_target, _Source, _Sources
 from .._types import NAMES
 from . import cache
 from .segment import Layout, Segment, Translation
@@ -33,6 +33,8 @@ _MAX_FREEZES = 8
 _models: weakref.WeakValueDictionary[tuple[str, torch.device], _model.Model] = (
     weakref.WeakValueDictionary()
 )
+
+_get_version = operator.attrgetter("_version")
 
 Ranges = dict[Any, tuple[int, int]]
 Inputs = Mapping[str, Any]
@@ -64,8 +66,8 @@ class Options:
 class _Guarded(_arrays.Torch):
     """Tensors whose devices Dynamo's guards have checked. Some outputs go to `places`."""
 
-    def __init__(self, engine: ICudaEngine, places: dict[str, torch.Tensor]) -> None:
-        super().__init__(engine)
+    def __init__(self, ordinal: int, places: dict[str, torch.Tensor]) -> None:
+        super().__init__(ordinal)
         self._places = places
 
     def allocate(self, name: str, shape: _arrays.Shape, dtype: DataType) -> int:
@@ -88,20 +90,36 @@ class _Plan:
     # With `freeze`, these keep the addresses that the plan is known by from being used again.
     weights: Sequence[torch.Tensor]
     ranges: Ranges
-    # The positions among the arguments of the program's inputs, but for its numbers.
-    arguments: list[int]
-    # As in `InOrder`.
-    positions: dict[str, int]
-    plain: bytes
-    # Those of the inputs that need a step, by position.
-    layouts: dict[int, Layout]
+    # For each input of the program, its place among the arguments and the order of its axes there.
+    places: dict[str, tuple[int, Sequence[int]]]
+    sources: _Sources
     model: _model.Model | None = None
+
+
+class _Arguments(_arrays.Arguments):
+    def __init__(self, plan: _Plan, args: tuple[Any, ...], device: torch.device) -> None:
+        self._places, self._device = plan.places, device
+        self.args, self.sources = args, plan.sources
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        index, order = self._places[name]
+        x: torch.Tensor = self.args[index]
+        # A scalar may lie on the CPU.
+        return x.permute(order) if order else x if x.dim() else x.to(self._device)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
 
 
 def _identify(weights: Sequence[torch.Tensor]) -> tuple[int, ...]:
     """Their addresses, and how often PyTorch has written to each."""
+    if not weights:
+        return ()
     try:
-        versions = [*map(operator.attrgetter("_version"), weights)]
+        versions = [*map(_get_version, weights)]
     except RuntimeError:
         versions = [0 if x.is_inference() else x._version for x in weights]
     return *map(torch.Tensor.data_ptr, weights), *versions
@@ -135,18 +153,19 @@ class Plans:
         options: Options,
     ) -> None:
         self._segment, self._device, self._rules, self._options = segment, device, rules, options
+        self._ordinal = device.index if device.type == "cuda" else -1
         self._literals = {
             i: getattr(module, node.target)
             for i, node in enumerate(segment.inputs)
             if node.op == "get_attr"
         }
-        self._weights = [
+        # Dynamo's guards let only their addresses and values change.
+        self._guarded = [
             index
             for index, node in enumerate(segment.inputs)
-            if options.freeze
-            and node in segment.weights
-            and all(isinstance(n, int) for n in example(node).shape)
+            if node in segment.weights and not free_symbols(example(node))
         ]
+        self._weights = self._guarded if options.freeze else []
         # The symbols of all sizes and numbers in the segment, and where a call finds them.
         found = [example(x) for node in segment.nodes for x in (node, *node.all_input_nodes)]
         found += [n for x in find_tensors(found) for n in (*x.shape, *x.stride())]
@@ -181,11 +200,11 @@ class Plans:
         # A CUDA graph may replay these at any time.
         self._captured: list[_model.Model] = []
 
-    def run(self, args: Sequence[Any]) -> Sequence[torch.Tensor]:
-        given = zip(self._symbols.items(), args[len(self._segment.inputs) :], strict=True)
-        values = {
-            s.name: x if source.axis is None else x.shape[source.axis] for (s, source), x in given
-        }
+    def run(self, args: tuple[Any, ...]) -> Sequence[torch.Tensor]:
+        values = {}
+        for index, (symbol, source) in enumerate(self._symbols.items(), len(self._segment.inputs)):
+            x = args[index]
+            values[symbol.name] = x if source.axis is None else x.shape[source.axis]
         if not self._has_failed and self._segment.outputs:
             with self._locks[os.getpid()]:
                 try:
@@ -209,11 +228,11 @@ class Plans:
             for new, old in self._updates.items()
             if (x := inputs[old]).is_contiguous() and not x.is_neg()
         }
-        if self._device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+        if self._ordinal >= 0 and torch.cuda.is_current_stream_capturing():
             self._captured.append(model)
             # An input that cannot be updated in place is copied to memory that the run allocates.
             places = {}
-        outputs = model._run(inputs, _Guarded(model._engine, places))
+        outputs = model._run(inputs, _Guarded(self._ordinal, places))
         pairs = zip(outputs.values(), self._output_layouts, strict=True)
         results = [x.permute(layout.inverse) if layout.is_permuted else x for x, layout in pairs]
         for index, code in self._strides.items():
@@ -235,17 +254,15 @@ class Plans:
             known[node] = node.target(*operands, **keywords)
         return [known[node] for node in self._segment.outputs]
 
-    def _prepare(self, args: Sequence[Any], values: dict[str, int]) -> tuple[_model.Model, Inputs]:
+    def _prepare(
+        self, args: tuple[Any, ...], values: dict[str, int]
+    ) -> tuple[_model.Model, Inputs]:
         """Builds a plan unless there is one for these weights and sizes."""
         plan = self._find(args)
-        items = [args[index] for index in plan.arguments]
-        for position, layout in plan.layouts.items():
-            x = items[position]
-            items[position] = x.permute(layout.order) if layout.is_permuted else x.to(self._device)
         for symbol in plan.translation.numbers:
             shape = max(values[symbol.name], 0), max(-values[symbol.name], 0), 0
-            items.append(torch.empty(shape, dtype=torch.uint8, device=self._device))
-        inputs = _arrays.InOrder(plan.positions, items, plan.plain)
+            args += (torch.empty(shape, dtype=torch.uint8, device=self._device),)
+        inputs = _Arguments(plan, args, self._device)
 
         is_within = all(
             low <= inputs[name].shape[axis] <= high
@@ -258,7 +275,7 @@ class Plans:
 
     def _find(self, args: Sequence[Any]) -> _Plan:
         """Another instance of a module has other weights, but may share the graph."""
-        weights = [args[index] for index in self._weights]
+        weights = [*map(args.__getitem__, self._weights)]
         key = _identify(weights)
         if plan := self._plans.get(key):
             return plan
@@ -269,19 +286,20 @@ class Plans:
             self._weights, self._plans, weights, key = [], {}, [], ()
         constants = self._literals | dict(zip(self._weights, weights, strict=True))
         translation = Translation(self._segment, self._rules, constants)
-        nodes = self._segment.inputs
-        arguments = [index for index in range(len(nodes)) if index not in constants]
-        positions = {name: position for position, name in enumerate(translation.shapes)}
-        # Dynamo's guards keep a weight from turning into a negated view.
-        plain = bytes(nodes[i] in self._segment.weights and not args[i].is_neg() for i in arguments)
-        # A scalar may lie on the CPU.
-        layouts = {
-            position: layout
-            for position, index in enumerate(arguments)
-            if (layout := self._input_layouts[index]).is_permuted or not layout.order
-        }
-        detached = [x.detach() for x in weights]
-        self._plans[key] = _Plan(translation, detached, {}, arguments, positions, plain, layouts)
+        found = [
+            (index, layout.order if layout.is_permuted else ())
+            for index, layout in enumerate(self._input_layouts)
+            if index not in constants
+        ]
+        found += [(len(args) + i, ()) for i in range(len(translation.numbers))]
+        guarded = {index for index in self._guarded if not args[index].is_neg()}
+        self._plans[key] = _Plan(
+            translation,
+            [x.detach() for x in weights],
+            {},
+            dict(zip(translation.shapes, found, strict=True)),
+            _Sources([_Source(index, order, index in guarded) for index, order in found]),
+        )
         return self._plans[key]
 
     def _widen(self, plan: _Plan, inputs: Inputs) -> Ranges:
@@ -334,7 +352,7 @@ class Plans:
                 model = _compile.compile(program, *flags)
                 if uses_cache:
                     cache.write(key, model._plan)
-        with torch.cuda.device(device if device.type == "cuda" else -1):
+        with torch.cuda.device(self._ordinal):
             _ = model._engine
         _models[key, device] = model
         return model

@@ -1,7 +1,7 @@
 """What stands in for some functions of PyTorch in a graph from Dynamo, before it is traced.
 
 The fused operators that Transformer layers call in evaluation have no decompositions, that of
-`one_hot` drops its check, and that of a resize is slow.
+`one_hot` drops its check, and those of a resize and a recurrent layer are slow.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from torch.fx import GraphModule
 from torch.nn import functional
 
 from .._aten.flex_attention import FLEX_ATTENTION, spell_flex_attention
+from .._aten.recurrent import RECURRENT_FUNCTIONS
 from .._aten.resizing import keep_whole
 
 _KEY_PADDING_MASK = 1
@@ -103,16 +104,17 @@ _REPLACEMENTS = {
     functional.one_hot: _one_hot,
     torch._native_multi_head_attention: _attention,
     torch._transformer_encoder_layer_fwd: _encoder_layer,
-}
+} | RECURRENT_FUNCTIONS
 
 
 def replace_functions(module: GraphModule) -> None:
     targets = [node.target for node in module.graph.nodes]
-    # A resize that stays whole would lose its tangent.
-    kept = functional.interpolate if torch._C._enter_dual_level in targets else None
+    # An operator that stays whole would lose its tangent.
+    has_tangents = torch._C._enter_dual_level in targets
+    kept = [functional.interpolate, *RECURRENT_FUNCTIONS] if has_tangents else []
     for part in module.modules():
         if isinstance(part, GraphModule):
             for node in part.graph.nodes:
-                if node.target is not kept:
+                if node.target not in kept:
                     node.target = _REPLACEMENTS.get(node.target, node.target)
             part.recompile()

@@ -114,6 +114,27 @@ def test_masked_attention_keeps_nan_and_empty_rows(device, bias, dynamic):
     assert_same(actual.cpu(), function(q, k, v, mask))
 
 
+@pytest.mark.parametrize("width", [512, 800])
+def test_attention_with_wide_heads_keeps_large_scores(device, width):
+    q, k, v = (torch.randn(3, 1, 1, 40, width, device=device) + 12).half()
+    function = nn.functional.scaled_dot_product_attention
+    expected = function(q.double(), k.double(), v.double()).half()
+    assert_same(compiled(function)(q, k, v), expected, "fp16")
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_tables_that_are_made_on_the_cpu(device, dynamic):
+    """They need no fallback, and one that is returned stays on the CPU."""
+
+    def function(x):
+        distance = torch.arange(len(x))[:, None] * 1.0 - torch.arange(3) + torch.tensor([0, 1, 0])
+        return x[distance.long()] + distance.to(x.device), distance
+
+    x = torch.randn(7, device=device)
+    for actual, expected in zip(compiled(function, dynamic)(x), function(x), strict=True):
+        assert_same(actual, expected)
+
+
 def test_grouped_matmul_with_an_empty_group(device):
     x, weights = (
         torch.randn(*shape, device=device).bfloat16() for shape in ((70, 32), (4, 32, 48))
@@ -525,6 +546,16 @@ def test_tf32_follows_pytorchs_switches(monkeypatch, request, allows_matmul):
     on_tensor_cores = [name for name, schedule in layers if schedule.startswith("wgmma")]
     assert any("convolution" in name for name in on_tensor_cores)
     assert any("addmm" in name for name in on_tensor_cores) == allows_matmul
+
+
+@torch._dynamo.config.patch(allow_rnn=True)
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
+def test_recurrent_layers_are_loops(device, kind):
+    model = kind(8, 16, 2, bidirectional=True, batch_first=True).to(device).eval()
+    x = torch.randn(3, 50, 8, device=device)
+    assert_same(compiled(model)(x)[0], model(x)[0])
+    (built,) = plans._models.values()
+    assert len(built.layers) < 50
 
 
 def test_llama_generates_with_a_static_cache(device):
