@@ -152,16 +152,19 @@ def sd15_unet() -> Network:
     return model, [torch.randn(2, 4, 64, 64), torch.tensor([500]), torch.randn(2, 77, 768)]
 
 
-def sd_vae_decoder() -> Network:
+def make_vae() -> Any:
     from diffusers import AutoencoderKL
 
-    model = AutoencoderKL(
+    return AutoencoderKL(
         block_out_channels=(128, 256, 512, 512),
         layers_per_block=2,
         down_block_types=("DownEncoderBlock2D",) * 4,
         up_block_types=("UpDecoderBlock2D",) * 4,
     )
-    return Call(model.decoder, lambda m, z: m(z)), [torch.randn(1, 4, 64, 64)]
+
+
+def sd_vae_decoder() -> Network:
+    return Call(make_vae().decoder, lambda m, z: m(z)), [torch.randn(1, 4, 64, 64)]
 
 
 def flux_blocks() -> Network:
