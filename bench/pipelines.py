@@ -127,9 +127,9 @@ def main(lock: TextIO) -> None:
     fcntl.flock(lock, fcntl.LOCK_EX)
     median = statistics.median(seconds(call) for _ in range(ROUNDS))
     print(
-        f"{arguments.program} with {arguments.backend}: {median * 1e3:.0f} ms, and {first:.0f} s at "
-        f"first. It differs from eager mode by {error:.1e}, and takes {used_mib()} MiB against "
-        f"{eager_mib}."
+        f"{arguments.program} with {arguments.backend}: {median * 1e3:.0f} ms, and {first:.0f} s "
+        f"at first. It differs from eager mode by {error:.1e}, and takes {used_mib()} MiB "
+        f"against {eager_mib}."
     )
 
 
