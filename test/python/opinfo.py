@@ -140,7 +140,9 @@ def check_operator(name, dtype, device, most=None):
     op = OPERATORS[name]
     if name.startswith(UNDEFINED) or dtype not in op.supported_dtypes(device):
         return "not reached", ""
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    # Where TF32 is allowed, cuDNN and trt may each use it for other convolutions.
+    exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), exact:
         torch.manual_seed(0)
         samples = list(op.sample_inputs(device, dtype))
         if most and len(samples) > most:
