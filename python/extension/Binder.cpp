@@ -1,7 +1,8 @@
 //===- Binder.cpp - The tensors of a Model's call -------------------------===//
 //
 // A graph of `torch.compile` has each weight as an input. Python would take
-// longer to bind hundreds of them than the GPU takes to run the plan.
+// longer to bind hundreds of them than the GPU takes to run the plan, and
+// longer to make the results of a small graph.
 //
 //===----------------------------------------------------------------------===//
 
@@ -9,8 +10,11 @@
 #include "trt/Runtime.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+
+#include <span>
 
 using namespace trt;
 using namespace trt::python;
@@ -47,10 +51,35 @@ struct Source {
   bool isGuarded = false;
 };
 
-/// A class of its own, so that no call converts a list of them.
-struct Sources {
-  std::vector<Source> all;
+/// What a call returns for one output.
+struct Result {
+  /// A tensor of its type, on its device.
+  nb::object like;
+  /// Its axes in the order of the output's.
+  std::vector<int32_t> order;
+  /// The input whose argument it may overwrite.
+  std::optional<size_t> updated;
 };
+
+/// How a function of PyTorch's tensors maps to a plan.
+struct Signature {
+  std::vector<Source> sources;
+  std::vector<Result> results;
+  /// Takes the position of an input and an argument that the plan cannot read
+  /// as it is, and gives a dense tensor.
+  nb::callable convert;
+};
+
+nb::str intern(const char *name) {
+  return nb::steal<nb::str>(PyUnicode_InternFromString(name));
+}
+
+nb::tuple toTuple(std::span<const int64_t> numbers) {
+  nb::list list;
+  for (int64_t number : numbers)
+    list.append(number);
+  return nb::tuple(list);
+}
 
 /// False unless `tensor` is dense with its axes in `order`.
 bool getShape(const nb::dlpack::dltensor &tensor,
@@ -81,7 +110,7 @@ public:
       if (const char *name = engine.getIOTensorName(i); i < std::ssize(types))
         inputs.push_back({name, types[i]});
       else
-        context.setOutputAllocator(name, this);
+        context.setOutputAllocator(outputs.emplace_back(name).c_str(), this);
   }
 
   bool bind(size_t index, uintptr_t address, const Dims &shape) {
@@ -102,34 +131,67 @@ public:
   }
 
   /// Binds those of PyTorch's tensors that a plan can read as they are, and
-  /// returns the positions of the other inputs. Without a `table` of `Sources`,
-  /// `values` are the inputs themselves.
-  std::vector<size_t> bindTensors(const nb::tuple &values,
-                                  const nb::object &table) {
-    const auto *sources = nb::cast<const Sources *>(table);
-    bool isSameCaller = std::exchange(lastTable, table).is(table);
+  /// returns the positions of the other values.
+  std::vector<size_t> bindTensors(const nb::tuple &values) {
+    signature = nb::none();
     std::vector<size_t> rest;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      Source own = {i};
-      const Source &source = sources ? sources->all.at(i) : own;
-      nb::handle value = values[source.index];
-      if (isSameCaller && source.isGuarded && inputs[i].isArgument &&
-          nb::cast<uintptr_t>(value.attr(dataPointer)()) == inputs[i].address)
-        continue;
-      if (!bindTensor(i, value, source))
+    for (size_t i = 0; i < inputs.size(); ++i)
+      if (!bindTensor(i, values[i], {i}))
         rest.push_back(i);
-    }
     return rest;
+  }
+
+  /// Prepares a `call`. The caller raises the error of a shape that is refused.
+  void bindArguments(const nb::object &given, const nb::tuple &args) {
+    // Should this fail halfway, the next call binds everything.
+    bool isSameCaller = std::exchange(signature, nb::none()).is(given);
+    const auto &own = nb::cast<const Signature &>(given);
+    copies.clear();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Source &source = own.sources.at(i);
+      nb::handle value = args[source.index];
+      if ((isSameCaller && source.isGuarded && inputs[i].isArgument &&
+           getAddress(value) == inputs[i].address) ||
+          bindTensor(i, value, source))
+        continue;
+      nb::handle copy = copies.emplace_back(own.convert(i, value));
+      bind(i, getAddress(copy), nb::cast<Dims>(copy.attr("shape")));
+    }
+    signature = given;
+  }
+
+  /// The results, or None if the run has failed.
+  nb::object call(const nb::tuple &args, uintptr_t stream, bool mayUpdate) {
+    Call now = {nb::cast<const Signature &>(signature), args, mayUpdate,
+                std::vector<nb::object>(outputs.size())};
+    bool hasRun = false;
+    {
+      nb::gil_scoped_release release;
+      current = &now;
+      hasRun = context.enqueueV3(toPointer<Stream>(stream));
+      current = nullptr;
+    }
+    copies.clear();
+    if (now.failure)
+      std::rethrow_exception(now.failure);
+    return hasRun ? nb::cast(now.results) : nb::none();
   }
 
   void *reallocateOutput(const char *name, void *, uint64_t,
                          uint64_t) noexcept override {
-    return callPython("the allocation of an output", [&] {
+    return callPython("the allocation of an output", [&]() -> void * {
       Dims shape = context.getTensorShape(name);
-      nb::list sizes;
-      for (int32_t axis = 0; axis < shape.nbDims; ++axis)
-        sizes.append(shape.d[axis]);
-      return toPointer(nb::cast<uintptr_t>(allocate(name, nb::tuple(sizes))));
+      if (!current)
+        return toPointer(nb::cast<uintptr_t>(
+            allocate(name, toTuple({shape.d, shape.d + shape.nbDims}))));
+      try {
+        size_t index = std::ranges::find(outputs, name) - outputs.begin();
+        return toPointer(
+            getAddress(current->results[index] = makeResult(index, shape)));
+      } catch (const nb::python_error &) {
+        current->failure = std::current_exception();
+        return nullptr;
+      }
     });
   }
   void notifyShape(const char *, const Dims &) noexcept override {}
@@ -146,6 +208,32 @@ private:
     /// Whether that is the address of the last call's argument, not of a copy.
     bool isArgument = false;
   };
+
+  struct Call {
+    const Signature &signature;
+    const nb::tuple &args;
+    bool mayUpdate;
+    std::vector<nb::object> results;
+    std::exception_ptr failure = nullptr;
+  };
+
+  uintptr_t getAddress(nb::handle tensor) const {
+    return nb::cast<uintptr_t>(tensor.attr(dataPointer)());
+  }
+
+  nb::object makeResult(size_t index, const Dims &shape) const {
+    const auto &[like, order, updated] = current->signature.results.at(index);
+    if (updated && current->mayUpdate && inputs.at(*updated).isArgument)
+      return current->args[current->signature.sources[*updated].index];
+    std::vector<int64_t> sizes(order.size()), strides(order.size());
+    int64_t stride = 1;
+    for (size_t i = order.size(); i--;
+         stride *= std::max<int64_t>(shape.d[i], 1)) {
+      sizes.at(order[i]) = shape.d[i];
+      strides[order[i]] = stride;
+    }
+    return like.attr(makeStrided)(toTuple(sizes), toTuple(strides));
+  }
 
   bool bindTensor(size_t index, nb::handle value, const Source &source) {
     if (!value.type().is(knownType)) {
@@ -179,11 +267,15 @@ private:
   IExecutionContext &context;
   int32_t ordinal;
   std::vector<Input> inputs;
-  nb::object knownType, lastTable;
+  std::vector<std::string> outputs;
+  nb::object knownType;
   const ExchangeAPI *api = nullptr;
-  nb::str isNegated = nb::steal<nb::str>(PyUnicode_InternFromString("is_neg"));
-  nb::str dataPointer =
-      nb::steal<nb::str>(PyUnicode_InternFromString("data_ptr"));
+  /// Of the arguments that are bound, and the copies that some of them needed.
+  nb::object signature;
+  std::vector<nb::object> copies;
+  Call *current = nullptr;
+  nb::str isNegated = intern("is_neg"), dataPointer = intern("data_ptr"),
+          makeStrided = intern("new_empty_strided");
 };
 
 } // namespace
@@ -192,12 +284,18 @@ void python::bindBinder(nb::module_ &module) {
   nb::class_<Source>(module, "_Source")
       .def(nb::init<size_t, std::vector<int32_t>, bool>(), "index"_a, "order"_a,
            "is_guarded"_a);
-  nb::class_<Sources>(module, "_Sources").def(nb::init<std::vector<Source>>());
+  nb::class_<Result>(module, "_Result")
+      .def(nb::init<nb::object, std::vector<int32_t>, std::optional<size_t>>(),
+           "like"_a, "order"_a, "updated"_a.none());
+  nb::class_<Signature>(module, "_Signature")
+      .def(nb::init<std::vector<Source>, std::vector<Result>, nb::callable>(),
+           "sources"_a, "results"_a, "convert"_a);
   nb::class_<Binder>(module, "_Binder")
       .def(nb::init<IExecutionContext &, const std::vector<Binder::Type> &>(),
            nb::keep_alive<1, 2>())
       .def("bind", &Binder::bind, "index"_a, "address"_a, "shape"_a)
-      .def("bind_tensors", &Binder::bindTensors, "values"_a,
-           "sources"_a = nb::none())
+      .def("bind_tensors", &Binder::bindTensors, "values"_a)
+      .def("bind_arguments", &Binder::bindArguments, "signature"_a, "args"_a)
+      .def("call", &Binder::call, "args"_a, "stream"_a, "may_update"_a)
       .def_rw("allocate", &Binder::allocate, nb::arg().none());
 }

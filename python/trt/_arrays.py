@@ -3,13 +3,13 @@
 import functools
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from ._errors import Error
-from ._trt import DataType, ICudaEngine, _Borrowed, _Buffer, _Sources, _synchronize
+from ._trt import DataType, ICudaEngine, _Borrowed, _Buffer, _synchronize
 from ._types import NAMES, PACKED, dlpack_type, nptype, volume
 
 Shape = tuple[int, ...]
@@ -28,14 +28,29 @@ class Event(Protocol):
         """Waits until it has."""
 
 
-class Arrays(ABC):
-    """The tensors of one run. It holds whatever must live until the run is enqueued.
-
-    Unless a subclass says otherwise, the run goes to the default stream, and its results wait.
-    """
+class Queue:
+    """Where a run goes. This one is the default stream, and its results wait."""
 
     stream = 0
     waits = True
+
+    def allocate_scratch(self, size: int) -> Any:
+        """Returns a tensor of working memory for a run that is being captured."""
+        raise Error("only a call with PyTorch's tensors can be captured in a CUDA graph")
+
+    def follow(self, event: Event) -> None:
+        """Makes the run start after `event`."""
+        event.synchronize()
+
+    def mark(self, last: Event | None) -> Event | None:
+        """Returns an event that follows the runs so far, given the one for those before this."""
+        return last
+
+
+class Arrays(ABC):
+    """The tensors of one run. It holds whatever must live until the run is enqueued."""
+
+    queue = Queue()
 
     @abstractmethod
     def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
@@ -48,28 +63,6 @@ class Arrays(ABC):
     @abstractmethod
     def result(self, name: str) -> Any:
         """Returns an output, once the run is enqueued."""
-
-    def allocate_scratch(self, size: int) -> int:
-        """Returns the address of working memory for a run that is being captured."""
-        raise Error("only a call with PyTorch's tensors can be captured in a CUDA graph")
-
-    def follow(self, event: Event) -> None:
-        """Makes the run start after `event`."""
-        event.synchronize()
-
-    def mark(self, last: Event | None) -> Event | None:
-        """Returns an event that follows the runs so far, given the one for those before this."""
-        return last
-
-
-class Arguments(Mapping[str, Any]):
-    """The inputs of an engine among the arguments of a call, where C++ can find them.
-
-    With hundreds, a dict would take too long to make.
-    """
-
-    args: tuple[Any, ...]
-    sources: _Sources
 
 
 def check_type(name: str, dtype: DataType, found: str) -> None:
@@ -167,24 +160,45 @@ class NumPyOnGpu(Arrays):
         return self._outputs[name].finish()
 
 
-@functools.lru_cache
-def _wrap_current_stream(ordinal: int, handle: int) -> Any:
-    """PyTorch takes longer to make this object than a graph takes to launch."""
-    return sys.modules["torch"].cuda.current_stream(ordinal)
+class _TorchQueue(Queue):
+    """PyTorch's current stream. Its allocator makes a run capturable."""
+
+    waits = False
+
+    def __init__(self, ordinal: int, stream: int) -> None:
+        self._torch, self.stream = sys.modules["torch"], stream
+        self._stream = self._torch.cuda.current_stream(ordinal)
+
+    def allocate_scratch(self, size: int) -> Any:
+        # The graph's pool keeps this for as long as the graph lives, and no longer.
+        return self._torch.empty(size, dtype=self._torch.uint8, device=self._stream.device)
+
+    def follow(self, event: Event) -> None:
+        self._stream.wait_event(event)
+
+    def mark(self, last: Event | None) -> Event | None:
+        return self._stream.record_event(last)
+
+
+# PyTorch takes longer to describe a stream than a graph takes to launch.
+_get_torch_queue = functools.lru_cache(_TorchQueue)
+
+
+def find_torch_queue(ordinal: int) -> Queue:
+    if ordinal < 0:
+        return Arrays.queue
+    return _get_torch_queue(ordinal, sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal))
 
 
 class Torch(Arrays):
-    """PyTorch tensors on its current stream. Its allocator makes the call capturable."""
+    """PyTorch tensors on its current stream."""
 
     def __init__(self, ordinal: int) -> None:
         self._torch = sys.modules["torch"]
         self._ordinal = ordinal
         self._device = "cpu" if self._ordinal < 0 else self._ordinal
         self._tensors: dict[str, Any] = {}
-        self.waits = self._ordinal < 0
-        if not self.waits:
-            self.stream = self._torch._C._cuda_getCurrentRawStream(self._ordinal)
-            self._stream = _wrap_current_stream(self._ordinal, self.stream)
+        self.queue = find_torch_queue(ordinal)
 
     def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, Shape]:
         check_device(name, self._ordinal, str(value.device))
@@ -200,17 +214,6 @@ class Torch(Arrays):
 
     def result(self, name: str) -> Any:
         return self._tensors[name]
-
-    def allocate_scratch(self, size: int) -> int:
-        # The graph's pool keeps this for as long as the graph lives, and no longer.
-        self._scratch = self._torch.empty(size, dtype=self._torch.uint8, device=self._ordinal)
-        return int(self._scratch.data_ptr())
-
-    def follow(self, event: Event) -> None:
-        self._stream.wait_event(event)
-
-    def mark(self, last: Event | None) -> Event | None:
-        return last if self.waits else self._stream.record_event(last)
 
 
 class DLPack(Arrays):

@@ -185,7 +185,7 @@ class TorchCaches(_arrays.Torch, Keeper):
 
     def keeps(self, names: Sequence[str]) -> bool:
         # PyTorch makes those copies on the default stream.
-        return not self.stream
+        return not self.queue.stream
 
     def unshare(self, inputs: Mapping[str, Any], names: Sequence[str]) -> Mapping[str, Any]:
         """Taking a view's address copies it on the default stream, which others do not wait for."""

@@ -2,9 +2,10 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from . import _arrays
+from ._arrays import Queue
 from ._caches import Caches, Growth, Keeper, TorchCaches
 from ._device_arrays import DeviceArray
 from ._errors import Error, Fault, FaultRecorder, Reporter
@@ -18,11 +19,13 @@ from ._trt import (
     _Binder,
     _capture_id,
     _share_state,
+    _Signature,
     _synchronize,
 )
 from ._trt import ExecutionContextAllocationStrategy as Strategy
 from ._types import PACKED, dlpack_type
 
+T = TypeVar("T")
 Execute = Callable[[IExecutionContext, int], object]
 
 # More runs than this at once gain little on one GPU, and each needs its own working memory.
@@ -37,11 +40,11 @@ def find_tensors(engine: ICudaEngine, mode: TensorIOMode) -> dict[str, DataType]
     return {n: engine.get_tensor_dtype(n) for n in names if engine.get_tensor_mode(n) == mode}
 
 
-class _Runner:
+class Runner:
     """An execution context that takes its tensors from an array library."""
 
     def __init__(self, engine: ICudaEngine, reporter: Reporter, strategy: Strategy) -> None:
-        self._check = reporter.check
+        self._reporter, self._check = reporter, reporter.check
         self._inputs = find_tensors(engine, TensorIOMode.INPUT)
         self._outputs = find_tensors(engine, TensorIOMode.OUTPUT)
         self._names = list(self._inputs)
@@ -63,16 +66,40 @@ class _Runner:
         self.stream = 0
         self.event: _arrays.Event | None = None
 
+    def call(self, signature: _Signature, args: tuple[Any, ...], queue: Queue) -> list[Any]:
+        """Runs on the arguments of a graph from Dynamo, whose guards have checked them."""
+        self._binder.bind_arguments(signature, args)
+        self._reporter.raise_errors()
+        _scratch = self._lend_memory(queue) if self._borrows_memory else None
+        try:
+            # An input that cannot be updated in place is copied to memory that the run allocates.
+            results = self._binder.call(args, queue.stream, not self._borrows_memory)
+        except Exception:
+            # PyTorch has said why there is no memory for a result.
+            self._reporter.take_error()
+            raise
+        self._check(results)
+        if queue.waits:
+            self._check(self.context.check_faults())
+        return cast(list[Any], results)
+
+    def _lend_memory(self, queue: Queue) -> Any:
+        """The result must live until the outputs have their memory."""
+        size = self._check(self.context.update_device_memory_size_for_shapes())
+        scratch = queue.allocate_scratch(size)
+        self.context.set_device_memory(scratch.data_ptr(), size)
+        return scratch
+
     def run(
         self, inputs: Mapping[str, Any], arrays: _arrays.Arrays, execute: Execute
     ) -> dict[str, Any]:
         if not isinstance(inputs, Mapping):
             raise Error(f"expected a dict of {self._names}, got {type(inputs).__name__}")
-        if not isinstance(inputs, _arrays.Arguments) and inputs.keys() != self._inputs.keys():
+        if inputs.keys() != self._inputs.keys():
             raise Error(f"expected the inputs {self._names}, got {list(inputs)}")
         if self._packed and not isinstance(arrays, _arrays.NumPyOnHost | _arrays.NumPyOnGpu):
             raise Error(f"'{self._packed[0]}' is packed; use run() or IExecutionContext")
-        if arrays.stream and isinstance(arrays, TorchCaches):
+        if arrays.queue.stream and isinstance(arrays, TorchCaches):
             inputs = arrays.unshare(inputs, self._caches.pasts)
         growth = self._lay_out_caches(inputs, arrays)
         try:
@@ -94,9 +121,7 @@ class _Runner:
         # The host reads shape inputs, wherever the rest is.
         on_host = _arrays.NumPyOnHost()
         self._bind(inputs, arrays, on_host, growth.pasts if growth else {})
-        if self._borrows_memory:
-            size = self._check(self.context.update_device_memory_size_for_shapes())
-            self.context.set_device_memory(arrays.allocate_scratch(size), size)
+        _scratch = self._lend_memory(arrays.queue) if self._borrows_memory else None
 
         failures: list[Exception] = []
 
@@ -114,7 +139,7 @@ class _Runner:
 
         self._binder.allocate = allocate
         try:
-            self._check(execute(self.context, arrays.stream))
+            self._check(execute(self.context, arrays.queue.stream))
         except Error as error:
             raise error from (failures.pop() if failures else None)
         finally:
@@ -125,7 +150,7 @@ class _Runner:
             name.removeprefix(_arrays.ECHO): caches[name] if name in caches else arrays.result(name)
             for name in self._outputs
         }
-        if arrays.waits:
+        if arrays.queue.waits:
             self._check(self.context.check_faults())
         return results
 
@@ -146,9 +171,7 @@ class _Runner:
         pasts: Mapping[str, tuple[int, _arrays.Shape]],
     ) -> None:
         rest: Iterable[int] = range(len(self._names))
-        if isinstance(inputs, _arrays.Arguments):
-            rest = self._check(self._binder.bind_tensors(inputs.args, inputs.sources))
-        elif isinstance(arrays, _arrays.Torch):
+        if isinstance(arrays, _arrays.Torch):
             dense = {**inputs, **dict.fromkeys(pasts)} if pasts else inputs
             values = tuple(map(dense.__getitem__, self._names))
             rest = self._check(self._binder.bind_tensors(values))
@@ -178,34 +201,33 @@ class Contexts:
         self._reporter = reporter
         self._first: IExecutionContext | None = None
         # For direct calls. The one that ran last comes last.
-        self._direct: list[_Runner] = []
+        self._direct: list[Runner] = []
         # By capture and stream. A graph may be replayed at any time, beside anything else. Its
         # working memory comes from its own pool, and so these are small.
-        self._captured: dict[tuple[int, int], _Runner] = {}
+        self._captured: dict[tuple[int, int], Runner] = {}
 
-    def run(
-        self, inputs: Mapping[str, Any], arrays: _arrays.Arrays, execute: Execute
-    ) -> dict[str, Any]:
-        capture = _capture_id(self._engine, arrays.stream) if arrays.stream else None
+    def run(self, queue: Queue, work: Callable[..., T], *args: Any) -> T:
+        """Calls `work`, a method of `Runner`, on the one that suits `queue`."""
+        capture = _capture_id(self._engine, queue.stream) if queue.stream else None
         if capture is not None:
-            key = capture, arrays.stream
+            key = capture, queue.stream
             if key not in self._captured:
                 self._captured[key] = self._create(Strategy.USER_MANAGED)
-            return self._captured[key].run(inputs, arrays, execute)
+            return work(self._captured[key], *args)
 
-        runner = self._choose(arrays)
+        runner = self._choose(queue)
         try:
-            return runner.run(inputs, arrays, execute)
+            return work(runner, *args)
         except Fault:
             self._clear_fault()
             raise
         except Error:
             # A call that fails may have launched some of its work, but has not waited for that.
-            if arrays.waits:
+            if queue.waits:
                 _synchronize(self._engine)
             raise
         finally:
-            runner.event = arrays.mark(runner.event)
+            runner.event = queue.mark(runner.event)
 
     def check_faults(self) -> None:
         if self._first:
@@ -219,25 +241,27 @@ class Contexts:
         self._wait()
         self._reporter.check(self._first.set_random_seed(seed))
 
-    def _create(self, strategy: Strategy) -> _Runner:
-        runner = _Runner(self._engine, self._reporter, strategy)
+    def _create(self, strategy: Strategy) -> Runner:
+        runner = Runner(self._engine, self._reporter, strategy)
         if self._first:
             _share_state(runner.context, self._first)
         else:
             self._first = runner.context
         return runner
 
-    def _choose(self, arrays: _arrays.Arrays) -> _Runner:
+    def _choose(self, queue: Queue) -> Runner:
         """A context whose earlier runs all come before the next work on the call's stream."""
-        stream = arrays.stream
+        stream = queue.stream
+        if self._direct and self._direct[-1].stream == stream != _THREAD_STREAM:
+            return self._direct[-1]
         runner = next((r for r in self._direct if r.stream == stream != _THREAD_STREAM), None)
-        runner = runner or cast(_Runner, _activate(self._engine, lambda: self._take_over(arrays)))
+        runner = runner or cast(Runner, _activate(self._engine, lambda: self._take_over(queue)))
         self._direct.remove(runner)
         self._direct.append(runner)
         runner.stream = stream
         return runner
 
-    def _take_over(self, arrays: _arrays.Arrays) -> _Runner:
+    def _take_over(self, queue: Queue) -> Runner:
         for runner in reversed(self._direct):
             if runner.event is None or runner.event.query():
                 return runner
@@ -246,7 +270,7 @@ class Contexts:
             return self._direct[-1]
         oldest = self._direct[0]
         assert oldest.event is not None
-        arrays.follow(oldest.event)
+        queue.follow(oldest.event)
         return oldest
 
     def _wait(self) -> None:

@@ -67,6 +67,10 @@ class Reporter(ILogger):
             raise self.take_error()
         return result
 
+    def raise_errors(self) -> None:
+        if self._errors:
+            raise self.take_error()
+
     def take_error(self) -> Error:
         error = self.error_type("\n".join(self._errors))
         self._errors, self.error_type = [], Error

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _arrays, _files
 from ._caches import TorchCaches
-from ._contexts import Contexts, Execute, find_tensors
+from ._contexts import Contexts, Execute, Runner, find_tensors
 from ._cuda_arrays import CudaArrays
 from ._device_arrays import DeviceArray, Mixed, Pool
 from ._errors import Error, Reporter
@@ -24,6 +24,7 @@ from ._trt import (
     Runtime,
     TensorIOMode,
     _Buffer,
+    _Signature,
     create_report,
 )
 from ._types import nptype
@@ -212,12 +213,19 @@ class Model:
     ) -> dict[str, Any]:
         try:
             with self._lock:
-                return self._load().contexts.run(inputs, arrays, execute)
+                return self._load().contexts.run(arrays.queue, Runner.run, inputs, arrays, execute)
         except Error:
             raise
         except RuntimeError as error:
             # A kernel's crash shows only when its results are copied back.
             raise Error(str(error)) from error
+
+    def _call(
+        self, signature: _Signature, args: tuple[Any, ...], queue: _arrays.Queue
+    ) -> list[Any]:
+        with self._lock:
+            loaded = self._loaded or self._load()
+            return loaded.contexts.run(queue, Runner.call, signature, args, queue)
 
     def check_faults(self) -> None:
         """Waits for the calls so far, and raises a `Fault` that none of them has raised.

@@ -7,8 +7,9 @@ import os
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import sympy
@@ -19,10 +20,10 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from .. import _arrays, _compile, _model
 from .._aten.importer import Rules, example, find_tensors
-from .._aten.program import TYPES
 from .._aten.symbols import to_size
+from .._contexts import find_tensors as find_io
 from .._errors import Error
-from .._trt import DataType, _default_target, _Source, _Sources
+from .._trt import TensorIOMode, _default_target, _Result, _Signature, _Source
 from .._types import NAMES
 from . import cache
 from .segment import Layout, Segment, Translation
@@ -37,7 +38,6 @@ _models: weakref.WeakValueDictionary[tuple[str, torch.device], _model.Model] = (
 _get_version = operator.attrgetter("_version")
 
 Ranges = dict[Any, tuple[int, int]]
-Inputs = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -63,55 +63,27 @@ class Options:
                 raise Error(f"expected a {name} among {[*known]}, got {getattr(self, name)!r}")
 
 
-class _Guarded(_arrays.Torch):
-    """Tensors whose devices Dynamo's guards have checked. Some outputs go to `places`."""
-
-    def __init__(self, ordinal: int, places: dict[str, torch.Tensor]) -> None:
-        super().__init__(ordinal)
-        self._places = places
-
-    def allocate(self, name: str, shape: _arrays.Shape, dtype: DataType) -> int:
-        if name not in self._places:
-            return super().allocate(name, shape, dtype)
-        self._tensors[name] = self._places[name]
-        return self._places[name].data_ptr()
-
-    def borrow(self, name: str, value: Any, dtype: DataType) -> tuple[int, _arrays.Shape]:
-        # A few operators give another type than they are traced with.
-        if TYPES.get(value.dtype) is not dtype:
-            value = value.to(getattr(torch, NAMES[dtype]))
-        tensor = self._tensors[name] = value.resolve_neg().contiguous()
-        return tensor.data_ptr(), tensor.shape
-
-
 @dataclass
 class _Plan:
     translation: Translation
     # With `freeze`, these keep the addresses that the plan is known by from being used again.
     weights: Sequence[torch.Tensor]
-    ranges: Ranges
     # For each input of the program, its place among the arguments and the order of its axes there.
     places: dict[str, tuple[int, Sequence[int]]]
-    sources: _Sources
-    model: _model.Model | None = None
+    ranges: Ranges = field(default_factory=dict)
+    loaded: tuple[_model.Model, _Signature] | None = None
+
+    def get_size(self, args: Sequence[Any], name: str, axis: int) -> int:
+        index, order = self.places[name]
+        return int(args[index].shape[order[axis]])
 
 
-class _Arguments(_arrays.Arguments):
-    def __init__(self, plan: _Plan, args: tuple[Any, ...], device: torch.device) -> None:
-        self._places, self._device = plan.places, device
-        self.args, self.sources = args, plan.sources
-
-    def __getitem__(self, name: str) -> torch.Tensor:
-        index, order = self._places[name]
-        x: torch.Tensor = self.args[index]
-        # A scalar may lie on the CPU.
-        return x.permute(order) if order else x if x.dim() else x.to(self._device)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
+def _convert(
+    kinds: Sequence[tuple[torch.Tensor, Sequence[int]]], position: int, x: torch.Tensor
+) -> torch.Tensor:
+    """A scalar may lie on the CPU, and a few operators give another type than in a trace."""
+    like, order = kinds[position]
+    return x.to(like).permute(order).resolve_neg().contiguous()
 
 
 def _identify(weights: Sequence[torch.Tensor]) -> tuple[int, ...]:
@@ -131,9 +103,9 @@ def _compile_sizes(sizes: Sequence[Any]) -> Any:
     return compile(f"({terms})", "<sizes>", "eval")
 
 
-def _has_gaps(tensor: torch.Tensor, layout: Layout) -> bool:
+def _has_gaps(tensor: torch.Tensor) -> bool:
     stride = 1
-    for axis in reversed(layout.order):
+    for axis in reversed(Layout.of(tensor).order):
         size = to_size(tensor.shape[axis])
         if size != 1 and sympy.expand(to_size(tensor.stride(axis)) - stride) != 0:
             return True
@@ -174,24 +146,15 @@ class Plans:
             s: segment.sources[s] for s in sorted(symbols, key=str) if s in segment.sources
         }
         self.arguments = segment.inputs + [source.node for source in self._symbols.values()]
-        self._input_layouts = [Layout.of(example(node)) for node in segment.inputs]
-        self._output_layouts = [Layout.of(example(node)) for node in segment.outputs]
         # Later nodes and the caller may rely on strides, as `as_strided` does.
         self._strides = {
             index: _compile_sizes([*map(to_size, example(node).stride())])
-            for index, (node, layout) in enumerate(
-                zip(segment.outputs, self._output_layouts, strict=True)
-            )
-            if _has_gaps(example(node), layout)
+            for index, node in enumerate(segment.outputs)
+            if _has_gaps(example(node))
             and all(
                 getattr(to_size(n), "free_symbols", set()) <= self._symbols.keys()
                 for n in example(node).stride()
             )
-        }
-        self._updates = {
-            f"output{segment.outputs.index(new)}": f"input{segment.inputs.index(old)}"
-            for new, old in segment.updates.items()
-            if old in segment.inputs
         }
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._has_failed = False
@@ -205,36 +168,22 @@ class Plans:
         for index, (symbol, source) in enumerate(self._symbols.items(), len(self._segment.inputs)):
             x = args[index]
             values[symbol.name] = x if source.axis is None else x.shape[source.axis]
-        if not self._has_failed and self._segment.outputs:
-            with self._locks[os.getpid()]:
-                try:
-                    plan, inputs = self._prepare(args, values)
-                except Error as error:
-                    if not self._options.fallback:
-                        raise
-                    logging.getLogger("trt").warning(
-                        "PyTorch runs a part of a graph, since %s", error
-                    )
-                    self._has_failed = True
-            if not self._has_failed:
-                return self._run_plan(plan, inputs, values)
-        return self._run_eagerly(args, values)
+        if self._has_failed or not self._segment.outputs:
+            return self._run_eagerly(args, values)
+        with self._locks[os.getpid()]:
+            try:
+                (model, signature), inputs = self._prepare(args, values)
+            except Error as error:
+                if not self._options.fallback:
+                    raise
+                logging.getLogger("trt").warning("PyTorch runs a part of a graph, since %s", error)
+                self._has_failed = True
+                return self._run_eagerly(args, values)
 
-    def _run_plan(
-        self, model: _model.Model, inputs: Inputs, values: dict[str, int]
-    ) -> Sequence[torch.Tensor]:
-        places = {
-            new: x
-            for new, old in self._updates.items()
-            if (x := inputs[old]).is_contiguous() and not x.is_neg()
-        }
-        if self._ordinal >= 0 and torch.cuda.is_current_stream_capturing():
+        queue = _arrays.find_torch_queue(self._ordinal)
+        if queue.stream and torch.cuda.is_current_stream_capturing():
             self._captured.append(model)
-            # An input that cannot be updated in place is copied to memory that the run allocates.
-            places = {}
-        outputs = model._run(inputs, _Guarded(self._ordinal, places))
-        pairs = zip(outputs.values(), self._output_layouts, strict=True)
-        results = [x.permute(layout.inverse) if layout.is_permuted else x for x, layout in pairs]
+        results = model._call(signature, inputs, queue)
         for index, code in self._strides.items():
             x, strides = results[index], eval(code, SYMPY_INTERP, values)
             if x.numel() and 0 not in strides:
@@ -256,22 +205,43 @@ class Plans:
 
     def _prepare(
         self, args: tuple[Any, ...], values: dict[str, int]
-    ) -> tuple[_model.Model, Inputs]:
+    ) -> tuple[tuple[_model.Model, _Signature], tuple[Any, ...]]:
         """Builds a plan unless there is one for these weights and sizes."""
         plan = self._find(args)
         for symbol in plan.translation.numbers:
             shape = max(values[symbol.name], 0), max(-values[symbol.name], 0), 0
             args += (torch.empty(shape, dtype=torch.uint8, device=self._device),)
-        inputs = _Arguments(plan, args, self._device)
+        if plan.loaded:
+            for (name, axis), (low, high) in plan.ranges.items():
+                if not low <= plan.get_size(args, name, axis) <= high:
+                    break
+            else:
+                return plan.loaded, args
+        ranges = self._widen(plan, args)
+        model = self._load(plan, ranges, args)
+        plan.loaded, plan.ranges = (model, self._make_signature(plan, model, args)), ranges
+        return plan.loaded, args
 
-        is_within = all(
-            low <= inputs[name].shape[axis] <= high
-            for (name, axis), (low, high) in plan.ranges.items()
+    def _make_signature(self, plan: _Plan, model: _model.Model, args: Sequence[Any]) -> _Signature:
+        def make_likes(mode: TensorIOMode) -> list[torch.Tensor]:
+            types = (getattr(torch, NAMES[x]) for x in find_io(model._engine, mode).values())
+            return [torch.empty(0, dtype=dtype, device=self._device) for dtype in types]
+
+        indices, orders = zip(*plan.places.values(), strict=True) if plan.places else ((), ())
+        guarded = {index for index in self._guarded if not args[index].is_neg()}
+        nodes = self._segment.inputs
+        positions = {nodes[index]: i for i, index in enumerate(indices) if index < len(nodes)}
+        results = zip(make_likes(TensorIOMode.OUTPUT), self._segment.outputs, strict=True)
+        return _Signature(
+            [_Source(index, order, index in guarded) for index, order in plan.places.values()],
+            [
+                _Result(
+                    like, Layout.of(example(x)).order, positions.get(self._segment.updates.get(x))
+                )
+                for like, x in results
+            ],
+            partial(_convert, [*zip(make_likes(TensorIOMode.INPUT), orders, strict=True)]),
         )
-        if not plan.model or not is_within:
-            ranges = self._widen(plan, inputs)
-            plan.model, plan.ranges = self._load(plan.translation, ranges, inputs), ranges
-        return plan.model, inputs
 
     def _find(self, args: Sequence[Any]) -> _Plan:
         """Another instance of a module has other weights, but may share the graph."""
@@ -287,22 +257,16 @@ class Plans:
         constants = self._literals | dict(zip(self._weights, weights, strict=True))
         translation = Translation(self._segment, self._rules, constants)
         found = [
-            (index, layout.order if layout.is_permuted else ())
-            for index, layout in enumerate(self._input_layouts)
+            (index, Layout.of(example(node)).order)
+            for index, node in enumerate(self._segment.inputs)
             if index not in constants
         ]
-        found += [(len(args) + i, ()) for i in range(len(translation.numbers))]
-        guarded = {index for index in self._guarded if not args[index].is_neg()}
-        self._plans[key] = _Plan(
-            translation,
-            [x.detach() for x in weights],
-            {},
-            dict(zip(translation.shapes, found, strict=True)),
-            _Sources([_Source(index, order, index in guarded) for index, order in found]),
-        )
+        found += [(len(args) + i, (0, 1, 2)) for i in range(len(translation.numbers))]
+        places: Any = dict(zip(translation.shapes, found, strict=True))
+        self._plans[key] = _Plan(translation, [x.detach() for x in weights], places)
         return self._plans[key]
 
-    def _widen(self, plan: _Plan, inputs: Inputs) -> Ranges:
+    def _widen(self, plan: _Plan, args: Sequence[Any]) -> Ranges:
         """The largest shapes decide the working memory, so room for them grows in steps."""
         dynamic = {
             (name, axis): size
@@ -313,7 +277,7 @@ class Plans:
         growth = 4 if len({s for size in dynamic.values() for s in size.free_symbols}) == 1 else 2
         ranges = {}
         for (name, axis), size in dynamic.items():
-            value, least, most = inputs[name].shape[axis], 0.0, math.inf
+            value, least, most = plan.get_size(args, name, axis), 0.0, math.inf
             if size.free_symbols <= self._symbols.keys():
                 bounds = self._symbols[next(iter(size.free_symbols))].shape_env.bound_sympy(size)
                 least, most = float(bounds.lower), float(bounds.upper)
@@ -324,13 +288,13 @@ class Plans:
             )
         return ranges
 
-    def _load(self, translation: Translation, ranges: Ranges, inputs: Inputs) -> _model.Model:
+    def _load(self, plan: _Plan, ranges: Ranges, args: Sequence[Any]) -> _model.Model:
         """Takes the plan from a cache or builds it, and puts it on the graph's device."""
-        device, options, program = self._device, self._options, translation.program
+        device, options, program = self._device, self._options, plan.translation.program
         target = _default_target(device.index) if device.type == "cuda" else "host"
         shapes = {}
         for name in dict.fromkeys(name for name, _ in ranges):
-            usual = list(inputs[name].shape)
+            usual = [plan.get_size(args, name, axis) for axis in range(len(plan.places[name][1]))]
             bounds = [ranges.get((name, axis), (size, size)) for axis, size in enumerate(usual)]
             shapes[name] = [low for low, _ in bounds], usual, [high for _, high in bounds]
         # The builder keeps single matmuls from TF32, but not single convolutions. It obeys the

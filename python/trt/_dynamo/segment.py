@@ -39,7 +39,6 @@ class Layout:
 
     order: tuple[int, ...]
     inverse: tuple[int, ...]
-    is_permuted: bool
 
     @staticmethod
     def of(tensor: torch.Tensor) -> "Layout":
@@ -48,9 +47,7 @@ class Layout:
         movable = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
         moved = iter(sorted(movable, key=lambda axis: -strides[axis]))
         order = tuple(next(moved) if axis in movable else axis for axis in range(len(shape)))
-        return Layout(
-            order, tuple(map(order.index, range(len(order)))), list(order) != sorted(order)
-        )
+        return Layout(order, tuple(map(order.index, range(len(order)))))
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def test_a_fault_is_raised_and_the_plan_stays_in_use(monkeypatch):
         raise trt.Fault("an earlier run gave wrong results")
 
     function, x = compiled(lambda x: x + 1, fallback=True), torch.ones(4)
-    monkeypatch.setattr(trt.Model, "_run", fail)
+    monkeypatch.setattr(trt.Model, "_call", fail)
     for _ in range(2):
         with pytest.raises(trt.Fault):
             function(x)

@@ -26,13 +26,12 @@ class FakeEvent:
         self.is_done = True
 
 
-class OnFakeStream(_arrays.NumPyOnHost):
+class FakeStream(_arrays.Queue):
     """Its run seems to last until something waits for it."""
 
     waits = False
 
     def __init__(self, stream):
-        super().__init__()
         self.stream, self.event = stream, FakeEvent()
 
     def mark(self, last):
@@ -46,14 +45,15 @@ def call():
     model = build(network("y = Neg(x)", inputs), "host")
 
     def call(stream):
-        arrays, contexts = OnFakeStream(stream), []
+        arrays, contexts = _arrays.NumPyOnHost(), []
+        arrays.queue = FakeStream(stream)
 
         def execute(context, stream):
             contexts.append(context)
             return context.execute_async_v3(stream)
 
         assert_close(model._run(inputs, arrays, execute)["y"], -inputs["x"])
-        return contexts[0], arrays.event
+        return contexts[0], arrays.queue.event
 
     return call
 
