@@ -3,6 +3,7 @@
 #include "../Fusion/FusionGroups.h"
 #include "../TensorBuilder.h"
 #include "trt/Transforms/Passes.h"
+#include "trt/Transforms/Schedules.h"
 
 namespace mlir::trt {
 #define GEN_PASS_DEF_EXPANDLAYERSPASS
@@ -140,6 +141,8 @@ void expand(DeconvolutionOp op) { op.replaceAllUsesWith(Phases(op).build()); }
 void expand(ConvolutionOp op, ConstantAnalysis &constants) {
   // With fewer, memory is the limit.
   constexpr int64_t kLeastChannels = 32;
+  // With fewer, summing the taps in each run would cost more than it saves.
+  constexpr int64_t kLeastPixels = 1 << 13;
   auto joined = op.getInput().getDefiningOp<ReshapeOp>();
   auto repeated =
       joined ? joined.getInput().getDefiningOp<BroadcastOp>() : nullptr;
@@ -149,7 +152,8 @@ void expand(ConvolutionOp op, ConstantAnalysis &constants) {
       op.getChannelsLast() || op.getGroups() != 1 ||
       !llvm::all_of(op.getStrides(), isOne) ||
       !llvm::all_of(op.getDilations(), isOne) ||
-      !constants.isConstant(op.getFilter()) ||
+      (!constants.isConstant(op.getFilter()) &&
+       estimate(product(sizes) / max(sizes[1], 1), op) < kLeastPixels) ||
       skipViews<CastOp>(op.getFilter()).getDefiningOp<DequantizeOp>() ||
       taps[1].getConstantTerm() < kLeastChannels)
     return;

@@ -60,6 +60,7 @@ struct Sibling {
   Sibling(MatMulOp op, ConstantAnalysis &constants, const Places &places)
       : product(op), result(op),
         form{op.getLhs().getAsOpaquePointer(), op->getBlock()} {
+    std::pair beforeLast(result, form);
     while (result.hasOneUse()) {
       Operation *user = *result.user_begin();
       Form longer = form;
@@ -67,9 +68,12 @@ struct Sibling {
           getDims(user->getResult(0)) != getDims(op) ||
           !describeStep(user, longer, constants, places))
         break;
-      form = std::move(longer);
-      result = user->getResult(0);
+      beforeLast = {std::exchange(result, user->getResult(0)),
+                    std::exchange(form, std::move(longer))};
     }
+    // A last step that only widens belongs to an activation.
+    if (result.getDefiningOp<CastOp>() && kernel::isHalf(beforeLast.first))
+      std::tie(result, form) = beforeLast;
     // It can have a bias of 0.
     if (result == op)
       form.insert(

@@ -1,7 +1,7 @@
 """Translates the nodes of a graph one by one, by a table of converters."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -65,6 +65,13 @@ class Call:
     rules: Rules
     # Converts a subgraph on some arguments, and returns its results.
     inline: Callable[[GraphModule, Sequence[Any]], list[Value]]
+    values: Mapping[Node, Any]
+
+    def look_through(self, position: int, *operators: Any) -> Value | None:
+        """What one of `operators` has made the argument at `position` from, if the plan has it."""
+        node: Any = self.node.args[position]
+        source = self.values.get(node.args[0]) if node.target in operators else None
+        return source if isinstance(source, Value) else None
 
     @property
     def dtype(self) -> torch.dtype:
@@ -142,7 +149,7 @@ class Importer:
         """What a converter takes."""
         self.program.name = node.name
         args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), self._read)
-        return Call(self.program, node, self._rules, self._inline), args, kwargs
+        return Call(self.program, node, self._rules, self._inline, self.values), args, kwargs
 
     def convert(self, node: Node) -> None:
         """Raises `UnsupportedError` if it cannot."""

@@ -12,24 +12,43 @@ from .program import Shape, UnsupportedError, Value
 from .symbols import to_size
 from .views import pad
 
+aten = torch.ops.aten
+
 
 def _contraction(call: Call, kind: str, *operands: Value | None, **attributes: Any) -> Value:
     return call.program.add(kind, *operands, is_exact="matmul" in call.rules.exact, **attributes)
 
 
-@converts("mm bmm mv dot _int_mm")
+@converts("bmm mv dot _int_mm")
 def _matmul(call: Call, a: Value, b: Value) -> Value:
     dtype = call.dtype if a.is_float or call.dtype.itemsize >= 4 else torch.int32
     return _contraction(call, "MatMul", a.to(dtype), b.to(dtype))
 
 
-@converts("addmm baddbmm addmv")
+@converts("baddbmm addmv")
 def _addmm(call: Call, bias: Value, a: Value, b: Value, *, beta: Any = 1, alpha: Any = 1) -> Value:
     product = _matmul(call, a, b)
     product = product if alpha == 1 else product.widen() * alpha
     if beta == 0:
         return product
     return product + bias if beta == 1 else product.widen() + bias.widen() * beta
+
+
+def _unflatten(call: Call, position: int, rows: Value) -> Value:
+    """PyTorch flattens a linear layer's batch. The views around it would hide what can fuse."""
+    whole = call.look_through(position, aten.view.default, aten._unsafe_view.default)
+    return whole if whole and whole.rank > 2 and whole.shape[-1] == rows.shape[-1] else rows
+
+
+@converts("mm")
+def _linear(call: Call, a: Value, b: Value) -> Value:
+    return _matmul(call, _unflatten(call, 0, a), b).reshape(call.shape)
+
+
+@converts("addmm")
+def _biased_linear(call: Call, bias: Value, a: Value, b: Value, **factors: Any) -> Value:
+    a = _unflatten(call, 1, a) if bias.rank < 2 else a
+    return _addmm(call, bias, a, b, **factors).to(call.dtype).reshape(call.shape)
 
 
 @converts("_grouped_mm")

@@ -74,6 +74,9 @@ def repeat_pixels(call: Call, x: Value) -> Value | None:
     sizes = zip(counts, x.shape[2:], call.shape[2:], strict=False)
     if not all(count and count * before == after for count, before, after in sizes):
         return None
+    # PyTorch widens the pixels first, which would keep a convolution from absorbing the resize.
+    narrow = call.look_through(0, aten._to_copy.default)
+    x = narrow if narrow and narrow.is_float else x
     return _resize(call, x, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
 
 

@@ -135,6 +135,28 @@ def test_tables_that_are_made_on_the_cpu(device, dynamic):
         assert_same(actual, expected)
 
 
+class GatedUnit(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate, self.up = nn.Linear(64, 96), nn.Linear(64, 96)
+
+    def forward(self, x):
+        return nn.functional.silu(self.gate(x)) * self.up(x)
+
+
+def test_the_views_around_a_linear_layer_hide_no_fusion():
+    x = torch.randn(3, 50, 64).half()
+    assert len(trt.compile(GatedUnit().half().eval(), "sm_90", example_inputs=x).layers) == 1
+
+
+def test_a_convolution_absorbs_a_resize_in_fp16(device):
+    model = nn.Sequential(nn.Upsample(scale_factor=2), nn.Conv2d(32, 32, 3, padding=1))
+    model, x = model.to(device).half(), torch.randn(1, 32, 9, 9, device=device).half()
+    assert_same(compiled(model, freeze=True)(x), model(x), "fp16")
+    (built,) = plans._models.values()
+    assert not any("_to_copy" in name for name, _ in built.layers)
+
+
 def test_grouped_matmul_with_an_empty_group(device):
     x, weights = (
         torch.randn(*shape, device=device).bfloat16() for shape in ((70, 32), (4, 32, 48))

@@ -85,6 +85,13 @@ def test_convolution(target, channels, size, stride):
     check(network(body, inputs), inputs, target, "fp16", schedule="gemm")
 
 
+def test_convolution_of_repeated_pixels(target):
+    inputs = halve(x=randn(1, 32, 50, 45), w=weights(32, 32, 3, 3, fan_in=288))
+    body = 'r = Resize(x, "", s)  y = Conv<pads = [1, 1, 1, 1]>(r, w)'
+    model = network(body, inputs, s=np.float32([1, 1, 2, 2]))
+    check(model, inputs, target, "fp16", schedule="gemm")
+
+
 def test_squeeze_and_excite(target):
     inputs = halve(x=randn(3, 48, 20, 20), g=randn(3, 48, 1, 1), w=weights(24, 48, 1, 1, fan_in=48))
     body = "s = Sigmoid(g)  m = Mul(x, s)  y = Conv(m, w)"
