@@ -150,6 +150,7 @@ void expand(ConvolutionOp op, ConstantAnalysis &constants) {
   Dims sizes = getDims(op.getInput()), taps = getDims(op.getFilter());
   if (!repeated || getRank(repeated) != 2 * std::ssize(sizes) ||
       op.getChannelsLast() || op.getGroups() != 1 ||
+      !op.getFilter().getType().hasStaticShape() ||
       !llvm::all_of(op.getStrides(), isOne) ||
       !llvm::all_of(op.getDilations(), isOne) ||
       (!constants.isConstant(op.getFilter()) &&

@@ -34,11 +34,11 @@ Gates::Gates(MatMulOp product, Kinds kinds) : product(product) {
 
 bool Gates::addSlice(SliceOp slice) {
   Dims sizes = getDims(slice.getInput()), start(sizes.size(), 0);
-  int64_t columns = sizes.back().getConstantTerm();
+  int64_t columns = sizes.back().getConstant().value_or(0);
   int64_t width = slice.getSize().back().getConstant().value_or(0);
   sizes.back() = width;
   start.back() = slice.getStart().back();
-  if (width == 0 || columns % width != 0 ||
+  if (width == 0 || columns == 0 || columns % width != 0 ||
       (count != 0 && count != columns / width) || !start.back().isConstant() ||
       !start.back().isMultipleOf(width) || ArrayRef(sizes) != slice.getSize() ||
       ArrayRef(start) != slice.getStart() ||

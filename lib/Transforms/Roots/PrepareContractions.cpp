@@ -38,8 +38,11 @@ SmallVector<Value> getNarrowOperands(TensorBuilder &b, Operation *op,
     Type half = getElementTypeOrSelf(operands[0]);
     bool isExact = half == getElementTypeOrSelf(operands[1]) &&
                    (half.isF16() || kernel::getTarget(op).hasBF16());
-    return isExact && !op->hasAttr(kFullPrecisionAttr) ? operands
-                                                       : SmallVector<Value>();
+    // Quantized weights are smaller as they are.
+    if (!isExact || op->hasAttr(kFullPrecisionAttr) ||
+        (b.isConstant(operands[1]) && Quantized::find(b, operands[1])))
+      return {};
+    return operands;
   }
   for (Value &x : operands)
     if (getElementTypeOrSelf(x).isUnsignedInteger())

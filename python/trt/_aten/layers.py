@@ -37,7 +37,7 @@ def _addmm(call: Call, bias: Value, a: Value, b: Value, *, beta: Any = 1, alpha:
 def _unflatten(call: Call, position: int, rows: Value) -> Value:
     """PyTorch flattens a linear layer's batch. The views around it would hide what can fuse."""
     whole = call.look_through(position, aten.view.default, aten._unsafe_view.default)
-    return whole if whole and whole.rank > 2 and whole.shape[-1] == rows.shape[-1] else rows
+    return whole if whole and whole.rank > 2 and whole.shape[-1] == rows.shape[-1] != 0 else rows
 
 
 @converts("mm")

@@ -23,6 +23,9 @@ from .._errors import Error
 from .plans import Options, Plans
 from .segment import Segment, Source
 
+# Each plan that reads a table repeats its steps, and finding them takes Python's stack.
+_MAX_TABLE_STEPS = 64
+
 
 def draws_random_numbers(node: Node) -> bool:
     """Attention is tagged as random, but is so only with dropout."""
@@ -74,8 +77,8 @@ class _Partitioner:
         # The nodes of the next plan, and the views that plans can make.
         self._pending: dict[Node, None] = {}
         self._views: set[Node] = set()
-        # Those of them that are made on the CPU from no input.
-        self._tables: set[Node] = set()
+        # Those of them that are made on the CPU from no input, and in how many steps.
+        self._tables: dict[Node, int] = {}
         self._order = {node: index for index, node in enumerate(module.graph.nodes)}
         self._sources: dict[Any, Source] = {}
         self._weights = self._find_weights()
@@ -97,7 +100,7 @@ class _Partitioner:
                 continue
             elif not (reason := self._find_obstacle(node)):
                 if self._is_table(node):
-                    self._tables.add(node)
+                    self._tables[node] = self._count_steps(node)
                 if _is_view(node) or node in self._tables:
                     self._views.add(node)
                 else:
@@ -116,7 +119,11 @@ class _Partitioner:
             and self._device.type != "cpu"
             and all(map(self._is_known, node.all_input_nodes))
             and not free_unbacked_symbols(tensor)
+            and self._count_steps(node) <= _MAX_TABLE_STEPS
         )
+
+    def _count_steps(self, node: Node) -> int:
+        return 1 + max((self._tables.get(x, 0) for x in node.all_input_nodes), default=0)
 
     def _is_known(self, node: Node) -> bool:
         """Whether a plan can have the value of `node` without reading a tensor."""

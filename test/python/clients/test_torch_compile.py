@@ -135,6 +135,11 @@ def test_tables_that_are_made_on_the_cpu(device, dynamic):
         assert_same(actual, expected)
 
 
+def test_a_view_of_no_elements_may_change_the_rows_of_a_matmul(device):
+    x, w = torch.ones(2, 3, 0, device=device), torch.ones(0, 4, device=device)
+    assert_same(compiled(lambda: x.view(5, 0) @ w)(), x.view(5, 0) @ w)
+
+
 class GatedUnit(nn.Module):
     def __init__(self):
         super().__init__()

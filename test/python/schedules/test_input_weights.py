@@ -67,6 +67,23 @@ def test_a_part_of_the_weights(target, rows):
     check(model, inputs, target, "fp16", schedule="gemm")
 
 
+@pytest.mark.parametrize("extra", [0, "N"])
+def test_gates_in_a_loop(target, extra):
+    """With further columns, however many, the two slices are not all that the product has."""
+    w, more = weights(64, 128, fan_in=64), randn(64, 5 if extra else 0)
+    inputs = halve(x=randn(300, 64), w=w, more=more)
+    body = """v = Concat<axis = 1>(w, more)
+              y = Loop(count, "", x) <body = step(int64 i, bool go, float16[300, 64] s)
+                                             => (bool on, float16[300, 64] next) {
+                first = Constant<value_ints = [0]>()  middle = Constant<value_ints = [64]>()
+                end = Constant<value_ints = [128]>()  last = Constant<value_ints = [1]>()
+                on = Identity(go)  p = MatMul(s, v)  g = Slice(p, first, middle, last)
+                u = Slice(p, middle, end, last)  q = Sigmoid(g)  next = Mul(q, u) }>"""
+    model = network(body, inputs, {"more": (64, extra)}, ["y"], count=np.array(2))
+    compiled = check(model, inputs, target, "fp16", schedule="gemm")
+    assert target == "host" or not any("window" in schedule for _, schedule in compiled.layers)
+
+
 def test_bytes(target):
     inputs = {"x": randint(-3, 4, 700, 96), "w": randint(-3, 4, 192, 96)}
     inputs = {name: x.astype(np.int8) for name, x in inputs.items()}

@@ -160,3 +160,12 @@ def test_gated_linear_unit_of_two_products(target, m):
     constants = {name: weights(96, 136, fan_in=96) for name in "wv"}
     schedule = "skinny_gemm" if m <= 16 else "gemm"
     check(network(body, inputs, **constants), inputs, target, "fp16", schedule=schedule)
+
+
+def test_weights_stay_narrow_behind_casts_from_fp16():
+    inputs = {"x": randn(2, 1024).astype(np.float16)}
+    body = """w = DequantizeLinear(codes, scale)  v = Cast<to = 1>(w)
+              a = Cast<to = 1>(x)  y = MatMul(a, v)"""
+    codes, scale = randint(-99, 99, 1024, 1024).astype(np.int8), np.float16(abs(randn(1024)) / 50)
+    model = trt.compile(network(body, inputs, opset=21, codes=codes, scale=scale), "sm_90")
+    assert len(bytes(model._plan)) < 1.2 * codes.nbytes
