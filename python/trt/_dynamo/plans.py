@@ -26,6 +26,7 @@ from .._errors import Error
 from .._trt import TensorIOMode, _default_target, _Result, _Signature, _Source
 from .._types import NAMES
 from . import cache
+from .progress import Progress
 from .segment import Layout, Segment, Translation
 
 # After so many sets of weights, it is cheaper to read them at each call.
@@ -55,6 +56,8 @@ class Options:
     # Whether plans are kept on disk, and whether even those that hold weights are.
     cache: bool = True
     cache_weights: bool = False
+    # Whether a long build says on standard error how far it is.
+    progress: bool = True
 
     def __post_init__(self) -> None:
         """A slip must not pass for a graph that trt cannot build, which PyTorch would then run."""
@@ -310,10 +313,8 @@ class Plans:
             if uses_cache and (stored := cache.read(key)):
                 model = _model.Model(stored)
             else:
-                logging.getLogger("trt").info(
-                    "building a plan of %d nodes", len(self._segment.nodes)
-                )
-                model = _compile.compile(program, *flags)
+                progress = Progress(len(self._segment.nodes)) if options.progress else None
+                model = _compile.compile(program, *flags, progress=progress)
                 if uses_cache:
                     cache.write(key, model._plan)
         with torch.cuda.device(self._ordinal):

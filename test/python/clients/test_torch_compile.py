@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 import networks
 import trt
 from support import BOUNDS, assert_close, needs_h100
-from trt._dynamo import cache, plans
+from trt._dynamo import cache, plans, progress
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,12 @@ def _fresh(monkeypatch, tmp_path):
 def builds(monkeypatch):
     """Grows by one for each plan that is built."""
     calls, build = [], trt.compile
-    monkeypatch.setattr(trt._compile, "compile", lambda *args: calls.append(args) or build(*args))
+
+    def count(*args, **options):
+        calls.append(args)
+        return build(*args, **options)
+
+    monkeypatch.setattr(trt._compile, "compile", count)
     return calls
 
 
@@ -558,7 +563,7 @@ def test_python_assertions_hold():
 
 @pytest.mark.parametrize("allows_matmul", [False, True])
 def test_tf32_follows_pytorchs_switches(monkeypatch, request, allows_matmul):
-    def build_for_both(model, target, *options):
+    def build_for_both(model, target, *options, progress):
         layers.extend(trt.compile(model, "sm_90", *options).layers)
         return trt.compile(model, target, *options)
 
@@ -595,6 +600,23 @@ def test_llama_generates_with_a_static_cache(device):
     expected = model.generate(prompt, **options)
     model.forward = compiled(model.forward)
     assert_same(torch.stack(model.generate(prompt, **options).logits), torch.stack(expected.logits))
+
+
+@pytest.mark.parametrize(("interval", "asked"), [(0, True), (0, False), (1000, True)])
+def test_a_long_build_shows_its_progress(monkeypatch, capsys, interval, asked):
+    monkeypatch.setattr(progress, "_INTERVAL_S", interval)
+    compiled(lambda x: x.exp() + 1, progress=asked)(torch.ones(2))
+    printed = capsys.readouterr().err
+    assert ("2 nodes" in printed and "compiling kernels, 1 of 1" in printed) == (
+        asked and not interval
+    )
+
+
+def test_the_options_of_the_first_release(device):
+    model, x = perceptron(device), torch.randn(4, 16, device=device)
+    options = {"precision": "fp16", "tf32": True, "optimization_level": 3}
+    fast = torch.compile(model, backend="trt", options=options | {"freeze": True, "fallback": True})
+    assert_same(fast(x), model(x), "fp16")
 
 
 @pytest.mark.parametrize("option", [{"fp16": True}, {"precision": "fp61"}])
