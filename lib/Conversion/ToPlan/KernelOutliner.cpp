@@ -59,7 +59,10 @@ KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
     if (strides != getDenseStrides(getDims(input)))
       function.setArgAttr(i, kernel::kStridesAttr,
                           b.getAttr<ShapeAttr>(ArrayRef(strides)));
-    if (kernel::isWeights(input))
+    // A scatter may get its result's memory in place of its data.
+    auto scatter = dyn_cast_if_present<ScatterOp>(root);
+    if (kernel::isWeights(input) &&
+        (!scatter || scatter.getData() != fusion.getBody()->getArgument(i)))
       function.setArgAttr(i, kernel::kConstantAttr, b.getUnitAttr());
   }
   for (auto [i, result, strides] :
