@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from eager import assert_same, compiled, perceptron
+from trt import _arrays, _contexts
 
 
 def test_writes_to_inputs_and_buffers(device):
@@ -145,3 +146,30 @@ def test_autocast_in_inference_mode(device):
     with torch.inference_mode(), torch.autocast(device, torch.bfloat16):
         model, x = perceptron(device), torch.randn(4, 16, device=device)
         assert_same(compiled(model)(x), model(x), "bf16")
+
+
+class CapturedQueue(_arrays.Queue):
+    stream = 1
+
+    def allocate_scratch(self, size):
+        self.scratch = torch.empty(size + 256, dtype=torch.uint8)
+        return self.scratch[-self.scratch.data_ptr() % 256 :]
+
+
+def test_a_captured_call_borrows_its_working_memory(monkeypatch):
+    """The host stands in for a stream under capture."""
+
+    def function(cache, x):
+        cache.add_(x.softmax(0).softmax(1))
+        return cache.sum(0)
+
+    fast, queue = compiled(function), CapturedQueue()
+    x, cache = torch.randn(8, 16), torch.randn(8, 16)
+    fast(cache.clone(), x)
+    monkeypatch.setattr(_arrays, "find_torch_queue", lambda ordinal: queue)
+    monkeypatch.setattr(_contexts, "_capture_id", lambda engine, stream: 7)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    twin = cache.clone()
+    assert_same(fast(cache, x), function(twin, x))
+    assert_same(cache, twin)
+    assert len(queue.scratch) > 256
