@@ -1,5 +1,6 @@
 //===- PrepareContractions.cpp - Operands as schedules read them ----------===//
 
+#include "../Precision/Ranges.h"
 #include "AttentionBias.h"
 #include "GatheredWeights.h"
 #include "SkinnyGemms.h"
@@ -17,14 +18,17 @@ namespace {
 /// Beyond this length, what tensor cores cut off a sum of FP8 products could
 /// come near a step of an FP8 result, which no speed is worth.
 constexpr int64_t kMaxFastDepth = 8192;
+/// Tensor cores also cut off the last bit of an FP32 sum at each step. Up to
+/// this length, that stays below 1e-5 of it.
+constexpr int64_t kMaxExactDepth = 2048;
 
 /// What tensor cores are to multiply, if `op` is a product of casts from narrow
 /// types, as folded quantization leaves it, or from FP16 or BF16; else nothing.
 SmallVector<Value> getNarrowOperands(TensorBuilder &b, Operation *op,
-                                     bool allowsFP8) {
+                                     bool tf32) {
   Type type = getElementTypeOrSelf(op->getResult(0));
   SmallVector<Value> operands;
-  bool isFP8 = allowsFP8 && kernel::getTarget(op).hasFP8();
+  bool isFP8 = tf32 && kernel::getTarget(op).hasFP8();
   for (Value operand : op->getOperands()) {
     auto cast = operand.getDefiningOp<CastOp>();
     Type from = cast ? getElementTypeOrSelf(cast.getInput()) : type;
@@ -37,7 +41,8 @@ SmallVector<Value> getNarrowOperands(TensorBuilder &b, Operation *op,
   if (llvm::any_of(operands, kernel::isHalf)) {
     Type half = getElementTypeOrSelf(operands[0]);
     bool isExact = half == getElementTypeOrSelf(operands[1]) &&
-                   (half.isF16() || kernel::getTarget(op).hasBF16());
+                   (half.isF16() || kernel::getTarget(op).hasBF16()) &&
+                   (tf32 || getDepth(op).getRange().max <= kMaxExactDepth);
     // Quantized weights are smaller as they are.
     if (!isExact || op->hasAttr(kFullPrecisionAttr) ||
         (b.isConstant(operands[1]) && Quantized::find(b, operands[1])))
@@ -68,7 +73,7 @@ struct PrepareContractionsPass
     auto isEmpty = [](Value x) { return product(getDims(x)) == 0; };
     if (!kernel::isForGPU(op) || llvm::any_of(op->getOperands(), isEmpty))
       return {};
-    SmallVector<Value> operands = getNarrowOperands(b, op, /*allowsFP8=*/tf32);
+    SmallVector<Value> operands = getNarrowOperands(b, op, tf32);
     Type type = getElementTypeOrSelf(op->getResult(0));
     if (operands.empty() &&
         (type.isF16() ||

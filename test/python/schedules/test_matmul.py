@@ -116,3 +116,11 @@ def test_sums_of_broadcast_products(target, left, right, axes):
     inputs = {"a": randn(*left), "b": randn(*right)}
     model = network("p = Mul(a, b)  y = ReduceSum<keepdims = 0>(p, axes)", inputs, axes=axes)
     check(model, inputs, target, "fp16", schedule="gemm")
+
+
+@pytest.mark.parametrize(("depth", "schedule"), [(520, "gemm"), (40000, None)])
+def test_operands_that_are_widened_from_fp16(target, depth, schedule):
+    """Positive terms would show what tensor cores cut off a long sum."""
+    inputs = {"a": np.float16(abs(randn(40, depth))), "b": np.float16(abs(randn(depth, 24)))}
+    model = network("x = Cast<to = 1>(a)  w = Cast<to = 1>(b)  y = MatMul(x, w)", inputs)
+    check(model, inputs, target, "fp32", schedule=schedule)
