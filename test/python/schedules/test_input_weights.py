@@ -20,11 +20,12 @@ def halve(**inputs):
     return {name: x.astype(np.float16) for name, x in inputs.items()}
 
 
-def linear(rows, depth, columns, epilogue):
+def linear(rows, depth, columns, epilogue, is_frozen=False):
     """A kernel comes first, so that the product may start before that has ended."""
     inputs = halve(x=randn(rows, depth), w=weights(columns, depth, fan_in=depth), b=randn(columns))
     body = f"t = Tanh(x)  p = Gemm<transB = 1>(t, w, b)  {EPILOGUES[epilogue]}"
-    return network(body, inputs), inputs
+    constants = {name: inputs.pop(name) for name in "wb" if is_frozen}
+    return network(body, inputs, **constants), inputs
 
 
 @pytest.mark.parametrize("epilogue", EPILOGUES)
@@ -49,12 +50,10 @@ def test_linear_layer(target, rows, depth, columns, schedule, epilogue):
     ("rows", "depth", "columns"), [(1, 1024, 96), (2001, 520, 1056), (40000, 64, 128)]
 )
 def test_schedules_are_those_of_constant_weights(rows, depth, columns, epilogue):
-    model, inputs = linear(rows, depth, columns, epilogue)
-    body = f"t = Tanh(x)  p = Gemm<transB = 1>(t, w, b)  {EPILOGUES[epilogue]}"
-    frozen = network(body, {"x": inputs.pop("x")}, **inputs)
+    models = (linear(rows, depth, columns, epilogue, is_frozen)[0] for is_frozen in (False, True))
     actual, expected = (
         [schedule.partition("<")[0] for _, schedule in trt.compile(each, "sm_90").layers]
-        for each in (model, frozen)
+        for each in models
     )
     assert actual == expected
 
