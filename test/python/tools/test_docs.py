@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,9 @@ from trt import _tools
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 TOOLS = "trt-exec", "trt-opt", "trt-translate"
+# Other commands build the project, or need a server or a download.
+COMMANDS = *TOOLS, "c++", "trt-dropin polygraphy"
+BIN = Path(sys.executable).parent
 
 
 def prose(page):
@@ -28,13 +32,23 @@ def prose(page):
 
 
 def commands(page):
-    """Other commands build the project, or need a server or a download."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [line for line in lines if line.startswith(TOOLS) and "--plugins" not in line]
+    return [line for line in lines if line.startswith(COMMANDS)]
 
 
 def name(page):
     return page.stem
+
+
+def guides():
+    table = re.search(r"^\| Guides \| \|\n((?:\|.*\n)+)", prose(ROOT / "README.md"), re.M)[1]
+    return [ROOT / link for link in re.findall(r"\]\((\S+)\)", table)]
+
+
+def opening(page):
+    """The language and the code of a page's first block."""
+    language = re.search(r"^```(\w+)", page.read_text(), re.M)[1]
+    return language, blocks(page, language)[0]
 
 
 def image_model():
@@ -52,23 +66,37 @@ def _files(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sequences = parse("(float[N, L] x) => (float[N, L] y) { y = Softmax(x) }")
     onnx.save(sequences, "bert.onnx")
-    onnx.save(sequences if page.stem == "runtime" else image_model(), "model.onnx")
+    onnx.save(sequences if page.stem in ("engines", "runtime") else image_model(), "model.onnx")
     for stem in ("classifier", "resnet", "resnet50", "retrained"):
         onnx.save(image_model(), f"{stem}.onnx")
-    Path("examples").symlink_to(ROOT / "examples")
+    repeat = f"y = Repeat<count = 2, on_gpu = {torch.cuda.is_available():d}>(x)"
+    onnx.save(parse(f"(float[2, 3] x) => (float[4, 3] y) {{ {repeat} }}"), "repeat.onnx")
+    for folder in ("examples", "include"):
+        Path(folder).symlink_to(ROOT / folder)
+    Path("build").symlink_to(Path(trt.__file__).parent)
     Path("samples").mkdir()
     for stem in ("image", "x", "samples/0"):
         np.save(f"{stem}.npy", randn(1, 3, 224, 224))
 
 
+def without_a_gpu():
+    """The variables with which Polygraphy allocates from a CUDA runtime that uses the host."""
+    source = ROOT / "test/python/clients/host_cudart.c"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", "libcudart.so"], check=True)
+    path = filter(None, [str(Path.cwd()), os.environ.get("LD_LIBRARY_PATH")])
+    return {"LD_LIBRARY_PATH": os.pathsep.join(path), "CUDA_VISIBLE_DEVICES": ""}
+
+
 @pytest.mark.usefixtures("_files")
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name)
 def test_commands(page):
-    path = f"{_tools.path('trt-exec').parent}{os.pathsep}{os.environ['PATH']}"
+    path = os.pathsep.join(map(str, [_tools.path("trt-exec").parent, BIN, os.environ["PATH"]]))
     for command in commands(page):
+        env = os.environ | {"PATH": path} | (without_a_gpu() if "polygraphy" in command else {})
+        command = re.sub("^trt-dropin", "python -m trt.dropin", command)
         command = re.sub("^trt-exec", "trt-exec --duration=0 --warmUp=0", command)
         shell = ["bash", "-o", "pipefail", "-c", command]
-        result = subprocess.run(shell, env=os.environ | {"PATH": path}, capture_output=True)
+        result = subprocess.run(shell, env=env, capture_output=True)
         assert result.returncode == 0, f"{command}\n{result.stderr.decode()}"
 
 
@@ -88,19 +116,23 @@ def surroundings(page, block, logger):
         "count": network.add_constant((), np.int32([2])).get_output(0),
         "cuda_tensor": torch.tensor(array, device=device_of(engine)),
         "engine": engine,
+        "inputs": {"x": array},
         "json": json,
         "logger": logger,
-        "matrix": network.add_input("matrix", trt.float32, (2, 3)),
         "model": model,
         "module": torch.nn.ReLU(),
         "network": network,
         "path": Path("timings"),
         "torch": torch,
         "trt": trt,
-        "zero": network.add_input("zero", trt.float32, (3,)),
     }
+    if "add_loop" in block:
+        names["matrix"] = network.add_input("matrix", trt.float32, (2, 3))
+        names["zero"] = network.add_input("zero", trt.float32, (3,))
     if "add_function" in block:
-        names["x"] = names["matrix"]
+        names["x"] = network.add_input("matrix", trt.float32, (2, 3))
+    if "check_faults()" in block and page.stem == "runtime":
+        names["x"] = names["cuda_tensor"]
     if "inspector" in block:
         names["context"] = engine.create_execution_context()
     return names
@@ -117,6 +149,8 @@ def free_names(block):
 SNIPPETS = [
     pytest.param(page, block, id=f"{page.stem}-{index}")
     for page in PAGES
+    # These two have tests of their own.
+    if page.stem not in ("getting-started", "multi-device")
     for index, block in enumerate(blocks(page, "python"))
     # These would change the process for later tests.
     if "dropin.install" not in block and "register_" not in block
@@ -129,11 +163,40 @@ def test_snippets(page, block):
     log = Log()
     names = surroundings(page, block, log)
     if missing := free_names(block) - names.keys():
+        opens_a_guide = page in guides() and opening(page) == ("python", block)
+        assert not opens_a_guide, f"the opening block needs {sorted(missing)}"
         pytest.skip(f"the snippet also needs {sorted(missing)}")
     if "optimization_level = 5" in block and names["engine"].target == "host":
         pytest.skip("tuning needs a GPU")
     exec(block, names)
     assert not log.errors
+    assert names.get("plan", b"") is not None
+
+
+@pytest.mark.usefixtures("_files")
+@pytest.mark.parametrize("page", [ROOT / "docs/getting-started.md"], ids=name)
+def test_the_first_steps_are_one_program(page):
+    names = {}
+    exec("".join(blocks(page, "python")), names)
+    assert names["error"] < 3e-3
+
+
+@pytest.mark.skipif(not (BIN / "mpiexec").exists(), reason="needs the package mpich")
+def test_the_program_for_two_ranks(tmp_path):
+    program = tmp_path / "all_reduce.py"
+    program.write_text(opening(ROOT / "docs/multi-device.md")[1])
+    command = [BIN / "mpiexec", "-n", "2", sys.executable, program]
+    job = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert job.stdout.count("[2. 2. 2. 2.]") == 2, job.stderr
+
+
+def test_each_guide_opens_with_a_block_that_runs():
+    # test_generation.py and test_onnxruntime_provider.py run the blocks of these.
+    for page in (page for page in guides() if page.stem not in ("generation", "serving")):
+        language, block = opening(page)
+        is_snippet = any(snippet.values == (page, block) for snippet in SNIPPETS)
+        is_command = language == "sh" and block.startswith(COMMANDS)
+        assert is_snippet or is_command or page.stem == "multi-device", page.name
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
