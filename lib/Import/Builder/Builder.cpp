@@ -308,9 +308,10 @@ std::optional<int64_t> Builder::getAtOptimum(const Dim &dim) const {
   return evaluateWithin(dim, optima);
 }
 
-Tensor Builder::guessRank(ArrayRef<Dim> shape, RankGuess guess) {
+Tensor Builder::guessRank(RankGuess guess) {
   Tensor x = guess.aligned;
-  if (failedBefore || guess.isRight == 1)
+  ArrayRef<Dim> shape = guess.cases.front().shape;
+  if (failedBefore || guess.isRight() == 1)
     return x.reshape(shape);
   // It is not folded, since no other value may share the guess.
   Value guessed =
@@ -332,7 +333,7 @@ void Builder::confirmRank(Value value) {
   OpBuilder::InsertionGuard position(ops);
   if (value.getParentBlock() == ops.getBlock())
     ops.setInsertionPoint(value.getDefiningOp());
-  require(guess->isRight, guess->message);
+  require(guess->isRight(), guess->message);
 }
 
 Dim Builder::makeSymbol(const Twine &stem, Interval range) {

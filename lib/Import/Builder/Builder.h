@@ -17,7 +17,16 @@ namespace mlir::trt::importer {
 /// is fixed. The importer guesses it, and asserts the guess only if the tensor
 /// is used in a way that depends on it.
 struct RankGuess {
-  Dim isRight;
+  /// The true shape in the runs where `condition` holds.
+  struct Case {
+    Dim condition;
+    Dims shape;
+  };
+
+  const Dim &isRight() const { return cases.front().condition; }
+
+  /// They exclude each other, and the first is the guess.
+  SmallVector<Case, 2> cases;
   std::string message;
   /// The same elements with axes of size 1 in front of the true shape, which
   /// broadcasts as that does, provided `isAligned`.
@@ -52,6 +61,9 @@ public:
   }
   /// Fails if `condition` is known to be 0, and asserts it if it is not known.
   void require(const Dim &condition, const Twine &message);
+  bool isAsserted(const Dim &condition) const {
+    return asserted.contains(condition);
+  }
 
   /// Runs `build`. If that fails only because sizes do not suit each other,
   /// returns the error in place of reporting it. What it built is then of no
@@ -100,8 +112,8 @@ public:
   /// The value of `dim` at those sizes, if they decide it.
   std::optional<int64_t> getAtOptimum(const Dim &dim) const;
 
-  /// `guess.aligned` in the guessed `shape`.
-  Tensor guessRank(ArrayRef<Dim> shape, RankGuess guess);
+  /// `guess.aligned` in the guessed shape.
+  Tensor guessRank(RankGuess guess);
   /// Null unless the rank of `value` is a guess.
   const RankGuess *findRankGuess(Value value) const;
   /// Asserts the guess at the rank of `value`, if there is one.
@@ -135,6 +147,22 @@ public:
     llvm::SaveAndRestore<DenseMap<Value, Elements>> elements;
     llvm::SaveAndRestore<std::unordered_set<Dim, DimHash>> asserted;
     llvm::SaveAndRestore<DenseMap<Value, RankGuess>> guesses;
+  };
+
+  /// Discards all that is built while it lives, errors included.
+  class Trial {
+  public:
+    explicit Trial(Builder &builder)
+        : scope(builder, block), hasFailed(builder.failedBefore),
+          mismatch(builder.mismatch, nullptr),
+          silence(builder.getContext(), [](Diagnostic &) {}) {}
+
+  private:
+    Block block;
+    Scope scope;
+    llvm::SaveAndRestore<bool> hasFailed;
+    llvm::SaveAndRestore<std::optional<std::string> *> mismatch;
+    ScopedDiagnosticHandler silence;
   };
 
 private:

@@ -31,20 +31,20 @@ static Tensor guessReshape(const Junction &junction, const Edge &expected,
                       : Tensor();
   if (!source)
     return {};
-  Dims shape = expected.values[0].parts[0].dims(), aligned = shape,
-       otherwise = other.values[0].parts[0].dims();
-  size_t rank = std::max(shape.size(), otherwise.size());
+  Dims aligned = guess.cases[0].shape = expected.values[0].parts[0].dims(),
+       otherwise = guess.cases[1].shape = other.values[0].parts[0].dims();
+  size_t rank = std::max(aligned.size(), otherwise.size());
   for (Dims *sizes : {&aligned, &otherwise})
     sizes->insert(sizes->begin(), rank - sizes->size(), 1);
   for (auto [size, otherSize] : llvm::zip_equal(aligned, otherwise)) {
     if (!junction.isOuter(size) || !junction.isOuter(otherSize))
       return {};
-    size = isEqual(size, otherSize) == guess.isRight
+    size = isEqual(size, otherSize) == guess.isRight()
                ? otherSize
-               : select(guess.isRight, size, otherSize);
+               : select(guess.isRight(), size, otherSize);
   }
   guess.aligned = source.reshape(aligned);
-  return source.getBuilder().guessRank(shape, guess);
+  return source.getBuilder().guessRank(guess);
 }
 
 /// Gives what the branch in `a` yields if `condition` holds, and else what the
@@ -119,7 +119,8 @@ static Results joinOtherRanks(Builder &builder, Junction &junction,
   std::optional<bool> passed = findTestOfSize(condition);
   bool taken =
       builder.getAtOptimum(condition).value_or(passed.value_or(true)) != 0;
-  RankGuess guess{taken ? condition : 1 - condition,
+  Dim isRight = taken ? condition : 1 - condition;
+  RankGuess guess{{{isRight}, {1 - isRight}},
                   "expected the same branch in each run" + reason};
   if (passed) {
     Dim test = *passed ? condition : 1 - condition;
@@ -136,7 +137,7 @@ static Results joinOtherRanks(Builder &builder, Junction &junction,
     if (!passed)
       return builder.fail("expected branches of one rank and type, got ",
                           mismatch);
-    builder.require(guess.isRight, guess.message);
+    builder.require(isRight, guess.message);
     return branch(taken);
   }
   Results results = join(builder, junction, condition, a, b, blocks);
@@ -144,8 +145,10 @@ static Results joinOtherRanks(Builder &builder, Junction &junction,
        llvm::zip_equal(results, guessed.values, other.values))
     if (int64_t rank = x.parts[0].rank(); rank != y.parts[0].rank()) {
       guess.aligned = result;
-      result = builder.guessRank(ArrayRef<Dim>(result.dims()).take_back(rank),
-                                 guess);
+      Dims sizes = result.dims();
+      guess.cases[0].shape.assign(sizes.end() - rank, sizes.end());
+      guess.cases[1].shape.assign(sizes.end() - y.parts[0].rank(), sizes.end());
+      result = builder.guessRank(guess);
     }
   return results;
 }

@@ -258,8 +258,7 @@ OwningOpRef<ModuleOp> Lowering::finish() {
         layer && outermost.try_emplace(layer->index, layer).second)
       for (TensorRecord *dependency : getDependencies(*layer))
         pending.push_back(dependency ? dependency->producer : nullptr);
-  for (LayerRecord *layer : llvm::make_second_range(outermost))
-    lower(*layer);
+  lowerInOrder(llvm::to_vector(llvm::make_second_range(outermost)));
 
   SmallVector<Value> results;
   SmallVector<DictionaryAttr> inputAttributes, resultAttributes;

@@ -34,6 +34,16 @@ public:
 
 private:
   using Layers = DenseSet<const LayerRecord *>;
+  class RankVersions;
+
+  /// Forgets the layers that are lowered while it lives.
+  struct Checkpoint {
+    explicit Checkpoint(Lowering &lowering)
+        : values(lowering.values), lowered(lowering.lowered) {}
+
+    llvm::SaveAndRestore<DenseMap<const TensorRecord *, Tensor>> values;
+    llvm::SaveAndRestore<Layers> lowered;
+  };
 
   Tensor addArgument(TensorRecord &input);
   DictionaryAttr getAttributes(const TensorRecord &tensor);
@@ -44,6 +54,10 @@ private:
   void lowerOne(LayerRecord &layer);
   void annotate(const LayerRecord &layer, Operation *previous);
   void define(LayerRecord &layer, ArrayRef<Tensor> results);
+
+  // RankVersions.cpp
+  /// Lowers `layers`, and some of them for each rank that a tensor may have.
+  void lowerInOrder(ArrayRef<LayerRecord *> layers);
 
   // Regions.cpp
   const Layers &getInside(Construct &construct);

@@ -74,8 +74,7 @@ Results Lowering::evaluateInside(Construct &construct,
                                  ArrayRef<LayerRecord *> entries,
                                  ArrayRef<Tensor> arguments,
                                  ArrayRef<TensorRecord *> tensors) {
-  llvm::SaveAndRestore outerValues(values);
-  llvm::SaveAndRestore outerLayers(lowered);
+  Checkpoint checkpoint(*this);
   for (const LayerRecord *layer : getInside(construct))
     lowered.erase(layer);
   for (auto [entry, argument] : llvm::zip_equal(entries, arguments))

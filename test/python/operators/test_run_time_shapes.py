@@ -62,9 +62,57 @@ def test_a_squeezed_batch_of_one(use, target):
     agree(f"s = Squeeze(x)  {use}", runs, target, flat=[-1])
 
 
-@pytest.mark.parametrize("use", ["y = Shape(s)", "y = Add(s, r)", "y = Identity(s)"])
-def test_a_rank_that_matters_is_not_guessed_wrong(use, target):
-    inputs = {"x": randn(2, 1), "r": randn(2, 2)}
+SQUEEZES = {
+    "all": "s = Squeeze(x)",
+    "conditional": """d = Shape(x)  n = Gather(d, axis)  c = Equal(n, one)
+        s = If(c) <then_branch = t () => (a) { a = Squeeze(x, axis) },
+                   else_branch = e () => (b) { b = Identity(x) }>""",
+}
+
+
+@pytest.mark.parametrize("squeeze", SQUEEZES.values(), ids=SQUEEZES)
+@pytest.mark.parametrize(
+    "use",
+    [
+        "y = Shape(s)",
+        "m = Softmax<axis = 0>(s)  k = Neg(x)  f = Flatten<axis = 1>(m)  g = Abs(k)  y = Relu(f)",
+        "m = MatMul(s, w)  u = Unsqueeze(m, axis)  y = Reshape(u, flat)",
+        "m = Concat<axis = 0>(s, s)  f = Reshape(m, flat)  y = Tile(f, one)",
+    ],
+)
+def test_ranks_that_vary_and_then_agree(squeeze, use, target):
+    runs = [{"x": randn(n, t, 3)} for n in (2, 1) for t in (4, 1)]
+    agree(f"{squeeze}  {use}", runs, target, axis=[0], one=[1], flat=[-1], w=randn(3, 2))
+
+
+def test_a_squeezed_axis_that_does_not_lead_is_broadcast(target):
+    runs = [{"x": randn(2, t), "r": randn(2, 2)} for t in (2, 1)]
+    agree("s = Squeeze(x)  y = Add(s, r)", runs, target)
+
+
+def test_two_squeezes_of_the_same_sizes(target):
+    body = "e = Exp(x)  s = Squeeze(x)  t = Squeeze(e)  p = Mul(s, t)  y = Reshape(p, flat)"
+    agree(body, [{"x": randn(n, t, 3)} for n in (2, 1) for t in (4, 1)], target, flat=[-1])
+
+
+def test_squeezed_indices_of_one_match(target):
+    body = """k = NonZero(keep)  i = Squeeze(k)  g = Gather(x, i)  y = Reshape(g, rows)"""
+    masks = [1, 0, 1], [0, 1, 0], [0, 0, 0]
+    runs = [{"x": randn(3, 4), "keep": np.array(mask, bool)} for mask in masks]
+    agree(body, runs, target, rows=[-1, 4])
+
+
+def test_a_squeeze_that_a_later_node_cannot_take_fails_only_that_run(target):
+    body = "s = Squeeze(x)  t = Transpose<perm = [1, 0]>(s)  y = Reshape(t, flat)"
+    inputs = {"x": randn(2, 3)}
+    compiled = check(untyped(body, inputs, dims={"x": ("N", 3)}, flat=[-1]), inputs, target)
+    with pytest.raises(trt.Error, match="give the Squeeze 'axes'"):
+        compiled.run({"x": randn(1, 3)})
+
+
+@pytest.mark.parametrize("use", ["y = Softmax(s)", "y = Identity(s)"])
+def test_the_rank_of_an_output_is_not_guessed_wrong(use, target):
+    inputs = {"x": randn(2, 1)}
     model = untyped(f"s = Squeeze(x)  {use}", inputs, dims={"x": ("N", "T")})
     with pytest.raises(trt.Error, match="give the Squeeze 'axes'"):
         build(model, target).run(inputs)
@@ -72,25 +120,13 @@ def test_a_rank_that_matters_is_not_guessed_wrong(use, target):
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_conditional_squeeze_that_is_broadcast(axis, target):
-    body = """d = Shape(x)  n = Gather(d, axis)  c = Equal(n, one)
-        s = If(c) <then_branch = t () => (a) { a = Squeeze(x, axis) },
-                   else_branch = e () => (b) { b = Identity(x) }>
-        y = Add(x, s)"""
+    body = SQUEEZES["conditional"] + "  y = Add(x, s)"
     runs = [{"x": randn(*shape)} for shape in [(1, 3), (3, 1), (2, 3)]]
     agree(body, runs, target, axis=[axis], one=[1])
 
 
 @pytest.mark.parametrize("batches", [(1, 1), (2, 4)])
-@pytest.mark.parametrize(
-    "squeeze",
-    [
-        "s = Squeeze(x)",
-        """d = Shape(x)  n = Gather(d, axis)  c = Equal(n, one)
-           s = If(c) <then_branch = t () => (a) { a = Squeeze(x, axis) },
-                      else_branch = e () => (b) { b = Identity(x) }>""",
-    ],
-    ids=["all", "conditional"],
-)
+@pytest.mark.parametrize("squeeze", SQUEEZES.values(), ids=SQUEEZES)
 def test_the_profile_decides_a_rank(squeeze, batches, target):
     runs = [{"x": randn(batch, 3)} for batch in batches]
     constants = {"axis": [0], "one": [1], "w": randn(3, 2)}

@@ -101,6 +101,24 @@ static Tensor importFlatten(Node &node) {
                     product(ArrayRef(sizes).drop_front(*axis))});
 }
 
+/// The shapes that remain of `sizes` without those that are 1 in a run. In the
+/// first, none is. Their number doubles with each size, so not all are listed.
+static SmallVector<RankGuess::Case, 2> listSqueezes(ArrayRef<Dim> sizes) {
+  constexpr size_t kMaxCases = 8;
+  SmallVector<RankGuess::Case, 2> cases{{1}};
+  for (const Dim &size : sizes) {
+    Dim isOne = isEqual(size, 1);
+    for (size_t i : llvm::seq(cases.size())) {
+      RankGuess::Case without{cases[i].condition * isOne, cases[i].shape};
+      cases[i].condition = select(isOne, 0, cases[i].condition);
+      cases[i].shape.push_back(size);
+      if (without.condition != 0 && cases.size() < kMaxCases)
+        cases.push_back(without);
+    }
+  }
+  return cases;
+}
+
 static Tensor importSqueeze(Node &node) {
   Tensor x = node.input(0);
   Dims shape = x.dims();
@@ -121,19 +139,16 @@ static Tensor importSqueeze(Node &node) {
                            "expected size 1, got " + size.str());
     return isOne;
   });
-  RankGuess guess{1,
+  RankGuess guess{listSqueezes(shape),
                   "expected none of the sizes " + toString(shape) +
                       " to be 1, as the rank must not depend on it; give the "
                       "Squeeze 'axes'",
                   x.reshape(shape)};
-  for (auto [i, size] : llvm::enumerate(shape)) {
-    guess.isRight = select(isEqual(size, 1), 0, guess.isRight);
-    if (i > 0)
-      guess.isAligned =
-          select(isEqual(size, 1) * (1 - isEqual(shape[i - 1], 1)), 0,
-                 guess.isAligned);
-  }
-  return node.builder.guessRank(shape, guess);
+  for (auto [before, size] :
+       llvm::zip(shape, llvm::drop_begin(shape, !shape.empty())))
+    guess.isAligned =
+        select(isEqual(size, 1) * (1 - isEqual(before, 1)), 0, guess.isAligned);
+  return node.builder.guessRank(guess);
 }
 
 static Tensor importUnsqueeze(Node &node) {
