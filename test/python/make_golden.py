@@ -63,6 +63,8 @@ def main(release):
     options = {"precision": "fp16", "shapes": {"x": [inputs["x"].shape] * 3}}
     level = 4 if has_h100() else 3
     trt.compile(model, optimization_level=level, timing_cache=folder / "timing.cache", **options)
+    cache = {"calibration_method": "minmax", "calibration_cache": folder / "calibration.cache"}
+    trt.compile(model, "host", "int8", calibration=[inputs], **cache)
 
 
 if __name__ == "__main__":

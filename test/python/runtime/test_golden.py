@@ -48,6 +48,19 @@ def test_timing_cache(path):
     assert saved.splitlines()[1:] == path.read_bytes().splitlines()[1:]
 
 
+@for_each("calibration.cache")
+def test_calibration_cache(path):
+    """It gives what calibration on the same batch does."""
+    model, inputs = (
+        path.with_name("convolution.onnx"),
+        dict(np.load(path.parent / "convolution.npz")),
+    )
+    stored = trt.compile(model, "host", "int8", calibration_cache=path).run(inputs)["y"]
+    measured = trt.compile(model, "host", "int8", calibration=[inputs]).run(inputs)["y"]
+    np.testing.assert_array_equal(stored, measured)
+    assert_close(stored, reference(model, inputs)["y"], 2e-2)
+
+
 @for_each("convolution.host.plan")
 def test_newer_plan_says_so(path):
     plan = bytearray(path.read_bytes())
