@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "trt/Support/Files.h"
+#include "trt/Support/Environment.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
@@ -126,4 +127,19 @@ Error mlir::trt::writeWholeFile(StringRef path, Writer write,
                                 fs::perms access) {
   std::error_code error = writeFile(path, write, access);
   return error ? createFileError(path, error) : Error::success();
+}
+
+static std::string getDumpFolder() {
+  return ::trt::getEnvironment("TRT_DUMP_DIR");
+}
+
+bool mlir::trt::isDumping() { return !getDumpFolder().empty(); }
+
+Error mlir::trt::writeDumpFile(const Twine &name, StringRef content) {
+  if (!isDumping())
+    return Error::success();
+  std::string folder = getDumpFolder();
+  if (std::error_code code = fs::create_directories(folder))
+    return createFileError(folder, code);
+  return writeWholeFile((folder + "/" + name).str(), content);
 }

@@ -4,7 +4,6 @@
 #include "Toolkit.h"
 #include "trt/Dialect/Kernel/Kernel.h"
 #include "trt/Dialect/Plan/Plan.h"
-#include "trt/Support/Environment.h"
 #include "trt/Support/Files.h"
 #include "trt/Target/DiskCache.h"
 
@@ -133,18 +132,6 @@ static Expected<std::string> generateCode(llvm::Module &module, StringRef chip,
   return std::string(code);
 }
 
-static std::string getDumpFolder() {
-  return ::trt::getEnvironment("TRT_DUMP_DIR");
-}
-
-/// Leaves a stage of a kernel in $TRT_DUMP_DIR, if that is set.
-static Error dump(const Twine &name, StringRef content) {
-  std::string folder = getDumpFolder();
-  if (folder.empty())
-    return Error::success();
-  return writeWholeFile((folder + "/" + name).str(), content);
-}
-
 /// `toolkit` is null for the host.
 static Expected<CompiledKernel> compileKernel(Operation *kernel,
                                               const Toolkit *toolkit,
@@ -168,7 +155,7 @@ static Expected<CompiledKernel> compileKernel(Operation *kernel,
                  toolkit ? toolkit->getVersion() : getHostTriple(), text});
   std::string name = (stem.rsplit('_').first + "_" + key.substr(0, 16)).str();
 
-  bool readsCache = getDumpFolder().empty();
+  bool readsCache = !isDumping();
   bool isPortable = target.isPortable();
   std::string code, ptx, ptxKey = name + key + ".ptx";
   if (isPortable)
@@ -184,15 +171,15 @@ static Expected<CompiledKernel> compileKernel(Operation *kernel,
     if (toolkit) {
       Expected<Toolkit::Assembly> assembly =
           toolkit->assemble(code, target.processor);
-      if (Error error = dump(stem + ".ptx", code); error || !assembly)
+      if (Error error = writeDumpFile(stem + ".ptx", code); error || !assembly)
         return joinErrors(std::move(error), assembly.takeError());
-      if (Error error = dump(stem + ".log", assembly->notices))
+      if (Error error = writeDumpFile(stem + ".log", assembly->notices))
         return error;
       if (isPortable)
         ptx = code;
       code = std::move(assembly->cubin);
     }
-    if (Error error = dump(stem + (toolkit ? ".cubin" : ".o"), code))
+    if (Error error = writeDumpFile(stem + (toolkit ? ".cubin" : ".o"), code))
       return error;
     if (isPortable)
       cache.write(ptxKey, ptx);

@@ -24,6 +24,11 @@ inline llvm::Error writeWholeFile(llvm::StringRef path,
   return writeWholeFile(path, [&](llvm::raw_ostream &os) { os << content; });
 }
 
+/// Whether $TRT_DUMP_DIR asks for the files of `writeDumpFile`.
+bool isDumping();
+/// Writes the file `name` in $TRT_DUMP_DIR, if that is set.
+llvm::Error writeDumpFile(const llvm::Twine &name, llvm::StringRef content);
+
 /// Whether two paths lead to one file, by any links, or will once it exists.
 bool isSameFile(llvm::StringRef first, llvm::StringRef second);
 

@@ -12,7 +12,6 @@
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Runtime/Device.h"
 #include "trt/Runtime/Support.h"
-#include "trt/Support/Environment.h"
 #include "trt/Support/Files.h"
 #include "trt/Target/DiskCache.h"
 #include "trt/Transforms/Passes.h"
@@ -351,8 +350,7 @@ FailureOr<Measurements> measure(func::FuncOp network, ArrayRef<Trial> trials,
 /// fusion without a schedule, and with the times of its candidates.
 LogicalResult dumpTimes(func::FuncOp network, ArrayRef<Trial> trials,
                         ArrayRef<float> milliseconds) {
-  std::string folder = ::trt::getEnvironment("TRT_DUMP_DIR");
-  if (folder.empty())
+  if (!isDumping())
     return success();
   OwningOpRef<ModuleOp> module = ModuleOp::create(network.getLoc());
   kernel::setTarget(*module, kernel::getTarget(network));
@@ -374,7 +372,7 @@ LogicalResult dumpTimes(func::FuncOp network, ArrayRef<Trial> trials,
   }
   std::string text;
   llvm::raw_string_ostream(text) << *module;
-  if (llvm::Error error = writeWholeFile(folder + "/times.mlir", text))
+  if (llvm::Error error = writeDumpFile("times.mlir", text))
     return emitError(network.getLoc(), toString(std::move(error)));
   return success();
 }

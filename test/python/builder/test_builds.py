@@ -55,10 +55,10 @@ def test_graphs_that_are_cut_into_kernels(target, shape, count, tmp_path):
 
 def test_long_maps_of_small_inputs_are_not_joined(tmp_path, monkeypatch):
     """A kernel with thousands of parameters takes seconds to compile."""
-    monkeypatch.setenv("TRT_DUMP_DIR", str(tmp_path))
+    monkeypatch.setenv("TRT_DUMP_DIR", str(tmp_path / "new/folder"))
     scale.write_graph("chain", 2000, tmp_path / "m.onnx")
     trt.compile(tmp_path / "m.onnx", "sm_90")
-    assert max(ptx.read_text().count("ld.param") for ptx in tmp_path.glob("*.ptx")) < 200
+    assert max(ptx.read_text().count("ld.param") for ptx in tmp_path.rglob("*.ptx")) < 200
 
 
 def test_weights_are_in_memory_once(tmp_path):
