@@ -229,7 +229,7 @@ public:
 class TRT_API ILoop {
 public:
   /// A loop needs a count, a condition or one of each. The condition is tested
-  /// before each trip, and may follow from recurrences.
+  /// before each iteration, and may follow from recurrences.
   ITripLimitLayer *addTripLimit(ITensor &tensor, TripLimit kind) noexcept;
   IRecurrenceLayer *addRecurrence(ITensor &initialValue) noexcept;
   IIteratorLayer *addIterator(ITensor &tensor, int32_t axis = 0,

@@ -72,7 +72,7 @@ public:
   ILoop *addLoop() noexcept;
   IIfConditional *addIfConditional() noexcept;
 
-  // Windows and products.
+  // Windows and contractions.
   IConvolutionLayer *addConvolutionNd(ITensor &input, int64_t outputMaps,
                                       const Dims &kernelSize, Weights kernel,
                                       Weights bias) noexcept;

@@ -38,7 +38,7 @@ void buildSimplifyPipeline(OpPassManager &pm, Precision precision) {
   network.addPass(createMergeSiblingsPass());
   network.addPass(createQuantizeWeightsPass());
   network.addPass(createWidenAnglesPass());
-  network.addPass(createMarkExactProductsPass());
+  network.addPass(createMarkExactContractionsPass());
   if (precision != Precision::FP32)
     network.addPass(createNarrowPrecisionPass({precision == Precision::BF16}));
   network.addPass(createCarryCastsPass());

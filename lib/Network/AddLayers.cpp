@@ -22,7 +22,7 @@ static Dims fillLike(Dims dims, int64_t value) {
 }
 
 //===----------------------------------------------------------------------===//
-// Windows and products
+// Windows and contractions
 //===----------------------------------------------------------------------===//
 
 template <typename Layer>

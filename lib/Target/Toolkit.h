@@ -19,7 +19,7 @@ public:
 
   struct Assembly {
     std::string cubin;
-    /// What ptxas has to say about spills and products that it serialized.
+    /// What ptxas has to say about spills and MMAs that it serialized.
     std::string notices;
   };
   llvm::Expected<Assembly> assemble(llvm::StringRef ptx,

@@ -35,7 +35,7 @@ trt_add_library(TRTTransforms
   Precision/Sensitivity.cpp
   Precision/WidenAngles.cpp
 
-  # Turn products, reductions and sorts into ops that one kernel can run.
+  # Turn contractions, reductions and sorts into ops that one kernel can run.
   Roots/AttentionBias.cpp
   Roots/AttentionSpellings.cpp
   Roots/DecomposeSorting.cpp

@@ -273,16 +273,17 @@ static void bindConstructs(nb::class_<ILoop> &loop,
                    "It appears in errors.")
       .def("add_trip_limit", &ILoop::addTripLimit, "tensor"_a, "kind"_a,
            kOwnedByParent,
-           "A count, or a condition that is tested before each trip.")
+           "A count, or a condition that is tested before each iteration.")
       .def("add_recurrence", &ILoop::addRecurrence, "initial_value"_a,
            kOwnedByParent,
-           "A value that trips hand on. Give its next value as input 1.")
+           "A value that iterations hand on. Give its next value as input 1.")
       .def("add_iterator", &ILoop::addIterator, "tensor"_a, "axis"_a = 0,
            "reverse"_a = false, kOwnedByParent,
-           "A slice of `tensor` for each trip.")
-      .def("add_loop_output", &ILoop::addLoopOutput, "tensor"_a, "kind"_a,
-           "axis"_a = 0, kOwnedByParent,
-           "A recurrence's last value, or a tensor's values on all trips.");
+           "A slice of `tensor` for each iteration.")
+      .def(
+          "add_loop_output", &ILoop::addLoopOutput, "tensor"_a, "kind"_a,
+          "axis"_a = 0, kOwnedByParent,
+          "A recurrence's last value, or a tensor's values on all iterations.");
   conditional
       .def_prop_rw("name", &IIfConditional::getName, &IIfConditional::setName,
                    "It appears in errors.")

@@ -61,7 +61,7 @@ func.func @zero_point(%x: tensor<32x32xui8>, %w: tensor<32x32xi8>, %s: tensor<1x
 // CHECK-LABEL: @scale_along_the_sum
 // CHECK: trt.matmul {{.*}} -> tensor<32x32xf32>
 func.func @scale_along_the_sum(%x: tensor<32x32xi8>, %s: tensor<1x32xf32>) -> !f {
-  // expected-warning @below {{is not folded, and the product runs in floating point: a scale or zero point changes along its sum}}
+  // expected-warning @below {{is not folded, and its GEMM runs in floating point: a scale or zero point changes along its sum}}
   %0 = trt.dequantize %x, %s : (tensor<32x32xi8>, tensor<1x32xf32>) -> !f
   %1 = trt.matmul %0, %0 : (!f, !f) -> !f
   return %1 : !f

@@ -21,7 +21,7 @@ namespace {
 /// A float tensor that depends on the network's inputs.
 struct Row {
   std::string layer, tensor;
-  bool isProduct = false;
+  bool isContraction = false;
   /// A pin does nothing to a layer that only converts, or that reads no floats.
   bool obeysPins = false;
   /// The nearest rows that it is computed from.
@@ -63,7 +63,7 @@ static std::vector<Row> exposeLayers(INetworkDefinition &network) {
   for (int32_t i = 0; i < network.getNbLayers(); ++i) {
     ILayer &layer = *network.getLayer(i);
     Row row{layer.getName()};
-    row.isProduct =
+    row.isContraction =
         llvm::is_contained({LayerType::kCONVOLUTION, LayerType::kDECONVOLUTION,
                             LayerType::kMATRIX_MULTIPLY},
                            layer.getType());
@@ -175,9 +175,10 @@ static void printSummary(llvm::ArrayRef<Row> rows, double tolerance) {
                 return rows[i].error > tolerance &&
                        rows[i].inherited <= tolerance;
               }));
-  // Rounding starts at products. Other layers only magnify it.
+  // Rounding starts at contractions. Other layers only magnify it.
   auto adding = select([&](size_t i) {
-    return rows[i].isProduct && std::isfinite(getAdded(i)) && getAdded(i) > 0;
+    return rows[i].isContraction && std::isfinite(getAdded(i)) &&
+           getAdded(i) > 0;
   });
   llvm::sort(adding, [&](size_t a, size_t b) {
     return std::pair(getAdded(b), a) < std::pair(getAdded(a), b);

@@ -57,9 +57,9 @@ struct ExecFlags {
       "dumpProfile", getRunCategory(),
       cl::desc("Print the time, work and efficiency of each launch")};
   Path exportProfile{"exportProfile", file, getRunCategory(),
-                     cl::desc("Write the same as JSON")};
+                     cl::desc("Write the profile of launches as JSON")};
   Path exportReport{"exportReport", file, getRunCategory(),
-                    cl::desc("Write a page of HTML about the plan's launches")};
+                    cl::desc("Write an HTML report of the plan")};
   cl::list<std::string> strays{cl::Positional, cl::ReallyHidden};
   cl::opt<bool> compareLayers{
       "compareLayers", getCategory(),

@@ -30,9 +30,10 @@ struct TensorFlags {
   NamedValuesFlag saveOutputs{"saveOutputs", "name:file",
                               "Write outputs to .npy or raw files",
                               getRunCategory()};
-  NamedValuesFlag saveDebugTensors{"saveDebugTensors", "name:file",
-                                   "The same for the tensors of --markDebug",
-                                   getRunCategory()};
+  NamedValuesFlag saveDebugTensors{
+      "saveDebugTensors", "name:file",
+      "Write the tensors of --markDebug to .npy or raw files",
+      getRunCategory()};
   cl::opt<bool> dumpOutput{"dumpOutput", getRunCategory(),
                            cl::desc("Print the outputs")};
   cl::opt<std::string> exportOutput{"exportOutput", cl::value_desc("file"),

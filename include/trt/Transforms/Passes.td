@@ -106,7 +106,7 @@ def WidenAnglesPass : NetworkPass<"trt-widen-angles"> {
   let summary = "Compute the argument of a 16-bit sine or cosine in FP32";
 }
 
-def MarkExactProductsPass : NetworkPass<"trt-mark-exact-products"> {
+def MarkExactContractionsPass : NetworkPass<"trt-mark-exact-contractions"> {
   let summary = "Keep the matmuls of positions, angles and indices in full FP32";
 }
 

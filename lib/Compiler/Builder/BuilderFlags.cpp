@@ -38,14 +38,14 @@ constexpr Exception kExceptions[] = {
      "a timing cache is text"},
 
     {kDEBUG, "DEBUG", Ignored, "set a profiler to wait after each launch"},
-    {kSPARSE_WEIGHTS, "SPARSE_WEIGHTS", Ignored, "all products are dense"},
+    {kSPARSE_WEIGHTS, "SPARSE_WEIGHTS", Ignored, "all GEMMs are dense"},
     {kDIRECT_IO, "DIRECT_IO", Ignored,
      "inputs and outputs are converted where a kernel needs it"},
     {kMONITOR_MEMORY, "MONITOR_MEMORY", Ignored,
      "a build does not track its memory"},
 
     {kSAFETY_SCOPE, "SAFETY_SCOPE", Refused, "trt is not certified for safety"},
-    {kSTRICT_NANS, "STRICT_NANS", Refused, "padded products can spread a NaN"},
+    {kSTRICT_NANS, "STRICT_NANS", Refused, "padded GEMMs can spread a NaN"},
     {kDISTRIBUTIVE_INDEPENDENCE, "DISTRIBUTIVE_INDEPENDENCE", Refused,
      "schedules do not promise equal bits for equal rows"},
 };

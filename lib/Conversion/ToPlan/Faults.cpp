@@ -74,9 +74,9 @@ ArrayAttr numberFaults(func::FuncOp kernel, func::FuncOp network) {
 
   auto unchecked = network->getAttrOfType<DictionaryAttr>(kUncheckedAttr);
   // Of the tensor core kernels, only this one computes an operand itself.
-  for (auto product : kernel.getOps<kernel::SkinnyGemmOp>())
-    if (Operation *cause = findOverflow(product.getLhs(), unchecked))
-      product->setAttr(kernel::kFaultAttr, add(cause, kOverflow));
+  for (auto matmul : kernel.getOps<kernel::SkinnyGemmOp>())
+    if (Operation *cause = findOverflow(matmul.getLhs(), unchecked))
+      matmul->setAttr(kernel::kFaultAttr, add(cause, kOverflow));
   for (auto [i, result] : llvm::enumerate(kernel.front().back().getOperands()))
     if (Operation *cause = findOverflow(result, unchecked))
       kernel.setResultAttr(i, kernel::kFaultAttr, add(cause, kOverflow));

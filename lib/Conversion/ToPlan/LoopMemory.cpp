@@ -24,7 +24,7 @@ bool Stack::takesStepInPlace() const {
   return hasFixedSteps && kernel::getBytes(step).isMultipleOf(16);
 }
 
-/// Doubling keeps the copies linear in the number of trips.
+/// Doubling keeps the copies linear in the number of iterations.
 Dim Stack::getNextCapacity(const Dim &index, const Dim &capacity) {
   constexpr int64_t kFirstCapacity = 8;
   return select(isEqual(index, capacity), max(2 * capacity, kFirstCapacity),
@@ -56,7 +56,7 @@ bool isUpdatedInPlace(LoopOp loop, size_t index) {
   auto fusion = next.get().getDefiningOp<kernel::FusionOp>();
   auto scatter =
       dyn_cast_if_present<ScatterOp>(fusion ? fusion.getRoot() : nullptr);
-  // Any user but a kernel might keep a reference into the next trip.
+  // Any user but a kernel might keep a reference into the next iteration.
   return scatter && state.hasOneUse() &&
          fusion.getOperand(
              cast<BlockArgument>(scatter.getData()).getArgNumber()) == state &&

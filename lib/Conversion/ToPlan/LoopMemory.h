@@ -8,22 +8,23 @@
 
 namespace mlir::trt {
 
-/// The memory of a concatenated output, to which each trip adds one step.
+/// The memory of a concatenated output, to which each iteration adds one step.
 class Stack {
 public:
   /// `capacity` is a carried symbol: the steps that growing stacks can hold.
   Stack(LoopOp loop, size_t output, const Dim &capacity);
 
-  /// What a trip adds.
+  /// What an iteration adds.
   Value getStep() const { return step; }
   /// Whether its size is unknown before the loop, so that it starts empty.
   bool grows() const { return !hasFixedSteps || isOpenEnded; }
   /// Whether a kernel can write the step in its place.
   bool takesStepInPlace() const;
 
-  /// Gives the place of this trip's step, and replaces `memory` if it is full.
+  /// Gives the place of this iteration's step, and replaces `memory` if it is
+  /// full.
   Value makeRoom(ImplicitLocOpBuilder &b, Value &memory) const;
-  /// The capacity after a trip.
+  /// The capacity after an iteration.
   static Dim getNextCapacity(const Dim &index, const Dim &capacity);
 
 private:
@@ -32,8 +33,8 @@ private:
   bool hasFixedSteps = true, isOpenEnded;
 };
 
-/// Whether each trip can update recurrence `index` in place, once the loop has
-/// a copy of its own: a scatter alone reads it, and gives its next value.
+/// Whether each iteration can update recurrence `index` in place, once the loop
+/// has a copy of its own: a scatter alone reads it, and gives its next value.
 bool isUpdatedInPlace(LoopOp loop, size_t index);
 
 } // namespace mlir::trt

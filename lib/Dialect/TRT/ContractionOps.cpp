@@ -1,4 +1,4 @@
-//===- ContractionOps.cpp - Products and windows --------------------------===//
+//===- ContractionOps.cpp - Contractions and windows ----------------------===//
 
 #include "Checks.h"
 #include "trt/Dialect/TRT/TRT.h"

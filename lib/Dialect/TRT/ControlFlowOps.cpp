@@ -140,12 +140,12 @@ LogicalResult YieldOp::checkShapes(ShapeRule &rule) {
                          result)))
       return failure();
     for (auto [old, size] : llvm::zip_equal(before, after))
-      if (isJoined &&
-          failed(rule.require(
-              either(isEqual(loop.getIndex(), 0), isEqual(old, size)),
-              "expected every trip to add one shape to a concatenated output, "
-              "got a size of {} and then {}",
-              {old, size})))
+      if (isJoined && failed(rule.require(either(isEqual(loop.getIndex(), 0),
+                                                 isEqual(old, size)),
+                                          "expected every iteration to add one "
+                                          "shape to a concatenated output, "
+                                          "got a size of {} and then {}",
+                                          {old, size})))
         return failure();
   }
   return success();

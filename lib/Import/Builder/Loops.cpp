@@ -8,8 +8,8 @@ namespace mlir::trt::importer {
 
 namespace {
 
-/// Imports the body with all that the first trip knows, then again without what
-/// a trip has changed, until a trip changes nothing more.
+/// Imports the body with all that the first iteration knows, then again without
+/// what an iteration has changed, until an iteration changes nothing more.
 class LoopBuilder {
 public:
   using Body = function_ref<Results(const Dim &, ArrayRef<Tensor>)>;
@@ -26,9 +26,10 @@ public:
   }
 
   Results build() {
-    // The first sizes may suit only the branches that the first trip takes.
+    // The first sizes may suit only the branches that the first iteration
+    // takes.
     for (bool isFirst = true; !builder.hasFailed();) {
-      std::optional<Edge> exit = importTrip(isFirst ? 0 : index);
+      std::optional<Edge> exit = importIteration(isFirst ? 0 : index);
       if (!exit)
         break;
       leaveProductsToDevice(*exit);
@@ -58,13 +59,13 @@ private:
     return states;
   }
 
-  /// Builds the first trip in front of a loop over the others.
+  /// Builds the first iteration in front of a loop over the others.
   Results peel(StringRef mismatch) {
-    builder.require(readCondition(loop.states[0]) *
-                        isLess(0, loop.count.value_or(1)),
-                    "expected at least one trip, since the states before and "
-                    "after the first are " +
-                        mismatch);
+    builder.require(
+        readCondition(loop.states[0]) * isLess(0, loop.count.value_or(1)),
+        "expected at least one iteration, since the states before and "
+        "after the first are " +
+            mismatch);
     Results first = body(0, loop.states);
     if (builder.hasFailed())
       return {};
@@ -99,7 +100,7 @@ private:
         value.elements.reset();
   }
 
-  std::optional<Edge> importTrip(const Dim &trip) {
+  std::optional<Edge> importIteration(const Dim &trip) {
     block = std::make_unique<Block>();
     Builder::Scope scope(builder, *block);
     Location location = builder.getOps().getLoc();
@@ -194,7 +195,7 @@ private:
   Body body;
   Junction junction;
   Edge entry;
-  /// What any trip knows of the entry's integers.
+  /// What any iteration knows of the entry's integers.
   Dims integers;
   Dim index;
   std::unique_ptr<Block> block;

@@ -23,17 +23,17 @@ Results buildIf(Builder &builder, const Dim &condition,
                 function_ref<Results(bool)> branch, bool mayBeDead = false);
 
 struct Loop {
-  /// The axis along which the trips go.
+  /// The axis along which the iterations go.
   struct Sweep {
     int64_t axis = 0;
     bool isReversed = false;
   };
 
   std::optional<Dim> count;
-  /// Whether the first state is a bool that must be true before each trip.
+  /// Whether the first state is a bool that must be true before each iteration.
   bool hasCondition = false;
-  /// Whether the first trip may change a state's rank, as when a sum starts as
-  /// the scalar 0. Such a loop has a condition, and no sweeps.
+  /// Whether the first iteration may change a state's rank, as when a sum
+  /// starts as the scalar 0. Such a loop has a condition, and no sweeps.
   bool mayPeel = false;
   SmallVector<Tensor> states, iterated;
   /// Outputs beyond these are joined along axis 0. Their axes may count from

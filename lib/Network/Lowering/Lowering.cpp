@@ -174,7 +174,7 @@ void Lowering::lowerOne(LayerRecord &layer) {
     addArithmeticLayers(table);
     addIndexLayers(table);
     addCollectiveLayers(table);
-    addProductLayers(table);
+    addContractionLayers(table);
     return table;
   }();
   if (isExit(layer))

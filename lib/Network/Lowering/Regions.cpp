@@ -194,7 +194,7 @@ void Lowering::lowerLoop(Construct &construct) {
                                                     api::LoopOutput::kREVERSE});
   }
 
-  // A Loop carries its condition as the first state, which a trip ends by
+  // A Loop carries its condition as the first state, which an iteration ends by
   // computing.
   auto prependCondition = [&](SmallVectorImpl<Tensor> &states) {
     if (!condition || hasFailed())
@@ -229,7 +229,7 @@ void Lowering::lowerLoop(Construct &construct) {
           result.rank();
       Dim length = readScalar(getOuter(output, 1), "a length");
       builder.require(isLessEqual(result.dims()[axis], length),
-                      "expected no more trips than the length of " +
+                      "expected no more iterations than the length of " +
                           output->describe());
       result = padTo(result, axis, length);
     }

@@ -104,7 +104,7 @@ public:
 void addArithmeticLayers(LayerFormulas &formulas);
 void addCollectiveLayers(LayerFormulas &formulas);
 void addIndexLayers(LayerFormulas &formulas);
-void addProductLayers(LayerFormulas &formulas);
+void addContractionLayers(LayerFormulas &formulas);
 
 /// Leaves each of `ranks` its own heads of an attention's inputs, and gathers
 /// what `attend` makes of them.

@@ -65,8 +65,8 @@ private:
     Region stage = loaded.getFirstStage() + turn;
     for (Region &region : launch.reads) {
       size_t bytes = getStreamedBytes(region);
-      // A weight that reaches a launch only through a loop's later trips may
-      // find no room. The kernel then reads it from the host.
+      // A weight that reaches a launch only through a loop's later iterations
+      // may find no room. The kernel then reads it from the host.
       if (bytes && !offsets.contains(region) &&
           used + bytes <= residency.stages.bytes[turn]) {
         offsets[region] = std::exchange(used, used + bytes);

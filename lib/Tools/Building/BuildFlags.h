@@ -37,7 +37,7 @@ struct BuildFlags {
       cl::desc("Refuse the flags that would change the model's types")};
   cl::opt<std::string> timingCache{
       "timingCacheFile", cl::value_desc("file"), getBuildCategory(),
-      cl::desc("Follow the tuned schedules in this file, and add to them")};
+      cl::desc("Read and update this timing cache")};
   cl::list<std::string> debugTensors{
       "markDebug", cl::CommaSeparated, cl::value_desc("tensor"),
       getBuildCategory(),

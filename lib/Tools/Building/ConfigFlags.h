@@ -21,19 +21,20 @@ private:
   /// One for each `BuilderFlag` that trtexec has a plain flag for.
   std::deque<cl::opt<bool>> switches;
   cl::opt<bool> noTF32{"noTF32", getBuildCategory(),
-                       cl::desc("Keep FP32 products exact")};
+                       cl::desc("Do not round FP32 operands to TF32")};
   cl::opt<bool> fastAccumulation{
       "fastAccumulation", getBuildCategory(),
-      cl::desc("Sum FP8 products faster, in about 14 bits")};
-  cl::opt<int> level{"builderOptimizationLevel", cl::init(3),
-                     getBuildCategory(),
-                     cl::desc("0 to 3 build alike; 4 and 5 time schedules")};
+      cl::desc("Accumulate FP8 GEMMs faster, with about 14 bits")};
+  cl::opt<int> level{
+      "builderOptimizationLevel", cl::init(3), getBuildCategory(),
+      cl::desc("0 to 3 use the cost model; 4 and 5 time tactics on the GPU")};
   cl::opt<int> maxTactics{"maxTactics", cl::init(-1), getBuildCategory(),
                           cl::desc("Time this many schedules of each fusion")};
   cl::opt<int> avgTiming{"avgTiming", cl::init(1), getBuildCategory(),
                          cl::desc("Time each schedule this many times")};
-  cl::opt<int> maxAuxStreams{"maxAuxStreams", cl::init(-1), getBuildCategory(),
-                             cl::desc("Let a run use this many more streams")};
+  cl::opt<int> maxAuxStreams{
+      "maxAuxStreams", cl::init(-1), getBuildCategory(),
+      cl::desc("The most auxiliary streams that a run may use")};
   Text verbosity{"profilingVerbosity", cl::init("layer_names_only"),
                  getBuildCategory(),
                  cl::desc("none, layer_names_only or detailed")};

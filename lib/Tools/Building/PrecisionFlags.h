@@ -51,7 +51,7 @@ struct PrecisionFlags {
   enum class Constraints : uint8_t { None, Prefer, Obey };
   cl::opt<Constraints> constraints{
       "precisionConstraints", cl::init(Constraints::None), getBuildCategory(),
-      cl::desc("What to do with a pin that cannot be met"),
+      cl::desc("What to do if a layer cannot have its precision"),
       cl::values(clEnumValN(Constraints::None, "none", "Warn"),
                  clEnumValN(Constraints::Prefer, "prefer", "Warn"),
                  clEnumValN(Constraints::Obey, "obey", "Fail"))};

@@ -17,7 +17,7 @@ struct TypeFlags {
       cl::desc("Such as fp16:hwc8, once for all inputs or once for each")};
   cl::list<std::string> outputs{
       "outputIOFormats", cl::CommaSeparated, cl::value_desc("type:format"),
-      getBuildCategory(), cl::desc("The same for outputs")};
+      getBuildCategory(), cl::desc("As --inputIOFormats, for outputs")};
   NamedValuesFlag layers{"layerOutputTypes", "layer:type+type",
                          "The types of the outputs of layers",
                          getBuildCategory()};

@@ -101,7 +101,7 @@ int tools::runTool(int argc, char **argv, StringRef overview,
                    llvm::function_ref<void(ILogger &)> body) {
   llvm::InitLLVM initialization(argc, argv);
   setUpProcess();
-  cl::opt<bool> verbose("verbose", cl::desc("Also log what is not a problem"),
+  cl::opt<bool> verbose("verbose", cl::desc("Also log informational messages"),
                         getCategory());
   cl::list<std::string> plugins(
       "plugins", cl::CommaSeparated, cl::value_desc("library"),

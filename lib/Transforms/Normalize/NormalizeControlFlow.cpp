@@ -44,7 +44,7 @@ void sliceIterators(LoopOp loop) {
                      "expected an iterator within {} elements, got one at {}",
                      b.getAttr<ShapeAttr>(ArrayRef<Dim>{size, position}));
     // Unlike a check of the slice's own, the assert does not stop the build of
-    // a loop that makes no trip over an empty tensor.
+    // a loop that makes no iteration over an empty tensor.
     Value step = size == 0
                      ? b.broadcastTo(createScalar(b, b.getLoc(), 0,
                                                   getElementTypeOrSelf(tensor),

@@ -74,8 +74,8 @@ private:
     return isSame;
   }
 
-  /// A loop that makes no trip may have shapes that its body would refuse, and
-  /// a plugin may have state.
+  /// A loop that makes no iteration may have shapes that its body would refuse,
+  /// and a plugin may have state.
   bool isSafe(Operation *op) {
     if (isa<ConstantOp, ReadDimsOp, kernel::PackOp>(op))
       return true;
@@ -104,7 +104,8 @@ struct HoistInvariantsPass
 //===----------------------------------------------------------------------===//
 
 /// Replaces a cast of recurrence `index` by a further recurrence. At the start
-/// of a trip the cast would be a kernel, and at the end it is one more store.
+/// of an iteration the cast would be a kernel, and at the end it is one more
+/// store.
 LoopOp carryCast(LoopOp loop, unsigned index, CastOp cast) {
   unsigned position = loop.getInits().size();
   auto castBefore = [&](Operation *user) {

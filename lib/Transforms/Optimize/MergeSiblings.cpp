@@ -1,7 +1,7 @@
-//===- MergeSiblings.cpp - One product in place of several ----------------===//
+//===- MergeSiblings.cpp - One GEMM in place of several -------------------===//
 //
-// Products of one input with several weight matrices, such as attention's
-// queries, keys and values, become one wider product and slices of it. So do
+// GEMMs of one input with several weight matrices, such as attention's
+// queries, keys and values, become one wider GEMM and slices of it. So do
 // the scales and biases that follow them alike.
 //
 //===----------------------------------------------------------------------===//
@@ -55,10 +55,10 @@ SmallVector<Value, 2> getOrderedOperands(Operation *step,
   return operands;
 }
 
-/// A product, and the steps after it that treat each column on its own.
+/// A GEMM, and the steps after it that treat each column on its own.
 struct Sibling {
   Sibling(MatMulOp op, ConstantAnalysis &constants, const Places &places)
-      : product(op), result(op),
+      : matmul(op), result(op),
         form{op.getLhs().getAsOpaquePointer(), op->getBlock()} {
     std::pair beforeLast(result, form);
     while (result.hasOneUse()) {
@@ -84,7 +84,7 @@ struct Sibling {
   }
 
   /// False unless each operand is `result`, a row of constants, a number that
-  /// is known before the product, or a row that follows from those.
+  /// is known before the GEMM, or a row that follows from those.
   bool describeStep(Operation *step, Form &into, ConstantAnalysis &constants,
                     const Places &places, int depth = 2) {
     auto binary = dyn_cast<ElementwiseOp>(step);
@@ -108,11 +108,11 @@ struct Sibling {
           source->hasOneUse())
         return describeStep(source, into, constants, places, depth - 1);
       into.push_back(x.getAsOpaquePointer());
-      return hasTrueRank(x, 0) && places.lookup(source) < places.at(product);
+      return hasTrueRank(x, 0) && places.lookup(source) < places.at(matmul);
     });
   }
 
-  MatMulOp product;
+  MatMulOp matmul;
   Value result;
   Form form;
 };
@@ -134,15 +134,15 @@ class Merger {
 public:
   Merger(ArrayRef<Sibling> siblings, ConstantAnalysis &constants,
          Places &places)
-      : siblings(siblings), first(siblings.front().product),
-        b(first, constants), constants(constants), places(places) {
+      : siblings(siblings), first(siblings.front().matmul), b(first, constants),
+        constants(constants), places(places) {
     b.setLoc(b.getFusedLoc(llvm::map_to_vector(
-        siblings, [](const Sibling &x) { return x.product->getLoc(); })));
+        siblings, [](const Sibling &x) { return x.matmul->getLoc(); })));
   }
 
   void run() {
     auto isBare = [](const Sibling &x) {
-      return x.result.getDefiningOp() == x.product;
+      return x.result.getDefiningOp() == x.matmul;
     };
     bool addsZeros = !llvm::all_of(siblings, isBare);
     Value merged = merge(llvm::map_to_vector(siblings, [&](const Sibling &x) {
@@ -220,7 +220,7 @@ private:
   Places &places;
 };
 
-/// A slice between a product and its activation would cost that a kernel, but
+/// A slice between a GEMM and its activation would cost that a kernel, but
 /// for gates.
 bool hasEpilogue(Value result) {
   return llvm::any_of(result.getUsers(), [](Operation *user) {
@@ -241,7 +241,7 @@ SetVector<Operation *> getEpilogue(Value result) {
   return ops;
 }
 
-/// Two products that one epilogue combines become the gates of one.
+/// Two GEMMs that one epilogue combines become the gates of one.
 bool areGates(ArrayRef<Sibling> siblings) {
   if (siblings.size() != 2 ||
       siblings[0].result.getType() != siblings[1].result.getType())

@@ -1,4 +1,4 @@
-//===- MergeSums.cpp - One product for the sum of two ---------------------===//
+//===- MergeSums.cpp - One GEMM for the sum of two ------------------------===//
 //
 // The sum of two pointwise convolutions, as where a residual block projects
 // its shortcut, is one convolution of their concatenated inputs. That reads

@@ -336,11 +336,11 @@ static LogicalResult restoreBatchAxes(MatMulOp op, PatternRewriter &rewriter) {
 // Batch-norm folding
 //===----------------------------------------------------------------------===//
 
-/// The shape in which `factor` scales the weights of `product` as it would
+/// The shape in which `factor` scales the weights of `contraction` as it would
 /// scale the result. That needs it to vary only with the output channel.
-static std::optional<Dims> getShapeForWeights(Operation *product,
+static std::optional<Dims> getShapeForWeights(Operation *contraction,
                                               Value factor) {
-  auto convolution = dyn_cast<ConvolutionOp>(product);
+  auto convolution = dyn_cast<ConvolutionOp>(contraction);
   Dims shape = getDims(factor);
   size_t channel =
       convolution && !convolution.getChannelsLast() ? 1 : shape.size() - 1;
@@ -353,10 +353,10 @@ static std::optional<Dims> getShapeForWeights(Operation *product,
 
 namespace {
 
-/// `product + bias`, where `product` has constant weights and `bias` is a
-/// constant or null.
+/// `contraction + bias`, where `contraction` has constant weights and `bias` is
+/// a constant or null.
 struct LinearLayer {
-  Operation *product;
+  Operation *contraction;
   Value bias;
 };
 
@@ -370,14 +370,14 @@ static LogicalResult absorbConstant(ElementwiseOp op, LinearLayer layer,
     return ElementwiseOp::create(rewriter, op.getLoc(), kind, a, b);
   };
   Kind kind = op.getKind();
-  Value result = layer.product->getResult(0);
+  Value result = layer.contraction->getResult(0);
   if (kind == Kind::mul || kind == Kind::div) {
-    std::optional<Dims> shape = getShapeForWeights(layer.product, constant);
+    std::optional<Dims> shape = getShapeForWeights(layer.contraction, constant);
     if (!shape)
       return failure();
     Value factor = ReshapeOp::create(rewriter, op.getLoc(), constant, *shape);
-    Value weights = combine(kind, layer.product->getOperand(1), factor);
-    Operation *scaled = rewriter.clone(*layer.product);
+    Value weights = combine(kind, layer.contraction->getOperand(1), factor);
+    Operation *scaled = rewriter.clone(*layer.contraction);
     rewriter.modifyOpInPlace(scaled, [&] { scaled->setOperand(1, weights); });
     result = scaled->getResult(0);
   } else if (!layer.bias) {
@@ -414,7 +414,7 @@ public:
       std::optional<LinearLayer> layer = matchLayer(op->getOperand(side));
       OpOperand &constant = op->getOpOperand(1 - side);
       // With an extreme one, the order of the arithmetic decides the result.
-      if (layer && layer->product->getResult(0).getType() == op.getType() &&
+      if (layer && layer->contraction->getResult(0).getType() == op.getType() &&
           constants.isConstant(constant.get()) && !isExtreme(constant))
         return absorbConstant(op, *layer, constant.get(), rewriter);
     }
@@ -424,7 +424,7 @@ public:
 private:
   /// Matches only what nothing else uses. Narrow weights stay as they are,
   /// since scaling could overflow them and would round them again.
-  Operation *matchProduct(Value value) const {
+  Operation *matchContraction(Value value) const {
     Operation *op = value.getDefiningOp();
     Type type = getElementTypeOrSelf(value);
     return isa_and_present<ConvolutionOp, MatMulOp>(op) && value.hasOneUse() &&
@@ -435,15 +435,15 @@ private:
   }
 
   std::optional<LinearLayer> matchLayer(Value value) const {
-    if (Operation *product = matchProduct(value))
-      return LinearLayer{product, nullptr};
+    if (Operation *contraction = matchContraction(value))
+      return LinearLayer{contraction, nullptr};
     auto sum = ::match<ElementwiseOp>(value, Kind::add);
     if (!sum || !value.hasOneUse())
       return std::nullopt;
     for (auto [term, bias] : getBothOrders(sum))
-      if (Operation *product = matchProduct(term);
-          product && constants.isConstant(bias))
-        return LinearLayer{product, bias};
+      if (Operation *contraction = matchContraction(term);
+          contraction && constants.isConstant(bias))
+        return LinearLayer{contraction, bias};
     return std::nullopt;
   }
 

@@ -1,4 +1,4 @@
-//===- FoldQuantization.cpp - Products of narrow operands -----------------===//
+//===- FoldQuantization.cpp - Contractions of narrow operands -------------===//
 //
 // Where scales and zero points are the same along a sum,
 //
@@ -30,7 +30,7 @@ public:
         sumType(lhs.getType().isInteger() ? Type(b.getI32Type())
                                           : b.getF32Type()) {}
 
-  /// Why the product cannot be folded; empty if it can.
+  /// Why the contraction cannot be folded; empty if it can.
   StringRef findObstacle() const {
     if (lhs.getType().isInteger() != rhs.getType().isInteger())
       return "one operand has integers and the other floats";
@@ -189,7 +189,7 @@ void fold(Operation *op, ConstantAnalysis &constants) {
   for (const std::optional<Quantized> &x : {lhs, rhs})
     if (x && x->scale && !constants.isConstant(x->data)) {
       emitWarning(b.getFusedLoc({x->location, op->getLoc()}),
-                  "this dequantize is not folded, and the product runs in "
+                  "this dequantize is not folded, and its GEMM runs in "
                   "floating point: ")
           << obstacle;
       return;

@@ -1,11 +1,11 @@
 //===- NarrowPrecision.cpp - FP16 and BF16 for FP32 networks --------------===//
 //
 // Kernels compute in FP32 whatever their types, so narrowing decides only what
-// is stored and what tensor cores multiply. Products and normalizations start
-// narrow values, and ops that keep magnitudes about the same pass them on.
-// Squares, powers, exponentials, sums, quotients and masks stay FP32, with all
-// that follows from them up to the next product. So does what Sensitivity.h
-// finds.
+// is stored and what tensor cores multiply. Contractions and normalizations
+// start narrow values, and ops that keep magnitudes about the same pass them
+// on. Squares, powers, exponentials, sums, quotients and masks stay FP32, with
+// all that follows from them up to the next contraction. So does what
+// Sensitivity.h finds.
 //
 // FP16 holds a tensor with a scale if Ranges.h asks for one. Its producer ends
 // in a multiplication and a cast, and its users start with a dequantize.
@@ -95,7 +95,7 @@ struct Decision {
   /// For a retyped op: each operand's exponent, and the result's that follows.
   SmallVector<int, 2> operandExponents = {};
   int exponent = 0;
-  /// The operand of a product that is scaled for each output channel.
+  /// The operand of a contraction that is scaled for each output channel.
   OpOperand *scaledWeights = nullptr;
   /// The exponent with which users get the result; none if that is in FP32.
   std::optional<int> stored = std::nullopt;
@@ -118,8 +118,9 @@ public:
     if (Type pin = getPinnedType(op);
         pin && pin != narrowType && pin.getIntOrFloatBitWidth() >= 16)
       return std::nullopt;
-    std::optional<Decision> decision =
-        isa<MatMulOp, ConvolutionOp>(op) ? decideProduct(op) : decideOther(op);
+    std::optional<Decision> decision = isa<MatMulOp, ConvolutionOp>(op)
+                                           ? decideContraction(op)
+                                           : decideOther(op);
     if (!decision)
       return std::nullopt;
 
@@ -151,8 +152,8 @@ private:
     return narrowType.isF16() && ranges.get(value).isMixed;
   }
 
-  /// Whether `value` is made of quantized data, which a product may take as it
-  /// is.
+  /// Whether `value` is made of quantized data, which a contraction may take as
+  /// it is.
   bool isDequantized(Value value) {
     Operation *op = skipViews<ConcatOp>(value).getDefiningOp();
     // A batch norm may have been folded into such weights.
@@ -221,7 +222,7 @@ private:
     return decision;
   }
 
-  std::optional<Decision> decideProduct(Operation *op) {
+  std::optional<Decision> decideContraction(Operation *op) {
     if (op->hasAttr(kFullPrecisionAttr))
       return std::nullopt;
     Decision decision{op, /*isRetyped=*/true};

@@ -2,7 +2,7 @@
 //
 // Some ops give the same result before and after rounding. They are best done
 // on the narrow type: a quantize then joins the kernel that computes its input,
-// and a dequantize reaches the product that can do without it.
+// and a dequantize reaches the contraction that can do without it.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,7 +1,7 @@
 //===- QuantizeNetwork.cpp - Q/DQ for a float network ---------------------===//
 //
-// Where Q/DQ stand decides what folding can make of them. Every product with
-// weights reads its input through one, and so does a convolutional block's
+// Where Q/DQ stand decides what folding can make of them. Every contraction
+// with weights reads its input through one, and so does a convolutional block's
 // residual add, so that no wide tensor is stored between two convolutions. In
 // FP8, long attention reads its queries and keys through one too.
 //
@@ -25,7 +25,8 @@ namespace mlir::trt {
 #define GEN_PASS_DEF_QUANTIZEWEIGHTSPASS
 #include "trt/Transforms/Passes.h.inc"
 
-/// Marks a dequantize whose products are yet to have their weights quantized.
+/// Marks a dequantize whose contractions are yet to have their weights
+/// quantized.
 constexpr StringLiteral kCalibratedAttr = "trt.calibrated";
 
 /// The least scale: a normal number, and so is the product of two in FP32.
@@ -61,9 +62,9 @@ static bool isDepthwise(Operation *op) {
 }
 
 /// Rounding a recurrent layer's state would take a launch in each step.
-static bool readsRecurrence(Operation *product) {
+static bool readsRecurrence(Operation *contraction) {
   auto state =
-      dyn_cast<BlockArgument>(skipViews<CastOp>(product->getOperand(0)));
+      dyn_cast<BlockArgument>(skipViews<CastOp>(contraction->getOperand(0)));
   auto loop =
       state ? dyn_cast<LoopOp>(state.getOwner()->getParentOp()) : nullptr;
   return loop && state.getArgNumber() < loop.getInits().size();
@@ -161,7 +162,7 @@ private:
   void addProduct(Operation *op) {
     OpOperand *use = getLayerInput(&op->getOpOperand(0));
     uses[use->get()].push_back(use);
-    products.insert(op);
+    contractions.insert(op);
   }
 
   /// The quantized convolution that `value` is the epilogue of, or null.
@@ -172,7 +173,7 @@ private:
            }) == 1) {
       Operation *op = value.getDefiningOp();
       if (isa_and_present<ConvolutionOp>(op))
-        return products.contains(op) ? op : nullptr;
+        return contractions.contains(op) ? op : nullptr;
       if (!op || !op->hasTrait<Pointwise>())
         break;
       auto variables = llvm::filter_to_vector(
@@ -198,7 +199,7 @@ private:
   }
 
   ConstantAnalysis constants;
-  DenseSet<Operation *> products;
+  DenseSet<Operation *> contractions;
 };
 
 } // namespace
@@ -255,9 +256,9 @@ LogicalResult quantizeActivation(const Activation &activation, double range,
 // Weights
 //===----------------------------------------------------------------------===//
 
-/// The type that calibration has given the input of `product`, or null.
-static Type getCalibratedType(Operation *product) {
-  Operation *op = product->getOperand(0).getDefiningOp();
+/// The type that calibration has given the input of `contraction`, or null.
+static Type getCalibratedType(Operation *contraction) {
+  Operation *op = contraction->getOperand(0).getDefiningOp();
   while (isa_and_present<ReshapeOp, TransposeOp>(op))
     op = op->getOperand(0).getDefiningOp();
   return op && op->hasAttr(kCalibratedAttr)
@@ -266,18 +267,18 @@ static Type getCalibratedType(Operation *product) {
 }
 
 /// Gives each output channel a scale of its own.
-static void quantizeWeights(Operation *product, Type type) {
-  TensorBuilder b(product);
-  Value weights = product->getOperand(1);
+static void quantizeWeights(Operation *contraction, Type type) {
+  TensorBuilder b(contraction);
+  Value weights = contraction->getOperand(1);
   auto axes = llvm::to_vector(llvm::seq(getRank(weights)));
-  axes.erase(isa<MatMulOp>(product) ? axes.end() - 1 : axes.begin());
+  axes.erase(isa<MatMulOp>(contraction) ? axes.end() - 1 : axes.begin());
   Value scale = ReduceOp::create(
       b, ReduceKind::max, UnaryOp::create(b, UnaryKind::abs, weights), axes);
   scale = b.elementwise(ElementwiseKind::div, scale,
                         b.scalarLike(scale, getLimit(type)));
   scale = b.elementwise(ElementwiseKind::max, scale,
                         b.scalarLike(scale, getLeastScale(scale)));
-  product->setOperand(1, createPair(b, b.getLoc(), weights, scale, type));
+  contraction->setOperand(1, createPair(b, b.getLoc(), weights, scale, type));
 }
 
 namespace {

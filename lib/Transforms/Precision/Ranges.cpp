@@ -410,10 +410,11 @@ static Range infer(NormalizeOp op, Operands x) {
   return result;
 }
 
-Dim getDepth(Operation *product) {
-  Dims right = getDims(product->getOperand(1));
-  return isa<MatMulOp>(product) ? right[right.size() - 2]
-                                : trt::product(ArrayRef(right).drop_front());
+Dim getDepth(Operation *contraction) {
+  Dims right = getDims(contraction->getOperand(1));
+  return isa<MatMulOp>(contraction)
+             ? right[right.size() - 2]
+             : trt::product(ArrayRef(right).drop_front());
 }
 
 /// Networks keep their activations moderate in ways that the weights alone do

@@ -32,8 +32,8 @@ struct Range {
   double rowSum = INFINITY;
   /// An estimate of the root of the mean square.
   double typical = 1;
-  /// Through how many more products `typical` can be trusted to grow. Only a
-  /// normalization says how large a tensor really is.
+  /// Through how many more contractions `typical` can be trusted to grow. Only
+  /// a normalization says how large a tensor really is.
   int reach = 0;
   /// Of a constant: how far its weakest row or column lies below `typical`.
   double spread = 1;
@@ -60,7 +60,7 @@ private:
 };
 
 /// The number of terms in each sum of a matmul or a convolution.
-Dim getDepth(Operation *product);
+Dim getDepth(Operation *contraction);
 
 } // namespace mlir::trt
 

@@ -90,9 +90,9 @@ Value takeUnrounded(TensorBuilder &b, Value result) {
 
 constexpr StringLiteral kChannelScalesAttr = "trt.channel_scales";
 
-Value applyChannelScales(TensorBuilder &b, Value product, Value scales) {
+Value applyChannelScales(TensorBuilder &b, Value contraction, Value scales) {
   auto scaled = ElementwiseOp::create(b, ElementwiseKind::mul,
-                                      takeUnrounded(b, product), scales);
+                                      takeUnrounded(b, contraction), scales);
   scaled->setAttr(kChannelScalesAttr, b.getUnitAttr());
   return scaled;
 }

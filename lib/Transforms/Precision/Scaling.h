@@ -28,19 +28,19 @@ int chooseExponent(const Range &range, bool isNormalized = false);
 /// `x * 2^exponent`.
 Value scaleBy(TensorBuilder &b, Value x, int exponent);
 
-/// Divides the constant `operand` of a product by a power of two for each
+/// Divides the constant `operand` of a contraction by a power of two for each
 /// output channel, which brings it into the range of FP16 whatever its values.
-/// Returns those factors, in a shape that broadcasts to the product.
+/// Returns those factors, in a shape that broadcasts to the contraction.
 Value scaleChannels(TensorBuilder &b, OpOperand &operand);
 
 /// The narrow `result` of an op in FP32, as that op has computed it.
 Value takeUnrounded(TensorBuilder &b, Value result);
 
-/// The unrounded `product` times the factors of `scaleChannels`.
-Value applyChannelScales(TensorBuilder &b, Value product, Value scales);
+/// The unrounded `contraction` times the factors of `scaleChannels`.
+Value applyChannelScales(TensorBuilder &b, Value contraction, Value scales);
 
 /// If `value` is only that, narrowed again, this returns the factors and makes
-/// `value` the product. Otherwise it returns null.
+/// `value` the contraction. Otherwise it returns null.
 Value matchChannelScales(Value &value);
 
 /// Where all slices of an FP32 tensor are narrowed alike, narrows the tensor.

@@ -8,7 +8,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::trt {
-#define GEN_PASS_DEF_MARKEXACTPRODUCTSPASS
+#define GEN_PASS_DEF_MARKEXACTCONTRACTIONSPASS
 #include "trt/Transforms/Passes.h.inc"
 
 using Level = SensitivityAnalysis::Level;
@@ -24,12 +24,12 @@ static bool isFloat(Value tensor) {
   return isa<FloatType>(getElementTypeOrSelf(tensor));
 }
 
-static bool isProduct(Operation *op) {
+static bool isContraction(Operation *op) {
   return isa<MatMulOp, ConvolutionOp>(op);
 }
 
-bool isShortProduct(Operation *product) {
-  return getDepth(product).getRange().max <= kShortDepth;
+bool isShortContraction(Operation *contraction) {
+  return getDepth(contraction).getRange().max <= kShortDepth;
 }
 
 SensitivityAnalysis::SensitivityAnalysis(Operation *network,
@@ -53,9 +53,10 @@ void SensitivityAnalysis::trace(Operation *op) {
     return;
   auto floats = llvm::make_filter_range(op->getOperands(), isFloat);
   auto isPosition = [&](Value x) { return positions.contains(x); };
-  if (isProduct(op) && llvm::any_of(floats, isPosition))
-    exactProducts.insert(op);
-  if ((isProduct(op) && !isShortProduct(op) && !exactProducts.contains(op)) ||
+  if (isContraction(op) && llvm::any_of(floats, isPosition))
+    exactContractions.insert(op);
+  if ((isContraction(op) && !isShortContraction(op) &&
+       !exactContractions.contains(op)) ||
       llvm::any_of(floats, [&](Value x) { return noisy.contains(x); }))
     noisy.insert_range(op->getResults());
 
@@ -170,32 +171,32 @@ void SensitivityAnalysis::propagate(Value tensor, Level level) {
 
   auto reduce = dyn_cast<ReduceOp>(op);
   bool isSum =
-      isProduct(op) || isa<NormalizeOp>(op) ||
+      isContraction(op) || isa<NormalizeOp>(op) ||
       (reduce && llvm::is_contained({ReduceKind::sum, ReduceKind::mean},
                                     reduce.getKind()));
   if (isSum && level != Level::Phase) {
     bool isNoisy = llvm::any_of(op->getOperands(),
                                 [&](Value x) { return noisy.contains(x); });
     bool helps = !isNoisy;
-    if (isProduct(op)) {
+    if (isContraction(op)) {
       Dim outputs = isa<MatMulOp>(op) ? getDims(tensor).back()
                                       : getDims(op->getOperand(1)).front();
-      helps = isShortProduct(op) ||
+      helps = isShortContraction(op) ||
               (!isNoisy &&
                (outputs * getDepth(op)).getRange().max <= kMaxExactWeights);
     }
     if (level == Level::Unrounded || !helps)
       return;
   }
-  if (isProduct(op))
-    exactProducts.insert(op);
+  if (isContraction(op))
+    exactContractions.insert(op);
   for (Value operand : op->getOperands())
     demand(operand, level);
 }
 
 namespace {
-struct MarkExactProductsPass
-    : impl::MarkExactProductsPassBase<MarkExactProductsPass> {
+struct MarkExactContractionsPass
+    : impl::MarkExactContractionsPassBase<MarkExactContractionsPass> {
   void runOnOperation() override {
     RangeAnalysis ranges;
     SensitivityAnalysis sensitivity(getOperation(), ranges);

@@ -23,7 +23,7 @@ public:
     /// Stays in FP32, back to the last long sum. That has the noise of its
     /// rounded operands anyway.
     Unrounded,
-    /// So do the operands of a product, if they have no such noise yet.
+    /// So do the operands of a contraction, if they have no such noise yet.
     Exact,
     /// The argument of a periodic function.
     Angle,
@@ -35,9 +35,9 @@ public:
   SensitivityAnalysis(Operation *network, RangeAnalysis &ranges);
 
   bool mustStayWide(Value tensor) const { return levels.contains(tensor); }
-  /// Whether `product` may not round its operands.
-  bool needsFullPrecision(Operation *product) const {
-    return exactProducts.contains(product);
+  /// Whether `contraction` may not round its operands.
+  bool needsFullPrecision(Operation *contraction) const {
+    return exactContractions.contains(contraction);
   }
 
 private:
@@ -50,15 +50,15 @@ private:
   ConstantAnalysis constants;
   /// Floats that are computed from wide integers and constants alone.
   DenseSet<Value> positions;
-  /// Tensors that depend on a long product.
+  /// Tensors that depend on a long contraction.
   DenseSet<Value> noisy;
   DenseMap<Value, Level> levels;
-  DenseSet<Operation *> exactProducts;
+  DenseSet<Operation *> exactContractions;
   SmallVector<Value> pending;
 };
 
 /// Whether a matmul or a convolution has too few terms to gain by tensor cores.
-bool isShortProduct(Operation *product);
+bool isShortContraction(Operation *contraction);
 
 } // namespace mlir::trt
 

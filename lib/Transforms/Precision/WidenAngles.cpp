@@ -27,7 +27,7 @@ bool isRepeatable(Operation *op) {
   if (auto binary = dyn_cast<ElementwiseOp>(op))
     return llvm::is_contained({add, sub, mul, div}, binary.getKind());
   return isa<ViewOpInterface, ConcatOp>(op) ||
-         (isa<MatMulOp>(op) && isShortProduct(op));
+         (isa<MatMulOp>(op) && isShortContraction(op));
 }
 
 class Widener {

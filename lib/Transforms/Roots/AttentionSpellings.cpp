@@ -270,10 +270,10 @@ private:
     std::optional<Scores> scores = matchLastStep(value, factor);
     if (scores || !takesFunctions)
       return scores;
-    auto [product, function] = ScoreFunction::match(value);
-    if (!product)
+    auto [matmul, function] = ScoreFunction::match(value);
+    if (!matmul)
       return std::nullopt;
-    return Scores{{product, getBatch(product), factor, std::move(function)}};
+    return Scores{{matmul, getBatch(matmul), factor, std::move(function)}};
   }
 
   /// What a bias may follow. The kernel takes that for the only thing that
@@ -284,8 +284,8 @@ private:
   }
 
   std::optional<Scores> matchLastStep(Value value, double factor) {
-    if (auto product = value.getDefiningOp<MatMulOp>())
-      return Scores{{product, getBatch(product), factor}};
+    if (auto matmul = value.getDefiningOp<MatMulOp>())
+      return Scores{{matmul, getBatch(matmul), factor}};
     if (steps == kMaxSteps || !value.getDefiningOp())
       return std::nullopt;
     llvm::SaveAndRestore deeper(steps, steps + 1);

@@ -7,11 +7,11 @@
 
 namespace mlir::trt {
 
-/// Attention's weights as `softmax(scale * function(product) + bias)`. The
+/// Attention's weights as `softmax(scale * function(matmul) + bias)`. The
 /// last four fields are as in `kernel.attention`.
 struct AttentionWeights {
-  MatMulOp product;
-  /// The product's batch, as reshapes have regrouped it.
+  MatMulOp matmul;
+  /// The GEMM's batch, as reshapes have regrouped it.
   Dims batch;
   double scale = 1;
   ScoreFunction function;
@@ -21,7 +21,7 @@ struct AttentionWeights {
   bool isGuarded = false;
   Value silenced, sinks;
 
-  /// The tensors beside the product, some of them null, that broadcast to the
+  /// The tensors beside the GEMM, some of them null, that broadcast to the
   /// weights.
   SmallVector<Value *> getOperands();
 };

@@ -1,19 +1,19 @@
-//===- Gates.cpp - Products that are used in equal slices -----------------===//
+//===- Gates.cpp - GEMMs that are used in equal slices --------------------===//
 
 #include "Gates.h"
 #include "trt/Dialect/Kernel/Places.h"
 
 namespace mlir::trt {
 
-/// How far apart the columns of `product` are that a rotary embedding mixes on
+/// How far apart the columns of `matmul` are that a rotary embedding mixes on
 /// their way to a cache; 0 if there is none.
-static int64_t findPairDistance(MatMulOp product) {
-  int64_t columns = getDims(product).back().getConstant().value_or(0);
+static int64_t findPairDistance(MatMulOp matmul) {
+  int64_t columns = getDims(matmul).back().getConstant().value_or(0);
   for (int64_t distance = 8; distance <= std::min<int64_t>(columns / 2, 256);
        distance += 8) {
     if (columns % (2 * distance) != 0)
       continue;
-    kernel::Places places(product, distance);
+    kernel::Places places(matmul, distance);
     auto mixesPairs = [&](Operation *op) {
       return isa<ConcatOp>(op) && getDims(op->getOperand(0)).back() == distance;
     };
@@ -24,11 +24,11 @@ static int64_t findPairDistance(MatMulOp product) {
   return 0;
 }
 
-Gates::Gates(MatMulOp product, Kinds kinds) : product(product) {
-  if (kinds != None && follow(product) && count >= 2 &&
+Gates::Gates(MatMulOp matmul, Kinds kinds) : matmul(matmul) {
+  if (kinds != None && follow(matmul) && count >= 2 &&
       count <= (kinds == Any ? 4 : 2))
     return;
-  distance = kinds == Any ? findPairDistance(product) : 0;
+  distance = kinds == Any ? findPairDistance(matmul) : 0;
   count = distance ? 2 : 1;
 }
 
@@ -54,7 +54,7 @@ bool Gates::addSlice(SliceOp slice) {
 bool Gates::follow(Value tensor) {
   constexpr size_t kMaxBetween = 16;
   return llvm::all_of(tensor.getUsers(), [&](Operation *user) {
-    if (user->getBlock() != product->getBlock())
+    if (user->getBlock() != matmul->getBlock())
       return false;
     if (auto slice = dyn_cast<SliceOp>(user))
       return addSlice(slice);
@@ -88,22 +88,22 @@ Value Gates::interleave(TensorBuilder &b, Value weights) const {
 
 void Gates::replaceBy(ValueRange gates) {
   if (count == 1)
-    return product.replaceAllUsesWith(gates[0]);
-  Dim width = getDims(product).back() / count;
+    return matmul.replaceAllUsesWith(gates[0]);
+  Dim width = getDims(matmul).back() / count;
   if (distance) {
-    TensorBuilder b(product);
-    Dims sizes = getDims(product);
+    TensorBuilder b(matmul);
+    Dims sizes = getDims(matmul);
     sizes.back() = width / distance;
     sizes.push_back(distance);
     Value blocks =
         b.concat({b.reshape(gates[0], sizes), b.reshape(gates[1], sizes)},
-                 getRank(product));
-    return product.replaceAllUsesWith(b.reshape(blocks, getDims(product)));
+                 getRank(matmul));
+    return matmul.replaceAllUsesWith(b.reshape(blocks, getDims(matmul)));
   }
   auto ops = llvm::to_vector(between);
   llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
   for (int64_t gate : llvm::seq(count)) {
-    DenseMap<Value, Value> parts{{product, gates[gate]}};
+    DenseMap<Value, Value> parts{{matmul, gates[gate]}};
     for (Operation *op : ops) {
       TensorBuilder b(op);
       auto operands = llvm::map_to_vector(op->getOperands(), [&](Value x) {

@@ -1,4 +1,4 @@
-//===- GemmOperands.cpp - Operands as the copy engine reads them -------===//
+//===- GemmOperands.cpp - Operands as TMA reads them ----------------------===//
 
 #include "GemmOperands.h"
 

@@ -90,7 +90,7 @@ struct PrepareContractionsPass
     if (!kernel::isForGPU(op) || !b.isConstant(rhs))
       return std::nullopt;
     std::optional<Quantized> weights = Quantized::find(b, rhs);
-    // Their scale may also follow the product.
+    // Their scale may also follow the GEMM.
     if (weights && !weights->scale && isa<MatMulOp>(op) &&
         !weights->getType().isInteger(1))
       weights->scale = b.scalarLike(rhs, 1);
@@ -131,7 +131,7 @@ struct PrepareContractionsPass
         isFolded ? std::nullopt : findWeights(b, op, rhs);
     if (weights)
       if (std::string reason = operands.empty()
-                                   ? "the product does not run on tensor cores"
+                                   ? "the GEMM does not run on tensor cores"
                                    : findUnpackingObstacle(op, *weights);
           !reason.empty()) {
         warnOfWideWeights(op, *weights, reason);
@@ -191,7 +191,7 @@ struct PrepareContractionsPass
     getOperation().walk(
         [&](kernel::AttentionOp op) { prepareBias(op, constants); });
     getOperation().walk([&](Operation *op) {
-      // A product of constants is weight work, for the host.
+      // A GEMM of constants is weight work, for the host.
       if (!isa<ConvolutionOp, MatMulOp>(op) ||
           constants.isConstant(op->getResult(0)))
         return;

@@ -22,7 +22,7 @@ constexpr double kMaxScale = 0x1p70;
 /// The kernel's two axes, from the matmul that has more. Heads that share keys
 /// may have an axis of their own.
 Dims chooseBatchAndHeads(const AttentionWeights &weights, MatMulOp second) {
-  MatMulOp first = weights.product;
+  MatMulOp first = weights.matmul;
   Dims sizes = getBatch(second);
   if (sizes == weights.batch && getRank(first) > getRank(second))
     sizes = getBatch(first);
@@ -90,7 +90,7 @@ int64_t getMaxKeyChannels(Operation *op) {
 /// What `kernel.attention` takes, as `[batch, head, position, channel]`.
 struct Operands : AttentionWeights {
   Value query, key, value;
-  /// What the product of `query` and `key` lacks of the function's argument.
+  /// What the GEMM of `query` and `key` lacks of the function's argument.
   double factor = 1;
 };
 
@@ -98,9 +98,9 @@ Value times(TensorBuilder &b, Value x, double factor) {
   return b.elementwise(ElementwiseKind::mul, x, b.scalarLike(x, factor));
 }
 
-Value applyFunction(TensorBuilder &b, const Operands &x, Value product) {
-  return x.function.apply(b, x.factor == 1 ? product
-                                           : times(b, product, x.factor));
+Value applyFunction(TensorBuilder &b, const Operands &x, Value matmul) {
+  return x.function.apply(b,
+                          x.factor == 1 ? matmul : times(b, matmul, x.factor));
 }
 
 Value buildKernel(TensorBuilder &b, Operands x) {
@@ -182,7 +182,7 @@ std::string findObstacle(MatMulOp op, MatMulOp first) {
 /// result and a value for each key.
 void arrange(TensorBuilder &b, Operands &x, MatMulOp op) {
   for (Value *operand : {&x.query, &x.key})
-    *operand = regroupBatch(b, *operand, getBatch(x.product), x.batch);
+    *operand = regroupBatch(b, *operand, getBatch(x.matmul), x.batch);
   Dims sizes = getDims(op);
   sizes.back() = getDims(x.query).back();
   x.query = b.broadcastTo(x.query, sizes);
@@ -203,13 +203,13 @@ void arrange(TensorBuilder &b, Operands &x, MatMulOp op) {
 /// Takes the queries and the keys as FP8, if both are. The second matmul keeps
 /// 16 bits, since FP8 tensor cores would cut its long sums short.
 bool takeFP8(TensorBuilder &b, Operands &x) {
-  int64_t channels = getDims(x.product.getLhs()).back().getConstantTerm();
-  if (kernel::isForGPU(x.product) &&
-      !kernel::AttentionOp::takesFP8(x.product, channels))
+  int64_t channels = getDims(x.matmul.getLhs()).back().getConstantTerm();
+  if (kernel::isForGPU(x.matmul) &&
+      !kernel::AttentionOp::takesFP8(x.matmul, channels))
     return false;
   double factor = 1;
-  x.query = findFP8Data(x.product.getLhs(), factor, b);
-  x.key = findFP8Data(x.product.getRhs(), factor, b);
+  x.query = findFP8Data(x.matmul.getLhs(), factor, b);
+  x.key = findFP8Data(x.matmul.getRhs(), factor, b);
   if (!x.query || !x.key)
     return false;
   x.factor = factor;
@@ -246,14 +246,14 @@ Value raise(MatMulOp op, ConstantAnalysis &constants, bool fp8) {
   if (!weights)
     return refuse(
         "a step mixes or regroups its scores, or changes its weights");
-  if (std::string obstacle = findObstacle(op, weights->product);
+  if (std::string obstacle = findObstacle(op, weights->matmul);
       !obstacle.empty())
     return refuse(obstacle);
 
   Operands x{*weights};
   if (!fp8 || !takeFP8(b, x)) {
-    x.query = removeScales(x.product.getLhs(), type, x.factor, b);
-    x.key = removeScales(x.product.getRhs(), type, x.factor, b);
+    x.query = removeScales(x.matmul.getLhs(), type, x.factor, b);
+    x.key = removeScales(x.matmul.getRhs(), type, x.factor, b);
   }
   // The first matmul may be wider only if its operands were widened for it.
   if (!x.query || !x.key)
@@ -272,7 +272,7 @@ Value raise(MatMulOp op, ConstantAnalysis &constants, bool fp8) {
     x.bias = unscaleBias(b, x.bias, x.scale);
   arrange(b, x, op);
 
-  b.setLoc(b.getFusedLoc({x.product.getLoc(), softmax.getLoc(), op.getLoc()}));
+  b.setLoc(b.getFusedLoc({x.matmul.getLoc(), softmax.getLoc(), op.getLoc()}));
   int64_t limit = getMaxKeyChannels(op);
   bool fits = getDims(x.key).back().getConstantTerm() <= limit;
   if (!fits)

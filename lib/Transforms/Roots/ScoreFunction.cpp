@@ -25,26 +25,26 @@ std::pair<MatMulOp, ScoreFunction> ScoreFunction::match(Value result) {
   SetVector<Value> seen;
   seen.insert(result);
   SmallVector<Operation *> ops;
-  MatMulOp product;
+  MatMulOp matmul;
   for (size_t i = 0; i < seen.size(); ++i) {
     Operation *op = seen[i].getDefiningOp();
     Dims own = getDims(seen[i]);
     if (!op || op->getBlock() != result.getParentBlock() || own.size() < 2 ||
         ArrayRef(own).take_back(2) != ArrayRef(sizes).take_back(2))
       continue;
-    if (!product)
-      product = dyn_cast<MatMulOp>(op);
+    if (!matmul)
+      matmul = dyn_cast<MatMulOp>(op);
     if (ops.size() < kMaxOps && isArithmetic(op)) {
       ops.push_back(op);
       seen.insert_range(op->getOperands());
     }
   }
-  if (!product)
+  if (!matmul)
     return {};
 
   llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
-  ScoreFunction function{product};
-  DenseSet<Value> dependent{product};
+  ScoreFunction function{matmul};
+  DenseSet<Value> dependent{matmul};
   for (Operation *op : ops) {
     if (llvm::none_of(op->getOperands(),
                       [&](Value x) { return dependent.contains(x); }))
@@ -55,7 +55,7 @@ std::pair<MatMulOp, ScoreFunction> ScoreFunction::match(Value result) {
     dependent.insert(op->getResult(0));
     function.ops.push_back(op);
   }
-  return {product, function};
+  return {matmul, function};
 }
 
 bool ScoreFunction::mayMask() const {

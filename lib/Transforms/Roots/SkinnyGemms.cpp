@@ -1,4 +1,4 @@
-//===- SkinnyGemms.cpp - Products of few rows ----------------------------===//
+//===- SkinnyGemms.cpp - GEMMs of few rows --------------------------------===//
 
 #include "SkinnyGemms.h"
 #include "trt/Dialect/Kernel/Skinny.h"

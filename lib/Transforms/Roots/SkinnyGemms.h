@@ -1,4 +1,4 @@
-//===- SkinnyGemms.h - Products of few rows --------------------*- C++ -*-===//
+//===- SkinnyGemms.h - GEMMs of few rows ------------------------*- C++ -*-===//
 
 #ifndef TRT_LIB_TRANSFORMS_ROOTS_SKINNYGEMMS_H
 #define TRT_LIB_TRANSFORMS_ROOTS_SKINNYGEMMS_H
@@ -11,10 +11,10 @@ namespace mlir::trt {
 /// The rows that meet each matrix of the right operand.
 Dim countRowsPerMatrix(MatMulOp op);
 
-/// Whether `op`, whose right operand is constant, is best as a thin product
+/// Whether `op`, whose right operand is constant, is best as a skinny GEMM
 /// that reads 16-bit weights.
 bool isSkinny(MatMulOp op);
-/// Why a thin product cannot unpack `weights` for `op`; empty if it can.
+/// Why a skinny GEMM cannot unpack `weights` for `op`; empty if it can.
 std::string findUnpackingObstacle(MatMulOp op, const Quantized &weights);
 
 /// A kernel.skinny_gemm in place of `op`, with a result for each gate. It reads

@@ -19,7 +19,7 @@ struct StridedView {
   /// The same for a reshape of `tensor` to `sizes`.
   static StridedView of(Value tensor, ArrayRef<Dim> sizes);
 
-  /// Whether the copy engine can read this, with `axis` contiguous. The first
+  /// Whether TMA can read this, with `axis` contiguous. The first
   /// `batchRank` axes may be broadcast.
   bool isCopyable(size_t axis, size_t batchRank) const;
 
@@ -28,7 +28,7 @@ struct StridedView {
   kernel::ViewAttr getAttr(size_t contiguousAxis) const;
 };
 
-/// A view of `tensor` that the copy engine can read along the last axis. Where
+/// A view of `tensor` that TMA can read along the last axis. Where
 /// there is none, it is a view of a copy.
 StridedView makeCopyable(TensorBuilder &builder, Value tensor,
                          size_t batchRank);

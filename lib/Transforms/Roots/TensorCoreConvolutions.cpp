@@ -1,8 +1,8 @@
-//===- TensorCoreConvolutions.cpp - Convolutions as products --------------===//
+//===- TensorCoreConvolutions.cpp - Convolutions as GEMMs -----------------===//
 //
-// The copy engine gathers the windows of most convolutions as it loads them.
+// TMA gathers the windows of most convolutions as it loads them.
 // Narrow groups and images of few channels are first rewritten so that it can
-// do so in long rows. That puts zeros into their filters, which the product is
+// do so in long rows. That puts zeros into their filters, which the GEMM is
 // told of, since a zero times an infinite pixel is not zero.
 //
 //===----------------------------------------------------------------------===//
@@ -25,7 +25,7 @@ static bool isSquashed(Value x) {
 /// and channel, as in squeeze-and-excite. If an image has more pixels than
 /// there are filters, scaling the weights is the smaller job. Null where that
 /// is not so, or where they could overflow.
-static Value buildGatedProduct(TensorBuilder &b, Value image, Value weights) {
+static Value buildGatedGemm(TensorBuilder &b, Value image, Value weights) {
   auto mul = image.getDefiningOp<ElementwiseOp>();
   if (!mul || mul.getKind() != ElementwiseKind::mul || !mul->hasOneUse())
     return {};
@@ -108,7 +108,7 @@ struct Convolution {
            });
   }
 
-  /// Whether the copy engine can read the image in place, but not as a matrix
+  /// Whether TMA can read the image in place, but not as a matrix
   /// with a row for each pixel.
   bool hasGapsBetweenPixels() const {
     LeftParts parts(image, LeftParts::AnyParts, /*isPerTap=*/true);
@@ -219,7 +219,7 @@ struct Convolution {
     filter = b.padToMultiple(filter, -1, unit);
     padImage(b, last);
     image = b.padToMultiple(image, -1, unit);
-    // The copy engine is slow to fill the end of a row with zeros, so the
+    // TMA is slow to fill the end of a row with zeros, so the
     // window goes on to the end of its step.
     Dims filterSizes = getDims(filter), none(result.size(), 0), more = none;
     Dim channels = filterSizes.back(), window = getTaps(last) * channels;
@@ -268,7 +268,7 @@ struct Convolution {
     return b.reshape(b.moveAxis(flat, 0, 1), result);
   }
 
-  /// The copy engine gathers the windows as it loads each step.
+  /// TMA gathers the windows as it loads each step.
   Value buildImplicit(TensorBuilder &b) {
     Type type = getElementTypeOrSelf(image);
     auto constants = [&](ArrayRef<Dim> dims) {
@@ -325,7 +325,7 @@ Value buildGemm(TensorBuilder &b, ConvolutionOp op, Value image, Value filter,
     Dim channels = conv.getGroupChannels();
     Value weights = b.reshape(filter, {conv.result.back(), channels});
     if (getElementTypeOrSelf(image) == results.type)
-      if (Value gated = buildGatedProduct(b, image, weights))
+      if (Value gated = buildGatedGemm(b, image, weights))
         return b.reshape(gated, conv.result);
     if (!conv.hasGapsBetweenPixels()) {
       Value rows = b.reshape(image, {conv.getPixels(), channels});

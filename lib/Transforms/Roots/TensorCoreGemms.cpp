@@ -1,6 +1,6 @@
-//===- TensorCoreGemms.cpp - Matrix products for tensor cores ----------===//
+//===- TensorCoreGemms.cpp - GEMMs for tensor cores -----------------------===//
 //
-// Every valid product is brought into a form that the copy engine can read. The
+// Every valid GEMM is brought into a form that TMA can read. The
 // usual ones already are; the others pay for a copy.
 //
 //===----------------------------------------------------------------------===//

@@ -1,4 +1,4 @@
-//===- TensorCoreGemms.h - Products for tensor cores ---------*- C++ -*-===//
+//===- TensorCoreGemms.h - GEMMs for tensor cores ---------------*- C++ -*-===//
 
 #ifndef TRT_LIB_TRANSFORMS_ROOTS_TENSORCOREGEMMS_H
 #define TRT_LIB_TRANSFORMS_ROOTS_TENSORCOREGEMMS_H
@@ -7,7 +7,7 @@
 
 namespace mlir::trt {
 
-/// What becomes of a product's sums.
+/// What becomes of a GEMM's accumulators.
 struct GemmResults {
   Type type;
   int64_t gates = 1;

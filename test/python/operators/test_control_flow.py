@@ -355,5 +355,5 @@ def test_a_sum_that_starts_as_a_scalar(target):
             c2 = Identity(c)  f = Cast<to = 1>(i)  step = Mul(x, f)  next = Add(sum, step) }> }"""
     x = randn(2, 3)
     compiled = check(model(text), counts(3, 1, x=x), target)
-    with pytest.raises(trt.Error, match="at least one trip"):
+    with pytest.raises(trt.Error, match="at least one iteration"):
         compiled.run(counts(0, x=x)[0])

@@ -1,4 +1,4 @@
-//===- ContractionOps.td - Products and windows ---------- -*- tablegen -*-===//
+//===- ContractionOps.td - Contractions and windows --------*- tablegen -*-===//
 
 #ifndef TRT_CONTRACTION_OPS
 #define TRT_CONTRACTION_OPS

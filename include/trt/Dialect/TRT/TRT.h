@@ -38,7 +38,8 @@ constexpr StringLiteral kDebugAttr = "trt.debug",
                         kDebugUnfusedAttr = "trt.debug_unfused";
 /// On a widening cast that takes its input before any kernel stores it.
 constexpr StringLiteral kUnroundedAttr = "trt.unrounded";
-/// On a product whose operands may not be rounded to TF32 or a narrower type.
+/// On a contraction whose operands may not be rounded to TF32 or a narrower
+/// type.
 constexpr StringLiteral kFullPrecisionAttr = "trt.full_precision";
 
 } // namespace mlir::trt

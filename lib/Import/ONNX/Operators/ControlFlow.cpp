@@ -38,7 +38,7 @@ static Results importLoop(Node &node) {
 
   Results results =
       buildLoop(builder, loop, [&](const Dim &index, ArrayRef<Tensor> states) {
-        // No trip starts unless the condition is true.
+        // No iteration starts unless the condition is true.
         Results arguments{makeScalar(index, builder.getI64Type(), 0),
                           makeTrue()};
         llvm::append_range(arguments, states.drop_front());

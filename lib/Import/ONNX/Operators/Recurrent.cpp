@@ -1,7 +1,7 @@
 //===- Recurrent.cpp - RNN, GRU and LSTM ----------------------------------===//
 //
-// One product projects the inputs of all steps. Then one loop serves both
-// directions, as a batch of two, so that a step is one product and one map.
+// One GEMM projects the inputs of all steps. Then one loop serves both
+// directions, as a batch of two, so that a step is one GEMM and one map.
 //
 //===----------------------------------------------------------------------===//
 
@@ -231,7 +231,7 @@ private:
     return node.builder.create<MatMulOp>(x, w) + bias.reshape({all});
   }
 
-  /// Turns [time, direction, ...] into [trip, direction, ...], or back.
+  /// Turns [time, direction, ...] into [iteration, direction, ...], or back.
   Tensor followDirections(Tensor tensor) const {
     SmallVector<Tensor> parts;
     for (auto [i, sweep] : llvm::enumerate(sweeps)) {

@@ -1,4 +1,4 @@
-//===- ProductLayers.cpp - Windows, products and recurrent cells ----------===//
+//===- ContractionLayers.cpp - Windows, contractions and recurrent cells --===//
 
 #include "Import/Builder/Experts.h"
 #include "Site.h"
@@ -362,7 +362,7 @@ static Results lowerRNN(Site &site, api::IRNNv2Layer &layer) {
   return results;
 }
 
-void addProductLayers(LayerFormulas &formulas) {
+void addContractionLayers(LayerFormulas &formulas) {
   formulas.add(lowerAttention);
   formulas.add(lowerEinsum);
   formulas.add(lowerFilters<api::IConvolutionLayer>);

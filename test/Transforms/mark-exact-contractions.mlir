@@ -1,4 +1,4 @@
-// RUN: trt-opt %s --trt-mark-exact-products | FileCheck %s
+// RUN: trt-opt %s --trt-mark-exact-contractions | FileCheck %s
 
 !x = tensor<16x16xf32>
 
