@@ -23,7 +23,7 @@ def find(folder: Path, *names: str) -> Path:
     for name, place in itertools.product(names, (folder, folder / "onnx")):
         if (place / name).exists():
             return place / name
-    raise SystemExit(f"expected {' or '.join(names)} in '{folder}'")
+    raise SystemExit(f"expected {' or '.join(names)} in '{folder}'; export it with optimum-cli")
 
 
 class Decoder:

@@ -2,13 +2,12 @@
 
 import logging
 import os
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from . import _files
+from . import _files, _names
 from ._arrays import ECHO
 from ._calibration import ArrayCalibrator, list_batch_files
 from ._errors import Error, Reporter
@@ -63,10 +62,11 @@ class _TimingFile:
 
 
 def _make_profile(
-    builder: Builder, shapes: Mapping[str, ShapeRange], reporter: Reporter
+    network: INetworkDefinition, shapes: Mapping[str, ShapeRange], reporter: Reporter
 ) -> IOptimizationProfile:
-    profile = reporter.check(builder.create_optimization_profile())
-    for name, bounds in shapes.items():
+    profile = reporter.check(network.builder.create_optimization_profile())
+    inputs = [x.name for x in map(network.get_input, range(network.num_inputs)) if x]
+    for name, bounds in _names.expand(shapes, inputs).items():
         try:
             reporter.check(profile.set_shape(name, *bounds))
         except TypeError:
@@ -104,8 +104,7 @@ def _set_io_types(network: INetworkDefinition, types: Mapping[str, str]) -> None
     for pattern, name in types.items():
         if name not in _FLOATS:
             raise Error(f"expected a type among {list(_FLOATS)} for '{pattern}', got {name!r}")
-        expression = ".*".join(map(re.escape, pattern.split("*")))
-        matches = [x for x in floats if re.fullmatch(expression, x.name.removeprefix(ECHO))]
+        matches = [x for x in floats if _names.match(pattern, [x.name.removeprefix(ECHO)])]
         if not matches:
             raise Error(f"no float input or output matches '{pattern}' in 'io_types'")
         for tensor in matches:
@@ -133,6 +132,8 @@ def _is_pytorch(model: object) -> bool:
 def _fill(network: INetworkDefinition, model: Any, reporter: Reporter) -> None:
     parser, check = OnnxParser(network, reporter), reporter.check
     if isinstance(model, str | os.PathLike):
+        if files := sorted(map(str, Path(model).glob("*.onnx"))):
+            raise Error(f"'{model}' is a directory; name one of its models: {_names.quote(files)}")
         check(parser.parse_from_file(model))
     elif hasattr(model, "SerializeToString"):
         check(parser.parse(model.SerializeToString()))
@@ -177,8 +178,9 @@ def compile(
             quantize the GEMMs of a float model, and leave the rest to FP16.
         tf32: Whether FP32 GEMMs may round their operands to TF32. `NVIDIA_TF32_OVERRIDE=0` in
             the environment forbids that in any case.
-        shapes: The (min, opt, max) shapes of dynamic inputs. Those left out take any size.
-        optimization_level: 4 and 5 time schedules, and so need the GPU. 0 to 3 build alike.
+        shapes: The (min, opt, max) shapes of dynamic inputs, by names that may contain `*`. An
+            input that is left out takes any size.
+        optimization_level: 0 to 3 use the cost model. 4 and 5 time schedules, and need the GPU.
         example_inputs: What to trace a module with: a tensor, or a tuple or dict of arguments.
         calibration: The data to quantize by: batches, each an array or arrays by input, a folder
             of .npy files, or a calibrator.
@@ -192,6 +194,8 @@ def compile(
         timing_cache: The file that keeps timed schedules for later builds. It need not exist yet.
         progress: Is told of each step, and may cancel the build.
     """
+    if not isinstance(shapes, Mapping | None):
+        raise Error(f"expected 'shapes' as {{input name: (min, opt, max)}}, got {shapes!r}")
     source = model
     if _is_pytorch(model):
         from ._aten.export import import_program
@@ -223,12 +227,12 @@ def compile(
         config.set_flag(BuilderFlag.REFIT)
     if not tf32:
         config.clear_flag(BuilderFlag.TF32)
-    if shapes:
-        check(config.add_optimization_profile(_make_profile(builder, shapes, reporter)))
 
     network = check(builder.create_network())
     _fill(network, model, reporter)
     _set_io_types(network, io_types or {})
+    if shapes:
+        check(config.add_optimization_profile(_make_profile(network, shapes, reporter)))
 
     calibrator = None
     is_measured = calibration is not None and not isinstance(calibration, IInt8Calibrator)

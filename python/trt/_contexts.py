@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
-from . import _arrays
+from . import _arrays, _names
 from ._arrays import Queue
 from ._caches import Caches, Growth, Keeper, TorchCaches
 from ._device_arrays import DeviceArray
@@ -38,6 +38,13 @@ _THREAD_STREAM = 2
 def find_tensors(engine: ICudaEngine, mode: TensorIOMode) -> dict[str, DataType]:
     names = map(engine.get_tensor_name, range(engine.num_io_tensors))
     return {n: engine.get_tensor_dtype(n) for n in names if engine.get_tensor_mode(n) == mode}
+
+
+def _add_shapes(error: Error, inputs: Mapping[str, Any]) -> None:
+    """A layer's complaint about its sizes does not say which input is to blame."""
+    shapes = [f"{name!r} is {[*x.shape]}" for name, x in inputs.items() if hasattr(x, "shape")]
+    if shapes and not any(f"'{name}'" in str(error) for name in inputs):
+        error.args = (f"{error}\nIn this run, {_names.summarize(shapes)}.",)
 
 
 class Runner:
@@ -96,7 +103,7 @@ class Runner:
         if not isinstance(inputs, Mapping):
             raise Error(f"expected a dict of {self._names}, got {type(inputs).__name__}")
         if inputs.keys() != self._inputs.keys():
-            raise Error(f"expected the inputs {self._names}, got {list(inputs)}")
+            _names.check_inputs(self._names, inputs)
         if self._packed and not isinstance(arrays, _arrays.NumPyOnHost | _arrays.NumPyOnGpu):
             raise Error(f"'{self._packed[0]}' is packed; use run() or IExecutionContext")
         if arrays.queue.stream and isinstance(arrays, TorchCaches):
@@ -107,6 +114,9 @@ class Runner:
         except Error as error:
             # A run that would change the old rows of a cache fails before it does.
             if not growth or not growth.give_up(error):
+                # The fault of an asynchronous call may be an earlier one's.
+                if arrays.queue.waits or not isinstance(error, Fault):
+                    _add_shapes(error, inputs)
                 raise
         self._check(growth.tell(self.context))
         return self._run(inputs, arrays, execute, growth)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _arrays, _files
+from . import _arrays, _files, _names
 from ._caches import TorchCaches
 from ._contexts import Contexts, Execute, Runner, find_tensors
 from ._cuda_arrays import CudaArrays
@@ -127,14 +127,20 @@ class Model:
         """Runs on NumPy arrays, which must have the inputs' exact types, and waits.
 
         The outputs that `keep` names stay on the device, each as a `DeviceArray` for later runs.
+        A name may contain `*`.
         """
         with self._lock:
             values = inputs.values() if isinstance(inputs, Mapping) else ()
             if not keep and not any(isinstance(x, DeviceArray) for x in values):
                 return self._run(inputs, self._numpy())
-            loaded, names = self._load(), {keep} if isinstance(keep, str) else set(keep)
+            loaded, patterns = (
+                self._load(),
+                dict.fromkeys([keep] if isinstance(keep, str) else keep),
+            )
+            names = {*_names.expand(patterns, loaded.output_names)}
             if unknown := names - loaded.output_names:
-                raise Error(f"expected outputs to keep, got {sorted(unknown)}")
+                known = _names.quote(sorted(loaded.output_names))
+                raise Error(f"expected outputs to keep, got {sorted(unknown)}; there are {known}")
             return self._run(inputs, Mixed(loaded.pool, loaded.buffers, names))
 
     def refit(self, weights: Mapping[str, Any]) -> None:

@@ -15,6 +15,7 @@ from onnx.backend import base
 from ._compile import compile
 from ._errors import Error
 from ._model import Model
+from ._names import check_inputs
 
 __all__ = [
     "Backend",
@@ -45,8 +46,7 @@ class BackendRep(base.BackendRep):
             if len(values) != len(self._inputs):
                 raise Error(f"expected one array for each of {self._inputs}, got {len(values)}")
             inputs = dict(zip(self._inputs, values, strict=True))
-        if inputs.keys() != set(self._inputs):
-            raise Error(f"expected the inputs {self._inputs}, got {list(inputs)}")
+        check_inputs(self._inputs, inputs)
         return dict(inputs)
 
     def compile(self, inputs: Any) -> Model:

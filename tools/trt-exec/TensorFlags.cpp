@@ -15,22 +15,38 @@ using namespace trt;
 using namespace trt::runtime;
 using namespace trt::tools;
 
+/// Adds the input to `unbounded` if it has sizes that no profile gives, in the
+/// form of --shapes with "?" for those. They are taken to be 1.
 static Shape getDefaultShape(const ICudaEngine &engine, int32_t profile,
-                             const char *input, ILogger &logger) {
+                             const char *input,
+                             std::vector<std::string> &unbounded) {
   auto get = [&](OptProfileSelector select) {
     return toShape(engine.getProfileShape(input, profile, select));
   };
-  Shape shape = get(OptProfileSelector::kOPT);
+  Shape shape = get(OptProfileSelector::kOPT),
+        most = get(OptProfileSelector::kMAX);
   for (int64_t &size : shape)
     size = size < 0 ? 1 : size;
-  if (llvm::is_contained(get(OptProfileSelector::kMAX), -1))
-    logger.log(ILogger::Severity::kWARNING,
-               concat("input '", input, "' has no profile and no --shapes, so ",
-                      "it takes the shape ", toString(shape),
-                      "; give another as in --shapes=", input, ":",
-                      llvm::join(llvm::map_range(shape, llvm::itostr), "x"))
-                   .c_str());
+  auto spell = [](int64_t size) { return size < 0 ? "?" : llvm::itostr(size); };
+  if (llvm::is_contained(most, -1))
+    unbounded.push_back(
+        concat(input, ":", llvm::join(llvm::map_range(most, spell), "x")));
   return shape;
+}
+
+static void warnOfUnbounded(llvm::ArrayRef<std::string> inputs,
+                            ILogger &logger) {
+  constexpr size_t kMaxShown = 4;
+  if (!inputs.empty())
+    logger.log(
+        ILogger::Severity::kWARNING,
+        concat("the dynamic sizes of ", inputs.size(),
+               inputs.size() == 1 ? " input" : " inputs",
+               " are set to 1, since there is no profile; choose them "
+               "with --shapes=",
+               llvm::join(inputs.take_front(kMaxShown), ","),
+               inputs.size() > kMaxShown ? ",... (names may hold *)" : "")
+            .c_str());
 }
 
 /// Linux may grant more memory than it has, and then kill the process.
@@ -80,6 +96,7 @@ std::vector<HostTensor> TensorFlags::makeInputs(const ICudaEngine &engine,
 
   std::minstd_rand random;
   std::vector<HostTensor> tensors;
+  std::vector<std::string> unbounded;
   for (const std::string &input : names) {
     const char *name = input.c_str();
     DataType type = engine.getTensorDataType(name);
@@ -98,7 +115,7 @@ std::vector<HostTensor> TensorFlags::makeInputs(const ICudaEngine &engine,
       continue;
     }
     if (!shape)
-      shape = getDefaultShape(engine, profile, name, logger);
+      shape = getDefaultShape(engine, profile, name, unbounded);
     checkFits(input, type, *shape);
     HostTensor &tensor = tensors.emplace_back(input, type, *shape);
     if (path)
@@ -112,6 +129,7 @@ std::vector<HostTensor> TensorFlags::makeInputs(const ICudaEngine &engine,
     else
       tensor.randomize(random);
   }
+  warnOfUnbounded(unbounded, logger);
   return tensors;
 }
 

@@ -1,8 +1,10 @@
 """Exports a module for the sizes that a profile allows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
@@ -10,11 +12,21 @@ from torch.fx import GraphModule
 from torch.utils import _pytree
 
 from .._errors import Error
+from .._names import expand
 from .importer import example, find_tensors, shape_of
 from .program import Size
 from .recurrent import KeepsRecurrentLayers
 
 Ranges = Mapping[str, Sequence[Sequence[int]]]
+
+# What to do about the commonest failures of an export, by a part of their message.
+_REMEDIES = {
+    "data-dependent": "Write a branch on a tensor's values with `torch.cond` or `torch.where`.",
+    "in output, which is not a known type": (
+        "Return only tensors. For a model of Transformers, pass `use_cache=False`."
+    ),
+    "Dim.DYNAMIC": "If inputs share a dynamic size, give each of them a range in `shapes`.",
+}
 
 
 def spell(path: Sequence[Any]) -> list[str]:
@@ -32,6 +44,19 @@ def _agree(first: Any, second: Any) -> bool:
     )
 
 
+@contextmanager
+def _explaining_failures() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        remedies = [remedy for part, remedy in _REMEDIES.items() if part in str(error)]
+        lines = f"torch.export cannot trace the module: {type(error).__name__}: {cause}", *remedies
+        raise Error("\n".join(lines)) from error
+
+
 class Trace:
     """The sizes that `shapes` lets vary are dynamic. What the trace assumes of them becomes
     assertions, except that it takes each to be at least 2."""
@@ -39,6 +64,10 @@ class Trace:
     def __init__(self, module: torch.nn.Module, examples: Any, shapes: Ranges) -> None:
         if examples is None:
             raise Error("expected example inputs for the module")
+        if isinstance(module, torch.jit.ScriptModule):
+            raise Error("torch.export cannot trace TorchScript; pass the original module")
+        if any(isinstance(x, np.ndarray) for x in _pytree.tree_leaves(examples)):
+            raise Error("expected example inputs as PyTorch tensors, got a NumPy array")
         # A traced module, as quantization leaves it, has its mode in its graph.
         if not isinstance(module, GraphModule) and any(part.training for part in module.modules()):
             raise Error("expected a module in evaluation mode; call its eval()")
@@ -48,9 +77,12 @@ class Trace:
         given = _pytree.tree_map_only(Tensor, lambda x: x.detach().clone(), given)
 
         dynamic, self._may_be_one = torch.export.ShapesCollection(), set[tuple[int, int]]()
-        named = torch.export.dynamic_shapes._combine_args(module, *given)
-        for path, x in _pytree.tree_leaves_with_path(named):
-            if not torch.is_tensor(x) or not (bounds := shapes.get("_".join(spell(path)))):
+        with _explaining_failures():
+            arguments = torch.export.dynamic_shapes._combine_args(module, *given)
+        named = {"_".join(spell(path)): x for path, x in _pytree.tree_leaves_with_path(arguments)}
+        shapes = expand(shapes, named)
+        for name, x in named.items():
+            if not torch.is_tensor(x) or not (bounds := shapes.get(name)):
                 continue
             sizes = zip(range(x.dim()), bounds[0], bounds[2], strict=False)
             axes = {axis: least for axis, least, most in sizes if least != most}
@@ -60,7 +92,7 @@ class Trace:
             dynamic[x] = dict.fromkeys(axes, Dim.DYNAMIC)
             self._may_be_one |= {(id(x), axis) for axis, least in axes.items() if least <= 1}
         self._module, self._given = module, given
-        with KeepsRecurrentLayers():
+        with _explaining_failures(), KeepsRecurrentLayers():
             self.program: ExportedProgram = torch.export.export(
                 module,
                 *given,

@@ -109,6 +109,9 @@ def test_network(name, target):
     [
         (lambda self, x: torch.linalg.matrix_exp(x), "matrix_exp"),
         (lambda self, x: x.add_(1), "cannot write to 'x'"),
+        (lambda self, x: x if x.sum() > 0 else -x, "torch.cond"),
+        (lambda self, x: (x, object()), "Return only tensors"),
+        (lambda self, x, y: x + y, "missing a required argument: 'y'"),
     ],
 )
 def test_refusals(forward, message):
@@ -117,6 +120,19 @@ def test_refusals(forward, message):
         trt.compile(module, torch.ones(2, 2))
     with pytest.raises(trt.Error, match=message):
         trt.compile(module.eval(), torch.ones(2, 2))
+
+
+def test_arguments_that_cannot_be_traced():
+    module = type("Sum", (nn.Module,), {"forward": lambda self, a, b: a + b})().eval()
+    x, rows = torch.ones(2, 2), ((1, 2), (2, 2), (4, 2))
+    with pytest.raises(trt.Error, match="as PyTorch tensors"):
+        trt.compile(module, example_inputs=(x.numpy(), x))
+    with pytest.raises(trt.Error, match="TorchScript"):
+        trt.compile(torch.jit.trace(module, (x, x)), (x, x))
+    with pytest.raises(trt.Error, match="give each of them a range"):
+        trt.compile(module, (x, x), shapes={"a": rows})
+    model = trt.compile(module, "host", example_inputs=(x, x), shapes={"*": rows})
+    assert model(torch.ones(3, 2), torch.ones(3, 2)).tolist() == 3 * [[2, 2]]
 
 
 def test_weights_are_refitted_by_their_modules_paths(target, tmp_path):
