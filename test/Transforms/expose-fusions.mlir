@@ -1,4 +1,5 @@
 // RUN: trt-opt %s --trt-set-target=target=host --trt-form-fusions --trt-expose-fusions | FileCheck %s
+// RUN: trt-opt %s --trt-set-target=target=sm_90 --trt-form-fusions --trt-expose-fusions | FileCheck %s
 
 // CHECK-LABEL: @asked
 // CHECK-SAME:  -> (tensor<4x8xf32>, tensor<4x8xf32> {trt.debug, trt.name = "first (unfused 1)"})

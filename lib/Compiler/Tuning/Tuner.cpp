@@ -208,7 +208,7 @@ func::FuncOp buildTrialNetwork(ModuleOp module, func::FuncOp network,
     kernel::FusionOp fusion = trial.fusions.front();
     SmallVector<Value> operands;
     for (Value input : fusion.getInputs()) {
-      if (kernel::isWeights(input)) {
+      if (kernel::isInvariant(input)) {
         operands.push_back(kernel::WeightOp::create(b, input.getType(), 0));
         continue;
       }

@@ -61,7 +61,7 @@ KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
                           b.getAttr<ShapeAttr>(ArrayRef(strides)));
     // A scatter may get its result's memory in place of its data.
     auto scatter = dyn_cast_if_present<ScatterOp>(root);
-    if (kernel::isWeights(input) &&
+    if (kernel::isInvariant(input) &&
         (!scatter || scatter.getData() != fusion.getBody()->getArgument(i)))
       function.setArgAttr(i, kernel::kConstantAttr, b.getUnitAttr());
   }

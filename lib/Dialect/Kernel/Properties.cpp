@@ -159,9 +159,14 @@ Value getStorage(Value tensor) {
 }
 
 bool isWeights(Value tensor) {
+  return isa_and_present<ConstantOp, WeightOp>(
+      getStorage(tensor).getDefiningOp());
+}
+
+bool isInvariant(Value tensor) {
   auto input = dyn_cast<BlockArgument>(getStorage(tensor));
   if (!input)
-    return isa<ConstantOp, WeightOp>(getStorage(tensor).getDefiningOp());
+    return isWeights(tensor);
   // In the tuner's trials, an input with strides stands for a kernel's result.
   auto network = dyn_cast<func::FuncOp>(input.getOwner()->getParentOp());
   return network && isForGPU(network) &&

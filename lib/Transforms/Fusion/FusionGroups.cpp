@@ -416,7 +416,7 @@ bool FusionGroups::isSmallMapOfInputs(
         return false;
       if (isInlined(source))
         ops.insert(source);
-      else if (source && !kernel::isWeights(x) && !joined.contains(source))
+      else if (source && !kernel::isInvariant(x) && !joined.contains(source))
         return false;
     }
   }

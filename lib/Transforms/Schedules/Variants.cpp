@@ -354,7 +354,7 @@ void addVariants(func::FuncOp network, ArrayRef<kernel::FusionOp> fusions,
     std::string text;
     llvm::raw_string_ostream os(text);
     for (Value input : fusion.getInputs())
-      os << kernel::isWeights(input);
+      os << kernel::isInvariant(input);
     os << printComputation(fusion);
     auto [entry, isNew] = numbers.try_emplace(text, families.size());
     if (isNew)

@@ -108,7 +108,7 @@ private:
   bool repeatsWeights(kernel::WgmmaAttr s) {
     auto fusion = cast<kernel::FusionOp>(op->getParentOp());
     int64_t slots = multiprocessors * s.getResident();
-    return kernel::isWeights(fusion.getOperand(
+    return kernel::isInvariant(fusion.getOperand(
                cast<BlockArgument>(op.getRhs()).getArgNumber())) &&
            !op.isRhsTransposed() && !op.getIndices() &&
            product(op.getBatch()) == 1 && op.getColumns().isConstant() &&

@@ -120,10 +120,12 @@ Dim getBytes(Value tensor);
 /// The tensor whose memory `tensor` is: outside a fusion, a reshape is an
 /// alias.
 Value getStorage(Value tensor);
-/// Whether `tensor` is memory that comes with the plan, or an input of fixed
-/// sizes on a GPU, as PyTorch's parameters are. No kernel writes either before
-/// its last use, and a run's first kernel does not start early.
+/// Whether `tensor` is memory that comes with the plan.
 bool isWeights(Value tensor);
+/// Whether `tensor` is weights, or an input of fixed sizes on a GPU, as
+/// PyTorch's parameters are. No kernel writes either before its last use, and a
+/// run's first kernel does not start early.
+bool isInvariant(Value tensor);
 
 /// The last axis on which either of two shapes is not 1, else the first.
 size_t getInnermostAxis(ArrayRef<Dim> a, ArrayRef<Dim> b);
