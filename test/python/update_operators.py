@@ -35,17 +35,20 @@ and PyTorch, and the results are held to ONNX Runtime's. The test suite also pas
 ## Behaviour
 
 - **Element types** are bool, integers of 2 to 64 bits, and floats of 4 to 64 bits except FLOAT6.
-  Inputs and outputs of 2 and 4 bits are packed; `Model.run` packs and
-  unpacks `ml_dtypes` arrays.
-- **Axes, shapes, pads, scales and lengths** may be inputs. The host then waits for the device. So
-  it does for a size that is computed in floats, unless the profile keeps that arithmetic exact.
-- **A name that several input axes share** ties them together only where the graph needs them to
-  agree. The others are renamed to `name#2` and so on.
-- **Reshape** takes an entry that is computed from its input's own sizes, such as `n - 2`, as it
-  stands, and fails if that comes to -1, or to 0 for an axis that is not empty.
+  Inputs and outputs of 2 and 4 bits are packed, and `Model.run` packs and unpacks `ml_dtypes`
+  arrays.
+- **Axes, shapes, pads, scales and lengths** may be inputs. The host then waits to read them from
+  the device. It also waits for a size that is computed in floats, unless that arithmetic is exact
+  for all shapes in the optimization profile.
+- **Input dimensions with the same `dim_param`** must be equal only if some node needs them to be
+  equal, or broadcasts them together. The other dimensions are renamed to `name#2` and so on.
+- **Reshape** gives no special meaning to a dimension that is computed from its input's own shape,
+  such as `n - 2`. The run fails if that dimension is -1, or is 0 where the input's is not.
+- **Squeeze and If** may give a [rank that depends on the run](control-flow.md#ranks).
 - **Nodes** may be in any order.
 - **Model-local functions** are inlined.
-- **Initializers** may be sparse or external. One that is also listed as an input is a constant.
+- **Initializers** may be sparse or external. An initializer that is also listed as an input is
+  a constant.
 - **An output `x` that is also an input** is `trt.output:x` in the engine, and `x` to `Model.run`.
 - **Random values** are new in each run and each iteration of a loop, and [repeat from a
   seed](runtime.md#random-values).
@@ -86,8 +89,8 @@ of ONNX Runtime.
 
 ## Limits
 
-A file that exceeds one of these is refused at once, with the node's name. An empty file, a Git LFS
-pointer, a zip archive, a plan and an engine of TensorRT are each named as what they are.
+The importer refuses a file that exceeds one of these limits, and names the node. If the file is
+empty, or is a Git LFS pointer, a zip archive, a plan or a TensorRT engine, the message says so.
 
 | Subject | Limit |
 | --- | --- |
