@@ -33,7 +33,12 @@ static void fuzzKernelCache(StringRef file) {
       setenv("XDG_CACHE_HOME", scratch.path.c_str(), /*replace=*/1);
   DiskCache cache = llvm::cantFail(DiskCache::open());
   scratch.write("trt/key", file);
-  expect(!cache.read("key"), "an entry without its checksum is a miss");
+  // The fuzzer learns checksums from the comparisons that it traces.
+  if (std::optional<std::string> content = cache.read("key")) {
+    expect(*content == file.split('\n').second, "a hit is the entry's content");
+    scratch.write("trt/key", (file + "\n\n").str());
+    expect(!cache.read("key"), "an entry that has changed is a miss");
+  }
   cache.write("key", file);
   expect(cache.read("key") == file, "an entry reads as it was written");
 }

@@ -27,11 +27,17 @@ std::string concat(const Parts &...parts) {
   return stream.str();
 }
 
+/// A message is a C string, which a null byte in a name would cut short.
+inline std::string toMessage(std::string text) {
+  std::replace(text.begin(), text.end(), '\0', '?');
+  return text;
+}
+
 /// Ends the current call into the API. No frame of LLVM may lie between here
 /// and the `guard` that catches it, as LLVM is built without exceptions.
 template <typename... Parts>
 [[noreturn]] void fail(const Parts &...parts) {
-  throw std::runtime_error(concat(parts...));
+  throw std::runtime_error(toMessage(concat(parts...)));
 }
 
 /// Returns what `body` does, or logs why it failed and returns `failure`.

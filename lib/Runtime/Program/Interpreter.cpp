@@ -239,7 +239,7 @@ void Interpreter::evaluate(const plan::Assert &op) const {
   for (size_t i = 0; op.values() && i < op.values()->size(); ++i)
     if (size_t hole = message.find("{}"); hole != std::string::npos)
       message.replace(hole, 2, std::to_string(scalars[op.values()->Get(i)]));
-  fail(message[0] ? message : "an assertion without a message failed");
+  fail(message.empty() ? "an assertion without a message failed" : message);
 }
 
 void Interpreter::evaluate(const plan::Input &op) {

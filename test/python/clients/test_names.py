@@ -58,3 +58,10 @@ def test_inputs_without_shapes_give_one_warning(tmp_path):
     (warning,) = [line for line in log.splitlines() if "warning" in line]
     assert "20 inputs" in warning
     assert "--shapes=past0:?x2,past1:?x2," in warning
+
+
+def test_a_null_byte_in_a_name_does_not_end_a_message():
+    model = parse("(float[N] x) => (float[M, 2] y) { y = Reshape(x, pairs) }", pairs=[-1, 2])
+    model.graph.node[0].name = "a\0b"
+    with pytest.raises(trt.Error, match="expected a shape"):
+        trt.compile(model, "host").run({"x": randn(3)})

@@ -34,9 +34,11 @@ FailureOr<Window> getWindow(Node &node, ArrayRef<Dim> sizes,
               pads.size());
   for (auto [count, stride, dilation] :
        llvm::zip(taps, window.strides, window.dilations))
-    if (isLess(0, count) == 0 || stride < 1 || dilation < 1)
-      node.fail("expected a positive window, stride and dilation, got ",
-                count.str(), ", ", stride, " and ", dilation);
+    if (isLess(0, count) == 0 || std::min(stride, dilation) < 1 ||
+        std::max({count.getRange().min, stride, dilation}) > INT32_MAX)
+      node.fail(
+          "expected a window, stride and dilation from 1 to 2^31 - 1, got ",
+          count.str(), ", ", stride, " and ", dilation);
   StringRef mode = getPadding(node);
   if (node.builder.hasFailed())
     return failure();
