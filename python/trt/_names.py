@@ -33,7 +33,7 @@ def match(pattern: str, names: Collection[str]) -> list[str]:
     """`*` stands for any text, unless the pattern is itself one of the names."""
     if pattern in names:
         return [pattern]
-    expression = re.compile(".*".join(map(re.escape, pattern.split("*"))))
+    expression = re.compile(".*".join(map(re.escape, str(pattern).split("*"))))
     return [*filter(expression.fullmatch, names)]
 
 

@@ -308,16 +308,19 @@ std::optional<int64_t> Builder::getAtOptimum(const Dim &dim) const {
   return evaluateWithin(dim, optima);
 }
 
+Tensor Builder::reshapeApart(Tensor x, ArrayRef<Dim> shape) {
+  return {*this, ReshapeOp::create(ops, getTensorType(shape, x.elementType()),
+                                   x, shape)};
+}
+
 Tensor Builder::guessRank(RankGuess guess) {
   Tensor x = guess.aligned;
   ArrayRef<Dim> shape = guess.cases.front().shape;
   if (failedBefore || guess.isRight() == 1)
     return x.reshape(shape);
-  // It is not folded, since no other value may share the guess.
-  Value guessed =
-      ReshapeOp::create(ops, getTensorType(shape, x.elementType()), x, shape);
+  Tensor guessed = reshapeApart(x, shape);
   rankGuesses[guessed] = std::move(guess);
-  return {*this, guessed};
+  return guessed;
 }
 
 const RankGuess *Builder::findRankGuess(Value value) const {

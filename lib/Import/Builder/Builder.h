@@ -112,6 +112,8 @@ public:
   /// The value of `dim` at those sizes, if they decide it.
   std::optional<int64_t> getAtOptimum(const Dim &dim) const;
 
+  /// A reshape that is not folded, so that no other value shares its notes.
+  Tensor reshapeApart(Tensor x, ArrayRef<Dim> shape);
   /// `guess.aligned` in the guessed shape.
   Tensor guessRank(RankGuess guess);
   /// Null unless the rank of `value` is a guess.

@@ -31,7 +31,7 @@ public:
         }))
       return;
     for (size_t i : llvm::seq(guess.cases.size()))
-      versions.push_back(inferTypes(i));
+      versions.push_back(tryCase(i));
 
     // The shortest prefix that serves the most cases.
     SmallVector<size_t> served{0};
@@ -49,9 +49,26 @@ public:
   }
 
 private:
-  /// The types in one case, and the number of `layers` that can be built in it.
+  /// What the builder knows of a tensor.
+  struct Facts {
+    Dims sizes;
+    std::optional<Dims> elements;
+
+    /// Whether `other` has this rank and all these constants, which later
+    /// layers may need.
+    bool holdFor(const Facts &other) const {
+      auto keeps = [](const Dim &a, const Dim &b) {
+        return !a.isConstant() || a == b;
+      };
+      return llvm::equal(sizes, other.sizes, keeps) &&
+             (!elements || (other.elements &&
+                            llvm::equal(*elements, *other.elements, keeps)));
+    }
+  };
+
+  /// The tensors in one case, and the number of `layers` that it can build.
   struct Version {
-    DenseMap<TensorRecord *, RankedTensorType> types;
+    DenseMap<TensorRecord *, Facts> tensors;
     size_t count = 0;
   };
 
@@ -105,11 +122,18 @@ private:
   }
 
   void assumeCase(size_t i) {
-    for (auto &[tensor, own] : guessed)
-      lowering.values[tensor] = own.aligned.reshape(own.cases[i].shape);
+    for (auto &[tensor, own] : guessed) {
+      // A copy of the guess keeps the tensor's name and its dynamic range.
+      Tensor &value = lowering.values[tensor];
+      Operation *reshape = value.getDefiningOp();
+      value = builder.reshapeApart(own.aligned, own.cases[i].shape);
+      value.setLoc(reshape->getLoc());
+      value.getDefiningOp()->setDiscardableAttrs(
+          reshape->getDiscardableAttrDictionary());
+    }
   }
 
-  Version inferTypes(size_t i) {
+  Version tryCase(size_t i) {
     Builder::Trial trial(builder);
     Checkpoint checkpoint(lowering);
     assumeCase(i);
@@ -118,23 +142,26 @@ private:
       lowering.lower(*layer);
       if (builder.hasFailed())
         break;
+      // A tensor whose own rank is a guess cannot leave a branch.
       for (TensorRecord *output : layer->outputs)
-        if (Tensor value = lowering.values.lookup(output))
-          version.types[output] = dyn_cast<RankedTensorType>(value.getType());
+        if (Tensor value = lowering.values.lookup(output);
+            value && isa<RankedTensorType>(value.getType()) &&
+            !builder.findRankGuess(value))
+          version.tensors[output] = {value.dims(), builder.getElements(value)};
       ++version.count;
     }
     return version;
   }
 
-  /// The cases in which the first `count` layers leave the guess's ranks.
+  /// The cases in which the first `count` layers end as the guess does.
   SmallVector<size_t> findAgreeingCases(size_t count) const {
     SmallVector<TensorRecord *> live = getLiveTensors(count);
     return llvm::filter_to_vector(llvm::seq(versions.size()), [&](size_t i) {
       return count <= std::min(versions[0].count, versions[i].count) &&
              llvm::all_of(live, [&](TensorRecord *tensor) {
-               RankedTensorType a = versions[0].types.lookup(tensor),
-                                b = versions[i].types.lookup(tensor);
-               return a && b && a.getRank() == b.getRank();
+               const auto &a = versions[0].tensors, &b = versions[i].tensors;
+               return a.contains(tensor) && b.contains(tensor) &&
+                      a.at(tensor).holdFor(b.at(tensor));
              });
     });
   }
@@ -144,7 +171,7 @@ private:
   /// them.
   Tensor getWithSharedSizes(TensorRecord *tensor, size_t i) {
     Tensor value = lowering.get(tensor);
-    Dims sizes = value.dims(), shared = getDims(versions[0].types.at(tensor));
+    Dims sizes = value.dims(), shared = versions[0].tensors.at(tensor).sizes;
     for (auto [size, other] : llvm::zip(sizes, shared))
       if (outside.isOuter(other) &&
           guess.cases[i].condition * (1 - isEqual(size, other)) == 0)

@@ -74,8 +74,8 @@ SQUEEZES = {
 @pytest.mark.parametrize(
     "use",
     [
-        "y = Shape(s)",
-        "m = Softmax<axis = 0>(s)  k = Neg(x)  f = Flatten<axis = 1>(m)  g = Abs(k)  y = Relu(f)",
+        "d2 = Shape(s)  e = Exp(x)  r = Reshape(e, d2)  m = Mul(r, s)  y = Reshape(m, flat)",
+        "m = Softmax<axis = 0>(s)  k = Neg(x)  f = Flatten<axis = 0>(m)  g = Abs(k)  y = Relu(f)",
         "m = MatMul(s, w)  u = Unsqueeze(m, axis)  y = Reshape(u, flat)",
         "m = Concat<axis = 0>(s, s)  f = Reshape(m, flat)  y = Tile(f, one)",
     ],
@@ -110,7 +110,25 @@ def test_a_squeeze_that_a_later_node_cannot_take_fails_only_that_run(target):
         compiled.run({"x": randn(1, 3)})
 
 
-@pytest.mark.parametrize("use", ["y = Softmax(s)", "y = Identity(s)"])
+@pytest.mark.parametrize(
+    "use",
+    ["f = Flatten(s)  y = Softmax(f)", "d = Shape(s)  e = Exp(x)  y = Reshape(e, d)"],
+)
+def test_other_ranks_cost_the_usual_one_no_static_size(use, target):
+    inputs = {"x": randn(4, 1, 16)}
+    model = untyped(f"s = Squeeze(x)  {use}", inputs, dims={"x": ("N", 1, 16)})
+    assert check(model, inputs, target).outputs["y"].shape == (-1, 16)
+
+
+def test_a_tensor_of_varying_rank_is_calibrated_under_its_name(tmp_path):
+    inputs, constants = {"x": randn(4, 1, 16)}, {"w": randn(16, 16), "rows": [-1, 16]}
+    body = "s = Squeeze(x)  m = MatMul(s, w)  y = Reshape(m, rows)"
+    model = untyped(body, inputs, dims={"x": ("N", 1, 16)}, **constants)
+    trt.compile(model, "host", "int8", calibration=[inputs], calibration_cache=tmp_path / "cache")
+    assert "\ns: " in (tmp_path / "cache").read_text()
+
+
+@pytest.mark.parametrize("use", ["y = Softmax(s)", "y = Identity(s)", "y = Shape(s)"])
 def test_the_rank_of_an_output_is_not_guessed_wrong(use, target):
     inputs = {"x": randn(2, 1)}
     model = untyped(f"s = Squeeze(x)  {use}", inputs, dims={"x": ("N", "T")})
