@@ -132,6 +132,7 @@ def _is_pytorch(model: object) -> bool:
 def _fill(network: INetworkDefinition, model: Any, reporter: Reporter) -> None:
     parser, check = OnnxParser(network, reporter), reporter.check
     if isinstance(model, str | os.PathLike):
+        # Unlike `Path.is_dir`, this does not raise for a name that is too long.
         if os.access(model, os.X_OK) and (files := sorted(map(str, Path(model).glob("*.onnx")))):
             raise Error(f"'{model}' is a directory; name one of its models: {_names.quote(files)}")
         check(parser.parse_from_file(model))

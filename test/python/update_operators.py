@@ -98,6 +98,7 @@ empty, or is a Git LFS pointer, a zip archive, a plan or a TensorRT engine, the 
 | External data | In the model's folder, or beside the file that the model is a link to |
 | Rank | 8 for inputs and outputs, and 32 inside |
 | Elements of a tensor | Under 2^60 |
+| The size, stride and dilation of a window | Under 2^31 |
 | A dynamic size | 2^21 operations, and 4,096 terms in the product of all sizes |
 | Loops in loops | 1,024 imports of one body; each level takes about two |
 | Functions | 64 deep; 131,072 nodes and 256 MiB when inlined |
