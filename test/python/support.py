@@ -142,6 +142,14 @@ def tool(name, *arguments, fails=False):
     return result.stdout
 
 
+def mock_cuda_runtime(folder):
+    """The variables with which a client allocates from a libcudart that uses the host's memory."""
+    source = ROOT / "test/python/clients/host_cudart.c"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", folder / "libcudart.so"], check=True)
+    path = filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")])
+    return {"LD_LIBRARY_PATH": os.pathsep.join(path), "CUDA_VISIBLE_DEVICES": ""}
+
+
 def blocks(page, language):
     """The code in a page of the manual."""
     found = re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(), re.M | re.S)

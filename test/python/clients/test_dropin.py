@@ -14,7 +14,7 @@ from torchvision.ops import batched_nms
 
 import trt
 from graphs import parse, randint, randn, weights
-from support import BOUNDS, ROOT, assert_close, has_h100, reference
+from support import BOUNDS, ROOT, assert_close, has_h100, mock_cuda_runtime, reference
 
 YOLO = Path(__file__).with_name("yolo_client.py")
 TRTUTILS = Path(__file__).with_name("trtutils_client.py")
@@ -94,12 +94,8 @@ def test_polygraphy_builds_and_inspects(dynamic_model, tmp_path):
 def _device(target, tmp_path, monkeypatch):
     """Polygraphy allocates through libcudart, so for the host it gets one that has no GPU."""
     if target == "host":
-        source = Path(__file__).with_name("host_cudart.c")
-        subprocess.run(
-            ["cc", "-shared", "-fPIC", source, "-o", tmp_path / "libcudart.so"], check=True
-        )
-        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=os.pathsep)
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        for name, value in mock_cuda_runtime(tmp_path).items():
+            monkeypatch.setenv(name, value)
     elif not has_h100():
         pytest.skip("needs an H100")
 

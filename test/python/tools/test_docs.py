@@ -17,7 +17,7 @@ import torch
 import trt
 from engines import Log, build_engine, device_of
 from graphs import parse, randn, weights
-from support import ROOT, blocks, tool
+from support import ROOT, blocks, mock_cuda_runtime, tool
 from trt import _tools
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -79,20 +79,13 @@ def _files(page, tmp_path, monkeypatch):
         np.save(f"{stem}.npy", randn(1, 3, 224, 224))
 
 
-def without_a_gpu():
-    """The variables with which Polygraphy allocates from a CUDA runtime that uses the host."""
-    source = ROOT / "test/python/clients/host_cudart.c"
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", "libcudart.so"], check=True)
-    path = filter(None, [str(Path.cwd()), os.environ.get("LD_LIBRARY_PATH")])
-    return {"LD_LIBRARY_PATH": os.pathsep.join(path), "CUDA_VISIBLE_DEVICES": ""}
-
-
 @pytest.mark.usefixtures("_files")
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name)
 def test_commands(page):
     path = os.pathsep.join(map(str, [_tools.path("trt-exec").parent, BIN, os.environ["PATH"]]))
     for command in commands(page):
-        env = os.environ | {"PATH": path} | (without_a_gpu() if "polygraphy" in command else {})
+        mock = mock_cuda_runtime(Path.cwd()) if "polygraphy" in command else {}
+        env = os.environ | {"PATH": path} | mock
         command = re.sub("^trt-dropin", "python -m trt.dropin", command)
         command = re.sub("^trt-exec", "trt-exec --duration=0 --warmUp=0", command)
         shell = ["bash", "-o", "pipefail", "-c", command]
