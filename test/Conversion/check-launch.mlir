@@ -3,17 +3,17 @@
 
 module attributes {kernel.target = #kernel.target<"sm_90">} {
   gpu.module @fits attributes {kernel.launch = #kernel.launch<
-      blocks = 8, threads = 1024, shared_bytes = 232448, cluster = 8, arguments = []>} {}
+      blocks = 16, threads = 1024, shared_bytes = 232448, cluster = 16, arguments = []>} {}
 }
 
 // -----
 
 module attributes {kernel.target = #kernel.target<"sm_90">} {
   // expected-error @+3 {{needs 1056 threads in a block, but sm_90 allows 1 to 1024}}
-  // expected-error @+2 {{needs 16 blocks in a cluster, but sm_90 allows 1 to 8}}
+  // expected-error @+2 {{needs 32 blocks in a cluster, but sm_90 allows 1 to 16}}
   // expected-error @+1 {{needs 232449 bytes of shared memory, but sm_90 allows 0 to 232448}}
   gpu.module @block attributes {kernel.launch = #kernel.launch<
-      blocks = 16, threads = 1056, shared_bytes = 232449, cluster = 16, arguments = []>} {}
+      blocks = 32, threads = 1056, shared_bytes = 232449, cluster = 32, arguments = []>} {}
 }
 
 // -----

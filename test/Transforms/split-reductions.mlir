@@ -71,3 +71,32 @@ func.func @long_softmax(%x: tensor<2x100003xf16>) -> tensor<2x100003xf16> {
   %0 = trt.softmax %x {axis = 1} : (tensor<2x100003xf16>) -> tensor<2x100003xf16>
   return %0 : tensor<2x100003xf16>
 }
+
+!image = tensor<2x56x56x64xf16>
+!small = tensor<2x7x7x64xf16>
+!filters = tensor<64x3x3x1xf16>
+!means = tensor<2x1x1x64xf16>
+
+// The kernel of a depthwise convolution can take the means of bands of whole rows.
+// CHECK-LABEL: @bands
+// CHECK:      trt.reduce mean {{.*}} axes [1, 2] : (tensor<{{[0-9]+x[0-9]+}}x56x64xf32>)
+// CHECK:      %[[MEANS:.*]] = trt.reduce mean {{.*}} axes [1] : (tensor<2x{{[0-9]+}}x1x64xf32>)
+// CHECK-NEXT: trt.cast relaxed %[[MEANS]] to f16
+func.func @bands(%x: !image, %w: !filters) -> !means {
+  %0 = trt.convolution %x, %w strides [1, 1] dilations [1, 1] pad <1, 1>, <1, 1> {groups = 64, channels_last}
+      : (!image, !filters) -> !image
+  %1 = trt.activation relu %0 : (!image) -> !image
+  %2 = trt.reduce mean %1 axes [1, 2] : (!image) -> !means
+  return %2 : !means
+}
+
+// CHECK-LABEL: @one_band
+// CHECK-NEXT: trt.convolution
+// CHECK-NEXT: trt.reduce mean
+// CHECK-NEXT: return
+func.func @one_band(%x: !small, %w: !filters) -> !means {
+  %0 = trt.convolution %x, %w strides [1, 1] dilations [1, 1] pad <1, 1>, <1, 1> {groups = 64, channels_last}
+      : (!small, !filters) -> !small
+  %1 = trt.reduce mean %0 axes [1, 2] : (!small) -> !means
+  return %1 : !means
+}

@@ -245,3 +245,82 @@ func.func @scores() -> tensor<1x1x8x8xf32> {
   %0 = kernel.scores : () -> tensor<1x1x8x8xf32>
   return %0 : tensor<1x1x8x8xf32>
 }
+
+// -----
+
+!x = tensor<64x64xf16>
+#view = #kernel.view<start = <0>, sizes = <64, 64>, strides = <64, 1>>
+module attributes {kernel.target = #kernel.target<"sm_90">} {
+  func.func @two_roots(%x: !x) {
+    // expected-error @below {{expected at most one root}}
+    %0 = kernel.fusion(%x, %x) : (!x, !x) -> !x {
+    ^bb0(%y: !x, %w: !x):
+      %1 = kernel.gemm %y, %w {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view,
+          run = 8} : (!x, !x) -> !x
+      %2 = kernel.gemm %1, %w {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view,
+          run = 8} : (!x, !x) -> !x
+      kernel.yield %2 : !x
+    }
+    return
+  }
+
+  func.func @chain_schedule(%x: !x) {
+    // expected-error @below {{expected tiles of one panel for a chain of GEMMs}}
+    %0 = kernel.fusion #kernel.wgmma<m = 64, n = 32, stages = 2>(%x, %x) : (!x, !x) -> !x {
+    ^bb0(%y: !x, %w: !x):
+      %1 = kernel.gemm %y, %w {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view,
+          run = 8} : (!x, !x) -> !x
+      %2 = kernel.gemm %1, %w {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view,
+          run = 8, kernel.chained} : (!x, !x) -> !x
+      kernel.yield %2 : !x
+    }
+    return
+  }
+
+  func.func @recurrent_split(%x: !x) {
+    // expected-error @below {{expected positive parameters, and warps that `split` divides}}
+    %0 = kernel.fusion #kernel.recurrent<m = 8, n = 16, cluster = 4, warps = 3, split = 2>(%x, %x) : (!x, !x) -> !x {
+    ^bb0(%y: !x, %w: !x):
+      %1 = kernel.gemm %y, %w {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view,
+          run = 8} : (!x, !x) -> !x
+      kernel.yield %1 : !x
+    }
+    return
+  }
+
+  func.func @recurrent_cluster(%x: !x) {
+    // expected-error @below {{expected a cluster, a multiple of 8 rows, and one of 16 columns in each warp}}
+    %0 = kernel.fusion #kernel.recurrent<m = 8, n = 64, cluster = 1, warps = 1>(%x, %x) : (!x, !x) -> !x {
+    ^bb0(%y: !x, %w: !x):
+      %1 = kernel.gemm %y, %w {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view,
+          run = 8} : (!x, !x) -> !x
+      kernel.yield %1 : !x
+    }
+    return
+  }
+
+  func.func @recurrent_columns(%x: !x) {
+    // expected-error @below {{expected blocks with a multiple of 8 columns of each result, which make up whole steps of the sum}}
+    %0 = kernel.fusion #kernel.recurrent<m = 8, n = 16, cluster = 2, warps = 1>(%x, %x) : (!x, !x) -> !x {
+    ^bb0(%y: !x, %w: !x):
+      %1 = kernel.gemm %y, %w {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view,
+          run = 8} : (!x, !x) -> !x
+      kernel.yield %1 : !x
+    }
+    return
+  }
+}
+
+// -----
+
+!x = tensor<4xf32>
+func.func @f(%x: !x) {
+  // expected-error @below {{expected roots that can be chained}}
+  %0 = kernel.fusion(%x) : (!x) -> !x {
+  ^bb0(%y: !x):
+    %1 = trt.softmax %y {axis = 0} : (!x) -> !x
+    %2 = trt.softmax %1 {axis = 0, kernel.chained} : (!x) -> !x
+    kernel.yield %2 : !x
+  }
+  return
+}

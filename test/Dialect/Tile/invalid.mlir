@@ -91,6 +91,36 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     return
   }
 
+  func.func @output_on_chip(%x: !x) {
+    tile.grid <1> attributes {warps = 4} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      // expected-error @below {{expected staging, to stay on chip}}
+      %0 = tile.output %x[%block, %block] {row_axis = 0, on_chip} : !x -> <!sum>
+    }
+    return
+  }
+
+  func.func @output_ring(%x: !x) {
+    tile.grid <2> attributes {warps = 4, cluster = 2} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      %ring = tile.ring : !ring
+      // expected-error @below {{expected a remote ring, an iteration and partials, in a recurrent kernel}}
+      %0 = tile.output %x[%block, %block] feeds %ring after %block : !ring {row_axis = 0} : !x -> <!sum>
+    }
+    return
+  }
+
+  func.func @output_ring_partials(%x: !x, %p: !tile.partials<512>) {
+    tile.grid <2> attributes {warps = 4, cluster = 2} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      %ring = tile.ring {remote} : !ring
+      // expected-error @below {{expected partials with room for a tile of each part of the sum}}
+      %0 = tile.output %x[%block, %block] through %p : !tile.partials<512> feeds %ring after %block : !ring
+          {row_axis = 0} : !x -> <!sum>
+    }
+    return
+  }
+
   func.func @store_rows(%x: !x, %a: !sum) {
     tile.grid <1> attributes {warps = 4} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
@@ -197,6 +227,15 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
       // expected-error @below {{expected one sharer, or the whole cluster}}
       %0 = tile.ring {sharers = 2} : !ring
+    }
+    return
+  }
+
+  func.func @ring_remote() {
+    tile.grid <1> attributes {warps = 4} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      // expected-error @below {{expected a cluster to be remote}}
+      %0 = tile.ring {remote} : !ring
     }
     return
   }
@@ -431,6 +470,15 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
       // expected-error @below {{expected an operand of the tile's shape, with 32 bytes along K}}
       %0 = tile.read %t : (!tile) -> !left
+    }
+    return
+  }
+
+  func.func @read_blocked(%t: !tile) {
+    tile.grid <1> attributes {warps = 4} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      // expected-error @below {{expected a blocked right operand of the tile's shape, in one warp}}
+      %0 = tile.read %t : (!tile) -> !tile.operand<64x64xf16, layout = #warps, blocked = true>
     }
     return
   }

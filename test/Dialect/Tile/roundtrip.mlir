@@ -133,11 +133,43 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
       %codes = tile.load %w[%block] : tensor<4x1x32x4xi32> -> !codes
       %weights = tile.decode %codes {column = 0} : (!codes) -> !weights
       %input = tile.evaluate %x <"$0", "$1"> if <is_nonnegative("$2" - "$1")>(%block) : !x -> !input
-      // CHECK: tile.output %arg0[%arg2, %arg3] through %3 : !tile.partials<512> {row_axis = 0 : i64} :
-      %partials = tile.partials : <512>
-      %output = tile.output %x[%block, %rank] through %partials : !tile.partials<512> {row_axis = 0}
+      // CHECK: tile.output %arg0[%arg2, %arg3] through %3 : !tile.partials<640> {row_axis = 0 : i64} :
+      %partials = tile.partials : <640>
+      %output = tile.output %x[%block, %rank] through %partials : !tile.partials<640> {row_axis = 0}
           : !x -> <tensor<16x8xf32, #warp>>
     }
     return
+  }
+
+  // CHECK-LABEL: @on_chip
+  func.func @on_chip(%x: !x, %staging: !tile) -> !x {
+    %product = kernel.gemm %x, %x {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view, run = 8}
+        : (!x, !x) -> !x
+    tile.grid <1> attributes {warps = 4} {
+    ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+      // CHECK: tile.output %0[%arg2, %arg3] staged in %arg1 : ![[TILE]] {on_chip,
+      // CHECK: tile.read %arg1 :
+      %output = tile.output %product[%block, %rank] staged in %staging : !tile {row_axis = 0, run = 8, on_chip}
+          : !x -> <!sum>
+      %left = tile.read %staging : (!tile) -> !tile.operand<64x64xf16, layout = #warps>
+    }
+    return %product : !x
+  }
+
+  // CHECK-LABEL: @recurrent
+  // CHECK-SAME: #kernel.recurrence<index = <i>, count = <10>, states = 1, sources = [0]>
+  module @recurrent attributes {kernel.recurrence = #kernel.recurrence<index = <i>, count = <10>, states = 1, sources = [0]>} {
+    func.func @step(%x: !x, %iteration: index) {
+      tile.grid <4> attributes {warps = 1, cluster = 4} {
+      ^bb0(%block: index, %rank: index, %group: index, %warp: index):
+        // CHECK: tile.ring {remote} :
+        // CHECK: tile.output %arg0[%arg2, %arg3] through %1 : !tile.partials<640> feeds %0 after %arg1 :
+        %ring = tile.ring {remote} : !ring
+        %partials = tile.partials : <640>
+        %output = tile.output %x[%block, %rank] through %partials : !tile.partials<640>
+            feeds %ring after %iteration : !ring {row_axis = 0} : !x -> <tensor<16x8xf32, #warp>>
+      }
+      return
+    }
   }
 }
