@@ -72,7 +72,8 @@ static LogicalResult compileTarget(ModuleOp module, StringRef target,
                  })) ||
       failed(checkWeightSizes(module)) || failed(phase.step()))
     return failure();
-  if (failed(tuneSchedules(module, options, phase)) || failed(phase.step()))
+  if (failed(tuneSchedules(module, options, weights, phase)) ||
+      failed(phase.step()))
     return failure();
   FailureOr<CompiledKernels> kernels = generateKernels(module, options, phase);
   if (failed(kernels) || failed(phase.step()))

@@ -60,6 +60,7 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
   network.addPass(createMergeSumsPass());
   network.addPass(createReshapeMatMulsPass());
   network.addPass(createSplitReductionsPass());
+  network.addPass(createFoldNormalizationsPass());
   network.addPass(createPrepareContractionsPass({tf32, fastAccumulation}));
   network.addPass(createHoistInvariantsPass());
   network.addPass(createKeepControlOnDevicePass());
@@ -70,7 +71,9 @@ void buildFusePipeline(OpPassManager &pm, StringRef target, bool tf32,
   pm.addNestedPass<func::FuncOp>(createSinkViewsPass());
   pm.addNestedPass<func::FuncOp>(createFusePass());
   pm.addNestedPass<func::FuncOp>(createExposeFusionsPass());
+  pm.addNestedPass<func::FuncOp>(createChainFusionsPass());
   pm.addNestedPass<func::FuncOp>(createChooseSchedulesPass());
+  pm.addNestedPass<func::FuncOp>(createPersistLoopsPass());
 }
 
 void buildLowerPipeline(OpPassManager &pm) {

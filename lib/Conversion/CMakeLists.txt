@@ -5,6 +5,7 @@ trt_add_library(TRTConversion
   KernelToTile/ConvertToTile.cpp
   KernelToTile/Gemm.cpp
   KernelToTile/Mask.cpp
+  KernelToTile/Recurrent.cpp
   KernelToTile/Schedules.cpp
   KernelToTile/SkinnyGemm.cpp
   KernelToTile/Softmax.cpp
@@ -14,6 +15,7 @@ trt_add_library(TRTConversion
   Schedules/ApplySchedule.cpp
   Schedules/BlockSort.cpp
   Schedules/Emitter.cpp
+  Schedules/InlineReductions.cpp
   Schedules/Map.cpp
   Schedules/Merge.cpp
   Schedules/Reduction.cpp
@@ -48,6 +50,7 @@ trt_add_library(TRTConversion
   ToPlan/KernelOutliner.cpp
   ToPlan/Launches.cpp
   ToPlan/LoopMemory.cpp
+  ToPlan/PersistentLoops.cpp
   LINK TRTTileDialect TRTPlanDialect MLIRGPUDialect MLIRFuncDialect MLIRLinalgDialect
        MLIRLLVMDialect MLIRMathDialect MLIRNVVMDialect MLIRPass MLIRSCFDialect
        MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM)

@@ -36,7 +36,8 @@ schema::TensorMapArgumentT LaunchWriter::describe(kernel::TensorMapAttr attr,
   return map;
 }
 
-uint32_t LaunchWriter::addKernel(Operation *module, kernel::LaunchAttr launch) {
+uint32_t LaunchWriter::addKernel(Operation *module) {
+  auto launch = module->getAttrOfType<kernel::LaunchAttr>(kernel::kLaunchAttr);
   const CompiledKernel &compiled =
       kernels.at(SymbolTable::getSymbolName(module));
   auto [entry, isNew] =
@@ -119,6 +120,13 @@ LogicalResult LaunchWriter::write(plan::CallOp op) {
   return success();
 }
 
+void LaunchWriter::write(plan::CanLaunchOp op) {
+  uint32_t result = out.addScalars(1).front();
+  out.append(schema::CanLaunchT{
+      .kernel = addKernel(modules.lookup(op.getKernel())), .result = result});
+  out.bind(op.getSymbol(), result);
+}
+
 void LaunchWriter::write(plan::LaunchOp op) {
   Operation *module = modules.lookup(op.getKernel());
   auto description =
@@ -130,7 +138,7 @@ void LaunchWriter::write(plan::LaunchOp op) {
                        "needs a profile that bounds its size");
 
   schema::LaunchT launch;
-  launch.kernel = addKernel(module, description);
+  launch.kernel = addKernel(module);
   launch.blocks = out.getScalar(description.getBlocks());
   launch.reads = out.getBuffers(op.getReads());
   launch.writes = out.getBuffers(op.getWrites());

@@ -18,13 +18,14 @@ public:
         describesLayers(describesLayers) {}
 
   void write(plan::LaunchOp op);
+  void write(plan::CanLaunchOp op);
   LogicalResult write(plan::CallOp op);
 
 private:
   schema::TensorMapArgumentT describe(kernel::TensorMapAttr attr,
                                       uint32_t buffer);
   void describeOperands(FunctionType signature, schema::LayerT &layer);
-  uint32_t addKernel(Operation *module, kernel::LaunchAttr launch);
+  uint32_t addKernel(Operation *module);
   int64_t addFaults(plan::LaunchOp op);
 
   InstructionWriter &out;

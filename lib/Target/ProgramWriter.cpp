@@ -44,7 +44,8 @@ private:
                 plan::AssertOp, plan::ReadBackOp, plan::IfOp, plan::WhileOp,
                 plan::DeviceIfOp, plan::DeviceWhileOp, plan::DrawOp>(
               [&](auto typed) { write(typed); })
-          .Case([&](plan::LaunchOp launch) { launches.write(launch); })
+          .Case<plan::LaunchOp, plan::CanLaunchOp>(
+              [&](auto typed) { launches.write(typed); })
           .Case([&](plan::CallOp call) {
             hasFailed = hasFailed || failed(launches.write(call));
           });

@@ -39,6 +39,7 @@ trt_add_library(TRTTransforms
   Roots/AttentionBias.cpp
   Roots/AttentionSpellings.cpp
   Roots/DecomposeSorting.cpp
+  Roots/FoldNormalizations.cpp
   Roots/Gates.cpp
   Roots/GatheredWeights.cpp
   Roots/PrepareContractions.cpp
@@ -55,6 +56,7 @@ trt_add_library(TRTTransforms
   Roots/WidenWeights.cpp
 
   # Decide what runs together, and what runs at build time.
+  Fusion/ChainFusions.cpp
   Fusion/ExposeFusions.cpp
   Fusion/FormFusions.cpp
   Fusion/FusionGroups.cpp
@@ -63,8 +65,10 @@ trt_add_library(TRTTransforms
 
   # Decide how each fusion runs.
   Schedules/AttentionSchedules.cpp
+  Schedules/ChainSchedules.cpp
   Schedules/ChooseSchedules.cpp
   Schedules/MmaSyncSchedules.cpp
+  Schedules/PersistLoops.cpp
   Schedules/SkinnySchedules.cpp
   Schedules/SortingSchedules.cpp
   Schedules/TransposeSchedules.cpp

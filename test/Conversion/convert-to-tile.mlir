@@ -5,7 +5,8 @@
 // REDEFINE: %{target} = sm_80
 // RUN: %{convert} --check-prefixes=CHECK,SYNC
 
-// A convolution is a GEMM whose left operand is copied by im2col.
+// A convolution is a GEMM whose left operand is copied by im2col. With a halo,
+// one copy serves a line of taps.
 // CHECK-LABEL: gpu.module @gemm_0
 // CHECK:      %[[ROOT:.*]] = kernel.gemm
 // WGMMA:      tile.grid {{.*}}producer
@@ -15,8 +16,12 @@
 // CHECK:        %[[SUM:.*]] = scf.for {{.*}} iter_args(%[[PARTIAL:.*]] = %
 // CHECK-NEXT:     %[[TILES:.*]]:2 = tile.fetch
 // CHECK:            tile.copy %arg1[{{[^]]*}}] into
-// CHECK:            tile.copy %arg0[{{.*}}] at[{{.*}}] into {{.*}}taps = #kernel.taps<sizes = [3, 3]
-// CHECK:          tile.mma %[[TILES]]#0, %[[TILES]]#1, %[[PARTIAL]]
+// CHECK:            tile.copy %arg0[{{.*}}] at[{{.*}}] into {{.*}}taps = #kernel.taps<sizes = [3,
+// WGMMA-SAME:         1]
+// WGMMA:          %[[TAPS:.*]] = tile.slice %[[TILES]]#0{{.*}}pitch = 1>
+// WGMMA:          tile.mma %[[TAPS]], %[[TILES]]#1, %[[PARTIAL]]
+// SYNC-SAME:          3]
+// SYNC:           tile.mma %[[TILES]]#0, %[[TILES]]#1, %[[PARTIAL]]
 // CHECK:        tile.store %[[SUM]] into %[[OUTPUT]]
 
 // Weights may be copied early only where a kernel starts before the last one ends.

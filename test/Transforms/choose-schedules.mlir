@@ -51,7 +51,7 @@ func.func @default_costs(%a: !wide, %b: !tall) -> !square {
 // HOPPER-NEXT: kernel.fusion #kernel.wgmma<
 // HOPPER-NOT:  split =
 func.func @costly_split(%a: !wide, %b: !tall) -> !square
-    attributes {kernel.costs = {splitStart = 1.0e9}} {
+    attributes {kernel.costs = {burstSplitBlock = 1.0e9}} {
   %0 = trt.matmul %a, %b : (!wide, !tall) -> !square
   return %0 : !square
 }

@@ -193,6 +193,10 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule, const char *name) {
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) {
   return CUDA_SUCCESS;
 }
+CUresult cuOccupancyMaxActiveClusters(int *count, CUfunction,
+                                      const CUlaunchConfig *) {
+  return give(count, 0);
+}
 
 // Memory.
 

@@ -63,6 +63,9 @@ public:
   virtual std::unique_ptr<Executable>
   prepare(std::span<const Command> commands,
           const StreamAssignment &streams) const = 0;
+
+  /// Whether the device has room for a cluster of the program's `kernel`.
+  virtual bool canLaunch(uint32_t /*kernel*/) const { return true; }
 };
 
 /// The most that a device can do in a second; 0 if that is not known.

@@ -17,6 +17,8 @@ enum class MMA : uint8_t { None, MmaSync, Wgmma };
 /// How tiles get from global into shared memory, from the oldest way on.
 enum class TileCopy : uint8_t { Registers, CpAsync, TMA };
 
+inline constexpr int64_t kMaxPortableCluster = 8;
+
 struct Target {
   /// These two are string literals, and so end in a null character.
   std::string_view name;
@@ -32,7 +34,8 @@ struct Target {
   int64_t multiprocessors;
   /// The bytes of shared memory that a block may use, and that an SM has.
   int64_t blockMemory = 0, multiprocessorMemory = blockMemory + 1024;
-  /// The most blocks in a cluster.
+  /// The most blocks in a cluster. Not every GPU has room for more than
+  /// `kMaxPortableCluster`.
   int64_t maxCluster = 1;
 
   constexpr bool isGPU() const { return capability > 0; }
@@ -59,7 +62,7 @@ inline constexpr Target kTargets[] = {
      .copy = TileCopy::TMA,
      .multiprocessors = 132,
      .blockMemory = 227 << 10,
-     .maxCluster = 8},
+     .maxCluster = 16},
     // B200
     {.name = "sm_100",
      .processor = "sm_100",

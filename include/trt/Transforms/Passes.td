@@ -155,6 +155,10 @@ def MergeSumsPass : NetworkPass<"trt-merge-sums"> {
   let summary = "Merge two pointwise convolutions whose results are added";
 }
 
+def FoldNormalizationsPass : NetworkPass<"trt-fold-normalizations"> {
+  let summary = "Let the GEMMs before and after a normalization do its work";
+}
+
 def ReshapeMatMulsPass : NetworkPass<"trt-reshape-matmuls"> {
   let summary = "Turn matmuls that would fill no tiles into reductions";
 }
@@ -208,8 +212,16 @@ def ExposeFusionsPass : NetworkPass<"trt-expose-fusions"> {
   let summary = "Make the results of fusions debug tensors, if trt.debug_unfused asks";
 }
 
+def ChainFusionsPass : NetworkPass<"trt-chain-fusions"> {
+  let summary = "Join a fusion to the one before, so that its operand stays on chip";
+}
+
 def ChooseSchedulesPass : NetworkPass<"trt-choose-schedules"> {
   let summary = "Give each fusion the schedule that the cost model prefers";
+}
+
+def PersistLoopsPass : NetworkPass<"trt-persist-loops"> {
+  let summary = "Give a loop around one GEMM a schedule that keeps its weights on chip";
 }
 
 #endif // TRT_TRANSFORMS_PASSES_TD

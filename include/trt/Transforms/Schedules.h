@@ -7,6 +7,9 @@
 
 namespace mlir::trt {
 
+/// On a fusion whose variants are the tuner's candidates for its own schedule.
+constexpr StringLiteral kTrialAttr = "kernel.trial";
+
 /// The schedules that can run `fusion`, the most promising first. There is
 /// always one.
 SmallVector<Attribute> getCandidateSchedules(kernel::FusionOp fusion);

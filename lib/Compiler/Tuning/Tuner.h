@@ -4,6 +4,7 @@
 #define TRT_LIB_COMPILER_TUNING_TUNER_H
 
 #include "Compiler/Phase.h"
+#include "Compiler/Weights.h"
 #include "trt/Compiler/BuildOptions.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -14,7 +15,7 @@ namespace mlir::trt {
 /// the options ask for more candidates than the cache has seen, this times them
 /// on the GPU, takes the fastest and adds it to the cache.
 LogicalResult tuneSchedules(ModuleOp module, const BuildOptions &options,
-                            const Phase &parent);
+                            WeightPreparer &weights, const Phase &parent);
 
 } // namespace mlir::trt
 

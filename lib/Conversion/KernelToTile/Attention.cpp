@@ -260,7 +260,7 @@ private:
           b, mean,
           OutputOp::create(b, b.getType<OutputType>(outputType), op.getResult(),
                            b.get({batch, own.first, head, firstChannel}),
-                           Value(), Value(),
+                           Value(), Value(), Value(), Value(),
                            /*row_axis=*/1, /*run=*/0, nullptr, heads, nullptr));
     };
     if (!partials)

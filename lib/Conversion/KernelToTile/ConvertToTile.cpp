@@ -2,6 +2,7 @@
 
 #include "Schedules.h"
 #include "trt/Conversion/Passes.h"
+#include "trt/Dialect/Kernel/Recurrence.h"
 
 namespace mlir::trt {
 #define GEN_PASS_DEF_CONVERTTOTILEPASS
@@ -23,7 +24,11 @@ struct ConvertToTilePass : impl::ConvertToTilePassBase<ConvertToTilePass> {
       return;
     if (failed(kernel::verifySchedule(module, schedule, &*root)))
       return signalPassFailure();
-    if (auto skinny = dyn_cast<kernel::SkinnyAttr>(schedule))
+    if (auto recurrent = dyn_cast<kernel::RecurrentAttr>(schedule)) {
+      if (failed(kernel::verifyRecurrence(module, &*root)))
+        return signalPassFailure();
+      tile::buildRecurrentGrid(b, &*root, recurrent);
+    } else if (auto skinny = dyn_cast<kernel::SkinnyAttr>(schedule))
       tile::buildSkinnyGrid(b, &*root, skinny);
     else if (auto gemm = dyn_cast<kernel::GemmOp>(*root))
       tile::buildGrid(b, gemm, schedule);

@@ -2,7 +2,8 @@
 
 #include "Schedules.h"
 #include "trt/Dialect/Kernel/Ampere.h"
-#include "trt/Dialect/Kernel/Hopper.h"
+#include "trt/Dialect/Kernel/Chains.h"
+#include "trt/Dialect/Kernel/Halo.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
 
@@ -29,6 +30,8 @@ struct Tiling {
         s.getMulticast(), s.getSplit(), s.getUnroll(), s.getStationary());
     height = s.getRows();
     storeStages = s.getStoreStages();
+    if (s.getHalo())
+      halo = kernel::Halo::of(op);
     layout = LayoutAttr::get(op.getContext(), 4 * s.getGroups(), 1);
     size = {layout.getWarps(), s.getPingPong(), s.getResident(),
             multicast * split, /*hasProducer=*/true};
@@ -40,6 +43,7 @@ struct Tiling {
   int64_t m, n, k, stages, spare, multicast = 1, split = 1, unroll = 1,
                                   storeStages = 0;
   bool isStationary = false;
+  std::optional<kernel::Halo> halo;
   LayoutAttr layout;
   Grid::Size size;
 };
@@ -55,12 +59,13 @@ struct Corner {
 class GemmSchedule : Tiling {
 public:
   GemmSchedule(TileBuilder &b, kernel::GemmOp op, Attribute schedule)
-      : Tiling(op, schedule), b(b), op(op), depth(op.getDepth()),
+      : Tiling(op, schedule), b(b), op(op), next(kernel::findChainedGemm(op)),
+        depth(op.getDepth()),
         length(op.getRhsView().getSizes().getDims().back()),
-        steps(ceilDiv(length, k)),
-        rowTiles(ceilDiv(op.getRows(), m * multicast)),
+        steps(ceilDiv(length, k)), rows(halo ? halo->getRows() : op.getRows()),
+        rowTiles(ceilDiv(rows, m * multicast)),
         columnTiles(ceilDiv(op.getColumns(), n)),
-        tiles(product(op.getBatch()) * rowTiles * columnTiles),
+        tiles(product(op.getBatch()) * rowTiles * (next ? 1 : columnTiles)),
         grid(b, countClusters(), size),
         type(RankedTensorType::get({height, n}, op.getAccumulatorType(),
                                    layout)) {
@@ -68,47 +73,94 @@ public:
   }
 
   void build() {
-    Value turns = size.groups > 1 ? TurnsOp::create(b, b.getType<TurnsType>(),
-                                                    nullptr, nullptr)
-                                  : Value();
-    Value partials;
+    if (size.groups > 1)
+      turns = TurnsOp::create(b, b.getType<TurnsType>(), nullptr, nullptr);
     if (split > 1)
       partials = PartialsOp::create(b, b.getType<PartialsType>(height * n * 4),
                                     nullptr, nullptr);
-    Value staging = makeStaging();
+    staging = makeStaging();
     if (isStationary)
       fetchAllWeights();
-    else if (startsEarly())
+    else if (startsEarly() && !next)
       prefetchWeights();
     AwaitInputsOp::create(b);
-
-    auto computeTile = [&](const Dim &ordinal) {
-      Corner corner = getCorner(ordinal);
-      Value output = openOutput(corner, partials, staging);
-      if (turns)
-        TakeTurnOp::create(b, turns, b.get(ordinal / size.groups));
-      std::optional<int64_t> early =
-          turns ? hopper::getEarlyTurn(op, rounds, size.groups, stages)
-                : std::nullopt;
-      auto addRound = [&](const Dim &i, ValueRange sum) {
-        Value next = multiply(corner, ordinal, i, sum[0]);
-        if (early)
-          b.when(isEqual(i, *early), [&] { PassTurnOp::create(b, turns); });
-        return Values{next};
-      };
-      Value start = startsAfresh() && isLess(0, rounds) == 1
-                        ? Value(ub::PoisonOp::create(b, type))
-                        : Value(makeScalar(b, type, 0));
-      Value sum = b.loop(rounds, start, addRound)[0];
-      if (turns && !early)
-        PassTurnOp::create(b, turns);
-      prefetchResiduals(corner);
-      StoreOp::create(b, sum, output);
-    };
-    b.loop(grid.countWork(tiles), computeTile, grid.group, size.groups);
+    b.loop(
+        grid.countWork(tiles),
+        [&](const Dim &ordinal) {
+          next ? computeChain(ordinal)
+               : computeTile(getCorner(ordinal), ordinal);
+        },
+        grid.group, size.groups);
   }
 
 private:
+  /// The block's `ordinal`th tile.
+  void computeTile(const Corner &corner, const Dim &ordinal) {
+    Value output = openOutput(corner);
+    if (turns)
+      TakeTurnOp::create(b, turns, b.get(ordinal / size.groups));
+    std::optional<int64_t> early =
+        turns ? hopper::getEarlyTurn(op, rounds, size.groups, stages)
+              : std::nullopt;
+    auto addRound = [&](const Dim &i, ValueRange sum) {
+      Value more = multiply(corner, ordinal, i, sum[0]);
+      if (early)
+        b.when(isEqual(i, *early), [&] { PassTurnOp::create(b, turns); });
+      return Values{more};
+    };
+    Value start = startsAfresh() && isLess(0, rounds) == 1
+                      ? Value(ub::PoisonOp::create(b, type))
+                      : Value(makeScalar(b, type, 0));
+    Value sum = b.loop(rounds, start, addRound)[0];
+    if (turns && !early)
+      PassTurnOp::create(b, turns);
+    prefetchResiduals(corner);
+    StoreOp::create(b, sum, output);
+  }
+
+  /// The block's `ordinal`th row of tiles. Each tile is a step of the next
+  /// GEMM's sum, which every warp reads back from its own rows of the staging.
+  void computeChain(const Dim &ordinal) {
+    Dim row = grid.getWork(ordinal, rowTiles)[0] * m;
+    int64_t width = kernel::getWholeColumns(next);
+    auto sums =
+        RankedTensorType::get({m, width}, next.getAccumulatorType(), layout);
+    auto getOrigin = [](ArrayRef<Dim> sizes) { return Dims(sizes.size(), 0); };
+    Dims batch = getOrigin(op.getBatch());
+    auto addTile = [&](const Dim &i, ValueRange sum) {
+      Dim step = ordinal * columnTiles + i;
+      computeTile({batch, row, i * n, op.getBatchIndex(op.getRhsView(), batch)},
+                  step);
+      FetchOp fetch = b.fetch(
+          step, kernel::getChainedStages(next),
+          Type(SharedType::get(width, n, next.getRhsType())),
+          [&](ValueRange into) {
+            Dims corner = getOrigin(next.getRhsView().getSizes().getDims());
+            corner.back() = i * n;
+            CopyOp::create(b, next.getRhs(), b.get(corner), ValueRange(),
+                           into[0], next.getStoredRhsView(), nullptr);
+          });
+      fetch.setEarly(kernel::isConstantInput(next.getRhs()));
+      Value lhs = ReadOp::create(b,
+                                 b.getType<OperandType>(m, n, next.getLhsType(),
+                                                        layout, /*right=*/false,
+                                                        /*blocked=*/false,
+                                                        /*coalesced=*/false),
+                                 staging);
+      return Values{MmaOp::create(b, sums, lhs, fetch.getResult(0), sum[0])};
+    };
+    Value sum = b.loop(columnTiles, Value(makeScalar(b, sums, 0)), addTile)[0];
+    Dims corner = getOrigin(next.getBatch());
+    corner.append({row, 0});
+    StoreOp::create(b, sum,
+                    OutputOp::create(b, b.getType<OutputType>(sums),
+                                     next.getResults(), b.get(corner), Value(),
+                                     Value(), Value(), Value(),
+                                     corner.size() - 2, next.getRun(),
+                                     b.getI64IntegerAttr(spare + n / 2),
+                                     /*packed=*/1, nullptr));
+  }
+
   //===--- The order of tiles ---------------------------------------------===//
 
   /// With a producer, blocks are persistent: it runs ahead into the next tile.
@@ -174,33 +226,40 @@ private:
   Value makeStaging() {
     auto kernel = op->getParentOfType<func::FuncOp>();
     int64_t bytes = storeStages ? hopper::getStoreBytes(op, n) : 0;
-    if (bytes == 0 || kernel.getResultAttr(0, kernel::kStridesAttr) ||
-        kernel.getResultAttr(0, kernel::kPlacesAttr))
+    if (bytes == 0 ||
+        (!next && (kernel::isPartial(kernel.front().back().getOperand(0)) ||
+                   kernel.getResultAttr(0, kernel::kStridesAttr) ||
+                   kernel.getResultAttr(0, kernel::kPlacesAttr))))
       return {};
-    Type element = getElementTypeOrSelf(kernel.getResultTypes()[0]);
-    if (kernel::getElementBytes(element) == 1)
+    Type element = getElementTypeOrSelf(kernel::getWholeResultTypes(op)[0]);
+    if (kernel::getElementBytes(element) == 1 && !next)
       element = b.getI8Type();
-    int64_t rows = m * size.groups;
+    int64_t all = m * size.groups;
     return StagingOp::create(
         b,
         b.getType<SharedType>(
-            rows, storeStages * bytes / kernel::getElementBytes(element),
-            element, bytes, rows),
+            all, storeStages * bytes / kernel::getElementBytes(element),
+            element, bytes, all),
         nullptr, nullptr);
   }
 
-  Value openOutput(const Corner &corner, Value partials, Value staging) {
-    if (staging)
-      staging = b.slice(staging, grid.group * m, 0, m,
-                        Shape(staging.getType()).columns);
+  Value openOutput(const Corner &corner) {
+    Value own = staging ? b.slice(staging, grid.group * m, 0, m,
+                                  Shape(staging.getType()).columns)
+                        : Value();
+    auto kernel = op->getParentOfType<func::FuncOp>();
     Dims index = corner.batch;
     size_t rowAxis = op.getTaps() ? 0 : index.size();
     index.insert(index.begin() + rowAxis, corner.row);
     index.push_back(corner.column);
     return OutputOp::create(
         b, b.getType<OutputType>(type), op.getResults(), b.get(index), partials,
-        staging, rowAxis, op.getRun(), b.getI64IntegerAttr(spare), /*packed=*/1,
-        m < height ? b.getI64IntegerAttr(m) : nullptr);
+        own, /*ring=*/Value(), /*iteration=*/Value(), rowAxis, op.getRun(),
+        b.getI64IntegerAttr(spare), /*packed=*/1,
+        m < height ? b.getI64IntegerAttr(m) : nullptr,
+        kernel.getResultAttr(kernel.getNumResults() - 1, kernel::kOnChipAttr) !=
+            nullptr,
+        halo.has_value());
   }
 
   //===--- The main loop --------------------------------------------------===//
@@ -225,8 +284,11 @@ private:
   Value multiply(const Corner &corner, const Dim &ordinal, const Dim &i,
                  Value sum) {
     bool isTransposed = op.isRhsTransposed();
-    SmallVector<Type> types{getSteps(height, unroll, op.getLhsType(),
-                                     kernel::countLoadedRows(op, m, k))};
+    SmallVector<Type> types{halo ? getSteps(height + kernel::Halo::kRows, 1,
+                                            op.getLhsType(),
+                                            m + kernel::Halo::kRows)
+                                 : getSteps(height, unroll, op.getLhsType(),
+                                            kernel::countLoadedRows(op, m, k))};
     if (!isStationary)
       types.push_back(isTransposed
                           ? SharedType::get(unroll * k, n, op.getRhsType())
@@ -235,18 +297,22 @@ private:
         b.fetch(ordinal * rounds + i, stages, types, [&](ValueRange into) {
           Dim round = b.bind(firstRound + i, steps / unroll);
           for (int64_t j : llvm::seq(isStationary ? 0 : unroll))
-            copyRight(sliceRight(into[1], j * k, k), corner,
-                      round * unroll + j);
+            copyRight(sliceRight(into[1], j * k, k), corner, getStep(round, j));
+          if (halo)
+            return copyLeft(into[0], corner, round);
           for (int64_t j : llvm::seq(unroll))
             copyLeft(b.slice(into[0], 0, j * k, height, k), corner,
-                     round * unroll + j);
+                     getStep(round, j));
         });
     fetch.setEarly(startsEarly() && !isStationary);
 
     int64_t used = countUsedTerms();
-    Value lhs = b.slice(fetch.getResult(0), 0, 0, height, used);
-    Value rhs = isStationary ? sliceRight(weights, i * unroll * k, used)
-                             : sliceRight(fetch.getResult(1), 0, used);
+    Value lhs = halo ? sliceTaps(fetch.getResult(0), 0, height, halo->dilation)
+                     : b.slice(fetch.getResult(0), 0, 0, height, used);
+    Value rhs =
+        !isStationary ? sliceRight(fetch.getResult(1), 0, used)
+        : halo ? sliceTaps(weights, getStep(i, 0) * k, n, countTapSteps() * n)
+               : sliceRight(weights, i * unroll * k, used);
     auto add = [&](Value to) {
       return Values{MmaOp::create(b, type, lhs, rhs, to, isTransposed,
                                   to && op.getPromoted())};
@@ -255,6 +321,25 @@ private:
       return add(sum)[0];
     sum = b.updateWhen(isEqual(i, 0), {sum}, [&] { return add(nullptr); })[0];
     return b.updateWhen(isLess(0, i), {sum}, [&] { return add(sum); })[0];
+  }
+
+  /// The steps that each tap of a convolution has.
+  int64_t countTapSteps() {
+    return steps.getConstantTerm() /
+           llvm::product_of(op.getTapsAttr().getSizes().asArrayRef());
+  }
+
+  /// The `j`th step of a round. With a halo, those have the same channels.
+  Dim getStep(const Dim &round, int64_t j) {
+    int64_t stride = halo ? countTapSteps() : 1;
+    return (round / stride * unroll + j) * stride + round % stride;
+  }
+
+  /// A panel of `count` rows for each tap of a line, `pitch` rows apart.
+  Value sliceTaps(Value tile, const Dim &column, int64_t count, int64_t pitch) {
+    return SliceOp::create(
+        b, getSteps(count, unroll, Shape(tile.getType()).element, pitch), tile,
+        b.get(0), b.get(column));
   }
 
   /// A tile with a panel for each of `count` steps.
@@ -298,6 +383,10 @@ private:
       Dims sizes(taps.getSizes().asArrayRef().begin(),
                  taps.getSizes().asArrayRef().end());
       sizes.push_back(op.getSteps() / product(sizes) * (depth / k));
+      if (halo) {
+        taps = kernel::Halo::narrow(taps);
+        sizes[sizes.size() - 2] = 1;
+      }
       tap = delinearize(step, sizes);
       for (auto [offset, dilation] :
            llvm::zip(tap, taps.getDilations().asArrayRef()))
@@ -310,7 +399,7 @@ private:
       Dims index;
       if (taps) {
         // The last cluster may have a tile to spare, whose pixel must exist.
-        index = {multicast > 1 ? min(corner.row, op.getRows() - 1) : corner.row,
+        index = {multicast > 1 ? min(corner.row, rows - 1) : corner.row,
                  corner.batch[0] * (channels / op.getBatch()[0]) + own * k};
       } else {
         index = op.getBatchIndex(view, corner.batch);
@@ -371,7 +460,7 @@ private:
   /// cannot hold enough of them to cover memory's latency.
   void prefetchResiduals(const Corner &corner) {
     Dims sizes{op.getRows(), op.getColumns()};
-    if (product(op.getBatch()) != 1 || grid.countWork(tiles) == 1)
+    if (product(op.getBatch()) != 1 || (grid.countWork(tiles) == 1 && !next))
       return;
     auto view = b.getAttr<kernel::ViewAttr>(0, sizes, getDenseStrides(sizes));
     for (Value input : op->getBlock()->getArguments()) {
@@ -381,19 +470,25 @@ private:
           (sizes[1] * bytes).isMultipleOf(16) &&
           product(getDims(input)) == product(sizes) &&
           llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>))
-        PrefetchOp::create(b, input, b.get({corner.row, corner.column}), view,
-                           m, n);
+        PrefetchOp::create(
+            b, input,
+            b.get({halo ? halo->getPixel(corner.row) : corner.row,
+                   corner.column}),
+            view, m, n);
     }
   }
 
   TileBuilder &b;
-  kernel::GemmOp op;
+  /// The `next` GEMM of a chain, which may be null, takes whole rows of tiles.
+  kernel::GemmOp op, next;
   int64_t depth;
-  Dim length, steps, rowTiles, columnTiles, tiles;
+  Dim length, steps, rows, rowTiles, columnTiles, tiles;
   Grid grid;
   RankedTensorType type;
   /// This block's part of the sum, in rounds of `unroll` steps.
   Dim firstRound, rounds;
+  /// Each is null if the schedule has no use for it.
+  Value turns, partials, staging;
   /// The whole right operand, if it is stationary.
   Value weights;
 };

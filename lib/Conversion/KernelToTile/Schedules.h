@@ -42,6 +42,8 @@ void buildGrid(TileBuilder &b, kernel::GemmOp op, Attribute schedule);
 void buildGrid(TileBuilder &b, kernel::AttentionOp op, Attribute schedule);
 void buildSkinnyGrid(TileBuilder &b, Operation *op,
                      kernel::SkinnyAttr schedule);
+void buildRecurrentGrid(TileBuilder &b, Operation *op,
+                        kernel::RecurrentAttr schedule);
 
 /// An element's row and column, as `evaluate` and `iota` name them.
 Dim getRow(Type tile);

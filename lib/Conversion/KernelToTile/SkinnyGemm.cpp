@@ -43,9 +43,11 @@ public:
         type(RankedTensorType::get({kTile, m}, b.getF32Type(), layout)) {}
 
   void build() {
-    Value partials = PartialsOp::create(
-        b, b.getType<PartialsType>(warps * m * tiles * kTile * 4), nullptr,
-        nullptr);
+    Value partials =
+        PartialsOp::create(b,
+                           b.getType<PartialsType>(kernel::getPartialsBytes(
+                               m, tiles * kTile, warps)),
+                           nullptr, nullptr);
     // Blocks that share weights run at the same time.
     Dims at = delinearize(grid.cluster, counts);
     batch = b.bind(at[0], counts[0]);
@@ -71,12 +73,13 @@ public:
     Dims corner{firstRow, firstTile * kTile};
     if (isa<kernel::SkinnyGemmOp>(op))
       corner.insert(corner.begin(), batch);
-    Value output = OutputOp::create(
-        b,
-        b.getType<OutputType>(
-            RankedTensorType::get({tiles * kTile, m}, b.getF32Type(), layout)),
-        op->getResults(), b.get(corner), partials, Value(), corner.size() - 2,
-        /*run=*/0, nullptr, /*packed=*/1, nullptr);
+    Value output =
+        OutputOp::create(b,
+                         b.getType<OutputType>(RankedTensorType::get(
+                             {tiles * kTile, m}, b.getF32Type(), layout)),
+                         op->getResults(), b.get(corner), partials, Value(),
+                         Value(), Value(), corner.size() - 2,
+                         /*run=*/0, nullptr, /*packed=*/1, nullptr);
 
     sums.assign(tiles, makeScalar(b, type, 0));
     unpack(b.loop(rounds - 1, pack(), [&](const Dim &round, ValueRange state) {

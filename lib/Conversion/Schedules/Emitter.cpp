@@ -2,6 +2,8 @@
 
 #include "Emitter.h"
 #include "../Saturation.h"
+#include "trt/Dialect/Kernel/Chains.h"
+#include "trt/Dialect/Kernel/Recurrence.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
@@ -25,9 +27,11 @@ static int64_t getPowerOfTwoIn(const Dim &dim, int64_t limit) {
 }
 
 SmallVector<linalg::GenericOp> Emitter::getReductions() {
-  return llvm::filter_to_vector(
-      source.getOps<linalg::GenericOp>(),
-      [](linalg::GenericOp op) { return op.getNumReductionLoops() > 0; });
+  return llvm::filter_to_vector(source.getOps<linalg::GenericOp>(),
+                                [](linalg::GenericOp op) {
+                                  return op.getNumReductionLoops() > 0 &&
+                                         !op->hasAttr(kernel::kRecomputedAttr);
+                                });
 }
 
 Dims Emitter::getInnerSizes(linalg::GenericOp reduction) {
@@ -44,11 +48,13 @@ Value Emitter::evaluate(Value tensor, ArrayRef<Dim> index, const Dim &mask) {
     return load(input, index, mask);
   if (Value element = defined.lookup(tensor))
     return element;
+  auto generic = cast<linalg::GenericOp>(tensor.getDefiningOp());
+  if (generic.getNumReductionLoops() > 0)
+    return reduceInline(generic, Dims(index));
   ThreadBuilder::Key key{{tensor.getAsOpaquePointer(), getEpoch()},
                          Dims(index)};
   key.dims.append({mask, placeCount});
   return b.memoize(key, [&] {
-    auto generic = cast<linalg::GenericOp>(tensor.getDefiningOp());
     return evaluateBody(generic, index, mask,
                         generic.getBody()->getTerminator()->getOperand(0));
   });
@@ -161,6 +167,21 @@ void Emitter::checkOverflow(ArrayRef<Value> values, const Dim &mask,
     b.reportFault(b.holds(mask) & overflows(b, values), fault.getInt());
 }
 
+/// A thread reads a recurrence where it has written it, after the first
+/// iteration.
+Value Emitter::getStart(BlockArgument input) {
+  unsigned number = input.getArgNumber();
+  Value start = b.getArgument(b.getAttr<kernel::PointerAttr>(number),
+                              kernel::isConstantInput(input));
+  int64_t result =
+      iteration ? kernel::findRecurrence(source).getSources()[number] : -1;
+  if (result < 0)
+    return start;
+  return LLVM::SelectOp::create(b, b.holds(isEqual(*iteration, 0)), start,
+                                b.getArgument(b.getAttr<kernel::PointerAttr>(
+                                    source.getNumArguments() + result)));
+}
+
 Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
   Type type = getMemoryType(input.getType(), b.isGPU());
   int64_t bytes = kernel::getElementBytes(type);
@@ -182,10 +203,7 @@ Value Emitter::load(BlockArgument input, ArrayRef<Dim> index, const Dim &mask) {
   const void *tag = input.getAsOpaquePointer();
   Value vector = b.memoize(
       {{tag, vectorType.getAsOpaquePointer()}, {offset - lane, mask}}, [&] {
-        Value start =
-            b.getArgument(b.getAttr<kernel::PointerAttr>(input.getArgNumber()),
-                          kernel::isConstantInput(input));
-        Value address = b.offset(start, offset - lane, type);
+        Value address = b.offset(getStart(input), offset - lane, type);
         // Words survive a branch in registers, where halves would be split.
         Type loaded = b.isGPU() && width * bytes >= 4
                           ? VectorType::get(width * bytes / 4, b.getI32Type())
@@ -262,25 +280,66 @@ ThreadBuilder::Values Emitter::accumulate(
                     blocks.drop_front());
 }
 
+void Emitter::computeUpdate(unsigned result, kernel::UpdateOp op,
+                            ArrayRef<Dim> index, const Dim &mask,
+                            size_t queue) {
+  Scalar position(b, evaluate(op.getPositions(), index));
+  Value element = evaluate(op.getValues(), index);
+  if (isPreloading || mask == 0)
+    return;
+  // Its loads are not to wait for those of the position.
+  b.pin(element);
+  if (Type type = getElementTypeOrSelf(op); type != element.getType())
+    element = arith::TruncFOp::create(b, type, element);
+  write(result, b.bind(position.max(0), product(getDims(op))), element,
+        mask * b.bind(position >= 0, 2), {}, queue);
+}
+
 /// An element that does not exist is computed all the same, at the nearest
 /// index. Results then share their loads, which different masks would prevent.
 /// It stems from the wrong accumulator, so must not be taken for the real one.
 void Emitter::computePlaces(unsigned number, ArrayAttr places,
                             ArrayRef<Dim> position, ArrayRef<Dim> strides) {
   Value result = source.front().back().getOperand(number);
+  auto scatter = result.getDefiningOp<kernel::UpdateOp>();
+  Value values = scatter ? scatter.getValues() : result;
   ++placeCount;
   for (auto [queue, place] : llvm::enumerate(places.getAsRange<ShapeAttr>())) {
     Dims index = llvm::map_to_vector<4>(place.getDims(), [&](const Dim &x) {
       return kernel::substituteLoopIndices(x, position);
     });
     llvm::SaveAndRestore masking(resultMask, resultMask * index.pop_back_val());
-    Dim offset = dot(index, strides);
-    for (auto [x, size] : llvm::zip_equal(index, getDims(result)))
+    Dim offset = scatter ? 0 : dot(index, strides);
+    for (auto [x, size] : llvm::zip_equal(index, getDims(values)))
       x = min(max(x, 0), size - 1);
+    if (scatter) {
+      computeUpdate(number, scatter, index, resultMask, queue);
+      continue;
+    }
     Value element = evaluate(result, index);
     if (!isPreloading && resultMask != 0)
       write(number, offset, element, resultMask, {}, queue);
   }
+}
+
+bool Emitter::isSelected(unsigned result) {
+  return isAtSecondRoot ==
+         (source.getResultAttr(result, kernel::kChainedAttr) != nullptr);
+}
+
+SetVector<Value> Emitter::findEpilogueTensors() {
+  SetVector<Value> tensors;
+  for (auto [i, result] : llvm::enumerate(source.front().back().getOperands()))
+    if (isSelected(i))
+      tensors.insert(result);
+  for (size_t i = 0; i < tensors.size(); ++i)
+    if (auto update = tensors[i].getDefiningOp<kernel::UpdateOp>())
+      tensors.insert_range(
+          std::array<Value, 2>{update.getPositions(), update.getValues()});
+    else if (auto generic = tensors[i].getDefiningOp<linalg::GenericOp>())
+      generic.walk(
+          [&](kernel::ExtractOp op) { tensors.insert(op->getOperand(0)); });
+  return tensors;
 }
 
 void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
@@ -291,6 +350,8 @@ void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
   llvm::SaveAndRestore masking(resultMask, mask);
   for (auto [i, result] :
        llvm::enumerate(source.front().back().getOperands())) {
+    if (!isSelected(i))
+      continue;
     auto strides =
         source.getResultAttrOfType<ShapeAttr>(i, kernel::kStridesAttr);
     if (auto places =
@@ -300,13 +361,21 @@ void Emitter::computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
                             : getDenseStrides(getDims(result)));
       continue;
     }
+    if (kernel::isPartial(result)) {
+      if (!isPreloading)
+        addToPiece(i, index, sizes);
+      continue;
+    }
     Dims at = getReshapeIndex(index, getDims(result), sizes);
     Value element = evaluate(result, at);
+    Dim offset = strides ? dot(at, strides.getDims()) : linearize(index, sizes);
+    if (iteration &&
+        std::cmp_greater_equal(i, kernel::findRecurrence(source).getStates()))
+      offset += *iteration * product(sizes);
     if (place)
       write(i, place->offset, element, mask, place->address);
     else if (!isPreloading)
-      write(i, strides ? dot(at, strides.getDims()) : linearize(index, sizes),
-            element, mask);
+      write(i, offset, element, mask);
   }
 }
 
@@ -405,6 +474,7 @@ void Emitter::checkWrites(ArrayRef<Write> queue) {
 void Emitter::flush(bool isLast) {
   // Values that wait for their check hold registers.
   constexpr size_t kCheckedTogether = 32;
+  writePieces();
   for (auto &[key, queue] : writes) {
     store(queue);
     llvm::append_range(unchecked[key.first], queue);

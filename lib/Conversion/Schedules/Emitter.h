@@ -31,7 +31,7 @@ public:
   Op getRoot() {
     return *source.getOps<Op>().begin();
   }
-  /// The kernel's linalg reductions, in order.
+  /// The linalg reductions of the kernel's root, in order.
   SmallVector<linalg::GenericOp> getReductions();
   /// The sizes of the loops of `reduction` that its result lacks.
   static Dims getInnerSizes(linalg::GenericOp reduction);
@@ -71,6 +71,9 @@ public:
   void computeResults(ArrayRef<Dim> index, ArrayRef<Dim> sizes,
                       const Dim &mask = 1,
                       const std::optional<Place> &place = std::nullopt);
+  /// Computes the update at `index` of `op`, which gives `result`.
+  void computeUpdate(unsigned result, kernel::UpdateOp op, ArrayRef<Dim> index,
+                     const Dim &mask = 1, size_t queue = 0);
   /// Issues only the loads that `computeResults` will need, which lets their
   /// latency pass while `roots` are being computed.
   void preload(ValueRange roots, ArrayRef<Dim> index, ArrayRef<Dim> sizes);
@@ -82,6 +85,25 @@ public:
   /// these stores, so schedules compute as much as they can before. If
   /// another flush follows in this scope, checks for overflow may wait for it.
   void flush(bool isLast = true);
+
+  /// Neighbouring lanes that compute neighbouring elements of one row, with no
+  /// branch between them. They share the reductions in an epilogue.
+  struct Team {
+    int64_t size = 1;
+    /// This lane's number in the team.
+    Dim member;
+    /// The indices of the row, each of which is a symbol or a constant.
+    Dims row;
+  };
+  Team team;
+
+  /// In a chain, which root's results `computeResults` is to compute.
+  bool isAtSecondRoot = false;
+  /// Those results, and what they are computed from, back to the root.
+  SetVector<Value> findEpilogueTensors();
+
+  /// In a recurrent kernel, the iteration that is being computed.
+  std::optional<Dim> iteration;
 
   /// Reports `fault`, unless it is null, if `mask` holds and one of the FP32
   /// `values` is finite but would become infinite in FP16.
@@ -101,6 +123,21 @@ private:
     Value element, address;
   };
 
+  /// The sum of this lane's `terms` elements of a result of partial sums.
+  struct Piece {
+    Dim offset, mask;
+    Value sum;
+    int64_t terms = 0;
+  };
+
+  // These are in InlineReductions.cpp.
+  Value reduceInline(linalg::GenericOp reduction, Dims index);
+  void addToPiece(unsigned result, ArrayRef<Dim> index, ArrayRef<Dim> sizes);
+  void writePieces();
+  Value shareInTeam(linalg::GenericOp reduction, Value total, int64_t lanes);
+
+  bool isSelected(unsigned result);
+  Value getStart(BlockArgument input);
   Value evaluateBody(linalg::GenericOp generic, ArrayRef<Dim> loops,
                      const Dim &mask, Value wanted);
   Value extract(kernel::ExtractOp op, ArrayRef<Dim> symbols, const Dim &mask);
@@ -122,6 +159,7 @@ private:
   DenseMap<Value, Dim> loadMasks;
   std::map<std::pair<unsigned, size_t>, SmallVector<Write, 0>> writes;
   std::map<unsigned, SmallVector<Write, 0>> unchecked;
+  std::map<unsigned, Piece> pieces;
   std::pair<Dim, int64_t> wholeVector{0, 1};
   bool isPreloading = false;
   /// Where the results that are being computed exist.

@@ -130,15 +130,7 @@ void applySchedule(kernel::ScatterAttr, ThreadBuilder &b, Emitter &emitter) {
   auto update = emitter.getRoot<kernel::UpdateOp>();
   Dims sizes = getDims(update.getValues());
   b.forEachInGrid(product(sizes), [&](const Dim &thread) {
-    Dims index = delinearize(thread, sizes);
-    Scalar position(b, emitter.evaluate(update.getPositions(), index));
-    Value element = emitter.evaluate(update.getValues(), index);
-    // Its loads are not to wait for those of the position.
-    b.pin(element);
-    if (Type type = getElementTypeOrSelf(update); type != element.getType())
-      element = arith::TruncFOp::create(b, type, element);
-    Dim offset = b.bind(position.max(0), product(getDims(update)));
-    emitter.write(0, offset, element, b.bind(position >= 0, 2));
+    emitter.computeUpdate(0, update, delinearize(thread, sizes));
     emitter.flush();
   });
 }

@@ -47,7 +47,12 @@ public:
     // Threads beyond the last row repeat it, since they must reach the
     // barriers.
     computeRow(b.bind(min(row, rows - 1), rows), isLess(row, rows));
-    b.finish(blocks, threads * rowsPerBlock);
+    // Left to itself, ptxas saves registers by waiting for each load in turn.
+    constexpr int64_t kResidentThreads = 512;
+    b.finish(blocks, threads * rowsPerBlock, 1,
+             reductions.size() > 1
+                 ? 0
+                 : kResidentThreads / (threads * rowsPerBlock));
   }
 
 private:

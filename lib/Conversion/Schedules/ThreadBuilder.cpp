@@ -1,6 +1,7 @@
 //===- ThreadBuilder.cpp - The program of one thread ----------------------===//
 
 #include "ThreadBuilder.h"
+#include "trt/Dialect/Kernel/Recurrence.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -25,6 +26,9 @@ static Dims listExtents(func::FuncOp source) {
     if (auto strides =
             source.getResultAttrOfType<ShapeAttr>(i, kernel::kStridesAttr))
       extents.push_back(getDims(type)[0] * strides.getDims()[0]);
+  if (kernel::RecurrenceAttr loop = kernel::findRecurrence(source))
+    extents.push_back(loop.getCount().getValue() *
+                      product(getDims(source.getResultTypes().back())));
   return extents;
 }
 
@@ -119,6 +123,10 @@ Dim ThreadBuilder::bind(const Dim &dim, const Dim &count) {
   if (dim.isConstant() || dim.getSymbol())
     return dim;
   return bind(get(dim), count);
+}
+
+void ThreadBuilder::define(const Dim &symbol, const Dim &value) {
+  symbols.define(*symbol.getSymbol(), get(value));
 }
 
 template <typename Op>
@@ -344,7 +352,8 @@ ThreadBuilder::doWhile(const Dim &count, ValueRange state,
 }
 
 void ThreadBuilder::forEachInGrid(const Dim &count,
-                                  function_ref<void(const Dim &)> body) {
+                                  function_ref<void(const Dim &)> body,
+                                  int64_t residentThreads) {
   if (!onGPU) {
     // Enough blocks to balance the cores, but few enough to start cheaply.
     constexpr int64_t kBlocks = 64;
@@ -363,7 +372,7 @@ void ThreadBuilder::forEachInGrid(const Dim &count,
   releaseNextKernel();
   awaitLastKernel();
   when(isLess(index, count), [&] { body(bind(index, count)); });
-  finish(blocks, kThreads);
+  finish(blocks, kThreads, 1, residentThreads / kThreads);
 }
 
 //===----------------------------------------------------------------------===//
@@ -488,8 +497,10 @@ void ThreadBuilder::pin(Value value) {
                     value);
 }
 
-Value ThreadBuilder::makeUniform(Value word) {
-  return gpu::ShuffleOp::create(*this, word, 0, 32, gpu::ShuffleMode::IDX)
+Value ThreadBuilder::readLane(Value word, const Dim &lane) {
+  return gpu::ShuffleOp::create(*this, word, getI32(lane),
+                                arith::ConstantIntOp::create(*this, 32, 32),
+                                gpu::ShuffleMode::IDX)
       .getShuffleResult();
 }
 

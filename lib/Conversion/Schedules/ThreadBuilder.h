@@ -34,12 +34,16 @@ public:
   Dim bind(Value value, const Dim &count);
   /// The same, for an index whose range is known better than its terms say.
   Dim bind(const Dim &dim, const Dim &count);
+  /// Makes `symbol`, which the host would otherwise pass, stand for `value`.
+  void define(const Dim &symbol, const Dim &value);
   Dim getBlock(const Dim &count);
   Dim getThread(int64_t count);
   /// This block's place in its cluster.
   Dim getRank(int64_t count);
   /// Which of `count` pieces of work to do `ordinal`th.
   Dim inOrder(const Dim &ordinal, const Dim &count);
+
+  bool isKnownToHost(const Dim &dim) const;
 
   /// The value of `dim`, as an index, in another integer type, or as an `i1`.
   Scalar get(const Dim &dim);
@@ -68,8 +72,10 @@ public:
   Values doWhile(const Dim &count, ValueRange state,
                  function_ref<Values(const Dim &, ValueRange)> body);
   /// Runs `body` once for each index in `[0, count)`, spread over the grid, and
-  /// finishes the kernel.
-  void forEachInGrid(const Dim &count, function_ref<void(const Dim &)> body);
+  /// finishes the kernel, whose registers leave room for `residentThreads` on
+  /// an SM.
+  void forEachInGrid(const Dim &count, function_ref<void(const Dim &)> body,
+                     int64_t residentThreads = 0);
 
   //===--- Memory and other threads ---------------------------------------===//
 
@@ -97,7 +103,9 @@ public:
   void pin(Value value);
   /// A word that is the same in all lanes, read so that ptxas knows that, and
   /// keeps what depends on it in uniform registers.
-  Value makeUniform(Value word);
+  Value makeUniform(Value word) { return readLane(word, 0); }
+  /// `word` in another lane.
+  Value readLane(Value word, const Dim &lane);
   /// `value` in the lane whose number differs from this one's by `bits`.
   Value exchange(Value value, int64_t bits);
 
@@ -129,7 +137,6 @@ private:
 
   void writeFaults();
   void inScope(Block *block, function_ref<void()> build);
-  bool isKnownToHost(const Dim &dim) const;
   Scalar compute(const Atom &atom);
   Scalar divide(const Dim &a, const Dim &b);
 

@@ -19,6 +19,21 @@ static void expectBytes(ThreadBuilder &b, Value barrier, int64_t bytes) {
                                          Value());
 }
 
+/// Stores four words in block `rank`, and counts them on its `barrier`.
+static void sendQuad(ThreadBuilder &b, const Dim &rank, Value address,
+                     Value barrier, ArrayRef<Value> words) {
+  SmallVector<Value> operands{b.getI32(rank), address, toAddress(b, barrier)};
+  for (Value word : words)
+    operands.push_back(Scalar(b, word).bitcast(b.getI32Type()));
+  buildEffectfulPTX(b, {},
+                    "{ .reg .b32 data, done; "
+                    "mapa.shared::cluster.u32 data, $1, $0; "
+                    "mapa.shared::cluster.u32 done, $2, $0; "
+                    "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
+                    ".v4.b32 [data], {$3, $4, $5, $6}, [done]; }",
+                    "r,r,r,r,r,r,r,~{memory}", operands);
+}
+
 /// A ring has a barrier that each stage fills, and then one that it empties.
 void Lowering::initializeBarriers() {
   if (llvm::none_of(*grid.getBody(), [](Operation &op) {
@@ -62,11 +77,14 @@ void Lowering::initializeBarriers() {
 /// once. `isRemote` says that other blocks have written what the barrier
 /// guards.
 void Lowering::awaitPhase(Value barrier, const Dim &phase, bool isRemote) {
+  // A warp that sleeps until the phase ends draws less power than one that
+  // polls.
+  constexpr int64_t kSuspendNanoseconds = 10'000'000;
   Scalar parity = b.getI32(phase);
   std::string text = llvm::formatv(
       "{{ .reg .pred done; again: mbarrier.try_wait.parity.acquire.{0}"
-      ".shared::cta.b64 done, [$0], $1; @!done bra again; }",
-      isRemote ? "cluster" : "cta");
+      ".shared::cta.b64 done, [$0], $1, {1}; @!done bra again; }",
+      isRemote ? "cluster" : "cta", kSuspendNanoseconds);
   buildEffectfulPTX(b, {}, text, "r,r,~{memory}",
                     {toAddress(b, barrier), parity & parity.like(1)});
 }
@@ -89,16 +107,19 @@ Cursor Lowering::getCursor(RingOp ring, const Dim &step) {
   return {b.bind(count % stages, stages), count / stages};
 }
 
-void Lowering::mapStage(RingOp ring, const Cursor &cursor, ValueRange values) {
+SharedTile Lowering::getStage(RingOp ring, const Cursor &cursor, size_t tile) {
   RingType type = ring.getType();
+  return {type.getTiles()[tile],
+          b.offset(shared, static_cast<int64_t>(*ring.getOffset()) +
+                               type.getOffset(tile)),
+          cursor.stage * type.getStageBytes(), 0,
+          ring.getBarriers() ? getBarrier(ring.getBarriers(), cursor.stage)
+                             : Value()};
+}
+
+void Lowering::mapStage(RingOp ring, const Cursor &cursor, ValueRange values) {
   for (auto [i, value] : llvm::enumerate(values))
-    tiles[value] = {type.getTiles()[i],
-                    b.offset(shared, static_cast<int64_t>(*ring.getOffset()) +
-                                         type.getOffset(i)),
-                    cursor.stage * type.getStageBytes(), 0,
-                    ring.getBarriers()
-                        ? getBarrier(ring.getBarriers(), cursor.stage)
-                        : Value()};
+    tiles[value] = getStage(ring, cursor, i);
 }
 
 void Lowering::lower(gpu::BarrierOp op) {
@@ -147,9 +168,18 @@ void Lowering::lower(WaitOp op) {
   Cursor cursor = getCursor(ring, indices.lookup(op.getStep()));
   mapStage(ring, cursor, op.getTiles());
   if (target.copy == kernel::TileCopy::TMA)
-    awaitPhase(getBarrier(ring.getBarriers(), cursor.stage), cursor.phase);
+    awaitPhase(getBarrier(ring.getBarriers(), cursor.stage), cursor.phase,
+               ring.getRemote());
   else
     awaitCopies(ring.getType().getStages());
+}
+
+void Lowering::send(Value ring, const Dim &step, const Dim &rank,
+                    const Dim &row, const Dim &column, ArrayRef<Value> words) {
+  SharedTile tile = getStage(getRing(ring), getCursor(getRing(ring), step), 0);
+  sendQuad(b, rank,
+           getAddress(tile, row, column * tile.type.getElementBytes() / 16),
+           tile.barrier, words);
 }
 
 void Lowering::lower(ReleaseOp op) {
@@ -219,24 +249,11 @@ Value Lowering::getQuad(Value partials, const Dim &slot, int64_t words,
 
 void Lowering::send(Value partials, const Dim &rank, const Dim &slot,
                     ArrayRef<Value> words) {
-  for (int64_t first = 0; first < std::ssize(words); first += 4) {
-    SmallVector<Value> operands{
-        b.getI32(rank),
-        toAddress(b, getQuad(partials, slot, std::ssize(words), first)),
-        toAddress(
-            b,
-            getBarrier(partials.getDefiningOp<PartialsOp>().getBarriers(), 0))};
-    for (Value word : words.slice(first, 4))
-      operands.push_back(Scalar(b, word).bitcast(b.getI32Type()));
-    buildEffectfulPTX(
-        b, {},
-        "{ .reg .b32 data, done; "
-        "mapa.shared::cluster.u32 data, $1, $0; "
-        "mapa.shared::cluster.u32 done, $2, $0; "
-        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes"
-        ".v4.b32 [data], {$3, $4, $5, $6}, [done]; }",
-        "r,r,r,r,r,r,r,~{memory}", operands);
-  }
+  for (int64_t first = 0; first < std::ssize(words); first += 4)
+    sendQuad(b, rank,
+             toAddress(b, getQuad(partials, slot, std::ssize(words), first)),
+             getBarrier(partials.getDefiningOp<PartialsOp>().getBarriers(), 0),
+             words.slice(first, 4));
 }
 
 void Lowering::awaitPartials(Value partials) {

@@ -1,6 +1,7 @@
 //===- Epilogue.cpp - From accumulators to results ------------------------===//
 
 #include "Epilogue.h"
+#include "trt/Dialect/Kernel/Chains.h"
 #include "trt/Dialect/Kernel/Skinny.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -14,6 +15,8 @@ Epilogue::Epilogue(Lowering &lowering, OutputOp op)
       columns(sizes.back() * std::ssize(op.getRoots())), lane(lowering.lane),
       chunk(kernel::getChunkColumns(op.getRun())) {
   auto gemm = op.getRoots()[0].getDefiningOp<kernel::GemmOp>();
+  if (op.getHalo())
+    halo = kernel::Halo::of(gemm);
   takesColumns = gemm && !gemm.getTerms() && op.getRoots().size() == 1 &&
                  chunk == 32 && !columns.isMultipleOf(2) &&
                  isLess(columns, 8) != 1 && shape.getWarpColumns() % chunk == 0;
@@ -86,16 +89,22 @@ std::array<Dim, 2> Epilogue::locate(const Unit &unit, const Dim &i) {
 }
 
 Dim Epilogue::hasRow(const Dim &row) {
-  Dim exists = isLess(row, rows);
+  Dim exists = halo ? halo->exists(row) : isLess(row, rows);
   if (IntegerAttr own = op.getRowsAttr())
     exists *= isLess(row - corner[op.getRowAxis()], own.getInt());
   return exists;
+}
+
+void Epilogue::select() {
+  emitter.isAtSecondRoot =
+      op.getRoots()[0].getDefiningOp()->hasAttr(kernel::kChainedAttr);
 }
 
 /// Calls `visit` with the index and mask of each of a thread's elements in the
 /// first root. Those beyond an edge repeat the last.
 void Epilogue::forEachElement(const Unit &unit,
                               function_ref<void(int, Dims, Dim)> visit) {
+  select();
   Dims index = corner;
   int64_t gates = std::ssize(op.getRoots());
   int64_t width = std::gcd(columns.getDivisor(), op.getRun() ? getRun() : 4);
@@ -112,12 +121,15 @@ void Epilogue::forEachElement(const Unit &unit,
       index[axis + 1] = b.bind(corner[axis + 1] + own.inner, sizes[axis + 1]);
       isPadding = own.isPadding;
     }
-    index[axis] = b.bind(min(row, rows - 1), rows);
+    index[axis] = b.bind(min(halo ? halo->getPixel(row) : row, rows - 1), rows);
     Dim vector = column / width;
     Dim exists = isWhole ? 1 : isLess(vector, vectors);
     if (exists != 1)
       vector = b.bind(min(vector, vectors - 1), vectors);
     index.back() = (vector * width + i % width) / gates;
+    // A quad has a chunk of one row.
+    emitter.team = {takesColumns ? 1 : 4, lane,
+                    Dims(ArrayRef(index).drop_back())};
     visit(i, index, hasRow(row) * exists * (1 - isPadding));
   }
 }
@@ -137,6 +149,7 @@ void Epilogue::preload(const Unit &unit) {
     if (mask != 0)
       emitter.preload(op.getRoots(), index, sizes);
   });
+  emitter.team = {};
 }
 
 void Epilogue::finish(const Unit &unit, ArrayRef<Value> accumulators,
@@ -159,17 +172,33 @@ void Epilogue::finish(const Unit &unit, ArrayRef<Value> accumulators,
     emitter.computeResults(index, sizes, mask, getStagedPlace(unit, i));
   });
   emitter.flush(isLast);
+  emitter.team = {};
+}
+
+/// Whether `tensor` leads to nothing but a number for each row.
+static bool isOfRows(Value tensor) {
+  return llvm::all_of(tensor.getUsers(), [](Operation *user) {
+    auto generic = dyn_cast<linalg::GenericOp>(user->getParentOp());
+    return generic &&
+           (generic->hasAttr(kernel::kRecomputedAttr) ||
+            (!generic->use_empty() && isOfRows(generic.getResult(0))));
+  });
 }
 
 int64_t Epilogue::countOperandRegisters(int64_t units) {
+  select();
   int64_t bytes = 0;
-  for (Value input : emitter.getSource().getArguments())
-    if (llvm::any_of(input.getUsers(), llvm::IsaPred<kernel::ExtractOp>) &&
-        product(getDims(input)) != 1)
+  for (Value input : emitter.findEpilogueTensors())
+    if (isa<BlockArgument>(input) && product(getDims(input)) != 1 &&
+        !isOfRows(input))
       bytes += getRun() * kernel::getElementBytes(input.getType()) *
                (isLessEqual(product(getDims(input)), columns) == 1
                     ? (units + getLaneRows() - 1) / getLaneRows()
                     : units);
+  // A reduction takes registers for each row's value and address.
+  for (auto generic : emitter.getSource().getOps<linalg::GenericOp>())
+    if (generic.getNumReductionLoops() > 0)
+      bytes += 4 * 3 * getLaneRows();
   return (bytes + 3) / 4;
 }
 

@@ -4,6 +4,7 @@
 #define TRT_LIB_CONVERSION_TILETONVVM_EPILOGUE_H
 
 #include "Lowering.h"
+#include "trt/Dialect/Kernel/Halo.h"
 
 namespace mlir::trt::tile {
 
@@ -49,6 +50,8 @@ private:
   std::array<Dim, 2> locate(const Unit &unit, const Dim &i);
   /// Whether a row of the result exists, and is this tile's.
   Dim hasRow(const Dim &row);
+  /// Has the emitter compute the results of this root, if there are two.
+  void select();
   void forEachElement(const Unit &unit,
                       function_ref<void(int, Dims, Dim)> visit);
 
@@ -64,6 +67,7 @@ private:
   /// Of all roots together.
   Dim rows, columns, lane;
   int64_t chunk;
+  std::optional<kernel::Halo> halo;
   /// Rows of an odd length allow no vectors. The lanes then trade their runs
   /// for a column each, so that a store still fills sectors.
   bool takesColumns;

@@ -66,6 +66,11 @@ public:
   void awaitPartials(Value partials);
   Fragment receive(Value partials, const Dim &slot, int64_t words, Type type);
 
+  /// Sends 16 bytes, which start at `row` and `column` of a remote ring's
+  /// `step`, to block `rank`.
+  void send(Value ring, const Dim &step, const Dim &rank, const Dim &row,
+            const Dim &column, ArrayRef<Value> words);
+
   /// Where an element of a `tile.staging` lies.
   Emitter::Place getPlace(Value staging, const Dim &row, const Dim &column);
   /// Has TMA store the warp's rows of the output's `panel`th panel of columns.
@@ -109,6 +114,7 @@ private:
   Value getBarrier(std::optional<uint64_t> first, const Dim &index);
   void awaitPhase(Value barrier, const Dim &phase, bool isRemote = false);
   Cursor getCursor(RingOp ring, const Dim &step);
+  SharedTile getStage(RingOp ring, const Cursor &cursor, size_t tile);
   void mapStage(RingOp ring, const Cursor &cursor, ValueRange tiles);
   Value getQuad(Value partials, const Dim &slot, int64_t words, int64_t first);
   void lower(gpu::BarrierOp op);
@@ -163,6 +169,7 @@ private:
                       int64_t endSlice);
   void multiplyInWarps(MmaOp op);
   void multiplyInWarpgroups(MmaOp op);
+  Fragment readBlocked(ReadOp op);
   void lower(ReadOp op);
   void lower(FenceOp op);
   void lower(AwaitOp op);

@@ -77,15 +77,41 @@ Fragment Lowering::read(Value tile, const Shape &sum, int64_t slice,
                       isTransposed ? across : along, isRight, isTransposed);
 }
 
+/// A lane's eight neighbours of a row are two words for each of two slices.
+Fragment Lowering::readBlocked(ReadOp op) {
+  SharedTile tile = tiles.lookup(op.getTile());
+  int64_t blocks = op.getType().getRows() / 8;
+  Fragment words(countRegisters(op.getType()));
+  for (int64_t i : llvm::seq(std::ssize(words) / 4)) {
+    int64_t block = i % blocks, pair = i / blocks;
+    Value address = LLVM::IntToPtrOp::create(
+        b, shared.getType(),
+        getAddress(tile, block * 8 + b.bind(lane / 4, 8),
+                   tile.column / 8 + pair * 4 + b.bind(lane % 4, 4)));
+    Value quad = LLVM::LoadOp::create(b, VectorType::get(4, b.getI32Type()),
+                                      address, /*alignment=*/16);
+    for (int64_t j : llvm::seq(4))
+      words[((2 * pair + j / 2) * blocks + block) * 2 + j % 2] =
+          LLVM::ExtractElementOp::create(b, quad, b.getI32(j));
+  }
+  return words;
+}
+
 void Lowering::lower(ReadOp op) {
   OperandType type = op.getType();
+  if (type.getBlocked()) {
+    registers[op] = readBlocked(op);
+    return;
+  }
   // Only the side of the accumulators that this operand has matters.
   Shape sum(type);
   sum.columns = sum.rows;
   Fragment words;
-  for (int64_t part : llvm::seq(countRegisters(type) / 4))
-    words.append(
-        read(op.getTile(), sum, 0, part, type.getRight(), op.getTransposed()));
+  int64_t slices =
+      type.getColumns() * kernel::getElementBytes(sum.element) / kSliceBytes;
+  for (int64_t i : llvm::seq(countRegisters(type) / 4))
+    words.append(read(op.getTile(), sum, i % slices, i / slices,
+                      type.getRight(), op.getTransposed()));
   registers[op] = words;
 }
 

@@ -1,6 +1,8 @@
 //===- Outputs.cpp - The three ways in which a tile is finished -----------===//
 
 #include "Epilogue.h"
+#include "trt/Dialect/Kernel/Recurrence.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 
 namespace mlir::trt::tile {
 namespace {
@@ -143,77 +145,144 @@ private:
   int64_t warps, split, share;
 };
 
-/// Each group has a part of the sum, with the result's columns as its rows. All
-/// threads add those in a fixed order, an element each.
+/// Each group has a part of the sum, for some or all of the result's columns,
+/// which are its rows. All threads add those in a fixed order, an element each.
 class GroupOutput : public Output {
 public:
   GroupOutput(Lowering &lowering, OutputOp op)
       : lowering(lowering), b(lowering.b), emitter(lowering.emitter), op(op),
         shape(op.getType().getTile()), sizes(getDims(op.getRoots()[0])),
-        corner(lowering.getIndices(op.getCorner())) {
-    forEachElement([&](const Dims &index, const Dim &, const Dim &) {
-      emitter.preload(op.getRoots(), index, sizes);
+        corner(lowering.getIndices(op.getCorner())),
+        gates(std::ssize(op.getRoots())), width(shape.rows / gates),
+        parts(op.getPartials().getType().getBytes() /
+              kernel::getPartialsBytes(shape.columns, shape.rows, 1)) {
+    if (op.getRing()) {
+      emitter.iteration = lowering.getIndices(op.getIteration())[0];
+      b.define(kernel::findRecurrence(op).getIndex().getValue(),
+               *emitter.iteration);
+    }
+    forEachElement([&](const Element &element) {
+      emitter.preload(op.getRoots(), element.index, sizes);
     });
   }
 
   void store(ArrayRef<Value> accumulators) override {
-    Value memory = lowering.getMemory(op.getPartials());
-    auto getAddress = [&](const Dim &group, const Dim &place) {
-      return b.offset(memory, group * shape.rows * shape.columns + place,
-                      shape.element);
-    };
+    int64_t slices = static_cast<int64_t>(lowering.grid.getGroups()) / parts;
+    Dim first = lowering.group % slices * (shape.rows / slices);
     for (auto [i, value] : llvm::enumerate(accumulators)) {
       auto [column, row] =
           lowering.locate(shape, static_cast<int64_t>(i), lowering.lane);
       LLVM::StoreOp::create(
-          b, value, getAddress(lowering.group, row * shape.rows + column));
+          b, value, getAddress(lowering.group / slices, row, first + column));
     }
     b.synchronize();
-    forEachElement([&](const Dims &index, const Dim &mask, const Dim &place) {
-      b.when(mask, [&] {
-        for (auto [gate, root] : llvm::enumerate(op.getRoots())) {
-          auto read = [&](int64_t group) {
-            return Scalar(
-                b, LLVM::LoadOp::create(
-                       b, shape.element,
-                       getAddress(group, place + static_cast<int64_t>(gate))));
-          };
-          Scalar total = read(0);
-          for (int64_t group : llvm::seq<int64_t>(1, lowering.grid.getGroups()))
-            total = total + read(group);
-          emitter.define(root, total);
-        }
-        emitter.computeResults(index, sizes);
-        emitter.flush();
-      });
+    forEachElement([&](const Element &element) {
+      b.when(element.isWarpNeeded, [&] { finish(element); });
     });
   }
 
 private:
+  /// An element of each root that this thread finishes.
+  struct Element {
+    Dims index;
+    /// Within the tile.
+    Dim row, column;
+    Dim exists, isWarpNeeded;
+  };
+
+  Value getAddress(const Dim &part, const Dim &row, const Dim &column) {
+    return b.offset(lowering.getMemory(op.getPartials()),
+                    (part * shape.columns + row) *
+                            (shape.rows + kernel::kPartialsPadding) +
+                        column,
+                    shape.element);
+  }
+
   Dim clamp(const Dim &index, const Dim &count) {
     return isLess(index, count) == 1 ? index
                                      : b.bind(min(index, count - 1), count);
   }
 
-  /// Calls `visit` with the index and mask of each element of a root that this
-  /// thread finishes, and the place of its first gate in the tile.
-  void forEachElement(
-      function_ref<void(const Dims &, const Dim &, const Dim &)> visit) {
-    int64_t gates = std::ssize(op.getRoots()), width = shape.rows / gates;
-    const Dim &rows = sizes[op.getRowAxis()];
-    int64_t count = std::min(rows.getRange().max, shape.columns) * width;
+  void forEachElement(function_ref<void(const Element &)> visit) {
+    size_t axis = op.getRowAxis();
+    // A ring waits for rows that do not exist, too.
+    Dim rows = op.getRing() ? shape.columns
+                            : min(sizes[axis] - corner[axis], shape.columns);
+    int64_t count =
+        std::min(op.getRing() ? shape.columns : sizes[axis].getRange().max,
+                 shape.columns) *
+        width;
     for (int64_t first = 0; first < count;
          first += lowering.grid.countThreads()) {
-      Dim position = clamp(first + lowering.thread, count);
-      Dim row = corner[op.getRowAxis()] + position / width,
-          column = corner.back() / gates + position % width;
-      Dims index = corner;
-      index[op.getRowAxis()] = clamp(row, rows);
-      index.back() = clamp(column, sizes.back());
-      visit(index,
-            isLess(first + lowering.thread, count) * isLess(row, rows) *
-                isLess(column, sizes.back()),
-            position * gates);
+      Dim own = first + lowering.thread, position = clamp(own, count);
+      Element element{corner,
+                      position / width,
+                      position % width,
+                      {},
+                      isLess(own / 32 * 32, rows * width)};
+      Dim row = corner[axis] + element.row,
+          column = corner.back() / gates + element.column;
+      element.index[axis] = b.bind(clamp(row, sizes[axis]), sizes[axis]);
+      element.index.back() = clamp(column, sizes.back());
+      element.exists = isLess(own, count) * isLess(row, sizes[axis]) *
+                       isLess(column, sizes.back());
+      emitter.team = {std::gcd(width, 32), lowering.lane,
+                      Dims(ArrayRef(element.index).drop_back())};
+      visit(element);
+    }
+    emitter.team = {};
+  }
+
+  void finish(const Element &element) {
+    Fragment sums;
+    for (int64_t part : llvm::seq(parts)) {
+      Value all = LLVM::LoadOp::create(
+          b, VectorType::get(gates, shape.element),
+          getAddress(part, element.row, element.column * gates),
+          4 * std::gcd(gates, 4));
+      for (int64_t gate : llvm::seq(gates))
+        sums.push_back(LLVM::ExtractElementOp::create(b, all, b.getI32(gate)));
+    }
+    // In a tree, which has less latency than a chain.
+    for (int64_t i = 0; i + gates < std::ssize(sums); i += 2 * gates)
+      for (int64_t gate : llvm::seq(i, i + gates))
+        sums.push_back(Scalar(b, sums[gate]) + sums[gate + gates]);
+    for (auto [root, sum] :
+         llvm::zip_equal(op.getRoots(), ArrayRef(sums).take_back(gates)))
+      emitter.define(root, sum);
+    if (op.getRing())
+      feedRing(element);
+    emitter.computeResults(element.index, sizes, element.exists);
+    emitter.flush();
+  }
+
+  /// Eight lanes collect their elements of the next left operand. Each then
+  /// sends all eight to some of the blocks.
+  void feedRing(const Element &element) {
+    constexpr int64_t kLanes = 8;
+    kernel::RecurrenceAttr loop = kernel::findRecurrence(op);
+    BlockArgument state =
+        kernel::RecurrentGemm::of(op.getRoots()[0].getDefiningOp())->state;
+    Value next = emitter.getSource().front().back().getOperand(
+        loop.getSources()[state.getArgNumber()]);
+    Value x = emitter.evaluate(
+        next, getReshapeIndex(element.index, getDims(next), sizes));
+    Scalar bits(b, arith::BitcastOp::create(b, b.getI16Type(), x),
+                /*isUnsigned=*/true);
+    bits = b.holds(element.exists).choose(bits, 0).to(b.getI32Type());
+    Value pair = bits | (bits.like(b.exchange(bits, 1)) << 16);
+    Fragment words = llvm::map_to_vector(llvm::seq(kLanes / 2), [&](int64_t i) {
+      return b.readLane(pair, lowering.lane / kLanes * kLanes + 2 * i);
+    });
+    auto blocks = static_cast<int64_t>(lowering.grid.getCluster());
+    Dim step = *emitter.iteration + 1;
+    for (int64_t first = 0; first < blocks; first += kLanes) {
+      Dim rank = first + lowering.lane % kLanes;
+      b.when(isLess(step, loop.getCount().getValue()) * isLess(rank, blocks),
+             [&] {
+               lowering.send(op.getRing(), step, rank, element.row,
+                             corner.back() / gates + element.column, words);
+             });
     }
   }
 
@@ -223,6 +292,8 @@ private:
   OutputOp op;
   Shape shape;
   Dims sizes, corner;
+  /// The tile has `width` columns of each root, whose sums come in `parts`.
+  int64_t gates, width, parts;
 };
 
 } // namespace
@@ -230,7 +301,7 @@ private:
 void Lowering::lower(OutputOp op) {
   if (!op.getPartials())
     outputs[op] = std::make_unique<OwnOutput>(*this, op);
-  else if (grid.getCluster() > 1)
+  else if (grid.getCluster() > 1 && !op.getRing())
     outputs[op] = std::make_unique<ClusterOutput>(*this, op);
   else
     outputs[op] = std::make_unique<GroupOutput>(*this, op);

@@ -148,12 +148,14 @@ void Lowering::lower(EvaluateOp op) {
       result.push_back(evaluate(locate(shape, i, own)));
     }
   } else {
-    // A right operand has two words for each 8 rows of each slice.
+    // An operand has two words for each 8 rows of each slice. They lie side by
+    // side on the right, and alternate on the left.
+    bool isRight = cast<OperandType>(op.getType()).getRight();
     for (int64_t i : llvm::seq(count)) {
       int64_t slice = i / (shape.rows / 4);
-      Dim row = i / 2 % (shape.rows / 8) * 8 + own / 4;
-      Dim column =
-          slice / 2 * 32 + b.bind(own % 4, 4) * 8 + slice % 2 * 4 + i % 2 * 2;
+      Dim row = (isRight ? i / 2 % (shape.rows / 8) : i % 2) * 8 + own / 4;
+      Dim column = slice / 2 * 32 + b.bind(own % 4, 4) * 8 + slice % 2 * 4 +
+                   (isRight ? i : i / 2) % 2 * 2;
       elements.append({evaluate({row, column}), evaluate({row, column + 1})});
       result.push_back(toWord(
           b, makePair(b, shape.element, elements[2 * i], elements[2 * i + 1])));

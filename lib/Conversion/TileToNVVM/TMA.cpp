@@ -138,6 +138,8 @@ Emitter::Place Lowering::getPlace(Value staging, const Dim &row,
 }
 
 void Lowering::storeByTMA(OutputOp op, int64_t panel) {
+  if (op.getOnChip())
+    return synchronizeWarp(b);
   constexpr int64_t kWarpRows = 16;
   SharedTile tile = tiles.lookup(op.getStaging());
   Shape shape(op.getType().getTile());

@@ -2,6 +2,7 @@
 
 #include "Element.h"
 #include "trt/Conversion/Passes.h"
+#include "trt/Dialect/Kernel/Chains.h"
 #include "trt/Dialect/Kernel/Places.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -23,8 +24,13 @@ Type getSignless(Type tensor) {
 }
 
 Value lower(TensorDefiner &definer, Operation *op) {
-  if (kernel::isRoot(op) || isa<kernel::ScoresOp>(op))
-    return lowerRoot(definer, op);
+  if (kernel::isRoot(op) || isa<kernel::ScoresOp, ReduceOp>(op)) {
+    Value result = lowerRoot(definer, op);
+    for (StringRef name : {kernel::kRecomputedAttr, kernel::kPartialAttr})
+      if (result && op->hasAttr(name))
+        result.getDefiningOp()->setAttr(name, op->getAttr(name));
+    return result;
+  }
   return op->hasTrait<Pointwise>() ? lowerPointwise(definer, op)
                                    : lowerIndexMap(definer, op);
 }
@@ -32,7 +38,8 @@ Value lower(TensorDefiner &definer, Operation *op) {
 /// Rounds a result to the type that it is stored in.
 Value narrow(TensorDefiner &definer, Value result) {
   Type stored = getElementTypeOrSelf(getSignless(result.getType()));
-  if (stored == kernel::getComputeType(stored))
+  if (stored == kernel::getComputeType(stored) ||
+      result.getDefiningOp<ScatterOp>())
     return definer.lowered.lookup(result);
   return definer.map(result, [&](Element &e) {
     Value x = e.read(result, e.index);
@@ -56,7 +63,11 @@ LogicalResult notePlaces(func::FuncOp function) {
           return epilogue.contains(x.getDefiningOp());
         })) {
       epilogue.insert(&op);
-      moves |= op.hasTrait<IndexMap>() && !isa<ReshapeOp>(op);
+      bool isSummed = llvm::all_of(op.getUsers(), [](Operation *user) {
+        return user->hasAttr(kernel::kPartialAttr);
+      });
+      moves |= isa<ScatterOp>(op) ||
+               (op.hasTrait<IndexMap>() && !isa<ReshapeOp>(op) && !isSummed);
     }
   if (!moves)
     return success();
@@ -78,8 +89,22 @@ LogicalResult notePlaces(func::FuncOp function) {
   return success();
 }
 
+/// Marks the results that follow from a second root. False if there is none.
+bool noteChain(func::FuncOp function) {
+  Operation *second = kernel::findChained(&function.front().front());
+  if (!second)
+    return false;
+  for (auto [i, result] :
+       llvm::enumerate(function.front().back().getOperands()))
+    if (Operation *op = result.getDefiningOp();
+        op && !op->isBeforeInBlock(second))
+      function.setResultAttr(i, kernel::kChainedAttr,
+                             second->getAttr(kernel::kChainedAttr));
+  return true;
+}
+
 LogicalResult convert(func::FuncOp function) {
-  if (failed(notePlaces(function)))
+  if (!noteChain(function) && failed(notePlaces(function)))
     return failure();
   Block *source = &function.front(), *target = function.addBlock();
   IRMapping lowered;

@@ -178,6 +178,9 @@ static Scalar power(ElementwiseOp op, Scalar base, Scalar exponent) {
     return base * base;
   if (known == 3)
     return base * base * base;
+  // The factor of a folded normalization, whose results have 16 bits.
+  if (known == -0.5 && op->hasAttr(kernel::kRecomputedAttr))
+    return base.apply<math::RsqrtOp>(arith::FastMathFlags::afn);
   return base.isFloat() ? base.apply<math::PowFOp>(Value(exponent))
                         : integerPower(base, exponent);
 }

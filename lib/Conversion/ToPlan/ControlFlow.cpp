@@ -165,7 +165,6 @@ SmallVector<Value> ProgramBuilder::prepareLoop(LoopOp op,
   return inits;
 }
 
-/// A recurrence is a reference that moves, so no state is ever copied.
 LogicalResult ProgramBuilder::convert(LoopOp op) {
   if (!op.getIterated().empty() ||
       llvm::any_of(op.getOutputAxes(), [](int64_t x) { return x != 0; }) ||
@@ -174,6 +173,13 @@ LogicalResult ProgramBuilder::convert(LoopOp op) {
   if (op.getInitialDims().size() == 1)
     if (Value flag = findFlag(op.getInitialDims().front()))
       return convertOnDevice(op, flag);
+  if (auto variants = op->getAttrOfType<ArrayAttr>(kernel::kVariantsAttr))
+    return convertPersistent(op, variants);
+  return convertIterations(op);
+}
+
+/// A recurrence is a reference that moves, so no state is ever copied.
+LogicalResult ProgramBuilder::convertIterations(LoopOp op) {
   // The bounds of the index hold only inside, so another symbol counts.
   std::string prefix = "$" + op.getIndex().getSymbol()->name;
   Dim trips = op.getTrips().value_or(Dim::symbol(prefix + ".trips"));

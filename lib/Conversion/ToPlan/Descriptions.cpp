@@ -1,6 +1,7 @@
 //===- Descriptions.cpp - What profiles tell of a launch ------------------===//
 
 #include "Descriptions.h"
+#include "trt/Dialect/Kernel/Chains.h"
 #include "trt/Dialect/Kernel/Skinny.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -33,8 +34,8 @@ static Dim getDepth(kernel::GemmOp op) {
   return depth;
 }
 
-Dim countFlops(kernel::FusionOp fusion) {
-  Operation *root = fusion.getRoot();
+/// Of `root`, which may be null, and of any that is chained to it.
+static Dim countFlops(Operation *root) {
   if (!root)
     return 0;
   Dim termsPerElement =
@@ -54,8 +55,11 @@ Dim countFlops(kernel::FusionOp fusion) {
           })
           .Default(Dim(0));
   return 2 * termsPerElement * root->getNumResults() *
-         product(getDims(root->getResult(0)));
+             product(getDims(root->getResult(0))) +
+         countFlops(kernel::findChained(root));
 }
+
+Dim countFlops(kernel::FusionOp fusion) { return countFlops(fusion.getRoot()); }
 
 static Dim countElements(Value tensor) { return product(getDims(tensor)); }
 static Dim countElements(kernel::ViewAttr view) {
@@ -135,10 +139,11 @@ Dim countBytes(kernel::FusionOp fusion) {
     bytes +=
         countNeededElements(input) * kernel::getElementBytes(input.getType());
   // A scatter works in place.
-  auto scatter = dyn_cast_if_present<ScatterOp>(fusion.getRoot());
-  for (Value result : fusion.getResults())
+  for (OpResult result : fusion.getResults()) {
+    ScatterOp scatter = kernel::findScatter(fusion, result.getResultNumber());
     bytes += countElements(scatter ? Value(scatter.getUpdates()) : result) *
              kernel::getElementBytes(result.getType());
+  }
   return bytes;
 }
 

@@ -2,7 +2,9 @@
 
 #include "KernelOutliner.h"
 #include "Faults.h"
+#include "trt/Dialect/Kernel/Chains.h"
 #include "trt/Dialect/Plan/Plan.h"
+#include "trt/Transforms/Schedules.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -25,6 +27,17 @@ static Operation *createModule(ImplicitLocOpBuilder &b,
   return module;
 }
 
+/// Makes `tensor` a result, so that it is rounded and checked as those are.
+static void returnOnChip(func::FuncOp function, Value tensor) {
+  Operation *end = &function.front().back();
+  if (llvm::is_contained(end->getOperands(), tensor))
+    return;
+  end->insertOperands(end->getNumOperands(), tensor);
+  kernel::updateSignature(function);
+  function.setResultAttr(end->getNumOperands() - 1, kernel::kOnChipAttr,
+                         UnitAttr::get(function.getContext()));
+}
+
 KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
                                                Attribute schedule,
                                                ArrayRef<Dims> inputStrides,
@@ -34,8 +47,11 @@ KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
   kernel->setAttr(kernel::kScheduleAttr, schedule);
   // Most variants serve sizes that fit in L2, so they need no second kernel.
   if (Attribute backwards = fusion->getAttr(kernel::kBackwardsAttr);
-      backwards && schedule == fusion.getScheduleAttr())
+      backwards &&
+      (schedule == fusion.getScheduleAttr() || fusion->hasAttr(kTrialAttr)))
     kernel->setAttr(kernel::kBackwardsAttr, backwards);
+  if (Attribute loop = fusion->getAttr(kernel::kRecurrenceAttr))
+    kernel->setAttr(kernel::kRecurrenceAttr, loop);
   if (kernel::isForGPU(fusion) &&
       fusion->getParentOfType<func::FuncOp>().getName() == plan::kRefitFunction)
     kernel->setAttr(plan::kExactAttr, b.getUnitAttr());
@@ -53,6 +69,9 @@ KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
   b.setInsertionPoint(yield);
   func::ReturnOp::create(b, yield->getOperands());
   yield->erase();
+  if (kernel::GemmOp next =
+          root ? kernel::findChainedGemm(copies.lookup(root)) : nullptr)
+    returnOnChip(function, next.getLhs());
 
   for (auto [i, input, strides] :
        llvm::enumerate(fusion.getInputs(), inputStrides)) {
@@ -60,9 +79,11 @@ KernelOutliner::Kernel KernelOutliner::outline(kernel::FusionOp fusion,
       function.setArgAttr(i, kernel::kStridesAttr,
                           b.getAttr<ShapeAttr>(ArrayRef(strides)));
     // A scatter may get its result's memory in place of its data.
-    auto scatter = dyn_cast_if_present<ScatterOp>(root);
+    Value argument = fusion.getBody()->getArgument(i);
     if (kernel::isInvariant(input) &&
-        (!scatter || scatter.getData() != fusion.getBody()->getArgument(i)))
+        llvm::none_of(fusion.getOps<ScatterOp>(), [&](ScatterOp scatter) {
+          return scatter.getData() == argument;
+        }))
       function.setArgAttr(i, kernel::kConstantAttr, b.getUnitAttr());
   }
   for (auto [i, result, strides] :

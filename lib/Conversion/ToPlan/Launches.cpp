@@ -99,20 +99,25 @@ Value ProgramBuilder::placePart(kernel::AppendOp op, Value part) {
                                    kernel::getElementBytes(op.getType()));
 }
 
+plan::LaunchOp ProgramBuilder::createLaunch(kernel::FusionOp fusion,
+                                            KernelOutliner::Kernel kernel,
+                                            ValueRange reads,
+                                            ValueRange writes) {
+  StringRef name = SymbolTable::getSymbolName(kernel.module);
+  std::string layer = getNodeNames(fusion.getLoc());
+  return plan::LaunchOp::create(
+      b, name, reads, writes, layer.empty() ? name : layer, countFlops(fusion),
+      countBytes(fusion), TypeAttr::get(getPrecision(fusion)),
+      TypeAttr::get(
+          b.getFunctionType(fusion.getOperandTypes(), fusion.getResultTypes())),
+      getOpNames(fusion), kernel.faults);
+}
+
 LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
   if (!fusion.getSchedule())
     return fusion.emitOpError("has no schedule");
   if (buffers.contains(fusion.getResult(0)))
     return success(); // Its producer has written it.
-  std::optional<unsigned> tiedIndex;
-  // Updates that come from the data must not see what other threads write.
-  bool isAlsoRead = false;
-  if (auto scatter = dyn_cast_if_present<ScatterOp>(fusion.getRoot())) {
-    tiedIndex = cast<BlockArgument>(scatter.getData()).getArgNumber();
-    isAlsoRead = !scatter.getData().hasOneUse();
-  }
-  Value tied = tiedIndex ? fusion.getOperand(*tiedIndex) : Value();
-
   SmallVector<Value> reads, writes;
   SmallVector<Dims> inputStrides, resultStrides;
   OpOperand *widened = findWidenedWeights(fusion);
@@ -120,22 +125,35 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
     reads.push_back(&input == widened ? Value() : getBuffer(input.get()));
     inputStrides.push_back(kernel::getStrides(input.get()));
   }
-  for (Value result : fusion.getResults()) {
+  for (OpResult result : fusion.getResults()) {
+    if (ScatterOp scatter =
+            kernel::findScatter(fusion, result.getResultNumber())) {
+      unsigned index = cast<BlockArgument>(scatter.getData()).getArgNumber();
+      Value tied = fusion.getOperand(index);
+      // What is computed from the data must not see what other threads write.
+      bool isAlsoRead =
+          !scatter.getData().hasOneUse() ||
+          llvm::count(llvm::map_range(fusion.getInputs(), getStorage),
+                      getStorage(tied)) > 1;
+      writes.push_back(buffers[result] = allocate(result, tied, isAlsoRead));
+      resultStrides.push_back(kernel::getStrides(result));
+      // A kernel that works in place reads its result's memory.
+      if (!isAlsoRead)
+        reads[index] = writes.back();
+      continue;
+    }
     if (auto append = result.hasOneUse()
                           ? dyn_cast<kernel::AppendOp>(*result.user_begin())
                           : nullptr;
-        append && !tied && destinations.contains(append)) {
+        append && destinations.contains(append)) {
       writes.push_back(placePart(append, result));
       resultStrides.push_back(kernel::getStrides(append));
       continue;
     }
     auto [target, strides] = getPlacement(result);
-    writes.push_back(buffers[target] = allocate(target, tied, isAlsoRead));
+    writes.push_back(buffers[target] = allocate(target, nullptr));
     resultStrides.push_back(strides);
   }
-  // A kernel that works in place reads its result's memory.
-  if (tied && !isAlsoRead)
-    reads[*tiedIndex] = writes[0];
   LogicalResult status = success();
   auto launchWith = [&](Attribute schedule) {
     if (widened) {
@@ -149,17 +167,9 @@ LogicalResult ProgramBuilder::launch(kernel::FusionOp fusion) {
         buffers.erase(widened->get());
       }
     }
-    auto [kernel, faults] =
-        outliner.outline(fusion, schedule, inputStrides, resultStrides);
-    StringRef name = SymbolTable::getSymbolName(kernel);
-    std::string layer = getNodeNames(fusion.getLoc());
-    plan::LaunchOp::create(
-        b, name, reads, writes, layer.empty() ? name : layer,
-        countFlops(fusion), countBytes(fusion),
-        TypeAttr::get(getPrecision(fusion)),
-        TypeAttr::get(b.getFunctionType(fusion.getOperandTypes(),
-                                        fusion.getResultTypes())),
-        getOpNames(fusion), faults);
+    createLaunch(
+        fusion, outliner.outline(fusion, schedule, inputStrides, resultStrides),
+        reads, writes);
   };
   OpBuilder::InsertionGuard guard(b);
   SmallVector<Block *> branches;

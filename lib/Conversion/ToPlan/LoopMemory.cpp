@@ -54,8 +54,10 @@ bool isUpdatedInPlace(LoopOp loop, size_t index) {
   Value state = loop.getBody()->getArgument(index);
   OpOperand &next = loop.getYield()->getOpOperand(index);
   auto fusion = next.get().getDefiningOp<kernel::FusionOp>();
-  auto scatter =
-      dyn_cast_if_present<ScatterOp>(fusion ? fusion.getRoot() : nullptr);
+  ScatterOp scatter =
+      fusion ? kernel::findScatter(fusion,
+                                   cast<OpResult>(next.get()).getResultNumber())
+             : nullptr;
   // Any user but a kernel might keep a reference into the next iteration.
   return scatter && state.hasOneUse() &&
          fusion.getOperand(

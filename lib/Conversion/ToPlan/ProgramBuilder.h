@@ -42,7 +42,15 @@ private:
   /// Whether the user of `fusion` launches it, for the schedules that need it.
   static bool isLaunchedOnDemand(kernel::FusionOp fusion);
   LogicalResult launch(kernel::FusionOp fusion);
+  plan::LaunchOp createLaunch(kernel::FusionOp fusion,
+                              KernelOutliner::Kernel kernel, ValueRange reads,
+                              ValueRange writes);
   void call(PluginOp op);
+
+  // These are in PersistentLoops.cpp.
+  LogicalResult convertPersistent(LoopOp op, ArrayAttr variants);
+  SmallVector<Value> launchLoop(LoopOp op, kernel::FusionOp fusion,
+                                KernelOutliner::Kernel kernel);
 
   // These are in ControlFlow.cpp.
   LogicalResult convertBody(Block &body);
@@ -50,6 +58,7 @@ private:
                             ValueRange targets);
   LogicalResult convert(IfOp op);
   LogicalResult convert(LoopOp op);
+  LogicalResult convertIterations(LoopOp op);
   SmallVector<Value> prepareLoop(LoopOp op, ArrayRef<Stack> stacks);
   LogicalResult convertOnDevice(IfOp op, Value flag);
   LogicalResult convertOnDevice(LoopOp op, Value firstFlag);

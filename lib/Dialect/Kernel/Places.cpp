@@ -1,6 +1,7 @@
 //===- Places.cpp - Where the elements of a root end up -------------------===//
 
 #include "trt/Dialect/Kernel/Places.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 
 #include <set>
 
@@ -116,10 +117,25 @@ Places::List Places::combine(Operation *pointwise) const {
   return list;
 }
 
+bool Places::hasFewRows() const {
+  Dims sizes = getDims(sources.front());
+  return product(ArrayRef(sizes).drop_back()).getRange().max <=
+         SkinnyGemm::kMaxRows;
+}
+
 bool Places::follow(Operation *op) {
   constexpr size_t kMaxPlaces = 4;
   List list;
-  if (op->hasTrait<Pointwise>()) {
+  // The places of a scatter are those of its updates, and not of its elements.
+  if (llvm::any_of(op->getOperands(), [&](Value x) {
+        return contains(x) && x.getDefiningOp<ScatterOp>();
+      }))
+    return false;
+  if (auto scatter = dyn_cast<ScatterOp>(op)) {
+    if (hasFewRows() && !contains(scatter.getData()) &&
+        !contains(scatter.getIndices()))
+      list = places.lookup(scatter.getUpdates());
+  } else if (op->hasTrait<Pointwise>()) {
     list = combine(op);
   } else if (auto cut = dyn_cast<SliceOp>(op)) {
     list = slice(cut);
@@ -153,7 +169,7 @@ SmallVector<Operation *>
 Places::followToCache(function_ref<bool(Operation *)> may) {
   constexpr size_t kMaxOps = 64;
   Block *block = sources.front().getParentBlock();
-  if (!findCacheLayout(sources.front().getDefiningOp()))
+  if (!findCacheLayout(sources.front().getDefiningOp()) && !hasFewRows())
     return {};
   auto isBefore = [](Operation *a, Operation *b) {
     return a->isBeforeInBlock(b);
@@ -170,8 +186,10 @@ Places::followToCache(function_ref<bool(Operation *)> may) {
   while (!pending.empty() && ops.size() < kMaxOps) {
     Operation *op = pending.extract(pending.begin()).value();
     reachesCache |= isa<AppendOp>(op);
-    if (may(op) && follow(op))
-      addUsers(ops.emplace_back(op)->getResult(0));
+    if (!may(op) || !follow(op))
+      continue;
+    reachesCache |= isa<ScatterOp>(op);
+    addUsers(ops.emplace_back(op)->getResult(0));
   }
   return reachesCache ? ops : SmallVector<Operation *>();
 }

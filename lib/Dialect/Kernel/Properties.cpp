@@ -1,5 +1,6 @@
 //===- Properties.cpp - What passes ask about fusions ---------------------===//
 
+#include "trt/Dialect/Kernel/Chains.h"
 #include "trt/Dialect/Kernel/Kernel.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -73,8 +74,29 @@ std::string describeSchedule(Attribute schedule) {
 }
 
 bool isRoot(Operation *op) {
-  return op->hasTrait<Reduction>() || op->hasTrait<Contraction>() ||
+  if (op->hasTrait<Reduction>())
+    return !op->hasAttr(kRecomputedAttr);
+  return op->hasTrait<Contraction>() ||
          isa<ScatterOp, ScanOp, ReduceSegmentsOp, MergeOp, SuppressOp>(op);
+}
+
+bool isPartial(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  return op && op->hasAttr(kPartialAttr);
+}
+
+SmallVector<Type> getWholeResultTypes(Operation *root) {
+  if (GemmOp next = findChainedGemm(root))
+    return {next.getLhsType()};
+  SmallVector<Type> types;
+  for (Value result : root->getBlock()->getTerminator()->getOperands())
+    if (!isPartial(result) && result != root->getOperand(0))
+      types.push_back(result.getType());
+  return types;
+}
+
+ScatterOp findScatter(FusionOp fusion, unsigned number) {
+  return fusion.getBody()->back().getOperand(number).getDefiningOp<ScatterOp>();
 }
 
 SetVector<Operation *> findScoreFunction(ScoresOp scores) {

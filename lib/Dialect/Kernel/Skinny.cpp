@@ -1,6 +1,7 @@
 //===- Skinny.cpp - What the skinny GEMM schedule runs --------------------===//
 
 #include "trt/Dialect/Kernel/Skinny.h"
+#include "trt/Dialect/Kernel/Chains.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -26,6 +27,8 @@ std::optional<SkinnyGemm> SkinnyGemm::of(Operation *root) {
                       op.getBlockAttr().getInt(),
                       countTerms()};
   }
+  if (findChained(root))
+    return std::nullopt;
   auto op = dyn_cast<GemmOp>(root);
   if (ValueRange packed = op ? ValueRange(op.getPacked()) : ValueRange();
       !packed.empty()) {

@@ -6,7 +6,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Requirements.h"
+#include "trt/Dialect/Kernel/Chains.h"
+#include "trt/Dialect/Kernel/Halo.h"
 #include "trt/Dialect/Kernel/Kernel.h"
+#include "trt/Dialect/Kernel/Places.h"
+#include "trt/Dialect/Kernel/Recurrence.h"
 #include "trt/Dialect/Kernel/Skinny.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -39,6 +43,8 @@ static bool arePowersOfTwo(ArrayRef<int64_t> numbers) {
 static bool runs(Attribute schedule, Operation *root) {
   if (!root)
     return isa<MapAttr, TransposeAttr>(schedule);
+  if (isa<RecurrentAttr>(schedule))
+    return RecurrentGemm::of(root).has_value();
   return TypeSwitch<Operation *, bool>(root)
       .Case([&](GemmOp) {
         return isa<WgmmaAttr, MmaSyncAttr>(schedule) ||
@@ -129,6 +135,18 @@ static void verifyParameters(Attribute schedule, Requirements &require) {
                     s.getM() % 8 == 0 && s.getN() % SkinnyGemmOp::kTile == 0,
                 "positive parameters, and multiples of 8 rows and 16 columns");
       })
+      .Case([&](RecurrentAttr s) {
+        if (require(arePositive({s.getM(), s.getN(), s.getCluster(),
+                                 s.getWarps(), s.getSplit()}) &&
+                        s.getWarps() % s.getSplit() == 0,
+                    "positive parameters, and warps that `split` divides"))
+          require(s.getM() % 8 == 0 && s.getCluster() > 1 &&
+                      s.getN() % (SkinnyGemmOp::kTile * s.getWarps() /
+                                  s.getSplit()) ==
+                          0,
+                  "a cluster, a multiple of 8 rows, and one of 16 columns in "
+                  "each warp");
+      })
       .Case([&](FlashAttr s) {
         require(arePositive({s.getGroups(), s.getKeys(), s.getStages(),
                              s.getResident(), s.getSplit()}) &&
@@ -151,8 +169,19 @@ LogicalResult FusionOp::verify() {
   require(!body->empty() && isa<YieldOp>(body->back()) &&
               llvm::equal(body->back().getOperandTypes(), getResultTypes()),
           "a yield of each result's type");
-  require(llvm::count_if(*body, [](Operation &op) { return isRoot(&op); }) <= 1,
-          "at most one root");
+  Operation *root = getRoot();
+  auto isOtherRoot = [&](Operation &op) {
+    return &op != root && isRoot(&op) && &op != findChained(root) &&
+           !(Places::serves(root) &&
+             (isa<ScatterOp>(op) || op.hasAttr(kPartialAttr)));
+  };
+  require(llvm::none_of(*body, isOtherRoot),
+          "no further root but a chained one, a scatter or partial sums");
+  if (Operation *next = root ? findChained(root) : nullptr)
+    require(isa<GemmOp>(root) && isa<GemmOp>(next)
+                ? canChain(cast<GemmOp>(root), cast<GemmOp>(next))
+                : Bands::of(root, next).has_value(),
+            "roots that can be chained");
   if (failed(require) || !getSchedule())
     return require;
   if (auto variants = (*this)->getAttrOfType<ArrayAttr>(kVariantsAttr))
@@ -176,6 +205,27 @@ LogicalResult kernel::verifySchedule(Operation *op, Attribute schedule,
               isForGPU(op),
           "a GPU as the target for tensor cores");
   verifyParameters(schedule, require);
+  if (auto s = dyn_cast<WgmmaAttr>(schedule);
+      s && s.getHalo() && succeeded(require)) {
+    std::optional<Halo> halo = Halo::of(cast<GemmOp>(root));
+    require(halo && halo->taps == s.getUnroll() && s.getStoreStages() == 0 &&
+                s.getM() <= 256,
+            "a halo only for a line of taps in each round, at most 256 rows, "
+            "and no stages of stores");
+  }
+  if (GemmOp next = root ? findChainedGemm(root) : nullptr) {
+    auto s = dyn_cast<WgmmaAttr>(schedule);
+    require(s && s.getN() == getChainedColumns(cast<GemmOp>(root)) &&
+                s.getM() == 64 * s.getGroups() && s.getStoreStages() == 1 &&
+                s.getPingPong() == 1 && s.getMulticast() == 1 &&
+                !s.getStationary(),
+            "tiles of one panel for a chain of GEMMs, with 64 rows in each "
+            "group, one stage of stores, and nothing shared");
+  }
+  if (auto s = dyn_cast<RecurrentAttr>(schedule); s && succeeded(require))
+    require(RecurrentGemm::of(root)->isCoveredBy(s),
+            "blocks with a multiple of 8 columns of each result, which make "
+            "up whole steps of the sum");
   return require;
 }
 

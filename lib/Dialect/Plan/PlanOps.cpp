@@ -25,11 +25,22 @@ void PlanDialect::initialize() {
       >();
 }
 
-LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  Operation *kernel = symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
+static LogicalResult verifyKernel(Operation *op, FlatSymbolRefAttr name,
+                                  SymbolTableCollection &symbols) {
+  Operation *kernel = symbols.lookupNearestSymbolFrom(op, name);
   if (!kernel || !kernel->hasTrait<OpTrait::SymbolTable>())
-    return emitOpError("names no kernel: ") << getKernelAttr();
+    return op->emitOpError("names no kernel: ") << name;
   return success();
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyKernel(*this, getKernelAttr(), symbols);
+}
+
+LogicalResult CanLaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (!getSymbol().getSymbol())
+    return emitOpError("expected a symbol to bind");
+  return verifyKernel(*this, getKernelAttr(), symbols);
 }
 
 static LogicalResult verifyYields(Operation *op, size_t symbolCount) {

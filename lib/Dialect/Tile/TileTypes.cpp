@@ -133,13 +133,15 @@ LogicalResult SharedType::verify(Diagnose emitError, int64_t rows,
   if (!element.isIntOrFloat() ||
       !llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth()))
     return emitError() << "expected elements of 8, 16 or 32 bits";
-  if (!isMultiple(rows, 8) || !isMultiple(pitch, 8) || !isMultiple(columns, 1))
-    return emitError() << "expected rows and a pitch that are multiples of 8";
+  if (!isMultiple(rows, 8) || !isMultiple(pitch, 1) || !isMultiple(columns, 1))
+    return emitError() << "expected a multiple of 8 rows, columns and a pitch";
   return success();
 }
 
 LogicalResult RingType::verify(Diagnose emitError, int64_t stages,
                                ArrayRef<SharedType> tiles) {
+  if (llvm::any_of(tiles, [](SharedType tile) { return tile.getPitch() % 8; }))
+    return emitError() << "expected pitches that are multiples of 8";
   if (isMultiple(stages, 1) && !tiles.empty())
     return success();
   return emitError() << "expected at least one stage of one tile";

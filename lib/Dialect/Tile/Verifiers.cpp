@@ -1,7 +1,9 @@
 //===- Verifiers.cpp - What the ops of the tile dialect require -----------===//
 
 #include "../Requirements.h"
-#include "trt/Dialect/Kernel/Hopper.h"
+#include "trt/Dialect/Kernel/Halo.h"
+#include "trt/Dialect/Kernel/Recurrence.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 #include "trt/Dialect/Tile/Tile.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -106,11 +108,31 @@ LogicalResult OutputOp::verify() {
           "no limit on rows that are packed or staged");
   if (succeeded(require) && getPartials()) {
     auto grid = (*this)->getParentOfType<GridOp>();
-    require(getPartials().getType().getBytes() ==
-                4 * getType().getTile().getNumElements() *
-                    static_cast<int64_t>(grid.getGroups()),
-            "partials with room for a tile of each group");
+    Shape tile(getType().getTile());
+    auto groups = static_cast<int64_t>(grid.getGroups());
+    int64_t bytes = getPartials().getType().getBytes(),
+            part = kernel::getPartialsBytes(tile.columns, tile.rows, 1);
+    if (getRing())
+      require(bytes % part == 0 && groups % (bytes / part) == 0,
+              "partials with room for a tile of each part of the sum");
+    else
+      require(bytes == groups * (grid.getCluster() > 1
+                                     ? 4 * tile.rows * tile.columns
+                                     : part),
+              "partials with room for a tile of each group");
   }
+  if (getRing()) {
+    auto ring = getRing().getDefiningOp<RingOp>();
+    require(ring && ring.getRemote() && getIteration() && getPartials() &&
+                kernel::findRecurrence(*this),
+            "a remote ring, an iteration and partials, in a recurrent kernel");
+  }
+  if (succeeded(require) && getHalo()) {
+    auto gemm = getRoots()[0].getDefiningOp<kernel::GemmOp>();
+    require(gemm && kernel::Halo::of(gemm) && !getStaging(),
+            "a halo only for a convolution that allows one, and no staging");
+  }
+  require(!getOnChip() || getStaging(), "staging, to stay on chip");
   if (succeeded(require) && getStaging()) {
     SharedType staging = getStaging().getType();
     Shape tile(getType().getTile());
@@ -121,8 +143,7 @@ LogicalResult OutputOp::verify() {
             staging.getRows() == tile.rows &&
             staging.getSwizzle() == hopper::getStoreBytes(gemm, tile.columns) &&
             staging.getElementBytes() ==
-                kernel::getElementBytes(
-                    gemm->getBlock()->getTerminator()->getOperand(0).getType()),
+                kernel::getElementBytes(kernel::getWholeResultTypes(gemm)[0]),
         "staging for the tile's rows of a result that TMA can store");
   }
   return require;
@@ -142,7 +163,10 @@ LogicalResult StoreOp::verify() {
                 part.element == whole.element,
             "tiles of the output's columns, type and layout");
   }
-  require(rows == whole.rows, "as many rows as the output has");
+  auto output = getOutput().getDefiningOp<OutputOp>();
+  require(output.getRing() ? rows > 0 && whole.rows % rows == 0
+                           : rows == whole.rows,
+          "as many rows as the output has");
   return require;
 }
 
@@ -207,10 +231,16 @@ LogicalResult PrefetchOp::verify() {
 LogicalResult SliceOp::verify() {
   InGrid require(*this);
   SharedType whole = getTile().getType(), part = getType();
-  require(part == whole.resize(part.getRows(), part.getColumns()) &&
+  auto countRows = [](SharedType tile) {
+    return (tile.getPanels() - 1) * tile.getPitch() + tile.getRows();
+  };
+  require(part.getElementType() == whole.getElementType() &&
+              part.getSwizzle() == whole.getSwizzle() &&
               part.getRows() <= whole.getRows() &&
-              part.getColumns() <= whole.getColumns(),
-          "a part of the tile, with its type, swizzle and pitch");
+              (part.getColumns() <= whole.getColumns() ||
+               part.getPitch() < whole.getPitch()) &&
+              countRows(part) <= countRows(whole),
+          "a part of the tile, with its type and swizzle");
   return require;
 }
 
@@ -218,6 +248,7 @@ LogicalResult RingOp::verify() {
   InGrid require(*this);
   require(getSharers() == 1 || getSharers() == require.getCluster(),
           "one sharer, or the whole cluster");
+  require(!getRemote() || require.getCluster() > 1, "a cluster to be remote");
   return require;
 }
 
@@ -413,11 +444,20 @@ LogicalResult ReadOp::verify() {
   Shape from(getTile().getType()), to(getType());
   if (getTransposed())
     std::swap(from.rows, from.columns);
-  require(from.rows == to.rows && from.columns == to.columns &&
-              from.element == to.element && !getType().getBlocked() &&
-              to.columns * kernel::getElementBytes(to.element) == kSliceBytes &&
-              countRegisters(getType()) % 4 == 0,
-          "an operand of the tile's shape, with 32 bytes along K");
+  bool hasShape = from.rows == to.rows && from.columns == to.columns &&
+                  from.element == to.element;
+  int64_t bytes = to.columns * kernel::getElementBytes(to.element);
+  if (getType().getBlocked())
+    require(hasShape && getType().getRight() && isHalf(to.element) &&
+                !getTransposed() && to.layout.getWarps() == 1 &&
+                to.columns % 32 == 0,
+            "a blocked right operand of the tile's shape, in one warp");
+  else
+    require(hasShape && countRegisters(getType()) % 4 == 0 &&
+                (getType().getRight() ? bytes == kSliceBytes
+                                      : bytes % kSliceBytes == 0),
+            "an operand of the tile's shape, with 32 bytes along K, or on the "
+            "left a multiple of that");
   require(!getTransposed() || (getType().getRight() && isHalf(to.element)),
           "a transposed operand of 16 bits on the right");
   return require;
@@ -510,11 +550,12 @@ LogicalResult EvaluateOp::verify() {
   require(!getScores() || getScores().getType() == getType(),
           "scores of the result's type");
   if (auto operand = dyn_cast<OperandType>(getType()))
-    require(operand.getRight() && operand.getBlocked() && computed.isF32() &&
+    require((operand.getRight() || operand.getRows() == 16) &&
+                operand.getBlocked() && computed.isF32() &&
                 isHalf(operand.getElementType()) &&
                 operand.getLayout().getWarps() == 1 &&
                 operand.getColumns() % 32 == 0,
-            "a blocked right operand of 16 bits, in one warp");
+            "a blocked operand of 16 bits, in one warp");
   else
     require(Shape(getType()).element == computed && !getRemainder(),
             "a result of the type that the source is computed in");

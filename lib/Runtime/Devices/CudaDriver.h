@@ -51,6 +51,7 @@
   X(cuModuleGetFunction)                                                       \
   X(cuModuleLoadData)                                                          \
   X(cuModuleUnload)                                                            \
+  X(cuOccupancyMaxActiveClusters)                                              \
   X(cuPointerGetAttribute)                                                     \
   X(cuStreamBeginCapture)                                                      \
   X(cuStreamBeginCaptureToGraph)                                               \

@@ -108,6 +108,24 @@ static bool loadsCubinsOf(const Target &target) {
           !isTegra(target.capability));
 }
 
+static bool fitsCluster(CUfunction function, const plan::Kernel &kernel) {
+  CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
+  cluster.value.clusterDim = {kernel.cluster(), 1, 1};
+  CUlaunchConfig config = {.gridDimX = kernel.cluster(),
+                           .gridDimY = 1,
+                           .gridDimZ = 1,
+                           .blockDimX = kernel.threads(),
+                           .blockDimY = 1,
+                           .blockDimZ = 1,
+                           .sharedMemBytes = kernel.shared_bytes(),
+                           .attrs = &cluster,
+                           .numAttrs = 1};
+  int count = 0;
+  return cuda().cuOccupancyMaxActiveClusters(&count, function, &config) ==
+             CUDA_SUCCESS &&
+         count > 0;
+}
+
 void CudaModule::load(const plan::Kernel &kernel) {
   std::string action = "load kernel " + kernel.name()->str();
   // The plan aligns a cubin to 4 bytes, but its ELF headers need 8.
@@ -128,11 +146,13 @@ void CudaModule::load(const plan::Kernel &kernel) {
             function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
             kernel.shared_bytes()),
         action);
-  constexpr uint32_t kMaxPortableCluster = 8;
-  if (kernel.cluster() > kMaxPortableCluster)
-    check(cuda().cuFuncSetAttribute(
-              function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
-          action);
+  if (kernel.cluster() <= kMaxPortableCluster)
+    return;
+  check(cuda().cuFuncSetAttribute(
+            function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+        action);
+  if (!fitsCluster(function, kernel))
+    oversized.insert(functions.size() - 1);
 }
 
 /// Only a kernel can decide for a conditional node. This one belongs to the way

@@ -8,6 +8,7 @@
 #include "trt/Runtime/Plan_generated.h"
 
 #include <mutex>
+#include <set>
 
 namespace trt::runtime {
 
@@ -19,6 +20,10 @@ public:
   std::unique_ptr<Executable>
   prepare(std::span<const Command> commands,
           const StreamAssignment &streams) const override;
+
+  bool canLaunch(uint32_t kernel) const override {
+    return !oversized.contains(kernel);
+  }
 
   /// Launches a kernel that gives `handle` the int64 at `condition`.
   void setCondition(CUgraphConditionalHandle handle, Address condition,
@@ -39,6 +44,8 @@ private:
   CUfunction loadFunction(const void *image, const char *name) const;
   void load(const plan::Kernel &kernel);
 
+  /// The kernels whose clusters do not fit.
+  std::set<uint32_t> oversized;
   CUfunction drawer = nullptr;
   /// Few programs need `setCondition`, so its kernel is loaded at first use.
   mutable std::mutex mutex;

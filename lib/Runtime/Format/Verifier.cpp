@@ -184,6 +184,9 @@ private:
       scalarList(op->results());
     } else if (const auto *op = instruction.operation_as_CacheLayout()) {
       scalars({op->past_capacity(), op->present_capacity(), op->is_in_place()});
+    } else if (const auto *op = instruction.operation_as_CanLaunch()) {
+      scalars({op->result()});
+      requireIndex("kernel", op->kernel(), program.kernels()->size());
     } else if (const auto *op = instruction.operation_as_Input()) {
       verifyBinding("input", *op, *plan.inputs());
     } else if (const auto *op = instruction.operation_as_Output()) {

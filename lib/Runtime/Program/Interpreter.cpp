@@ -173,6 +173,9 @@ void Interpreter::evaluate(const plan::Instruction &instruction,
     scalars[op->past_capacity()] = inputs.caches.pastCapacity;
     scalars[op->present_capacity()] = inputs.caches.presentCapacity;
     scalars[op->is_in_place()] = inputs.caches.isInPlace;
+  } else if (const auto *op = instruction.operation_as_CanLaunch()) {
+    scalars[op->result()] =
+        !loaded->module || loaded->module->canLaunch(op->kernel());
   } else if (const auto *op = instruction.operation_as_Input()) {
     evaluate(*op);
   } else if (const auto *op = instruction.operation_as_Output()) {

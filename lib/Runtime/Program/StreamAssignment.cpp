@@ -32,6 +32,18 @@ static double estimateTime(const Command &command) {
                              launch ? launch->flops / kFlopsPerMicrosecond : 0);
 }
 
+/// Whether `command` copies an input to an output, as for a cache. Callers bind
+/// both to one address, so that it takes no time and is worth no branch.
+static bool isUsuallyEmpty(const Command &command, const Segment &segment) {
+  const auto *copy = std::get_if<Copy>(&command);
+  return copy &&
+         std::ranges::any_of(
+             segment.inputBytes,
+             [&](auto input) { return input.first == copy->source.region; }) &&
+         std::ranges::count(segment.outputs, copy->target.region,
+                            &Segment::Output::region);
+}
+
 bool runtime::fillsStage(const Command &command, const LoadedProgram &loaded) {
   const auto *copy = std::get_if<Copy>(&command);
   return copy && copy->target.region - loaded.getFirstStage() < Stages::kCount;
@@ -171,10 +183,11 @@ StreamAssignment runtime::assignStreams(const Segment &segment,
   double serialTime = 0;
   for (uint32_t i = 0; i < commands.size(); ++i) {
     std::vector<uint32_t> earlier = hazards.add(commands[i], i);
-    double time = estimateTime(commands[i]);
+    bool isEmpty = isUsuallyEmpty(commands[i], segment);
+    double time = isEmpty ? 0 : estimateTime(commands[i]);
     if (streamsWeights)
       stream = isFetch(commands[i]);
-    else if (time <= kSmall)
+    else if (time <= kSmall && !isEmpty)
       stream = scheduler.findEarliestStream(earlier);
     scheduler.append(stream, earlier, time);
     serialTime += time;

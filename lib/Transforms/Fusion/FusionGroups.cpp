@@ -3,6 +3,7 @@
 #include "FusionGroups.h"
 #include "../TensorBuilder.h"
 #include "trt/Dialect/Kernel/Places.h"
+#include "trt/Dialect/Kernel/Skinny.h"
 #include "trt/Dialect/TRT/Constants.h"
 
 namespace mlir::trt {
@@ -23,7 +24,8 @@ static bool isLiteral(Operation *op) {
 }
 
 static bool isFusible(Operation *op) {
-  return op->hasTrait<Pointwise>() || op->hasTrait<IndexMap>() || isLiteral(op);
+  return op->hasTrait<Pointwise>() || op->hasTrait<IndexMap>() ||
+         isLiteral(op) || (isa<ReduceOp>(op) && !kernel::isRoot(op));
 }
 
 /// Later ops may take their sizes from such an op, so none moves above it.
@@ -105,6 +107,33 @@ void FusionGroups::startGroup(Operation *op) {
   groups.push_back({op});
 }
 
+/// Whether `op` sums runs of columns that neighbouring lanes of the GEMM of
+/// `group` finish together, whichever schedule that gets.
+bool FusionGroups::joinsAsPartialSums(Operation *op, size_t group) const {
+  Operation *root = groups[group].front();
+  if (!op->hasAttr(kernel::kPartialAttr) || root->getNumResults() != 1)
+    return false;
+  Value x = op->getOperand(0);
+  Dim run = getDims(x).back();
+  while (x.getDefiningOp() && !owners.contains(x.getDefiningOp()))
+    if (Operation *source = x.getDefiningOp();
+        isa<ReshapeOp, TransposeOp>(source) ||
+        source->hasAttr(kernel::kRecomputedAttr))
+      x = source->getOperand(0);
+    else
+      return false;
+  auto gemm = dyn_cast<kernel::GemmOp>(root);
+  std::optional<kernel::SkinnyGemm> skinny = kernel::SkinnyGemm::of(root);
+  bool mayBeSkinny =
+      skinny && (!gemm || skinny->rows.getRange().min <= skinny->getMaxRows());
+  return owners.lookup_or(x.getDefiningOp(), SIZE_MAX) == group &&
+         (gemm ? gemm.getRun() == 8 && !gemm.getTerms() : skinny.has_value()) &&
+         getDims(root->getResult(0))
+             .back()
+             .isMultipleOf(run.getConstantTerm()) &&
+         (!mayBeSkinny || run == kernel::SkinnyGemmOp::kTile);
+}
+
 /// An op may join only the latest group that it depends on, and only if it
 /// reaches that group directly. So groups stay ordered as their roots are, and
 /// cannot form a cycle.
@@ -114,17 +143,24 @@ void FusionGroups::attachEpilogues(Block &block) {
   DenseSet<Operation *> candidates;
   size_t closed = 0;
   for (Operation &op : block) {
-    if (kernel::isRoot(&op)) {
-      startGroup(&op);
-      levels[&op] = groups.size();
-      continue;
-    }
-    if (mayBindSizes(op))
+    if (!kernel::isRoot(&op) && mayBindSizes(op))
       closed = groups.size();
     size_t level = 0;
     for (Value operand : op.getOperands())
       level = std::max(level, levels.lookup(operand.getDefiningOp()));
     levels[&op] = level;
+    if (kernel::isRoot(&op)) {
+      if (level > closed && isa<ScatterOp>(op))
+        candidates.insert(&op);
+      if (level > closed && joinsAsPartialSums(&op, level - 1)) {
+        owners[groups[level - 1].emplace_back(&op)] = level - 1;
+        continue;
+      }
+      op.removeAttr(kernel::kPartialAttr);
+      startGroup(&op);
+      levels[&op] = groups.size();
+      continue;
+    }
     if (level <= closed || op.hasAttr(kernel::kRecomputedAttr) ||
         scoreFunctions.contains(&op))
       continue;
@@ -148,8 +184,9 @@ void FusionGroups::attachEpilogues(Block &block) {
   // A GEMM also takes what lies between it and a cache, as a rotary embedding
   // does, though that cuts its result into pieces.
   for (auto [index, group] : llvm::enumerate(groups)) {
-    Operation *root = group.front();
-    if (!kernel::Places::serves(root))
+    Operation *root = group.empty() ? nullptr : group.front();
+    if (!root || !kernel::Places::serves(root) ||
+        llvm::any_of(llvm::drop_begin(group), kernel::isRoot))
       continue;
     kernel::Places places(root);
     SmallVector<Operation *> ops = places.followToCache([&](Operation *op) {
@@ -164,8 +201,11 @@ void FusionGroups::attachEpilogues(Block &block) {
     for (Operation *member : llvm::drop_begin(group))
       owners.erase(member);
     group = {root};
-    for (Operation *op : ops)
+    for (Operation *op : ops) {
+      if (isa<ScatterOp>(op))
+        groups[owners.at(op)].clear();
       owners[group.emplace_back(op)] = index;
+    }
   }
 }
 

@@ -46,6 +46,7 @@ private:
   };
 
   void startGroup(Operation *op);
+  bool joinsAsPartialSums(Operation *op, size_t group) const;
   void attachEpilogues(Block &block);
   bool leaves(Value x, size_t group) const;
   bool readsOnlyWhatIsStored(Operation *op, size_t group) const;

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../TensorBuilder.h"
+#include "trt/Dialect/Kernel/Chains.h"
 #include "trt/Transforms/Passes.h"
 #include "trt/Transforms/Schedules.h"
 
@@ -136,8 +137,55 @@ Value splitForUsers(ReduceOp op, const Rows &rows) {
   return b.reshape(recomputed(b.concat(numbers, 0)), rows.kept);
 }
 
+/// The depthwise convolution whose epilogue may give `x`, or null.
+ConvolutionOp findDepthwise(Value x, int64_t steps = 8) {
+  Operation *op = x.getDefiningOp();
+  if (auto convolution = dyn_cast_if_present<ConvolutionOp>(op))
+    return convolution.getChannelsLast() && kernel::isDepthwise(convolution)
+               ? convolution
+               : nullptr;
+  return op && steps > 0 && op->hasTrait<Pointwise>() &&
+                 getDims(op->getOperand(0)) == getDims(x)
+             ? findDepthwise(op->getOperand(0), steps - 1)
+             : nullptr;
+}
+
+/// The mean of an image from those of bands, which the kernel of a depthwise
+/// convolution can take. Null if `op` is no such mean, or one band will do.
+Value splitIntoBands(ReduceOp op) {
+  Value x = op.getInput();
+  Dims sizes = getDims(x);
+  ConvolutionOp convolution = findDepthwise(x);
+  if (!convolution || op.getKind() != ReduceKind::mean || sizes.size() != 4 ||
+      op.getAxes() != ArrayRef<int64_t>{1, 2} ||
+      !isa<FloatType>(getElementTypeOrSelf(x)) ||
+      !product(ArrayRef(sizes).drop_front()).isConstant())
+    return {};
+  // A smaller band leaves the block's threads to more channels of a pixel. With
+  // strides, a thread has fewer pixels.
+  int64_t height = sizes[1].getConstantTerm(),
+          width = sizes[2].getConstantTerm(),
+          most = kernel::Bands::kMaxPixels /
+                 (convolution.getStrides().back() > 1 ? 2 : 1);
+  if (height * width <= most || width > kernel::Bands::kMaxPixels)
+    return {};
+  int64_t band = std::max<int64_t>(
+      most / (sizes[3].getConstantTerm() > 32 ? 2 : 1) / width, 1);
+  while (height % band != 0)
+    --band;
+  TensorBuilder b(op);
+  x = b.reshape(b.relaxedCast(x, kernel::getComputeType(x.getType())),
+                {sizes[0] * (height / band), band, width, sizes[3]});
+  x = b.reshape(ReduceOp::create(b, ReduceKind::mean, x, op.getAxes()),
+                {sizes[0], height / band, 1, sizes[3]});
+  return b.relaxedCast(ReduceOp::create(b, ReduceKind::mean, x, 1),
+                       getElementTypeOrSelf(op));
+}
+
 /// Each `split` returns what replaces `op`, or `op` itself.
 Value split(ReduceOp op) {
+  if (Value mean = splitIntoBands(op))
+    return mean;
   Value x = op.getInput();
   Dims sizes = getDims(x);
   Rows rows(op, op.getAxes());

@@ -3,6 +3,7 @@
 #include "CostModels.h"
 #include "SortingSchedules.h"
 #include "Variants.h"
+#include "trt/Dialect/Kernel/Chains.h"
 #include "trt/Dialect/Kernel/Reduction.h"
 #include "trt/Dialect/Kernel/Skinny.h"
 #include "trt/Transforms/Passes.h"
@@ -84,6 +85,8 @@ public:
         skinny && (isa<kernel::SkinnyGemmOp>(root) ||
                    estimate(skinny->rows, root) <= skinny->getMaxRows()))
       return makeSkinnyModel(root, costs);
+    if (kernel::findChainedGemm(root))
+      return makeChainModel(cast<kernel::GemmOp>(root), costs);
     return TypeSwitch<Operation *, CostModelPtr>(root)
         .Case<kernel::GemmOp, kernel::AttentionOp>([&](auto op) {
           return kernel::hasWgmma(op) ? makeWgmmaModel(op, costs)
@@ -146,14 +149,15 @@ private:
     // that do not divide the height repeat some work.
     int64_t threads = estimate(product(sizes), fusion) / vector;
     Schedules schedules, tooFew;
-    // Strided windows, as a pool's are, share little.
+    // A pool has no weights to share, and with strides few elements.
     auto convolution = dyn_cast<ConvolutionOp>(root);
     bool isStrided = isa<PoolOp>(root) ||
                      (convolution && convolution.getStrides().back() > 1);
-    for (int64_t rows :
-         isStrided ? std::array{2, 1, 4, 7} : std::array{4, 7, 2, 1})
+    for (int64_t rows : isa<PoolOp>(root) ? std::array{2, 1, 4, 7}
+                        : convolution     ? std::array{7, 4, 2, 1}
+                                          : std::array{4, 7, 2, 1})
       if (height.isMultipleOf(rows) ||
-          (rows == 4 &&
+          (rows == 4 && !kernel::findChained(root) &&
            (isa<MatMulOp>(root) || (!isStrided && height.getRange().min >= 4 &&
                                     estimate(height, fusion) >= 32)))) {
         int64_t width = rows == 7 ? std::min<int64_t>(vector, 4) : vector;
@@ -199,8 +203,10 @@ private:
     // sector.
     int64_t threads = 1;
     while (
-        threads < length &&
+        threads * (isVectorKept ? 4 : 1) < length &&
         (threads * rows < (isVectorKept ? enoughThreads / 4 : enoughThreads) ||
+         (isVectorKept && threads * 16 < length &&
+          threads * rows < 2 * enoughThreads) ||
          (isVectorKept && threads * 64 < length &&
           threads * rows < enoughThreads * sector / 4) ||
          (isa<kernel::MomentsOp, kernel::SumExpOp>(root) &&
@@ -307,7 +313,18 @@ std::string printComputation(kernel::FusionOp fusion) {
 SmallVector<Attribute> getCandidateSchedules(kernel::FusionOp fusion) {
   Costs costs;
   Ranking ranking = Chooser(fusion, costs).makeModel()->rank();
-  return llvm::to_vector(llvm::make_second_range(ranking));
+  // The model errs alike for schedules of one family. So each further one of a
+  // family counts as slower, which gives the others their turn.
+  std::map<std::array<int64_t, 5>, int64_t> counts;
+  Ranking varied;
+  for (auto [cycles, schedule] : ranking) {
+    int64_t before = 0;
+    if (auto s = dyn_cast<kernel::WgmmaAttr>(schedule))
+      before = counts[{s.getSplit(), s.getMulticast(), s.getPingPong(),
+                       s.getResident(), s.getHalo()}]++;
+    varied.emplace(cycles * std::pow(1.15, before), schedule);
+  }
+  return llvm::to_vector(llvm::make_second_range(varied));
 }
 
 } // namespace mlir::trt

@@ -49,6 +49,7 @@ CostModelPtr makeWgmmaModel(kernel::GemmOp op, const Costs &costs);
 CostModelPtr makeWgmmaModel(kernel::AttentionOp op, const Costs &costs);
 CostModelPtr makeMmaSyncModel(kernel::GemmOp op, const Costs &costs);
 CostModelPtr makeMmaSyncModel(kernel::AttentionOp op, const Costs &costs);
+CostModelPtr makeChainModel(kernel::GemmOp first, const Costs &costs);
 CostModelPtr makeSkinnyModel(Operation *op, const Costs &costs);
 
 /// For a map whose input runs across its result; null for any other.

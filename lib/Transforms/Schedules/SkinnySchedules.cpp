@@ -53,11 +53,10 @@ private:
            divideUp(gemm.tiles, s.getN() / SkinnyGemmOp::kTile);
   }
 
-  /// Left to itself, ptxas takes twice the registers for a loop that decodes.
-  /// With more than 8 rows, a bound would make it spill.
+  /// Left to itself, ptxas takes up to twice the registers. With more than 8
+  /// rows, a bound would make it spill.
   kernel::SkinnyAttr boundRegisters(kernel::SkinnyAttr s) const {
-    if (!gemm.scales || s.getM() > 8 ||
-        s.getWarps() * s.getAhead() >= gemm.steps)
+    if (s.getM() > 8)
       return s;
     int64_t each =
         divideUp(countBlocks(s), kernel::getTarget(op).multiprocessors);
@@ -73,8 +72,8 @@ private:
   double getCycles(kernel::SkinnyAttr s) override {
     int64_t tiles = s.getN() / SkinnyGemmOp::kTile, resident = countResident(s);
     if (resident == 0 || countRegisters(s) > 200 ||
-        s.getWarps() * s.getM() * s.getN() * 4 >
-            std::min<int64_t>(64 << 10, kernel::getTarget(op).blockMemory))
+        kernel::getPartialsBytes(s.getM(), s.getN(), s.getWarps()) >
+            std::min<int64_t>(72 << 10, kernel::getTarget(op).blockMemory))
       return HUGE_VAL;
     int64_t blocks = countBlocks(s);
     int64_t each = divideUp(blocks, kernel::getTarget(op).multiprocessors);

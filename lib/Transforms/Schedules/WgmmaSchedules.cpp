@@ -5,7 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "CostModels.h"
-#include "trt/Dialect/Kernel/Hopper.h"
+#include "trt/Dialect/Kernel/Halo.h"
 #include "trt/Dialect/TRT/Constants.h"
 #include "trt/Transforms/Schedules.h"
 
@@ -15,7 +15,8 @@ namespace {
 /// The instructions that `op` adds to an epilogue, for each element. The scales
 /// that keep a tensor in the range of FP16 fold into the sums beside them.
 double countInstructions(Operation *op, const Costs &costs) {
-  if (op->getNumResults() == 1 && product(getDims(op->getResult(0))) == 1)
+  if (op->getNumResults() == 1 &&
+      (getRank(op->getResult(0)) == 0 || getDims(op->getResult(0)).back() == 1))
     return 0;
   if (auto activation = dyn_cast<ActivationOp>(op))
     return activation.getKind() == ActivationKind::relu ? 1
@@ -40,18 +41,23 @@ public:
         columns(estimate(op.getColumns(), op)),
         batch(estimate(product(op.getBatch()), op)),
         steps(estimate(op.getSteps(), op)), rowBytes(op.getStepBytes()),
-        multiprocessors(kernel::getTarget(op).multiprocessors) {
+        multiprocessors(kernel::getTarget(op).multiprocessors),
+        halo(kernel::Halo::of(op)) {
     for (Operation &other : *op->getBlock()) {
       epilogueWork += countInstructions(&other, costs);
       hasActivation |= countInstructions(&other, costs) >= costs.activationWork;
+      if (other.hasAttr(kernel::kPartialAttr))
+        partialRegisters += 16;
     }
     for (Value input : op->getBlock()->getArguments())
       if (input != op.getLhs() && input != op.getRhs() &&
           product(getDims(input)) == product(getDims(op.getResult(0))))
         residualBytes += kernel::getElementBytes(input.getType());
-    for (Type type : op->getBlock()->getTerminator()->getOperandTypes())
+    for (Type type : kernel::getWholeResultTypes(op))
       resultBytes += kernel::getElementBytes(type);
     epilogueWork /= op.getNumResults();
+    if (halo)
+      haloRows = estimate(halo->getRows(), op);
   }
 
   Ranking rank() override {
@@ -68,35 +74,47 @@ public:
       bool stationary = false;
     };
     static constexpr Sharing sharings[] = {
-        {},           {.stationary = true}, {.multicast = 2},
-        {.split = 2}, {.split = 4},         {.split = 8}};
+        {},           {.stationary = true}, {.multicast = 2}, {.split = 2},
+        {.split = 3}, {.split = 4},         {.split = 6},     {.split = 8}};
     Ranking ranking;
     for (auto [m, groups, pingPong, resident] : shapes)
       for (int64_t n = 32; n <= 256; n += 32)
-        for (auto [multicast, split, stationary] : sharings) {
-          // Of the schedules that differ only in unrolling, the best stands for
-          // all.
-          Ranking variants;
-          for (int64_t unroll : {1, 2, 3, 4, 7}) {
-            auto get = [&](int64_t stages, int64_t storeStages) {
-              return kernel::WgmmaAttr::get(
-                  op.getContext(), m, n, stages, groups, pingPong, resident,
-                  multicast, split, unroll, stationary, storeStages);
-            };
-            if (int64_t stages = countStages(get(1, 0)); stages > 0)
-              variants.emplace(getSuitedCycles(get(stages, 0)),
-                               addStoreStages(get, stages));
+        for (auto [multicast, split, stationary] : sharings)
+          for (bool hasHalo : {false, true}) {
+            // Of the schedules that differ only in unrolling, the best stands
+            // for all.
+            Ranking variants;
+            for (int64_t unroll : {1, 2, 3, 4, 5, 7}) {
+              if (hasHalo ? !halo || unroll != halo->taps : unroll == 5)
+                continue;
+              auto get = [&](int64_t stages, int64_t storeStages) {
+                return kernel::WgmmaAttr::get(
+                    op.getContext(), m, n, stages, groups, pingPong, resident,
+                    multicast, split, unroll, stationary, storeStages, hasHalo);
+              };
+              if (int64_t stages = countStages(get(1, 0)); stages > 0)
+                variants.emplace(getSuitedCycles(get(stages, 0)),
+                                 addStoreStages(get, stages));
+            }
+            if (!variants.empty())
+              ranking.insert(*variants.begin());
           }
-          if (!variants.empty())
-            ranking.insert(*variants.begin());
-        }
     return ranking;
   }
 
 private:
   int64_t countTiles(kernel::WgmmaAttr s) const {
-    return batch * divideUp(rows, s.getM() * s.getMulticast()) *
+    return batch *
+           divideUp(s.getHalo() ? haloRows : rows,
+                    s.getM() * s.getMulticast()) *
            s.getMulticast() * divideUp(columns, s.getN());
+  }
+
+  /// Of the left operand, for each step.
+  double countCopiedRows(kernel::WgmmaAttr s) {
+    return s.getHalo() ? static_cast<double>(s.getM() + kernel::Halo::kRows) /
+                             s.getUnroll()
+                       : kernel::countLoadedRows(op, s.getM(), op.getDepth());
   }
 
   /// Of a thread, with one block's partial sums.
@@ -126,6 +144,11 @@ private:
   /// Such a sum streams its operands for long enough to fill L2's bandwidth.
   bool isLongSum() const { return steps >= 96; }
 
+  /// Whether it has too few results to give each SM a large tile.
+  bool isSmall() const {
+    return rows > 32 && batch * rows * columns <= multiprocessors * 128 * 128;
+  }
+
   /// They pay where weights take long to stream. If there never are more rows,
   /// a whole tile copies no more either.
   bool suitsHalfTiles() {
@@ -133,23 +156,26 @@ private:
            op.getRows().getRange().max > 32 && steps * rowBytes >= 2048;
   }
 
+  /// A cluster lies in one GPC, whose last SMs it may leave unused.
+  int64_t countUsable(kernel::WgmmaAttr s) const {
+    return s.getSplit() > 2 ? multiprocessors * 10 / 11 : multiprocessors;
+  }
+
   /// Whether all blocks that split K run at once. Two that fit on an SM are
   /// put there, which leaves room for the next kernel but slows a long sum
   /// down.
   bool fitsOneWave(kernel::WgmmaAttr s) const {
     int64_t blocks = countTiles(s) * s.getSplit();
-    // A cluster lies in one GPC, whose last SMs it may leave unused.
-    int64_t usable =
-        multiprocessors - (s.getSplit() > 2 ? 3 * s.getSplit() + 4 : 0);
     if (isLongSum() && blocks <= multiprocessors)
-      return s.getResident() == 1 && blocks <= usable;
+      return s.getResident() == 1 && blocks <= countUsable(s);
     return s.getResident() == 2 && blocks <= 2 * multiprocessors;
   }
 
   /// The length of the ring, or 0 if the schedule does not fit or makes no
   /// sense.
   int64_t countStages(kernel::WgmmaAttr s) {
-    if (s.getM() < 64 && !suitsHalfTiles())
+    if (s.getM() < 64 && !suitsHalfTiles() &&
+        (!isSmall() || countTiles(s) * s.getSplit() > multiprocessors))
       return 0;
     int64_t m = s.getRows(), n = s.getN(), split = s.getSplit();
     int64_t registers = hopper::getConsumerRegisters(
@@ -159,9 +185,10 @@ private:
                           : kernel::getChunkColumns(op.getRun()) *
                                 (op.getInOrder() ? s.getMulticast() : 1);
     int64_t tiles = countTiles(s);
-    if (countAccumulators(s) + (needsThirdGroup(s) ? 32
-                                : op.getPromoted() ? 40
-                                                   : 48) >
+    if (countAccumulators(s) + partialRegisters +
+                (needsThirdGroup(s) ? 32
+                 : op.getPromoted() ? 40
+                                    : 48) >
             registers ||
         n % granule != 0 || (n > granule && n - granule >= columns) ||
         (m > 64 && m - 64 >= rows))
@@ -171,8 +198,13 @@ private:
       return 0;
     if (s.getMulticast() > 1 && (s.getResident() > 1 || rows <= m || steps < 4))
       return 0;
+    // The blocks share a tile in pieces of 8 rows and one chunk of columns.
     if (split > 1 &&
-        (steps < 2 * split || s.getPingPong() > 1 || !fitsOneWave(s)))
+        (steps < 2 * split || s.getPingPong() > 1 ||
+         (split % 3 == 0 && !isSmall()) ||
+         m / 8 * (n / kernel::getChunkColumns(op.getRun())) % split != 0 ||
+         !(fitsOneWave(s) || (isSmall() && s.getResident() == 1 &&
+                              tiles * split <= countUsable(s)))))
       return 0;
     if ((s.getPingPong() > 1 && tiles <= multiprocessors) ||
         (s.getPingPong() > 2 && residualBytes > 0))
@@ -196,13 +228,19 @@ private:
     int64_t useful = std::min<int64_t>(tilesPerBlock * rounds, 16);
     if (!op.getSteps().isConstant() || !op.getRows().isConstant())
       useful = std::max<int64_t>(useful, 2);
-    int64_t stages = std::min(
-        (memory - (m - loaded) * rowBytes) /
-            ((loaded + (s.getStationary() ? 0 : n)) * rowBytes * unroll),
-        useful);
+    int64_t left =
+        s.getHalo() ? s.getM() + kernel::Halo::kRows : loaded * unroll;
+    int64_t stages =
+        std::min((memory - (m - loaded) * rowBytes) /
+                     ((left + (s.getStationary() ? 0 : n * unroll)) * rowBytes),
+                 useful);
     // A short ring stalls, but the user may have left room for no other.
     bool isTight = kernel::getTarget(op).blockMemory < 64 << 10;
     int64_t least = unroll > 1 ? 4 : isTight ? 2 : 3;
+    // The MMAs of a large tile's line of taps outlast the next copy.
+    if (s.getHalo())
+      least =
+          m * n * rowBytes >= 128 * 128 * 128 && s.getPingPong() == 1 ? 2 : 3;
     return stages < std::min(useful, least) ? 0 : stages;
   }
 
@@ -260,8 +298,10 @@ private:
               s.getGroups() /
               (1 + costs.promotionOverlap *
                        (std::min<double>(s.getResident(), waves) - 1)));
-    auto left = static_cast<double>(
-        kernel::countLoadedRows(op, s.getM(), op.getDepth()));
+    double left = countCopiedRows(s);
+    // MMAs share the bandwidth of shared memory with the copies into it.
+    if (s.getHalo())
+      multiply -= (s.getM() - left) * rowBytes / costs.haloRate;
     double right =
         s.getStationary() && waves > static_cast<double>(s.getResident()) ? 0
                                                                           : n;
@@ -328,25 +368,53 @@ private:
       streaming *= costs.raggedStreaming;
     cycles = std::max(cycles, streaming * (isNarrow ? 2 : 1)) +
              cycles * costs.computeShare;
-    // Clusters are slow to start.
-    if (split > 1)
-      cycles += costs.splitStart + costs.splitBlock * blocks +
-                m * n / costs.splitRate;
-    return cycles +
-           (s.getMulticast() > 1
-                ? (waves > 1 || op.getTapsAttr() ? costs.multicastWaves
-                                                 : costs.multicastStart)
-                : 0) +
+    return cycles + (isSmall() ? getBurst(s, main) : getClusterStart(s)) +
            (isNarrow ? costs.narrowStore : 0) +
+           (s.getHalo() ? costs.haloStart : 0) +
            costs.residentBlock * (s.getResident() - 1);
+  }
+
+  /// Clusters are slow to start.
+  double getClusterStart(kernel::WgmmaAttr s) {
+    int64_t blocks = countTiles(s) * s.getSplit();
+    if (s.getSplit() > 1)
+      return costs.splitStart + costs.splitBlock * blocks +
+             s.getRows() * s.getN() / costs.splitRate;
+    if (s.getMulticast() == 1)
+      return 0;
+    return blocks > multiprocessors || op.getTapsAttr() ? costs.multicastWaves
+                                                        : costs.multicastStart;
+  }
+
+  /// The blocks of a small GEMM start beside the kernel before it, and then all
+  /// ask L2 for their operands at once. `main` is the time of one's sum.
+  double getBurst(kernel::WgmmaAttr s, double main) {
+    int64_t split = s.getSplit(), blocks = countTiles(s) * split;
+    double cycles = blocks * divideUp(steps, split) * rowBytes *
+                    (countCopiedRows(s) / costs.burstRate +
+                     s.getN() / s.getMulticast() / costs.weightBurstRate);
+    if (split > 1)
+      cycles += costs.burstSplitBlock * blocks +
+                costs.burstSplitPair * split * split +
+                s.getRows() * s.getN() / costs.burstSplitRate +
+                (s.getResident() > 1 ? main * costs.burstCrowding : 0);
+    if (s.getMulticast() > 1)
+      cycles += blocks > multiprocessors || op.getTapsAttr()
+                    ? costs.multicastWaves
+                    : costs.burstMulticast;
+    return cycles + (s.getM() < 64 ? costs.burstHalfTile : 0);
   }
 
   kernel::GemmOp op;
   const Costs &costs;
   int64_t rows, columns, batch, steps, rowBytes, multiprocessors;
+  std::optional<kernel::Halo> halo;
+  int64_t haloRows = 0;
   /// Instructions for each element.
   double epilogueWork = 1;
   bool hasActivation = false;
+  /// What the epilogue's partial sums take.
+  int64_t partialRegisters = 0;
   /// For each element of a result.
   int64_t resultBytes = 0, residualBytes = 0;
 };

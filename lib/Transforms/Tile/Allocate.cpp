@@ -1,5 +1,6 @@
 //===- Allocate.cpp - Offsets in shared memory ----------------------------===//
 
+#include "trt/Dialect/Kernel/Recurrence.h"
 #include "trt/Transforms/Tile/Passes.h"
 
 namespace mlir::trt::tile {
@@ -52,8 +53,9 @@ struct AllocatePass : impl::AllocatePassBase<AllocatePass> {
                      ring.getType().getStages() * (ring.getReaders() ? 2 : 1));
     for (TurnsOp turns : grid.getOps<TurnsOp>())
       takeBarriers(turns, grid.getGroups());
+    // A recurrent kernel keeps its partials to itself.
     for (PartialsOp partials : grid.getOps<PartialsOp>())
-      if (grid.getCluster() > 1)
+      if (grid.getCluster() > 1 && !kernel::findRecurrence(grid))
         takeBarriers(partials, 1);
 
     grid.setSharedBytes(total);

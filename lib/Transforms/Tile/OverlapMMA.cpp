@@ -97,7 +97,8 @@ void pairMMAs(MmaOp first, MmaOp second) {
   WaitOp own = getWait(second.getRhs()), earlier = getWait(first.getRhs());
   if (!carrier || !own || !earlier || own == earlier ||
       own->getBlock() != body || earlier->getBlock() != body ||
-      !isa<OperandType>(second.getLhs().getType()) || !own->hasOneUse() ||
+      !isa<OperandType>(second.getLhs().getType()) ||
+      second.getLhs().getDefiningOp<ReadOp>() || !own->hasOneUse() ||
       llvm::any_of(carrier.getUsers(), [&](Operation *user) {
         return !first->isBeforeInBlock(body->findAncestorOpInBlock(*user));
       }))
@@ -215,7 +216,8 @@ private:
   bool keepRunning(scf::ForOp loop) {
     auto mmas = loop.getOps<MmaOp>();
     auto releases = loop.getOps<ReleaseOp>();
-    if (!llvm::hasSingleElement(mmas) || !llvm::hasSingleElement(releases))
+    if (!llvm::hasSingleElement(mmas) || !llvm::hasSingleElement(releases) ||
+        !loop.getOps<scf::ForOp>().empty())
       return false;
     MmaOp mma = *mmas.begin();
     ReleaseOp release = *releases.begin();

@@ -47,7 +47,7 @@ protected:
           llvm::map_to_vector(fetch.getResultTypes(), llvm::CastTo<SharedType>);
       int64_t stages = getLoops(fetch).empty() ? 1 : fetch.getStages();
       rings[fetch] = RingOp::create(b, b.getType<RingType>(stages, tiles), 0, 1,
-                                    nullptr, nullptr);
+                                    /*remote=*/false, nullptr, nullptr);
     }
   }
 

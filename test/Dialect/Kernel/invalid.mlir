@@ -252,7 +252,7 @@ func.func @scores() -> tensor<1x1x8x8xf32> {
 #view = #kernel.view<start = <0>, sizes = <64, 64>, strides = <64, 1>>
 module attributes {kernel.target = #kernel.target<"sm_90">} {
   func.func @two_roots(%x: !x) {
-    // expected-error @below {{expected at most one root}}
+    // expected-error @below {{expected no further root}}
     %0 = kernel.fusion(%x, %x) : (!x, !x) -> !x {
     ^bb0(%y: !x, %w: !x):
       %1 = kernel.gemm %y, %w {depth = 64, lhs_type = f16, rhs_type = f16, lhs_view = #view, rhs_view = #view,

@@ -216,7 +216,7 @@ module attributes {kernel.target = #kernel.target<"sm_90">} {
   func.func @slice(%t: !slice) {
     tile.grid <1> attributes {warps = 4} {
     ^bb0(%block: index, %rank: index, %group: index, %warp: index):
-      // expected-error @below {{expected a part of the tile, with its type, swizzle and pitch}}
+      // expected-error @below {{expected a part of the tile, with its type and swizzle}}
       %0 = tile.slice %t[%block, %block] : !slice -> !tile
     }
     return
@@ -665,8 +665,13 @@ func.func private @type(!tile.shared<64x64xf64, swizzle = 128, pitch = 64>)
 
 // -----
 
-// expected-error @below {{expected rows and a pitch that are multiples of 8}}
-func.func private @type(!tile.shared<64x64xf16, swizzle = 128, pitch = 12>)
+// expected-error @below {{expected a multiple of 8 rows, columns and a pitch}}
+func.func private @type(!tile.shared<60x64xf16, swizzle = 128, pitch = 64>)
+
+// -----
+
+// expected-error @below {{expected pitches that are multiples of 8}}
+func.func private @type(!tile.ring<2 of !tile.shared<64x64xf16, swizzle = 128, pitch = 12>>)
 
 // -----
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper, printer
 
 import trt
 from graphs import network, randint, randn, weights
@@ -122,3 +123,23 @@ def test_one_projection_in_groups_of_heads(target, groups, queries, rotation):
     shapes = {name: [run[name].shape for run in runs[:3]] for name in dims}
     layer = network(body, runs[0], dims, ["q", *CACHES], 23, **constants)
     check(layer, runs, target, "fp16", shapes, schedule="gemm")
+
+
+@pytest.mark.parametrize("tokens", [1, 3, 40])
+def test_caches_of_a_fixed_size(target, tokens):
+    """With few rows, the GEMM also scatters them to the slots that an input names."""
+    layer = make_layer("spelled out", is_quantized=False)
+    inputs = make_inputs(2, tokens, 64)
+    del inputs["positions"]
+    slots = np.random.default_rng(0).permutation(64)[:tokens].reshape(1, 1, -1, 1)
+    inputs["slots"] = np.broadcast_to(slots, (2, KEY_HEADS, tokens, SIZE)).copy()
+    constants = {x.name: numpy_helper.to_array(x) for x in layer.graph.initializer}
+    body = "\n".join(printer.to_text(node) for node in layer.graph.node[:-2])
+    body += """
+        present_k = ScatterElements<axis = 2>(past_k, slots, k_turned)
+        present_v = ScatterElements<axis = 2>(past_v, slots, v)
+    """
+    model = network(body, inputs, outputs=["q_turned", *CACHES], opset=23, **constants)
+    compiled = check(model, inputs, target, "fp16")
+    scatters = [schedule for _, schedule in compiled.layers if schedule == "scatter"]
+    assert target == "host" or len(scatters) == (2 if tokens == 40 else 0)

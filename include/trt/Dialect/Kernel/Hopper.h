@@ -7,7 +7,7 @@
 #ifndef TRT_DIALECT_KERNEL_HOPPER_H
 #define TRT_DIALECT_KERNEL_HOPPER_H
 
-#include "trt/Dialect/Kernel/Kernel.h"
+#include "trt/Dialect/Kernel/Chains.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -42,9 +42,11 @@ constexpr int64_t getConsumerRegisters(int64_t warpgroups, int64_t resident) {
 /// and its indices.
 inline int64_t getSpareRegisters(kernel::GemmOp op, kernel::WgmmaAttr s) {
   int64_t blocks = s.getRows() / 64 / s.getGroups() + op.getPromoted();
+  kernel::GemmOp next = kernel::findChainedGemm(op);
   return getConsumerRegisters(s.getGroups() * s.getPingPong(),
                               s.getResident()) -
-         blocks * s.getN() / 2 - 24;
+         (blocks * s.getN() + (next ? kernel::getWholeColumns(next) : 0)) / 2 -
+         24;
 }
 
 /// A warpgroup that adds partial sums leaves the tensor cores idle, so the next
@@ -63,7 +65,7 @@ inline std::optional<int64_t> getEarlyTurn(kernel::GemmOp op, const Dim &rounds,
 /// The bytes of a row in the panels that TMA would store for a tile of `n`
 /// columns; 0 if it cannot store what the epilogue of `op` gives.
 inline int64_t getStoreBytes(kernel::GemmOp op, int64_t n) {
-  TypeRange results = op->getBlock()->getTerminator()->getOperandTypes();
+  SmallVector<Type> results = kernel::getWholeResultTypes(op);
   int64_t gates = op.getNumResults(),
           bytes = kernel::getElementBytes(results[0]);
   Dims sizes = getDims(op.getResult(0));

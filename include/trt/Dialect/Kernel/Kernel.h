@@ -24,16 +24,22 @@ constexpr StringLiteral kScheduleAttr = "kernel.schedule";
 constexpr StringLiteral kLaunchAttr = "kernel.launch";
 /// On a kernel's module: the condition under which its indices do not overflow.
 constexpr StringLiteral kFitsAttr = "kernel.fits";
+/// On a fusion or its kernel's module: the loop that the kernel runs.
+constexpr StringLiteral kRecurrenceAttr = "kernel.recurrence";
 /// On a `gpu.func`: the registers of so many blocks are to fit on an SM.
 constexpr StringLiteral kResidentAttr = "kernel.resident";
 /// On a fusion or its kernel's module: work from the last element to the first.
 constexpr StringLiteral kBackwardsAttr = "kernel.backwards";
 /// On a fusion: pairs of a condition and the schedule to use where it holds.
 /// The first that holds wins, and the fusion's own schedule serves the other
-/// sizes.
+/// sizes. On a loop, the schedule runs all iterations in one launch.
 constexpr StringLiteral kVariantsAttr = "kernel.variants";
-/// On an op: each kernel that uses it computes it, as it is too large to store.
+/// On an op: each kernel that uses it computes it, as that costs less than to
+/// store it. A reduction must have a fixed, small number of terms.
 constexpr StringLiteral kRecomputedAttr = "kernel.recomputed";
+/// On a `trt.reduce` of a few neighbouring columns: it may run in the epilogue
+/// of the GEMM that computes them.
+constexpr StringLiteral kPartialAttr = "kernel.partial";
 /// The name of the function in every scheduled kernel.
 constexpr StringLiteral kEntryPoint = "kernel";
 /// On a kernel's argument or result that is not dense.
@@ -85,6 +91,12 @@ std::string describeSchedule(Attribute schedule);
 
 /// Whether `op` decides the schedule of the fusion that holds it.
 bool isRoot(Operation *op);
+/// Whether `tensor` has the partial sums of an epilogue.
+bool isPartial(Value tensor);
+/// The types of what the kernel around `root` stores, without partial sums.
+SmallVector<Type> getWholeResultTypes(Operation *root);
+/// The scatter that gives result `number` of `fusion`, or null.
+ScatterOp findScatter(FusionOp fusion, unsigned number);
 /// Whether the user reads `use` from memory, so that it cannot be computed in
 /// the user's fusion.
 bool needsMemory(OpOperand &use);

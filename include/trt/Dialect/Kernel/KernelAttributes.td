@@ -94,6 +94,9 @@ def Kernel_WgmmaAttr : Kernel_Attr<"Wgmma", "wgmma"> {
     writes through a ring of that many panels in shared memory, which TMA stores.
 
     An `m` of 32 fills only half of an MMA, and leaves more memory to the weights.
+
+    With `halo`, a round of `unroll` steps is a line of a convolution's taps, which share
+    one copy of the image.
   }];
   let extraClassDeclaration = [{
     /// Of the accumulator, which has whole MMAs.
@@ -103,7 +106,8 @@ def Kernel_WgmmaAttr : Kernel_Attr<"Wgmma", "wgmma"> {
                         Kernel_Count<>:$groups, Kernel_Count<>:$ping_pong,
                         Kernel_Count<>:$resident, Kernel_Count<>:$multicast,
                         Kernel_Count<>:$split, Kernel_Count<>:$unroll,
-                        Kernel_Flag:$stationary, Kernel_Count<"0">:$store_stages);
+                        Kernel_Flag:$stationary, Kernel_Count<"0">:$store_stages,
+                        Kernel_Flag:$halo);
 }
 
 def Kernel_FlashAttr : Kernel_Attr<"Flash", "wgmma_attention"> {
@@ -127,6 +131,18 @@ def Kernel_SkinnyAttr : Kernel_Attr<"Skinny", "skinny_gemm"> {
   }];
   let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$warps,
                         "int64_t":$ahead, Kernel_Count<>:$resident);
+}
+
+def Kernel_RecurrentAttr : Kernel_Attr<"Recurrent", "recurrent"> {
+  let summary = "A persistent kernel for all iterations of a loop around one GEMM";
+  let description = [{
+    A cluster of `cluster` blocks takes `m` rows through the loop. Each block keeps
+    the weights of `n` columns in the registers of its `warps` warps, `split` of which
+    share a column's sum. After each iteration, a block sends its part of the next
+    left operand to the shared memory of all blocks.
+  }];
+  let parameters = (ins "int64_t":$m, "int64_t":$n, "int64_t":$cluster,
+                        "int64_t":$warps, Kernel_Count<>:$split);
 }
 
 def Kernel_MmaSyncAttr : Kernel_Attr<"MmaSync", "mma_sync"> {
@@ -156,6 +172,17 @@ def Kernel_FlashSyncAttr : Kernel_Attr<"FlashSync", "mma_sync_attention"> {
 def Kernel_ScatterAttr : AttrDef<Kernel_Dialect, "Scatter"> {
   let mnemonic = "scatter";
   let summary = "A thread writes one update, in place";
+}
+
+def Kernel_RecurrenceAttr : Kernel_Attr<"Recurrence", "recurrence"> {
+  let summary = "The loop that a `recurrent` kernel runs its function in";
+  let description = [{
+    `index` numbers the `count` iterations. The function's first `states` results are
+    recurrences, and each iteration adds a step to each of the others. After the first
+    iteration, input `i` is result `sources[i]` of the one before, unless that is -1.
+  }];
+  let parameters = (ins Kernel_Dim:$index, Kernel_Dim:$count, "int64_t":$states,
+                        Kernel_Integers:$sources);
 }
 
 //===--- Operands that TMA can read --------------------------------------===//

@@ -20,7 +20,7 @@ include "trt/Dialect/Kernel/SortingOps.td"
 def Kernel_FusionOp : Kernel_Op<"fusion", [Pure, IsolatedFromAbove, SingleBlock]> {
   let summary = "Ops that run as one kernel";
   let description = [{
-    At most one op is a root: a reduction, a contraction or a scatter. The
+    The first root decides the schedule: a reduction, a contraction or a scatter. The
     results have equally many elements. Those of a fusion with a root are
     computed from the root's element at the same row-major position or, after a
     normalization, from any in the same row. A GEMM's results may also be slices,

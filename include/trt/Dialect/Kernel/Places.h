@@ -33,10 +33,12 @@ public:
   /// Adds the result of `op`, unless its elements have no one position each.
   bool follow(Operation *op);
   /// Follows all later ops of the block that it can and `may`, and gives them
-  /// in order. It gives none unless they compute a part of a `kernel.append`.
+  /// in order. It gives none unless they reach a cache: a `kernel.append`, or a
+  /// scatter.
   SmallVector<Operation *> followToCache(function_ref<bool(Operation *)> may);
 
-  /// In terms of the root's position `$0, $1, ...`.
+  /// In terms of the root's position `$0, $1, ...`. Those of a scatter are
+  /// elements of its updates.
   SmallVector<Place> get(Value tensor) const;
 
 private:
@@ -46,6 +48,8 @@ private:
   /// remainder would merge in a sum, which then would not divide again.
   Dim name(const Dim &index, const Dim &count);
   Dim expand(const Dim &index) const;
+  /// A scatter stores no vectors, so it follows only a GEMM that has few rows.
+  bool hasFewRows() const;
   List slice(SliceOp op) const;
   List concatenate(ConcatOp op) const;
   List combine(Operation *pointwise) const;

@@ -30,6 +30,14 @@ struct SkinnyGemm {
   int64_t terms = 1;
 };
 
+/// The bytes of shared memory in which warps leave `parts` partial sums of a
+/// tile. Its rows are padded, so that a warp's stores meet no bank twice.
+constexpr int64_t kPartialsPadding = 4;
+constexpr int64_t getPartialsBytes(int64_t rows, int64_t columns,
+                                   int64_t parts) {
+  return 4 * parts * rows * (columns + kPartialsPadding);
+}
+
 /// What a skinny GEMM with this result multiplies. An `f32` becomes the sum of
 /// two `bf16`, which have its range, and more digits than TF32.
 Type getSkinnyOperandType(Type result);

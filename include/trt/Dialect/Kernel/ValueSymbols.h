@@ -24,6 +24,9 @@ public:
     return binding->second;
   }
 
+  /// Gives `value` a symbol that formulas have already.
+  void define(const Atom &symbol, Value value) { values[symbol.name] = value; }
+
   /// Null if `name` is not one of these symbols.
   Value lookup(StringRef name) const { return values.lookup(name); }
 

@@ -114,6 +114,13 @@ def Plan_LaunchOp : Plan_Op<"launch",
   let assemblyFormat = "$kernel `reads` `(` $reads `)` `writes` `(` $writes `)` attr-dict";
 }
 
+def Plan_CanLaunchOp : Plan_Op<"can_launch",
+    [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Binds `symbol` to 1 if the GPU has room for a cluster of `kernel`, and else to 0";
+  let arguments = (ins FlatSymbolRefAttr:$kernel, TRT_DimAttr:$symbol);
+  let assemblyFormat = "$kernel `as` $symbol attr-dict";
+}
+
 def Plan_CallOp : Plan_Op<"call", [AttrSizedOperandSegments]> {
   let summary = "Runs what `trt.plugin` describes, on the tensors of `signature`";
   let arguments = (ins DictionaryAttr:$plugin, Variadic<Plan_BufferType>:$reads,

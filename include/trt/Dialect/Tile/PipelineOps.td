@@ -79,7 +79,7 @@ def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
   let summary = "A part of a tile in shared memory";
   let description = [{
     `row` is a multiple of 8. `column` starts a panel, or is a constant multiple of
-    32 bytes.
+    32 bytes. With another pitch, the result's panels skip some of the tile's, or overlap.
   }];
   let arguments = (ins Tile_Shared:$tile, Index:$row, Index:$column);
   let results = (outs Tile_Shared:$result);
@@ -97,10 +97,12 @@ class Tile_AllocationOp<string mnemonic, dag more = (ins)>
 }
 
 def Tile_RingOp : Tile_AllocationOp<"ring",
-    (ins DefaultValuedAttr<I64Attr, "0">:$readers, DefaultValuedAttr<I64Attr, "1">:$sharers)> {
+    (ins DefaultValuedAttr<I64Attr, "0">:$readers, DefaultValuedAttr<I64Attr, "1">:$sharers,
+         UnitAttr:$remote)> {
   let summary = "Makes a ring";
   let description = [{
-    `readers` warps of each of `sharers` blocks release each step.
+    `readers` warps of each of `sharers` blocks release each step. The blocks of the
+    cluster write to a `remote` ring, through a `tile.output`.
   }];
   let results = (outs Tile_Ring:$result);
 }

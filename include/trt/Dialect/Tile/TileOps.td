@@ -82,23 +82,32 @@ def Tile_OutputOp : Tile_Op<"output", [AttrSizedOperandSegments]> {
     `spare` registers.
 
     With `packed`, the rows also run along the next axis, as in `tile.copy`. Those
-    that only pad are dropped. With `rows`, so are all but the first so many.
+    that only pad are dropped. With `rows`, so are all but the first so many. With
+    `halo`, the rows of a convolution also count the rest of each line's last window.
 
     With `partials`, the blocks of the cluster each have a part of the sum. If
     there is no cluster, the groups do, and the tile is transposed.
 
     With `staging`, each warp writes its rows of the kernel's one result to those
-    panels in turn. TMA stores them, while the warp goes on to the next tile.
+    panels in turn. TMA stores them, while the warp goes on to the next tile. The warp
+    may then read them too. If they stay `on_chip`, that is all.
+
+    With `ring`, the tile is transposed too, and belongs to an `iteration` of the kernel's
+    loop. Each group has some of its rows, or a part of their sums. The result that
+    becomes the left operand also goes to the ring's next step, in all blocks of the cluster.
   }];
   let arguments = (ins Variadic<AnyRankedTensor>:$roots, Variadic<Index>:$corner,
                        Optional<Tile_Partials>:$partials, Optional<Tile_Shared>:$staging,
+                       Optional<Tile_Ring>:$ring, Optional<Index>:$iteration,
                        I64Attr:$row_axis,
                        DefaultValuedAttr<I64Attr, "0">:$run, OptionalAttr<I64Attr>:$spare,
-                       DefaultValuedAttr<I64Attr, "1">:$packed, OptionalAttr<I64Attr>:$rows);
+                       DefaultValuedAttr<I64Attr, "1">:$packed, OptionalAttr<I64Attr>:$rows,
+                       UnitAttr:$on_chip, UnitAttr:$halo);
   let results = (outs Tile_Output:$result);
   let assemblyFormat = [{
     $roots `[` $corner `]` (`through` $partials^ `:` type($partials))?
-    (`staged` `in` $staging^ `:` type($staging))? attr-dict `:` type($roots) `->` type($result)
+    (`staged` `in` $staging^ `:` type($staging))?
+    (`feeds` $ring^ `after` $iteration `:` type($ring))? attr-dict `:` type($roots) `->` type($result)
   }];
 }
 
