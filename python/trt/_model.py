@@ -133,11 +133,9 @@ class Model:
             values = inputs.values() if isinstance(inputs, Mapping) else ()
             if not keep and not any(isinstance(x, DeviceArray) for x in values):
                 return self._run(inputs, self._numpy())
-            loaded, patterns = (
-                self._load(),
-                dict.fromkeys([keep] if isinstance(keep, str) else keep),
-            )
-            names = {*_names.expand(patterns, loaded.output_names)}
+            loaded, names = self._load(), set[str]()
+            for pattern in [keep] if isinstance(keep, str) else keep:
+                names.update(_names.match(pattern, loaded.output_names) or [pattern])
             if unknown := names - loaded.output_names:
                 known = _names.quote(sorted(loaded.output_names))
                 raise Error(f"expected outputs to keep, got {sorted(unknown)}; there are {known}")

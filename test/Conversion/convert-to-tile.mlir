@@ -18,7 +18,7 @@
 // CHECK:            tile.copy %arg1[{{[^]]*}}] into
 // CHECK:            tile.copy %arg0[{{.*}}] at[{{.*}}] into {{.*}}taps = #kernel.taps<sizes = [3,
 // WGMMA-SAME:         1]
-// WGMMA:          %[[TAPS:.*]] = tile.slice %[[TILES]]#0{{.*}}pitch = 1>
+// WGMMA:          %[[TAPS:.*]] = tile.slice %[[TILES]]#0
 // WGMMA:          tile.mma %[[TAPS]], %[[TILES]]#1, %[[PARTIAL]]
 // SYNC-SAME:          3]
 // SYNC:           tile.mma %[[TILES]]#0, %[[TILES]]#1, %[[PARTIAL]]

@@ -10,7 +10,7 @@
 // CHECK:         %[[X:.*]] = trt.matmul %arg0,
 // CHECK-NOT:     trt.normalize
 // CHECK-COUNT-2: trt.reduce sum {{.*}}kernel.partial
-// CHECK:         trt.reduce mean {{.*}} axes [0] : (tensor<128x128xf32>)
+// CHECK:         trt.reduce mean {{.*}} axes [0] : (tensor<128x128xf64>)
 // CHECK:         trt.matmul %[[X]],
 func.func @layer_norm(%a: !x) -> !x {
   %w = trt.constant dense<0.5> : !w

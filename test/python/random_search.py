@@ -12,6 +12,7 @@ import multiprocessing
 import os
 import pickle
 import queue
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -149,7 +150,8 @@ def find_fault(graph, target):
             trt.compile(graph.model(), target, shapes=shapes, **options)
         ):
             return "irreproducible: a second build gives other bytes"
-        reached.update({schedule.partition("<")[0] for _, schedule in model.layers})
+        for pattern in r"^\w+", "halo":
+            reached.update({kind for _, s in model.layers for kind in re.findall(pattern, s)})
         if target != "host" and not has_h100():
             return None
         actual = [model.run(inputs) for inputs in graph.runs]

@@ -128,6 +128,21 @@ TEST_F(Graphs, SkipsACopyOnlyWhileItsTensorsAreTied) {
   EXPECT_EQ(driver.dependentLaunches, 0u);
 }
 
+/// The fake GPU has room for no cluster of more than the portable 8 blocks.
+TEST_F(Graphs, KnowWhichClustersFit) {
+  Register fits = program->scalar_count++, y = bindOutput(length);
+  program->kernels.push_back(std::make_unique<KernelT>(*program->kernels[0]));
+  emit(CanLaunchT{.kernel = uint32_t(program->kernels.size() - 1),
+                  .result = fits});
+  copy(y, x, length);
+  add(y, x, 10, fits);
+  for (auto [cluster, first] : {std::pair(8, 11), {16, 1}}) {
+    program->kernels.back()->cluster = cluster;
+    ASSERT_TRUE(load());
+    EXPECT_EQ(run(input), (Values{first, 2}));
+  }
+}
+
 TEST_F(Graphs, ACallersGraphOutlivesAChangeOfShapes) {
   emitChain(3);
   removeBounds();
@@ -198,6 +213,16 @@ TEST_F(Branches, AreUsedUnaskedOnlyWhereTheySaveTime) {
   Register state = allocate(constant(1));
   for (int i = 0; i < 200; ++i)
     add(state, x, 0, constant(1));
+  ASSERT_TRUE(load());
+  EXPECT_EQ(engine->getNbAuxStreams(), 0);
+}
+
+TEST_F(Branches, AreNotOpenedForTheCopyOfACache) {
+  Register y = bindOutput(length), state = allocate(constant(1));
+  add(state, x, 0, constant(1));
+  copy(y, x, length);
+  add(state, state, 1, constant(1));
+  add(y, state, 1, constant(1));
   ASSERT_TRUE(load());
   EXPECT_EQ(engine->getNbAuxStreams(), 0);
 }

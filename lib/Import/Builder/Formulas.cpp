@@ -85,11 +85,14 @@ Tensor checkIndices(Tensor indices, ArrayRef<Dim> sizes) {
     least.push_back(-size);
     most.push_back(size - 1);
   }
+  // The message is fixed when the plan is built, so it can name no other size.
+  std::string axes = !product(sizes).isConstant()
+                         ? "an axis whose size depends on the inputs' shapes"
+                     : sizes.size() == 1
+                         ? "an axis of size " + sizes[0].str()
+                         : "axes of the sizes " + toString(sizes);
   return checkRange(indices, least, most,
-                    "an index is out of range for " +
-                        (sizes.size() == 1
-                             ? "an axis of size " + sizes[0].str()
-                             : "axes of the sizes " + toString(sizes)) +
+                    "an index is out of range for " + axes +
                         ". Check the inputs that the indices come from");
 }
 

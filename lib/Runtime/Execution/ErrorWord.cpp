@@ -31,6 +31,5 @@ void ErrorWord::check(const plan::Program &program,
   if (code > program.faults()->size())
     fail("the plan is invalid: a kernel reports fault ", code, " of ",
          program.faults()->size());
-  throw Fault(
-      toMessage(concat(prefix, program.faults()->Get(code - 1)->str())));
+  throw Fault(concat(prefix, program.faults()->Get(code - 1)->str()));
 }

@@ -11,6 +11,7 @@
 
 #include "trt/Runtime/Device.h"
 #include "trt/Runtime/Plan_generated.h"
+#include "trt/Runtime/Support.h"
 
 #include <atomic>
 #include <stdexcept>
@@ -19,7 +20,8 @@ namespace trt::runtime {
 
 /// A kernel has found that its results are wrong.
 struct Fault : std::runtime_error {
-  using runtime_error::runtime_error;
+  explicit Fault(std::string text)
+      : runtime_error(toMessage(std::move(text))) {}
 };
 
 /// Copies refer to the same word. One that is default-constructed has none, and

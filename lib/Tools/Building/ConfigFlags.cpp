@@ -57,6 +57,8 @@ static MemoryPoolType parsePool(StringRef flag, StringRef text) {
 }
 
 void ConfigFlags::apply(IBuilderConfig &config, ILogger &logger) const {
+  if (precision.getNumOccurrences() > 0)
+    fail("--precision is no flag; use --fp16, --bf16, --int8, --fp8 or --best");
   for (auto [isSet, entry] : llvm::zip_equal(switches, kSwitches))
     if (isSet)
       require(config.setFlag(entry.flag));

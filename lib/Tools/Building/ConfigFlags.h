@@ -22,6 +22,8 @@ private:
   std::deque<cl::opt<bool>> switches;
   cl::opt<bool> noTF32{"noTF32", getBuildCategory(),
                        cl::desc("Do not round FP32 operands to TF32")};
+  /// Only to tell those who know it from Python what to type here.
+  Text precision{"precision", cl::Hidden, getBuildCategory()};
   cl::opt<bool> fastAccumulation{
       "fastAccumulation", getBuildCategory(),
       cl::desc("Accumulate FP8 GEMMs faster, with about 14 bits")};

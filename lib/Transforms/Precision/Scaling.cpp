@@ -47,6 +47,21 @@ Value scaleBy(TensorBuilder &b, Value x, int exponent) {
   return x;
 }
 
+Value roundDownToPower(TensorBuilder &b, Value x) {
+  auto apply = [&](ElementwiseKind kind, Value y, double number) {
+    return b.elementwise(kind, y, b.scalarLike(y, number));
+  };
+  // Clearing the significand leaves a power of two.
+  constexpr double kExponentBits = 0x7f800000;
+  Value limited = apply(ElementwiseKind::min,
+                        apply(ElementwiseKind::max, x, 0x1p-120), 0x1p120);
+  return BitcastOp::create(b,
+                           apply(ElementwiseKind::bitwise_and,
+                                 BitcastOp::create(b, limited, b.getI32Type()),
+                                 kExponentBits),
+                           b.getF32Type());
+}
+
 Value scaleChannels(TensorBuilder &b, OpOperand &operand) {
   Value weights = operand.get();
   int64_t rank = getRank(weights);
@@ -60,16 +75,7 @@ Value scaleChannels(TensorBuilder &b, OpOperand &operand) {
   auto apply = [&](ElementwiseKind kind, Value x, double number) {
     return b.elementwise(kind, x, b.scalarLike(x, number));
   };
-  // Clearing the significand leaves a power of two.
-  constexpr double kExponentBits = 0x7f800000;
-  Value limited =
-      apply(ElementwiseKind::min,
-            apply(ElementwiseKind::max, greatest, 0x1p-120), 0x1p120);
-  Value power = BitcastOp::create(
-      b,
-      apply(ElementwiseKind::bitwise_and,
-            BitcastOp::create(b, limited, b.getI32Type()), kExponentBits),
-      b.getF32Type());
+  Value power = roundDownToPower(b, greatest);
   Value isUnfit =
       b.elementwise(ElementwiseKind::logical_or,
                     apply(ElementwiseKind::less, greatest, kFaint),
@@ -87,8 +93,6 @@ Value takeUnrounded(TensorBuilder &b, Value result) {
   cast->setAttr(kUnroundedAttr, b.getUnitAttr());
   return cast;
 }
-
-constexpr StringLiteral kChannelScalesAttr = "trt.channel_scales";
 
 Value applyChannelScales(TensorBuilder &b, Value contraction, Value scales) {
   auto scaled = ElementwiseOp::create(b, ElementwiseKind::mul,

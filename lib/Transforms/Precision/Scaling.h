@@ -28,6 +28,9 @@ int chooseExponent(const Range &range, bool isNormalized = false);
 /// `x * 2^exponent`.
 Value scaleBy(TensorBuilder &b, Value x, int exponent);
 
+/// The greatest power of two up to the FP32 `x`, from 2^-120 to 2^120.
+Value roundDownToPower(TensorBuilder &b, Value x);
+
 /// Divides the constant `operand` of a contraction by a power of two for each
 /// output channel, which brings it into the range of FP16 whatever its values.
 /// Returns those factors, in a shape that broadcasts to the contraction.
@@ -35,6 +38,9 @@ Value scaleChannels(TensorBuilder &b, OpOperand &operand);
 
 /// The narrow `result` of an op in FP32, as that op has computed it.
 Value takeUnrounded(TensorBuilder &b, Value result);
+
+/// On the product that `applyChannelScales` gives.
+constexpr StringLiteral kChannelScalesAttr = "trt.channel_scales";
 
 /// The unrounded `contraction` times the factors of `scaleChannels`.
 Value applyChannelScales(TensorBuilder &b, Value contraction, Value scales);

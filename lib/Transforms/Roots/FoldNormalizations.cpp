@@ -56,6 +56,19 @@ Operation *findGemm(Value x, ConstantAnalysis &constants) {
   return nullptr;
 }
 
+/// The op that narrows `matmul` after the scales of its columns, and those.
+/// Without any, `matmul` itself and null.
+std::pair<Operation *, Value> skipChannelScales(MatMulOp matmul) {
+  Value end = matmul;
+  for (int i = 0;
+       i < 3 && end.hasOneUse() && end.user_begin()->getNumResults() == 1; ++i)
+    end = end.user_begin()->getResult(0);
+  Value start = end, scales = matchChannelScales(start);
+  if (!scales || start != matmul)
+    return {matmul, nullptr};
+  return {end.getDefiningOp(), scales};
+}
+
 class Folder {
 public:
   Folder(NormalizeOp op, ConstantAnalysis &constants, RangeAnalysis &ranges)
@@ -278,6 +291,14 @@ private:
     return {gamma, beta};
   }
 
+  /// In FP64, so that the order of the sum does not show. A refit on the GPU
+  /// then gives the weights that a build does.
+  Value reduceColumns(ReduceKind kind, Value weights) {
+    return b.cast(ReduceOp::create(b, kind, b.cast(weights, b.getF64Type()),
+                                   getRank(weights) - 2),
+                  b.getF32Type());
+  }
+
   /// Scales the operands of `matmul` by `gamma`, over a number that keeps them
   /// in range. Returns that number.
   Value scaleOperands(MatMulOp matmul, Value gamma) {
@@ -307,16 +328,15 @@ private:
         return ReduceOp::create(b, ReduceKind::max, y, getRank(y) - 1);
       };
       scale = findGreatest(b.elementwise(
-          mul, gamma, inFP32(b.reshape(findGreatest(rhs), getDims(gamma)))));
-      scale = b.elementwise(
-          max, b.elementwise(div, scale, b.scalarLike(scale, kGreatest)),
-          b.scalarLike(scale, 0x1p-60));
+          mul, gamma, b.reshape(findGreatest(inFP32(rhs)), getDims(gamma))));
+      scale = roundDownToPower(
+          b, b.elementwise(
+                 max, b.elementwise(div, scale, b.scalarLike(scale, kGreatest)),
+                 b.scalarLike(scale, 0x1p-60)));
       rhs = b.elementwise(mul, inFP32(rhs),
                           withRank(b.elementwise(div, gamma, scale), -2));
       if (mean)
-        rhs = b.elementwise(
-            sub, rhs,
-            ReduceOp::create(b, ReduceKind::mean, rhs, getRank(rhs) - 2));
+        rhs = b.elementwise(sub, rhs, reduceColumns(ReduceKind::mean, rhs));
       rhs = b.relaxedCast(rhs, type);
     }
     matmul->setOperands({lhs, rhs});
@@ -331,17 +351,23 @@ private:
     sizes.back() = getDims(matmul).back();
     Value bias;
     if (beta)
-      bias = b.reshape(MatMulOp::create(b, beta,
-                                        b.reshape(inFP32(matmul.getRhs()),
-                                                  {columns, sizes.back()})),
-                       sizes);
+      bias = b.reshape(
+          reduceColumns(ReduceKind::sum,
+                        b.elementwise(mul, b.reshape(beta, {columns, 1}),
+                                      b.reshape(inFP32(matmul.getRhs()),
+                                                {columns, sizes.back()}))),
+          sizes);
     Value scale = scaleOperands(matmul, gamma);
     scale = apply(mul, withRowsOf(matmul, factor), scale);
 
-    // The matmul's own bias joins that one.
-    Operation *last = matmul;
-    if (auto sum = matmul->hasOneUse()
-                       ? dyn_cast<ElementwiseOp>(*matmul->user_begin())
+    // The matmul's own bias joins that one, after any scales of its columns.
+    auto [last, channels] = skipChannelScales(matmul);
+    Value sums = channels ? last->getOperand(0) : nullptr;
+    b.setInsertionPoint(last);
+    if (bias && channels)
+      bias = b.elementwise(mul, bias, channels);
+    if (auto sum = last->hasOneUse()
+                       ? dyn_cast<ElementwiseOp>(*last->user_begin())
                        : nullptr;
         bias && sum && sum.getKind() == add && getDims(sum.getRhs()) == sizes &&
         constants.isConstant(sum.getRhs()) &&
@@ -352,7 +378,8 @@ private:
     }
     auto uses = llvm::to_vector(llvm::make_pointer_range(last->getUses()));
     b.setInsertionPointAfter(last);
-    Value result = b.elementwise(mul, takeUnrounded(b, matmul), scale);
+    Value result =
+        b.elementwise(mul, sums ? sums : takeUnrounded(b, matmul), scale);
     if (bias)
       result = b.elementwise(add, result, bias);
     result =

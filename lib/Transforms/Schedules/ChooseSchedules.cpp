@@ -148,7 +148,8 @@ private:
     // More rows share more loads, as long as enough threads are left. Rows
     // that do not divide the height repeat some work.
     int64_t threads = estimate(product(sizes), fusion) / vector;
-    Schedules schedules, tooFew;
+    Schedules schedules;
+    SmallVector<kernel::WindowAttr> tooFew;
     // A pool has no weights to share, and with strides few elements.
     auto convolution = dyn_cast<ConvolutionOp>(root);
     bool isStrided = isa<PoolOp>(root) ||
@@ -165,8 +166,11 @@ private:
         if (threads * vector / width / rows >= enoughThreads / 2)
           schedules.push_back(schedule);
         else
-          tooFew.insert(tooFew.begin(), schedule);
+          tooFew.push_back(schedule);
       }
+    llvm::sort(tooFew, [](kernel::WindowAttr a, kernel::WindowAttr b) {
+      return a.getRows() < b.getRows();
+    });
     llvm::append_range(schedules, tooFew);
     return schedules;
   }

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Precision/Scaling.h"
 #include "CostModels.h"
 #include "trt/Dialect/Kernel/Halo.h"
 #include "trt/Dialect/TRT/Constants.h"
@@ -26,7 +27,9 @@ double countInstructions(Operation *op, const Costs &costs) {
       getSplatValue(binary.getRhs()) &&
       llvm::all_of(op->getUsers(), llvm::IsaPred<CastOp>))
     return 0;
-  if (isa<DequantizeOp>(op) && getElementTypeOrSelf(op->getOperand(0)).isF16())
+  if (op->hasAttr(kChannelScalesAttr) ||
+      (isa<DequantizeOp>(op) &&
+       getElementTypeOrSelf(op->getOperand(0)).isF16()))
     return 0;
   if (isa<QuantizeOp, DequantizeOp>(op))
     return costs.quantizeWork;
@@ -236,11 +239,7 @@ private:
                  useful);
     // A short ring stalls, but the user may have left room for no other.
     bool isTight = kernel::getTarget(op).blockMemory < 64 << 10;
-    int64_t least = unroll > 1 ? 4 : isTight ? 2 : 3;
-    // The MMAs of a large tile's line of taps outlast the next copy.
-    if (s.getHalo())
-      least =
-          m * n * rowBytes >= 128 * 128 * 128 && s.getPingPong() == 1 ? 2 : 3;
+    int64_t least = s.getHalo() ? 3 : unroll > 1 ? 4 : isTight ? 2 : 3;
     return stages < std::min(useful, least) ? 0 : stages;
   }
 
@@ -393,10 +392,15 @@ private:
     double cycles = blocks * divideUp(steps, split) * rowBytes *
                     (countCopiedRows(s) / costs.burstRate +
                      s.getN() / s.getMulticast() / costs.weightBurstRate);
+    // Requests for the same rows at the same time merge on their way to L2.
+    if (rows <= s.getM())
+      cycles *= costs.burstSameRows;
+    if (s.getStationary())
+      cycles += costs.burstStationary;
     if (split > 1)
       cycles += costs.burstSplitBlock * blocks +
                 costs.burstSplitPair * split * split +
-                s.getRows() * s.getN() / costs.burstSplitRate +
+                std::min(rows, s.getRows()) * s.getN() / costs.burstSplitRate +
                 (s.getResident() > 1 ? main * costs.burstCrowding : 0);
     if (s.getMulticast() > 1)
       cycles += blocks > multiprocessors || op.getTapsAttr()

@@ -21,7 +21,10 @@ _REDUCTIONS = {
 
 
 def _check(index: Value, size: Size, may_be_negative: bool = False) -> Value:
-    message = f"an index is out of range for an axis of size {size}"
+    axis = (
+        f"of size {size}" if isinstance(size, int) else "whose size depends on the inputs' shapes"
+    )
+    message = f"an index is out of range for an axis {axis}"
     return index.check(-size if may_be_negative else 0, size - 1, message)
 
 

@@ -25,6 +25,8 @@ class Generator(Layers, Contractions, Views):
                 ([pick(few[:4]), pick(few[:4]), 1, pick([16, 32, 64, 128])], [self.product]),
                 ([pick(few), pick([4099, 20_000, 70_001])], [self.reduce, self.along_axis]),
                 ([pick(few), pick(SIZES), pick(sizes), pick(sizes)], [self.concat]),
+                ([pick([2200, 3001, 4600]), pick([8, 13, 32])], [self.hidden]),
+                ([pick(few), pick([8, 24, 65]), pick(sizes), pick(sizes)], [self.depthwise]),
             ]
         )
 
@@ -37,6 +39,14 @@ class Generator(Layers, Contractions, Views):
         kinds += [self.triangle, self.scatter, self.gemm, self.recurrent, self.shortcut]
         kinds += [self.excitation, self.greatest, self.tile, self.resize, self.depth_to_space]
         kinds += [self.masked_attention, *[self.cache] * 3 * self.is_dynamic]
+        kinds += [self.hidden, self.depthwise]
+        # What shares a kernel with each kind.
+        followers = {
+            self.concat: [self.dense, self.convolution],
+            self.hidden: [self.layer_norm, self.dense],
+            self.layer_norm: [self.hidden, self.dense, self.gated],
+            self.depthwise: [self.excitation],
+        }
         while not self.pool:
             shape, suited = self.opening()
             self.pool = [self.input(shape)] if self.fits(shape) else []
@@ -51,7 +61,7 @@ class Generator(Layers, Contractions, Views):
             except Unsuitable:
                 continue
             self.pool.append(Value(self.name("v"), tuple(shape)))
-            suited = [self.dense, self.convolution] if kind == self.concat else []
+            suited = followers.get(kind, [])
             steps.append((self.pool[-1], nodes))
             caches += self.pool[-1:] * (kind == self.cache)
             nodes_left -= len(re.findall(r"= [A-Z]", nodes))

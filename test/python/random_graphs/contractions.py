@@ -54,6 +54,14 @@ class Contractions(Draft):
         nodes, a, w = self.operands(x, (x.shape[-1], columns), axis=1)
         return f"{nodes}$ = MatMul({a}, {w})", (*x.shape[:-1], columns)
 
+    def hidden(self, x):
+        """Of a width that normalizations fold into, and that chains pass on."""
+        return self.dense(x, self.pick([32, 32, 64, 96, 256]))
+
+    def depthwise(self, x):
+        need(x.rank == 4)
+        return self.convolution(x, groups=x.shape[1])
+
     def gemm(self, x):
         need(x.rank == 2 and is_static(x.shape[0]) and x.shape[0] > 0)
         columns, alpha = self.pick(SIZES), self.pick([1.0, -0.5])
@@ -161,11 +169,11 @@ class Contractions(Draft):
         attributes = f"kernel_shape = {taps}, strides = {strides}, dilations = {dilations}"
         return taps, f"{attributes}, pads = {pads}", sizes
 
-    def convolution(self, x):
+    def convolution(self, x, groups=None):
         taps, attributes, sizes = self.window(x, dilates=True)
         channels = x.shape[1]
         need(is_static(channels))
-        groups = self.pick([g for g in (1, 1, 1, 2, 4, channels) if channels % g == 0])
+        groups = groups or self.pick([g for g in (1, 1, 1, 2, 4, channels) if channels % g == 0])
         filters = groups * self.pick([1, 2] if groups > 4 else SIZES[:-3])
         nodes, a, w = self.operands(x, (filters, channels // groups, *taps), axis=0)
         bias = f", {self.weights(filters)}" * self.chance(0.6)

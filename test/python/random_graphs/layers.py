@@ -46,6 +46,10 @@ class Layers(Draft):
             return f"$ = CumSum({x}, {self.constant(np.int64(axis))})", x.shape
         if kind != "norm":
             return f"$ = {kind}<axis = {axis}>({x})", x.shape
+        return self.layer_norm(x)
+
+    def layer_norm(self, x):
+        need(x.rank > 0 and self.is_filled(x.shape))
         need(is_static(x.shape[-1]) and x.shape[-1] > 2)
         gain, shift = self.weights(x.shape[-1]), self.weights(x.shape[-1])
         return f"$ = LayerNormalization({x}, {gain}, {shift})", x.shape

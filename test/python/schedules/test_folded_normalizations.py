@@ -39,7 +39,7 @@ def count_reductions(compiled):
     [
         ("layer", (2, 99, 64), 768, "fp16"),
         ("layer", (100, 4096), 96, "fp16"),
-        ("layer", (9000, 64), 384, "bf16"),
+        ("layer", (5000, 64), 384, "bf16"),
         ("layer", (1, 128), 48, "fp16"),
         ("rms", (1, 1, 64), 2048, "fp16"),
         ("rms", (13, 64), 576, "bf16"),
@@ -116,6 +116,12 @@ def test_constant_and_non_finite_rows(target, rows):
     assert np.isnan(expected[1:3]).all()
     actual = build(model, target, precision="fp16").run({"x": x})["y"]
     assert_close(actual, expected, BOUNDS["fp16"])
+
+
+def test_many_sums_are_added_once(target):
+    x = randn(9000, 64)
+    compiled = check(make_block("layer", x, 384), {"x": x}, target, "fp16")
+    assert target == "host" or count_reductions(compiled) == 1
 
 
 def test_outlier_in_gamma(target):

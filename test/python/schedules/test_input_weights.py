@@ -79,7 +79,8 @@ def test_gates_in_a_loop(target, extra):
                 on = Identity(go)  p = MatMul(s, v)  g = Slice(p, first, middle, last)
                 u = Slice(p, middle, end, last)  q = Sigmoid(g)  next = Mul(q, u) }>"""
     model = network(body, inputs, {"more": (64, extra)}, ["y"], count=np.array(2))
-    compiled = check(model, inputs, target, "fp16", schedule="gemm")
+    schedule = "recurrent" if target == "sm_90" and not extra else "gemm"
+    compiled = check(model, inputs, target, "fp16", schedule=schedule)
     assert target == "host" or not any("window" in schedule for _, schedule in compiled.layers)
 
 
