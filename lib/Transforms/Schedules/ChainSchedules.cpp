@@ -51,9 +51,9 @@ private:
     double work = s.getGroups() * (multiply + 64 * n * costs.storeWork);
     double wait =
         costs.chainLatency + multiply +
-        steps / s.getUnroll() * costs.roundOverhead +
+        divideUp(steps, s.getUnroll()) * costs.roundOverhead +
         (s.getStages() * s.getUnroll() < 2 * steps ? costs.shortestRound : 0);
-    return op.getColumns().getConstantTerm() / n *
+    return divideUp(op.getColumns().getConstantTerm(), n) *
            (divideUp(tiles, together) * wait + tiles * std::max(work, copy));
   }
 

@@ -391,7 +391,7 @@ private:
     int64_t split = s.getSplit(), blocks = countTiles(s) * split;
     double cycles = blocks * divideUp(steps, split) * rowBytes *
                     (countCopiedRows(s) / costs.burstRate +
-                     s.getN() / s.getMulticast() / costs.weightBurstRate);
+                     s.getN() / costs.weightBurstRate / s.getMulticast());
     // Requests for the same rows at the same time merge on their way to L2.
     if (rows <= s.getM())
       cycles *= costs.burstSameRows;

@@ -88,6 +88,13 @@ def test_equal_layers_report_their_own_names(target):
             compiled.run(inputs | {name: np.int64([9])})
 
 
+def test_axis_of_any_size(target):
+    inputs = {"x": randn(5), "i": np.int64([9])}
+    compiled = build(network("y = Gather(x, i)", inputs, {"x": ("n",)}), target)
+    with pytest.raises(trt.Error, match="out of range for an axis whose size depends on"):
+        compiled.run(inputs)
+
+
 def test_positions_beyond_a_table(target):
     body = """n = Size(x)  at = Range(zero, n, one)  p = Gather(table, at)
               y = LayerNormalization(p, g)"""

@@ -50,9 +50,9 @@ def test_reduction(target):
     assert_has_variants(compiled, target, "reduction")
 
 
-@pytest.mark.parametrize(("depth", "columns", "has_variants"), [(2048, 2000, 0), (8192, 2048, 1)])
-def test_tiles_of_half_an_mma(target, depth, columns, has_variants):
-    """Without a variant, more rows take two such tiles. The long sum is split."""
+@pytest.mark.parametrize(("depth", "columns"), [(2048, 2000), (8192, 2048)])
+def test_tiles_of_half_an_mma(target, depth, columns):
+    """More rows take a variant with whole tiles. The long sum is split."""
     runs = [{"x": randn(rows, depth), "r": randn(rows, columns)} for rows in (17, 32, 33, 64)]
     dims = {"x": ("M", depth), "r": ("M", columns)}
     w = weights(depth, columns, fan_in=depth)
@@ -61,6 +61,5 @@ def test_tiles_of_half_an_mma(target, depth, columns, has_variants):
     if target != "host":
         layers = trt.compile(model, target, "fp16", shapes=shapes).layers
         tiles = {each.partition(",")[0] for _, each in layers if each.startswith("wgmma")}
-        assert "wgmma<m = 32" in tiles
-        assert len(tiles) == 1 + has_variants
+        assert tiles == {"wgmma<m = 32", "wgmma<m = 64"}
     check(model, runs, target, "fp16", shapes)

@@ -140,6 +140,10 @@ def test_exec_with_two_profiles(model):
     assert "0 to 1" in run("--loadEngine=m.plan", "--useProfile=2", fails=True)
 
 
+def test_exec_names_the_flags_for_a_precision(model):
+    assert "use --fp16" in run(f"--onnx={model}", "--target=host", "--precision=fp16", fails=True)
+
+
 def test_exec_with_a_shape_input(model):
     text = "(float[12] x, int64[2] size) => (float[?, ?] y) { y = Reshape(x, size) }"
     onnx.save(parse(text), model)
