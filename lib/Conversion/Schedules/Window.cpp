@@ -203,42 +203,38 @@ void applySchedule(kernel::WindowAttr schedule, ThreadBuilder &b,
   tiles[last] = ceilDiv(tiles[last], width);
   tiles[row] = ceilDiv(tiles[row], rows);
 
-  b.forEachInGrid(
-      product(tiles),
-      [&](const Dim &thread) {
-        Dims corner = delinearize(thread, tiles);
-        for (auto [index, count] : llvm::zip(corner, tiles))
-          index = b.bind(index, count);
-        corner[last] *= width;
-        corner[row] *= rows;
-        // A last tile that overlaps the one before shares its loads as the
-        // others do.
-        bool overlaps = row != last && !sizes[row].isMultipleOf(rows) &&
-                        isLessEqual(rows, sizes[row]) == 1;
-        if (overlaps)
-          corner[row] = b.bind(min(corner[row], sizes[row] - rows),
-                               sizes[row] - rows + 1);
+  auto computeOwnTile = [&](const Dim &thread) {
+    Dims corner = delinearize(thread, tiles);
+    for (auto [index, count] : llvm::zip(corner, tiles))
+      index = b.bind(index, count);
+    corner[last] *= width;
+    corner[row] *= rows;
+    // A last tile that overlaps the one before shares its loads as the
+    // others do.
+    bool overlaps = row != last && !sizes[row].isMultipleOf(rows) &&
+                    isLessEqual(rows, sizes[row]) == 1;
+    if (overlaps)
+      corner[row] =
+          b.bind(min(corner[row], sizes[row] - rows), sizes[row] - rows + 1);
 
-        // Elements beyond an edge repeat the last one, and are not written.
-        SmallVector<Dims, 0> elements;
-        Dims masks;
-        for (int64_t i : llvm::seq(rows * width)) {
-          Dims index =
-              advance(advance(corner, row, i / width), last, i % width);
-          Dim mask = 1;
-          for (auto [axis, step] :
-               {std::pair(row, rows), std::pair(last, width)})
-            if (!sizes[axis].isMultipleOf(step) && !(overlaps && axis == row)) {
-              mask *= isLess(index[axis], sizes[axis]);
-              index[axis] = min(index[axis], max(sizes[axis] - 1, 0));
-            }
-          elements.push_back(index);
-          masks.push_back(mask);
+    // Elements beyond an edge repeat the last one, and are not written.
+    SmallVector<Dims, 0> elements;
+    Dims masks;
+    for (int64_t i : llvm::seq(rows * width)) {
+      Dims index = advance(advance(corner, row, i / width), last, i % width);
+      Dim mask = 1;
+      for (auto [axis, step] : {std::pair(row, rows), std::pair(last, width)})
+        if (!sizes[axis].isMultipleOf(step) && !(overlaps && axis == row)) {
+          mask *= isLess(index[axis], sizes[axis]);
+          index[axis] = min(index[axis], max(sizes[axis] - 1, 0));
         }
+      elements.push_back(index);
+      masks.push_back(mask);
+    }
 
-        computeTile(b, emitter, elements, masks);
-      },
-      kResidentThreads);
+    computeTile(b, emitter, elements, masks);
+  };
+  b.forEachInGrid(product(tiles), computeOwnTile, kResidentThreads);
 }
 
 } // namespace mlir::trt

@@ -108,18 +108,24 @@ static bool loadsCubinsOf(const Target &target) {
           !isTegra(target.capability));
 }
 
+/// The result refers to `attributes`.
+static CUlaunchConfig configure(const plan::Kernel &kernel, unsigned blocks,
+                                std::span<CUlaunchAttribute> attributes) {
+  return {.gridDimX = blocks,
+          .gridDimY = 1,
+          .gridDimZ = 1,
+          .blockDimX = kernel.threads(),
+          .blockDimY = 1,
+          .blockDimZ = 1,
+          .sharedMemBytes = kernel.shared_bytes(),
+          .attrs = attributes.data(),
+          .numAttrs = static_cast<unsigned>(attributes.size())};
+}
+
 static bool fitsCluster(CUfunction function, const plan::Kernel &kernel) {
   CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
   cluster.value.clusterDim = {kernel.cluster(), 1, 1};
-  CUlaunchConfig config = {.gridDimX = kernel.cluster(),
-                           .gridDimY = 1,
-                           .gridDimZ = 1,
-                           .blockDimX = kernel.threads(),
-                           .blockDimY = 1,
-                           .blockDimZ = 1,
-                           .sharedMemBytes = kernel.shared_bytes(),
-                           .attrs = &cluster,
-                           .numAttrs = 1};
+  CUlaunchConfig config = configure(kernel, kernel.cluster(), {&cluster, 1});
   int count = 0;
   return cuda().cuOccupancyMaxActiveClusters(&count, function, &config) ==
              CUDA_SUCCESS &&
@@ -377,16 +383,9 @@ void Step::issue(CUstream stream, bool followsKernels) {
     attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
     attributes[count++].value.clusterDim = {kernel.cluster(), 1, 1};
   }
-  CUlaunchConfig config = {.gridDimX = launch->blocks,
-                           .gridDimY = 1,
-                           .gridDimZ = 1,
-                           .blockDimX = kernel.threads(),
-                           .blockDimY = 1,
-                           .blockDimZ = 1,
-                           .sharedMemBytes = kernel.shared_bytes(),
-                           .hStream = stream,
-                           .attrs = attributes,
-                           .numAttrs = count};
+  CUlaunchConfig config =
+      configure(kernel, launch->blocks, {attributes, count});
+  config.hStream = stream;
   if (CUresult status =
           cuda().cuLaunchKernelEx(&config, module->functions[launch->kernel],
                                   parameters.data(), nullptr))
